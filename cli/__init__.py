@@ -1,0 +1,1 @@
+"""The `evalledger` command. No formula lives here."""

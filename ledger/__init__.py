@@ -1,0 +1,1 @@
+"""The record: event types, streams, the store and the Merkle log."""

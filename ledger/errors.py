@@ -1,0 +1,32 @@
+"""The errors that a caller can tell apart, each with the command's exit status.
+
+EvalledgerError
+├── CheckFailed    1  the record is not what it should be
+├── BadInput       2  bad input or set-up; nothing was written
+└── Stopped        3  stopped early; can be resumed
+    └── Conflict      another writer got to a stream first
+"""
+
+from typing import ClassVar
+
+
+class EvalledgerError(Exception):
+    """Its message is meant for the user: the file, the place, the cause and the cure."""
+
+    exit_status: ClassVar[int]
+
+
+class CheckFailed(EvalledgerError):
+    exit_status = 1
+
+
+class BadInput(EvalledgerError):
+    exit_status = 2
+
+
+class Stopped(EvalledgerError):
+    exit_status = 3
+
+
+class Conflict(Stopped):
+    pass

@@ -1,0 +1,1 @@
+"""Rules and every derived table. No network, and no writes to the ledger."""
