@@ -1,0 +1,56 @@
+# Each target first brings .venv up to date, with the versions in constraints.txt.
+PYTHON ?= python3
+VENV ?= .venv
+WORKERS ?= 2
+
+BIN := $(VENV)/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+PACKAGES := $(patsubst %/py.typed,%,$(wildcard */py.typed))
+
+# mypy can follow only a strict editable install, which links each file by name. So a stamp is
+# named after the list of source files, and adding or removing one installs again.
+LINK := $(PIP) --no-build-isolation --config-settings editable_mode=strict --editable
+FILES := $(firstword $(shell find $(PACKAGES) -type f ! -name '*.pyc' | LC_ALL=C sort | cksum))
+RUNTIME := $(VENV)/runtime-$(FILES).stamp
+DEV := $(VENV)/dev-$(FILES).stamp
+
+.PHONY: demo test lint schemas bench
+.NOTPARALLEL:
+
+demo: $(RUNTIME)
+	$(BIN)/evalledger demo
+
+test: $(DEV)
+	PATH="$$(cd $(BIN) && pwd):$$PATH" $(BIN)/pytest -n $(WORKERS) --dist loadgroup $(ARGS)
+
+lint: $(DEV)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy $(PACKAGES:%=-p evalledger.%)
+	$(BIN)/lint-imports
+
+schemas: $(RUNTIME)
+	$(BIN)/python -m evalledger.cli.schemas schemas
+
+bench: $(RUNTIME)
+	PATH="$$(cd $(BIN) && pwd):$$PATH" $(BIN)/python benchmarks/run.py $(ARGS)
+
+$(VENV)/created:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+		{ echo "evalledger needs Python 3.11 or newer: try make PYTHON=python3.11" >&2; exit 2; }
+	$(PYTHON) -m venv $(VENV)
+	@touch $@
+
+$(RUNTIME): pyproject.toml constraints.txt $(VENV)/created
+	@echo "Installing evalledger into $(VENV) ..."
+	@rm -f $(VENV)/*.stamp
+	@$(PIP) setuptools
+	@$(LINK) .
+	@touch $@
+
+$(DEV): pyproject.toml constraints.txt $(VENV)/created
+	@echo "Installing evalledger and its development tools into $(VENV) ..."
+	@rm -f $(VENV)/*.stamp
+	@$(PIP) setuptools
+	@$(LINK) '.[dev]'
+	@touch $(RUNTIME) $@

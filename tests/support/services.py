@@ -1,0 +1,96 @@
+"""Fixtures for the real services, and the rule that CI skips nothing.
+
+`.ci/services/start` prints the variables that these fixtures read.
+"""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+IMAGE = "evalledger-test:latest"
+HUB_REFUSED = "the hub refused to serve the test model"
+
+
+def required(variable, service):
+    if not os.environ.get(variable):
+        pytest.skip(f"needs {service}: {variable} is not set (see docs/development.md)")
+    return os.environ[variable]
+
+
+def hub_refused():
+    served = os.environ.get("EVALLEDGER_TEST_MODEL_URL")
+    return bool(os.environ.get("EVALLEDGER_TEST_MODEL_REFUSED")) and not served
+
+
+@pytest.fixture(scope="session")
+def model_url():
+    """The base URL, ending in /v1, of a llama.cpp server whose model is named `smol`."""
+    if hub_refused():
+        pytest.skip(HUB_REFUSED)
+    return required("EVALLEDGER_TEST_MODEL_URL", "a real model")
+
+
+@pytest.fixture(scope="session")
+def docker_image():
+    """The name of an image with Python and pytest. The default engine is never tried."""
+    host = required("DOCKER_HOST", "a Docker engine")
+    if not shutil.which("docker"):
+        pytest.skip("needs the docker command")
+    command = ["docker", "--host", host, "image", "inspect", IMAGE]
+    found = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    if found.returncode:
+        pytest.skip(f"needs the image {IMAGE} at {host}: {found.stderr.strip()}")
+    return IMAGE
+
+
+@pytest.fixture(scope="session")
+def postgres_url():
+    """A superuser's URL. Tests share the server, so each should create a database of its own."""
+    return required("EVALLEDGER_TEST_POSTGRES", "PostgreSQL")
+
+
+@pytest.fixture(scope="session")
+def examples():
+    """The folder of example studies that must run as written."""
+    folder = Path(required("EVALLEDGER_TEST_EXAMPLES", "the example studies"))
+    if not folder.is_dir():
+        pytest.skip(f"needs the example studies: {folder} is not a folder")
+    return folder
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    # The server answers one call at a time, so tests on two workers would time each other out.
+    for item in items:
+        if "model_url" in getattr(item, "fixturenames", ()):
+            item.add_marker(pytest.mark.xdist_group("model"))
+
+
+def fail_if_skipped(report):
+    """With EVALLEDGER_TEST_NO_SKIPS set, only the hub's refusal excuses a test."""
+    skipped = report.skipped and not hasattr(report, "wasxfail")
+    if skipped and os.environ.get("EVALLEDGER_TEST_NO_SKIPS"):
+        _, _, reason = report.longrepr
+        if not (hub_refused() and reason.endswith(HUB_REFUSED)):
+            report.outcome = "failed"
+            report.longrepr = f"EVALLEDGER_TEST_NO_SKIPS forbids this skip. {reason}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport():
+    return fail_if_skipped((yield))
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_make_collect_report():
+    return fail_if_skipped((yield))
+
+
+def pytest_terminal_summary(terminalreporter):
+    if hub_refused():
+        message = f"NO REAL MODEL WAS TESTED: {HUB_REFUSED}"
+        terminalreporter.write_sep("!", message, red=True, bold=True)
