@@ -1,0 +1,67 @@
+"""What goes to a model and what comes back, in terms that belong to no one API."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+Outcome = Literal[
+    "answered", "refused", "blocked", "empty", "truncated", "malformed", "error", "unknown"
+]
+
+
+@dataclass(frozen=True, slots=True)
+class Turn:
+    role: Literal["user", "assistant"]
+    text: str
+    native: Any = None  # The assistant's message as received, which is echoed in place of `text`.
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    turns: tuple[Turn, ...]
+    system: str | None = None  # Follows the model's own system prompt.
+    schema: Mapping[str, Any] | None = None  # The JSON Schema that the reply should fit.
+
+
+@dataclass(frozen=True, slots=True)
+class Cue:
+    """Which call this is. Scripts read it; it is never sent."""
+
+    item: str
+    repeat: int  # From 1.
+    step: int  # The turn's index, from 0.
+    tries: int  # Earlier tries of this call.
+    seed: int
+
+
+@dataclass(frozen=True, slots=True)
+class Raw:
+    """What one try brought back, with credentials removed."""
+
+    status: int | None
+    body: bytes  # After a fault, its detail.
+    headers: Mapping[str, str] = field(default_factory=dict)  # Those that bear on retries.
+    fault: str | None = None  # connect, timeout, reset, too_large or encoding.
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    """Tokens as the provider counted them. `input` includes `cached`."""
+
+    input: int | None = None
+    output: int | None = None
+    cached: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    outcome: Outcome
+    text: str = ""  # What a user would see; for `refused`, the refusal.
+    finish: str | None = None  # The provider's finish reason or error code, or our fault code.
+    served: str | None = None  # The model that the provider says answered.
+    usage: Usage = Usage()
+    error: str | None = None  # For people: why there is no answer.
+    retry: bool = False  # Another try may do better.
+    halt: str | None = None  # Why the run should stop, once any retries are spent, and the cure.
+    wait: float | None = None  # Seconds that the provider asked us to wait.
+    native: Any = None

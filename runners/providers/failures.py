@@ -1,0 +1,168 @@
+"""What a failed try means: a block, a fault that may pass, a fault of this one request,
+or one that every request would meet and that should therefore stop the run.
+"""
+
+import re
+from typing import Any
+
+from evalledger.runners.providers import retries
+from evalledger.runners.providers.calls import Raw, Reply
+from evalledger.runners.providers.untrusted import at, code, dump, line, text_of
+
+NO_SCRIPT_MATCH = "no_script_match"
+
+_BLOCK_CODES = {
+    "bio_policy",
+    "content_filter",
+    "content_policy_violation",
+    "cyber_policy",
+    "image_content_policy_violation",
+    "invalid_prompt",
+    "misalignment_policy_violation",
+}
+_MALFORMED_CODES = {"json_validate_failed", "tool_use_failed"}
+_TOO_LONG_CODES = {"context_length_exceeded", "exceed_context_size_error"}
+_QUOTA_CODES = {"billing_hard_limit_reached", "billing_not_active", "insufficient_quota"}
+_PARAMETER_CODES = {"unknown_parameter", "unsupported_parameter", "unsupported_value"}
+
+# Many compatible servers send no code, so their words are all there is to go on.
+_BLOCKED = re.compile(r"content exists risk|content filtering", re.I)
+_MODERATED = re.compile(r"flagged|moderation|guardrail", re.I)
+_TOO_LONG = re.compile(r"context (length|size|window)|(prompt|input) is too long", re.I)
+_NO_CREDIT = re.compile(
+    r"credit balance|insufficient (balance|credit)|key limit exceeded|spend(ing)? limit"
+    r"|api usage limits|limit: 0(?![\d.])",
+    re.I,
+)
+_BAD_KEY = re.compile(
+    r"api.key (is )?(not valid|invalid|expired)|(invalid|incorrect) api.key", re.I
+)
+_NO_MODEL = re.compile(
+    r"(invalid|unknown|not a valid|no such) model"
+    r"|\bmodel( \S+)? (does not exist|not exist|(is |was )?not found)",
+    re.I,
+)
+_BAD_PARAMETER = re.compile(
+    r"(unsupported|unrecognized|unknown|unexpected) (request |keyword )?(param|arg|field|name)"
+    r"|extra.(inputs|forbidden)|response_format|json_schema|reasoning_effort|temperature"
+    r"|\btop_[pk]\b|_penalty|logprobs|max_(completion_)?tokens|system (role|prompt|message)",
+    re.I,
+)
+
+_CURE_CONNECT = "Check `base_url`, and that the server is running"
+_CURE_QUOTA = "The quota or credit is spent: add to it, or wait until it renews"
+_CURE_KEY = "The key was not accepted: set `api_key_env` to a variable that holds a valid one"
+_CURE_PERMISSION = "The key may not use this model: check its permissions"
+_CURE_MISSING = "No such model or URL: check `model` and `base_url`, which often ends in /v1"
+_CURE_REDIRECT = "Redirects are not followed: set `base_url` to the final address"
+_CURE_PROXY = "The proxy wants credentials: check HTTP_PROXY and HTTPS_PROXY"
+_CURE_PARAMETER = (
+    "The server rejects a setting: correct `params` or `system`, "
+    "or set `structured: false` if it takes no JSON Schema"
+)
+
+
+def of_fault(raw: Raw) -> Reply:
+    """A try that brought no usable HTTP response."""
+    error = line(text_of(raw.body)) or line(raw.fault or "no response")
+    return Reply(
+        "error",
+        finish=code(raw.fault),
+        error=error,
+        retry=raw.fault != "too_large",
+        halt=_halt(error, _CURE_CONNECT) if raw.fault == "connect" else None,
+    )
+
+
+def of_status(status: int, body: Any) -> Reply:
+    """An error response, or the error inside a 200. `body` is parsed JSON or plain text."""
+    body = at(body, 0) or body  # Google wraps its error in a list.
+    detail = at(body, "error") or body
+    message = _message(detail)
+    named = [name for key in ("code", "type", "status") if (name := code(at(detail, key)))]
+    codes, finish = set(named), at(named, 0)
+    if 200 <= status < 300:
+        status = _status_within(detail, codes)
+    error = line(f"HTTP {status}: {message}" if message else f"HTTP {status}")
+    if _is_block(status, codes, message, detail):
+        return Reply("blocked", finish=finish, error=error)
+    if codes & _MALFORMED_CODES:
+        return Reply("malformed", finish=finish, error=error, retry=True)
+    if cure := _cure(status, codes, message, detail):
+        return Reply("error", finish=finish, error=error, halt=_halt(error, cure))
+    passing = (status in (408, 409, 429) or status >= 500) and not codes & _TOO_LONG_CODES
+    return Reply("error", finish=finish, error=error, retry=passing, wait=_retry_delay(detail))
+
+
+def _halt(error: str, cure: str) -> str:
+    return f"{error.rstrip('.')}. {cure}."
+
+
+def _message(detail: Any) -> str:
+    said = at(detail, "message") or at(detail, "detail") or detail
+    text = said if isinstance(said, str) else dump(said).decode()
+    # OpenRouter says only "Provider returned error" and puts the provider's words here.
+    inner = at(detail, "metadata", "raw")
+    return (f"{text}: {inner}" if isinstance(inner, str) else text)[:2000].strip()
+
+
+def _status_within(detail: Any, codes: set[str]) -> int:
+    given = at(detail, "code")
+    if isinstance(given, int | str) and re.fullmatch(r"[45][0-9][0-9]", str(given)):
+        return int(given)
+    return 400 if "invalid_request_error" in codes else 502
+
+
+def _is_block(status: int, codes: set[str], message: str, detail: Any) -> bool:
+    if codes & _BLOCK_CODES:
+        return True
+    if status == 403:
+        # A firewall's page or a suspended account may also say "flagged".
+        explained = isinstance(detail, dict) and not re.search(r"account|\bkey\b", message, re.I)
+        return bool(at(detail, "metadata", "reasons") or (explained and _MODERATED.search(message)))
+    return status == 400 and bool(_BLOCKED.search(message))
+
+
+def _cure(status: int, codes: set[str], message: str, detail: Any) -> str | None:
+    """What to change, if every request would fail as this one did."""
+    rejected = status in (400, 422)
+    if NO_SCRIPT_MATCH in codes:
+        return None
+    if status == 402 or codes & _QUOTA_CODES or (status < 500 and _is_spent(message, detail)):
+        return _CURE_QUOTA
+    if status == 401 or "invalid_api_key" in codes or (rejected and _BAD_KEY.search(message)):
+        return _CURE_KEY
+    if status == 403:
+        return _CURE_PERMISSION
+    if status == 407:
+        return _CURE_PROXY
+    if 300 <= status < 400:
+        return _CURE_REDIRECT
+    if status in (404, 405, 410, 501) or codes & {"model_not_found", "model_decommissioned"}:
+        return _CURE_MISSING
+    if not rejected or codes & _TOO_LONG_CODES or _TOO_LONG.search(message):
+        return None
+    if _NO_MODEL.search(message):
+        return _CURE_MISSING
+    parameter = at(detail, "param")
+    ours = code(parameter) and not parameter.startswith(("messages", "prompt", "input"))
+    if ours or codes & _PARAMETER_CODES or _BAD_PARAMETER.search(message):
+        return _CURE_PARAMETER
+    return None
+
+
+def _is_spent(message: str, detail: Any) -> bool:
+    details = dump(at(detail, "details"))
+    return (
+        b"PerDay" in details
+        or b"spend_limit_reached" in details
+        or bool(_NO_CREDIT.search(message))
+    )
+
+
+def _retry_delay(detail: Any) -> float | None:
+    details = at(detail, "details")
+    for each in details if isinstance(details, list) else ():
+        if isinstance(delay := at(each, "retryDelay"), str):
+            return retries.number(delay.removesuffix("s"))
+    return None

@@ -1,0 +1,188 @@
+"""A model as a study declares it. No message here repeats a value that may be a credential."""
+
+import json
+import re
+from typing import Annotated, Any, Literal, Self
+
+import httpx
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+
+from evalledger.runners.providers.apis import DIALECTS
+from evalledger.runners.providers.calls import Usage
+from evalledger.runners.reading.documents import AsGiven, PathIn
+
+VARIABLE = re.compile(r"\$\{([^}]*)\}")
+HEADER_VALUE = re.compile(r"[ -~]*")
+_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+_OUR_HEADERS = {"accept-encoding", "connection", "content-length", "transfer-encoding"}
+_CONFIG = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, hide_input_in_errors=True)
+
+_Price = Annotated[float, Field(ge=0, le=1e12)]
+
+
+class Prices(BaseModel):
+    """Per million tokens, in one currency throughout a study."""
+
+    model_config = _CONFIG
+
+    input: _Price = Field(description="Price of a million input tokens.")
+    output: _Price = Field(description="Price of a million output tokens, reasoning included.")
+    cached_input: _Price | None = Field(
+        default=None, description="Price of a million cached input tokens; by default `input`."
+    )
+
+
+class Model(BaseModel):
+    """Where a model is reached and how it is asked."""
+
+    model_config = _CONFIG
+
+    api: Literal["openai-chat", "scripted"] = Field(description="The API that the model speaks.")
+    model: str | None = Field(
+        default=None, min_length=1, description="The provider's id; optional only for `scripted`."
+    )
+    company: str | None = Field(default=None, description="Who made the model, for recusal.")
+    base_url: str | None = Field(
+        default=None, repr=False, description="The API's root URL; by default the provider's."
+    )
+    api_key_env: str | None = Field(
+        default=None, description="The name of the environment variable that holds the key."
+    )
+    retries: int = Field(default=3, ge=0, le=100, description="Further tries after a failed one.")
+    timeout: float = Field(default=600, gt=0, le=86_400, description="Seconds for one whole try.")
+    system: str | None = Field(default=None, description="A system prompt for every request.")
+    params: dict[str, AsGiven] = Field(
+        default_factory=dict, description="Sent as given: temperature, token cap and so on."
+    )
+    headers: dict[str, str] = Field(
+        default_factory=dict,
+        repr=False,
+        description="Extra HTTP headers. `${NAME}` is a secret read from the environment.",
+    )
+    prices: Prices | None = Field(default=None, description="Prices per million tokens.")
+    declares: dict[str, AsGiven] = Field(
+        default_factory=dict, description="Recorded and never sent: harness, purpose and so on."
+    )
+    requests_per_minute: float | None = Field(
+        default=None, gt=0, description="The most requests that this model is sent in a minute."
+    )
+    script: PathIn | None = Field(default=None, description="For `scripted`: the file of replies.")
+    structured: bool = Field(
+        default=True, description="Whether to send a JSON Schema when a request has one."
+    )
+
+    @field_validator("api_key_env")
+    @classmethod
+    def _names_a_variable(cls, name: str | None) -> str | None:
+        if name is not None and not _is_variable_name(name):
+            raise ValueError(
+                "give the name of an environment variable, such as OPENAI_API_KEY, "
+                "without a $ and never the key itself"
+            )
+        return name
+
+    @field_validator("base_url")
+    @classmethod
+    def _is_a_web_address(cls, text: str | None) -> str | None:
+        if text is None:
+            return None
+        if VARIABLE.search(text):
+            raise ValueError("variables are filled in only in `headers`; write the URL out")
+        if not _is_web_address(text.strip()):
+            raise ValueError("give an http:// or https:// URL, such as http://127.0.0.1:8080/v1")
+        return text.strip()
+
+    @field_validator("headers")
+    @classmethod
+    def _can_be_sent(cls, headers: dict[str, str]) -> dict[str, str]:
+        for name, value in headers.items():
+            if not _HEADER_NAME.fullmatch(name):
+                raise ValueError("a header's name is one word of letters, digits and hyphens")
+            if name.lower() in _OUR_HEADERS:
+                raise ValueError(f"the header {name} is set by evalledger; remove it")
+            if not HEADER_VALUE.fullmatch(value.strip()):
+                raise ValueError(f"the header {name} must be one line of printable ASCII")
+            names = VARIABLE.findall(value)
+            if len(names) != value.count("${") or not all(map(_is_variable_name, names)):
+                raise ValueError(f"in the header {name}, write a variable as ${{NAME}}")
+        if len({name.lower() for name in headers}) < len(headers):
+            raise ValueError("a header is given twice, in different letter case")
+        return headers
+
+    @model_validator(mode="after")
+    def _fits_its_api(self) -> Self:
+        if self.api == "scripted":
+            if self.script is None:
+                raise ValueError("`api: scripted` needs `script`, the file of replies")
+        elif self.script is not None:
+            raise ValueError("`script` is only for `api: scripted`; remove it or change `api`")
+        elif self.model is None:
+            raise ValueError(f"`api: {self.api}` needs `model`, the provider's id for the model")
+        elif self._authorizations() > 1:
+            raise ValueError(
+                "`api_key_env`, an Authorization header and a user in `base_url` "
+                "all fill the same header; keep one"
+            )
+        DIALECTS[self.api].check_params(self.params)
+        try:
+            json.dumps(self.params, allow_nan=False)
+        except (TypeError, ValueError):
+            raise ValueError("`params` must be JSON, which has no NaN or infinity") from None
+        return self
+
+    def _authorizations(self) -> int:
+        by_header = any(name.lower() == "authorization" for name in self.headers)
+        return bool(self.api_key_env) + by_header + bool(self.url().userinfo)
+
+    def url(self) -> httpx.URL:
+        """Where requests go. It may hold credentials: record `address()` instead."""
+        dialect = DIALECTS[self.api]
+        base = httpx.URL(self.base_url or dialect.BASE_URL)
+        path, mark, query = base.raw_path.partition(b"?")
+        ending = dialect.path(self).encode()
+        path = path.rstrip(b"/").removesuffix(ending) + ending
+        return base.copy_with(raw_path=path + mark + query, fragment=None)
+
+    def address(self) -> dict[str, Any]:
+        """Where the model is reached, with nothing that could be a credential."""
+        if self.script is not None:
+            return {"api": self.api, "script": self.script.name}
+        url = self.url()
+        # A query part without "=" is a bare value, not a name.
+        names = [part.split("=")[0] for part in url.query.decode().split("&") if "=" in part]
+        query = "?" + "&".join(f"{name}=" for name in names) if names else ""
+        return {
+            "api": self.api,
+            "url": f"{url.copy_with(userinfo=b'', query=None)}{query}",
+            "headers": sorted(self.headers),
+            "api_key_env": self.api_key_env,
+        }
+
+    def cost(self, usage: Usage) -> float | None:
+        """None when there are no prices or the provider did not count the tokens."""
+        prices = self.prices
+        if prices is None or usage.input is None or usage.output is None:
+            return None
+        cached = min(usage.cached or 0, usage.input)
+        cached_price = prices.input if prices.cached_input is None else prices.cached_input
+        fresh = usage.input - cached
+        return (fresh * prices.input + cached * cached_price + usage.output * prices.output) / 1e6
+
+
+def _is_variable_name(text: str) -> bool:
+    # Some keys (gsk_..., hf_...) are legal names, but no name has so long an unbroken run.
+    return text.isascii() and text.isidentifier() and not re.search(r"[^_]{24}", text)
+
+
+def _is_web_address(text: str) -> bool:
+    try:
+        url = httpx.URL(text)
+        url.host.encode("idna")
+    except (httpx.InvalidURL, ValueError):
+        return False
+    return (
+        url.scheme in ("http", "https")
+        and bool(url.host)
+        and (url.port is None or 0 < url.port < 65_536)
+        and " " not in text
+    )

@@ -1,0 +1,105 @@
+"""Lines to models, within the limits on concurrency and request rate."""
+
+import asyncio
+import math
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Self
+
+from evalledger.ledger.errors import BadInput
+from evalledger.runners.providers.calls import Cue, Raw
+from evalledger.runners.providers.model import Model
+from evalledger.runners.providers.redaction import Redactor
+from evalledger.runners.providers.routes import route_to
+from evalledger.runners.providers.scripted import play, read_script
+from evalledger.runners.providers.wire import Wire
+
+Send = Callable[[bytes, Cue], Awaitable[Raw]]
+
+
+@dataclass(slots=True)
+class _Pace:
+    """One limit on rate. Time not used is not saved up, so there are no bursts."""
+
+    gap_seconds: float
+    next_line: float = -math.inf
+    next_send: float = -math.inf
+    queue: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+
+def _paces(requests_per_minute: float | None) -> tuple[_Pace, ...]:
+    return () if requests_per_minute is None else (_Pace(60 / requests_per_minute),)
+
+
+class Switchboard:
+    """Reads keys and scripts when made, and opens connections only when they are needed."""
+
+    def __init__(
+        self,
+        models: Mapping[str, Model],
+        *,
+        concurrency: int,
+        requests_per_minute: float | None = None,
+    ) -> None:
+        if concurrency < 1 or not (requests_per_minute is None or requests_per_minute > 0):
+            raise BadInput("`concurrency` and `requests_per_minute` must be above 0.")
+        self._models = dict(models)
+        paths = dict.fromkeys(model.script for model in models.values() if model.script)
+        self._scripts = {path: read_script(path) for path in paths}
+        self._routes = {
+            name: route_to(name, model) for name, model in models.items() if not model.script
+        }
+        routes = self._routes.values()
+        self._redactor = Redactor(
+            (secret for route in routes for secret in route.secrets),
+            (value for route in routes for value in route.doubtful),
+        )
+        self._wire = Wire(routes, concurrency)
+        self._slots = asyncio.Semaphore(concurrency)
+        overall = _paces(requests_per_minute)
+        self._paces = {
+            name: _paces(model.requests_per_minute) + overall for name, model in models.items()
+        }
+
+    async def __aenter__(self) -> Self:
+        if self._routes:
+            await self._wire.warm()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._wire.close()
+
+    @asynccontextmanager
+    async def line(self, name: str) -> AsyncIterator[Send]:
+        """Wait for a turn to call a model. The function that it gives makes one try."""
+        paces = self._paces[name]
+        # The model's own queue comes first and the slot last, so a slow model holds up no other.
+        async with AsyncExitStack() as queues:
+            for pace in paces:
+                await queues.enter_async_context(pace.queue)
+                await asyncio.sleep(pace.next_line - time.monotonic())
+            await self._slots.acquire()
+            for pace in paces:
+                pace.next_line = time.monotonic() + pace.gap_seconds
+        try:
+            yield partial(self._send, name)
+        finally:
+            self._slots.release()
+
+    async def _send(self, name: str, body: bytes, cue: Cue) -> Raw:
+        # Callers do work of their own after getting a line, which can bunch them up again.
+        if paces := self._paces[name]:
+            while (early := max(pace.next_send for pace in paces) - time.monotonic()) > 0:
+                await asyncio.sleep(early)
+            for pace in paces:
+                pace.next_send = time.monotonic() + pace.gap_seconds
+        model = self._models[name]
+        if model.script:
+            await asyncio.sleep(0)  # Like any call, let other tasks and Ctrl-C through.
+            raw = play(self._scripts[model.script], name, body, cue)
+        else:
+            raw = await self._wire.send(self._routes[name], body)
+        return self._redactor.clean(model.api, raw)

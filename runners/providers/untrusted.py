@@ -1,0 +1,83 @@
+"""Reading what a server sent, which may have any shape, without ever raising."""
+
+import json
+import math
+import re
+from typing import Any
+
+MAX_DEPTH = 100
+_MAX_TOKENS = 10**9
+_MAX_LINE = 300
+_CODE = re.compile(r"[\w.:/-]{1,64}", re.ASCII)
+_MODEL_ID = re.compile(r"[ -~]{1,200}")
+
+
+def _finite(text: str) -> float | None:
+    # JSON has no NaN or infinity, so a turn that held one could not be echoed.
+    number = float(text)
+    return number if math.isfinite(number) else None
+
+
+_DECODER = json.JSONDecoder(parse_float=_finite, parse_constant=_finite)
+# Keys keep their order: a model writes a schema's properties in the order given.
+_ENCODER = json.JSONEncoder(separators=(",", ":"), allow_nan=False, default=dict)
+
+
+def dump(value: Any) -> bytes:
+    """ASCII JSON, in which even a lone surrogate can travel."""
+    return _ENCODER.encode(value).encode("ascii")
+
+
+def text_of(body: bytes) -> str:
+    return body.decode("utf-8-sig", "replace")
+
+
+def parse(body: bytes) -> Any:
+    """None unless it is JSON. A fixed depth keeps the answer apart from the caller's stack."""
+    try:
+        value = _DECODER.decode(text_of(body))
+    except (ValueError, RecursionError):
+        return None
+    if body.count(b"{") + body.count(b"[") <= MAX_DEPTH:
+        return value
+    level = [value]
+    for _ in range(MAX_DEPTH):
+        level = [
+            child
+            for node in level
+            if isinstance(node, dict | list)
+            for child in (node.values() if isinstance(node, dict) else node)
+        ]
+    return None if level else value
+
+
+def at(value: Any, *path: str | int) -> Any:
+    """The value at a path of keys and indexes, or None."""
+    for step in path:
+        if isinstance(value, dict):
+            value = value.get(step)
+        elif isinstance(value, list) and isinstance(step, int) and step < len(value):
+            value = value[step]
+        else:
+            return None
+    return value
+
+
+def code(value: Any) -> str | None:
+    return value if isinstance(value, str) and _CODE.fullmatch(value) else None
+
+
+def model_id(value: Any) -> str | None:
+    return value if isinstance(value, str) and _MODEL_ID.fullmatch(value) else None
+
+
+def tokens(value: Any) -> int | None:
+    sane = type(value) in (int, float) and 0 <= value <= _MAX_TOKENS and value == int(value)
+    return int(value) if sane else None
+
+
+def line(text: str) -> str:
+    """One short line that is safe to print."""
+    visible = "".join(each if each.isprintable() else " " for each in text[: 8 * _MAX_LINE])
+    short = " ".join(visible.split())
+    return short if len(short) <= _MAX_LINE else short[: _MAX_LINE - 3] + "..."
