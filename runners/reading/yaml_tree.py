@@ -15,6 +15,7 @@ from evalledger.ledger.errors import BadInput
 MAX_DEPTH = 50
 MAX_VALUES = 2_000_000
 MAX_CHARACTERS = 256_000_000
+TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep. Flatten it."
 
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _CORE = "tag:yaml.org,2002:"
@@ -94,6 +95,8 @@ def _syntax_message(error: yaml.MarkedYAMLError, where: str) -> str:
     # PyYAML's own message can quote the line, which may hold a credential.
     mark, start = error.problem_mark, error.context_mark
     place = f"{where}, line {mark.line + 1}, column {mark.column + 1}" if mark else where
+    if "nesting depth" in str(error.problem):  # libyaml looks ahead, and can notice first.
+        return f"{place}: {TOO_DEEP}"
     context = f" {error.context} that starts on line {start.line + 1}" if start else ""
     return (
         f"{place}: not valid YAML: {error.problem}{context}. Indent with spaces, not tabs, close "
@@ -142,7 +145,7 @@ class _Builder:
         self.values += values
         self.characters += characters
         if len(self.stack) + depth > MAX_DEPTH:
-            raise self.refusal(f"nested more than {MAX_DEPTH} levels deep. Flatten it.")
+            raise self.refusal(TOO_DEEP)
         if self.values > MAX_VALUES or self.characters > MAX_CHARACTERS:
             raise self.refusal(
                 f"with its aliases expanded, the document passes the limit of {MAX_VALUES:,} "

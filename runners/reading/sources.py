@@ -1,0 +1,235 @@
+"""The formats that a table can be stored in. Each gives headers, and rows of raw cells."""
+
+import csv
+import json
+import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import closing
+from itertools import islice
+from pathlib import Path
+from typing import Any, Protocol
+
+from evalledger.ledger.errors import BadInput
+from evalledger.runners.reading.files import MAX_LINE_CHARACTERS, lines_of
+from evalledger.runners.reading.layout import find_layout, header_key
+from evalledger.runners.reading.yaml_tree import MAX_DEPTH, TOO_DEEP, shown_key
+
+MAX_COLUMNS = 20_000
+
+_SAMPLE_CHARACTERS = 1_000_000
+_SAMPLE_LINES = 5_000
+_UNNAMED = re.compile(r"(Unnamed: [0-9.]+)?")
+_OTHER_FORMATS = {".xlsx", ".xls", ".ods", ".numbers", ".parquet", ".gz", ".zip"}
+
+
+class Numeral(str):
+    """A number that its format marks as one, kept as it was typed."""
+
+    __slots__ = ()
+
+
+class Nested(str):
+    """A list or an object, as JSON text."""
+
+    __slots__ = ()
+
+
+class Source(Protocol):
+    columns: dict[str, int]  # each header, and its position among a record's cells
+    separator: str
+
+    def records(self) -> Iterator[tuple[int, Sequence[str]]]:
+        """Each row's first line and its cells, read afresh from the file."""
+
+
+def open_source(path: Path, encoding: str, expected: Collection[str]) -> Source:
+    suffix = path.suffix.lower()
+    if suffix in _OTHER_FORMATS:
+        raise BadInput(f"{path}: {suffix} files are not read. Save the table as CSV or JSONL.")
+    if path.is_fifo() or path.is_char_device():
+        raise BadInput(f"{path}: a table is read more than once. Save it to a file first.")
+    sample: list[str] = []
+    size = 0
+    with closing(lines_of(path, encoding)) as lines:
+        for line in islice(lines, _SAMPLE_LINES):
+            sample.append(line[:_SAMPLE_CHARACTERS])
+            if (size := size + len(line)) > _SAMPLE_CHARACTERS:
+                break
+    if suffix in (".jsonl", ".ndjson", ".json") or re.match(r'\s*\{\s*"', "".join(sample)):
+        return JsonLines(path, encoding)
+    return Delimited(path, encoding, sample, expected)
+
+
+def _empty(path: Path) -> BadInput:
+    return BadInput(f"{path}: the file is empty. Fill it in, or name another file.")
+
+
+def _add_header(name: str, seen: dict[str, str], where: str) -> None:
+    key = header_key(name)
+    if key in seen:
+        raise BadInput(
+            f"{where}: the columns {shown_key(seen[key])!r} and {shown_key(name)!r} have the same "
+            "name. Rename or remove one, and check that the table has a header."
+        )
+    if len(seen) == MAX_COLUMNS:
+        raise BadInput(f"{where}: more than the limit of {MAX_COLUMNS:,} columns. Remove some.")
+    seen[key] = name
+
+
+class Delimited:
+    def __init__(
+        self, path: Path, encoding: str, sample: list[str], expected: Collection[str]
+    ) -> None:
+        # The csv module has only this process-wide setting, so it is raised and never lowered.
+        csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
+        layout = find_layout(sample, expected)
+        if layout is None:
+            raise _empty(path)
+        self.path, self.encoding, self.layout = path, encoding, layout
+        self.separator = layout.separator
+        line, cells = next(self._parsed())
+        names = [cell.strip() for cell in cells]
+        self.columns = {name: n for n, name in enumerate(names) if not _UNNAMED.fullmatch(name)}
+        self.width = max((n for n, name in enumerate(names, 1) if name), default=0)
+        self.names: dict[str, str] = {}
+        for name in names:
+            if name in self.columns:
+                _add_header(name, self.names, f"{path}, line {line}")
+        if not self.columns:
+            raise BadInput(f"{path}, line {line}: no column has a name. Add a header row.")
+
+    def _parsed(self) -> Iterator[tuple[int, list[str]]]:
+        line = first = self.layout.header_line
+        with closing(lines_of(self.path, self.encoding)) as lines:
+            reader = csv.reader(
+                islice(lines, first - 1, None),
+                delimiter=self.separator,
+                skipinitialspace=self.layout.spaced,
+                strict=True,
+            )
+            try:
+                for cells in reader:
+                    yield line, cells
+                    line = first + reader.line_num
+            except csv.Error as error:
+                cause = "a quoted cell in this row is not closed, or has text after its last quote"
+                if "field limit" in str(error):
+                    cause = f"a quoted cell runs past {MAX_LINE_CHARACTERS:,} characters"
+                raise BadInput(
+                    f"{self.path}, line {line}: {cause}. Put quotes around the whole cell, and "
+                    'write each quote inside it as "".'
+                ) from None
+
+    def records(self) -> Iterator[tuple[int, Sequence[str]]]:
+        width, positions = self.width, list(self.columns.values())
+        headers = {name.casefold() for name in self.columns}
+        for line, cells in islice(self._parsed(), 1, None):
+            if len(cells) < width:
+                cells += [""] * (width - len(cells))
+            elif len(cells) > width and "".join(cells[width:]).strip():
+                raise BadInput(
+                    f"{self.path}, line {line}: this row has more cells than the {width} of the "
+                    f"header on line {self.layout.header_line}. Put quotes around a cell that "
+                    f"holds {self.separator!r}, or give every column a name."
+                )
+            # One cell clears nearly every row of being blank or a header.
+            lead = cells[positions[0]].strip()
+            if not lead or lead[0] == "\ufeff" or lead.casefold() in headers:
+                named = [cells[position] for position in positions]
+                if not "".join(named).strip() or self._repeats_header(named, line):
+                    continue
+            yield line, cells
+
+    def _repeats_header(self, cells: Iterable[str], line: int) -> bool:
+        keys = [header_key(cell).strip('"') for cell in cells]
+        if len(keys) == 1 or set(keys) != self.names.keys():
+            return False
+        if keys != list(self.names):
+            raise BadInput(
+                f"{self.path}, line {line}: the header is repeated with its columns in another "
+                "order. Split the file here, or put the columns in one order."
+            )
+        return True
+
+
+class JsonLines:
+    separator = ""
+
+    def __init__(self, path: Path, encoding: str) -> None:
+        self.path, self.encoding = path, encoding
+        self.columns: dict[str, int] = {}
+        names: dict[str, str] = {}
+        # A key may first appear on the last line.
+        for line, cells in self._parsed():
+            for name in cells:
+                if name and name not in self.columns:
+                    _add_header(name, names, f"{path}, line {line}")
+                    self.columns[name] = len(self.columns)
+        if not self.columns:
+            raise _empty(path)
+
+    def records(self) -> Iterator[tuple[int, Sequence[str]]]:
+        for line, cells in self._parsed():
+            if any(cell.strip() for cell in cells.values()):
+                yield line, [cells.get(name, "") for name in self.columns]
+
+    def _parsed(self) -> Iterator[tuple[int, dict[str, str]]]:
+        for line, text in enumerate(lines_of(self.path, self.encoding), 1):
+            if text.isspace() or not text:
+                continue
+            try:
+                cells = _json_cells(text.removeprefix("\ufeff"))
+            except RecursionError:
+                raise BadInput(f"{self.path}, line {line}: {TOO_DEEP}") from None
+            except json.JSONDecodeError as error:
+                raise BadInput(
+                    f"{self.path}, line {line}, column {error.pos + 1}: not valid JSON "
+                    f"({error.msg}). {_ONE_OBJECT}"
+                ) from None
+            except ValueError as error:
+                raise BadInput(f"{self.path}, line {line}: {error}") from None
+            yield line, cells
+
+
+_ONE_OBJECT = 'Write one whole object on each line, such as {"id": "a"}.'
+
+
+def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found = dict(pairs)
+    if len(found) < len(pairs):
+        last = {key: n for n, (key, _) in enumerate(pairs)}
+        key = next(key for n, (key, _) in enumerate(pairs) if last[key] != n)
+        raise ValueError(f"the key {shown_key(key)!r} is given twice. Remove one.")
+    return found
+
+
+_DECODER = json.JSONDecoder(
+    object_pairs_hook=_unique, parse_int=Numeral, parse_float=Numeral, parse_constant=Numeral
+)
+
+
+def _json_cells(text: str) -> dict[str, str]:
+    record = _DECODER.decode(text)
+    if not isinstance(record, dict):
+        raise ValueError(f"this is not a JSON object. {_ONE_OBJECT}")
+    cells = _unique([(key.strip(), _json_cell(value)) for key, value in record.items()])
+    if "\\u" in text and re.search("[\ud800-\udfff]", "".join([*cells, *cells.values()])):
+        raise ValueError("a \\u escape here is half of a character. Complete it or remove it.")
+    return cells
+
+
+def _json_cell(value: object) -> str:
+    if isinstance(value, str):
+        return value
+    return "" if value is None else (str if isinstance(value, bool) else Nested)(_dumped(value, 1))
+
+
+def _dumped(value: object, depth: int) -> str:
+    if depth > MAX_DEPTH:
+        raise ValueError(TOO_DEEP)
+    if isinstance(value, list):
+        return f"[{', '.join(_dumped(entry, depth + 1) for entry in value)}]"
+    if isinstance(value, dict):
+        pairs = (f"{_dumped(k, depth)}: {_dumped(v, depth + 1)}" for k, v in value.items())
+        return f"{{{', '.join(pairs)}}}"
+    return value if isinstance(value, Numeral) else json.dumps(value, ensure_ascii=False)
