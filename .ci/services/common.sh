@@ -8,8 +8,9 @@ cache=${EVALLEDGER_TEST_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/evalledger-test}
 
 die() { echo "error: $*" >&2; exit 1; }
 
-# start keeps descriptor 3 for these lines, and sends all other output to standard error.
-announce() { printf 'export %s=%q\n' "$1" "$2" >&3; }
+# announce NAME VALUE: start prints these, and nothing else, once every service is up.
+exports=()
+announce() { exports+=("$(printf 'export %s=%q' "$1" "$2")"); }
 
 free_port() {
   python3 -c 'import socket; print(socket.create_server(("127.0.0.1", 0)).getsockname()[1])'
@@ -28,7 +29,7 @@ our_pid() {
 launch() {
   local name=$1
   shift
-  setsid "$@" >"$dir/$name.log" 2>&1 </dev/null 3>&- &
+  setsid "$@" >"$dir/$name.log" 2>&1 </dev/null &
   echo $! >"$dir/$name.pid"
 }
 
