@@ -29,8 +29,13 @@ def lines_of(path: Path, encoding: str) -> Generator[str, None, None]:
                         f"{path}, line {number}: longer than the limit of "
                         f"{MAX_LINE_CHARACTERS:,} characters. Write one row on each line."
                     )
-                if "\0" in line or (not line.isascii() and _UNDECODED.search(line)):
+                if not line.isascii() and _UNDECODED.search(line):
                     raise _undecodable(path, number, encoding)
+                if "\0" in line:
+                    raise BadInput(
+                        f"{path}, line {number}: holds a NUL character. Remove it or, if the file "
+                        "is UTF-16, say so with --encoding utf-16-le."
+                    )
                 yield line.removeprefix("\ufeff") if number == 1 else line
     except OSError as error:
         raise unreadable(path, error) from None

@@ -12,6 +12,7 @@ from typing import Any, Protocol
 from evalledger.ledger.errors import BadInput
 from evalledger.runners.reading.files import MAX_LINE_CHARACTERS, lines_of
 from evalledger.runners.reading.layout import find_layout, header_key
+from evalledger.runners.reading.spellings import number_readings
 from evalledger.runners.reading.yaml_tree import MAX_DEPTH, TOO_DEEP, shown_key
 
 MAX_COLUMNS = 20_000
@@ -19,6 +20,8 @@ MAX_COLUMNS = 20_000
 _SAMPLE_CHARACTERS = 1_000_000
 _SAMPLE_LINES = 5_000
 _UNNAMED = re.compile(r"(Unnamed: [0-9.]+)?")
+_TOTALS = {"total", "totals", "grand total", "sum", "average", "mean"}
+_FENCE = "```"
 _OTHER_FORMATS = {".xlsx", ".xls", ".ods", ".numbers", ".parquet", ".gz", ".zip"}
 
 
@@ -122,7 +125,8 @@ class Delimited:
 
     def records(self) -> Iterator[tuple[int, Sequence[str]]]:
         width, positions = self.width, list(self.columns.values())
-        headers = {name.casefold() for name in self.columns}
+        suspects = {"", _FENCE, *(name.casefold() for name in self.columns)}
+        last: tuple[int, list[str]] | None = None
         for line, cells in islice(self._parsed(), 1, None):
             if len(cells) < width:
                 cells += [""] * (width - len(cells))
@@ -132,13 +136,27 @@ class Delimited:
                     f"header on line {self.layout.header_line}. Put quotes around a cell that "
                     f"holds {self.separator!r}, or give every column a name."
                 )
-            # One cell clears nearly every row of being blank or a header.
-            lead = cells[positions[0]].strip()
-            if not lead or lead[0] == "\ufeff" or lead.casefold() in headers:
+            # One cell clears nearly every row of being blank, a header or a Markdown fence.
+            lead = cells[positions[0]].strip().casefold()
+            if lead in suspects or lead[0] == "\ufeff":
                 named = [cells[position] for position in positions]
-                if not "".join(named).strip() or self._repeats_header(named, line):
+                if "".join(named).strip() in ("", _FENCE) or self._repeats_header(named, line):
                     continue
-            yield line, cells
+            if last:
+                yield last
+            last = line, cells
+        if last:
+            self._refuse_totals(*last)
+            yield last
+
+    def _refuse_totals(self, line: int, cells: list[str]) -> None:
+        """A spreadsheet's closing row of sums would be counted as one more item."""
+        label, *rest = [cell.strip() for cell in cells if cell.strip()]
+        if label.casefold().rstrip(":") in _TOTALS and rest and all(map(number_readings, rest)):
+            raise BadInput(
+                f"{self.path}, line {line}: the last row, {label!r}, looks like a summary of the "
+                "others. Remove it or, if it is data, move it up."
+            )
 
     def _repeats_header(self, cells: Iterable[str], line: int) -> bool:
         keys = [header_key(cell).strip('"') for cell in cells]

@@ -124,8 +124,8 @@ def _spelled_out(text: str) -> datetime:
     text = re.sub(r"(GMT|UTC) ?(?=[-+][0-9])", "", text)
     try:
         one, other = (parser.parse(text, default=each, tzinfos=_offset) for each in _DEFAULTS)
-        if one == other and one.astimezone(UTC):
-            return one
+        if one == other:
+            return one.astimezone(UTC) if one.tzinfo else one
     except _ZoneName:
         raise ValueError("names its time zone. Write an offset instead, such as -05:00.") from None
     except (ValueError, ArithmeticError):

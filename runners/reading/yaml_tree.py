@@ -99,9 +99,9 @@ def _syntax_message(error: yaml.MarkedYAMLError, where: str) -> str:
         return f"{place}: {TOO_DEEP}"
     context = f" {error.context} that starts on line {start.line + 1}" if start else ""
     return (
-        f"{place}: not valid YAML: {error.problem}{context}. Indent with spaces, not tabs, close "
-        "quotes and brackets, and put single quotes around text that holds ': ' or a backslash "
-        "or starts with a symbol."
+        f"{place}: not valid YAML: {error.problem}{context}. Use plain spaces, not tabs or "
+        "no-break spaces, close quotes and brackets, and put single quotes around text that holds "
+        "': ' or a backslash or starts with a symbol."
     )
 
 

@@ -54,6 +54,7 @@ SAVED = {
     "index columns": ",Unnamed: 0,item,judge,score\n0,0,007,NA,4.5\n1,1,b,north,3\n2,2,,,\n",
     "trailing columns": CLEAN.replace("\n", ",,\n"),
     "repeated header": CLEAN.replace("b,", "\ufeffitem,judge,score\nb,"),
+    "markdown block": f"```csv\n{CLEAN}```\n",
     "jsonl": '{"item":"007","judge":"NA","score":4.5}\n\n{"score":3,"item":"b","judge":"north"}',
 }
 
@@ -105,6 +106,10 @@ def test_a_cell_that_is_a_known_name_does_not_make_a_header(table):
     assert texts(opened) == [["a", "b"], ["score", "c"]]
 
 
+def test_an_item_may_be_called_sum(table):
+    assert texts(table("id,x\nsum,1\nmean,north\n")) == [["sum", "1"], ["mean", "north"]]
+
+
 def test_json_lines(table):
     text = '{"id": 1.10, "x": 1.234, "ok": true}\n{"id": null, "turns": ["a", {"n": 1.50}]}\n'
     opened = table(text, "t.jsonl", decimal="comma")
@@ -128,7 +133,8 @@ def test_json_lines(table):
         ('a,b\n1,"x\n2,"y"\n', "line 2: a quoted cell in this row is not closed"),
         ("a,b\n1,2\nb,a\n2,1\n", "line 3: the header is repeated with its columns in another"),
         ("a,b\n1,2\n3,café\n".encode("cp1252"), "line 3: this is not utf-8 text.*--encoding"),
-        ("a,b\n".encode("utf-16-le"), "line 1: this is not utf-8 text.*--encoding"),
+        ("a,b\n".encode("utf-16-le"), "line 1: holds a NUL character.*--encoding"),
+        ("a,b,c\nx,y,1\nTotal,,1\n\n", "line 3: the last row, 'Total', looks like a summary"),
         ("", "the file is empty"),
         ("\n,,\n", "the file is empty"),
         ('{"a": 1}\n{"a": \n', "line 2, column 8: not valid JSON"),
