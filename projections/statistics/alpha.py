@@ -25,6 +25,8 @@ from evalledger.projections.statistics.intraclass import (
 
 DRAWS = 999
 FEWEST_TO_RESAMPLE = 5
+# Below this the interval covers well under 95% (87% at ten units), and `method` says so.
+FEWEST_TO_TRUST = 30
 
 
 def alpha(grades: Grades, seed: int | None) -> Agreement:
@@ -32,6 +34,8 @@ def alpha(grades: Grades, seed: int | None) -> Agreement:
     sizes = grades.per_unit[grades.per_unit > 1]
     method = "Krippendorff's interval alpha" + ("" if seed is None else ", bootstrap over units")
     value, (low, high, reason) = _estimate(grades, len(sizes), seed)
+    if low is not None and len(sizes) < FEWEST_TO_TRUST:
+        method += f" (runs narrow below {FEWEST_TO_TRUST} units)"
     return Agreement(value, low, high, len(sizes), method, reason, harmonic_mean(sizes))
 
 
