@@ -28,7 +28,11 @@ _PARAMETER_CODES = {"unknown_parameter", "unsupported_parameter", "unsupported_v
 # Many compatible servers send no code, so their words are all there is to go on.
 _BLOCKED = re.compile(r"content exists risk|content filtering", re.I)
 _MODERATED = re.compile(r"flagged|moderation|guardrail", re.I)
-_TOO_LONG = re.compile(r"context (length|size|window)|(prompt|input) is too long", re.I)
+_TOO_LONG = re.compile(
+    r"context (length|size|window|limit)|(prompt|input) is too long|output limit was reached"
+    r"|tokens \+ |max_tokens must be at least 1, got -",
+    re.I,
+)
 _NO_CREDIT = re.compile(
     r"credit balance|insufficient (balance|credit)|key limit exceeded|spend(ing)? limit"
     r"|api usage limits|limit: 0(?![\d.])",
