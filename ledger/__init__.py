@@ -1,1 +1,5 @@
 """The record: event types, streams, the store and the Merkle log."""
+
+from evalledger.ledger.errors import BadInput, CheckFailed, Conflict, EvalledgerError, Stopped
+
+__all__ = ["BadInput", "CheckFailed", "Conflict", "EvalledgerError", "Stopped"]

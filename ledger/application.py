@@ -1,0 +1,84 @@
+"""The ledger, open for writing."""
+
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, cast
+
+from eventsourcing.application import Application
+from eventsourcing.persistence import IntegrityError, Mapper, StoredEvent
+from eventsourcing.utils import Environment
+
+from evalledger.ledger.database import Database
+from evalledger.ledger.errors import Conflict
+from evalledger.ledger.events import FORMAT, Event, LedgerCreated
+from evalledger.ledger.leaves import Entry, decode
+from evalledger.ledger.queries import sealed_content
+from evalledger.ledger.recorder import Clock, Recorder, Unstamped, wall_clock
+from evalledger.ledger.snapshot import Snapshot
+from evalledger.ledger.streams import LEDGER_STREAM, Stream
+
+
+class LeafMapper(Mapper[str]):
+    """The library's own mapper imports whatever module a row names; this one has a registry."""
+
+    def to_stored_event(self, domain_event: Any) -> StoredEvent:
+        entry = cast(Entry[Event], domain_event)
+        return Unstamped(
+            entry.stream, entry.seq, entry.event.TYPE, entry.unstamped, entry.sealed or {}
+        )
+
+    def to_domain_event(self, stored_event: StoredEvent) -> Entry[Event]:
+        return decode(stored_event.state)
+
+
+class Ledger(Application[str]):
+    """Opens the ledger at a location, and creates it if there is none."""
+
+    def __init__(self, location: str | os.PathLike[str], *, clock: Clock = wall_clock) -> None:
+        self.database = Database(location, write=True)
+        self._clock = clock
+        super().__init__()
+        if self.recorder.max_notification_id() is None:
+            first = Stream(LEDGER_STREAM)
+            first.record(LedgerCreated(format=FORMAT, id=secrets.token_hex(16)))
+            with suppress(Conflict):
+                self.commit(first)
+        with self.snapshot() as snapshot:
+            self.id = snapshot.id
+
+    def construct_env(self, name: str, env: Any = None) -> Environment:
+        # Variables meant for another eventsourcing application must not configure this one.
+        return Environment(name, {})
+
+    def construct_mapper(self) -> Mapper[str]:
+        return LeafMapper(self.construct_transcoder())
+
+    def construct_recorder(self) -> Recorder:
+        return Recorder(self.database, self._clock)
+
+    def stream(self, id: str) -> Stream:
+        """A stream as it stands, ready for more events. One that does not exist yet is empty."""
+        entries = cast(list[Entry[Event]], list(self.events.get(id)))
+        with self.database.reading() as connection:
+            return Stream(id, entries, sealed_content(connection, id))
+
+    def commit(self, *streams: Stream) -> None:
+        """Makes what these streams have recorded durable: all of it, or none."""
+        try:
+            self.events.put([entry for stream in streams for entry in stream.collect_events()])
+        except IntegrityError as error:
+            raise Conflict(
+                "Another process is writing to the same part of the ledger. Nothing was counted "
+                "twice; try again when it is done."
+            ) from error
+
+    @contextmanager
+    def snapshot(self) -> Iterator[Snapshot]:
+        with self.database.reading() as connection:
+            yield Snapshot.of(self.database, connection)
+
+    def close(self) -> None:
+        self.database.close()
+        super().close()

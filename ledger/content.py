@@ -1,0 +1,61 @@
+"""Free text, kept beside the log so that it can be withheld or erased while proofs hold.
+
+A piece of content is one JSON value in ASCII. Its event names it as `TIER:HASH`, where HASH is
+the SHA-256, in hex, of 32 random bytes followed by that JSON.
+"""
+
+import hashlib
+import json
+import os
+import zlib
+from typing import Any, Literal, NamedTuple
+
+from evalledger.ledger.errors import BadInput, CheckFailed
+
+Tier = Literal["public", "shared", "all"]
+TIERS: tuple[Tier, ...] = ("public", "shared", "all")
+SALT_BYTES = 32
+MAX_CONTENT_BYTES = 256 * 2**20
+
+
+class Content(NamedTuple):
+    """Serialised when it is made, so that later changes to the value cannot reach the record."""
+
+    tier: Tier
+    data: bytes
+
+    @classmethod
+    def of(cls, value: Any, tier: Tier = "shared") -> "Content":
+        data = json.dumps(value, separators=(",", ":"), allow_nan=False).encode()
+        if len(data) > MAX_CONTENT_BYTES:
+            raise BadInput(f"A text of {len(data):,} bytes is over {MAX_CONTENT_BYTES:,}.")
+        return cls(tier, data)
+
+
+class Sealed(NamedTuple):
+    salt: bytes
+    packed: bytes
+
+
+def digest(salt: bytes, data: bytes) -> str:
+    return hashlib.sha256(salt + data).hexdigest()
+
+
+def seal(content: Content) -> tuple[str, Sealed]:
+    """The name for the leaf, and what to store."""
+    salt = os.urandom(SALT_BYTES)
+    return f"{content.tier}:{digest(salt, content.data)}", Sealed(salt, zlib.compress(content.data))
+
+
+def unseal(name: str, sealed: Sealed) -> bytes:
+    """The JSON that a leaf names. Nothing is read without this check."""
+    unpacker = zlib.decompressobj()
+    try:
+        data = unpacker.decompress(sealed.packed, MAX_CONTENT_BYTES + 1)
+        # With a salt of any other length, the start of the text could be moved into it.
+        whole = unpacker.eof and not unpacker.unused_data and len(sealed.salt) == SALT_BYTES
+        if whole and digest(sealed.salt, data) == name.partition(":")[2]:
+            return data
+    except (zlib.error, TypeError):
+        pass
+    raise CheckFailed("stored content does not match the hash in its event")

@@ -1,0 +1,265 @@
+"""Every kind of event, in a closed registry of stable names.
+
+An event's fields are public for ever, so they hold only names, numbers and codes. Free text is
+content: each docstring lists the pieces that the event may name, and their tiers.
+"""
+
+from collections.abc import Callable
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, StringConstraints
+
+# A reader skips the types it does not need, so it would overlook one it has never heard of.
+# Any new type, field or code therefore raises this number.
+FORMAT = 1
+
+Name = Annotated[
+    str, StringConstraints(min_length=1, max_length=500, pattern=r"^[^\x00-\x1f\x7f-\x9f]+$")
+]
+Outcome = Literal[
+    "answered", "refused", "blocked", "empty", "truncated", "malformed", "error", "unknown"
+]
+# A model's own refusal is an answer. The other outcomes leave nothing to grade.
+GRADABLE: frozenset[Outcome] = frozenset({"answered", "refused"})
+
+Upcast = Callable[[dict[str, Any]], dict[str, Any]]
+
+
+class Fact(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+
+class Event(Fact):
+    TYPE: ClassVar[str]
+    # UPCASTS[0] turns the fields of version 1 into those of version 2, and so on.
+    UPCASTS: ClassVar[tuple[Upcast, ...]] = ()
+
+    @classmethod
+    def version(cls) -> int:
+        return len(cls.UPCASTS) + 1
+
+
+class LedgerCreated(Event):
+    """The first event of every ledger."""
+
+    TYPE = "ledger.created"
+    format: int
+    id: Name
+
+
+# Definitions. Each is recorded once, and its `seq` in its stream is its edition: an identity
+# for text that needs no unsalted hash of it.
+
+
+class RulesAdopted(Event):
+    """A rule set, with its defaults filled in. Content: `rules` (public)."""
+
+    TYPE = "rules.adopted"
+    rules: Name
+
+
+class ItemDefined(Event):
+    """One edition of an item. Content: `item` (shared)."""
+
+    TYPE = "item.defined"
+    item: Name
+
+
+class RubricDefined(Event):
+    """One edition of a rubric, with the wording around it. Content: `rubric` (shared)."""
+
+    TYPE = "rubric.defined"
+    metrics: tuple[Name, ...]
+
+
+class BatteryDefined(Event):
+    """One edition of a battery: the editions of all its items."""
+
+    TYPE = "battery.defined"
+    items: tuple[int, ...]
+
+
+class ModelDefined(Event):
+    """One edition of what stands behind a name. Content: `settings` (shared)."""
+
+    TYPE = "model.defined"
+    api: Name
+    model: Name | None = None
+
+
+# A run's stream.
+
+
+class Party(Fact):
+    """A subject or a judge, as one run knew it."""
+
+    name: Name
+    api: Name | None = None
+    model: Name | None = None
+    company: Name | None = None
+    edition: int | None = None
+
+
+class RunPlanned(Event):
+    """Opens a run. Content: `setup` or, for an import, `source` (shared)."""
+
+    TYPE = "run.planned"
+    subject: Party
+    harness: Name | None = None
+    temperature: float | None = None
+    battery: Name
+    battery_version: Name | None = None
+    edition: int | None = Field(None, description="The battery's; an import has none.")
+    metrics: tuple[Name, ...]
+    rules: Name
+    seed: int = 0
+    study: Name | None = None
+    launch: Name | None = Field(None, description="Shared by the runs that were planned together.")
+    label: Name | None = Field(None, description="The source's own name for the run.")
+    imported: Name | None = Field(None, description="The kind of source.")
+    occurred: AwareDatetime | None = Field(None, description="The source's own date.")
+
+
+class PlannedEpisode(Fact):
+    item: Name
+    repeat: int = 1
+    condition: Name | None = None
+    domain: Name | None = None
+    edition: int | None = Field(None, description="The item's; an import has none.")
+
+
+class EpisodesPlanned(Event):
+    """Part of a run's plan. Episodes are numbered from 0, across these events."""
+
+    TYPE = "episodes.planned"
+    episodes: tuple[PlannedEpisode, ...]
+
+
+class PanelConvened(Event):
+    """Who may grade the run, under which rubric. Content: `briefing` (shared)."""
+
+    TYPE = "panel.convened"
+    rubric: int | None = None
+    metrics: tuple[Name, ...]
+    judges: tuple[Party, ...]
+    reserve: tuple[Party, ...] = Field((), description="Substitutes that were not called.")
+
+
+class RunStopped(Event):
+    """The run ended early, and can be resumed. Content: `message` (shared)."""
+
+    TYPE = "run.stopped"
+    cause: Name
+
+
+class RunFinished(Event):
+    """Every planned episode is finished. An import counts from here."""
+
+    TYPE = "run.finished"
+
+
+# An episode's stream.
+
+
+class Call(Fact):
+    """The key under which a call's reply is looked up."""
+
+    attempt: int = 1
+    role: Literal["subject", "judge"] = "subject"
+    judge: Name | None = None
+    branch: Name | None = None
+    step: int = 0
+
+
+class PromptSent(Event):
+    """One try of a call. Content: `request`, a digest of the bytes sent, and `turns` (shared)."""
+
+    TYPE = "prompt.sent"
+    call: Call
+    parts: tuple[Name, ...] = Field(
+        (),
+        description="What the request is made of: `item:N` is the item's turn N, `event:N` the "
+        "turns of this stream's event N, `panel:N` the briefing in the run's event N, `system` "
+        "the model's and the item's system prompts, `turns` this event's own content.",
+    )
+
+
+class ResponseReceived(Event):
+    """How one try ended. Content: `reply` (shared)."""
+
+    TYPE = "response.received"
+    call: Call
+    outcome: Outcome
+    transient: bool | None = Field(None, description="Set when this is no reply: try again.")
+    status: int | None = None
+    finish: Name | None = None
+    served: Name | None = None
+    tokens_in: int | None = None
+    tokens_out: int | None = None
+    cost: float | None = None
+
+
+class JudgeRecused(Event):
+    TYPE = "judge.recused"
+    judge: Name
+    substitute: Name | None = None
+    rules: Name
+
+
+class JudgeScored(Event):
+    TYPE = "judge.scored"
+    attempt: int = 1
+    judge: Name
+    rubric: int | None = None
+    scores: dict[Name, float]
+
+
+class JudgeFailed(Event):
+    """A judge gave no valid grade. A number outside the scale is kept, for other rules."""
+
+    TYPE = "judge.failed"
+    attempt: int = 1
+    judge: Name
+    rubric: int | None = None
+    cause: Name
+    scores: dict[Name, float] | None = None
+
+
+class CheckScored(Event):
+    """Grades that no judge gave: a deterministic check's, or a table's without judges."""
+
+    TYPE = "check.scored"
+    attempt: int = 1
+    check: Name
+    scores: dict[Name, float]
+
+
+class TextSearched(Event):
+    """Which of a rule set's `unmeasured_if` patterns match one of the subject's responses."""
+
+    TYPE = "text.searched"
+    attempt: int = 1
+    rules: Name
+    matched: tuple[int, ...]
+
+
+class MeasurementVoided(Event):
+    """A void that follows from a rule set. Projections derive it afresh."""
+
+    TYPE = "measurement.voided"
+    metrics: tuple[Name, ...]
+    cause: Name
+    rules: Name
+
+
+class EpisodeFinished(Event):
+    """The subject is done and its graders have been asked. The last of these counts."""
+
+    TYPE = "episode.finished"
+    attempt: int = 1
+    outcome: Outcome
+    length: int | None = Field(None, description="Characters in the subject's responses.")
+    transient: bool | None = Field(None, description="Set when a call is worth another try.")
+
+
+REGISTRY: dict[str, type[Event]] = {kind.TYPE: kind for kind in Event.__subclasses__()}

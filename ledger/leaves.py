@@ -1,0 +1,103 @@
+"""The mapper between events and leaves.
+
+A leaf is one line of ASCII JSON, and those exact bytes are what the tree hashes:
+
+    {"time":"…Z","type":"judge.scored","v":1,"stream":"run/…/0","seq":5,"data":{…},"content":{…}}
+"""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Annotated, Any, Generic, NotRequired, TypeVar
+
+from pydantic import ConfigDict, StringConstraints, TypeAdapter, ValidationError, with_config
+from typing_extensions import TypedDict
+
+from evalledger.ledger.content import Sealed
+from evalledger.ledger.errors import BadInput, CheckFailed
+from evalledger.ledger.events import REGISTRY, Event
+
+MAX_LEAF_BYTES = 16 * 2**20
+UPGRADE = "Upgrade evalledger to open it."
+
+E = TypeVar("E", bound=Event, covariant=True)
+
+
+@with_config(ConfigDict(extra="forbid", strict=True))
+class Envelope(TypedDict):
+    time: Annotated[str, StringConstraints(pattern=r"^[0-9-]{10}T[0-9:]{8}\.[0-9]{6}Z$")]
+    type: str
+    v: int
+    stream: str
+    seq: int
+    data: dict[str, Any]
+    content: NotRequired[
+        dict[str, Annotated[str, StringConstraints(pattern=r"^(public|shared|all):[0-9a-f]{64}$")]]
+    ]
+
+
+ENVELOPE = TypeAdapter(Envelope)
+
+
+@dataclass(slots=True)
+class Entry(Generic[E]):
+    """An event in its stream. It gets its time and position when it is appended."""
+
+    stream: str
+    seq: int
+    event: E
+    content: Mapping[str, str]
+    time: str = ""
+    position: int = 0
+    # Until it is appended: its leaf without the time, and the content that goes with it.
+    unstamped: bytes = field(default=b"", repr=False)
+    sealed: Mapping[str, Sealed] | None = field(default=None, repr=False)
+
+    @property
+    def originator_id(self) -> str:
+        return self.stream
+
+    @property
+    def originator_version(self) -> int:
+        return self.seq
+
+
+_compact = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
+
+
+def encode(stream: str, seq: int, event: Event, content: Mapping[str, str]) -> bytes:
+    """A leaf that lacks only its time."""
+    data = event.model_dump(mode="json", exclude_none=True)
+    fields = {"type": event.TYPE, "v": event.version(), "stream": stream, "seq": seq, "data": data}
+    unstamped = _compact({**fields, "content": content} if content else fields).encode()
+    if len(unstamped) > MAX_LEAF_BYTES - 100:
+        raise BadInput(f"A {event.TYPE} event is over the limit of {MAX_LEAF_BYTES:,} bytes.")
+    return unstamped
+
+
+def timestamp(moment: datetime) -> str:
+    """One spelling of fixed width, so that times compare as text."""
+    return moment.astimezone(UTC).isoformat(timespec="microseconds").replace("+00:00", "Z")
+
+
+def stamp(unstamped: bytes, time: str) -> bytes:
+    return b'{"time":"%s",%s' % (time.encode(), unstamped[1:])
+
+
+def decode(leaf: bytes, position: int = 0) -> Entry[Event]:
+    """The event in a leaf, upcast to the present version of its type."""
+    try:
+        envelope = ENVELOPE.validator.validate_json(leaf)
+        kind, version, data = REGISTRY.get(envelope["type"]), envelope["v"], envelope["data"]
+        if kind is None or not 1 <= version <= len(kind.UPCASTS) + 1:
+            raise CheckFailed(f"unknown type of event {envelope['type']!r}, version {version}")
+        for upcast in kind.UPCASTS[version - 1 :]:
+            data = upcast(data)
+        event = kind.__pydantic_validator__.validate_python(data)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        place = ".".join(map(str, problem["loc"]))
+        raise CheckFailed(f"not a well-formed event ({place}: {problem['msg']})") from error
+    content = envelope.get("content", {})
+    return Entry(envelope["stream"], envelope["seq"], event, content, envelope["time"], position)

@@ -1,0 +1,51 @@
+"""The look-ups that the recorder and snapshots share."""
+
+from typing import NamedTuple
+
+from sqlalchemy import Connection, bindparam, select
+
+from evalledger.ledger.content import Sealed
+from evalledger.ledger.errors import CheckFailed
+from evalledger.ledger.merkle import Subtree
+from evalledger.ledger.schema import content, events, head
+
+HASH_BYTES = 32
+
+_HEAD = select(head)
+_NODES = select(events.c.nodes).where(events.c.position == bindparam("position"))
+_SEALED = (
+    select(events.c.seq, content.c.name, content.c.salt, content.c.packed)
+    .join_from(events, content, events.c.position == content.c.position)
+    .where(events.c.stream == bindparam("stream"))
+)
+
+
+class Head(NamedTuple):
+    format: int
+    size: int
+    root: bytes
+    time: str
+
+
+def read_head(connection: Connection) -> Head:
+    rows = connection.execute(_HEAD).fetchmany(2)
+    if len(rows) != 1 or tuple(map(type, rows[0])) != (int, int, bytes, str):
+        raise CheckFailed("The ledger is damaged: its head is not one well-formed row.")
+    return Head(*rows[0])
+
+
+def stored_subtrees(connection: Connection) -> Subtree:
+    def subtree(level: int, index: int) -> bytes:
+        # A subtree's hash is kept with its last leaf.
+        position = (index + 1) << level
+        nodes = connection.scalar(_NODES, {"position": position})
+        if not isinstance(nodes, bytes) or len(nodes) < (level + 1) * HASH_BYTES:
+            raise CheckFailed(f"The ledger is damaged at position {position}. Run `verify`.")
+        return nodes[level * HASH_BYTES : (level + 1) * HASH_BYTES]
+
+    return subtree
+
+
+def sealed_content(connection: Connection, stream: str) -> dict[tuple[int, str], Sealed]:
+    rows = connection.execute(_SEALED, {"stream": stream})
+    return {(seq, name): Sealed(salt, packed) for seq, name, salt, packed in rows}

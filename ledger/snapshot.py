@@ -1,0 +1,119 @@
+"""The first N events of a ledger: all that a projection ever sees."""
+
+import json
+import os
+from bisect import bisect_right
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Any, TypeVar, cast
+
+from sqlalchemy import ColumnElement, Connection, bindparam, select
+
+from evalledger.ledger import merkle
+from evalledger.ledger.database import Database
+from evalledger.ledger.errors import BadInput, CheckFailed
+from evalledger.ledger.events import Event, LedgerCreated
+from evalledger.ledger.leaves import Entry, decode, timestamp
+from evalledger.ledger.queries import read_head, sealed_content, stored_subtrees
+from evalledger.ledger.schema import events
+from evalledger.ledger.streams import Stream
+
+E = TypeVar("E", bound=Event)
+
+_LEAVES = select(events.c.position, events.c.leaf)
+_AT = _LEAVES.where(events.c.position == bindparam("position"))
+_STREAM = _LEAVES.where(events.c.stream == bindparam("stream")).order_by(events.c.seq)
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    database: Database
+    connection: Connection
+    size: int
+
+    @classmethod
+    def of(cls, database: Database, connection: Connection) -> "Snapshot":
+        snapshot = cls(database, connection, read_head(connection).size)
+        # The first event is the authority on the format. If it is damaged, `verify` says so.
+        with suppress(ValueError, LookupError, TypeError, RecursionError):
+            _, leaf = connection.execute(_AT, {"position": 1}).all()[0]
+            database.require_format(json.loads(leaf)["data"]["format"])
+        return snapshot
+
+    @property
+    def id(self) -> str:
+        first = self.entry(1).event
+        if not isinstance(first, LedgerCreated):
+            raise CheckFailed("The ledger is damaged at position 1. Run `verify`.")
+        return first.id
+
+    def as_of(self, moment: int | datetime) -> "Snapshot":
+        """The first N events, or those recorded by a time."""
+        if isinstance(moment, datetime):
+            positions = range(1, self.size + 1)
+            moment = bisect_right(positions, timestamp(moment), key=lambda at: self.entry(at).time)
+        if not 0 <= moment <= self.size:
+            raise BadInput(f"--as-of {moment}: the ledger holds {self.size:,} events.")
+        return replace(self, size=moment)
+
+    @property
+    def subtree(self) -> merkle.Subtree:
+        return stored_subtrees(self.connection)
+
+    def root(self) -> bytes:
+        return merkle.root(self.size, self.subtree)
+
+    def entry(self, position: int) -> Entry[Event]:
+        row = self.connection.execute(_AT, {"position": position}).first()
+        if row is None:
+            raise CheckFailed(f"The ledger has no event at position {position}. Run `verify`.")
+        return read_leaf(*row)
+
+    def leaves(
+        self, *kinds: type[Event], stream: str | None = None, under: str | None = None
+    ) -> Iterator[tuple[int, bytes]]:
+        """Positions and exact bytes, in order: of some types, in one stream or those under it."""
+        where: list[ColumnElement[Any]] = []
+        if kinds:
+            where.append(events.c.type.in_([kind.TYPE for kind in kinds]))
+        if stream is not None:
+            where.append(events.c.stream == stream)
+        if under is not None:
+            # "0" is the character after "/".
+            where += [events.c.stream > f"{under}/", events.c.stream < f"{under}0"]
+        # `+ 0` keeps the planner from walking the whole log just to save itself a sort.
+        order = events.c.position + 0 if where else events.c.position
+        query = _LEAVES.where(*where).order_by(order).execution_options(yield_per=2000)
+        with self.connection.execute(query) as rows:
+            for position, leaf in rows:
+                if position > self.size:
+                    break
+                yield position, leaf
+
+    def entries(
+        self, *kinds: type[E], stream: str | None = None, under: str | None = None
+    ) -> Iterator[Entry[E]]:
+        for position, leaf in self.leaves(*kinds, stream=stream, under=under):
+            yield cast(Entry[E], read_leaf(position, leaf))
+
+    def stream(self, id: str) -> Stream:
+        """One stream with its content."""
+        rows = self.connection.execute(_STREAM, {"stream": id})
+        entries = [read_leaf(position, leaf) for position, leaf in rows if position <= self.size]
+        return Stream(id, entries, sealed_content(self.connection, id))
+
+
+def read_leaf(position: int, leaf: bytes) -> Entry[Event]:
+    try:
+        return decode(leaf, position)
+    except CheckFailed as error:
+        raise CheckFailed(f"Position {position}: {error}. Run `verify`.") from error
+
+
+@contextmanager
+def open_snapshot(location: str | os.PathLike[str]) -> Iterator[Snapshot]:
+    """A ledger as it stands now. This never creates or changes one."""
+    with closing(Database(location, write=False)) as database, database.reading() as connection:
+        yield Snapshot.of(database, connection)

@@ -1,0 +1,102 @@
+"""The aggregate: one stream of events, with one writer at a time."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, TypeVar, cast
+
+from evalledger.ledger.content import Content, Sealed, seal, unseal
+from evalledger.ledger.errors import CheckFailed
+from evalledger.ledger.events import Event
+from evalledger.ledger.leaves import Entry, encode
+
+E = TypeVar("E", bound=Event)
+
+LEDGER_STREAM = "ledger"
+
+
+def rules_stream(label: str) -> str:
+    return f"rules/{label}"
+
+
+def battery_stream(name: str) -> str:
+    return f"battery/{name}"
+
+
+def model_stream(name: str) -> str:
+    return f"model/{name}"
+
+
+def run_stream(run: str) -> str:
+    return f"run/{run}"
+
+
+def episode_stream(run: str, number: int) -> str:
+    return f"run/{run}/{number}"
+
+
+def locate(stream: str) -> tuple[str | None, int | None]:
+    """The run and the episode that a stream belongs to, as far as it does."""
+    kind, _, rest = stream.partition("/")
+    if kind != "run":
+        return None, None
+    run, _, number = rest.partition("/")
+    return run, int(number) if number.isdecimal() else None
+
+
+class Stream:
+    """Events numbered from 1. Two writers that both add number N conflict, and one is refused."""
+
+    def __init__(
+        self,
+        id: str,
+        entries: Iterable[Entry[Event]] = (),
+        sealed: Mapping[tuple[int, str], Sealed] | None = None,
+    ) -> None:
+        self.id = id
+        self.entries = list(entries)
+        self.version = len(self.entries)
+        self._sealed = dict(sealed or {})
+        self._saved = self.version
+
+    def record(self, event: E, **content: Content) -> Entry[E]:
+        self.version += 1
+        names, sealed = {}, {}
+        for name, piece in content.items():
+            names[name], sealed[name] = seal(piece)
+            self._sealed[self.version, name] = sealed[name]
+        unstamped = encode(self.id, self.version, event, names)
+        entry = Entry(self.id, self.version, event, names, unstamped=unstamped, sealed=sealed)
+        self.entries.append(entry)
+        return entry
+
+    def record_once(self, event: Event) -> None:
+        """For an event that follows from the others, and so comes up again on resuming."""
+        if not any(entry.event == event for entry in self.of(type(event))):
+            self.record(event)
+
+    def collect_events(self) -> list[Entry[Event]]:
+        """What was recorded since the last call, for the application to save."""
+        pending, self._saved = self.entries[self._saved :], self.version
+        return pending
+
+    def of(self, kind: type[E]) -> Iterator[Entry[E]]:
+        return (cast(Entry[E], entry) for entry in self.entries if type(entry.event) is kind)
+
+    def at(self, seq: int) -> Entry[Event]:
+        if not 1 <= seq <= self.version:
+            raise CheckFailed(f"The record refers to event {seq} of {self.id}, which it lacks.")
+        return self.entries[seq - 1]
+
+    def read_bytes(self, entry: Entry[Event], name: str) -> bytes | None:
+        """A piece of content, or None where there is none, or it is withheld or erased."""
+        sealed = self._sealed.get((entry.seq, name))
+        if sealed is None or name not in entry.content:
+            return None
+        try:
+            return unseal(entry.content[name], sealed)
+        except CheckFailed as error:
+            raise CheckFailed(f"Event {entry.seq} of {self.id}: {error}. Run `verify`.") from error
+
+    def read(self, entry: Entry[Event], name: str) -> Any:
+        data = self.read_bytes(entry, name)
+        return None if data is None else json.loads(data)

@@ -1,0 +1,143 @@
+"""Checks a stored ledger against itself: every byte that a reader could be shown."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from itertools import groupby
+from operator import itemgetter
+from typing import Any
+
+from sqlalchemy import Connection, func, select
+
+from evalledger.ledger import schema
+from evalledger.ledger.content import Sealed, unseal
+from evalledger.ledger.errors import CheckFailed
+from evalledger.ledger.events import FORMAT, Event, LedgerCreated
+from evalledger.ledger.leaves import Entry, decode
+from evalledger.ledger.merkle import Frontier
+from evalledger.ledger.queries import read_head
+from evalledger.ledger.schema import content, events
+from evalledger.ledger.snapshot import Snapshot
+
+# Sees each event with its content once both are hashed, and raises CheckFailed to object.
+Observer = Callable[[Entry[Event], Mapping[str, bytes]], None]
+
+
+@dataclass(frozen=True)
+class Fault:
+    message: str
+    position: int | None = None
+
+    def __str__(self) -> str:
+        return f"position {self.position}: {self.message}" if self.position else self.message
+
+
+@dataclass
+class Walk:
+    """What the leaves seen so far add up to."""
+
+    tree: Frontier = field(default_factory=Frontier)
+    time: str = ""
+    versions: dict[str, int] = field(default_factory=dict)
+    pieces: int = 0
+
+    def step(self, leaf: bytes) -> Entry[Event]:
+        """The checks on a leaf that hold wherever it is stored. The caller extends the tree."""
+        entry = decode(leaf, self.tree.size + 1)
+        if not leaf.isascii() or b"\n" in leaf or b"\r" in leaf:
+            raise CheckFailed("the event is not one line of ASCII")
+        if isinstance(entry.event, LedgerCreated) != (entry.position == 1):
+            raise CheckFailed("ledger.created is the first event, and only the first")
+        if entry.time < self.time:
+            raise CheckFailed("the event is dated before the one that precedes it")
+        if entry.seq != self.versions.get(entry.stream, 0) + 1:
+            raise CheckFailed(f"the event is out of sequence in {entry.stream}")
+        self.time, self.versions[entry.stream] = entry.time, entry.seq
+        return entry
+
+
+@dataclass(frozen=True)
+class Verified:
+    """How much was hashed again. The record is sound only if there are no faults."""
+
+    size: int
+    root: bytes
+    pieces: int
+    faults: tuple[Fault, ...]
+
+
+def verify_record(snapshot: Snapshot, observe: Observer) -> Verified:
+    connection, walk = snapshot.connection, Walk()
+    faults = list(_check_events(connection, walk, observe))
+    if not faults:
+        faults += _check_head(connection, walk)
+    faults += _check_database(connection)
+    return Verified(walk.tree.size, walk.tree.root(), walk.pieces, tuple(faults))
+
+
+def _check_events(connection: Connection, walk: Walk, observe: Observer) -> Iterator[Fault]:
+    """Stops at the first bad position: every hash after it is in doubt."""
+    query = (
+        select(events, content.c.name, content.c.salt, content.c.packed)
+        .outerjoin_from(events, content, events.c.position == content.c.position)
+        .order_by(events.c.position)
+        .execution_options(yield_per=200)
+    )
+    with connection.execute(query) as rows:
+        for _, group in groupby(rows, itemgetter(0)):
+            position = walk.tree.size + 1
+            try:
+                observe(*_check_event(list(group), walk))
+            except CheckFailed as error:
+                yield Fault(str(error), position)
+                return
+
+
+def _check_event(rows: list[Any], walk: Walk) -> tuple[Entry[Event], dict[str, bytes]]:
+    position, stream, seq, kind, leaf, nodes = rows[0][:6]
+    if position != walk.tree.size + 1:
+        raise CheckFailed(f"the event is missing (the next row is numbered {position})")
+    if not isinstance(leaf, bytes):
+        raise CheckFailed("the event is not stored as bytes")
+    entry = walk.step(leaf)
+    if walk.tree.append(leaf) != nodes:
+        raise CheckFailed("the event does not match its hash in the tree")
+    if (stream, seq, kind) != (entry.stream, entry.seq, entry.event.TYPE):
+        raise CheckFailed("the index columns do not match the event")
+    texts = {}
+    for *_, name, salt, packed in rows:
+        if name in entry.content:
+            texts[name] = unseal(entry.content[name], Sealed(salt, packed))
+        elif name is not None:
+            raise CheckFailed(f"there is content {name!r} that the event does not name")
+    walk.pieces += len(texts)
+    if len(texts) < len(entry.content):
+        raise CheckFailed(f"content {min(entry.content.keys() - texts.keys())!r} is missing")
+    return entry, texts
+
+
+def _check_head(connection: Connection, walk: Walk) -> Iterator[Fault]:
+    head, size = read_head(connection), walk.tree.size
+    if head.size != size or not size:
+        message = f"the head counts {head.size:,} events, but there are {size:,}"
+        yield Fault(message, max(0, min(head.size, size)) + 1)
+    elif (head.root, head.time) != (walk.tree.root(), walk.time):
+        yield Fault("the head does not match the last event", size)
+    if not 1 <= head.format <= FORMAT:
+        yield Fault(f"the head has the unknown format {head.format}")
+    if connection.scalar(select(func.count()).select_from(content)) != walk.pieces:
+        yield Fault("there is content that belongs to no event")
+
+
+def _check_database(connection: Connection) -> Iterator[Fault]:
+    # An altered index hides rows from projections and from nothing else, not even quick_check.
+    for message in connection.exec_driver_sql("PRAGMA integrity_check(5)").scalars():
+        if message != "ok":
+            yield Fault(f"SQLite's integrity check: {message}")
+    found = set(
+        connection.exec_driver_sql(
+            "SELECT sql FROM sqlite_master WHERE sql IS NOT NULL "
+            "AND name NOT IN ('sqlite_stat1', 'sqlite_stat4')"
+        ).scalars()
+    )
+    for statement in sorted(found.symmetric_difference(schema.SQLITE)):
+        yield Fault(f"the schema {'has gained' if statement in found else 'lacks'}: {statement}")

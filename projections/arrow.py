@@ -1,0 +1,89 @@
+"""Tables as Arrow and Parquet, with their declared schemas."""
+
+import json
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from evalledger.ledger.errors import BadInput
+from evalledger.ledger.events import FORMAT
+from evalledger.projections.reading import Reading
+from evalledger.projections.rules import METHOD
+from evalledger.projections.tables import TABLES
+from evalledger.projections.tables.columns import Column, Table
+
+BATCH_ROWS = 16_384
+
+_TYPES = {
+    "text": pa.string(),
+    "integer": pa.int64(),
+    "number": pa.float64(),
+    "flag": pa.bool_(),
+    "time": pa.timestamp("us", tz="UTC"),
+}
+
+
+def provenance(reading: Reading) -> dict[str, str]:
+    """What a file needs to be traced back to its record."""
+    used = {rules.label: rules for rules in map(reading.rules_of, reading.runs)}
+    definitions = {label: rules.model_dump(mode="json") for label, rules in used.items()}
+    return {
+        "evalledger.size": str(reading.snapshot.size),
+        "evalledger.root": reading.snapshot.root().hex(),
+        "evalledger.ledger": reading.snapshot.id,
+        "evalledger.format": str(FORMAT),
+        "evalledger.method_version": str(METHOD),
+        "evalledger.rules": json.dumps(definitions),
+    }
+
+
+def schema_of(table: Table, metadata: dict[str, str]) -> pa.Schema:
+    fields = [
+        pa.field(name, _TYPES[kind], metadata={"description": description})
+        for name, kind, description in table.columns
+    ]
+    return pa.schema(fields, metadata=metadata)
+
+
+def _array(column: Column, values: list[Any]) -> pa.Array:
+    if column.kind == "text":
+        # Arrow text is UTF-8, which has no lone surrogates: they are written as \uXXXX.
+        values = [text and text.encode(errors="backslashreplace") for text in values]
+    return pa.array(values, _TYPES[column.kind])
+
+
+def _batches(table: Table, reading: Reading, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
+    rows = iter(table.rows(reading))
+    while batch := list(islice(rows, BATCH_ROWS)):
+        arrays = [_array(column, [row[column.name] for row in batch]) for column in table.columns]
+        yield pa.record_batch(arrays, schema=schema)
+
+
+def to_arrow(table: Table, reading: Reading) -> pa.Table:
+    schema = schema_of(table, provenance(reading))
+    return pa.Table.from_batches(_batches(table, reading, schema), schema)
+
+
+def export(reading: Reading, folder: Path) -> dict[Path, int]:
+    """Writes every table aside and then renames them all, so that a failure mixes no exports."""
+    metadata, written = provenance(reading), {}
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(dir=folder, prefix=".export-") as aside:
+            for table in TABLES.values():
+                schema, path = schema_of(table, metadata), folder / f"{table.name}.parquet"
+                written[path] = 0
+                with pq.ParquetWriter(Path(aside, path.name), schema, compression="zstd") as file:
+                    for batch in _batches(table, reading, schema):
+                        file.write_batch(batch)
+                        written[path] += batch.num_rows
+            for path in written:
+                Path(aside, path.name).replace(path)
+    except OSError as error:
+        raise BadInput(f"Cannot write to {folder}: {error.strerror or error}.") from error
+    return written

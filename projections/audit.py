@@ -1,0 +1,61 @@
+"""Verification: the stored record, and every fact that was drawn from its text."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+
+from evalledger.ledger.errors import CheckFailed
+from evalledger.ledger.events import EpisodeFinished, Event, ResponseReceived, TextSearched
+from evalledger.ledger.leaves import Entry
+from evalledger.ledger.snapshot import Snapshot
+from evalledger.ledger.verification import Fault, Verified, verify_record
+from evalledger.projections.reading import Reading
+from evalledger.projections.transcripts import is_response, responses, search
+
+
+@dataclass
+class _Lengths:
+    """Adds up each episode's responses as they pass, to compare with its recorded length."""
+
+    sums: Counter[tuple[str, int]] = field(default_factory=Counter)
+    unreadable: set[str] = field(default_factory=set)
+
+    def __call__(self, entry: Entry[Event], texts: Mapping[str, bytes]) -> None:
+        event = entry.event
+        if type(event) is ResponseReceived and is_response(event):
+            if "reply" in texts:
+                self.sums[entry.stream, event.call.attempt] += _length(texts["reply"])
+            else:
+                self.unreadable.add(entry.stream)
+        elif type(event) is EpisodeFinished and entry.stream not in self.unreadable:
+            if (event.length or 0) != self.sums[entry.stream, event.attempt]:
+                raise CheckFailed("the recorded length is not that of the responses")
+
+
+def _length(reply: bytes) -> int:
+    try:
+        return len(json.loads(reply)["text"])
+    except (ValueError, TypeError, KeyError, RecursionError):
+        raise CheckFailed("the reply is not well formed") from None
+
+
+def _check_searches(reading: Reading) -> Iterator[Fault]:
+    for entry in reading.snapshot.entries(TextSearched):
+        texts = responses(reading.snapshot.stream(entry.stream), entry.event.attempt)
+        patterns = reading.rules_named(entry.event.rules).unmeasured_if
+        if texts is not None and search(patterns, texts) != entry.event.matched:
+            yield Fault("the recorded matches are not those of the responses", entry.position)
+            return
+
+
+@dataclass(frozen=True)
+class Audit:
+    record: Verified
+    faults: tuple[Fault, ...]
+
+
+def audit(snapshot: Snapshot) -> Audit:
+    record = verify_record(snapshot, _Lengths())
+    # Anything derived from a damaged record would only repeat the damage.
+    return Audit(record, record.faults or tuple(_check_searches(Reading(snapshot))))

@@ -1,0 +1,97 @@
+"""What the record says about each episode of a run, under no rules at all."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from evalledger.ledger.errors import CheckFailed
+from evalledger.ledger.events import (
+    CheckScored,
+    EpisodeFinished,
+    EpisodesPlanned,
+    Event,
+    JudgeFailed,
+    JudgeScored,
+    PlannedEpisode,
+    TextSearched,
+)
+from evalledger.ledger.leaves import Entry
+from evalledger.ledger.snapshot import Snapshot
+from evalledger.ledger.streams import locate, run_stream
+from evalledger.projections.rules import RuleSet
+
+RulesNamed = Callable[[str], RuleSet]
+
+
+class Grading(NamedTuple):
+    """One grader's go at an episode: its value for each metric, or why there is none."""
+
+    attempt: int
+    grader: str
+    by_judge: bool
+    rubric: int | None
+    scores: Mapping[str, float]
+    cause: str | None
+    position: int
+
+
+@dataclass(slots=True)
+class Episode:
+    number: int
+    plan: PlannedEpisode
+    end: EpisodeFinished | None = None
+    end_position: int = 0
+    gradings: list[Grading] = field(default_factory=list)
+    # Whether each pattern that was ever searched for matched, by attempt.
+    matches: dict[tuple[int, str], bool] = field(default_factory=dict)
+
+    def add(self, entry: Entry[Event], rules_named: RulesNamed) -> None:
+        event, at = entry.event, entry.position
+        if type(event) is JudgeScored:
+            self.gradings.append(
+                Grading(event.attempt, event.judge, True, event.rubric, event.scores, None, at)
+            )
+        elif type(event) is EpisodeFinished:
+            self.end, self.end_position = event, at
+        elif type(event) is JudgeFailed:
+            scores = event.scores or {}
+            self.gradings.append(
+                Grading(event.attempt, event.judge, True, event.rubric, scores, event.cause, at)
+            )
+        elif type(event) is CheckScored:
+            self.gradings.append(
+                Grading(event.attempt, event.check, False, None, event.scores, None, at)
+            )
+        elif type(event) is TextSearched:
+            self.note_matches(event.attempt, rules_named(event.rules).unmeasured_if, event.matched)
+
+    def note_matches(self, attempt: int, patterns: Sequence[str], matched: Sequence[int]) -> None:
+        for index, pattern in enumerate(patterns):
+            self.matches[attempt, pattern] = index in matched
+
+    def unsearched(self, patterns: Sequence[str]) -> bool:
+        """Whether the episode has text in which one of these was never looked for."""
+        if self.end is None or self.end.length is None:
+            return False
+        return any((self.end.attempt, pattern) not in self.matches for pattern in patterns)
+
+
+FACTS = (JudgeScored, JudgeFailed, CheckScored, TextSearched, EpisodeFinished)
+
+
+def planned(entries: Iterable[Entry[EpisodesPlanned]]) -> list[PlannedEpisode]:
+    return [episode for entry in entries for episode in entry.event.episodes]
+
+
+def read_plan(snapshot: Snapshot, run: str) -> list[PlannedEpisode]:
+    return planned(snapshot.entries(EpisodesPlanned, stream=run_stream(run)))
+
+
+def read_episodes(snapshot: Snapshot, run: str, rules_named: RulesNamed) -> list[Episode]:
+    episodes = [Episode(*numbered) for numbered in enumerate(read_plan(snapshot, run))]
+    for entry in snapshot.entries(*FACTS, under=run_stream(run)):
+        _, number = locate(entry.stream)
+        if number is None or number >= len(episodes):
+            raise CheckFailed(f"Position {entry.position}: {entry.stream} is not in the plan.")
+        episodes[number].add(entry, rules_named)
+    return episodes

@@ -1,0 +1,104 @@
+"""From measurements to a figure: repeats, items, weights, bands."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from evalledger.ledger.errors import BadInput
+from evalledger.projections.episodes import Episode
+from evalledger.projections.measuring import Measurement, Status
+from evalledger.projections.rules import RuleSet
+from evalledger.projections.statistics import Estimate, mean_of_items, weighted_mean
+
+Results = Sequence[tuple[Episode, Measurement]]
+Domain = str | None
+
+
+@dataclass(frozen=True)
+class Figure:
+    estimate: Estimate
+    counts: Mapping[Status, int]
+    # Each domain's share of the figure.
+    weights: Mapping[Domain, float]
+    # Domains that the rules give weight to, and in which nothing was measured.
+    absent: tuple[Domain, ...] = ()
+
+    @property
+    def planned(self) -> int:
+        return sum(self.counts.values())
+
+    @property
+    def coverage(self) -> float | None:
+        return self.counts["measured"] / self.planned if self.planned else None
+
+    def low_coverage(self, rules: RuleSet) -> bool:
+        return bool(self.absent) or (self.coverage or 0) < rules.min_coverage
+
+
+def by_domain(results: Results) -> dict[Domain, Results]:
+    groups: dict[Domain, list[tuple[Episode, Measurement]]] = defaultdict(list)
+    for result in results:
+        groups[result[0].plan.domain].append(result)
+    return {domain: groups[domain] for domain in sorted(groups, key=lambda name: name or "")}
+
+
+def item_scores(results: Results) -> dict[str, list[float]]:
+    """Each measured item's scores, one for each repeat."""
+    items: dict[str, list[float]] = defaultdict(list)
+    for episode, measurement in results:
+        if measurement.status == "measured" and measurement.score is not None:
+            items[episode.plan.item].append(measurement.score)
+    return items
+
+
+def figure(results: Results, rules: RuleSet, *, weighted: bool = True) -> Figure:
+    counts = Counter(measurement.status for _, measurement in results)
+    domains = {name: [*item_scores(group).values()] for name, group in by_domain(results).items()}
+    if not weighted or rules.weighting == "item":
+        items = [item for group in domains.values() for item in group]
+        shares = _shares({name: len(group) for name, group in domains.items()})
+        return Figure(mean_of_items(items, bounds=rules.bounds), counts, shares)
+    declared = domain_weights(rules, domains)
+    shares = _shares({name: declared[name] if group else 0 for name, group in domains.items()})
+    strata = [(shares[name], group) for name, group in domains.items() if shares[name]]
+    absent = tuple(name for name, group in domains.items() if declared[name] and not group)
+    return Figure(weighted_mean(strata, bounds=rules.bounds), counts, shares, absent)
+
+
+def domain_weights(rules: RuleSet, domains: Iterable[Domain]) -> dict[Domain, float]:
+    if not isinstance(rules.weighting, dict):
+        return dict.fromkeys(domains, 1.0)
+    weights: dict[Domain, float] = {}
+    for domain in domains:
+        if domain is None or domain not in rules.weighting:
+            which = f"the domain {domain!r}" if domain else "items without a domain"
+            raise BadInput(
+                f"{rules.label} has no weight for {which}. Every item needs a domain that is "
+                "listed under `weighting`; a weight of 0 leaves one out."
+            )
+        weights[domain] = rules.weighting[domain]
+    return weights
+
+
+def _shares(weights: Mapping[Domain, float]) -> dict[Domain, float]:
+    total = sum(weights.values())
+    return {name: weight / total if total else 0.0 for name, weight in weights.items()}
+
+
+def bands(score: float | None, metric: str, rules: RuleSet) -> str | None:
+    labels = [
+        f"{name}: {label}"
+        for name, scheme in rules.bands.items()
+        if score is not None and (scheme.metrics is None or metric in scheme.metrics)
+        if (label := scheme.label(score)) is not None
+    ]
+    return f"{', '.join(labels)} (provisional)" if labels else None
+
+
+def counted_grades(results: Results, metric: str) -> list[dict[str, float]]:
+    """For each episode, exactly the grades that count, by judge."""
+    return [
+        {judge: grading.scores[metric] for judge, grading in measurement.counted.items()}
+        for _, measurement in results
+        if measurement.counted
+    ]

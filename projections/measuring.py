@@ -1,0 +1,110 @@
+"""From an episode's facts and a rule set to a measurement: outcome, seats, combined grades."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from math import fsum
+from typing import Literal, NamedTuple
+
+from evalledger.ledger.events import GRADABLE
+from evalledger.projections.episodes import Episode, Grading
+from evalledger.projections.history import Run
+from evalledger.projections.rules import RuleSet
+from evalledger.projections.seating import Seating, seat
+
+Status = Literal["measured", "not_measured", "void", "escalated", "pending"]
+STATUSES: tuple[Status, ...] = ("measured", "not_measured", "void", "escalated", "pending")
+
+
+@dataclass(frozen=True)
+class Footing:
+    """A run under one rule set."""
+
+    run: Run
+    rules: RuleSet
+    seating: Seating
+
+    @classmethod
+    def of(cls, run: Run, rules: RuleSet) -> "Footing":
+        seating = seat(rules, run.subject, run.panel) if run.judged else Seating((), {}, ())
+        return cls(run, rules, seating)
+
+    @property
+    def relaxed(self) -> str | None:
+        return self.rules.relaxed(judged=bool(self.run.judged))
+
+
+class Measurement(NamedTuple):
+    status: Status
+    score: float | None = None
+    # A code, and the same in words. A measured episode has them only where a rule bent.
+    cause: str | None = None
+    reason: str | None = None
+    # The grading that counts for each grader.
+    counted: Mapping[str, Grading] = {}
+
+
+def measure(episode: Episode, metric: str, footing: Footing) -> Measurement:
+    if episode.end is None:
+        return Measurement("pending", None, "pending", "not run yet")
+    rules, attempt = footing.rules, episode.end.attempt
+    cause, reason = None, None
+    if episode.end.outcome not in GRADABLE:
+        cause = reason = episode.end.outcome
+    elif rules.unmeasured_if and episode.end.length is not None:
+        found = {p: episode.matches.get((attempt, p)) for p in rules.unmeasured_if}
+        if pattern := next((p for p, matched in found.items() if matched), None):
+            cause, reason = "unmeasured_if", f"the response matches {pattern}"
+        elif None in found.values():
+            return Measurement("void", None, "unsearched", "its text could not be searched")
+    if cause is None or rules.unmeasured == "as_recorded":
+        graded = _combine(episode, attempt, metric, footing)
+        if graded.status == "measured" or (cause is None and graded.status == "void"):
+            return graded
+        cause, reason = cause or graded.cause, reason or graded.reason
+    if rules.unmeasured == "lowest" and rules.scale is not None:
+        return Measurement("measured", rules.scale.min, cause, f"{reason}; counted as the lowest")
+    return Measurement("not_measured", None, cause, reason)
+
+
+def first_valid(
+    gradings: Iterable[Grading], attempt: int, metric: str, footing: Footing
+) -> dict[str, Grading]:
+    """Each grader's first valid grade, in this attempt and under the run's rubric."""
+    found: dict[str, Grading] = {}
+    rubric, valid = footing.run.rubric, footing.rules.valid
+    by_judge = metric in footing.run.judged
+    for grading in gradings:
+        value = grading.scores.get(metric)
+        if value is None or grading.attempt != attempt or grading.by_judge != by_judge:
+            continue
+        if (not by_judge or grading.rubric == rubric) and valid(value):
+            found.setdefault(grading.grader, grading)
+    return found
+
+
+def _combine(episode: Episode, attempt: int, metric: str, footing: Footing) -> Measurement:
+    valid = first_valid(episode.gradings, attempt, metric, footing)
+    if metric not in footing.run.judged:
+        if valid:
+            return _mean(valid, metric)
+        if any(metric in g.scores and g.attempt == attempt for g in episode.gradings):
+            return Measurement("void", None, "scale", "the score is outside the scale")
+        return Measurement("not_measured", None, "unscored", "no score")
+    rules, seating = footing.rules, footing.seating
+    if seating.recused and seating.empty and rules.empty_seat == "void":
+        reason = f"no substitute for {', '.join(seating.empty)}"
+        return Measurement("void", None, "empty_seat", reason)
+    if not seating.counted:
+        return Measurement("void", None, "empty_seat", "no judge is seated")
+    counted = {judge: valid[judge] for judge in seating.counted if judge in valid}
+    if len(counted) < len(seating.counted) and (rules.missing_judge == "void" or not counted):
+        missing = [judge for judge in seating.counted if judge not in counted]
+        more = f" and {len(missing) - 5} more" if len(missing) > 5 else ""
+        reason = f"no valid grade from {', '.join(missing[:5])}{more}"
+        return Measurement("void", None, "missing_judge", reason)
+    return _mean(counted, metric)
+
+
+def _mean(counted: Mapping[str, Grading], metric: str) -> Measurement:
+    total = fsum(grading.scores[metric] for grading in counted.values())
+    return Measurement("measured", total / len(counted), counted=counted)

@@ -1,0 +1,126 @@
+"""A reading: some runs of a snapshot, each under a rule set. Every table starts from one."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
+
+from evalledger.ledger.errors import BadInput
+from evalledger.ledger.snapshot import Snapshot
+from evalledger.ledger.streams import episode_stream
+from evalledger.projections.episodes import Episode, read_episodes
+from evalledger.projections.history import Run, find_runs, nearest, read_rules, read_runs, the_only
+from evalledger.projections.measuring import Footing, Measurement, measure
+from evalledger.projections.rules import RuleSet
+from evalledger.projections.transcripts import responses, search
+
+# Runs stay in memory for the next table up to this many episodes, and are read again beyond it.
+KEPT_EPISODES = 100_000
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Empty means all. A run must fit one name in each of the lists that has any."""
+
+    runs: Sequence[str] = ()
+    subjects: Sequence[str] = ()
+    batteries: Sequence[str] = ()
+
+    def apply(self, runs: Sequence[Run]) -> list[Run]:
+        for kind, names, known in (
+            ("subject", self.subjects, {run.subject.name for run in runs}),
+            ("battery", self.batteries, {run.plan.battery for run in runs}),
+        ):
+            for name in set(names) - known:
+                raise BadInput(f"No run has the {kind} {name!r}. {nearest(name, known)}")
+        runs = [
+            run
+            for run in runs
+            if (not self.subjects or run.subject.name in self.subjects)
+            and (not self.batteries or run.plan.battery in self.batteries)
+        ]
+        named = {run.id for name in self.runs for run in find_runs(runs, name)}
+        return [run for run in runs if not self.runs or run.id in named]
+
+
+EVERYTHING = Selection()
+
+
+@dataclass(frozen=True)
+class Measured:
+    """A run's episodes under a rule set."""
+
+    footing: Footing
+    episodes: Sequence[Episode]
+
+    @property
+    def run(self) -> Run:
+        return self.footing.run
+
+    @property
+    def rules(self) -> RuleSet:
+        return self.footing.rules
+
+    def of(self, metric: str) -> list[tuple[Episode, Measurement]]:
+        return [(episode, measure(episode, metric, self.footing)) for episode in self.episodes]
+
+
+class Reading:
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        selection: Selection = EVERYTHING,
+        *,
+        rules: RuleSet | str | None = None,
+        as_of: Snapshot | None = None,
+    ) -> None:
+        """`rules` previews every run under one rule set. `as_of` is an earlier snapshot."""
+        self.snapshot = as_of or snapshot
+        # Names are looked up in the whole ledger: a run that did not exist yet is no mistake.
+        self.rules_named = cache(lambda label: read_rules(snapshot, label))
+        self.preview = self.rules_named(rules) if isinstance(rules, str) else rules
+        self._present, self._selection = snapshot, selection
+        self._kept: dict[str, list[Episode]] = {}
+
+    @cached_property
+    def runs(self) -> list[Run]:
+        selected = self._selection.apply(read_runs(self._present))
+        if self.snapshot.size == self._present.size:
+            return selected
+        ids = {run.id for run in selected}
+        return [run for run in read_runs(self.snapshot) if run.id in ids]
+
+    @property
+    def filtered(self) -> bool:
+        selection = self._selection
+        return bool(selection.runs or selection.subjects or selection.batteries)
+
+    def run_named(self, name: str) -> Run:
+        return the_only(find_runs(self.runs, name), name)
+
+    def rules_of(self, run: Run) -> RuleSet:
+        return self.preview or self.rules_named(run.rules)
+
+    def episodes(self, run: Run) -> list[Episode]:
+        if run.id in self._kept:
+            return self._kept[run.id]
+        episodes = read_episodes(self.snapshot, run.id, self.rules_named)
+        if self.preview and self.preview != self.rules_named(run.rules):
+            self._search(run, episodes, self.preview.unmeasured_if)
+        if len(episodes) + sum(map(len, self._kept.values())) <= KEPT_EPISODES:
+            self._kept[run.id] = episodes
+        return episodes
+
+    def measured(self, run: Run) -> Measured:
+        return Measured(Footing.of(run, self.rules_of(run)), self.episodes(run))
+
+    def __iter__(self) -> Iterator[Measured]:
+        return (self.measured(run) for run in self.runs if run.counts)
+
+    def _search(self, run: Run, episodes: Sequence[Episode], patterns: Sequence[str]) -> None:
+        """Works out in memory what adopting the previewed rules would record."""
+        for episode in episodes:
+            if not episode.unsearched(patterns) or episode.end is None:
+                continue
+            stream = self.snapshot.stream(episode_stream(run.id, episode.number))
+            if (texts := responses(stream, episode.end.attempt)) is not None:
+                episode.note_matches(episode.end.attempt, patterns, search(patterns, texts))

@@ -1,0 +1,130 @@
+"""Rule sets: who sits, what counts, and how it adds up."""
+
+from typing import Annotated, Literal, Self
+
+import regex
+from pydantic import AfterValidator, Field, NonNegativeFloat, StringConstraints, model_validator
+
+from evalledger.ledger.events import Fact, Name
+
+# Names every formula behind a figure. A correction to any of them is a new version.
+METHOD = 1
+
+Word = Annotated[str, StringConstraints(max_length=200, pattern=r"^[^@\x00-\x1f\x7f-\x9f]+$")]
+
+
+def _compiles(pattern: str) -> str:
+    try:
+        regex.compile(pattern)
+    except (regex.error, RecursionError) as error:
+        raise ValueError(f"not a regular expression ({error})") from None
+    return pattern
+
+
+Pattern = Annotated[
+    str, StringConstraints(min_length=1, max_length=2000), AfterValidator(_compiles)
+]
+
+
+class Scale(Fact):
+    min: float
+    max: float
+
+    @model_validator(mode="after")
+    def _ascends(self) -> Self:
+        if self.min >= self.max:
+            raise ValueError("min must be below max")
+        return self
+
+    def __contains__(self, value: float) -> bool:
+        return self.min <= value <= self.max
+
+
+class Bands(Fact):
+    """One provisional way to put a score into words or levels."""
+
+    starts: dict[float, Name] = Field(min_length=1, description="Each band's lowest score.")
+    metrics: tuple[Name, ...] | None = Field(None, description="By default, every metric.")
+
+    def label(self, score: float) -> str | None:
+        # Rounded, or a mean of exactly 7 could fall short of 7 in floating point.
+        reached = [start for start in self.starts if round(score, 9) >= start]
+        return self.starts[max(reached)] if reached else None
+
+
+class RuleSet(Fact):
+    """Immutable once adopted: a change is a new version."""
+
+    name: Word
+    version: Word
+    scale: Scale | None = Field(None, description="A grade outside it is invalid, never clamped.")
+    seats: tuple[Name, ...] | None = Field(
+        None, min_length=1, description="By default, every judge in the run that is no substitute."
+    )
+    substitutes: tuple[Name, ...] = Field((), description="In the order in which they are called.")
+    recusal: Literal["same_company", "same_model", "none"] = "same_company"
+    companies: dict[Name, tuple[Name, ...]] = Field(
+        {}, description="Patterns with *, for names and model ids. They override the study's."
+    )
+    one_seat_per_company: bool = True
+    missing_judge: Literal["void", "average_rest"] = "void"
+    empty_seat: Literal["void", "shrink"] = "void"
+    unmeasured: Literal["exclude", "lowest", "as_recorded"] = "exclude"
+    unmeasured_if: tuple[Pattern, ...] = Field(
+        (), description="A response that matches one of these is not measured."
+    )
+    weighting: Literal["item", "domain"] | dict[Name, NonNegativeFloat] = "item"
+    min_coverage: float = Field(
+        0.9,
+        ge=0,
+        le=1,
+        description="A figure that measured a smaller share of its plan is flagged.",
+    )
+    bands: dict[Name, Bands] = {}
+
+    @model_validator(mode="after")
+    def _coherent(self) -> Self:
+        judges = [*(self.seats or ()), *self.substitutes]
+        if twice := sorted({name for name in judges if judges.count(name) > 1}):
+            raise ValueError(f"{', '.join(twice)}: a judge is named once in seats and substitutes")
+        if self.unmeasured == "lowest" and self.scale is None:
+            raise ValueError("`unmeasured: lowest` needs a `scale` to say what the lowest is")
+        if isinstance(self.weighting, dict) and not any(self.weighting.values()):
+            raise ValueError("`weighting` needs at least one weight above 0")
+        return self
+
+    @property
+    def label(self) -> str:
+        return f"{self.name}@{self.version}"
+
+    @property
+    def bounds(self) -> tuple[float, float] | None:
+        return (self.scale.min, self.scale.max) if self.scale else None
+
+    def valid(self, grade: float) -> bool:
+        return self.scale is None or grade in self.scale
+
+    def relaxed(self, *, judged: bool) -> str | None:
+        """The default protections that these rules give up, for every table to repeat."""
+        given_up = {
+            "unanswered episodes count as the lowest score": self.unmeasured == "lowest",
+            "unanswered episodes count as recorded": self.unmeasured == "as_recorded",
+            "a missing judge does not void": judged and self.missing_judge == "average_rest",
+            "no recusal": judged and self.recusal == "none",
+            "recusal only for the same model": judged and self.recusal == "same_model",
+            "an empty seat does not void": judged and self.empty_seat == "shrink",
+        }
+        return "; ".join(words for words, applies in given_up.items() if applies) or None
+
+
+STRICT = RuleSet(name="strict", version="1", recusal="none")
+AS_RECORDED = RuleSet(
+    name="as-recorded",
+    version="1",
+    recusal="none",
+    one_seat_per_company=False,
+    missing_judge="average_rest",
+    empty_seat="shrink",
+    unmeasured="as_recorded",
+)
+BUILT_IN = {rules.label: rules for rules in (STRICT, AS_RECORDED)}

@@ -1,0 +1,97 @@
+"""How a table declares itself. One row function serves the terminal, Parquet and the verifier."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+from evalledger.ledger.events import PlannedEpisode
+from evalledger.projections.measuring import Footing
+from evalledger.projections.reading import Reading
+from evalledger.projections.statistics import Estimate
+
+Row = dict[str, Any]
+Kind = Literal["text", "integer", "number", "flag", "time"]
+
+
+class Column(NamedTuple):
+    name: str
+    kind: Kind
+    description: str
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    description: str
+    columns: tuple[Column, ...]
+    source: Callable[[Reading], Iterable[Row]]
+
+    @property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+    def rows(self, reading: Reading) -> Iterable[Row]:
+        """Exactly the declared columns, in their order."""
+        names = self.names
+        return ({name: row[name] for name in names} for row in self.source(reading))
+
+
+RUN = Column("run", "text", "The run's id.")
+SUBJECT = Column("subject", "text", "The name of what was measured.")
+BATTERY = Column("battery", "text", "The battery's name.")
+METRIC = Column("metric", "text", "`score` where a battery has one metric.")
+DOMAIN = Column("domain", "text", "The item's domain, if it has one.")
+RULES = Column("rules", "text", "The rule set, as NAME@VERSION.")
+DATE = Column("date", "time", "When the run was planned, or its source's own date.")
+ITEM = Column("item", "text", "The item's id.")
+REPEAT = Column("repeat", "integer", "Which repeat of the item.")
+CONDITION = Column("condition", "text", "The experimental condition, if there is one.")
+POSITION = Column("position", "integer", "The event's place in the ledger, from 1.")
+COVERAGE = Column("coverage", "number", "Measured episodes as a share of those planned.")
+INTERVAL = (
+    Column("ci_low", "number", "The lower end of the 95% interval."),
+    Column("ci_high", "number", "The upper end of the 95% interval."),
+)
+HOW = (
+    Column("method", "text", "The estimator and its interval."),
+    Column("reason", "text", "Why the value or its interval is missing."),
+)
+LABELS = (
+    Column("relaxed", "text", "The default protections that the rule set gives up."),
+    Column("scripted", "flag", "Whether a scripted model, not a real one, took part."),
+)
+
+
+def about(footing: Footing) -> Row:
+    """The columns that say which run a row is about, and under what."""
+    run = footing.run
+    return {
+        "run": run.id,
+        "subject": run.subject.name,
+        "battery": run.plan.battery,
+        "rules": footing.rules.label,
+        "date": run.date,
+        "relaxed": footing.relaxed,
+        "scripted": run.scripted,
+    }
+
+
+def estimated(estimate: Estimate, value: str = "value") -> Row:
+    return {
+        value: estimate.value,
+        "ci_low": estimate.low,
+        "ci_high": estimate.high,
+        "n": estimate.n,
+        "method": estimate.method,
+        "reason": estimate.reason,
+    }
+
+
+def placed(plan: PlannedEpisode) -> Row:
+    """The columns that say which episode a row is about."""
+    return {
+        "item": plan.item,
+        "repeat": plan.repeat,
+        "condition": plan.condition,
+        "domain": plan.domain,
+    }

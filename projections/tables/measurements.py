@@ -1,0 +1,110 @@
+"""Episode by episode: each measurement, and each grade with why it counted or did not."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from evalledger.projections.episodes import Episode, Grading
+from evalledger.projections.measuring import Footing, Measurement, first_valid
+from evalledger.projections.reading import Reading
+from evalledger.projections.tables import columns as c
+from evalledger.projections.tables.columns import Column, Row, Table
+
+
+def _results(reading: Reading) -> Iterator[tuple[Row, Footing, Episode, Measurement]]:
+    for measured in reading:
+        about = c.about(measured.footing)
+        for metric in measured.run.plan.metrics:
+            for episode, measurement in measured.of(metric):
+                row = {**about, **c.placed(episode.plan), "metric": metric}
+                yield row, measured.footing, episode, measurement
+
+
+def _measurements(reading: Reading) -> Iterator[Row]:
+    for row, _, _, measurement in _results(reading):
+        yield row | measurement._asdict()
+
+
+MEASUREMENTS = Table(
+    "measurements",
+    "One row per episode and metric.",
+    (
+        *(c.RUN, c.SUBJECT, c.ITEM, c.REPEAT, c.CONDITION, c.DOMAIN, c.METRIC),
+        Column("status", "text", "`measured`, `not_measured`, `void`, `escalated` or `pending`."),
+        Column("reason", "text", "Why it has that status."),
+        Column("score", "number", "The mean of the grades that count."),
+        Column("cause", "text", "The reason as a code."),
+        *(c.RULES, *c.LABELS),
+    ),
+    _measurements,
+)
+
+
+def grades_of(
+    episode: Episode, metric: str, measurement: Measurement, footing: Footing
+) -> Iterator[dict[str, Any]]:
+    """Every grade given, then a row for each seat whose silence voided the measurement."""
+    judged, heard = metric in footing.run.judged, set()
+    for grading in episode.gradings:
+        if grading.by_judge != judged or not (judged or metric in grading.scores):
+            continue
+        heard.add(grading.grader)
+        counted = measurement.counted.get(grading.grader) is grading
+        yield {
+            "judge": grading.grader,
+            "seat": footing.seating.seat(grading.grader) if judged else "check",
+            "score": grading.scores.get(metric),
+            "counted": counted,
+            "reason": None if counted else _why_not(grading, episode, metric, measurement, footing),
+            "rubric": grading.rubric,
+            "position": grading.position,
+        }
+    if measurement.cause == "missing_judge":
+        for judge in footing.seating.counted:
+            if judge not in heard:
+                seat = footing.seating.seat(judge)
+                absent = dict.fromkeys(["score", "rubric", "position"])
+                yield absent | {"judge": judge, "seat": seat, "counted": False, "reason": "missing"}
+
+
+def _why_not(
+    grading: Grading, episode: Episode, metric: str, measurement: Measurement, footing: Footing
+) -> str:
+    value = grading.scores.get(metric)
+    if value is None:
+        return grading.cause or "missing"
+    if not footing.rules.valid(value):
+        return "outside the scale"
+    if grading.by_judge and grading.grader not in footing.seating.counted:
+        return "recused" if grading.grader in footing.seating.recused else "not seated"
+    if grading.by_judge and grading.rubric != footing.run.rubric:
+        return "under another rubric"
+    if episode.end is not None:
+        if grading.attempt != episode.end.attempt:
+            return "from an earlier attempt"
+        firsts = first_valid(episode.gradings, grading.attempt, metric, footing)
+        if firsts.get(grading.grader) is not grading:
+            return "an earlier grade stands"
+    return f"{measurement.status}: {measurement.reason}"
+
+
+def _grades(reading: Reading) -> Iterator[Row]:
+    for row, footing, episode, measurement in _results(reading):
+        for grade in grades_of(episode, row["metric"], measurement, footing):
+            yield row | grade
+
+
+GRADES = Table(
+    "grades",
+    "One row per grade, whether it counts or not.",
+    (
+        *(c.RUN, c.SUBJECT, c.ITEM, c.REPEAT, c.CONDITION, c.DOMAIN, c.METRIC),
+        Column("judge", "text", "The judge's or the check's name."),
+        Column("seat", "text", "`seated`, `substitute`, `recused`, `unseated` or `check`."),
+        Column("score", "number", "The grade; null where the judge gave none."),
+        Column("counted", "flag", "Whether it is part of the measurement."),
+        Column("reason", "text", "Why it is not."),
+        Column("rubric", "integer", "The edition of the rubric that it was given under."),
+        *(c.POSITION, c.RULES, *c.LABELS),
+    ),
+    _grades,
+)

@@ -1,0 +1,82 @@
+"""How well a panel agrees, over every run made with one instrument under one rule set."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import partial
+
+from evalledger.projections.figures import Domain, by_domain, counted_grades
+from evalledger.projections.instruments import Instrument
+from evalledger.projections.measuring import Footing
+from evalledger.projections.reading import Reading
+from evalledger.projections.rules import METHOD
+from evalledger.projections.statistics import agreement
+from evalledger.projections.tables import columns as c
+from evalledger.projections.tables.columns import Column, Row, Table
+
+
+@dataclass
+class _Pool:
+    footings: list[Footing] = field(default_factory=list)
+    units: list[dict[str, float]] = field(default_factory=list)
+    planned: int = 0
+
+
+def _reliability(reading: Reading, *, per_domain: bool) -> Iterator[Row]:
+    pools: dict[tuple[Instrument, str, str, Domain], _Pool] = defaultdict(_Pool)
+    for measured in reading:
+        instrument = Instrument.of(measured.footing)
+        for metric in measured.run.judged:
+            results = measured.of(metric)
+            for domain, group in (by_domain(results) if per_domain else {None: results}).items():
+                pool = pools[instrument, measured.rules.label, metric, domain]
+                pool.footings.append(measured.footing)
+                pool.units += counted_grades(group, metric)
+                pool.planned += len(group)
+    for (instrument, _, metric, domain), pool in pools.items():
+        runs = [footing.run for footing in pool.footings]
+        about = c.about(pool.footings[0]) | {
+            "metric": metric,
+            "domain": domain,
+            "instrument": instrument.id,
+            "method_version": METHOD,
+            "date": max(run.date for run in runs),
+            "runs": len(runs),
+            "coverage": len(pool.units) / pool.planned if pool.planned else None,
+            "scripted": any(run.scripted for run in runs),
+        }
+        seed = min(run.plan.seed for run in runs)
+        for statistic, found in agreement(pool.units, seed=seed).items():
+            yield about | c.estimated(found) | {"statistic": statistic, "k": found.k}
+
+
+_STATISTIC = (
+    c.RULES,
+    Column(
+        "statistic", "text", "`icc_2_k`, `icc_2_1`, `icc_3_k`, `alpha_interval` or `mean_spread`."
+    ),
+    Column("value", "number", "Null where it is undefined."),
+    *c.INTERVAL,
+    Column("n", "integer", "Episodes."),
+    Column("k", "number", "Judges per episode; their harmonic mean where that varies."),
+    c.COVERAGE,
+    Column("runs", "integer", "How many runs are pooled."),
+    Column("date", "time", "The latest of their dates."),
+    Column("instrument", "text", "Runs are pooled only where this is the same."),
+    Column("method_version", "integer", "The version of the formulas."),
+    *c.HOW,
+    *c.LABELS,
+)
+
+RELIABILITY = Table(
+    "reliability",
+    "One row per battery, metric and statistic.",
+    (c.BATTERY, c.METRIC, *_STATISTIC),
+    partial(_reliability, per_domain=False),
+)
+RELIABILITY_BY_DOMAIN = Table(
+    "reliability_by_domain",
+    "One row per battery, metric, domain and statistic.",
+    (c.BATTERY, c.METRIC, c.DOMAIN, *_STATISTIC),
+    partial(_reliability, per_domain=True),
+)

@@ -1,0 +1,88 @@
+"""The runs and rule sets of a ledger."""
+
+from collections.abc import Iterator
+from datetime import datetime
+
+from evalledger.ledger.events import EpisodeFinished, RulesAdopted
+from evalledger.ledger.streams import run_stream
+from evalledger.projections.episodes import read_plan
+from evalledger.projections.reading import Reading
+from evalledger.projections.tables import columns as c
+from evalledger.projections.tables.columns import Column, Row, Table
+
+
+def _runs(reading: Reading) -> Iterator[Row]:
+    for run in reading.runs:
+        ends = reading.snapshot.entries(EpisodeFinished, under=run_stream(run.id))
+        rules = reading.rules_of(run)
+        yield {
+            "run": run.id,
+            "subject": run.subject.name,
+            "battery": run.plan.battery,
+            "rules": rules.label,
+            "date": run.date,
+            "state": run.state,
+            "planned": len(read_plan(reading.snapshot, run.id)),
+            "finished": len({entry.stream for entry in ends}),
+            "model": run.subject.model,
+            "harness": run.plan.harness,
+            "temperature": run.plan.temperature,
+            "study": run.plan.study,
+            "label": run.plan.label,
+            "imported": run.plan.imported,
+            "relaxed": rules.relaxed(judged=bool(run.judged)),
+            "scripted": run.scripted,
+        }
+
+
+RUNS = Table(
+    "runs",
+    "One row per run.",
+    (
+        *(c.RUN, c.SUBJECT, c.BATTERY, c.RULES, c.DATE),
+        Column("state", "text", "`finished`, `stopped`, or `unfinished` (under way, or killed)."),
+        Column("planned", "integer", "Episodes in the plan."),
+        Column("finished", "integer", "Episodes that are finished."),
+        Column("model", "text", "The model that the subject was declared to run on."),
+        Column("harness", "text", "Its declared harness."),
+        Column("temperature", "number", "Its declared temperature."),
+        Column("study", "text", "The study that planned the run."),
+        Column("label", "text", "The source's own name for an imported run."),
+        Column("imported", "text", "The kind of source that it was imported from."),
+        *c.LABELS,
+    ),
+    _runs,
+)
+
+
+def _rules(reading: Reading) -> Iterator[Row]:
+    found = [
+        (reading.rules_named(entry.event.rules), entry.position, datetime.fromisoformat(entry.time))
+        for entry in reading.snapshot.entries(RulesAdopted)
+    ]
+    preview = reading.preview
+    unadopted = [(preview, None, None)] if preview and preview not in [f[0] for f in found] else []
+    for rules, position, time in (*found, *unadopted):
+        yield {
+            "rules": rules.label,
+            "name": rules.name,
+            "version": rules.version,
+            "position": position,
+            "adopted": time,
+            "definition": rules.model_dump_json(),
+        }
+
+
+RULE_SETS = Table(
+    "rules",
+    "One row per rule set.",
+    (
+        c.RULES,
+        Column("name", "text", "Its name."),
+        Column("version", "text", "Its version."),
+        c.POSITION,
+        Column("adopted", "time", "When it was adopted; null for a preview."),
+        Column("definition", "text", "Every field as JSON, with the defaults filled in."),
+    ),
+    _rules,
+)

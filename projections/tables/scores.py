@@ -1,0 +1,149 @@
+"""Each run's figures, and what they leave out."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from evalledger.projections.figures import Figure, Results, bands, by_domain, counted_grades, figure
+from evalledger.projections.instruments import Instrument
+from evalledger.projections.measuring import STATUSES, Footing
+from evalledger.projections.reading import Measured, Reading
+from evalledger.projections.rules import METHOD
+from evalledger.projections.seating import company_of
+from evalledger.projections.statistics import icc
+from evalledger.projections.tables import columns as c
+from evalledger.projections.tables.columns import Column, Row, Table
+
+
+def score_row(measured: Measured, metric: str) -> Row:
+    results = measured.of(metric)
+    return _row(measured.footing, metric, results, figure(results, measured.rules))
+
+
+def _row(footing: Footing, metric: str, results: Results, found: Figure) -> Row:
+    judged = metric in footing.run.judged
+    icc_2_k, icc_2_1 = icc(counted_grades(results, metric)) if judged else (None, None)
+    return {
+        **c.about(footing),
+        **c.estimated(found.estimate, "score"),
+        **{status: found.counts[status] for status in STATUSES},
+        "metric": metric,
+        "planned": found.planned,
+        "coverage": found.coverage,
+        "low_coverage": found.low_coverage(footing.rules),
+        "icc_2_k": icc_2_k,
+        "icc_2_1": icc_2_1,
+        "bands": bands(found.estimate.value, metric, footing.rules),
+        "instrument": Instrument.of(footing).id,
+        "method_version": METHOD,
+        "notes": "; ".join(_notes(footing, found)) or None,
+    }
+
+
+def _notes(footing: Footing, found: Figure) -> Iterator[str]:
+    for domain in found.absent:
+        yield f"nothing was measured in {domain or 'items without a domain'}, so it has no weight"
+    for company in footing.seating.shared_companies:
+        yield f"{company} holds more than one seat"
+
+
+def _scores(reading: Reading) -> Iterator[Row]:
+    return (score_row(run, metric) for run in reading for metric in run.run.plan.metrics)
+
+
+def _scores_by_domain(reading: Reading) -> Iterator[Row]:
+    for measured in reading:
+        for metric in measured.run.plan.metrics:
+            results = measured.of(metric)
+            weights = figure(results, measured.rules).weights
+            for domain, group in by_domain(results).items():
+                found = figure(group, measured.rules, weighted=False)
+                row = _row(measured.footing, metric, group, found)
+                yield row | {"domain": domain, "weight": weights[domain]}
+
+
+_WHO = (c.RUN, c.SUBJECT, c.BATTERY, c.METRIC)
+_FIGURE = (
+    *(c.RULES, c.DATE),
+    Column("score", "number", "The mean over counted seats, then repeats, then items."),
+    *c.INTERVAL,
+    Column("n", "integer", "Measured items."),
+    Column("planned", "integer", "Episodes in the plan. The five statuses add up to this."),
+    Column("measured", "integer", "Episodes that count."),
+    Column("not_measured", "integer", "Episodes in which the subject gave nothing to grade."),
+    Column("void", "integer", "Episodes whose grading failed, or that someone struck."),
+    Column("escalated", "integer", "Episodes that wait for a person's ruling."),
+    Column("pending", "integer", "Episodes that have not run yet."),
+    c.COVERAGE,
+    Column("low_coverage", "flag", "Whether coverage is below the rule set's `min_coverage`."),
+    Column("icc_2_k", "number", "The panel's absolute agreement, over these episodes."),
+    Column("icc_2_1", "number", "The same for a single judge."),
+    Column("bands", "text", "The score's provisional bands."),
+    Column("instrument", "text", "Equal where items, rubric and judges' models are the same."),
+    Column("method_version", "integer", "The version of the formulas."),
+    *c.HOW,
+    Column("notes", "text", "What else a reader of this figure should know."),
+    *c.LABELS,
+)
+_WEIGHT = Column("weight", "number", "The domain's share of the run's overall score.")
+
+SCORES = Table("scores", "One row per run and metric.", (*_WHO, *_FIGURE), _scores)
+SCORES_BY_DOMAIN = Table(
+    "scores_by_domain",
+    "One row per run, metric and domain.",
+    (*_WHO, c.DOMAIN, _WEIGHT, *_FIGURE),
+    _scores_by_domain,
+)
+
+
+def _exclusions(reading: Reading) -> Iterator[Row]:
+    for measured in reading:
+        for metric in measured.run.plan.metrics:
+            left_out = Counter(
+                (m.status, m.cause, m.reason) for _, m in measured.of(metric) if m.score is None
+            )
+            for (status, cause, reason), count in left_out.most_common():
+                why = {"status": status, "cause": cause, "reason": reason, "episodes": count}
+                yield {**c.about(measured.footing), "metric": metric, **why}
+
+
+EXCLUSIONS = Table(
+    "exclusions",
+    "What was not measured, and why: one row per run, metric and reason.",
+    (
+        *_WHO,
+        Column("status", "text", "The measurements' status."),
+        Column("cause", "text", "The reason as a code."),
+        Column("reason", "text", "Why they are in no figure."),
+        Column("episodes", "integer", "How many there are."),
+        *(c.RULES, *c.LABELS),
+    ),
+    _exclusions,
+)
+
+
+def _blocks(reading: Reading) -> Iterator[Row]:
+    counts: Counter[tuple[str, str, str]] = Counter()
+    for measured in reading:
+        run = measured.run
+        for episode in measured.episodes:
+            judges = {g.grader for g in episode.gradings if g.cause == "blocked"}
+            blocked = [("judge", run.panel.party(judge)) for judge in judges]
+            if episode.end is not None and episode.end.outcome == "blocked":
+                blocked.append(("subject", run.subject))
+            for role, party in blocked:
+                counts[company_of(measured.rules, party) or party.name, party.name, role] += 1
+    for (provider, name, role), count in sorted(counts.items()):
+        yield {"provider": provider, "name": name, "role": role, "blocks": count}
+
+
+BLOCKS = Table(
+    "blocks",
+    "Episodes in which a provider blocked a call: one row per model and role.",
+    (
+        Column("provider", "text", "The company behind the blocked model, or else its name."),
+        Column("name", "text", "The subject's or judge's name."),
+        Column("role", "text", "`subject` or `judge`."),
+        Column("blocks", "integer", "How many episodes."),
+    ),
+    _blocks,
+)

@@ -1,0 +1,81 @@
+"""Recording rule sets, items, rubrics and models once each, and finding them again."""
+
+import json
+import random
+import time
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from evalledger.ledger.application import Ledger
+from evalledger.ledger.content import Content
+from evalledger.ledger.errors import BadInput, Conflict
+from evalledger.ledger.events import Event, RulesAdopted
+from evalledger.ledger.streams import Stream, rules_stream
+from evalledger.projections.history import adopted
+from evalledger.projections.rules import BUILT_IN, RuleSet
+
+T = TypeVar("T")
+CONFLICT_TRIES = 30
+
+
+class Definitions:
+    """Nothing is written until the caller commits `streams`."""
+
+    def __init__(self, load: Callable[[str], Stream]) -> None:
+        self._load = load
+        self._streams: dict[str, Stream] = {}
+        self._editions: dict[str, dict[tuple[Event, str], int]] = {}
+
+    @property
+    def streams(self) -> list[Stream]:
+        return list(self._streams.values())
+
+    def stream(self, id: str) -> Stream:
+        if id not in self._streams:
+            self._streams[id] = self._load(id)
+        return self._streams[id]
+
+    def adopt(self, rules: RuleSet) -> None:
+        stream = self.stream(rules_stream(rules.label))
+        recorded = adopted(stream)
+        require_same(rules, recorded or BUILT_IN.get(rules.label))
+        if recorded is None:
+            definition = Content.of(rules.model_dump(mode="json"), "public")
+            stream.record(RulesAdopted(rules=rules.label), rules=definition)
+
+    def edition(self, stream_id: str, event: Event, **texts: Any) -> int:
+        """The number of the equal definition in this stream, which is added if there is none."""
+        stream = self.stream(stream_id)
+        if stream_id not in self._editions:
+            self._editions[stream_id] = {
+                (e.event, _canonical({name: stream.read(e, name) for name in e.content})): e.seq
+                for e in stream.entries
+            }
+        editions, key = self._editions[stream_id], (event, _canonical(texts))
+        if key not in editions:
+            content = {name: Content.of(value) for name, value in texts.items()}
+            editions[key] = stream.record(event, **content).seq
+        return editions[key]
+
+
+def _canonical(value: Any) -> str:
+    return json.dumps(value, sort_keys=True)
+
+
+def require_same(rules: RuleSet, recorded: RuleSet | None) -> None:
+    if recorded is not None and recorded != rules:
+        fields = [name for name, value in rules if value != getattr(recorded, name)]
+        raise BadInput(
+            f"{rules.label} already stands for a rule set that differs in {', '.join(fields)}. "
+            "A rule set never changes: give this one a new version."
+        )
+
+
+def with_definitions(ledger: Ledger, write: Callable[[Definitions], T]) -> T:
+    """Runs `write`, which commits, again if another writer defined something first."""
+    for _ in range(CONFLICT_TRIES):
+        try:
+            return write(Definitions(ledger.stream))
+        except Conflict:
+            time.sleep(random.uniform(0, 0.1))
+    return write(Definitions(ledger.stream))
