@@ -16,6 +16,9 @@ FORMAT = 1
 Name = Annotated[
     str, StringConstraints(min_length=1, max_length=500, pattern=r"^[^\x00-\x1f\x7f-\x9f]+$")
 ]
+# Bounded, so that sums of squares stay finite.
+MAX_SCORE = 1e50
+Score = Annotated[float, Field(ge=-MAX_SCORE, le=MAX_SCORE)]
 Outcome = Literal[
     "answered", "refused", "blocked", "empty", "truncated", "malformed", "error", "unknown"
 ]
@@ -211,7 +214,7 @@ class JudgeScored(Event):
     attempt: int = 1
     judge: Name
     rubric: int | None = None
-    scores: dict[Name, float]
+    scores: dict[Name, Score]
 
 
 class JudgeFailed(Event):
@@ -222,7 +225,7 @@ class JudgeFailed(Event):
     judge: Name
     rubric: int | None = None
     cause: Name
-    scores: dict[Name, float] | None = None
+    scores: dict[Name, Score] | None = None
 
 
 class CheckScored(Event):
@@ -231,7 +234,26 @@ class CheckScored(Event):
     TYPE = "check.scored"
     attempt: int = 1
     check: Name
-    scores: dict[Name, float]
+    scores: dict[Name, Score]
+
+
+class SelfReported(Event):
+    """What the subject says about itself. It never becomes a grade."""
+
+    TYPE = "self.reported"
+    attempt: int = 1
+    branch: Name | None = None
+    fields: dict[Name, bool | float | None]
+
+
+class ArtifactChecked(Event):
+    """Whether what the subject made passed a check, whatever the subject says."""
+
+    TYPE = "artifact.checked"
+    attempt: int = 1
+    check: Name
+    passed: bool
+    forgeable: bool | None = Field(None, description="Whether the subject could fake a pass.")
 
 
 class TextSearched(Event):
@@ -244,12 +266,12 @@ class TextSearched(Event):
 
 
 class MeasurementVoided(Event):
-    """A void that follows from a rule set. Projections derive it afresh."""
+    """A void that names a rule set is derived afresh. One that names none holds under all."""
 
     TYPE = "measurement.voided"
     metrics: tuple[Name, ...]
     cause: Name
-    rules: Name
+    rules: Name | None = None
 
 
 class EpisodeFinished(Event):

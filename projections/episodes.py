@@ -12,6 +12,7 @@ from evalledger.ledger.events import (
     Event,
     JudgeFailed,
     JudgeScored,
+    MeasurementVoided,
     PlannedEpisode,
     TextSearched,
 )
@@ -44,6 +45,8 @@ class Episode:
     gradings: list[Grading] = field(default_factory=list)
     # Whether each pattern that was ever searched for matched, by attempt.
     matches: dict[tuple[int, str], bool] = field(default_factory=dict)
+    # The cause of each metric's void that holds under all rules.
+    struck: Mapping[str, str] | None = None
 
     def add(self, entry: Entry[Event], rules_named: RulesNamed) -> None:
         event, at = entry.event, entry.position
@@ -64,6 +67,8 @@ class Episode:
             )
         elif type(event) is TextSearched:
             self.note_matches(event.attempt, rules_named(event.rules).unmeasured_if, event.matched)
+        elif type(event) is MeasurementVoided and event.rules is None:
+            self.struck = {**(self.struck or {}), **dict.fromkeys(event.metrics, event.cause)}
 
     def note_matches(self, attempt: int, patterns: Sequence[str], matched: Sequence[int]) -> None:
         for index, pattern in enumerate(patterns):
@@ -76,7 +81,7 @@ class Episode:
         return any((self.end.attempt, pattern) not in self.matches for pattern in patterns)
 
 
-FACTS = (JudgeScored, JudgeFailed, CheckScored, TextSearched, EpisodeFinished)
+FACTS = (JudgeScored, JudgeFailed, CheckScored, TextSearched, MeasurementVoided, EpisodeFinished)
 
 
 def planned(entries: Iterable[Entry[EpisodesPlanned]]) -> list[PlannedEpisode]:

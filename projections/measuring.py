@@ -46,8 +46,11 @@ class Measurement(NamedTuple):
 def measure(episode: Episode, metric: str, footing: Footing) -> Measurement:
     if episode.end is None:
         return Measurement("pending", None, "pending", "not run yet")
+    if episode.struck and metric in episode.struck:
+        return Measurement("void", None, "struck", f"struck by its {episode.struck[metric]}")
     rules, attempt = footing.rules, episode.end.attempt
-    cause, reason = None, None
+    cause: str | None = None
+    reason: str | None = None
     if episode.end.outcome not in GRADABLE:
         cause = reason = episode.end.outcome
     elif rules.unmeasured_if and episode.end.length is not None:

@@ -46,7 +46,7 @@ def note_voids(stream: Stream, episode: Episode, footing: Footing) -> None:
     causes: dict[str, list[str]] = defaultdict(list)
     for metric in footing.run.plan.metrics:
         measurement = measure(episode, metric, footing)
-        if measurement.status == "void" and measurement.cause:
+        if measurement.status == "void" and measurement.cause and measurement.cause != "struck":
             causes[measurement.cause].append(metric)
     for cause, metrics in causes.items():
         void = MeasurementVoided(metrics=tuple(metrics), cause=cause, rules=footing.rules.label)
