@@ -1,0 +1,78 @@
+"""What a source says about its runs, in no format's terms."""
+
+import base64
+import hashlib
+import json
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from evalledger.ledger.events import Outcome, PlannedEpisode
+from evalledger.ledger.leaves import timestamp
+
+Scores = Mapping[str, float]
+
+
+class SourceEpisode(NamedTuple):
+    item: str
+    repeat: int = 1
+    domain: str | None = None
+    outcome: Outcome = "answered"
+    prompt: str | None = None
+    response: str | None = None
+    # By judge. One that was asked and gave nothing has no scores.
+    grades: Mapping[str, Scores] = {}
+    # Scores that no judge gave, by check.
+    checks: Mapping[str, Scores] = {}
+    claimed: bool | None = None
+    verified: bool | None = None
+    # The source itself struck the measurement.
+    void: bool = False
+
+    @property
+    def plan(self) -> PlannedEpisode:
+        return PlannedEpisode(item=self.item, repeat=self.repeat, domain=self.domain)
+
+    def canonical(self) -> bytes:
+        """Defaults are left out, so that a new field changes no recorded digest."""
+        defaults = self._field_defaults
+        stated = {k: v for k, v in self._asdict().items() if k not in defaults or v != defaults[k]}
+        return json.dumps(stated, sort_keys=True).encode()
+
+
+@dataclass(frozen=True, kw_only=True)
+class SourceRun:
+    # The kind of source, and where it is, for messages.
+    kind: str
+    where: str
+    # What the ledger keeps about the source, such as its name and hash.
+    source: Mapping[str, Any]
+    battery: str
+    version: str | None = None
+    subject: str
+    label: str | None = None
+    occurred: datetime | None = None
+    model: str | None = None
+    harness: str | None = None
+    temperature: float | None = None
+    metrics: tuple[str, ...]
+    # Those that graded this run, and the source's other judges.
+    judges: tuple[str, ...] = ()
+    reserve: tuple[str, ...] = ()
+    # Read afresh on each call, in an order that does not depend on the source's own.
+    episodes: Callable[[], Iterator[SourceEpisode]] = field(repr=False)
+
+    @property
+    def id(self) -> str:
+        """The same in every ledger, so that a run is recognised when it comes again."""
+        date = self.occurred and timestamp(self.occurred)
+        identity = json.dumps([self.battery, self.version, self.subject, self.label, date])
+        digest = hashlib.sha256(identity.encode()).digest()
+        # A letter first, or a spreadsheet could take the id for a number.
+        return chr(ord("a") + digest[-1] % 26) + base64.b32encode(digest).decode().lower()[:9]
+
+    def canonical(self) -> bytes:
+        """What the run declares, apart from its identity and its episodes."""
+        declared = [self.model, self.harness, self.temperature, sorted(self.metrics)]
+        return json.dumps(declared).encode()

@@ -1,0 +1,194 @@
+"""From a table's rows to runs and episodes. Rows that disagree are refused, never chosen among."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import partial
+from typing import Any, NoReturn
+
+from evalledger.ledger.errors import BadInput
+from evalledger.ledger.events import Outcome
+from evalledger.runners.importing.cells import Cells, shown
+from evalledger.runners.importing.facts import SourceEpisode, SourceRun
+from evalledger.runners.importing.roles import IDENTITY, SUBSTRATE, Roles
+from evalledger.runners.importing.staging import Rows, Staging
+from evalledger.runners.reading.tables import Row, Table
+
+KIND = "table"
+MAX_JUDGES = 20_000
+
+_OF_EPISODE = ("status", "prompt", "response", "claimed", "verified")
+_SEPARATE = (
+    "Correct one, or name the column that tells them apart with --column repeat=HEADER, "
+    "judge=HEADER, subject=HEADER or run=HEADER."
+)
+
+# A value, and the first line that gave it.
+Stated = tuple[Any, int]
+
+
+@dataclass
+class _Run:
+    number: int
+    # The items that share their domains with this run's.
+    scope: str
+    rows: int = 0
+    earliest: str | None = None
+    stated: dict[str, Stated] = field(default_factory=dict)
+    judges: set[str] = field(default_factory=set)
+
+
+class Grouping:
+    def __init__(self, table: Table, roles: Roles, cells: Cells, staging: Staging) -> None:
+        self._table, self._roles, self._cells, self._staging = table, roles, cells, staging
+        self._runs: dict[tuple[Any, ...], _Run] = {}
+        self._judges: set[str] = set()
+        self._number = staging.new_number()
+
+    def read(self, source: Mapping[str, Any]) -> list[SourceRun]:
+        for row in self._table.rows():
+            self._add(row)
+        if not self._runs:
+            raise BadInput(f"{self._table.path}: there are no rows under the header. Add some.")
+        runs = [self._source_run(key, run, source) for key, run in self._runs.items()]
+        return sorted(runs, key=_order)
+
+    def _add(self, row: Row) -> None:
+        values = self._cells.values(row)
+        grades = self._cells.grades(row, values.get("judge"))
+        run = self._run(values)
+        run.rows += 1
+        self._declare(run, row, values)
+        if not run.judges.issuperset(grades):
+            run.judges.update(grades)
+            self._judges.update(filter(None, grades))
+            if len(self._judges) > MAX_JUDGES:
+                raise BadInput(
+                    f"{row.where}: more than the limit of {MAX_JUDGES:,} judges. Check that the "
+                    "judge column holds their names."
+                )
+        item = values.get("item") or str(run.rows)
+        if domain := values.get("domain"):
+            self._place(run, item, domain, row.line)
+        facts = {role: values[role] for role in _OF_EPISODE if values.get(role) is not None}
+        self._staging.add(run.number, item, values.get("repeat", 1), row.line, [facts, grades])
+
+    def _run(self, values: Mapping[str, Any]) -> _Run:
+        key = tuple(map(values.get, IDENTITY))
+        if key not in self._runs:
+            number = self._staging.new_number()
+            # Row numbers are not the same items from one run to the next.
+            scope = ascii((self._number, key[:2]) if self._roles.has("item") else number)
+            self._runs[key] = _Run(number, scope)
+        return self._runs[key]
+
+    def _declare(self, run: _Run, row: Row, values: Mapping[str, Any]) -> None:
+        if time := values.get("time"):
+            run.earliest = min(time, run.earliest or time)
+        for role in SUBSTRATE:
+            if role in values and (first := _clash(run.stated, role, values[role], row.line)):
+                header = self._roles.columns[role]
+                cure = (
+                    f"A run has one {role}. Separate them with --column subject={header} or "
+                    f"--column run=HEADER, or leave the column out with `--column {role}=`."
+                )
+                self._refuse(f"the {role} of one run", first, (values[role], row.line), cure)
+        for role, header in self._roles.replaced.items():
+            value = row.name(header)
+            if value and (first := _clash(run.stated, role, value, row.line)):
+                cure = (
+                    f"--set {role} would merge them. Rename them in the file or, to merge them, "
+                    f"add `--column {role}=`."
+                )
+                self._refuse(f"the {role}", first, (value, row.line), cure)
+
+    def _place(self, run: _Run, item: str, domain: str, line: int) -> None:
+        first = self._staging.domain(run.scope, item)
+        if first is None:
+            self._staging.set_domain(run.scope, item, domain, line)
+        elif first[0] != domain:
+            cure = "An item has one domain. Correct one, or give the two items different ids."
+            self._refuse(f"the domain of item {item!r}", first, (domain, line), cure)
+
+    def _source_run(self, key: tuple[Any, ...], run: _Run, source: Mapping[str, Any]) -> SourceRun:
+        battery, version, subject, label = key
+        declared = {role: value for role, (value, _) in run.stated.items()}
+        return SourceRun(
+            kind=KIND,
+            where=str(self._table.path),
+            source=source,
+            battery=battery,
+            version=version,
+            subject=subject,
+            label=label,
+            occurred=datetime.fromisoformat(run.earliest) if run.earliest else None,
+            model=declared.get("model"),
+            harness=declared.get("harness"),
+            temperature=declared.get("temperature"),
+            metrics=self._roles.metrics,
+            judges=tuple(sorted(self._judges & run.judges)),
+            reserve=tuple(sorted(self._judges - run.judges)),
+            episodes=partial(self._episodes, run),
+        )
+
+    def _episodes(self, run: _Run) -> Iterator[SourceEpisode]:
+        roles = self._roles
+        for item, repeat, rows in self._staging.episodes(run.number):
+            facts, grades = self._merge(item, rows)
+            scores = grades.pop("", None)
+            if "verified" in facts and not (roles.scores or roles.judge_columns):
+                scores = {"score": float(facts["verified"])}
+            status = facts.get("status", "answered")
+            outcome: Outcome = "answered" if status == "void" else status
+            if outcome == "answered" and roles.has("response") and not facts.get("response"):
+                outcome = "empty"
+            placed = self._staging.domain(run.scope, item) if roles.has("domain") else None
+            yield SourceEpisode(
+                item=item,
+                repeat=repeat,
+                domain=placed[0] if placed else None,
+                outcome=outcome,
+                prompt=facts.get("prompt"),
+                response=facts.get("response"),
+                grades=grades,
+                checks={KIND: scores} if scores else {},
+                claimed=facts.get("claimed"),
+                verified=facts.get("verified"),
+                void=status == "void",
+            )
+
+    def _merge(self, item: str, rows: Rows) -> tuple[dict[str, Any], dict[str, dict[str, float]]]:
+        stated: dict[str, Stated] = {}
+        graded: dict[str, dict[str, Stated]] = {}
+        for line, (facts, grades) in rows:
+            for role, value in facts.items():
+                if first := _clash(stated, role, value, line):
+                    what = f"the {self._roles.columns[role]!r} of item {item!r}"
+                    self._refuse(what, first, (value, line), _SEPARATE)
+            for judge, scores in grades.items():
+                known = graded.setdefault(judge, {})
+                for metric, value in scores.items():
+                    if first := _clash(known, metric, value, line):
+                        what = f"the {metric} of item {item!r}" + (judge and f" from {judge!r}")
+                        self._refuse(what, first, (value, line), _SEPARATE)
+        return _values(stated), {judge: _values(scores) for judge, scores in graded.items()}
+
+    def _refuse(self, what: str, first: Stated, second: Stated, cure: str) -> NoReturn:
+        raise BadInput(
+            f"{self._table.path}, lines {first[1]} and {second[1]}: these rows disagree on "
+            f"{what} ({shown(first[0])} and {shown(second[0])}). {cure}"
+        )
+
+
+def _clash(stated: dict[str, Stated], name: str, value: Any, line: int) -> Stated | None:
+    """Notes a value, and gives the earlier one if that differs."""
+    first = stated.setdefault(name, (value, line))
+    return first if first[0] != value else None
+
+
+def _values(stated: Mapping[str, Stated]) -> dict[str, Any]:
+    return {name: value for name, (value, _) in stated.items()}
+
+
+def _order(run: SourceRun) -> tuple[str, ...]:
+    return run.battery, run.version or "", run.subject, str(run.occurred or ""), run.label or ""

@@ -1,0 +1,116 @@
+"""Writing sources' runs to a ledger, so that an interruption leaves nothing half counted.
+
+A run's plan and episodes go out in one fixed order, whole episodes at a time. What is on record
+is therefore always a prefix, and the same import carries on from its end.
+"""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Literal
+
+from evalledger.ledger.application import Ledger
+from evalledger.ledger.events import Event, RunFinished
+from evalledger.ledger.streams import Stream, run_stream
+from evalledger.projections.rules import RuleSet
+from evalledger.runners.concluding import plan_events
+from evalledger.runners.definitions import Definitions, with_definitions
+from evalledger.runners.importing.checking import Checked, check, resolve_rules
+from evalledger.runners.importing.events import episode_events, opening
+from evalledger.runners.importing.facts import SourceRun
+
+BATCH_BYTES = 500_000
+
+State = Literal["new", "finished", "present"]
+
+
+@dataclass(frozen=True)
+class Imported:
+    run: str
+    subject: str
+    battery: str
+    episodes: int
+    # `finished`: an interrupted import was completed. `present`: nothing was added.
+    state: State
+    # A run that was already on record keeps its own rule set.
+    rules: str
+
+
+def record_sources(
+    location: str | os.PathLike[str], sources: Sequence[SourceRun], rules: RuleSet | str
+) -> list[Imported]:
+    with ExitStack() as stack:
+        ledger = stack.enter_context(closing(Ledger(location))) if _exists(location) else None
+        with ExitStack() as reading:
+            snapshot = reading.enter_context(ledger.snapshot()) if ledger else None
+            rules = resolve_rules(rules, snapshot)
+            runs = check(sources, rules, snapshot)
+        ledger = ledger or stack.enter_context(closing(Ledger(location)))
+        if any(_state(run) == "new" for run in runs):
+            _adopt(ledger, rules)
+        _commit(ledger, (s for run in runs if _state(run) != "present" for s in _streams(run)))
+    return [_imported(run) for run in runs]
+
+
+def _exists(location: str | os.PathLike[str]) -> bool:
+    path = Path(location)
+    return "://" in os.fspath(location) or (path.exists() and path.stat().st_size > 0)
+
+
+def _state(checked: Checked) -> State:
+    if checked.footing.run.state == "finished":
+        return "present"
+    return "finished" if checked.version else "new"
+
+
+def _imported(checked: Checked) -> Imported:
+    run, source = checked.footing.run, checked.source
+    state = _state(checked)
+    return Imported(run.id, source.subject, source.battery, checked.episodes, state, run.rules)
+
+
+def _adopt(ledger: Ledger, rules: RuleSet) -> None:
+    def write(definitions: Definitions) -> None:
+        definitions.adopt(rules)
+        ledger.commit(*definitions.streams)
+
+    with_definitions(ledger, write)
+
+
+def _streams(checked: Checked) -> Iterator[Stream]:
+    """What the run still lacks, in pieces that must each be committed whole."""
+    source, run, version = checked.source, checked.footing.run, checked.version
+    if not version:
+        yield (first := opening(run, source, checked.digest))
+        version = first.version
+    parts = plan_events(episode.plan for episode in source.episodes())
+    for part in islice(parts, checked.plan_parts, None):
+        yield _following(run.id, version, part)
+        version += 1
+    for number, episode in islice(enumerate(source.episodes()), checked.finished, None):
+        yield episode_events(episode, number, checked.footing)
+    yield _following(run.id, version, RunFinished())
+
+
+def _following(run: str, version: int, event: Event) -> Stream:
+    """The run's next event alone: a stream that held the whole plan would grow with the file."""
+    stream = Stream(run_stream(run))
+    stream.version = version
+    stream.record(event)
+    return stream
+
+
+def _commit(ledger: Ledger, streams: Iterable[Stream]) -> None:
+    batch: list[Stream] = []
+    size = 0
+    for stream in streams:
+        batch.append(stream)
+        for entry in stream.entries:
+            size += len(entry.unstamped) + sum(len(s.packed) for s in (entry.sealed or {}).values())
+        if size >= BATCH_BYTES:
+            ledger.commit(*batch)
+            batch, size = [], 0
+    ledger.commit(*batch)

@@ -1,0 +1,70 @@
+"""A scratch database that brings an episode's rows together, in memory that does not grow."""
+
+import json
+import re
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from itertools import groupby
+from operator import itemgetter
+from typing import Any
+
+from evalledger.ledger.errors import Stopped
+
+_SCHEMA = """
+PRAGMA journal_mode = OFF;
+CREATE TABLE rows (run INTEGER, rank TEXT, item TEXT, repeat INTEGER, line INTEGER, data TEXT);
+CREATE INDEX ordered ON rows (run, rank, item, repeat, line);
+CREATE TABLE domains (
+    scope TEXT, item TEXT, domain TEXT, line INTEGER, PRIMARY KEY (scope, item)
+) WITHOUT ROWID;
+"""
+_DIGITS = re.compile("[0-9]+")
+
+Rows = Iterator[tuple[int, Any]]
+
+
+class Staging:
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._execute = connection.execute
+        self._numbers = 0
+
+    def new_number(self) -> int:
+        """Keeps one run's or one table's rows apart from the others'."""
+        self._numbers += 1
+        return self._numbers
+
+    def add(self, run: int, item: str, repeat: int, line: int, data: Any) -> None:
+        # Item 2 comes before item 10. Finishing an interrupted import relies on this order.
+        rank = _DIGITS.sub(lambda digits: digits[0].zfill(12), item)
+        row = (run, rank, item, repeat, line, json.dumps(data))
+        self._execute("INSERT INTO rows VALUES (?, ?, ?, ?, ?, ?)", row)
+
+    def episodes(self, run: int) -> Iterator[tuple[str, int, Rows]]:
+        """Each item and repeat, with the line and data of its rows."""
+        query = "SELECT item, repeat, line, data FROM rows WHERE run = ? ORDER BY rank, 1, 2, 3"
+        for (item, repeat), rows in groupby(self._execute(query, (run,)), itemgetter(0, 1)):
+            yield item, repeat, ((line, json.loads(data)) for _, _, line, data in rows)
+
+    def domain(self, scope: str, item: str) -> tuple[str, int] | None:
+        """An item's domain, and the first line that gave it."""
+        query = "SELECT domain, line FROM domains WHERE scope = ? AND item = ?"
+        found: tuple[str, int] | None = self._execute(query, (scope, item)).fetchone()
+        return found
+
+    def set_domain(self, scope: str, item: str, domain: str, line: int) -> None:
+        self._execute("INSERT INTO domains VALUES (?, ?, ?, ?)", (scope, item, domain, line))
+
+
+@contextmanager
+def open_staging() -> Iterator[Staging]:
+    try:
+        # With no name, SQLite makes a private file that is gone however the process ends.
+        with closing(sqlite3.connect("")) as connection:
+            connection.executescript(_SCHEMA)
+            yield Staging(connection)
+    except sqlite3.OperationalError as error:
+        raise Stopped(
+            f"The scratch copy of the table failed: {error}. Set TMPDIR to a folder with room "
+            "for it, and import again."
+        ) from error
