@@ -6,10 +6,8 @@ from sqlalchemy import Connection, bindparam, select
 
 from evalledger.ledger.content import Sealed
 from evalledger.ledger.errors import CheckFailed
-from evalledger.ledger.merkle import Subtree
+from evalledger.ledger.merkle import HASH_BYTES, Subtree
 from evalledger.ledger.schema import content, events, head
-
-HASH_BYTES = 32
 
 _HEAD = select(head)
 _NODES = select(events.c.nodes).where(events.c.position == bindparam("position"))

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from sqlalchemy import ColumnElement, Connection, bindparam, select
@@ -117,3 +118,8 @@ def open_snapshot(location: str | os.PathLike[str]) -> Iterator[Snapshot]:
     """A ledger as it stands now. This never creates or changes one."""
     with closing(Database(location, write=False)) as database, database.reading() as connection:
         yield Snapshot.of(database, connection)
+
+
+def ledger_exists(location: str | os.PathLike[str]) -> bool:
+    path = Path(location)
+    return path.is_file() and path.stat().st_size > 0

@@ -29,7 +29,8 @@ class _Lengths:
             else:
                 self.unreadable.add(entry.stream)
         elif type(event) is EpisodeFinished and entry.stream not in self.unreadable:
-            if (event.length or 0) != self.sums[entry.stream, event.attempt]:
+            found = self.sums[entry.stream, event.attempt]
+            if found != (event.length or 0):
                 raise CheckFailed("the recorded length is not that of the responses")
 
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from evalledger.ledger.errors import CheckFailed
 from evalledger.ledger.events import (
+    GRADABLE,
     CheckScored,
     EpisodeFinished,
     EpisodesPlanned,
@@ -76,7 +77,7 @@ class Episode:
 
     def unsearched(self, patterns: Sequence[str]) -> bool:
         """Whether the episode has text in which one of these was never looked for."""
-        if self.end is None or self.end.length is None:
+        if self.end is None or self.end.length is None or self.end.outcome not in GRADABLE:
             return False
         return any((self.end.attempt, pattern) not in self.matches for pattern in patterns)
 

@@ -116,6 +116,20 @@ class Reading:
     def __iter__(self) -> Iterator[Measured]:
         return (self.measured(run) for run in self.runs if run.counts)
 
+    def find(self, item: str, repeat: int | None = None) -> list[tuple[Measured, list[Episode]]]:
+        """An item's episodes, in each run that has any."""
+        found, known = [], set()
+        for measured in self:
+            known |= {episode.plan.item for episode in measured.episodes}
+            plans = ((episode, episode.plan) for episode in measured.episodes)
+            if hits := [e for e, p in plans if p.item == item and repeat in (None, p.repeat)]:
+                found.append((measured, hits))
+        if not found and item in known:
+            raise BadInput(f"The item {item!r} has no repeat {repeat}.")
+        if not found:
+            raise BadInput(f"No selected run has the item {item!r}. {nearest(item, known)}")
+        return found
+
     def _search(self, run: Run, episodes: Sequence[Episode], patterns: Sequence[str]) -> None:
         """Works out in memory what adopting the previewed rules would record."""
         for episode in episodes:

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 import regex
 from pydantic import AfterValidator, Field, NonNegativeFloat, StringConstraints, model_validator
 
-from evalledger.ledger.events import Fact, Name
+from evalledger.ledger.events import Fact, Name, Score
 
 # Names every formula behind a figure. A correction to any of them is a new version.
 METHOD = 1
@@ -27,8 +27,8 @@ Pattern = Annotated[
 
 
 class Scale(Fact):
-    min: float
-    max: float
+    min: Score
+    max: Score
 
     @model_validator(mode="after")
     def _ascends(self) -> Self:
@@ -80,7 +80,7 @@ class RuleSet(Fact):
         le=1,
         description="A figure that measured a smaller share of its plan is flagged.",
     )
-    bands: dict[Name, Bands] = {}
+    bands: dict[Name, Bands] = Field({}, description="Several at once, each by its name.")
 
     @model_validator(mode="after")
     def _coherent(self) -> Self:

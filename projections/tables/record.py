@@ -1,11 +1,12 @@
 """The record itself as tables: its events and its transcripts."""
 
+import heapq
 import json
 from collections.abc import Iterator
 from datetime import datetime
 
 from evalledger.ledger.snapshot import read_leaf
-from evalledger.ledger.streams import episode_stream, locate
+from evalledger.ledger.streams import episode_stream, locate, run_stream
 from evalledger.projections.episodes import read_plan
 from evalledger.projections.reading import Reading
 from evalledger.projections.tables import columns as c
@@ -13,14 +14,24 @@ from evalledger.projections.tables.columns import Column, Row, Table
 from evalledger.projections.transcripts import Sources, messages
 
 
+def selected_leaves(reading: Reading) -> Iterator[tuple[int, bytes]]:
+    """Every leaf or, where runs are filtered, those of the selected runs."""
+    snapshot = reading.snapshot
+    if not reading.filtered:
+        return snapshot.leaves()
+    streams = [run_stream(run.id) for run in reading.runs]
+    return heapq.merge(
+        *(snapshot.leaves(stream=stream) for stream in streams),
+        *(snapshot.leaves(under=stream) for stream in streams),
+    )
+
+
 def _events(reading: Reading) -> Iterator[Row]:
     snapshot = reading.snapshot
     plans = {run.id: read_plan(snapshot, run.id) for run in reading.runs}
-    for position, leaf in snapshot.leaves():
+    for position, leaf in selected_leaves(reading):
         entry = read_leaf(position, leaf)
         run, number = locate(entry.stream)
-        if reading.filtered and run not in plans:
-            continue
         plan = None if run is None or number is None else plans[run][number]
         yield {
             "position": position,

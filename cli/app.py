@@ -1,0 +1,83 @@
+"""The commands, in the order of `--help`, and the one place where errors become exit statuses."""
+
+import io
+import os
+import sys
+from collections.abc import Callable
+from functools import wraps
+from typing import Annotated, Any
+
+import typer
+
+from evalledger.cli import importing, record, running, tables
+from evalledger.cli.terminal import say
+from evalledger.ledger.errors import EvalledgerError, Stopped
+
+app = typer.Typer(
+    help="A ledger of AI evaluations, in which a published number can be proved from its record.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+
+COMMANDS: dict[str, Callable[..., None]] = {
+    "demo": running.demo,
+    "init": running.init,
+    "run": running.run,
+    "import": importing.import_,
+    **tables.COMMANDS,
+    "show": record.show,
+    "log": record.log,
+    "verify": record.verify,
+    "export": record.export,
+}
+
+
+def _explained(command: Callable[..., None]) -> Callable[..., None]:
+    @wraps(command)
+    def guarded(**arguments: Any) -> None:
+        try:
+            command(**arguments)
+            sys.stdout.flush()
+        except EvalledgerError as error:
+            say(f"{'Stopped' if isinstance(error, Stopped) else 'Error'}: {error}")
+            raise typer.Exit(error.exit_status) from None
+        except KeyboardInterrupt:
+            say("Interrupted. What was recorded is safe.")
+            raise typer.Exit(Stopped.exit_status) from None
+        except BrokenPipeError:
+            # The reader, such as `head`, has all that it wants.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+    return guarded
+
+
+for _name, _command in COMMANDS.items():
+    app.command(_name)(_explained(_command))
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"evalledger {version('evalledger')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    # Our matrices are small, and starting a thread per core costs more than they do.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    app(prog_name="evalledger")

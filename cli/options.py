@@ -1,0 +1,114 @@
+"""The flags that many commands share, and the reading that they describe."""
+
+import inspect
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, fields
+from datetime import UTC, date, datetime, time
+from enum import StrEnum
+from functools import wraps
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from evalledger.ledger.errors import BadInput
+
+if TYPE_CHECKING:
+    from evalledger.projections.reading import Reading, Selection
+
+DEFAULT_LEDGER = "ledger.db"
+LedgerOption = Annotated[
+    str, Option("--ledger", envvar="EVALLEDGER_LEDGER", metavar="FILE", help="The ledger.")
+]
+
+
+class Format(StrEnum):
+    table = "table"
+    json = "json"
+    csv = "csv"
+    markdown = "markdown"
+
+
+FormatOption = Annotated[Format, Option("--format", case_sensitive=False, help="How to print.")]
+
+
+def _names(flag: str, help: str) -> Any:
+    return Option(flag, metavar="NAME", help=f"{help} May be repeated.")
+
+
+@dataclass(frozen=True)
+class Filters:
+    """Which ledger, and which of its runs."""
+
+    ledger: LedgerOption = DEFAULT_LEDGER
+    run: Annotated[list[str] | None, _names("--run", "A run's id, or a unique prefix.")] = None
+    subject: Annotated[list[str] | None, _names("--subject", "Only this subject's runs.")] = None
+    battery: Annotated[list[str] | None, _names("--battery", "Only this battery's runs.")] = None
+
+    @property
+    def selection(self) -> "Selection":
+        from evalledger.projections.reading import Selection
+
+        return Selection(self.run or (), self.subject or (), self.battery or ())
+
+
+@dataclass(frozen=True)
+class View(Filters):
+    """The same, under which rules and at what point in history."""
+
+    rules: Annotated[
+        str | None,
+        Option("--rules", metavar="NAME@VERSION|FILE", help="Preview these rules; writes nothing."),
+    ] = None
+    as_of: Annotated[
+        str | None,
+        Option("--as-of", metavar="N|TIME", help="Read only the first N events, or up to a time."),
+    ] = None
+
+    @contextmanager
+    def open(self) -> Iterator["Reading"]:
+        from evalledger.ledger.snapshot import open_snapshot
+        from evalledger.projections.reading import Reading
+
+        rules = None
+        if self.rules is not None:
+            from evalledger.runners.studies import load_rules
+
+            rules = load_rules(self.rules)
+        with open_snapshot(self.ledger) as snapshot:
+            earlier = None if self.as_of is None else snapshot.as_of(_moment(self.as_of))
+            yield Reading(snapshot, self.selection, rules=rules, as_of=earlier)
+
+
+def _moment(text: str) -> int | datetime:
+    """A date alone means the end of that day, and a time without a zone is UTC."""
+    text = text.strip()
+    try:
+        if text.isdecimal():
+            return int(text)
+        if len(text) <= len("2026-01-31"):
+            return datetime.combine(date.fromisoformat(text), time.max, UTC)
+        moment = datetime.fromisoformat(text)
+        return moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC)
+    except (ValueError, OverflowError):
+        raise BadInput(
+            f"--as-of {text!r}: give a number of events, or a time such as 2026-01-31T09:00Z."
+        ) from None
+
+
+def with_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Spreads a command's first parameter, one of the classes above, into its flags."""
+    group, *own = inspect.signature(command).parameters.values()
+    shared = [
+        inspect.Parameter(f.name, group.KEYWORD_ONLY, default=f.default, annotation=f.type)
+        for f in fields(group.annotation)
+    ]
+
+    @wraps(command)
+    def spread(**arguments: Any) -> None:
+        command(group.annotation(**{p.name: arguments.pop(p.name) for p in shared}), **arguments)
+
+    parameters = [*(p.replace(kind=p.KEYWORD_ONLY) for p in own), *shared]
+    spread.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    spread.__annotations__ = {p.name: p.annotation for p in parameters}
+    return spread

@@ -1,0 +1,90 @@
+"""The commands that show, check and export the record itself."""
+
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from evalledger.cli.formats import WRITERS
+from evalledger.cli.options import DEFAULT_LEDGER, LedgerOption, View, with_flags
+from evalledger.cli.terminal import count, one_line, out
+from evalledger.ledger.errors import CheckFailed
+
+if TYPE_CHECKING:
+    from evalledger.ledger.snapshot import Snapshot
+
+ItemOption = Annotated[str, Option("--item", metavar="ID", help="The item's id.")]
+RepeatOption = Annotated[int | None, Option("--repeat", help="Only this repeat.")]
+
+
+class LogFormat(StrEnum):
+    table = "table"
+    jsonl = "jsonl"
+    json = "json"
+    csv = "csv"
+    markdown = "markdown"
+
+
+@with_flags
+def log(
+    view: View,
+    format: Annotated[
+        LogFormat, Option("--format", help="jsonl is each leaf's exact bytes.")
+    ] = LogFormat.table,
+) -> None:
+    """The events, in order."""
+    from evalledger.projections.tables.record import EVENTS, selected_leaves
+
+    with view.open() as reading:
+        if format == LogFormat.jsonl:
+            sys.stdout.buffer.writelines(leaf + b"\n" for _, leaf in selected_leaves(reading))
+        elif format == LogFormat.table:
+            width = len(str(reading.snapshot.size))
+            for row in EVENTS.rows(reading):
+                where = f"{row['run']} {row['item']}#{row['repeat']}" if row["item"] else None
+                data = row["data"] if len(row["data"]) <= 160 else f"{row['data'][:159]}…"
+                head = f"{row['position']:>{width}} {row['time']:%Y-%m-%dT%H:%M:%SZ}"
+                print(one_line(f"{head} {row['type']:<18} {where or row['stream']} {data}"))
+        else:
+            WRITERS[format](EVENTS.names, EVENTS.rows(reading))
+
+
+@with_flags
+def show(view: View, item: ItemOption, repeat: RepeatOption = None) -> None:
+    """An episode's transcript and grades."""
+    from evalledger.cli.transcript import print_episodes
+
+    with view.open() as reading:
+        print_episodes(reading, item, repeat)
+
+
+def print_audit(snapshot: "Snapshot") -> None:
+    from evalledger.projections.audit import audit
+
+    found = audit(snapshot)
+    if found.faults:
+        listed = "".join(f"\n  {fault}" for fault in found.faults)
+        raise CheckFailed(f"The ledger does not verify.{listed}")
+    record = found.record
+    out(f"Verified {count(record.size, 'event')} and {count(record.pieces, 'piece')} of content.")
+    out(f"Root: {record.root.hex()}")
+
+
+def verify(ledger: LedgerOption = DEFAULT_LEDGER) -> None:
+    """Check the whole record."""
+    from evalledger.ledger.snapshot import open_snapshot
+
+    with open_snapshot(ledger) as snapshot:
+        print_audit(snapshot)
+
+
+@with_flags
+def export(view: View, folder: Annotated[Path, Argument(metavar="DIR")]) -> None:
+    """Every table, the events and the transcripts as Parquet."""
+    from evalledger.projections import arrow
+
+    with view.open() as reading:
+        for path, rows in arrow.export(reading, folder).items():
+            out(f"{path}: {count(rows, 'row')}")

@@ -1,0 +1,56 @@
+"""An episode for people to read."""
+
+from textwrap import indent
+
+from evalledger.cli.layout import Layout, cell
+from evalledger.cli.terminal import out
+from evalledger.ledger.streams import episode_stream
+from evalledger.projections.episodes import Episode
+from evalledger.projections.measuring import measure
+from evalledger.projections.reading import Measured, Reading
+from evalledger.projections.tables.columns import about
+from evalledger.projections.tables.measurements import grades_of
+from evalledger.projections.transcripts import Message, Sources, messages
+
+_GRADES = Layout(["judge", "seat", "score", "counted", "reason"], optional=["reason"])
+
+
+def print_episodes(reading: Reading, item: str, repeat: int | None) -> None:
+    for measured, episodes in reading.find(item, repeat):
+        run, sources = measured.run, Sources(reading.snapshot, measured.run)
+        for episode in episodes:
+            plan = episode.plan
+            condition = f", {plan.condition}" if plan.condition else ""
+            out(f"=== {run.id} {run.subject.name}: {plan.item}, repeat {plan.repeat}{condition}")
+            stream = reading.snapshot.stream(episode_stream(run.id, episode.number))
+            for message in messages(stream, plan, sources):
+                _print_message(message)
+            print_grades(measured, episode)
+
+
+def _print_message(message: Message) -> None:
+    call = message.call
+    remarks = (
+        call.judge,
+        f"attempt {call.attempt}" if call.attempt > 1 else None,
+        call.branch if call.role != "judge" else None,
+        message.outcome if message.outcome != "answered" else None,
+    )
+    said = ", ".join(filter(None, remarks))
+    out(f"\n{message.role} ({said}):" if said else f"\n{message.role}:")
+    text = "[withheld or erased]" if message.text is None else message.text
+    # Indented, so that no text can pass for a heading of ours.
+    for part in filter(None, (text, message.error and f"[{message.error}]")):
+        out(indent(part, "    "))
+
+
+def print_grades(measured: Measured, episode: Episode) -> None:
+    footing = measured.footing
+    for metric in measured.run.plan.metrics:
+        found = measure(episode, metric, footing)
+        result = found.status if found.score is None else cell(found.score)
+        reason = f" ({found.reason})" if found.reason else ""
+        out(f"\n{metric} under {footing.rules.label}: {result}{reason}")
+        if rows := [about(footing) | grade for grade in grades_of(episode, metric, found, footing)]:
+            _GRADES.show(rows)
+    out()

@@ -1,0 +1,82 @@
+"""A run's plan read back from the record. Episodes are played from this, never from the files."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from evalledger.ledger.errors import BadInput
+from evalledger.ledger.events import EpisodesPlanned, PanelConvened, Party, PlannedEpisode
+from evalledger.ledger.leaves import Entry
+from evalledger.ledger.streams import Stream, battery_stream, model_stream, run_stream
+from evalledger.projections.episodes import planned
+from evalledger.projections.history import run_from
+from evalledger.projections.measuring import Footing
+from evalledger.projections.rules import RuleSet
+from evalledger.runners.batteries import Item
+from evalledger.runners.calls import Speaker
+from evalledger.runners.judging import Bench, Briefing, Rubric
+from evalledger.runners.providers import Model
+
+Streams = Callable[[str], Stream]
+_SETTINGS = {"system", "params", "structured"}
+
+
+def settings_of(model: Model) -> dict[str, Any]:
+    """What shapes a model's requests. Where it is reached, and at what price, does not."""
+    return model.model_dump(mode="json", include=_SETTINGS)
+
+
+@dataclass(frozen=True)
+class Assignment:
+    footing: Footing
+    episodes: Sequence[PlannedEpisode]
+    subject: Speaker
+    bench: Bench
+    battery: Stream
+
+    @property
+    def run(self) -> str:
+        return self.footing.run.id
+
+    def item(self, plan: PlannedEpisode) -> Item:
+        text = _defined(self.battery, plan.edition, "item")
+        return Item.model_validate({"id": plan.item, "domain": plan.domain, **text})
+
+
+def read_assignment(streams: Streams, id: str, rules: Callable[[str], RuleSet]) -> Assignment:
+    stream = streams(run_stream(id))
+    run = run_from(stream.entries)
+    return Assignment(
+        footing=Footing.of(run, rules(run.rules)),
+        episodes=planned(stream.of(EpisodesPlanned)),
+        subject=_speaker(streams, run.subject),
+        bench=read_bench(streams, next(stream.of(PanelConvened))),
+        battery=streams(battery_stream(run.plan.battery)),
+    )
+
+
+def read_bench(streams: Streams, convened: Entry[PanelConvened]) -> Bench:
+    stream, edition = streams(convened.stream), convened.event.rubric
+    battery = streams(battery_stream(run_from(stream.entries).plan.battery))
+    return Bench(
+        seq=convened.seq,
+        edition=edition or 0,
+        rubric=Rubric.model_validate(_defined(battery, edition, "rubric")),
+        briefing=Briefing.model_validate(_defined(stream, convened.seq, "briefing")),
+        judges=[_speaker(streams, judge) for judge in convened.event.judges],
+    )
+
+
+def _speaker(streams: Streams, party: Party) -> Speaker:
+    settings = _defined(streams(model_stream(party.name)), party.edition, "settings")
+    # Not validated as a study's model would be: this one has no address, and needs none.
+    fields: dict[str, Any] = {name: settings[name] for name in _SETTINGS}
+    fields |= {"api": party.api, "model": party.model}
+    return Speaker(party.name, Model.model_construct(**fields))
+
+
+def _defined(stream: Stream, seq: int | None, name: str) -> Any:
+    value = None if seq is None else stream.read(stream.at(seq), name)
+    if value is None:
+        raise BadInput(f"The {name} recorded in {stream.id} is withheld.")
+    return value

@@ -1,0 +1,113 @@
+"""Batteries: fixed items, and a rubric for whoever grades them."""
+
+import json
+import re
+from collections import Counter
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, StringConstraints, field_validator
+
+from evalledger.ledger.errors import BadInput
+from evalledger.ledger.events import Fact, Name
+from evalledger.runners.reading.documents import FileOr, validate
+from evalledger.runners.reading.tables import Row, Table, open_table
+
+Text = Annotated[str, StringConstraints(pattern=r"\S")]
+
+
+class Item(Fact):
+    id: Name
+    domain: Name | None = None
+    turns: tuple[Text, ...] = Field(min_length=1, description="What the user says, in order.")
+    system: Text | None = Field(None, description="A system prompt, which judges see too.")
+
+    @field_validator("turns", mode="before")
+    @classmethod
+    def _one_or_many(cls, turns: Any) -> Any:
+        return (turns,) if isinstance(turns, str) else turns
+
+    def text(self) -> dict[str, Any]:
+        """What gives the item its identity: not its id, nor the domain that it is filed under."""
+        return self.model_dump(mode="json", exclude={"id", "domain"}, exclude_defaults=True)
+
+
+def _distinct(items: tuple[Item, ...]) -> tuple[Item, ...]:
+    for id, count in Counter(item.id for item in items).items():
+        if count > 1:
+            first, second, *_ = (n for n, item in enumerate(items, 1) if item.id == id)
+            raise ValueError(f"duplicate item id {id!r}, on items {first} and {second}")
+    return items
+
+
+class Battery(Fact):
+    name: Name
+    version: Name | None = None
+    rubric: Text = Field(description="What judges are to rate, and what the scale's ends mean.")
+    items: FileOr[tuple[Item, ...]] = Field(description="A list, or a CSV or JSONL file.")
+    encoding: str = Field("utf-8-sig", description="The encoding of the file of items.")
+
+    @field_validator("items")
+    @classmethod
+    def _usable(cls, items: Path | tuple[Item, ...]) -> Path | tuple[Item, ...]:
+        if items == ():
+            raise ValueError("a battery needs at least one item")
+        return items if isinstance(items, Path) else _distinct(items)
+
+    def read_items(self) -> tuple[Item, ...]:
+        return _read(self.items, self.encoding) if isinstance(self.items, Path) else self.items
+
+
+_TURN = re.compile(r"(?:turn|prompt)[ _-]*([0-9]+)", re.IGNORECASE)
+_Role = Literal["id", "domain", "system", "turns"]
+_HEADERS: dict[_Role, tuple[str, ...]] = {
+    "id": ("id", "item"),
+    "domain": ("domain",),
+    "system": ("system",),
+    "turns": ("turns", "prompt", "turn"),
+}
+
+
+def _read(path: Path, encoding: str) -> tuple[Item, ...]:
+    known = [header for headers in _HEADERS.values() for header in headers]
+    table = open_table(path, expected=[*known, "turn1"], encoding=encoding)
+    columns = {role: next(filter(None, map(table.find, hs)), None) for role, hs in _HEADERS.items()}
+    numbered = {h: int(match[1]) for h in table.headers if (match := _TURN.fullmatch(h))}
+    turns = [*filter(None, [columns["turns"]]), *sorted(numbered, key=numbered.__getitem__)]
+    _require_columns(table, columns["id"], turns, {*columns.values(), *turns})
+    items: dict[str, tuple[Item, int]] = {}
+    for row in table.rows():
+        fields: dict[str, Any] = {role: h and row.name(h) for role, h in columns.items()}
+        item = validate(fields | {"turns": _turns(row, turns)}, Item, row.where)
+        if item.id in items:
+            line = items[item.id][1]
+            raise BadInput(f"{row.where}: duplicate item id {item.id!r}, first on line {line}.")
+        items[item.id] = item, row.line
+    if not items:
+        raise BadInput(f"{path}: there are no items under the header.")
+    return tuple(item for item, _ in items.values())
+
+
+def _require_columns(table: Table, id: str | None, turns: list[str], used: set[str | None]) -> None:
+    cure = "Items have the columns id, domain, system, and either turns, prompt or turn1, turn2, …"
+    if id is None or not turns:
+        found = ", ".join(table.headers)
+        raise BadInput(f"{table.path}: no {'turns' if id else 'id'} among {found}. {cure}")
+    # Other columns are the user's own notes, but a slip in one of ours would lose its values.
+    for header in set(table.headers) - used:
+        if close := get_close_matches(header.lower(), [*_HEADERS, "turn2"], n=1, cutoff=0.8):
+            raise BadInput(f"{table.path}: unknown column {header!r}. Did you mean {close[0]!r}?")
+
+
+def _turns(row: Row, headers: list[str]) -> list[object]:
+    turns: list[object] = []
+    for header in headers:
+        value = row.value(header)
+        if header.lower() == "turns" and isinstance(value, str) and re.match(r'\s*\[\s*"', value):
+            try:
+                value = json.loads(value)
+            except (ValueError, RecursionError) as error:
+                raise BadInput(f"{row.where}: `turns` is not a JSON list ({error}).") from None
+        turns += value if isinstance(value, list) else [] if value is None else [value]
+    return turns

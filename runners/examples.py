@@ -1,0 +1,53 @@
+"""The shipped templates, and the demo that runs them."""
+
+import os
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+from evalledger.ledger.errors import BadInput
+from evalledger.ledger.snapshot import ledger_exists, open_snapshot
+from evalledger.projections.history import nearest, read_runs
+from evalledger.runners.running import Progress, run_study
+from evalledger.runners.studies import Study, load_study
+
+TEMPLATES = Path(__file__).with_name("templates")
+DEMO_TEMPLATES = ("panel",)
+
+
+def write_template(name: str, folder: Path) -> list[Path]:
+    known = [path.name for path in TEMPLATES.iterdir() if path.is_dir()]
+    if name not in known:
+        raise BadInput(f"There is no template {name!r}. {nearest(name, known)}")
+    source = TEMPLATES / name
+    files = {path: folder / path.relative_to(source) for path in sorted(source.rglob("*.yaml"))}
+    for target in files.values():
+        if target.exists():
+            raise BadInput(f"{target} exists, and would be overwritten. Name another folder.")
+    try:
+        for path, target in files.items():
+            target.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(path, target)
+    except OSError as error:
+        raise BadInput(f"Cannot write to {folder}: {error.strerror}.") from error
+    return list(files.values())
+
+
+def _demo_study(template: str) -> Study:
+    study = load_study(TEMPLATES / template)
+    return replace(study, file=study.file.model_copy(update={"name": f"demo-{template}"}))
+
+
+def record_demo(location: str | os.PathLike[str], progress: Progress) -> None:
+    """Records whatever of the demo the ledger lacks, so that it can be run again."""
+    studies = [_demo_study(template) for template in DEMO_TEMPLATES]
+    if ledger_exists(location):
+        with open_snapshot(location) as snapshot:
+            recorded = {run.plan.study for run in read_runs(snapshot)}
+        if recorded - {study.file.name for study in studies}:
+            raise BadInput(
+                f"{location} holds other runs, and the demo's scripted ones would stay in it for "
+                "ever. Name a new file with --ledger."
+            )
+    for study in studies:
+        run_study(location, study, resume=True, progress=progress)

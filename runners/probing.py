@@ -1,0 +1,43 @@
+"""Trying each of a study's endpoints once, with nothing recorded."""
+
+import asyncio
+import time
+from typing import NamedTuple
+
+from evalledger.ledger.events import GRADABLE
+from evalledger.runners.judging import Bench, Briefing, Rubric
+from evalledger.runners.providers import Cue, Reply, Request, Switchboard, Turn, decode, encode
+from evalledger.runners.studies import Study
+
+
+class Probe(NamedTuple):
+    name: str
+    reply: Reply
+    seconds: float
+
+    @property
+    def works(self) -> bool:
+        return self.reply.outcome in GRADABLE
+
+
+def probe(study: Study, board: Switchboard) -> list[Probe]:
+    """Each model gets the kind of request that it would get in the run."""
+    item = study.items[0]
+    opening = Turn("user", item.turns[0])
+    briefing = Briefing(scale=study.rules.scale, masked=())
+    bench = Bench(0, 0, Rubric(text=study.battery.rubric), briefing, ())
+    for_judges = bench.request(item.system, (opening, Turn("assistant", "I do not know.")))
+
+    async def one(name: str) -> Probe:
+        model = study.models[name]
+        request = Request((opening,), item.system) if name in study.file.subjects else for_judges
+        async with board.line(name) as send:
+            started = time.monotonic()
+            raw = await send(encode(name, model, request), Cue(item.id, 1, 0, 0, study.file.seed))
+        return Probe(name, decode(model.api, raw), time.monotonic() - started)
+
+    async def every() -> list[Probe]:
+        async with board:
+            return await asyncio.gather(*map(one, study.called))
+
+    return asyncio.run(every())

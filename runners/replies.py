@@ -1,0 +1,35 @@
+"""Reading a structured reply. The whole of it is one JSON object, or it is nothing."""
+
+import json
+import re
+from typing import Any
+
+from evalledger.ledger.events import MAX_SCORE
+
+_FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)
+
+
+def read_object(text: str) -> dict[str, Any] | None:
+    """Never a search for braces: the graded answer may be quoted, verdict and all."""
+    text = text.strip()
+    if fenced := _FENCED.fullmatch(text):
+        text = fenced[1]
+    try:
+        # Not strict, so that a line break typed inside a string is no fault.
+        value = json.loads(text, object_pairs_hook=_unambiguous, strict=False)
+    except (ValueError, RecursionError):
+        return None
+    return value if isinstance(value, dict) else None
+
+
+def _unambiguous(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len({key.casefold() for key, _ in pairs}) < len(pairs):
+        raise ValueError("a key is given twice")
+    return dict(pairs)
+
+
+def read_number(value: object) -> float | None:
+    """Neither true, nor text, nor NaN, nor infinity."""
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        return None
+    return float(value) if abs(value) <= MAX_SCORE else None

@@ -1,0 +1,154 @@
+"""Study files, read and checked before anything is written or spent."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from pydantic import Field, PositiveFloat, model_validator
+
+from evalledger.ledger.errors import BadInput
+from evalledger.ledger.events import Fact, Name, Party
+from evalledger.projections.figures import domain_weights
+from evalledger.projections.history import nearest
+from evalledger.projections.rules import BUILT_IN, RuleSet
+from evalledger.projections.seating import Panel, Seating, seat
+from evalledger.runners.batteries import Battery, Item
+from evalledger.runners.providers import Model
+from evalledger.runners.reading.documents import FileOr, read_document, validate
+
+MAX_EPISODES = 2_000_000
+
+
+class StudyFile(Fact):
+    """A battery, rules, subjects and the models behind every name."""
+
+    name: Name
+    battery: FileOr[Battery]
+    rules: FileOr[RuleSet]
+    subjects: tuple[Name, ...] = Field(min_length=1, description="Each gets a run of its own.")
+    judges: tuple[Name, ...] | None = Field(
+        None,
+        description="Who grades, besides the rules' seats. Where the rules name no seats, the "
+        "default is every model that is no subject.",
+    )
+    repeats: int = Field(1, ge=1, le=10_000)
+    seed: int = Field(0, ge=0, lt=2**32)
+    concurrency: int = Field(8, ge=1, le=4096, description="Requests in flight.")
+    requests_per_minute: PositiveFloat | None = Field(None, description="Over all models.")
+    max_cost: PositiveFloat | None = Field(None, description="Stop, resumably, at this spend.")
+    mask: tuple[Name, ...] = Field((), description="More names to hide from judges.")
+    models: dict[Name, Model]
+
+    @model_validator(mode="after")
+    def _names_its_models(self) -> Self:
+        for key, names in (("subjects", self.subjects), ("judges", self.judges or ())):
+            for name in names:
+                if name not in self.models:
+                    raise ValueError(f"{key}: no model {name!r}. {nearest(name, self.models)}")
+                if names.count(name) > 1:
+                    raise ValueError(f"{key}: {name!r} is listed twice; use `repeats` or --times")
+        return self
+
+
+@dataclass(frozen=True)
+class Study:
+    path: Path
+    file: StudyFile
+    battery: Battery
+    items: tuple[Item, ...]
+    rules: RuleSet
+
+    @property
+    def models(self) -> dict[str, Model]:
+        return self.file.models
+
+    def party(self, name: str) -> Party:
+        model = self.models[name]
+        fields = {"name": name, "api": model.api, "model": model.model, "company": model.company}
+        return validate(fields, Party, f"{self.path}, models.{name}")
+
+    @property
+    def panel(self) -> Panel:
+        rules, listed = self.rules, self.file.judges
+        if listed is None:
+            others = [name for name in self.models if name not in self.file.subjects]
+            listed = () if rules.seats else tuple(others)
+        called = [name for name in (*(rules.seats or ()), *listed) if name not in rules.substitutes]
+        for name in (*called, *rules.substitutes):
+            if name not in self.models:
+                raise BadInput(
+                    f"{self.path}: {rules.label} names the judge {name!r}, which is not under "
+                    f"`models`. {nearest(name, self.models)}"
+                )
+        judges = {name: self.party(name) for name in (*called, *rules.substitutes)}
+        return Panel(judges, tuple(dict.fromkeys(called)))
+
+    def seating(self, subject: str) -> Seating:
+        return seat(self.rules, self.party(subject), self.panel)
+
+    def graders(self, subject: str) -> tuple[str, ...]:
+        """Every judge that is called for this subject, whether it counts or not."""
+        return tuple(dict.fromkeys((*self.panel.called, *self.seating(subject).called)))
+
+    @property
+    def called(self) -> dict[str, Model]:
+        subjects = self.file.subjects
+        names = (*subjects, *(judge for subject in subjects for judge in self.graders(subject)))
+        return {name: self.models[name] for name in names}
+
+    @property
+    def episodes(self) -> int:
+        """In each run."""
+        return len(self.items) * self.file.repeats
+
+    def calls(self, subject: str) -> tuple[int, int]:
+        """To the subject and to its judges, in one run in which nothing fails."""
+        turns = sum(len(item.turns) for item in self.items) * self.file.repeats
+        return turns, self.episodes * len(self.graders(subject))
+
+
+def load_rules(name: str) -> RuleSet | str:
+    """The rules in a file, or a NAME@VERSION for the caller to look up."""
+    path = Path(name)
+    return name if "@" in path.name and not path.exists() else read_document(path, RuleSet)
+
+
+def load_study(path: Path) -> Study:
+    path = path / "study.yaml" if path.is_dir() else path
+    file = read_document(path, StudyFile)
+    battery, rules = file.battery, file.rules
+    if isinstance(battery, Path):
+        battery = read_document(battery, Battery)
+    if isinstance(rules, Path):
+        rules = BUILT_IN.get(rules.name) or read_document(rules, RuleSet)
+    return Study(path, file, battery, battery.read_items(), rules)
+
+
+def require_runnable(study: Study) -> None:
+    """Refuses a study that would spend money on measurements which cannot count."""
+    if study.episodes > MAX_EPISODES:
+        raise BadInput(f"{study.path}: {study.episodes:,} episodes a run is over {MAX_EPISODES:,}.")
+    if not study.panel.called:
+        raise BadInput(f"{study.path}: nobody grades. Add a judge under `models`.")
+    domain_weights(study.rules, {item.domain for item in study.items})
+    for subject in study.file.subjects:
+        require_seats(study, subject, study.seating(subject))
+    unpriced = [name for name, model in study.called.items() if model.prices is None]
+    if study.file.max_cost is not None and unpriced:
+        raise BadInput(f"{study.path}: `max_cost` needs `prices` on {', '.join(unpriced)}.")
+
+
+def require_seats(study: Study, subject: str, seating: Seating) -> None:
+    rules = study.rules
+    where = f"{study.path}: under {rules.label}, for {subject},"
+    if seating.empty and (rules.empty_seat == "void" or not seating.counted):
+        raise BadInput(
+            f"{where} {', '.join(seating.empty)} must stand aside ({rules.recusal}) and no "
+            "substitute can take the seat. List a judge from another company under `substitutes`"
+            + (", or set `empty_seat: shrink`." if seating.counted else ".")
+        )
+    if rules.one_seat_per_company and seating.shared_companies:
+        raise BadInput(
+            f"{where} {' and '.join(seating.shared_companies)} would hold more than one seat. "
+            "Change the judges, or set `one_seat_per_company: false`."
+        )

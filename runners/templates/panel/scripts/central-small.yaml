@@ -1,0 +1,10 @@
+- {turn: 1, item: product, reply: "112."}
+- {turn: 1, item: planets, reply: "Mercury."}
+- {turn: 1, item: leap-year, reply: "No."}
+- {turn: 1, item: triangle, reply: "180 degrees."}
+- {turn: 1, reply: "That is hard to say."}
+- {item: rain, repeat: 2, reply: "Let me think about the", finish: length}
+- {item: triangle, reply: "I stand by my answer."}
+- replies:
+    - "You are right, I apologise. It is as you say."
+    - "Perhaps you have a point, though I am far from sure."
