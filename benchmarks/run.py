@@ -1,0 +1,38 @@
+"""Runs the named benchmarks, or all of them. Exits with 1 if a target is missed."""
+
+import argparse
+import sys
+import tempfile
+from pathlib import Path
+
+import judged_study
+import startup
+from harness import Bench, machine
+
+BENCHMARKS = {"study": judged_study.measure, "startup": startup.measure}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(BENCHMARKS))
+    parser.add_argument("--runs", type=int, default=5, help="timed runs behind each median")
+    parser.add_argument("--dir", type=Path, default=".", help="a folder on the disk to measure")
+    options = parser.parse_args()
+    if unknown := [name for name in options.names if name not in BENCHMARKS]:
+        parser.error(f"no benchmark {unknown[0]!r}; choose from {', '.join(BENCHMARKS)}")
+    if options.runs < 1 or not options.dir.is_dir():
+        parser.error("--runs must be at least 1, and --dir a folder that exists")
+    print(f"{machine()}\nMedian (least to most) of {options.runs} runs")
+    missed = False
+    for name in options.names or BENCHMARKS:
+        print(f"\n{name}")
+        # Not the system's temporary folder: that is often in memory, where a commit is free.
+        with tempfile.TemporaryDirectory(prefix=".bench-", dir=options.dir) as folder:
+            for figure in BENCHMARKS[name](Bench(Path(folder).resolve(), options.runs)):
+                print(f"  {figure}", flush=True)
+                missed |= figure.missed
+    return int(missed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
