@@ -60,21 +60,21 @@ class Battery(Fact):
 
 
 _TURN = re.compile(r"(?:turn|prompt)[ _-]*([0-9]+)", re.IGNORECASE)
-_Role = Literal["id", "domain", "system", "turns"]
+_Role = Literal["id", "domain", "system"]
 _HEADERS: dict[_Role, tuple[str, ...]] = {
     "id": ("id", "item"),
     "domain": ("domain",),
     "system": ("system",),
-    "turns": ("turns", "prompt", "turn"),
 }
+_TURNS = ("prompt", "turn", "turns")
 
 
 def _read(path: Path, encoding: str) -> tuple[Item, ...]:
     known = [header for headers in _HEADERS.values() for header in headers]
-    table = open_table(path, expected=[*known, "turn1"], encoding=encoding)
+    table = open_table(path, expected=[*known, *_TURNS, "turn1"], encoding=encoding)
     columns = {role: next(filter(None, map(table.find, hs)), None) for role, hs in _HEADERS.items()}
     numbered = {h: int(match[1]) for h in table.headers if (match := _TURN.fullmatch(h))}
-    turns = [*filter(None, [columns["turns"]]), *sorted(numbered, key=numbered.__getitem__)]
+    turns = [*filter(None, map(table.find, _TURNS)), *sorted(numbered, key=numbered.__getitem__)]
     _require_columns(table, columns["id"], turns, {*columns.values(), *turns})
     items: dict[str, tuple[Item, int]] = {}
     for row in table.rows():
@@ -96,7 +96,7 @@ def _require_columns(table: Table, id: str | None, turns: list[str], used: set[s
         raise BadInput(f"{table.path}: no {'turns' if id else 'id'} among {found}. {cure}")
     # Other columns are the user's own notes, but a slip in one of ours would lose its values.
     for header in set(table.headers) - used:
-        if close := get_close_matches(header.lower(), [*_HEADERS, "turn2"], n=1, cutoff=0.8):
+        if close := get_close_matches(header.lower(), [*_HEADERS, *_TURNS], n=1, cutoff=0.8):
             raise BadInput(f"{table.path}: unknown column {header!r}. Did you mean {close[0]!r}?")
 
 

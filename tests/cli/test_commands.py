@@ -69,9 +69,8 @@ def test_pandas_and_duckdb_read_the_export(lab, endpoint):
     lab("export", "out")
     for name, table in TABLES.items():
         assert list(pd.read_parquet(f"out/{name}.parquet").columns) == table.names
-    assert duckdb.sql("SELECT avg(score) FROM 'out/grades.parquet' WHERE counted").fetchone() == (
-        pytest.approx(16 / 3),
-    )
+    counted = duckdb.sql("SELECT avg(score) FROM 'out/grades.parquet' WHERE counted")
+    assert counted.fetchall() == [(pytest.approx(16 / 3),)]
     metadata = pq.read_schema("out/scores.parquet").metadata
     assert int(metadata[b"evalledger.size"]) == len(lab.events())
     assert metadata[b"evalledger.root"].decode() in lab("verify").stdout
