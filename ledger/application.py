@@ -66,13 +66,17 @@ class Ledger(Application[str]):
 
     def commit(self, *streams: Stream) -> None:
         """Makes what these streams have recorded durable: all of it, or none."""
+        batch = {stream: stream.pending() for stream in streams}
         try:
-            self.events.put([entry for stream in streams for entry in stream.collect_events()])
+            self.events.put([entry for entries in batch.values() for entry in entries])
         except IntegrityError as error:
             raise Conflict(
                 "Another process is writing to the same part of the ledger. Nothing was counted "
                 "twice; try again when it is done."
             ) from error
+        for stream, entries in batch.items():
+            if entries:
+                stream.mark_saved(entries[-1].seq)
 
     @contextmanager
     def snapshot(self) -> Iterator[Snapshot]:

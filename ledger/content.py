@@ -54,7 +54,8 @@ def unseal(name: str, sealed: Sealed) -> bytes:
         data = unpacker.decompress(sealed.packed, MAX_CONTENT_BYTES + 1)
         # With a salt of any other length, the start of the text could be moved into it.
         whole = unpacker.eof and not unpacker.unused_data and len(sealed.salt) == SALT_BYTES
-        if whole and digest(sealed.salt, data) == name.partition(":")[2]:
+        small = len(data) <= MAX_CONTENT_BYTES
+        if whole and small and digest(sealed.salt, data) == name.partition(":")[2]:
             return data
     except (zlib.error, TypeError):
         pass

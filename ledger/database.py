@@ -3,11 +3,12 @@
 import os
 import sqlite3
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from sqlalchemy import Connection, QueuePool, create_engine, insert, inspect, select
+from sqlalchemy import Connection, QueuePool, create_engine, insert, select
 from sqlalchemy.exc import DBAPIError, IntegrityError
 
 from evalledger.ledger import schema
@@ -35,6 +36,11 @@ class Database:
             )
         if write and not self._path.parent.is_dir():
             raise BadInput(f"{self.name}: there is no folder {self._path.parent}. Make it first.")
+        # SQLite takes a file of one byte for an empty one.
+        if self._path.exists() and self._path.stat().st_size == 1:
+            raise self._foreign()
+        if write and self._path.exists() and not os.access(self._path, os.W_OK):
+            raise BadInput(f"{self.name} is read-only. Check the file's permissions.")
         self._engine = create_engine(
             "sqlite://", creator=self._connect, poolclass=QueuePool, max_overflow=-1
         )
@@ -56,23 +62,31 @@ class Database:
         connection = sqlite3.connect(
             uri, uri=True, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
         )
+        # Text that is not UTF-8 has to reach the checks, which can say where it is.
+        connection.text_factory = lambda text: text.decode(errors="surrogateescape")
         connection.execute("PRAGMA trusted_schema = OFF")
         connection.execute("PRAGMA synchronous = FULL" if self._write else "PRAGMA query_only = ON")
         return connection
 
     def _prepare(self) -> None:
         with self.reading() as connection:
-            blank = not inspect(connection).get_table_names()
+            try:
+                blank = _is_blank(connection)
+            except UnicodeDecodeError as error:  # SQLite's complaint quotes the damaged schema.
+                raise CheckFailed(f"{self.name} is damaged: its schema is malformed.") from error
         if blank and self._write:
             with self._explaining(), self._engine.connect() as connection:
-                connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+                _start_journal(connection)
             with self.writing() as connection:
-                if not inspect(connection).get_table_names():
+                if _is_blank(connection):
                     _create(connection)
         with self.reading() as connection:
-            if not {"head", "events"} & set(inspect(connection).get_table_names()):
-                raise BadInput(f"{self.name} is not a ledger. Name another file with --ledger.")
+            if not _is_ledger(connection):
+                raise self._foreign()
             self.require_format(connection.scalar(select(schema.head.c.format)))
+
+    def _foreign(self) -> BadInput:
+        return BadInput(f"{self.name} is not a ledger. Name another file with --ledger.")
 
     def require_format(self, found: object) -> None:
         if isinstance(found, int) and found > FORMAT:
@@ -105,9 +119,9 @@ class Database:
             raise self._explain(error.orig) from error
 
     def _explain(self, error: BaseException | None) -> EvalledgerError:
-        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+        code = _code(error)
         if code == sqlite3.SQLITE_NOTADB:
-            return BadInput(f"{self.name} is not a ledger. Name another file with --ledger.")
+            return self._foreign()
         if code in (sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_PERM):
             return BadInput(f"{self.name}: {error}. Check the file's and the folder's permissions.")
         if code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_BUSY):
@@ -116,6 +130,36 @@ class Database:
 
     def close(self) -> None:
         self._engine.dispose()
+
+
+def _is_blank(connection: Connection) -> bool:
+    return not connection.exec_driver_sql("SELECT count(*) FROM sqlite_master").scalar()
+
+
+def _is_ledger(connection: Connection) -> bool:
+    """Other programs have tables of these names. A damaged ledger may have lost one."""
+    query = "SELECT name FROM pragma_table_info(?)"
+    return any(
+        set(table.c.keys()) <= set(connection.exec_driver_sql(query, (table.name,)).scalars())
+        for table in (schema.head, schema.events)
+    )
+
+
+def _start_journal(connection: Connection) -> None:
+    """SQLite's own timeout does not cover this, and two writers may create a ledger at once."""
+    deadline = time.monotonic() + BUSY_SECONDS
+    while True:
+        try:
+            connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+            return
+        except DBAPIError as error:
+            if _code(error.orig) != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise
+            time.sleep(0.01)
+
+
+def _code(error: BaseException | None) -> int:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF
 
 
 def _create(connection: Connection) -> None:

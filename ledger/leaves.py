@@ -19,6 +19,7 @@ from evalledger.ledger.errors import BadInput, CheckFailed
 from evalledger.ledger.events import REGISTRY, Event
 
 MAX_LEAF_BYTES = 16 * 2**20
+TIME_PATTERN = r"^[0-9-]{10}T[0-9:]{8}\.[0-9]{6}Z$"
 UPGRADE = "Upgrade evalledger to open it."
 
 E = TypeVar("E", bound=Event, covariant=True)
@@ -26,7 +27,7 @@ E = TypeVar("E", bound=Event, covariant=True)
 
 @with_config(ConfigDict(extra="forbid", strict=True))
 class Envelope(TypedDict):
-    time: Annotated[str, StringConstraints(pattern=r"^[0-9-]{10}T[0-9:]{8}\.[0-9]{6}Z$")]
+    time: Annotated[str, StringConstraints(pattern=TIME_PATTERN)]
     type: str
     v: int
     stream: str

@@ -1,11 +1,13 @@
 """The look-ups that the recorder and snapshots share."""
 
+import re
 from typing import NamedTuple
 
 from sqlalchemy import Connection, bindparam, select
 
 from evalledger.ledger.content import Sealed
 from evalledger.ledger.errors import CheckFailed
+from evalledger.ledger.leaves import TIME_PATTERN
 from evalledger.ledger.merkle import HASH_BYTES, Subtree
 from evalledger.ledger.schema import content, events, head
 
@@ -27,9 +29,12 @@ class Head(NamedTuple):
 
 def read_head(connection: Connection) -> Head:
     rows = connection.execute(_HEAD).fetchmany(2)
-    if len(rows) != 1 or tuple(map(type, rows[0])) != (int, int, bytes, str):
-        raise CheckFailed("The ledger is damaged: its head is not one well-formed row.")
-    return Head(*rows[0])
+    if len(rows) == 1 and tuple(map(type, rows[0])) == (int, int, bytes, str):
+        found = Head(*rows[0])
+        # A writer may copy this time into its leaves.
+        if found.size >= 0 and (not found.time or re.fullmatch(TIME_PATTERN, found.time)):
+            return found
+    raise CheckFailed("The ledger is damaged: its head is not one well-formed row.")
 
 
 def stored_subtrees(connection: Connection) -> Subtree:

@@ -88,9 +88,12 @@ class Snapshot:
         order = events.c.position + 0 if where else events.c.position
         query = _LEAVES.where(*where).order_by(order).execution_options(yield_per=2000)
         with self.connection.execute(query) as rows:
-            for position, leaf in rows:
+            for count, (position, leaf) in enumerate(rows, 1):
                 if position > self.size:
                     break
+                if not isinstance(leaf, bytes) or not (where or position == count):
+                    at = position if where else count
+                    raise CheckFailed(f"The ledger is damaged at position {at}. Run `verify`.")
                 yield position, leaf
 
     def entries(

@@ -59,12 +59,12 @@ class Stream:
         self._saved = self.version
 
     def record(self, event: E, **content: Content) -> Entry[E]:
-        self.version += 1
         names, sealed = {}, {}
         for name, piece in content.items():
             names[name], sealed[name] = seal(piece)
-            self._sealed[self.version, name] = sealed[name]
-        unstamped = encode(self.id, self.version, event, names)
+        unstamped = encode(self.id, self.version + 1, event, names)
+        self.version += 1
+        self._sealed |= {(self.version, name): piece for name, piece in sealed.items()}
         entry = Entry(self.id, self.version, event, names, unstamped=unstamped, sealed=sealed)
         self.entries.append(entry)
         return entry
@@ -74,10 +74,12 @@ class Stream:
         if not any(entry.event == event for entry in self.of(type(event))):
             self.record(event)
 
-    def collect_events(self) -> list[Entry[Event]]:
-        """What was recorded since the last call, for the application to save."""
-        pending, self._saved = self.entries[self._saved :], self.version
-        return pending
+    def pending(self) -> list[Entry[Event]]:
+        """What is not saved yet. It outlasts a failed commit, or the next would leave a gap."""
+        return self.entries[self._saved :]
+
+    def mark_saved(self, seq: int) -> None:
+        self._saved = seq
 
     def of(self, kind: type[E]) -> Iterator[Entry[E]]:
         return (cast(Entry[E], entry) for entry in self.entries if type(entry.event) is kind)

@@ -1,0 +1,23 @@
+"""The contract that eventsourcing sets for a recorder, in that library's own tests."""
+
+from uuid import uuid4
+
+import pytest
+from eventsourcing.tests import persistence
+
+from evalledger.ledger.database import Database
+from evalledger.ledger.recorder import Recorder
+
+
+class TestRecorder(persistence.ApplicationRecorderTestCase):
+    @pytest.fixture(autouse=True)
+    def _database(self, location):
+        self.database = Database(location, write=True)
+        yield
+        self.database.close()
+
+    def create_recorder(self):
+        return Recorder(self.database)
+
+    def new_originator_id(self):
+        return str(uuid4())

@@ -1,0 +1,257 @@
+"""Every change to a stored ledger is caught by `verify`, or changes no output."""
+
+import hashlib
+import json
+import random
+import sqlite3
+import zlib
+from contextlib import closing, contextmanager
+
+import pytest
+from typer.main import get_command
+from typer.testing import CliRunner
+
+from evalledger.cli.app import app
+from evalledger.ledger import schema
+from evalledger.ledger.application import Ledger
+from evalledger.ledger.errors import CheckFailed
+from evalledger.ledger.events import RunFinished
+from evalledger.ledger.merkle import Frontier
+from evalledger.ledger.streams import Stream
+from support.endpoint import Endpoint
+from support.lab import Lab, panel
+
+READERS = ("scores", "grades", "log", "log --format jsonl", "show --item i0")
+TRIGGERS = [statement for statement in schema.SQLITE if "TRIGGER" in statement]
+COMMAND = get_command(app)
+VALUES = {
+    "longer": "CASE typeof({0}) WHEN 'integer' THEN {0} + 1000 WHEN 'text' THEN {0} || 'x' "
+    "ELSE CAST({0} || 'x' AS BLOB) END",
+    "other type": "CASE typeof({0}) WHEN 'blob' THEN CAST({0} AS TEXT) ELSE CAST({0} AS BLOB) END",
+    "empty": "''",
+    "negative": "-1",
+    "bad UTF-8": "CAST(x'ff00fe' AS TEXT)",
+}
+EDITS = [
+    (table.name, name, change)
+    for table in (schema.head, schema.events, schema.content)
+    for name in table.c.keys()  # noqa: SIM118
+    for change in VALUES
+    # SQLite keeps a row id whole, and a higher format is a newer release's.
+    if ((table.name, name) != ("events", "position") or change in ("longer", "negative"))
+    and (name, change) != ("format", "longer")
+]
+
+
+@pytest.fixture(autouse=True)
+def _parse_the_commands_once(monkeypatch):
+    monkeypatch.setattr("typer.testing._get_command", lambda _: COMMAND)
+
+
+def invoke(lab, words):
+    """A traceback is raised from here, and fails the test."""
+    arguments = [*words.split(), "--ledger", str(lab.ledger)]
+    return CliRunner().invoke(app, arguments, catch_exceptions=False)
+
+
+def outputs(lab):
+    return [(result.exit_code, result.stdout) for result in (invoke(lab, c) for c in READERS)]
+
+
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
+    lab = Lab(tmp_path_factory.mktemp("original"))
+    with Endpoint(panel) as server:
+        lab("run", lab.study(server.url, worths=(3, 8)))
+    lab("verify")
+    lab.shown, lab.leaves = outputs(lab), lab.events()
+    assert [status for status, _ in lab.shown] == [0] * len(READERS)
+    lab.first = {leaf["type"]: n for n, leaf in reversed(list(enumerate(lab.leaves, 1)))}
+    return lab
+
+
+@pytest.fixture
+def copy(original, lab):
+    lab.ledger.write_bytes(original.ledger.read_bytes())
+    return lab
+
+
+@contextmanager
+def unguarded(lab):
+    with closing(sqlite3.connect(lab.ledger, isolation_level=None)) as connection:
+        connection.execute("PRAGMA synchronous = OFF")
+        for statement in TRIGGERS:
+            connection.execute(f"DROP TRIGGER {statement.split()[2]}")
+        yield connection
+        for statement in TRIGGERS:
+            connection.execute(statement)
+
+
+def tamper(lab, script):
+    with unguarded(lab) as connection:
+        connection.executescript(script)
+
+
+def assert_caught(lab, position=None, saying=""):
+    report = invoke(lab, "verify")
+    assert report.exit_code == 1, report.output
+    assert saying in report.output
+    if position is not None:
+        assert report.output.splitlines()[1].startswith(f"  position {position}:"), report.output
+    outputs(lab)
+
+
+def test_restoring_the_triggers_leaves_no_trace(original, copy):
+    tamper(copy, "ANALYZE; VACUUM")
+    copy("verify")
+    assert outputs(copy) == original.shown
+
+
+@pytest.mark.parametrize(
+    "statement", ["UPDATE events SET seq = -seq", "DELETE FROM events", "UPDATE content SET salt=1"]
+)
+def test_triggers_refuse_changes(copy, statement):
+    with closing(sqlite3.connect(copy.ledger)) as db, pytest.raises(sqlite3.IntegrityError):
+        db.execute(statement)
+
+
+def test_no_leaf_holds_text_or_an_unsalted_hash_of_it(copy):
+    log = copy("log", "--format", "jsonl").stdout
+    with unguarded(copy) as connection:
+        texts = [
+            zlib.decompress(row[0]) for row in connection.execute("SELECT packed FROM content")
+        ]
+    for phrase in ("Question 0, worth 3.", "My answer has worth 3.", "Rate it.", "127.0.0.1"):
+        assert any(phrase.encode() in text for text in texts)
+        assert phrase not in log
+        texts += [phrase.encode(), json.dumps(phrase).encode()]
+    assert not [text for text in texts if hashlib.sha256(text).hexdigest()[:12] in log]
+
+
+@pytest.mark.parametrize(("table", "column", "change"), EDITS)
+def test_an_edit_to_any_column(original, copy, table, column, change):
+    at = None if table == "head" else original.first["response.received"]
+    where = f"WHERE position = {at}" if at else ""
+    tamper(copy, f"UPDATE {table} SET {column} = {VALUES[change].format(column)} {where}")
+    assert_caught(copy, 1 if (table, column, change) == ("events", "position", "negative") else at)
+
+
+@pytest.mark.parametrize("table", ["events", "content"])
+def test_deleting_the_first_row_of_each_type(original, copy, table):
+    for at in original.first.values():
+        if table == "events" or "content" in original.leaves[at - 1]:
+            copy.ledger.write_bytes(original.ledger.read_bytes())
+            tamper(copy, f"DELETE FROM {table} WHERE position = {at}")
+            assert_caught(copy, at)
+
+
+@pytest.mark.parametrize("table", ["events", "content"])
+def test_swapping_rows(original, copy, table):
+    a, b = original.first["prompt.sent"], original.first["response.received"]
+    moves = ((a, 0), (b, a), (0, b))
+    tamper(copy, "".join(f"UPDATE {table} SET position={y} WHERE position={x};" for x, y in moves))
+    assert_caught(copy, a)
+
+
+ROWS = {
+    "event added": (
+        "INSERT INTO events SELECT {size} + 1, stream, seq + 99, type, leaf, nodes FROM events "
+        "WHERE position = {grade}",
+        "{size} + 1",
+    ),
+    "content added": ("INSERT INTO content VALUES ({grade}, 'extra', x'00', x'00')", "{grade}"),
+    "content of no event": ("INSERT INTO content VALUES (9999, 'reply', x'00', x'00')", None),
+    "end cut": ("DELETE FROM events WHERE position >= {grade}", "{grade}"),
+    "head rewound": ("UPDATE head SET size = {grade} - 1", "{grade}"),
+    "head far ahead": ("UPDATE head SET size = 9223372036854775807", "{size} + 1"),
+    "head doubled": ("INSERT INTO head SELECT * FROM head", None),
+    "head deleted": ("DELETE FROM head", None),
+    "emptied": ("DELETE FROM events; DELETE FROM content; UPDATE head SET size = 0", "1"),
+    "view added": ("CREATE VIEW extra AS SELECT 1", None),
+    "table added": ("CREATE TABLE extra (x)", None),
+    "column added": ("ALTER TABLE events ADD COLUMN extra", None),
+    "index dropped": ("DROP INDEX events_by_type", None),
+    "head dropped": ("DROP TABLE head", None),
+}
+
+
+@pytest.mark.parametrize(("script", "position"), ROWS.values(), ids=ROWS)
+def test_a_change_to_rows_or_schema(original, copy, script, position):
+    places = {"size": len(original.leaves), "grade": original.first["judge.scored"]}
+    tamper(copy, script.format(**places))
+    assert_caught(copy, position and sum(map(int, position.format(**places).split("+"))))
+
+
+@pytest.mark.parametrize("trigger", [statement.split()[2] for statement in TRIGGERS])
+def test_a_dropped_trigger(copy, trigger):
+    with closing(sqlite3.connect(copy.ledger)) as connection:
+        connection.execute(f"DROP TRIGGER {trigger}")
+    assert_caught(copy, saying=trigger)
+
+
+@pytest.mark.parametrize("whole_tree", [False, True])
+def test_a_grade_edited_with_its_nodes_recomputed(original, copy, whole_tree):
+    at, tree = original.first["judge.scored"], Frontier()
+    with unguarded(copy) as connection:
+        for position, leaf in connection.execute("SELECT position, leaf FROM events").fetchall():
+            if position == at:
+                leaf = leaf.replace(b".0}", b".5}")
+            row = (leaf, tree.append(leaf), position)
+            if position == at or whole_tree:
+                connection.execute("UPDATE events SET leaf = ?, nodes = ? WHERE position = ?", row)
+    # The next subtree to be completed over the leaf is the first hash that disagrees.
+    size = len(original.leaves)
+    assert_caught(copy, size if whole_tree else min(size, at + (at & -at)))
+
+
+@pytest.mark.parametrize("boundary", [0, 31, 33])
+def test_moving_bytes_between_salt_and_text(original, copy, boundary):
+    at = original.first["response.received"]
+    with unguarded(copy) as connection:
+        query = "SELECT salt, packed FROM content WHERE position = ?"
+        salt, packed = connection.execute(query, [at]).fetchone()
+        hashed = salt + zlib.decompress(packed)
+        row = (hashed[:boundary], zlib.compress(hashed[boundary:]), at)
+        connection.execute("UPDATE content SET salt = ?, packed = ? WHERE position = ?", row)
+    assert_caught(copy, at)
+
+
+def test_an_index_that_hides_a_grade(original, copy):
+    (index,) = (statement for statement in schema.SQLITE if "events_by_type" in statement)
+    tamper(
+        copy,
+        f"DROP INDEX events_by_type; {index} WHERE position != {original.first['judge.scored']};"
+        f"PRAGMA writable_schema = ON; UPDATE sqlite_master SET sql = '{index}' "
+        "WHERE name = 'events_by_type'",
+    )
+    assert outputs(copy) != original.shown
+    assert_caught(copy, saying="events_by_type")
+
+
+def test_a_schema_that_is_not_utf8(copy):
+    copy.ledger.write_bytes(copy.ledger.read_bytes().replace(b"CREATE INDEX", b"CREATE \xffNDEX"))
+    assert_caught(copy)
+
+
+def test_damage_to_each_page(original, copy):
+    sound, chance = original.ledger.read_bytes(), random.Random(1)
+    for page in range(0, len(sound), 4096):
+        for start in (page or 100, page + chance.randrange(2048, 4080)):
+            copy.ledger.write_bytes(sound[:start] + chance.randbytes(16) + sound[start + 16 :])
+            status, shown = invoke(copy, "verify").exit_code, outputs(copy)
+            assert status == 1 or (status, shown) == (0, original.shown), start
+
+
+@pytest.mark.parametrize("end", [100, 4096, 20_000, -4096, -100])
+def test_a_file_cut_short(copy, end):
+    copy.ledger.write_bytes(copy.ledger.read_bytes()[:end])
+    assert_caught(copy)
+
+
+@pytest.mark.parametrize("change", ["time = 'x\"'", "root = x'00'", "size = size - 1", "size = -1"])
+def test_a_writer_does_not_build_on_a_damaged_head(copy, change):
+    tamper(copy, f"UPDATE head SET {change}")
+    stream = Stream("s")
+    stream.record(RunFinished())
+    with pytest.raises(CheckFailed), closing(Ledger(copy.ledger)) as ledger:
+        ledger.commit(stream)
