@@ -140,6 +140,7 @@ def _read_choice(choice: Any) -> Reply:
     return Reply(outcome, text, finish, error=error, retry=retry, native=message)
 
 
-def _parts(content: list[Any] | None, kind: str) -> str:
-    found = (at(part, kind) for part in content or () if at(part, "type") == kind)
+def _parts(content: str | list[Any] | None, kind: str) -> str:
+    parts = content if isinstance(content, list) else ()
+    found = (at(part, kind) for part in parts if at(part, "type") == kind)
     return "".join(text for text in found if isinstance(text, str))
