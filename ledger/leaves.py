@@ -100,5 +100,9 @@ def decode(leaf: bytes, position: int = 0) -> Entry[Event]:
         problem = error.errors()[0]
         place = ".".join(map(str, problem["loc"]))
         raise CheckFailed(f"not a well-formed event ({place}: {problem['msg']})") from error
+    try:
+        datetime.fromisoformat(envelope["time"])
+    except ValueError as error:
+        raise CheckFailed(f"not a well-formed event (time: {error})") from error
     content = envelope.get("content", {})
     return Entry(envelope["stream"], envelope["seq"], event, content, envelope["time"], position)

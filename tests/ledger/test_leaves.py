@@ -71,6 +71,11 @@ def test_an_unknown_type_or_version_is_refused(type, version):
         decode(leaf_of(type, version))
 
 
+def test_a_date_that_does_not_exist_is_refused():
+    with pytest.raises(CheckFailed, match="time"):
+        decode(leaf_of("run.finished", 1).replace(b"01-02", b"02-30"))
+
+
 def test_a_payload_changed_after_recording_is_stored_as_it_was(ledger):
     settings, stream = {"t": 0}, Stream("s")
     event = JudgeScored(judge="j", scores={"m": 1})
