@@ -1,10 +1,11 @@
 """Running a study: plan it or find it again, play its episodes, and close its runs."""
 
 import asyncio
+import gc
 import os
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from functools import cache, partial
 from itertools import zip_longest
@@ -17,7 +18,9 @@ from evalledger.ledger.errors import Stopped
 from evalledger.ledger.events import ResponseReceived, RunFinished, RunStopped
 from evalledger.ledger.snapshot import Snapshot
 from evalledger.ledger.streams import Stream, episode_stream, run_stream
-from evalledger.projections.history import Run, read_rules
+from evalledger.projections.history import Run
+from evalledger.projections.measuring import Footing
+from evalledger.projections.reading import Reading
 from evalledger.runners.assignments import Assignment, read_assignment
 from evalledger.runners.definitions import Definitions
 from evalledger.runners.dispatch import Dispatcher, Halt
@@ -105,9 +108,11 @@ class _Sitting:
         """Runs take turns, so that no subject meets a provider's bad hour alone."""
         queues = []
         with self.ledger.snapshot() as snapshot:
-            streams, rules = cache(snapshot.stream), cache(partial(read_rules, snapshot))
+            streams, reading = cache(snapshot.stream), Reading(snapshot)
+            runs = {run.id: run for run in reading.runs}
             for id in ids:
-                assignment, done = read_assignment(streams, id, rules), settled(snapshot, id)
+                footing = Footing.of(runs[id], reading.rules_of(runs[id]))
+                assignment, done = read_assignment(streams, footing), settled(snapshot, id)
                 numbers = range(len(assignment.episodes))
                 todo = [number for number in numbers if not done.get(episode_stream(id, number))]
                 self.left[id] = len(todo)
@@ -160,13 +165,25 @@ def work(
                 task.cancel()
 
     try:
-        asyncio.run(main())
+        with _fewer_collections():
+            asyncio.run(main())
     except KeyboardInterrupt:
         dispatcher.halt = Halt("interrupted", "Interrupted.")
     except BaseExceptionGroup as group:
         raise _first(group) from None
     commits.flush()
     return dispatcher
+
+
+@contextmanager
+def _fewer_collections() -> Iterator[None]:
+    """At Python's default pace the collector keeps scanning calls that are still in flight."""
+    before = gc.get_threshold()
+    gc.set_threshold(20_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*before)
 
 
 def _first(error: BaseException) -> BaseException:
