@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
-from evalledger.cli import importing, record, running, tables
+from evalledger.cli import importing, proofs, record, running, tables
 from evalledger.cli.terminal import say
 from evalledger.ledger.errors import EvalledgerError, Stopped
 
@@ -30,6 +30,9 @@ COMMANDS: dict[str, Callable[..., None]] = {
     **tables.COMMANDS,
     "show": record.show,
     "log": record.log,
+    "checkpoint": proofs.checkpoint,
+    "key": proofs.key,
+    "prove": proofs.prove,
     "verify": record.verify,
     "export": record.export,
 }

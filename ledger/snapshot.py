@@ -17,6 +17,7 @@ from evalledger.ledger.database import Database
 from evalledger.ledger.errors import BadInput, CheckFailed
 from evalledger.ledger.events import Event, LedgerCreated
 from evalledger.ledger.leaves import Entry, decode, timestamp
+from evalledger.ledger.manifest import Bundle
 from evalledger.ledger.queries import read_head, sealed_content, stored_subtrees
 from evalledger.ledger.schema import events
 from evalledger.ledger.streams import Stream
@@ -33,6 +34,8 @@ class Snapshot:
     database: Database
     connection: Connection
     size: int
+    # Set when this was opened from a bundle.
+    bundle: Bundle | None = None
 
     @classmethod
     def of(cls, database: Database, connection: Connection) -> "Snapshot":
@@ -67,10 +70,13 @@ class Snapshot:
         return merkle.root(self.size, self.subtree)
 
     def entry(self, position: int) -> Entry[Event]:
+        return read_leaf(position, self.leaf(position))
+
+    def leaf(self, position: int) -> bytes:
         row = self.connection.execute(_AT, {"position": position}).first()
-        if row is None:
+        if row is None or not isinstance(row.leaf, bytes):
             raise CheckFailed(f"The ledger has no event at position {position}. Run `verify`.")
-        return read_leaf(*row)
+        return row.leaf
 
     def leaves(
         self, *kinds: type[Event], stream: str | None = None, under: str | None = None
