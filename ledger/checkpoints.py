@@ -62,6 +62,19 @@ class Checkpoint:
                 f"is {origin_of(ledger_id)}."
             )
 
+    def require_prefix(self, size: int, subtree: merkle.Subtree) -> None:
+        """That a tree of this size grew from the one that was signed."""
+        if size < self.size:
+            raise CheckFailed(
+                f"History is cut short: {self.name} signs {self.size:,} events, and there are "
+                f"only {size:,}. This is an older copy, or events were removed."
+            )
+        if merkle.root(self.size, subtree) != self.root:
+            raise CheckFailed(
+                f"History was rewritten: the first {self.size:,} events do not hash to the root "
+                f"in {self.name}."
+            )
+
 
 def sign_checkpoint(snapshot: "Snapshot", signer: Signer) -> str:
     head = read_head(snapshot.connection)

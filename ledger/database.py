@@ -19,6 +19,18 @@ from evalledger.ledger.merkle import Frontier
 
 # SQLite is unfair between writers, so a wait of some seconds is normal.
 BUSY_SECONDS = 120
+# A reader may stay for hours, so scrubbing gives up early and says so.
+SCRUB_SECONDS = 5
+
+
+class IsBundle(BadInput):
+    """Not a database, but a reader can still open it."""
+
+
+def starts_as_zip(path: Path) -> bool:
+    """Never ask this of an open database: closing any handle on it drops the process's locks."""
+    with path.open("rb") as file:
+        return file.read(4) == b"PK\x03\x04"
 
 
 class Database:
@@ -40,6 +52,7 @@ class Database:
         if self._path.exists() and self._path.stat().st_size == 1:
             raise self._foreign()
         if write and self._path.exists() and not os.access(self._path, os.W_OK):
+            Database(location, write=False).close()  # A bundle gets its own message.
             raise BadInput(f"{self.name} is read-only. Check the file's permissions.")
         self._engine = create_engine(
             "sqlite://", creator=self._connect, poolclass=QueuePool, max_overflow=-1
@@ -109,6 +122,15 @@ class Database:
             connection.exec_driver_sql("BEGIN IMMEDIATE")
             yield connection
 
+    def scrub(self) -> bool:
+        """Leaves no deleted byte in the file or its journal. False if a reader prevented that."""
+        with self._writer, self._explaining(), self._engine.connect() as connection:
+            connection.exec_driver_sql("VACUUM")
+            connection.exec_driver_sql(f"PRAGMA busy_timeout = {SCRUB_SECONDS * 1000}")
+            busy = connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar()
+            connection.exec_driver_sql(f"PRAGMA busy_timeout = {BUSY_SECONDS * 1000}")
+        return not busy
+
     @contextmanager
     def _explaining(self) -> Iterator[None]:
         try:
@@ -120,6 +142,10 @@ class Database:
 
     def _explain(self, error: BaseException | None) -> EvalledgerError:
         code = _code(error)
+        if code == sqlite3.SQLITE_NOTADB and starts_as_zip(self._path):
+            return IsBundle(
+                f"{self.name} is a bundle, which can only be read. Name a ledger with --ledger."
+            )
         if code == sqlite3.SQLITE_NOTADB:
             return self._foreign()
         if code in (sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_PERM):

@@ -55,7 +55,7 @@ class LedgerCreated(Event):
 
 
 class RulesAdopted(Event):
-    """A rule set, with its defaults filled in. Content: `rules` (public)."""
+    """A rule set, with its defaults filled in. Content: `rules` (public), `protected` (all)."""
 
     TYPE = "rules.adopted"
     rules: Name
@@ -266,12 +266,26 @@ class TextSearched(Event):
 
 
 class MeasurementVoided(Event):
-    """A void that names a rule set is derived afresh. One that names none holds under all."""
+    """A void that names a rule set is derived afresh. One that names none holds under all.
+
+    A person's is in the run's stream, with the content `reason` (public).
+    """
 
     TYPE = "measurement.voided"
     metrics: tuple[Name, ...]
     cause: Name
     rules: Name | None = None
+    author: Name | None = None
+    episodes: tuple[int, ...] | None = Field(None, description="A person's: by default, all.")
+
+
+class VoidLifted(Event):
+    """Undoes voids that name no rule set. In the run's stream. Content: `reason` (public)."""
+
+    TYPE = "void.lifted"
+    metrics: tuple[Name, ...]
+    author: Name
+    episodes: tuple[int, ...] | None = Field(None, description="By default, all.")
 
 
 class EpisodeFinished(Event):
@@ -282,6 +296,56 @@ class EpisodeFinished(Event):
     outcome: Outcome
     length: int | None = Field(None, description="Characters in the subject's responses.")
     transient: bool | None = Field(None, description="Set when a call is worth another try.")
+
+
+class ContentErased(Event):
+    """Destroys its stream's earlier content, unless public. Content: `reason` (public)."""
+
+    TYPE = "content.erased"
+    author: Name
+
+
+# What people decide about figures.
+
+
+class Moved(Fact):
+    run: Name
+    rubric: int | None = Field(None, description="The edition whose grades count from now on.")
+
+
+class RunsRestated(Event):
+    """These runs are under this rule set from here on. Content: `reason` (public)."""
+
+    TYPE = "runs.restated"
+    rules: Name
+    author: Name
+    runs: tuple[Moved, ...]
+
+
+class PublishedFigure(Fact):
+    run: Name
+    metric: Name
+    rules: Name
+    score: float | None = None
+    ci_low: float | None = None
+    ci_high: float | None = None
+    n: int
+    measured: int
+    planned: int
+    icc_2_k: float | None = None
+    icc_2_1: float | None = None
+
+
+class FiguresPublished(Event):
+    TYPE = "figures.published"
+    name: Name
+    author: Name
+    size: int = Field(description="The figures follow from this many events.")
+    method: int
+    figures: tuple[PublishedFigure, ...]
+    left_out: tuple[Name, ...] = Field((), description="Other runs of the same batteries.")
+    unfinished: tuple[Name, ...] = Field((), description="Runs of them that had not finished.")
+    despite: tuple[Literal["low_coverage", "escalations"], ...] = ()
 
 
 REGISTRY: dict[str, type[Event]] = {kind.TYPE: kind for kind in Event.__subclasses__()}

@@ -9,12 +9,12 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Annotated, Any, Generic, NotRequired, TypeVar
+from typing import Annotated, Any, Generic, NotRequired, TypeVar, cast
 
 from pydantic import ConfigDict, StringConstraints, TypeAdapter, ValidationError, with_config
 from typing_extensions import TypedDict
 
-from evalledger.ledger.content import Sealed
+from evalledger.ledger.content import Sealed, Tier
 from evalledger.ledger.errors import BadInput, CheckFailed
 from evalledger.ledger.events import REGISTRY, Event
 
@@ -54,6 +54,14 @@ class Entry(Generic[E]):
     # Until it is appended: its leaf without the time, and the content that goes with it.
     unstamped: bytes = field(default=b"", repr=False)
     sealed: Mapping[str, Sealed] | None = field(default=None, repr=False)
+
+    def tier(self, name: str) -> Tier:
+        return cast(Tier, self.content[name].partition(":")[0])
+
+    @property
+    def private(self) -> list[str]:
+        """The names of the content that can be withheld or erased."""
+        return [name for name in self.content if self.tier(name) != "public"]
 
     @property
     def originator_id(self) -> str:

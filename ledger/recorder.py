@@ -7,12 +7,13 @@ from typing import Any, NoReturn
 from uuid import UUID
 
 from eventsourcing.persistence import ApplicationRecorder, IntegrityError, Notification, StoredEvent
-from sqlalchemy import Connection, exc, insert, select, update
+from sqlalchemy import Connection, delete, exc, insert, select, update
 
 from evalledger.ledger.content import Sealed
 from evalledger.ledger.database import Database
 from evalledger.ledger.errors import CheckFailed
-from evalledger.ledger.leaves import stamp, timestamp
+from evalledger.ledger.events import ContentErased
+from evalledger.ledger.leaves import decode, stamp, timestamp
 from evalledger.ledger.merkle import Frontier
 from evalledger.ledger.queries import Head, read_head, stored_subtrees
 from evalledger.ledger.schema import content, events, head
@@ -32,6 +33,17 @@ class Unstamped(StoredEvent):
     """A leaf that gets its time under the head lock, and the content that it names."""
 
     sealed: Mapping[str, Sealed]
+
+
+def _erase_before(connection: Connection, erasure: StoredEvent) -> None:
+    """In the erasure's own transaction, so that neither is ever seen without the other."""
+    earlier = select(events.c.position, events.c.leaf).where(
+        events.c.stream == str(erasure.originator_id), events.c.seq < erasure.originator_version
+    )
+    for position, leaf in connection.execute(earlier).all():
+        if names := decode(leaf).private:
+            doomed = content.c.position == position, content.c.name.in_(names)
+            connection.execute(delete(content).where(*doomed))
 
 
 class Recorder(ApplicationRecorder):
@@ -74,6 +86,9 @@ class Recorder(ApplicationRecorder):
         connection.execute(_INSERT_EVENTS, event_rows)
         if content_rows:
             connection.execute(_INSERT_CONTENT, content_rows)
+        for stored in batch:
+            if stored.topic == ContentErased.TYPE:
+                _erase_before(connection, stored)
         after = Head(before.format, frontier.size, frontier.root(), time)
         connection.execute(_UPDATE_HEAD, after._asdict())
         self._known = after, frontier

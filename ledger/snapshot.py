@@ -4,7 +4,7 @@ import json
 import os
 from bisect import bisect_right
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
@@ -13,7 +13,7 @@ from typing import Any, TypeVar, cast
 from sqlalchemy import ColumnElement, Connection, bindparam, select
 
 from evalledger.ledger import merkle
-from evalledger.ledger.database import Database
+from evalledger.ledger.database import Database, IsBundle
 from evalledger.ledger.errors import BadInput, CheckFailed
 from evalledger.ledger.events import Event, LedgerCreated
 from evalledger.ledger.leaves import Entry, decode, timestamp
@@ -21,6 +21,7 @@ from evalledger.ledger.manifest import Bundle
 from evalledger.ledger.queries import read_head, sealed_content, stored_subtrees
 from evalledger.ledger.schema import events
 from evalledger.ledger.streams import Stream
+from evalledger.ledger.unbundling import open_bundle
 
 E = TypeVar("E", bound=Event)
 
@@ -124,9 +125,15 @@ def read_leaf(position: int, leaf: bytes) -> Entry[Event]:
 
 @contextmanager
 def open_snapshot(location: str | os.PathLike[str]) -> Iterator[Snapshot]:
-    """A ledger as it stands now. This never creates or changes one."""
-    with closing(Database(location, write=False)) as database, database.reading() as connection:
-        yield Snapshot.of(database, connection)
+    """A ledger as it stands now, or a bundle. This never creates or changes one."""
+    with ExitStack() as stack:
+        try:
+            database = stack.enter_context(closing(Database(location, write=False)))
+            bundle = None
+        except IsBundle:
+            database, bundle = stack.enter_context(open_bundle(Path(location)))
+        connection = stack.enter_context(database.reading())
+        yield replace(Snapshot.of(database, connection), bundle=bundle)
 
 
 def ledger_exists(location: str | os.PathLike[str]) -> bool:

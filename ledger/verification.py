@@ -10,13 +10,15 @@ from sqlalchemy import Connection, func, select
 
 from evalledger.ledger import schema
 from evalledger.ledger.content import Sealed, unseal
+from evalledger.ledger.disclosure import Disclosure
 from evalledger.ledger.errors import CheckFailed
-from evalledger.ledger.events import FORMAT, Event, LedgerCreated
+from evalledger.ledger.events import FORMAT, ContentErased, Event, LedgerCreated
 from evalledger.ledger.leaves import Entry, decode
 from evalledger.ledger.merkle import Frontier
 from evalledger.ledger.queries import read_head
 from evalledger.ledger.schema import content, events
 from evalledger.ledger.snapshot import Snapshot
+from evalledger.ledger.streams import locate
 
 # Sees each event with its content once both are hashed, and raises CheckFailed to object.
 Observer = Callable[[Entry[Event], Mapping[str, bytes]], None]
@@ -35,10 +37,15 @@ class Fault:
 class Walk:
     """What the leaves seen so far add up to."""
 
+    disclosure: Disclosure
+    # The position of each stream's last erasure.
+    erasures: Mapping[str, int]
     tree: Frontier = field(default_factory=Frontier)
     time: str = ""
     versions: dict[str, int] = field(default_factory=dict)
     pieces: int = 0
+    erased: int = 0
+    withheld: int = 0
 
     def step(self, leaf: bytes) -> Entry[Event]:
         """The checks on a leaf that hold wherever it is stored. The caller extends the tree."""
@@ -51,8 +58,25 @@ class Walk:
             raise CheckFailed("the event is dated before the one that precedes it")
         if entry.seq != self.versions.get(entry.stream, 0) + 1:
             raise CheckFailed(f"the event is out of sequence in {entry.stream}")
+        if isinstance(entry.event, ContentErased) and locate(entry.stream)[1] is None:
+            raise CheckFailed("only an episode's content can be erased")
         self.time, self.versions[entry.stream] = entry.time, entry.seq
         return entry
+
+    def account(self, entry: Entry[Event], name: str, present: bool) -> None:
+        """A piece of content is there exactly when nothing explains its absence."""
+        erasure = self.erasures.get(entry.stream, 0)
+        if entry.position < erasure and name in entry.private:
+            if present:
+                raise CheckFailed(f"content {name!r} is there, though position {erasure} erased it")
+            self.erased += 1
+        elif not self.disclosure.covers(entry, name):
+            if present:
+                raise CheckFailed(f"content {name!r} is there, though the manifest withholds it")
+            self.withheld += 1
+        elif not present:
+            raise CheckFailed(f"content {name!r} is missing")
+        self.pieces += present
 
 
 @dataclass(frozen=True)
@@ -63,15 +87,28 @@ class Verified:
     root: bytes
     pieces: int
     faults: tuple[Fault, ...]
+    # Pieces of content that are absent for a reason.
+    erased: int
+    withheld: int
 
 
 def verify_record(snapshot: Snapshot, observe: Observer) -> Verified:
-    connection, walk = snapshot.connection, Walk()
+    connection, bundle = snapshot.connection, snapshot.bundle
+    disclosure = Disclosure.of(snapshot, bundle.manifest) if bundle else Disclosure()
+    walk = Walk(disclosure, _erasures(connection))
     faults = list(_check_events(connection, walk, observe))
     if not faults:
         faults += _check_head(connection, walk)
     faults += _check_database(connection)
-    return Verified(walk.tree.size, walk.tree.root(), walk.pieces, tuple(faults))
+    tree = walk.tree
+    return Verified(tree.size, tree.root(), walk.pieces, tuple(faults), walk.erased, walk.withheld)
+
+
+def _erasures(connection: Connection) -> dict[str, int]:
+    """From the index columns, which the walk then compares with the leaves."""
+    query = select(events.c.stream, events.c.position).where(events.c.type == ContentErased.TYPE)
+    rows = connection.execute(query.order_by(events.c.position))
+    return {row.stream: row.position for row in rows}
 
 
 def _check_events(connection: Connection, walk: Walk, observe: Observer) -> Iterator[Fault]:
@@ -109,9 +146,8 @@ def _check_event(rows: list[Any], walk: Walk) -> tuple[Entry[Event], dict[str, b
             texts[name] = unseal(entry.content[name], Sealed(salt, packed))
         elif name is not None:
             raise CheckFailed(f"there is content {name!r} that the event does not name")
-    walk.pieces += len(texts)
-    if len(texts) < len(entry.content):
-        raise CheckFailed(f"content {min(entry.content.keys() - texts.keys())!r} is missing")
+    for name in entry.content:
+        walk.account(entry, name, name in texts)
     return entry, texts
 
 
