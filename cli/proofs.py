@@ -1,15 +1,27 @@
-"""The commands that sign the record, check it and hand it to an auditor."""
+"""The commands that sign the record, hand it to an auditor and erase from it."""
 
 import os
 import sys
+from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option, get_app_dir
 
-from evalledger.cli.options import DEFAULT_LEDGER, LedgerOption
-from evalledger.cli.terminal import out
-from evalledger.ledger.errors import BadInput
+from evalledger.cli.options import (
+    DEFAULT_LEDGER,
+    AuthorOption,
+    Filters,
+    ItemOption,
+    LedgerOption,
+    ReasonOption,
+    RepeatOption,
+    decision,
+    with_flags,
+)
+from evalledger.cli.terminal import count, out, say
+from evalledger.cli.verifying import sound_audit
+from evalledger.ledger.errors import BadInput, Stopped
 
 if TYPE_CHECKING:
     from evalledger.ledger.notes import Signer
@@ -76,3 +88,71 @@ def prove(
             print_signed(consistency_proof(snapshot, since, checkpoint_for(snapshot)))
         else:
             raise BadInput("Give either an event's position or --since SIZE.")
+
+
+class Disclose(StrEnum):
+    public = "public"
+    shared = "shared"
+    all = "all"
+
+
+@with_flags
+def bundle(
+    filters: Filters,
+    file: Annotated[Path, Argument(metavar="FILE")],
+    disclose: Annotated[
+        Disclose,
+        Option(
+            "--disclose",
+            case_sensitive=False,
+            help="public has no text; shared adds it; all adds protected rule fields.",
+        ),
+    ] = Disclose.shared,
+) -> None:
+    """One file for an auditor. It holds every event: filters narrow only its text."""
+    from evalledger.ledger.bundling import manifest_for, narrowed, require_target, write_bundle
+    from evalledger.ledger.snapshot import open_snapshot
+    from evalledger.projections.reading import Reading
+
+    with open_snapshot(filters.ledger) as snapshot:
+        require_target(file, Path(filters.ledger))
+        reading = Reading(snapshot, filters.selection)
+        runs = [run.id for run in reading.runs] if reading.filtered else None
+        if runs == []:
+            raise BadInput("No run fits all of these filters. `evalledger runs` lists them.")
+        if snapshot.bundle:
+            manifest = narrowed(snapshot.bundle, disclose.value, runs)
+        else:
+            manifest = manifest_for(str(signer().verifier), disclose.value, runs)
+        sound_audit(snapshot)
+        write_bundle(snapshot, file, manifest, checkpoint_for(snapshot))
+    out(f"{file}: {count(snapshot.size, 'event')}, disclosing {manifest.scope}.")
+    say(f"Send the verifier key by another route: {manifest.key}")
+
+
+@with_flags
+def erase(
+    filters: Filters,
+    item: ItemOption,
+    reason: ReasonOption,
+    repeat: RepeatOption = None,
+    author: AuthorOption = None,
+) -> None:
+    """Destroy an episode's text for good. Figures and proofs still hold."""
+    from evalledger.runners import erasing
+
+    if not (filters.run or filters.subject or filters.battery):
+        raise BadInput("Erasing cannot be undone. Say where, with --run, --subject or --battery.")
+    done = erasing.erase(filters.ledger, filters.selection, item, repeat, decision(author, reason))
+    for targets, what in ((done.erased, "text erased"), (done.already, "already erased")):
+        for target in targets:
+            out(f"{target.run} {item}#{target.repeat}: {what}.")
+    if any(target.defined for target in (*done.erased, *done.already)):
+        say("The item's own text belongs to the battery, and stays.")
+    say("Bundles, exports and backups that were made earlier keep what they hold.")
+    if not done.scrubbed:
+        raise Stopped(
+            f"The erasure is recorded, but another process is reading {filters.ledger}, so the "
+            "text is still in the file's old pages or its journal. Close that process and repeat "
+            "this command, which then only scrubs the file."
+        )
