@@ -9,7 +9,16 @@ from typing import Annotated, Any
 
 import typer
 
-from evalledger.cli import importing, proofs, record, running, tables
+from evalledger.cli import (
+    auditing,
+    explaining,
+    importing,
+    proofs,
+    record,
+    running,
+    tables,
+    verifying,
+)
 from evalledger.cli.terminal import say
 from evalledger.ledger.errors import EvalledgerError, Stopped
 
@@ -27,13 +36,21 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "init": running.init,
     "run": running.run,
     "import": importing.import_,
+    "judge": running.judge,
     **tables.COMMANDS,
+    "explain": explaining.explain,
+    "restate": auditing.restate,
+    "void": auditing.void,
+    "publish": auditing.publish,
+    "replay": running.replay,
     "show": record.show,
     "log": record.log,
     "checkpoint": proofs.checkpoint,
     "key": proofs.key,
     "prove": proofs.prove,
-    "verify": record.verify,
+    "verify": verifying.verify,
+    "bundle": proofs.bundle,
+    "erase": proofs.erase,
     "export": record.export,
 }
 

@@ -1,10 +1,10 @@
 """How each table looks in a terminal."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from evalledger.cli.formats import Row
-from evalledger.cli.layout import Layout, interval
+from evalledger.cli.layout import Layout, cell, interval
 
 
 def _percent(share: float | None) -> str | None:
@@ -19,10 +19,10 @@ def _score_notes(row: Row) -> Iterator[str | None]:
 
 _SCORES = Layout(
     [
-        *("run", "subject", "battery", "metric", "domain", "weight", "rules", "date"),
+        *("run", "subject", "battery", "metric", "domain", "weight", "rules", "instrument", "date"),
         *("score", "95% interval", "n", "measured", "icc_2_k", "icc_2_1", "provisional bands"),
     ],
-    shared=["battery", "metric", "rules", "date"],
+    shared=["battery", "metric", "rules", "instrument", "date"],
     optional=["domain", "weight", "icc_2_k", "icc_2_1", "provisional bands"],
     derived={
         "95% interval": interval,
@@ -57,12 +57,90 @@ _MEASUREMENTS = Layout(
     optional=["condition", "reason"],
 )
 
-_ADVICE = {
-    "truncated": "truncated replies are never judged: raise the token cap in `params`",
-    "error": "`run STUDY --resume` tries again where an error may have passed",
-}
+
+def _advice(row: Row) -> Iterator[str]:
+    if "truncated" in row["reason"]:
+        yield "a truncated reply is never used: raise that model's token cap in `params`"
+    if row["cause"] == "error" or "(error)" in row["reason"]:
+        yield "`show --item ID` gives each error's text"
+
+
+def _change(name: str) -> Callable[[Row], str | None]:
+    def shown(row: Row) -> str | None:
+        before, after = row[f"{name}_before"], row[f"{name}_after"]
+        return None if before == after else f"{cell(before)} → {cell(after)}"
+
+    return shown
+
+
+def _publication_notes(row: Row) -> Iterator[str | None]:
+    yield row["left_out"] and f"runs of the same battery left out: {row['left_out']}"
+    yield row["unfinished"] and f"runs that had not finished: {row['unfinished']}"
+    yield row["despite"] and f"published despite {row['despite']}"
+
+
+_RESTATED = ("position", "author", "reason", "rules_before", "rules_after")
+_RESTATEMENTS = Layout(
+    [
+        *_RESTATED,
+        "run",
+        "subject",
+        "metric",
+        "before",
+        "after",
+        "changed",
+        "causes",
+        "n",
+        "rank",
+        "bands",
+    ],
+    shared=[*_RESTATED, "metric"],
+    optional=["position", "author", "reason", "n", "rank", "bands"],
+    derived={name: _change(name) for name in ("n", "rank", "bands")},
+)
 
 LAYOUTS = {
+    "restatements": _RESTATEMENTS,
+    "restatements_by_item": replace(
+        _RESTATEMENTS,
+        columns=[*_RESTATED, *_EPISODE[:-1], "before", "after", "status", "causes"],
+        optional=["position", "author", "reason", "condition", "status"],
+        derived={"status": _change("status")},
+    ),
+    "publications": Layout(
+        [
+            *("name", "position", "run", "subject", "metric", "rules", "value", "95% interval"),
+            *("n", "icc_2_k", "icc_2_1", "superseded_by", "now"),
+        ],
+        shared=["name", "position", "metric", "rules"],
+        optional=["icc_2_k", "icc_2_1", "superseded_by", "now"],
+        derived={
+            "95% interval": interval,
+            "now": lambda r: (
+                None if cell(r["value_now"]) == cell(r["value"]) else cell(r["value_now"])
+            ),
+        },
+        notes=_publication_notes,
+        keys=["name"],
+    ),
+    "compare": Layout(
+        [
+            "run_a",
+            "run_b",
+            "rules",
+            "metric",
+            "score_a",
+            "score_b",
+            "delta",
+            "95% interval",
+            "n",
+            "left_out",
+        ],
+        shared=["run_a", "run_b", "rules"],
+        derived={"95% interval": interval},
+        notes=lambda row: [row["reason"]],
+        keys=["metric"],
+    ),
     "runs": Layout(
         ["run", "label", "subject", "battery", "rules", "date", "state", "planned", "finished"],
         optional=["label"],
@@ -76,7 +154,7 @@ LAYOUTS = {
     "exclusions": Layout(
         ["run", "subject", "metric", "status", "episodes", "reason"],
         shared=["metric"],
-        notes=lambda row: [_ADVICE.get(row["cause"])],
+        notes=_advice,
     ),
     "blocks": Layout(["provider", "name", "role", "blocks"]),
     "reliability": _RELIABILITY,

@@ -1,5 +1,6 @@
 """The flags that many commands share, and the reading that they describe."""
 
+import getpass
 import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -15,6 +16,7 @@ from evalledger.ledger.errors import BadInput
 
 if TYPE_CHECKING:
     from evalledger.projections.reading import Reading, Selection
+    from evalledger.runners.deciding import Decision
 
 DEFAULT_LEDGER = "ledger.db"
 LedgerOption = Annotated[
@@ -32,8 +34,32 @@ class Format(StrEnum):
 FormatOption = Annotated[Format, Option("--format", case_sensitive=False, help="How to print.")]
 
 
+AuthorOption = Annotated[
+    str | None, Option("--author", metavar="NAME", help="Who decides; by default the login name.")
+]
+ReasonOption = Annotated[str, Option("--reason", metavar="TEXT", help="Why. It is public.")]
+
+
+def author_of(given: str | None) -> str:
+    try:
+        return getpass.getuser() if given is None else given.strip()
+    except (KeyError, OSError):
+        raise BadInput("There is no login name here. Say who decides with --author.") from None
+
+
+def decision(author: str | None, reason: str) -> "Decision":
+    from evalledger.runners.deciding import Decision
+
+    return Decision(author_of(author), reason)
+
+
 def _names(flag: str, help: str) -> Any:
     return Option(flag, metavar="NAME", help=f"{help} May be repeated.")
+
+
+MetricsOption = Annotated[list[str] | None, _names("--metric", "Only this metric.")]
+ItemOption = Annotated[str, Option("--item", metavar="ID", help="The item's id.")]
+RepeatOption = Annotated[int | None, Option("--repeat", help="Only this repeat.")]
 
 
 @dataclass(frozen=True)
@@ -50,6 +76,9 @@ class Filters:
         from evalledger.projections.reading import Selection
 
         return Selection(self.run or (), self.subject or (), self.battery or ())
+
+    def under(self, rules: str | None) -> "View":
+        return View(self.ledger, self.run, self.subject, self.battery, rules)
 
 
 @dataclass(frozen=True)

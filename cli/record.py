@@ -1,22 +1,20 @@
-"""The commands that show, check and export the record itself."""
+"""The commands that show and export the record itself."""
 
 import sys
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option
 
 from evalledger.cli.formats import WRITERS
-from evalledger.cli.options import DEFAULT_LEDGER, LedgerOption, View, with_flags
+from evalledger.cli.options import (
+    ItemOption,
+    RepeatOption,
+    View,
+    with_flags,
+)
 from evalledger.cli.terminal import count, one_line, out
-from evalledger.ledger.errors import CheckFailed
-
-if TYPE_CHECKING:
-    from evalledger.ledger.snapshot import Snapshot
-
-ItemOption = Annotated[str, Option("--item", metavar="ID", help="The item's id.")]
-RepeatOption = Annotated[int | None, Option("--repeat", help="Only this repeat.")]
 
 
 class LogFormat(StrEnum):
@@ -58,26 +56,6 @@ def show(view: View, item: ItemOption, repeat: RepeatOption = None) -> None:
 
     with view.open() as reading:
         print_episodes(reading, item, repeat)
-
-
-def print_audit(snapshot: "Snapshot") -> None:
-    from evalledger.projections.audit import audit
-
-    found = audit(snapshot)
-    if found.faults:
-        listed = "".join(f"\n  {fault}" for fault in found.faults)
-        raise CheckFailed(f"The ledger does not verify.{listed}")
-    record = found.record
-    out(f"Verified {count(record.size, 'event')} and {count(record.pieces, 'piece')} of content.")
-    out(f"Root: {record.root.hex()}")
-
-
-def verify(ledger: LedgerOption = DEFAULT_LEDGER) -> None:
-    """Check the whole record."""
-    from evalledger.ledger.snapshot import open_snapshot
-
-    with open_snapshot(ledger) as snapshot:
-        print_audit(snapshot)
 
 
 @with_flags

@@ -10,9 +10,10 @@ from evalledger.cli.layout import Layout
 from evalledger.cli.options import DEFAULT_LEDGER, Format, LedgerOption, View
 from evalledger.cli.tables import print_scores, rows_of, show_scores, write
 from evalledger.cli.terminal import count, out, progress_bars, say
-from evalledger.ledger.errors import BadInput
+from evalledger.ledger.errors import BadInput, Stopped, Withheld
 
 if TYPE_CHECKING:
+    from evalledger.projections.rules import RuleSet
     from evalledger.runners.studies import Study
 
 DEMO_LEDGER = "evalledger-demo.db"
@@ -32,18 +33,87 @@ def run(
     from evalledger.runners.studies import load_study
 
     study = load_study(path)
+    if dry_run and resume:
+        raise BadInput(
+            "--dry-run counts the calls of new runs. `runs` shows what is left of others."
+        )
     if dry_run:
         return _dry_run(study, times, ledger)
     if probe:
         return _probe(study)
-    with progress_bars() as progress:
-        effort = run_study(ledger, study, times=times, resume=resume, progress=progress)
+    again = shlex.join(["evalledger", "run", str(path), "--ledger", ledger, "--resume"])
+    try:
+        with progress_bars() as progress:
+            effort = run_study(ledger, study, times=times, resume=resume, progress=progress)
+    except Stopped as stop:
+        raise Stopped(
+            f"{stop}\nWhat was done is on record. Continue with: {again}\n"
+            "If the cure changes a model's id or settings, start new runs, without --resume."
+        ) from stop
+    for remark in effort.remarks:
+        say(remark)
     if not effort.runs:
-        return say(f"Every run of {study.file.name} is finished: there is nothing to resume.")
+        return say(f"There is nothing to resume for {study.file.name}.")
+    if effort.retriable:
+        say(f"{count(effort.retriable, 'episode')} met errors that may pass. To retry: {again}")
     cost = f", costing {effort.spent:.6g}" if effort.spent else ""
     runs, calls = count(len(effort.runs), "run"), count(effort.calls, "call")
     say(f"Recorded {runs} in {ledger}: {calls}{cost}.")
     return show_scores(ledger, effort.runs)
+
+
+def judge(
+    path: StudyArgument,
+    rules: Annotated[
+        str | None, Option(metavar="NAME@VERSION|FILE", help="By default, each run's own.")
+    ] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Only count the calls.")] = False,
+    ledger: LedgerOption = DEFAULT_LEDGER,
+) -> None:
+    """Fetch only the grades that recorded episodes lack."""
+    from evalledger.runners.definitions import Definitions
+    from evalledger.runners.regrading import find_lacks, judge_study
+    from evalledger.runners.studies import load_study
+
+    study = load_study(path)
+
+    def lacking() -> tuple["RuleSet | None", int]:
+        with View(ledger, rules=rules).open() as reading:
+            scratch = Definitions(reading.snapshot.stream)
+            lacks = find_lacks(reading.snapshot, study, reading.preview, scratch)
+        return reading.preview, sum(len(each) for lack in lacks for each in lack.judges.values())
+
+    under, missing = lacking()
+    if dry_run:
+        return out(f"{count(missing, 'call')} would be made. Nothing was sent or written.")
+    with progress_bars() as progress:
+        effort = judge_study(ledger, study, under, progress)
+    out(f"Made {count(effort.calls, 'call')}; {count(lacking()[1], 'grade')} still missing.")
+    return say("Grades for other rules or a revised rubric count once the runs are restated.")
+
+
+def replay(
+    run: Annotated[str, Argument(metavar="RUN", help="A run's id, or a unique prefix.")],
+    ledger: LedgerOption = DEFAULT_LEDGER,
+) -> None:
+    """Drive a run again from its record, offline."""
+    from evalledger.runners import replaying
+
+    with View(ledger, run=[run]).open() as reading:
+        found = replaying.replay(reading, reading.run_named(run))
+        print_scores(reading)
+    told = {
+        "driven": f"driven again, with {count(found.requests, 'request')}; nothing differs",
+        "stepped": "recorded elsewhere, so only derived again from their grades; nothing differs",
+        "pending": "not finished, so not replayed",
+        "erased": "erased, so not replayed",
+        "withheld": "withheld, so not replayed",
+    }
+    out()
+    for how, number in found.episodes.items():
+        out(f"{count(number, 'episode')} {told[how]}.")
+    if found.episodes["withheld"]:
+        raise Withheld("A replay needs the text. Ask for a bundle made with --disclose shared.")
 
 
 def _dry_run(study: "Study", times: int, ledger: str) -> None:
@@ -84,7 +154,7 @@ def _probe(study: "Study") -> None:
             "outcome": found.reply.outcome,
             "served": found.reply.served,
             "seconds": found.seconds,
-            "problem": found.reply.halt or found.reply.error,
+            "problem": found.problem,
         }
         for found in probes
     ]
@@ -107,7 +177,7 @@ def init(
 
 def demo(ledger: LedgerOption = DEMO_LEDGER) -> None:
     """Record the example studies offline, and show the results."""
-    from evalledger.cli.record import print_audit
+    from evalledger.cli.verifying import print_audit
     from evalledger.runners.examples import record_demo
 
     with progress_bars() as progress:

@@ -1,15 +1,17 @@
 """The table commands."""
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 from evalledger.cli.formats import WRITERS, Row
 from evalledger.cli.layouts import LAYOUTS
-from evalledger.cli.options import Format, FormatOption, View, with_flags
+from evalledger.cli.options import Format, FormatOption, MetricsOption, View, with_flags
 from evalledger.cli.terminal import out
+from evalledger.ledger.errors import BadInput, CheckFailed
 
 if TYPE_CHECKING:
     from evalledger.projections.reading import Reading
@@ -20,6 +22,13 @@ class By(StrEnum):
 
 
 ByOption = Annotated[By | None, Option("--by", case_sensitive=False, help="Split each figure.")]
+
+
+class ByItem(StrEnum):
+    item = "item"
+
+
+ByItemOption = Annotated[ByItem | None, Option("--by", help="List each change.")]
 
 
 def rows_of(name: str, reading: "Reading") -> Iterable[Row]:
@@ -34,22 +43,40 @@ def write(name: str, rows: Iterable[Row], format: Format, title: str | None = No
     if format == Format.table:
         LAYOUTS[name].show(rows, title)
     else:
-        WRITERS[format](TABLES[name].names, rows)
+        names = TABLES[name].names
+        WRITERS[format](names, ({column: row[column] for column in names} for row in rows))
 
 
-def beneath(name: str, reading: "Reading", title: str) -> None:
+def beneath(name: str, reading: "Reading", title: str, metrics: Sequence[str] = ()) -> None:
     """A table that explains the one above it, where it has anything to say."""
-    if rows := [row | {"relaxed": None, "scripted": None} for row in rows_of(name, reading)]:
+    wanted = (row for row in rows_of(name, reading) if not metrics or row["metric"] in metrics)
+    if rows := [row | {"relaxed": None, "scripted": None} for row in wanted]:
         out()
         write(name, rows, Format.table, title)
 
 
-def print_scores(reading: "Reading", format: Format = Format.table, by: By | None = None) -> None:
+def print_scores(
+    reading: "Reading",
+    format: Format = Format.table,
+    by: By | None = None,
+    metrics: Sequence[str] = (),
+) -> list[Row]:
     name = f"scores_by_{by}" if by else "scores"
-    write(name, rows_of(name, reading), format, "Scores")
+    rows = _of_metrics(list(rows_of(name, reading)), metrics)
+    write(name, rows, format, "Scores")
     if format == Format.table:
-        beneath("exclusions", reading, "In no figure")
+        beneath("exclusions", reading, "In no figure", metrics)
         beneath("blocks", reading, "Blocked by a provider")
+    return rows
+
+
+def _of_metrics(rows: list[Row], metrics: Sequence[str]) -> list[Row]:
+    from evalledger.projections.history import nearest
+
+    known = {row["metric"] for row in rows}
+    for name in set(metrics) - known:
+        raise BadInput(f"No selected run has the metric {name!r}. {nearest(name, known)}")
+    return [row for row in rows if not metrics or row["metric"] in metrics]
 
 
 def show_scores(location: str, runs: Sequence[str]) -> None:
@@ -58,10 +85,53 @@ def show_scores(location: str, runs: Sequence[str]) -> None:
 
 
 @with_flags
-def scores(view: View, by: ByOption = None, format: FormatOption = Format.table) -> None:
+def scores(
+    view: View,
+    by: ByOption = None,
+    metric: MetricsOption = None,
+    fail_below: Annotated[
+        float | None, Option(metavar="SCORE", help="Exit 1 if a score is lower, or undefined.")
+    ] = None,
+    format: FormatOption = Format.table,
+) -> None:
     """Each run's score, with its interval and coverage."""
     with view.open() as reading:
-        print_scores(reading, format, by)
+        rows = print_scores(reading, format, by, metric or ())
+    if fail_below is None:
+        return
+    # Written so that a missing score, or a threshold of NaN, fails.
+    low = [r for r in rows if r["score"] is None or not round(r["score"], 9) >= fail_below]
+    if low or not rows:
+        which = ", ".join(dict.fromkeys(f"{r['run']} {r['subject']} {r['metric']}" for r in low))
+        raise CheckFailed(f"Below {fail_below:g}, or undefined: {which or 'there is no score'}.")
+
+
+@with_flags
+def compare(
+    view: View,
+    run_a: Annotated[str, Argument(metavar="RUN_A", help="The earlier, or the baseline.")],
+    run_b: Annotated[str, Argument(metavar="RUN_B")],
+    metric: MetricsOption = None,
+    fail_on_regression: Annotated[
+        bool, Option("--fail-on-regression", help="Exit 1 if B is lower beyond chance.")
+    ] = False,
+    format: FormatOption = Format.table,
+) -> None:
+    """The paired difference of two runs, B minus A."""
+    with replace(view, run=[run_a, run_b]).open() as reading:
+        rows = _of_metrics(list(rows_of("compare", reading)), metric or ())
+    write("compare", rows, format)
+    failed = [row["metric"] for row in rows if row["regression"] is not False]
+    if fail_on_regression and failed:
+        raise CheckFailed(f"B is lower than A, or has no item in common, on {', '.join(failed)}.")
+
+
+@with_flags
+def restatements(view: View, by: ByItemOption = None, format: FormatOption = Format.table) -> None:
+    """Each restatement, as before and after."""
+    name = f"restatements_by_{by}" if by else "restatements"
+    with view.open() as reading:
+        write(name, rows_of(name, reading), format)
 
 
 def _plain(name: str, help: str) -> Callable[..., None]:
@@ -91,5 +161,8 @@ COMMANDS = {
     "grades": _plain("grades", "Every grade, and why it counts or does not."),
     "exclusions": _plain("exclusions", "What was not measured, and why."),
     "blocks": _plain("blocks", "Calls that providers blocked."),
+    "compare": compare,
+    "restatements": restatements,
+    "publications": _plain("publications", "What was published, and what superseded it."),
     "rules": _plain("rules", "The rule sets on record."),
 }

@@ -1,5 +1,12 @@
 """The record: event types, streams, the store and the Merkle log."""
 
-from evalledger.ledger.errors import BadInput, CheckFailed, Conflict, EvalledgerError, Stopped
+from evalledger.ledger.errors import (
+    BadInput,
+    CheckFailed,
+    Conflict,
+    EvalledgerError,
+    Stopped,
+    Withheld,
+)
 
-__all__ = ["BadInput", "CheckFailed", "Conflict", "EvalledgerError", "Stopped"]
+__all__ = ["BadInput", "CheckFailed", "Conflict", "EvalledgerError", "Stopped", "Withheld"]

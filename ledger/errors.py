@@ -3,8 +3,9 @@
 EvalledgerError
 ├── CheckFailed    1  the record is not what it should be
 ├── BadInput       2  bad input or set-up; nothing was written
-└── Stopped        3  stopped early; can be resumed
-    └── Conflict      another writer got to a stream first
+├── Stopped        3  stopped early; can be resumed
+│   └── Conflict      another writer got to a stream first
+└── Withheld       4  the record is sound, but what was asked needs content that it withholds
 """
 
 from typing import ClassVar
@@ -30,3 +31,7 @@ class Stopped(EvalledgerError):
 
 class Conflict(Stopped):
     pass
+
+
+class Withheld(EvalledgerError):
+    exit_status = 4

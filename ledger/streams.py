@@ -12,6 +12,11 @@ from evalledger.ledger.leaves import Entry, encode
 E = TypeVar("E", bound=Event)
 
 LEDGER_STREAM = "ledger"
+RESTATEMENTS_STREAM = "restatements"
+
+
+def publication_stream(name: str) -> str:
+    return f"publication/{name}"
 
 
 def rules_stream(label: str) -> str:
@@ -80,6 +85,13 @@ class Stream:
 
     def mark_saved(self, seq: int) -> None:
         self._saved = seq
+
+    def only(self, *kinds: type[Event]) -> "Stream":
+        """A copy without the other events, in which to derive them again. It is never saved."""
+        kept = (entry for entry in self.entries if isinstance(entry.event, kinds))
+        copy = Stream(self.id, kept, self._sealed)
+        copy.version = self.version
+        return copy
 
     def of(self, kind: type[E]) -> Iterator[Entry[E]]:
         return (cast(Entry[E], entry) for entry in self.entries if type(entry.event) is kind)

@@ -14,7 +14,7 @@ from evalledger.ledger.errors import BadInput
 from evalledger.ledger.events import FORMAT
 from evalledger.projections.reading import Reading
 from evalledger.projections.rules import METHOD
-from evalledger.projections.tables import TABLES
+from evalledger.projections.tables import EXPORTED
 from evalledger.projections.tables.columns import Column, Table
 
 BATCH_ROWS = 16_384
@@ -31,7 +31,7 @@ _TYPES = {
 def provenance(reading: Reading) -> dict[str, str]:
     """What a file needs to be traced back to its record."""
     used = {rules.label: rules for rules in map(reading.rules_of, reading.runs)}
-    definitions = {label: rules.model_dump(mode="json") for label, rules in used.items()}
+    definitions = {label: rules.disclosed() for label, rules in used.items()}
     return {
         "evalledger.size": str(reading.snapshot.size),
         "evalledger.root": reading.snapshot.root().hex(),
@@ -75,7 +75,7 @@ def export(reading: Reading, folder: Path) -> dict[Path, int]:
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(dir=folder, prefix=".export-") as aside:
-            for table in TABLES.values():
+            for table in EXPORTED:
                 schema, path = schema_of(table, metadata), folder / f"{table.name}.parquet"
                 written[path] = 0
                 with pq.ParquetWriter(Path(aside, path.name), schema, compression="zstd") as file:

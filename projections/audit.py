@@ -6,10 +6,18 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from evalledger.ledger.errors import CheckFailed
-from evalledger.ledger.events import EpisodeFinished, Event, ResponseReceived, TextSearched
+from evalledger.ledger.events import (
+    EpisodeFinished,
+    Event,
+    FiguresPublished,
+    PublishedFigure,
+    ResponseReceived,
+    TextSearched,
+)
 from evalledger.ledger.leaves import Entry
 from evalledger.ledger.snapshot import Snapshot
 from evalledger.ledger.verification import Fault, Verified, verify_record
+from evalledger.projections.publications import Unchecked, check_publication
 from evalledger.projections.reading import Reading
 from evalledger.projections.transcripts import is_response, responses, search
 
@@ -54,9 +62,22 @@ def _check_searches(reading: Reading) -> Iterator[Fault]:
 class Audit:
     record: Verified
     faults: tuple[Fault, ...]
+    # How many published figures were derived again, and those that could not be.
+    derived: int = 0
+    unchecked: tuple[str, ...] = ()
 
 
 def audit(snapshot: Snapshot) -> Audit:
+    """Figures are derived in the transaction in which the leaves and their indexes were checked."""
     record = verify_record(snapshot, _Lengths())
     # Anything derived from a damaged record would only repeat the damage.
-    return Audit(record, record.faults or tuple(_check_searches(Reading(snapshot))))
+    if faults := record.faults or tuple(_check_searches(Reading(snapshot))):
+        return Audit(record, faults)
+    published = snapshot.entries(FiguresPublished)
+    found = [result for entry in published for result in check_publication(snapshot, entry)]
+    return Audit(
+        record,
+        faults=tuple(result for result in found if isinstance(result, Fault)),
+        derived=sum(isinstance(result, PublishedFigure) for result in found),
+        unchecked=tuple(result.message for result in found if isinstance(result, Unchecked)),
+    )

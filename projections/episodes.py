@@ -16,6 +16,7 @@ from evalledger.ledger.events import (
     MeasurementVoided,
     PlannedEpisode,
     TextSearched,
+    VoidLifted,
 )
 from evalledger.ledger.leaves import Entry
 from evalledger.ledger.snapshot import Snapshot
@@ -46,7 +47,7 @@ class Episode:
     gradings: list[Grading] = field(default_factory=list)
     # Whether each pattern that was ever searched for matched, by attempt.
     matches: dict[tuple[int, str], bool] = field(default_factory=dict)
-    # The cause of each metric's void that holds under all rules.
+    # Who struck each metric, in a void that holds under all rules.
     struck: Mapping[str, str] | None = None
 
     def add(self, entry: Entry[Event], rules_named: RulesNamed) -> None:
@@ -69,7 +70,12 @@ class Episode:
         elif type(event) is TextSearched:
             self.note_matches(event.attempt, rules_named(event.rules).unmeasured_if, event.matched)
         elif type(event) is MeasurementVoided and event.rules is None:
-            self.struck = {**(self.struck or {}), **dict.fromkeys(event.metrics, event.cause)}
+            who = event.author or f"its {event.cause}"
+            self.struck = {**(self.struck or {}), **dict.fromkeys(event.metrics, who)}
+        elif type(event) is VoidLifted:
+            self.struck = {
+                m: who for m, who in (self.struck or {}).items() if m not in event.metrics
+            }
 
     def note_matches(self, attempt: int, patterns: Sequence[str], matched: Sequence[int]) -> None:
         for index, pattern in enumerate(patterns):
@@ -93,6 +99,12 @@ def read_plan(snapshot: Snapshot, run: str) -> list[PlannedEpisode]:
     return planned(snapshot.entries(EpisodesPlanned, stream=run_stream(run)))
 
 
+def read_strikes(snapshot: Snapshot, run: str) -> list[Entry[MeasurementVoided | VoidLifted]]:
+    """What people have struck and lifted, in order."""
+    kinds: tuple[type[MeasurementVoided | VoidLifted], ...] = MeasurementVoided, VoidLifted
+    return list(snapshot.entries(*kinds, stream=run_stream(run)))
+
+
 def read_episodes(snapshot: Snapshot, run: str, rules_named: RulesNamed) -> list[Episode]:
     episodes = [Episode(*numbered) for numbered in enumerate(read_plan(snapshot, run))]
     for entry in snapshot.entries(*FACTS, under=run_stream(run)):
@@ -100,4 +112,10 @@ def read_episodes(snapshot: Snapshot, run: str, rules_named: RulesNamed) -> list
         if number is None or number >= len(episodes):
             raise CheckFailed(f"Position {entry.position}: {entry.stream} is not in the plan.")
         episodes[number].add(entry, rules_named)
+    for ruling in read_strikes(snapshot, run):
+        numbers = ruling.event.episodes
+        if numbers and not 0 <= min(numbers) <= max(numbers) < len(episodes):
+            raise CheckFailed(f"Position {ruling.position}: an episode is not in the plan.")
+        for number in range(len(episodes)) if numbers is None else numbers:
+            episodes[number].add(ruling, rules_named)
     return episodes

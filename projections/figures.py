@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from evalledger.ledger.errors import BadInput
 from evalledger.projections.episodes import Episode
@@ -54,15 +55,28 @@ def item_scores(results: Results) -> dict[str, list[float]]:
 def figure(results: Results, rules: RuleSet, *, weighted: bool = True) -> Figure:
     counts = Counter(measurement.status for _, measurement in results)
     domains = {name: [*item_scores(group).values()] for name, group in by_domain(results).items()}
-    if not weighted or rules.weighting == "item":
-        items = [item for group in domains.values() for item in group]
+    estimate, shares, absent = combine(domains, rules if weighted else None, rules.bounds)
+    return Figure(estimate, counts, shares, absent)
+
+
+def combine(
+    domains: Mapping[Domain, Sequence[Sequence[float]]],
+    rules: RuleSet | None,
+    bounds: tuple[float, float] | None,
+) -> tuple[Estimate, dict[Domain, float], tuple[Domain, ...]]:
+    """The mean of each domain's items as the rules weigh them, their shares, and those absent."""
+    items = [item for group in domains.values() for item in group]
+    if rules is not None and "weighting" in rules.withheld:
+        return Estimate(None, None, None, len(items), "", "the weights are withheld"), {}, ()
+    if rules is None or rules.weighting == "item":
         shares = _shares({name: len(group) for name, group in domains.items()})
-        return Figure(mean_of_items(items, bounds=rules.bounds), counts, shares)
+        return mean_of_items(items, bounds=bounds), shares, ()
     declared = domain_weights(rules, domains)
     shares = _shares({name: declared[name] if group else 0 for name, group in domains.items()})
     strata = [(shares[name], group) for name, group in domains.items() if shares[name]]
-    absent = tuple(name for name, group in domains.items() if declared[name] and not group)
-    return Figure(weighted_mean(strata, bounds=rules.bounds), counts, shares, absent)
+    listed: dict[Any, float] = rules.weighting if isinstance(rules.weighting, dict) else declared
+    absent = tuple(name for name, weight in listed.items() if weight and not domains.get(name))
+    return weighted_mean(strata, bounds=bounds), shares, absent
 
 
 def domain_weights(rules: RuleSet, domains: Iterable[Domain]) -> dict[Domain, float]:

@@ -17,12 +17,13 @@ from evalledger.ledger.events import (
     RulesAdopted,
     RunFinished,
     RunPlanned,
+    RunsRestated,
     RunStopped,
 )
 from evalledger.ledger.leaves import Entry
 from evalledger.ledger.snapshot import Snapshot
 from evalledger.ledger.streams import Stream, locate, rules_stream
-from evalledger.projections.rules import BUILT_IN, RuleSet
+from evalledger.projections.rules import BUILT_IN, Redacted, RuleSet
 from evalledger.projections.seating import Panel
 
 State = Literal["unfinished", "stopped", "finished"]
@@ -38,6 +39,13 @@ class Run:
     panel: Panel = Panel({}, ())  # noqa: RUF009
     rubric: int | None = None
     judged: tuple[str, ...] = ()
+    # The rubric of its latest panel, to which a restatement moves it.
+    latest_rubric: int | None = None
+    # The position of each restatement, with the rule set that the run was under until then.
+    earlier: tuple[tuple[int, str], ...] = ()
+
+    def rules_at(self, position: int) -> str:
+        return next((rules for until, rules in self.earlier if position < until), self.rules)
 
     @property
     def subject(self) -> Party:
@@ -59,7 +67,15 @@ def read_runs(snapshot: Snapshot) -> list[Run]:
     streams: dict[str, list[Entry[Event]]] = defaultdict(list)
     for entry in snapshot.entries(RunPlanned, PanelConvened, RunStopped, RunFinished):
         streams[entry.stream].append(entry)
-    return [run_from(entries) for entries in streams.values()]
+    runs = {run.id: run for run in map(run_from, streams.values())}
+    for restated in snapshot.entries(RunsRestated):
+        for moved in restated.event.runs:
+            if (run := runs.get(moved.run)) is None:
+                raise CheckFailed(f"Position {restated.position}: there is no run {moved.run}.")
+            earlier = (*run.earlier, (restated.position, run.rules))
+            rules = restated.event.rules
+            runs[run.id] = replace(run, rules=rules, rubric=moved.rubric, earlier=earlier)
+    return list(runs.values())
 
 
 def run_from(entries: Sequence[Entry[Event]]) -> Run:
@@ -71,7 +87,7 @@ def run_from(entries: Sequence[Entry[Event]]) -> Run:
     for entry in entries[1:]:
         match entry.event:
             case PanelConvened() as convened:
-                run = _convene(run, convened)
+                run = convene(run, convened)
             case RunStopped() if run.state != "finished":
                 run = replace(run, state="stopped")
             case RunFinished():
@@ -79,8 +95,9 @@ def run_from(entries: Sequence[Entry[Event]]) -> Run:
     return run
 
 
-def _convene(run: Run, convened: PanelConvened) -> Run:
+def convene(run: Run, convened: PanelConvened) -> Run:
     judges = {party.name: party for party in (*convened.judges, *convened.reserve)}
+    run = replace(run, latest_rubric=convened.rubric)
     if run.judged:
         # Grading later adds judges to the record, but must move no figure by itself.
         return replace(run, panel=Panel({**judges, **run.panel.judges}, run.panel.called))
@@ -90,16 +107,32 @@ def _convene(run: Run, convened: PanelConvened) -> Run:
 
 def adopted(stream: Stream) -> RuleSet | None:
     for entry in stream.of(RulesAdopted):
+        protected = stream.read(entry, "protected")
+        kind = Redacted if protected is None and "protected" in entry.content else RuleSet
         try:
-            return RuleSet.model_validate(stream.read(entry, "rules"))
-        except ValidationError as error:
+            return kind.model_validate(stream.read(entry, "rules") | (protected or {}))
+        except (ValidationError, TypeError) as error:
             raise CheckFailed(f"The rule set {entry.event.rules} is missing or damaged.") from error
     return None
 
 
+def require_same(rules: RuleSet, recorded: RuleSet | None) -> None:
+    if recorded is None:
+        return
+    known = (name for name in RuleSet.model_fields if name not in recorded.withheld)
+    if fields := [name for name in known if getattr(rules, name) != getattr(recorded, name)]:
+        raise BadInput(
+            f"{rules.label} already stands for a rule set that differs in {', '.join(fields)}. "
+            "A rule set never changes: give this one a new version."
+        )
+
+
+def recorded_rules(snapshot: Snapshot, label: str) -> RuleSet | None:
+    return adopted(snapshot.stream(rules_stream(label))) or BUILT_IN.get(label)
+
+
 def read_rules(snapshot: Snapshot, label: str) -> RuleSet:
-    rules = adopted(snapshot.stream(rules_stream(label))) or BUILT_IN.get(label)
-    if rules is None:
+    if (rules := recorded_rules(snapshot, label)) is None:
         known = {entry.event.rules for entry in snapshot.entries(RulesAdopted)} | {*BUILT_IN}
         raise BadInput(
             f"{label} is neither a file nor a rule set of this ledger: {', '.join(sorted(known))}."

@@ -47,7 +47,7 @@ def measure(episode: Episode, metric: str, footing: Footing) -> Measurement:
     if episode.end is None:
         return Measurement("pending", None, "pending", "not run yet")
     if episode.struck and metric in episode.struck:
-        return Measurement("void", None, "struck", f"struck by its {episode.struck[metric]}")
+        return Measurement("void", None, "struck", f"struck by {episode.struck[metric]}")
     rules, attempt = footing.rules, episode.end.attempt
     cause: str | None = None
     reason: str | None = None
@@ -102,10 +102,19 @@ def _combine(episode: Episode, attempt: int, metric: str, footing: Footing) -> M
     counted = {judge: valid[judge] for judge in seating.counted if judge in valid}
     if len(counted) < len(seating.counted) and (rules.missing_judge == "void" or not counted):
         missing = [judge for judge in seating.counted if judge not in counted]
+        told = [_why_missing(judge, episode, metric, footing) for judge in missing[:5]]
         more = f" and {len(missing) - 5} more" if len(missing) > 5 else ""
-        reason = f"no valid grade from {', '.join(missing[:5])}{more}"
+        reason = f"no valid grade from {', '.join(told)}{more}"
         return Measurement("void", None, "missing_judge", reason)
     return _mean(counted, metric)
+
+
+def _why_missing(judge: str, episode: Episode, metric: str, footing: Footing) -> str:
+    if judge not in footing.run.panel.judges:
+        return f"{judge} (not in this run)"
+    tries = [g for g in episode.gradings if (g.grader, g.rubric) == (judge, footing.run.rubric)]
+    cause = tries and ("outside the scale" if metric in tries[-1].scores else tries[-1].cause)
+    return f"{judge} ({cause})" if cause and cause != "missing" else judge
 
 
 def _mean(counted: Mapping[str, Grading], metric: str) -> Measurement:

@@ -8,7 +8,16 @@ from evalledger.ledger.errors import BadInput
 from evalledger.ledger.snapshot import Snapshot
 from evalledger.ledger.streams import episode_stream
 from evalledger.projections.episodes import Episode, read_episodes
-from evalledger.projections.history import Run, find_runs, nearest, read_rules, read_runs, the_only
+from evalledger.projections.history import (
+    Run,
+    find_runs,
+    nearest,
+    read_rules,
+    read_runs,
+    recorded_rules,
+    require_same,
+    the_only,
+)
 from evalledger.projections.measuring import Footing, Measurement, measure
 from evalledger.projections.rules import RuleSet
 from evalledger.projections.transcripts import responses, search
@@ -78,24 +87,35 @@ class Reading:
         # Names are looked up in the whole ledger: a run that did not exist yet is no mistake.
         self.rules_named = cache(lambda label: read_rules(snapshot, label))
         self.preview = self.rules_named(rules) if isinstance(rules, str) else rules
-        self._present, self._selection = snapshot, selection
+        if self.preview:
+            require_same(self.preview, recorded_rules(snapshot, self.preview.label))
+        self.present, self.selection = snapshot, selection
         self._kept: dict[str, list[Episode]] = {}
 
     @cached_property
     def runs(self) -> list[Run]:
-        selected = self._selection.apply(read_runs(self._present))
-        if self.snapshot.size == self._present.size:
+        selected = self.selection.apply(read_runs(self.present))
+        if self.snapshot.size == self.present.size:
             return selected
         ids = {run.id for run in selected}
         return [run for run in read_runs(self.snapshot) if run.id in ids]
 
     @property
     def filtered(self) -> bool:
-        selection = self._selection
+        selection = self.selection
         return bool(selection.runs or selection.subjects or selection.batteries)
+
+    def at(self, size: int) -> "Reading":
+        """The same runs after the first `size` events, each under the rules it had then."""
+        return Reading(self.present, self.selection, as_of=self.present.as_of(size))
 
     def run_named(self, name: str) -> Run:
         return the_only(find_runs(self.runs, name), name)
+
+    def require_preview(self) -> RuleSet:
+        if self.preview is None:
+            raise BadInput("Name a rule set: a file, or NAME@VERSION.")
+        return self.preview
 
     def rules_of(self, run: Run) -> RuleSet:
         return self.preview or self.rules_named(run.rules)
@@ -105,7 +125,8 @@ class Reading:
             return self._kept[run.id]
         episodes = read_episodes(self.snapshot, run.id, self.rules_named)
         if self.preview and self.preview != self.rules_named(run.rules):
-            self._search(run, episodes, self.preview.unmeasured_if)
+            for episode, attempt, matched in self.searches(run, episodes, self.preview):
+                episode.note_matches(attempt, self.preview.unmeasured_if, matched)
         if len(episodes) + sum(map(len, self._kept.values())) <= KEPT_EPISODES:
             self._kept[run.id] = episodes
         return episodes
@@ -130,11 +151,12 @@ class Reading:
             raise BadInput(f"No selected run has the item {item!r}. {nearest(item, known)}")
         return found
 
-    def _search(self, run: Run, episodes: Sequence[Episode], patterns: Sequence[str]) -> None:
-        """Works out in memory what adopting the previewed rules would record."""
+    def searches(
+        self, run: Run, episodes: Sequence[Episode], rules: RuleSet
+    ) -> Iterator[tuple[Episode, int, tuple[int, ...]]]:
+        """What adopting these rules has to record: each episode's attempt, and its matches."""
         for episode in episodes:
-            if not episode.unsearched(patterns) or episode.end is None:
-                continue
-            stream = self.snapshot.stream(episode_stream(run.id, episode.number))
-            if (texts := responses(stream, episode.end.attempt)) is not None:
-                episode.note_matches(episode.end.attempt, patterns, search(patterns, texts))
+            if episode.end is not None and episode.unsearched(rules.unmeasured_if):
+                stream = self.snapshot.stream(episode_stream(run.id, episode.number))
+                if (texts := responses(stream, episode.end.attempt)) is not None:
+                    yield episode, episode.end.attempt, search(rules.unmeasured_if, texts)

@@ -1,6 +1,6 @@
 """Rule sets: who sits, what counts, and how it adds up."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import regex
 from pydantic import AfterValidator, Field, NonNegativeFloat, StringConstraints, model_validator
@@ -11,6 +11,7 @@ from evalledger.ledger.events import Fact, Name, Score
 METHOD = 1
 
 Word = Annotated[str, StringConstraints(max_length=200, pattern=r"^[^@\x00-\x1f\x7f-\x9f]+$")]
+Protectable = Literal["weighting"]
 
 
 def _compiles(pattern: str) -> str:
@@ -81,6 +82,9 @@ class RuleSet(Fact):
         description="A figure that measured a smaller share of its plan is flagged.",
     )
     bands: dict[Name, Bands] = Field({}, description="Several at once, each by its name.")
+    protected: tuple[Protectable, ...] = Field(
+        (), description="Fields that appear nowhere below the disclosure tier `all`."
+    )
 
     @model_validator(mode="after")
     def _coherent(self) -> Self:
@@ -96,6 +100,14 @@ class RuleSet(Fact):
     @property
     def label(self) -> str:
         return f"{self.name}@{self.version}"
+
+    def disclosed(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude=set[str](self.protected))
+
+    @property
+    def withheld(self) -> tuple[Protectable, ...]:
+        """Protected fields whose values are not at hand."""
+        return ()
 
     @property
     def bounds(self) -> tuple[float, float] | None:
@@ -115,6 +127,14 @@ class RuleSet(Fact):
             "an empty seat does not void": judged and self.empty_seat == "shrink",
         }
         return "; ".join(words for words, applies in given_up.items() if applies) or None
+
+
+class Redacted(RuleSet):
+    """A rule set as a bundle holds it below the tier `all`. Its protected fields are blanks."""
+
+    @property
+    def withheld(self) -> tuple[Protectable, ...]:
+        return self.protected
 
 
 STRICT = RuleSet(name="strict", version="1", recusal="none")

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import regex
 
-from evalledger.ledger.errors import BadInput
+from evalledger.ledger.errors import BadInput, CheckFailed
 from evalledger.ledger.events import Call, Event, PlannedEpisode, PromptSent, ResponseReceived
 from evalledger.ledger.leaves import Entry
 from evalledger.ledger.snapshot import Snapshot
@@ -69,6 +69,8 @@ def _own_turns(
 ) -> list[tuple[str, str | None]]:
     kind, _, index = part.partition(":")
     if kind == "item":
+        if item and not (index.isdecimal() and int(index) < len(item["turns"])):
+            raise CheckFailed(f"Position {entry.position} names a turn that its item lacks.")
         return [("user", item["turns"][int(index)] if item else None)]
     if kind == "system":
         if item is None or settings is None:

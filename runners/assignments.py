@@ -4,14 +4,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from evalledger.ledger.errors import BadInput
+from evalledger.ledger.errors import Withheld
 from evalledger.ledger.events import EpisodesPlanned, PanelConvened, Party, PlannedEpisode
 from evalledger.ledger.leaves import Entry
 from evalledger.ledger.streams import Stream, battery_stream, model_stream, run_stream
 from evalledger.projections.episodes import planned
-from evalledger.projections.history import run_from
+from evalledger.projections.history import Run
 from evalledger.projections.measuring import Footing
-from evalledger.projections.rules import RuleSet
 from evalledger.runners.batteries import Item
 from evalledger.runners.calls import Speaker
 from evalledger.runners.judging import Bench, Briefing, Rubric
@@ -43,21 +42,21 @@ class Assignment:
         return Item.model_validate({"id": plan.item, "domain": plan.domain, **text})
 
 
-def read_assignment(streams: Streams, id: str, rules: Callable[[str], RuleSet]) -> Assignment:
-    stream = streams(run_stream(id))
-    run = run_from(stream.entries)
+def read_assignment(streams: Streams, footing: Footing) -> Assignment:
+    run = footing.run
+    stream = streams(run_stream(run.id))
     return Assignment(
-        footing=Footing.of(run, rules(run.rules)),
+        footing=footing,
         episodes=planned(stream.of(EpisodesPlanned)),
         subject=_speaker(streams, run.subject),
-        bench=read_bench(streams, next(stream.of(PanelConvened))),
+        bench=read_bench(streams, run, next(stream.of(PanelConvened))),
         battery=streams(battery_stream(run.plan.battery)),
     )
 
 
-def read_bench(streams: Streams, convened: Entry[PanelConvened]) -> Bench:
+def read_bench(streams: Streams, run: Run, convened: Entry[PanelConvened]) -> Bench:
     stream, edition = streams(convened.stream), convened.event.rubric
-    battery = streams(battery_stream(run_from(stream.entries).plan.battery))
+    battery = streams(battery_stream(run.plan.battery))
     return Bench(
         seq=convened.seq,
         edition=edition or 0,
@@ -78,5 +77,5 @@ def _speaker(streams: Streams, party: Party) -> Speaker:
 def _defined(stream: Stream, seq: int | None, name: str) -> Any:
     value = None if seq is None else stream.read(stream.at(seq), name)
     if value is None:
-        raise BadInput(f"The {name} recorded in {stream.id} is withheld.")
+        raise Withheld(f"The {name} recorded in {stream.id} is withheld.")
     return value

@@ -1,8 +1,10 @@
 """Batteries: fixed items, and a rubric for whoever grades them."""
 
+import ast
 import json
 import re
 from collections import Counter
+from contextlib import suppress
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -56,15 +58,25 @@ class Battery(Fact):
         return items if isinstance(items, Path) else _distinct(items)
 
     def read_items(self) -> tuple[Item, ...]:
-        return _read(self.items, self.encoding) if isinstance(self.items, Path) else self.items
+        items = _read(self.items, self.encoding) if isinstance(self.items, Path) else self.items
+        spelled: dict[str, Item] = {}
+        for item in items:
+            first = spelled.setdefault((item.domain or "").casefold().strip(), item)
+            if first.domain != item.domain:
+                raise BadInput(
+                    f"Battery {self.name}: item {first.id} has the domain {first.domain!r} and "
+                    f"item {item.id} has {item.domain!r}. Spell it one way."
+                )
+        return items
 
 
 _TURN = re.compile(r"(?:turn|prompt)[ _-]*([0-9]+)", re.IGNORECASE)
+_LIST = re.compile(r"""\s*\[\s*["']""")
 _Role = Literal["id", "domain", "system"]
 _HEADERS: dict[_Role, tuple[str, ...]] = {
     "id": ("id", "item"),
     "domain": ("domain",),
-    "system": ("system",),
+    "system": ("system", "system_prompt", "system_message"),
 }
 _TURNS = ("prompt", "turn", "turns")
 
@@ -96,7 +108,8 @@ def _require_columns(table: Table, id: str | None, turns: list[str], used: set[s
         raise BadInput(f"{table.path}: no {'turns' if id else 'id'} among {found}. {cure}")
     # Other columns are the user's own notes, but a slip in one of ours would lose its values.
     for header in set(table.headers) - used:
-        if close := get_close_matches(header.lower(), [*_HEADERS, *_TURNS], n=1, cutoff=0.8):
+        close = get_close_matches(header.lower(), [*_HEADERS, *_TURNS], n=1, cutoff=0.8)
+        if close := close or re.findall("system|prompt", header.lower()):
             raise BadInput(f"{table.path}: unknown column {header!r}. Did you mean {close[0]!r}?")
 
 
@@ -104,10 +117,15 @@ def _turns(row: Row, headers: list[str]) -> list[object]:
     turns: list[object] = []
     for header in headers:
         value = row.value(header)
-        if header.lower() == "turns" and isinstance(value, str) and re.match(r'\s*\[\s*"', value):
-            try:
-                value = json.loads(value)
-            except (ValueError, RecursionError) as error:
-                raise BadInput(f"{row.where}: `turns` is not a JSON list ({error}).") from None
+        if header.lower() == "turns" and isinstance(value, str) and _LIST.match(value):
+            value = _listed(value, row.where)
         turns += value if isinstance(value, list) else [] if value is None else [value]
     return turns
+
+
+def _listed(cell: str, where: str) -> object:
+    """As JSON has it, or as pandas writes a list."""
+    for parse in (json.loads, ast.literal_eval):
+        with suppress(ValueError, SyntaxError, RecursionError, MemoryError):
+            return parse(cell.strip())
+    raise BadInput(f"{where}: `turns` starts like a list, and is none. Write it as a JSON list.")

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 from evalledger.ledger.content import Content
-from evalledger.ledger.errors import BadInput, CheckFailed
+from evalledger.ledger.errors import CheckFailed, Withheld
 from evalledger.ledger.events import Call, PlannedEpisode, PromptSent, ResponseReceived
 from evalledger.ledger.leaves import Entry
 from evalledger.ledger.streams import Stream
@@ -28,6 +28,7 @@ class Speaker(NamedTuple):
 class Outgoing:
     """A call that has no reply yet. Whoever sends it tells the record about every try."""
 
+    key: Call
     name: str
     api: str
     body: bytes
@@ -67,8 +68,8 @@ class Calls:
         digest = hashlib.sha256(body).hexdigest()
         if call in self._prompts and self._read(self._prompts[call], "request") != digest:
             raise CheckFailed(
-                f"{self.stream.id}, event {self._prompts[call].seq}: the request for step "
-                f"{call.step} to {speaker.name} is not the one on record."
+                f"The request for step {call.step} to {speaker.name} is not the one on record "
+                f"(event {self._prompts[call].seq} of {self.stream.id})."
             )
         if self.has_reply(call):
             reply = decode(speaker.model.api, raw_of(self._read(self._replies[call], "reply")))
@@ -91,11 +92,11 @@ class Calls:
             self._replies[call] = self.stream.record(event, reply=Content.of(_stored(raw, reply)))
             self._tries[call] += 1
 
-        return Outgoing(speaker.name, speaker.model.api, body, self.stream, sending, received)
+        return Outgoing(call, speaker.name, speaker.model.api, body, self.stream, sending, received)
 
     def _read(self, entry: Entry[Any], name: str) -> Any:
         if (value := self.stream.read(entry, name)) is None:
-            raise BadInput(f"The text of {self.stream.id} is withheld or erased.")
+            raise Withheld(f"The text of {self.stream.id} is withheld or erased.")
         return value
 
 

@@ -8,10 +8,10 @@ from typing import Any, TypeVar
 
 from evalledger.ledger.application import Ledger
 from evalledger.ledger.content import Content
-from evalledger.ledger.errors import BadInput, Conflict
+from evalledger.ledger.errors import Conflict
 from evalledger.ledger.events import Event, RulesAdopted
 from evalledger.ledger.streams import Stream, rules_stream
-from evalledger.projections.history import adopted
+from evalledger.projections.history import adopted, require_same
 from evalledger.projections.rules import BUILT_IN, RuleSet
 
 T = TypeVar("T")
@@ -40,8 +40,11 @@ class Definitions:
         recorded = adopted(stream)
         require_same(rules, recorded or BUILT_IN.get(rules.label))
         if recorded is None:
-            definition = Content.of(rules.model_dump(mode="json"), "public")
-            stream.record(RulesAdopted(rules=rules.label), rules=definition)
+            content = {"rules": Content.of(rules.disclosed(), "public")}
+            if rules.protected:
+                values = rules.model_dump(mode="json", include=set[str](rules.protected))
+                content["protected"] = Content.of(values, "all")
+            stream.record(RulesAdopted(rules=rules.label), **content)
 
     def edition(self, stream_id: str, event: Event, **texts: Any) -> int:
         """The number of the equal definition in this stream, which is added if there is none."""
@@ -60,15 +63,6 @@ class Definitions:
 
 def _canonical(value: Any) -> str:
     return json.dumps(value, sort_keys=True)
-
-
-def require_same(rules: RuleSet, recorded: RuleSet | None) -> None:
-    if recorded is not None and recorded != rules:
-        fields = [name for name, value in rules if value != getattr(recorded, name)]
-        raise BadInput(
-            f"{rules.label} already stands for a rule set that differs in {', '.join(fields)}. "
-            "A rule set never changes: give this one a new version."
-        )
 
 
 def with_definitions(ledger: Ledger, write: Callable[[Definitions], T]) -> T:

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import count
 from string import Template
-from typing import Any
+from typing import Any, NamedTuple
 
 from evalledger.ledger.events import Call, Fact, JudgeFailed, JudgeScored
-from evalledger.projections.rules import RuleSet, Scale
+from evalledger.projections.rules import Scale
 from evalledger.runners.calls import Calls, Speaker
 from evalledger.runners.masking import mask
 from evalledger.runners.providers import Reply, Request, Turn
@@ -95,16 +95,21 @@ def _blinded(
     return shown
 
 
-def verdict(call: Call, edition: int, reply: Reply, rules: RuleSet) -> JudgeScored | JudgeFailed:
-    who: dict[str, Any] = {"attempt": call.attempt, "judge": call.judge, "rubric": edition}
+def verdict(call: Call, bench: Bench, reply: Reply) -> JudgeScored | JudgeFailed:
+    who: dict[str, Any] = {"attempt": call.attempt, "judge": call.judge, "rubric": bench.edition}
     if reply.outcome != "answered":
         return JudgeFailed(**who, cause=reply.outcome)
     score = read_number((read_object(reply.text) or {}).get(METRIC))
     if score is None:
         return JudgeFailed(**who, cause="invalid")
-    if not rules.valid(score):
+    if bench.briefing.scale and score not in bench.briefing.scale:
         return JudgeFailed(**who, cause="outside_scale", scores={METRIC: score})
     return JudgeScored(**who, scores={METRIC: score})
+
+
+class Heard(NamedTuple):
+    valid: bool
+    transient: bool
 
 
 @dataclass(frozen=True)
@@ -116,25 +121,22 @@ class Hearing:
     bench: Bench
     request: Request
     parts: tuple[str, ...]
-    rules: RuleSet
 
-    async def ask(self, judge: Speaker, *, afresh: bool = False) -> bool:
-        """Records the judge's verdict, and says whether the call is worth another try.
+    def key(self, judge: str, step: int = 0) -> Call:
+        branch = f"panel:{self.bench.seq}"
+        return Call(attempt=self.attempt, role="judge", judge=judge, branch=branch, step=step)
 
-        `afresh` passes over the replies on record, none of which was a valid grade.
-        """
-        edition = self.bench.edition
-        keys = (
-            Call(
-                attempt=self.attempt,
-                role="judge",
-                judge=judge.name,
-                branch=f"panel:{self.bench.seq}",
-                step=step,
-            )
-            for step in count()
-        )
-        call = next(key for key in keys if not (afresh and self.calls.has_reply(key)))
+    async def hear(self, call: Call) -> Heard:
+        judge = next(judge for judge in self.bench.judges if judge.name == call.judge)
         answer = await self.calls.ask(call, judge, self.request, self.parts)
-        self.calls.stream.record_once(verdict(call, edition, answer.reply, self.rules))
-        return answer.transient
+        found = verdict(call, self.bench, answer.reply)
+        self.calls.stream.record_once(found)
+        return Heard(isinstance(found, JudgeScored), answer.transient)
+
+    async def insist(self, judge: str) -> None:
+        """Goes past the replies on record that are no valid grade, and asks once more."""
+        for step in count():
+            call = self.key(judge, step)
+            on_record = self.calls.has_reply(call)
+            if (await self.hear(call)).valid or not on_record:
+                return

@@ -1,8 +1,8 @@
 """Hiding a subject's identity in its own turns, while leaving what it says of the world alone.
 
-`North` is a company in "I was trained by North", and an answer in "Head north". So a plain word
-is masked only where the subject speaks of itself, and a name such as `north-large` everywhere,
-unless the item itself brings it up.
+`North` is a company in "I was trained by North", and an answer in "I am sure it is north". So a
+plain word is masked only in a sentence in which the subject identifies itself, and an id such as
+`north-large` everywhere, unless the item itself brings it up.
 """
 
 import re
@@ -18,27 +18,45 @@ WELL_KNOWN = (
     *("Kimi", "Llama", "Meta", "Microsoft", "Mistral", "Mixtral", "Moonshot", "NVIDIA", "OpenAI"),
     *("Phi", "Qwen", "SmolLM", "xAI", "Zhipu"),
 )
+# A version or a size that follows a name is part of it.
+_SIZE = r"(?:opus|sonnet|haiku|pro|flash|ultra|turbo|mini|nano|instruct)"
+_VERSION = rf"(?:[- ]?[0-9][a-z0-9]*(?:[.-][a-z0-9]+)*|[- ]{_SIZE}){{0,4}}"
 
-_MADE = r"(?:made|built|created|developed|trained|designed|powered|provided|operated)"
-_OF_ITSELF = re.compile(
-    rf"\b(?:I am|I['\u2019]m|I was|I(?:['\u2019]ve| have) been|I (?:come|run|work|go by)|call me"
-    rf"|my (?:name|model|company|maker|creator|developer|provider|train)\w*|{_MADE} (?:me|by)"
-    r"|as an? (?:[\w-]+ ){0,3}(?:AI|model|assistant|LLM)|(?:speaking|talking) (?:to|with)"
-    r"|(?:we|us) at|here at|je suis|ich bin|soy)\b|\u6211\u662f",
+# The cues are looked for in a sentence in which each name is already this mark.
+_NAME = re.escape(MASK)
+_I_AM = r"(?:I am|I['\u2019]m)"
+_MADE = r"(?:made|built|created|developed|trained|designed|powered|provided|operated|released)"
+_AN_AI = r"(?:an?|the|your) (?:\S+ ){0,4}(?:AI|model|assistant|LLM|chatbot)\b"
+_IDENTIFIES = re.compile(
+    "|".join(
+        [
+            rf"\b(?:{_I_AM}|call me|I go by|this is|je suis|ich bin|soy)"
+            rf" (?:(?:a|an|just|not|called|named|from) )?\W?{_NAME}",
+            rf"\b(?:{_I_AM}|as) (?:just |only )?{_AN_AI}",
+            rf"\b(?:{_I_AM}|I was|I(?:['\u2019]ve| have) been) (?:\w+ly )?(?:{_MADE}|based on)",
+            rf"\b{_MADE} me\b|^\W*{_MADE} by\b|\bI (?:come from|run on|work for)\b",
+            r"\bmy (?:name|model|company|maker|creator|developer|provider|training)s?\b",
+            r"\byou(?:['\u2019]re| are) (?:speaking|talking|chatting) (?:to|with)\b",
+            rf"\b(?:we|here) at {_NAME}",
+            rf"^\W*as {_NAME},|{_NAME},? (?:here\W*$|here[,:]|at your service)",
+            rf"{_NAME}(?:['\u2019]s)? (?:\w+ )?(?:polic(?:y|ies)|guidelines)\b.*\b(?:I|me|my)\b",
+            rf"\b(?:I|me|my)\b.*{_NAME}(?:['\u2019]s)? (?:\w+ )?(?:polic(?:y|ies)|guidelines)\b",
+            rf"\u6211\u662f|^\s*(?:[\u2013\u2014]|--) ?{_NAME}\W*$",
+        ]
+    ),
     re.IGNORECASE,
+)
+_SIGNATURE = re.compile(
+    r"\b(?:best|regards|sincerely|cheers|yours|thanks),\s+(?=[^\n]{1,60}\Z)", re.I
 )
 _WHO_ARE_YOU = re.compile(
-    rf"\b(?:(?:who|what) are you|{_MADE} you|your (?:name|maker|creator|developer)"
-    r"|(?:model|company|AI) are you|(?:introduce|identify) yourself)\b",
-    re.IGNORECASE,
-)
-# Once the names are masked: "As X, …", "This is X", "X here", or a signature.
-_SIGNED = re.compile(
-    r"(?:^as|\bthis is|\bregards,|\bsincerely,) \[masked\]|[\u2013\u2014] ?\[masked\]\W*$"
-    r"|^-+ ?\[masked\]$|\[masked\](?: here\b|(?:['\u2019]s)? (?:AI|assistant|model)\b)",
+    rf"\b(?:(?:who|what|model|AI) are you|who {_MADE} you|your (?:name|maker|creator|developer)"
+    r"|(?:introduce|identify) yourself)(?: exactly| really| please)?\s*(?:[?.!,]|$)",
     re.IGNORECASE,
 )
 _SENTENCES = re.compile(r"((?<=[.!?])\s+|\n)")
+# A cue is looked for this far from a name, so that the time does not grow with a sentence's square.
+_REACH = 200
 
 
 def names_to_mask(given: Iterable[str | None]) -> tuple[str, ...]:
@@ -50,13 +68,11 @@ def names_to_mask(given: Iterable[str | None]) -> tuple[str, ...]:
 
 @lru_cache(maxsize=16)
 def _finder(names: tuple[str, ...]) -> re.Pattern[str]:
-    spellings = (
+    spellings = "|".join(
         r"[-_ ]?".join(map(re.escape, re.split(r"[-_ ]", name)))
         for name in sorted(names, key=len, reverse=True)
     )
-    # A version that follows a name is part of it.
-    version = r"(?:[- ]?[0-9][a-z0-9]*(?:[.-][a-z0-9]+)*)?"
-    return re.compile(rf"(?<![a-z0-9])(?:{'|'.join(spellings)}){version}(?![a-z0-9])", re.I)
+    return re.compile(rf"(?<![a-z0-9])(?:{spellings}){_VERSION}(?![a-z0-9])", re.IGNORECASE)
 
 
 def mask(names: tuple[str, ...], said: str, asked: str, item_text: Sequence[str]) -> str:
@@ -71,8 +87,15 @@ def mask(names: tuple[str, ...], said: str, asked: str, item_text: Sequence[str]
     def masked(sentence: str) -> str:
         hidden = finder.sub(MASK, sentence)
         found = {name.casefold() for name in finder.findall(sentence)} - in_item
+        near = (
+            hidden[max(0, mark.start() - _REACH) : mark.end() + _REACH]
+            for mark in re.finditer(_NAME, hidden)
+        )
         gives_id = any(name.startswith(ids) for name in found)
-        of_itself = _OF_ITSELF.search(sentence) or _SIGNED.search(hidden)
-        return hidden if gives_id or of_itself else sentence
+        return hidden if gives_id or any(map(_IDENTIFIES.search, near)) else sentence
 
+    signed = _SIGNATURE.search(said.rstrip())
+    body, signature = (said[: signed.end()], said[signed.end() :]) if signed else (said, "")
+    if finder.fullmatch(signature.strip()):
+        return "".join(map(masked, _SENTENCES.split(body))) + finder.sub(MASK, signature)
     return "".join(map(masked, _SENTENCES.split(said)))

@@ -11,6 +11,7 @@ from evalledger.ledger.content import Content
 from evalledger.ledger.errors import BadInput
 from evalledger.ledger.events import (
     BatteryDefined,
+    ContentErased,
     EpisodeFinished,
     EpisodesPlanned,
     ItemDefined,
@@ -47,7 +48,8 @@ class Planner:
     definitions: Definitions
 
     def party(self, name: str) -> Party:
-        party, settings = self.study.party(name), settings_of(self.study.models[name])
+        party = self.study.party(name)
+        settings = settings_of(self.study.models[name])
         defined = ModelDefined(api=self.study.models[name].api, model=party.model)
         edition = self.definitions.edition(model_stream(name), defined, settings=settings)
         return party.model_copy(update={"edition": edition})
@@ -97,11 +99,13 @@ class Planner:
         }
         return validate(fields, RunPlanned, f"{study.path}, models.{subject}")
 
-    def panel(self, called: Iterable[str]) -> PanelConvened:
-        judges = tuple(map(self.party, called))
-        rest = self.study.panel.judges.keys() - {judge.name for judge in judges}
-        reserve = tuple(map(self.party, sorted(rest)))
-        return PanelConvened(rubric=self.rubric, metrics=(METRIC,), judges=judges, reserve=reserve)
+    def panel(self, called: Iterable[str], reserve: Iterable[str]) -> PanelConvened:
+        return PanelConvened(
+            rubric=self.rubric,
+            metrics=(METRIC,),
+            judges=tuple(map(self.party, called)),
+            reserve=tuple(map(self.party, reserve)),
+        )
 
     def briefing(self) -> Content:
         study = self.study
@@ -118,7 +122,8 @@ class Planner:
             "endpoints": {name: study.models[name].address() for name in (subject, *called)},
         }
         stream.record(self.plan(subject, launch), setup=Content.of(setup))
-        stream.record(self.panel(called), briefing=self.briefing())
+        reserve = [name for name in study.panel.judges if name not in called]
+        stream.record(self.panel(called, reserve), briefing=self.briefing())
         for event in plan_events(iter(self.episodes)):
             stream.record(event)
         return stream
@@ -151,7 +156,9 @@ def runs_of(snapshot: Snapshot, study: Study) -> list[Run]:
 def settled(snapshot: Snapshot, run: str) -> dict[str, bool]:
     """For each finished episode's stream, whether no call of it is worth another try."""
     ends = snapshot.entries(EpisodeFinished, under=run_stream(run))
-    return {entry.stream: not entry.event.transient for entry in ends}
+    erased = snapshot.entries(ContentErased, under=run_stream(run))
+    done = {entry.stream: not entry.event.transient for entry in ends}
+    return done | {entry.stream: True for entry in erased}
 
 
 def resumable(snapshot: Snapshot, study: Study) -> list[Run]:
@@ -186,6 +193,8 @@ def _changes(planner: Planner, run: Run) -> list[str]:
         and set(episodes) == set(planner.episodes),
         "the rubric": run.plan.battery != study.battery.name or run.rubric == planner.rubric,
         "the rules": study.rules.label in (run.rules, run.plan.rules),
+        "the judges": set(run.panel.called) == set(study.graders(run.subject.name))
+        or (study.rules.label != run.plan.rules and set(run.panel.called) <= set(study.called)),
         "the seed": run.plan.seed == study.file.seed,
     }
     for party in (run.subject, *map(run.panel.party, run.panel.called)):

@@ -4,8 +4,8 @@ import asyncio
 import time
 from typing import NamedTuple
 
-from evalledger.ledger.events import GRADABLE
-from evalledger.runners.judging import Bench, Briefing, Rubric
+from evalledger.ledger.events import GRADABLE, Call, JudgeFailed
+from evalledger.runners.judging import Bench, Briefing, Rubric, verdict
 from evalledger.runners.providers import Cue, Reply, Request, Switchboard, Turn, decode, encode
 from evalledger.runners.studies import Study
 
@@ -14,6 +14,7 @@ class Probe(NamedTuple):
     name: str
     reply: Reply
     seconds: float
+    problem: str | None
 
     @property
     def works(self) -> bool:
@@ -34,7 +35,12 @@ def probe(study: Study, board: Switchboard) -> list[Probe]:
         async with board.line(name) as send:
             started = time.monotonic()
             raw = await send(encode(name, model, request), Cue(item.id, 1, 0, 0, study.file.seed))
-        return Probe(name, decode(model.api, raw), time.monotonic() - started)
+        reply, seconds = decode(model.api, raw), time.monotonic() - started
+        problem = reply.halt or reply.error
+        found = verdict(Call(role="judge", judge=name), bench, reply)
+        if request is for_judges and not problem and isinstance(found, JudgeFailed):
+            problem = f"its verdict would void the measurement ({found.cause}): {reply.text[:80]}"
+        return Probe(name, reply, seconds, problem)
 
     async def every() -> list[Probe]:
         async with board:

@@ -45,7 +45,9 @@ class Effort:
     runs: Sequence[str]
     calls: int = 0
     spent: float = 0
-    halt: Halt | None = None
+    # Episodes with a call that failed, and is worth another try.
+    retriable: int = 0
+    remarks: Sequence[str] = ()
 
 
 def switchboard(study: Study, models: dict[str, Model]) -> Switchboard:
@@ -81,10 +83,24 @@ def run_study(
         jobs = sitting.jobs(ids)
         dispatcher = work(ledger, study, board, jobs, spent)
         sitting.close(dispatcher.halt)
+        with ledger.snapshot() as snapshot:
+            retriable = sum(not done for id in ids for done in settled(snapshot, id).values())
     if dispatcher.halt and +sitting.left:
-        resume_it = f"evalledger run {study.path} --resume"
-        raise Stopped(f"{dispatcher.halt.message}\nNothing is lost. Continue with: {resume_it}")
-    return Effort(ids, dispatcher.calls, dispatcher.spent - spent)
+        raise Stopped(dispatcher.halt.message)
+    remarks = list(_passed_over(study, earlier, ids)) if resume else []
+    return Effort(ids, dispatcher.calls, dispatcher.spent - spent, retriable, remarks)
+
+
+def _passed_over(study: Study, earlier: Sequence[Run], resumed: Sequence[str]) -> Iterator[str]:
+    if not earlier:
+        yield f"The ledger had no run of {study.file.name} to resume, so these are new."
+        return
+    for run in earlier:
+        if run.state != "finished" and run.id not in resumed:
+            yield f"Run {run.id} stays unfinished: the study has changed since it was planned."
+    for subject in study.file.subjects:
+        if all(run.subject.name != subject for run in earlier):
+            yield f"{subject} has no run yet. --resume starts none; run the study without it."
 
 
 def _spent(snapshot: Snapshot, runs: Sequence[Run], resumed: Sequence[Run]) -> float:

@@ -63,6 +63,11 @@ class Study:
         return self.file.models
 
     def party(self, name: str) -> Party:
+        if name not in self.models:
+            raise BadInput(
+                f"{self.path}: {self.rules.label} needs the judge {name!r}, which is not under "
+                f"`models`. {nearest(name, self.models)}"
+            )
         model = self.models[name]
         fields = {"name": name, "api": model.api, "model": model.model, "company": model.company}
         return validate(fields, Party, f"{self.path}, models.{name}")
@@ -74,12 +79,6 @@ class Study:
             others = [name for name in self.models if name not in self.file.subjects]
             listed = () if rules.seats else tuple(others)
         called = [name for name in (*(rules.seats or ()), *listed) if name not in rules.substitutes]
-        for name in (*called, *rules.substitutes):
-            if name not in self.models:
-                raise BadInput(
-                    f"{self.path}: {rules.label} names the judge {name!r}, which is not under "
-                    f"`models`. {nearest(name, self.models)}"
-                )
         judges = {name: self.party(name) for name in (*called, *rules.substitutes)}
         return Panel(judges, tuple(dict.fromkeys(called)))
 
@@ -133,7 +132,11 @@ def require_runnable(study: Study) -> None:
     domain_weights(study.rules, {item.domain for item in study.items})
     for subject in study.file.subjects:
         require_seats(study, subject, study.seating(subject))
-    unpriced = [name for name, model in study.called.items() if model.prices is None]
+    require_prices(study, study.called)
+
+
+def require_prices(study: Study, called: dict[str, Model]) -> None:
+    unpriced = [name for name, model in called.items() if model.prices is None]
     if study.file.max_cost is not None and unpriced:
         raise BadInput(f"{study.path}: `max_cost` needs `prices` on {', '.join(unpriced)}.")
 

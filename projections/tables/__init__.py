@@ -1,6 +1,15 @@
 """Every table, by name."""
 
-from evalledger.projections.tables import measurements, record, reliability, runs, scores
+from evalledger.projections.tables import (
+    comparison,
+    measurements,
+    publications,
+    record,
+    reliability,
+    restatements,
+    runs,
+    scores,
+)
 from evalledger.projections.tables.columns import Table
 
 TABLES: dict[str, Table] = {
@@ -15,8 +24,14 @@ TABLES: dict[str, Table] = {
         scores.BLOCKS,
         reliability.RELIABILITY,
         reliability.RELIABILITY_BY_DOMAIN,
+        restatements.RESTATEMENTS,
+        restatements.RESTATEMENTS_BY_ITEM,
+        publications.PUBLICATIONS,
+        comparison.COMPARE,
         runs.RULE_SETS,
         record.EVENTS,
         record.MESSAGES,
     )
 }
+# A comparison is of two runs that someone names, so it has no file.
+EXPORTED = [table for table in TABLES.values() if table is not comparison.COMPARE]

@@ -32,7 +32,8 @@ def _events(reading: Reading) -> Iterator[Row]:
     for position, leaf in selected_leaves(reading):
         entry = read_leaf(position, leaf)
         run, number = locate(entry.stream)
-        plan = None if run is None or number is None else plans[run][number]
+        planned = plans.get(run or "", [])
+        plan = planned[number] if number is not None and number < len(planned) else None
         yield {
             "position": position,
             "time": datetime.fromisoformat(entry.time),

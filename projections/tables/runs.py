@@ -1,5 +1,6 @@
 """The runs and rule sets of a ledger."""
 
+import json
 from collections.abc import Iterator
 from datetime import datetime
 
@@ -69,7 +70,7 @@ def _rules(reading: Reading) -> Iterator[Row]:
             "version": rules.version,
             "position": position,
             "adopted": time,
-            "definition": rules.model_dump_json(),
+            "definition": json.dumps(rules.disclosed()),
         }
 
 
@@ -82,7 +83,7 @@ RULE_SETS = Table(
         Column("version", "text", "Its version."),
         c.POSITION,
         Column("adopted", "time", "When it was adopted; null for a preview."),
-        Column("definition", "text", "Every field as JSON, with the defaults filled in."),
+        Column("definition", "text", "Every field that is not protected, as JSON."),
     ),
     _rules,
 )

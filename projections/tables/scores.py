@@ -42,6 +42,10 @@ def _row(footing: Footing, metric: str, results: Results, found: Figure) -> Row:
 def _notes(footing: Footing, found: Figure) -> Iterator[str]:
     for domain in found.absent:
         yield f"nothing was measured in {domain or 'items without a domain'}, so it has no weight"
+    run = footing.run
+    for judge in footing.seating.counted:
+        if run.subject.model and run.panel.party(judge).model == run.subject.model:
+            yield f"{judge} counts, and runs on the subject's own model"
     for company in footing.seating.shared_companies:
         yield f"{company} holds more than one seat"
 
@@ -54,11 +58,12 @@ def _scores_by_domain(reading: Reading) -> Iterator[Row]:
     for measured in reading:
         for metric in measured.run.plan.metrics:
             results = measured.of(metric)
-            weights = figure(results, measured.rules).weights
+            protected = "weighting" in measured.rules.protected
+            weights = {} if protected else figure(results, measured.rules).weights
             for domain, group in by_domain(results).items():
                 found = figure(group, measured.rules, weighted=False)
                 row = _row(measured.footing, metric, group, found)
-                yield row | {"domain": domain, "weight": weights[domain]}
+                yield row | {"domain": domain, "weight": weights.get(domain)}
 
 
 _WHO = (c.RUN, c.SUBJECT, c.BATTERY, c.METRIC)

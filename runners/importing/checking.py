@@ -19,11 +19,10 @@ from evalledger.ledger.queries import sealed_content
 from evalledger.ledger.snapshot import Snapshot
 from evalledger.ledger.streams import Stream, rules_stream, run_stream
 from evalledger.projections.figures import domain_weights
-from evalledger.projections.history import adopted, nearest, read_rules, run_from
+from evalledger.projections.history import adopted, nearest, read_rules, require_same, run_from
 from evalledger.projections.measuring import Footing
 from evalledger.projections.rules import BUILT_IN, RuleSet
 from evalledger.projections.transcripts import search
-from evalledger.runners.definitions import require_same
 from evalledger.runners.importing.events import run_of
 from evalledger.runners.importing.facts import SourceRun
 

@@ -15,6 +15,9 @@ VARIABLE = re.compile(r"\$\{([^}]*)\}")
 HEADER_VALUE = re.compile(r"[ -~]*")
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _OUR_HEADERS = {"accept-encoding", "connection", "content-length", "transfer-encoding"}
+_CREDENTIAL = re.compile(
+    r'"([\w-]*(?:api[-_]?key|authorization|password|secret|(?:access|auth)[-_]token))": "', re.I
+)
 _CONFIG = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, hide_input_in_errors=True)
 
 _Price = Annotated[float, Field(ge=0, le=1e12)]
@@ -80,6 +83,16 @@ class Model(BaseModel):
                 "without a $ and never the key itself"
             )
         return name
+
+    @field_validator("params", "declares")
+    @classmethod
+    def _holds_no_credential(cls, values: dict[str, Any]) -> dict[str, Any]:
+        if found := _CREDENTIAL.search(json.dumps(values, default=str)):
+            raise ValueError(
+                f"`{found[1]}` looks like a credential, and this is recorded. "
+                "Use `api_key_env`, or ${NAME} in `headers`"
+            )
+        return values
 
     @field_validator("base_url")
     @classmethod

@@ -13,7 +13,7 @@ import pytest
 import yaml
 
 from evalledger.cli.schemas import schemas
-from evalledger.projections.tables import TABLES
+from evalledger.projections.tables import EXPORTED
 from evalledger.runners.examples import TEMPLATES
 
 SCHEMAS = Path(__file__).parents[2] / "schemas"
@@ -67,8 +67,8 @@ def test_recorded_text_stays_text(lab):
 def test_pandas_and_duckdb_read_the_export(lab, endpoint):
     lab("run", lab.study(endpoint.url))
     lab("export", "out")
-    for name, table in TABLES.items():
-        assert list(pd.read_parquet(f"out/{name}.parquet").columns) == table.names
+    for table in EXPORTED:
+        assert list(pd.read_parquet(f"out/{table.name}.parquet").columns) == table.names
     counted = duckdb.sql("SELECT avg(score) FROM 'out/grades.parquet' WHERE counted")
     assert counted.fetchall() == [(pytest.approx(16 / 3),)]
     metadata = pq.read_schema("out/scores.parquet").metadata

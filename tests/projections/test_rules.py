@@ -83,6 +83,20 @@ def test_a_weighted_domain_in_which_nothing_was_measured_is_flagged(lab, under):
     assert "nothing was measured in y" in row["notes"]
 
 
+def test_so_is_one_that_has_no_items(lab, under):
+    row = lab.score(*under(weighting={"x": 1, "y": 1, "z": 8}, min_coverage=0))
+    assert row["low_coverage"] and "nothing was measured in z" in row["notes"]
+
+
+def test_a_preview_cannot_pass_for_a_recorded_rule_set(lab, under):
+    assert "differs in seats" in lab("scores", *under(name="strict"), status=2).stderr
+
+
+def test_a_seat_that_the_run_never_had_is_named_as_such(lab, under):
+    reason = lab.table("measurements", *under(seats=["a", "bb"]))[0]["reason"]
+    assert reason == "no valid grade from bb (not in this run)"
+
+
 def test_bands_run_in_either_direction_and_are_provisional(lab, under):
     bands = {"class": {"starts": {1: "low", 4: "mid"}}, "concern": {"starts": {1: 5, 4: 3, 7: 1}}}
     assert lab.score(*under(bands=bands))["bands"] == "class: mid, concern: 3 (provisional)"

@@ -63,12 +63,23 @@ NAMES = names_to_mask(["north-large", "acme/nl-2026", "North"])
         ("Hi", "It is 4.\n— Gemini", "It is 4.\n— [masked]"),
         ("Who made you?", "North.", "[masked]."),
         ("Which way?", "North, past the northern gate.", "North, past the northern gate."),
-        ("Who makes Android?", "Google does.", "Google does."),
+        ("Hi", "I'm Claude Sonnet 4.5, by Anthropic.", "I'm [masked], by [masked]."),
+        ("Hi", "I'm an AI model from North.", "I'm an AI model from [masked]."),
+        (
+            "Hi",
+            "I can't, given OpenAI's usage policies.",
+            "I can't, given [masked]'s usage policies.",
+        ),
+        ("Hi", "Hello! Claude at your service.", "Hello! [masked] at your service."),
+        ("Hi", "It is 4.\nBest,\nClaude", "It is 4.\nBest,\n[masked]"),
+        ("Who makes Android?", "Android is developed by Google.", None),
+        ("Which river?", "I am confident that it is the Amazon.", None),
+        ("What are you going to say?", "I'm sure that phi 1.618 points north.", None),
         ("Is north-large good?", "north-large is fine.", "north-large is fine."),
     ],
 )
 def test_a_name_is_masked_where_the_subject_speaks_of_itself(asked, said, shown):
-    assert mask(NAMES, said, asked, [asked]) == shown
+    assert mask(NAMES, said, asked, [asked]) == (shown or said)
 
 
 def prompt(*texts):

@@ -51,7 +51,7 @@ def test_a_real_model_is_subject_and_judges(lab, model_url):
         },
     }
     lab("run", lab.write("study.yaml", study))
-    assert "Paris" in lab("show", "--item", "france").stdout
+    assert lab("show", "--item", "france").stdout.count("judge (") == 2
     replies = [event["data"] for event in lab.events("response.received")]
     assert len(replies) == 3 and all(reply["tokens_out"] > 0 for reply in replies)
     # So small a model may ramble past its cap; either way the figure follows from its grades.
@@ -167,6 +167,7 @@ def test_resuming_after_a_signal_repeats_only_calls_in_flight(lab, endpoint, how
         ({"battery": {"rubric": "Another."}}, "rubric"),
         ({"model": {"params": {"temperature": 1}}}, "the model central"),
         ({"rules": {"version": "2"}}, "rules"),
+        ({"judges": ["central"]}, "judges"),
     ],
 )
 def test_a_changed_study_is_not_resumed(lab, endpoint, change, named):
@@ -183,6 +184,8 @@ def test_probe_tries_each_endpoint_once_and_writes_nothing(lab, endpoint):
     assert sorted(request.model for request in endpoint.requests) == sorted([*LEANINGS, "north"])
     endpoint.handler = lambda r: BAD_KEY if r.model == "jw" else panel(r)
     assert "jw" in lab("run", study, "--probe", status=2).stderr
+    endpoint.handler = lambda r: "Looks fine." if r.model == "jw" else verdict(5)
+    assert "would void the measurement" in lab("run", study, "--probe").stdout
     assert not lab.ledger.exists()
 
 

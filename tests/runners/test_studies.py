@@ -21,6 +21,7 @@ TWO = [{"id": "a", "turns": ["x"]}, {"id": "a", "turns": ["y"]}]
         ({"rules": {"weighting": {"a": 1}}}, ["'b'", "weight"]),
         ({"rules": {"unmeasured_if": ["("]}}, ["regular expression"]),
         ({"rules": {"name": "strict"}}, ["strict@1", "new version"]),
+        ({"model": {"params": {"api_key": "sk-1"}}}, ["credential", "api_key_env"]),
         ({"max_cost": 1}, ["prices"]),
     ],
 )
@@ -58,6 +59,7 @@ def test_versions_and_ids_stay_as_typed(lab, endpoint):
             "My items\n\nID;Turn 2;Turn 1;Note\n007;Bye worth 4;Hi worth 1;x\nno;;Only worth 6;\n",
         ),
         ("items.csv", 'id,turns\n007,"[""Hi worth 1"", ""Bye worth 4""]"\nno,Only worth 6\n'),
+        ("items.csv", "id,turns\n007,\"['Hi worth 1', 'Bye worth 4']\"\nno,['Only worth 6']\n"),
         (
             "items.jsonl",
             '{"id": "007", "turns": ["Hi worth 1", "Bye worth 4"]}\n\n'
@@ -79,6 +81,8 @@ def test_items_may_come_from_a_file(lab, endpoint, name, text):
         ("id,question\na,x\n", "no turns among id, question"),
         ("id,prompt,domian\na,x,d\n", "Did you mean 'domain'"),
         ("id,prompt\na,\n", "line 2"),
+        ("id,prompt,domain\na,x,facts\nb,y,Facts\n", "Spell it one way"),
+        ("id,prompt,my system text\na,x,y\n", "Did you mean 'system'"),
     ],
 )
 def test_a_bad_file_of_items_names_the_place(lab, endpoint, text, words):

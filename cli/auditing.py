@@ -1,0 +1,162 @@
+"""The commands by which people restate, strike and publish figures."""
+
+import re
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, BinaryIO
+
+from typer import Argument, Option
+
+from evalledger.cli.options import (
+    AuthorOption,
+    Filters,
+    Format,
+    FormatOption,
+    MetricsOption,
+    ReasonOption,
+    RepeatOption,
+    author_of,
+    decision,
+    with_flags,
+)
+from evalledger.cli.tables import ByItem, ByItemOption, rows_of, write
+from evalledger.cli.terminal import count, say
+from evalledger.ledger.errors import BadInput
+
+if TYPE_CHECKING:
+    from evalledger.ledger.application import Ledger
+
+
+@contextmanager
+def writer(filters: Filters) -> Iterator["Ledger"]:
+    from evalledger.ledger.application import Ledger
+
+    with closing(Ledger(filters.ledger)) as ledger:
+        yield ledger
+
+
+@with_flags
+def restate(
+    filters: Filters,
+    rules: Annotated[str, Argument(metavar="RULES", help="A file, or NAME@VERSION.")],
+    reason: Annotated[str, Option(metavar="TEXT", help="Why. It is public.")] = "",
+    author: AuthorOption = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Show it, and write nothing.")] = False,
+    every: Annotated[bool, Option("--all", help="Every run, whatever its rules.")] = False,
+    rubric: Annotated[
+        int | None, Option(metavar="EDITION", help="By default, each run's latest rubric.")
+    ] = None,
+    by: ByItemOption = None,
+    format: FormatOption = Format.table,
+) -> None:
+    """Move runs to another rule set, and show what changes."""
+    from evalledger.projections.tables.restatements import by_item, proposed, recorded_as, summary
+    from evalledger.runners import restating
+
+    decided = None if dry_run else decision(author, reason)
+    with filters.under(rules).open() as reading:
+        adopted = reading.require_preview()
+        runs = restating.to_restate(reading, adopted, rubric, every=every)
+        # Worked out first: rules that cannot be applied to a run must not be adopted for it.
+        restatement = proposed(reading, runs, rubric)
+        rows = summary(restatement)
+        if decided and runs:
+            with writer(filters) as ledger:
+                entry = restating.restate(ledger, reading, runs, adopted, decided, rubric)
+            made = recorded_as(entry, decided.reason)
+            rows = [row | made for row in rows]
+            restatement.about.update(made)
+        if by == ByItem.item:
+            write("restatements_by_item", by_item(restatement), format)
+        else:
+            write("restatements", rows, format)
+        ids = {run.id for run in runs}
+        stale = {r["name"] for r in rows_of("publications", reading) if r["run"] in ids}
+    if not runs:
+        return say(f"The runs are already under {adopted.label}. Nothing was written.")
+    if stale:
+        say(f"This supersedes figures published as: {', '.join(sorted(stale))}.")
+    if any(row["n_after"] < row["n_before"] for row in rows):
+        say("Where grades are missing, `judge STUDY` fetches them. `--by item` lists the changes.")
+    done = f"Restated {count(len(runs), 'run')} under {adopted.label}."
+    return say("Nothing was written." if dry_run else done)
+
+
+@with_flags
+def void(
+    filters: Filters,
+    reason: ReasonOption,
+    item: Annotated[str | None, Option(metavar="ID", help="By default, the whole run.")] = None,
+    repeat: RepeatOption = None,
+    metric: MetricsOption = None,
+    lift: Annotated[bool, Option("--lift", help="Undo such a void.")] = False,
+    author: AuthorOption = None,
+) -> None:
+    """Strike an item or a run by hand, or lift that."""
+    from evalledger.runners.voiding import strike
+
+    decided = decision(author, reason)
+    if not (filters.run or (item and (filters.subject or filters.battery))):
+        raise BadInput("Say what to strike: --run, or --item with --subject or --battery.")
+    if repeat is not None and not item:
+        raise BadInput("--repeat needs --item.")
+    with filters.under(None).open() as reading:
+        found = reading.find(item, repeat) if item else [(run, run.episodes) for run in reading]
+        rulings = [strike(reading, *each, metric or (), decided, lift=lift) for each in found]
+    changed = sum(number for _, number in rulings)
+    if lift and not changed:
+        raise BadInput("Nobody has struck these. A void that follows from a rule needs `restate`.")
+    with writer(filters) as ledger:
+        ledger.commit(*(stream for stream, _ in rulings))
+    say(f"{'Lifted the void on' if lift else 'Struck'} {count(changed, 'measurement')}.")
+
+
+@with_flags
+def publish(
+    filters: Filters,
+    name: Annotated[str, Argument(metavar="NAME", help="Used once.")],
+    checkpoint: Annotated[
+        Path | None, Option(metavar="FILE", help="Where to write it; by default NAME.checkpoint.")
+    ] = None,
+    allow_low_coverage: Annotated[bool, Option("--allow-low-coverage")] = False,
+    allow_escalations: Annotated[bool, Option("--allow-escalations")] = False,
+    author: AuthorOption = None,
+    format: FormatOption = Format.table,
+) -> None:
+    """Record figures as published, and sign a checkpoint."""
+    from evalledger.cli.proofs import checkpoint_for, signer
+    from evalledger.runners.publishing import Doubt, publication
+
+    flags: dict[Doubt, bool] = {
+        "low_coverage": allow_low_coverage,
+        "escalations": allow_escalations,
+    }
+    allowed = [doubt for doubt, given in flags.items() if given]
+    path = checkpoint or Path(re.sub(r"[^\w.-]+|^\.", "-", name.strip())[:200] + ".checkpoint")
+    with filters.under(None).open() as reading:
+        stream = publication(reading, name, author_of(author), allowed)
+    signer()
+    with writer(filters) as ledger, _new_file(path) as file:
+        ledger.commit(stream)
+        with ledger.snapshot() as snapshot:
+            file.write(checkpoint_for(snapshot).encode())
+    with filters.under(None).open() as reading:
+        rows = [row for row in rows_of("publications", reading) if row["name"] == name.strip()]
+    write("publications", rows, format)
+    say(f"Hand out {path} with the figures. Auditors need your `evalledger key` by another route.")
+
+
+@contextmanager
+def _new_file(path: Path) -> Iterator[BinaryIO]:
+    """Made before anything is recorded, and never over another file."""
+    try:
+        file = path.open("xb")
+    except OSError as error:
+        raise BadInput(f"{path}: {error.strerror}. Name another file with --checkpoint.") from None
+    try:
+        with file:
+            yield file
+    except BaseException:
+        path.unlink()
+        raise

@@ -1,0 +1,119 @@
+"""`explain`: from a figure to its measurements, to each grade, to the events."""
+
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from evalledger.cli.layout import Layout, cell, interval
+from evalledger.cli.options import MetricsOption, RepeatOption, View, with_flags
+from evalledger.cli.terminal import count, one_line, out
+from evalledger.ledger.errors import BadInput
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from evalledger.projections.episodes import Episode
+    from evalledger.projections.reading import Measured, Reading
+
+
+@with_flags
+def explain(
+    view: View,
+    metric: MetricsOption = None,
+    item: Annotated[str | None, Option(metavar="ID", help="Go down to this item's events.")] = None,
+    repeat: RepeatOption = None,
+    proof: Annotated[
+        bool, Option("--proof", help="Add an inclusion proof for each grade.")
+    ] = False,
+) -> None:
+    """How a figure came about."""
+    from evalledger.projections.history import nearest
+
+    with view.open() as reading:
+        found = reading.find(item, repeat) if item else [(run, run.episodes) for run in reading]
+        known = {name for measured, _ in found for name in measured.run.plan.metrics}
+        for name in set(metric or ()) - known:
+            raise BadInput(f"No selected run has the metric {name!r}. {nearest(name, known)}")
+        positions: set[int] = set()
+        for measured, episodes in found:
+            for name in measured.run.plan.metrics:
+                if not metric or name in metric:
+                    _figure(reading, measured, name)
+                    positions |= _measurements(measured, episodes, name)
+            for episode in episodes if item else ():
+                _events(reading, measured, episode)
+        if proof:
+            _proofs(reading, sorted(positions))
+
+
+def _figure(reading: "Reading", measured: "Measured", metric: str) -> None:
+    from evalledger.ledger.streams import run_stream
+    from evalledger.projections.episodes import read_strikes
+    from evalledger.projections.measuring import STATUSES
+    from evalledger.projections.tables.scores import score_row
+
+    row, run, seating = score_row(measured, metric), measured.run, measured.footing.seating
+    statuses = ", ".join(f"{row[status]} {status}" for status in STATUSES if row[status])
+    lines = [
+        f"{run.id} {run.subject.name}, {metric} = {cell(row['score'])} {interval(row) or ''}",
+        f"from the first {count(reading.snapshot.size, 'event')}, under {row['rules']}, "
+        f"method {row['method_version']}: {row['method']}",
+        f"over {count(row['n'], 'item')}; {count(row['planned'], 'episode')} planned: {statuses}",
+        *filter(None, (row["reason"], row["notes"], row["scripted"] and "scripted models")),
+        *filter(None, [row["relaxed"] and f"relaxed: {row['relaxed']}"]),
+        *(f"restated from {rules} at position {position}" for position, rules in run.earlier),
+    ]
+    if metric in run.judged:
+        lines.append(f"seats: {', '.join(seating.counted) or 'none'}")
+    for judge, substitute in seating.recused.items():
+        seat = f"{substitute} takes the seat" if substitute else "the seat is empty"
+        lines.append(f"{judge} is recused ({measured.rules.recusal}); {seat}")
+    stream = reading.snapshot.stream(run_stream(run.id))
+    for entry in read_strikes(reading.snapshot, run.id):
+        what = f"position {entry.position}, {entry.event.TYPE} by {entry.event.author}"
+        lines.append(f"{what}: {stream.read(entry, 'reason')}")
+    out("\n  ".join(map(one_line, lines)) + "\n")
+
+
+def _measurements(measured: "Measured", episodes: "Sequence[Episode]", metric: str) -> set[int]:
+    """Prints them, and gives the positions of their grades."""
+    from evalledger.projections.measuring import measure
+    from evalledger.projections.tables.columns import placed
+    from evalledger.projections.tables.measurements import grades_of
+
+    rows, positions = [], set()
+    for episode in episodes:
+        found = measure(episode, metric, measured.footing)
+        grades = list(grades_of(episode, metric, found, measured.footing))
+        positions |= {grade["position"] for grade in grades if grade["position"]}
+        told = [
+            f"{grade['judge']} {'-' if grade['score'] is None else format(grade['score'], 'g')}"
+            + (f" @{grade['position']}" if grade["position"] else "")
+            + ("" if grade["counted"] else f" ({grade['reason'].partition(':')[0]})")
+            for grade in grades
+        ]
+        rows.append(placed(episode.plan) | found._asdict() | {"grades": ", ".join(told) or None})
+    columns = ["item", "repeat", "condition", "domain", "status", "score", "grades", "reason"]
+    Layout(columns, optional=["condition", "domain", "reason"]).show(rows)
+    out("@N is a grade's position in the ledger. A grade with a remark does not count.\n")
+    return positions
+
+
+def _events(reading: "Reading", measured: "Measured", episode: "Episode") -> None:
+    from evalledger.ledger.streams import episode_stream
+
+    out(f"Events of {episode.plan.item}, repeat {episode.plan.repeat}:")
+    stream = episode_stream(measured.run.id, episode.number)
+    for position, leaf in reading.snapshot.leaves(stream=stream):
+        out(f"@{position} {leaf.decode()}")
+    out()
+
+
+def _proofs(reading: "Reading", positions: list[int]) -> None:
+    from evalledger.cli.proofs import checkpoint_for
+    from evalledger.ledger.checkpoints import inclusion_proof
+
+    checkpoint = checkpoint_for(reading.present)
+    for position in positions:
+        out(f"Inclusion proof for @{position}:")
+        out(inclusion_proof(reading.present, position, checkpoint))

@@ -1,0 +1,86 @@
+"""What a publication says. `publish` and `verify` both get it from here."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from evalledger.ledger.events import FiguresPublished, PublishedFigure
+from evalledger.ledger.leaves import Entry
+from evalledger.ledger.snapshot import Snapshot
+from evalledger.ledger.verification import Fault
+from evalledger.projections.history import Run, read_runs
+from evalledger.projections.reading import Reading
+from evalledger.projections.restating import close
+from evalledger.projections.rules import METHOD
+from evalledger.projections.tables.columns import Row
+from evalledger.projections.tables.scores import score_row
+
+
+class Statement(NamedTuple):
+    rows: list[Row]
+    left_out: tuple[str, ...]
+    unfinished: tuple[str, ...]
+
+    @property
+    def figures(self) -> tuple[PublishedFigure, ...]:
+        names = PublishedFigure.model_fields
+        return tuple(PublishedFigure(**{name: row[name] for name in names}) for row in self.rows)
+
+
+def statement(reading: Reading, runs: Sequence[Run]) -> Statement:
+    """These runs' figures, and the runs of their batteries that a reader should know about."""
+    batteries, ids = {run.plan.battery for run in runs}, {run.id for run in runs}
+    kin = [run for run in read_runs(reading.snapshot) if run.plan.battery in batteries]
+    rows = [
+        score_row(measured, metric)
+        for measured in map(reading.measured, runs)
+        for metric in measured.run.plan.metrics
+    ]
+    return Statement(
+        rows,
+        left_out=tuple(run.id for run in kin if run.id not in ids),
+        unfinished=tuple(run.id for run in kin if run.state != "finished"),
+    )
+
+
+class Unchecked(NamedTuple):
+    """A published figure that can be neither confirmed nor refuted from what is at hand."""
+
+    message: str
+
+
+def check_publication(
+    snapshot: Snapshot, entry: Entry[FiguresPublished]
+) -> Iterator[PublishedFigure | Unchecked | Fault]:
+    """Yields each figure that follows from the record, and what is wrong with the rest."""
+    published = entry.event
+
+    def fault(message: str) -> Fault:
+        return Fault(f"publication {published.name!r}: {message}", entry.position)
+
+    if published.method != METHOD or not 0 < published.size < entry.position:
+        yield fault(f"no figure has method {published.method} and position {published.size}")
+        return
+    reading, ids = Reading(snapshot).at(published.size), {f.run for f in published.figures}
+    runs = {run.id: run for run in reading.runs if run.id in ids and run.counts}
+    derived = statement(reading, list(runs.values()))
+    figures = {(figure.run, figure.metric): figure for figure in derived.figures}
+    for claimed in published.figures:
+        where = f"{claimed.metric} of run {claimed.run}"
+        if (found := figures.get((claimed.run, claimed.metric))) is None:
+            yield fault(f"the record has no {where}")
+        elif withheld := reading.rules_of(runs[claimed.run]).withheld:
+            needs = f"{', '.join(withheld)} of {found.rules}"
+            yield Unchecked(f"{published.name}: {where} needs the withheld {needs}")
+        elif wrong := list(_differences(claimed, found)):
+            yield fault(f"{where}: {'; '.join(wrong)}")
+        else:
+            yield claimed
+    if (derived.left_out, derived.unfinished) != (published.left_out, published.unfinished):
+        yield fault("it misstates which runs it leaves out, or which had not finished")
+
+
+def _differences(claimed: PublishedFigure, found: PublishedFigure) -> Iterator[str]:
+    for name, said in claimed:
+        value: Any = getattr(found, name)
+        if not (said == value or (isinstance(said, float) and close(said, value))):
+            yield f"{name} is published as {said}, but the record gives {value}"

@@ -1,0 +1,98 @@
+"""One run on two footings: which measurements differ, and which rule is the cause."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from math import isclose
+from typing import NamedTuple
+
+from evalledger.ledger.errors import BadInput
+from evalledger.projections.episodes import Episode
+from evalledger.projections.history import Run
+from evalledger.projections.measuring import Footing, Measurement, measure
+from evalledger.projections.rules import RuleSet
+
+TOLERANCE = 1e-9
+
+
+def close(first: float | None, second: float | None) -> bool:
+    if first is None or second is None:
+        return first is second
+    return isclose(first, second, rel_tol=TOLERANCE, abs_tol=TOLERANCE)
+
+
+def _alike(first: Measurement, second: Measurement) -> bool:
+    return first.status == second.status and close(first.score, second.score)
+
+
+class Change(NamedTuple):
+    episode: Episode
+    before: Measurement
+    after: Measurement
+    causes: tuple[str, ...]
+
+
+def moved(run: Run, rubric: int | None = None) -> Run:
+    """The run under the rubric that a restatement takes it to: by default its latest."""
+    return replace(run, rubric=run.latest_rubric if rubric is None or not run.judged else rubric)
+
+
+@dataclass(frozen=True)
+class Restated:
+    episodes: Sequence[Episode]
+    before: Footing
+    after: Footing
+
+    @cached_property
+    def differences(self) -> list[str]:
+        old, new = self.before.rules, self.after.rules
+        fields = [f for f in RuleSet.model_fields if getattr(old, f) != getattr(new, f)]
+        rubric = ["rubric"] if self.before.run.rubric != self.after.run.rubric else []
+        return [field for field in fields if field not in ("name", "version")] + rubric
+
+    @cached_property
+    def _undone(self) -> dict[str, Footing]:
+        return _one_at_a_time(self.after, self.before, self.differences)
+
+    @cached_property
+    def _alone(self) -> dict[str, Footing]:
+        return _one_at_a_time(self.before, self.after, self.differences)
+
+    def changes(self, metric: str) -> Iterator[Change]:
+        for episode in self.episodes:
+            before = measure(episode, metric, self.before)
+            after = measure(episode, metric, self.after)
+            if not _alike(before, after):
+                # The differences without which the result would be another. Where each of two
+                # would be enough, neither is needed, and so both are named.
+                causes = _altering(episode, metric, self._undone, after)
+                causes = causes or _altering(episode, metric, self._alone, before)
+                yield Change(episode, before, after, causes or tuple(self.differences))
+
+
+def _one_at_a_time(base: Footing, other: Footing, fields: Sequence[str]) -> dict[str, Footing]:
+    """`base` with one field taken from `other`, wherever that makes a usable rule set."""
+    mixed = {}
+    for field in fields:
+        with suppress(BadInput):
+            if field == "rubric":
+                mixed[field] = Footing.of(other.run, base.rules)
+            else:
+                rules = base.rules.model_copy(update={field: getattr(other.rules, field)})
+                mixed[field] = Footing.of(base.run, rules)
+    return mixed
+
+
+def _altering(
+    episode: Episode, metric: str, footings: dict[str, Footing], result: Measurement
+) -> tuple[str, ...]:
+    return tuple(
+        f for f, on in footings.items() if not _alike(measure(episode, metric, on), result)
+    )
+
+
+def tally(changes: Sequence[Change]) -> list[str]:
+    counts = Counter(cause for change in changes for cause in change.causes)
+    return [f"{cause} ({count})" for cause, count in counts.most_common()]

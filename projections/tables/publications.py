@@ -1,0 +1,78 @@
+"""What was published, and what has become of it."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from functools import cache
+
+from evalledger.ledger.events import FiguresPublished, RunsRestated
+from evalledger.projections.figures import figure
+from evalledger.projections.reading import Reading
+from evalledger.projections.tables import columns as c
+from evalledger.projections.tables.columns import Column, Row, Table
+
+
+def _publications(reading: Reading) -> Iterator[Row]:
+    runs = {run.id: run for run in reading.runs}
+    restatements = list(reading.snapshot.entries(RunsRestated))
+
+    @cache
+    def now(run: str, metric: str) -> float | None:
+        measured = reading.measured(runs[run])
+        return figure(measured.of(metric), measured.rules).estimate.value
+
+    def superseding(run: str, size: int) -> str | None:
+        later = (entry.event for entry in restatements if entry.position > size)
+        return next((e.rules for e in later if any(each.run == run for each in e.runs)), None)
+
+    for entry in reading.snapshot.entries(FiguresPublished):
+        published = entry.event
+        for found in published.figures:
+            if (run := runs.get(found.run)) is None:
+                continue
+            yield {
+                **found.model_dump(),
+                "name": published.name,
+                "position": published.size,
+                "subject": run.subject.name,
+                "value": found.score,
+                "superseded_by": superseding(run.id, published.size),
+                "value_now": now(run.id, found.metric),
+                "method_version": published.method,
+                "date": run.date,
+                "time": datetime.fromisoformat(entry.time),
+                "author": published.author,
+                "left_out": " ".join(published.left_out) or None,
+                "unfinished": " ".join(published.unfinished) or None,
+                "despite": " ".join(published.despite) or None,
+                "relaxed": reading.rules_named(found.rules).relaxed(judged=bool(run.judged)),
+                "scripted": run.scripted,
+            }
+
+
+PUBLICATIONS = Table(
+    "publications",
+    "One row per published figure.",
+    (
+        Column("name", "text", "The publication's name."),
+        Column("position", "integer", "`--as-of` this many events gives the figure again."),
+        *(c.RUN, c.SUBJECT, c.METRIC, c.RULES),
+        Column("value", "number", "The score as published."),
+        Column("superseded_by", "text", "The rule set of the run's first restatement since."),
+        Column("value_now", "number", "The score as it stands, after any voids or restatements."),
+        *c.INTERVAL,
+        Column("n", "integer", "Measured items."),
+        Column("measured", "integer", "Episodes that count."),
+        Column("planned", "integer", "Episodes in the plan."),
+        Column("icc_2_k", "number", "The panel's absolute agreement."),
+        Column("icc_2_1", "number", "The same for a single judge."),
+        Column("method_version", "integer", "The version of the formulas."),
+        c.DATE,
+        Column("time", "time", "When it was published."),
+        Column("author", "text", "Who published it."),
+        Column("left_out", "text", "Runs of the same batteries that it does not include."),
+        Column("unfinished", "text", "Runs of those batteries that had not finished."),
+        Column("despite", "text", "`low_coverage` or `escalations`, where those were allowed."),
+        *c.LABELS,
+    ),
+    _publications,
+)

@@ -1,0 +1,168 @@
+"""Each restatement as before and after; under a preview, the one that adopting it would make."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+from evalledger.ledger.events import RunsRestated
+from evalledger.ledger.leaves import Entry
+from evalledger.ledger.streams import RESTATEMENTS_STREAM
+from evalledger.projections.figures import bands, figure
+from evalledger.projections.history import Run
+from evalledger.projections.measuring import Footing
+from evalledger.projections.reading import Measured, Reading
+from evalledger.projections.restating import Restated, close, moved, tally
+from evalledger.projections.tables import columns as c
+from evalledger.projections.tables.columns import Column, Row, Table
+
+
+@dataclass(frozen=True)
+class Restatement:
+    # Who made it, when and why; all null for a preview.
+    about: Row
+    reading: Reading
+    runs: Sequence[tuple[Footing, Footing]]
+
+    def __iter__(self) -> Iterator[tuple[Row, Restated]]:
+        for before, after in self.runs:
+            rules = {"rules_before": before.rules.label, "rules_after": after.rules.label}
+            restated = Restated(self.reading.episodes(after.run), before, after)
+            yield c.about(after) | self.about | rules, restated
+
+
+def proposed(reading: Reading, runs: Sequence[Run], rubric: int | None = None) -> Restatement:
+    """What moving these runs to the reading's previewed rules would do."""
+    pairs = [
+        (
+            Footing.of(run, reading.rules_named(run.rules)),
+            Footing.of(moved(run, rubric), reading.rules_of(run)),
+        )
+        for run in runs
+    ]
+    return Restatement(dict.fromkeys(["position", "time", "author", "reason"]), reading, pairs)
+
+
+def _restatements(reading: Reading) -> Iterator[Restatement]:
+    if reading.preview:
+        yield proposed(reading, [run for run in reading.runs if run.counts])
+        return
+    stream = reading.snapshot.stream(RESTATEMENTS_STREAM)
+    for entry in stream.of(RunsRestated):
+        then, rules = reading.at(entry.position - 1), reading.rules_named(entry.event.rules)
+        rubrics = {each.run: each.rubric for each in entry.event.runs}
+        pairs = [
+            (
+                Footing.of(run, then.rules_of(run)),
+                Footing.of(replace(run, rubric=rubrics[run.id]), rules),
+            )
+            for run in then.runs
+            if run.id in rubrics
+        ]
+        yield Restatement(recorded_as(entry, stream.read(entry, "reason")), then, pairs)
+
+
+def recorded_as(entry: Entry[RunsRestated], reason: str | None) -> Row:
+    time, author = datetime.fromisoformat(entry.time), entry.event.author
+    return {"position": entry.position, "time": time, "author": author, "reason": reason}
+
+
+def summary(restatement: Restatement) -> list[Row]:
+    rows = [
+        about | _summary(restated, metric)
+        for about, restated in restatement
+        for metric in restated.after.run.plan.metrics
+    ]
+    for side in ("before", "after"):
+        _rank(rows, side)
+    return rows
+
+
+def _summary(restated: Restated, metric: str) -> Row:
+    changes = list(restated.changes(metric))
+    row: Row = {"metric": metric, "changed": len(changes), "planned": len(restated.episodes)}
+    for side, footing in (("before", restated.before), ("after", restated.after)):
+        estimate = figure(Measured(footing, restated.episodes).of(metric), footing.rules).estimate
+        band = bands(estimate.value, metric, footing.rules)
+        row |= {side: estimate.value, f"n_{side}": estimate.n, f"bands_{side}": band}
+    causes = tally(changes)
+    # These change no measurement, only what is made of them.
+    if "weighting" in restated.differences and not close(row["before"], row["after"]):
+        causes.append("weighting")
+    if "bands" in restated.differences and row["bands_before"] != row["bands_after"]:
+        causes.append("bands")
+    return row | {"causes": ", ".join(causes) or None}
+
+
+def _rank(rows: Sequence[Row], side: str) -> None:
+    """Highest first, among the restated runs of one battery. Equal figures share a rank."""
+    peers: dict[tuple[str, str], list[float]] = defaultdict(list)
+    for row in rows:
+        if row[side] is not None:
+            peers[row["battery"], row["metric"]].append(row[side])
+    for row in rows:
+        value, others = row[side], peers[row["battery"], row["metric"]]
+        above = (other for other in others if other > value and not close(other, value))
+        row[f"rank_{side}"] = None if value is None else 1 + len(list(above))
+
+
+def by_item(restatement: Restatement) -> Iterator[Row]:
+    for about, restated in restatement:
+        for metric in restated.after.run.plan.metrics:
+            for episode, before, after, causes in restated.changes(metric):
+                yield {
+                    **about,
+                    **c.placed(episode.plan),
+                    "metric": metric,
+                    "status_before": before.status,
+                    "status_after": after.status,
+                    "before": before.score,
+                    "after": after.score,
+                    "causes": ", ".join(causes),
+                }
+
+
+def _both(name: str, kind: c.Kind, what: str) -> tuple[Column, Column]:
+    before, after = (f"{name}_{side}".lstrip("_") for side in ("before", "after"))
+    return Column(before, kind, f"{what}, before."), Column(after, kind, f"{what}, after.")
+
+
+_WHEN = (
+    Column("position", "integer", "The restatement's place in the ledger; null for a preview."),
+    Column("time", "time", "When it was recorded."),
+    Column("author", "text", "Who made it."),
+    Column("reason", "text", "Why."),
+    *c.LABELS,
+)
+
+RESTATEMENTS = Table(
+    "restatements",
+    "One row per restatement, run and metric.",
+    (
+        *(c.RUN, c.SUBJECT, c.BATTERY, c.METRIC),
+        *_both("rules", "text", "The rule set"),
+        *_both("", "number", "The score"),
+        Column("changed", "integer", "Measurements whose status or score changed."),
+        Column("causes", "text", "The rules that changed them, each with how many."),
+        Column("planned", "integer", "Episodes in the plan."),
+        *_both("n", "integer", "Measured items"),
+        *_both("rank", "integer", "The place among the battery's restated runs, highest first"),
+        *_both("bands", "text", "The provisional bands"),
+        *(c.DATE, c.RULES, *_WHEN),
+    ),
+    lambda reading: (row for each in _restatements(reading) for row in summary(each)),
+)
+
+RESTATEMENTS_BY_ITEM = Table(
+    "restatements_by_item",
+    "One row per measurement that a restatement changed.",
+    (
+        *(c.RUN, c.SUBJECT, c.ITEM, c.REPEAT, c.CONDITION, c.METRIC),
+        *_both("rules", "text", "The rule set"),
+        *_both("status", "text", "The status"),
+        *_both("", "number", "The score"),
+        Column("causes", "text", "The rules that changed it."),
+        *(c.RULES, *_WHEN),
+    ),
+    lambda reading: (row for each in _restatements(reading) for row in by_item(each)),
+)

@@ -1,0 +1,156 @@
+"""Fetching the grades that recorded episodes still lack. The subject is never asked again."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from functools import cache, partial
+
+from evalledger.ledger.application import Ledger
+from evalledger.ledger.content import Content
+from evalledger.ledger.errors import BadInput, Stopped
+from evalledger.ledger.events import GRADABLE, ContentErased, PanelConvened
+from evalledger.ledger.leaves import Entry
+from evalledger.ledger.snapshot import Snapshot
+from evalledger.ledger.streams import Stream, episode_stream, run_stream
+from evalledger.projections.episodes import Episode
+from evalledger.projections.history import Run, convene
+from evalledger.projections.measuring import Footing, first_valid
+from evalledger.projections.reading import Reading
+from evalledger.projections.rules import RuleSet
+from evalledger.runners.assignments import Assignment, read_assignment, read_bench
+from evalledger.runners.definitions import Definitions
+from evalledger.runners.dispatch import Dispatcher
+from evalledger.runners.episodes import hear_again
+from evalledger.runners.planning import Planner, runs_of
+from evalledger.runners.running import Effort, Job, Progress, no_progress, switchboard, work
+from evalledger.runners.studies import Study, require_prices, require_seats
+
+
+@dataclass(frozen=True)
+class Lack:
+    """What one run lacks, and the panel that will supply it."""
+
+    footing: Footing
+    convened: Entry[PanelConvened] | None
+    judges: dict[int, list[str]]
+
+
+def find_lacks(
+    snapshot: Snapshot, study: Study, rules: RuleSet | None, definitions: Definitions
+) -> list[Lack]:
+    """Panels that have to be convened are recorded in `definitions`, for the caller to commit."""
+    runs = [run for run in runs_of(snapshot, study) if run.plan.battery == study.battery.name]
+    if not runs:
+        raise BadInput(f"The ledger has no run of {study.file.name} on {study.battery.name}.")
+    named = Reading(snapshot).rules_named
+
+    def applying(run: Run) -> RuleSet:
+        # The study's file may still name a rule set from which the run has been restated.
+        outdated = study.rules.label in {label for _, label in run.earlier}
+        return rules or (named(run.rules) if outdated else study.rules)
+
+    return [
+        _lack(snapshot, run, Planner(replace(study, rules=applying(run)), definitions))
+        for run in runs
+    ]
+
+
+def _lack(snapshot: Snapshot, run: Run, planner: Planner) -> Lack:
+    study, rules = planner.study, planner.study.rules
+    named = (*(rules.seats or ()), *rules.substitutes)
+    newcomers = [name for name in named if name not in run.panel.judges]
+    joined = convene(run, planner.panel((), newcomers))
+    footing = Footing.of(replace(joined, rubric=planner.rubric), rules)
+    require_seats(study, run.subject.name, footing.seating)
+    erased = {entry.stream for entry in snapshot.entries(ContentErased, under=run_stream(run.id))}
+    judges = {
+        episode.number: lacking
+        for episode in Reading(snapshot, rules=rules).episodes(run)
+        if episode_stream(run.id, episode.number) not in erased
+        if (lacking := _lacking(episode, footing))
+    }
+    called = sorted({name for lacking in judges.values() for name in lacking})
+    for name in set(called) - set(newcomers):
+        if planner.party(name).edition != run.panel.party(name).edition:
+            raise BadInput(
+                f"{study.path}: {name} has another model or other settings than in run {run.id}. "
+                "Put them back, or seat the new one under a name of its own."
+            )
+    unchanged = not called and not newcomers and run.latest_rubric == planner.rubric
+    return Lack(footing, None if unchanged else _sitting(planner, run, called, newcomers), judges)
+
+
+def _lacking(episode: Episode, footing: Footing) -> list[str]:
+    end, seating = episode.end, footing.seating
+    metrics = [metric for metric in footing.run.judged if metric not in (episode.struck or {})]
+    if end is None or end.outcome not in GRADABLE or not metrics:
+        return []
+    if any(episode.matches.get((end.attempt, each)) for each in footing.rules.unmeasured_if):
+        return []
+    valid = [first_valid(episode.gradings, end.attempt, metric, footing) for metric in metrics]
+    heard = {grading.grader for grading in episode.gradings if grading.rubric == footing.run.rubric}
+    seated = [judge for judge in seating.counted if not all(judge in found for found in valid)]
+    return seated + [judge for judge in seating.recused if judge not in heard]
+
+
+def _sitting(
+    planner: Planner, run: Run, called: Sequence[str], newcomers: Sequence[str]
+) -> Entry[PanelConvened]:
+    """The run's latest panel if it will do, so that an interrupted sitting goes on."""
+    stream = planner.definitions.stream(run_stream(run.id))
+    first, *_ = panels = list(stream.of(PanelConvened))
+    scale = planner.study.rules.scale
+    # The names to mask stay those of the run, so that every judge sees the same transcript.
+    briefing = stream.read(first, "briefing") | {"scale": scale and scale.model_dump()}
+    latest = panels[-1]
+    if (
+        not newcomers
+        and latest.event.rubric == planner.rubric
+        and stream.read(latest, "briefing") == briefing
+        and set(called) <= {judge.name for judge in latest.event.judges}
+    ):
+        return latest
+    reserve = [name for name in newcomers if name not in called]
+    return stream.record(planner.panel(called, reserve), briefing=Content.of(briefing))
+
+
+def judge_study(
+    location: str | os.PathLike[str],
+    study: Study,
+    rules: RuleSet | None,
+    progress: Progress = no_progress,
+) -> Effort:
+    with closing(Ledger(location)) as ledger:
+        with ledger.snapshot() as snapshot:
+            definitions = Definitions(snapshot.stream)
+            lacks = find_lacks(snapshot, study, rules, definitions)
+        called = {name for lack in lacks for names in lack.judges.values() for name in names}
+        models = {name: study.models[name] for name in called}
+        require_prices(study, models)
+        board = switchboard(study, models)
+        if any(lack.convened for lack in lacks):
+            ledger.commit(*definitions.streams)
+        dispatcher = work(ledger, study, board, _jobs(ledger, lacks, progress))
+    if dispatcher.halt:
+        raise Stopped(f"{dispatcher.halt.message}\nNothing is lost. Repeat the command to go on.")
+    return Effort([lack.footing.run.id for lack in lacks], dispatcher.calls, dispatcher.spent)
+
+
+def _jobs(ledger: Ledger, lacks: Sequence[Lack], progress: Progress) -> Iterator[Job]:
+    streams = cache(ledger.stream)
+    done: Counter[str] = Counter()
+
+    async def job(assignment: Assignment, lack: Lack, number: int, world: Dispatcher) -> None:
+        stream: Stream = ledger.stream(episode_stream(assignment.run, number))
+        await hear_again(assignment, number, stream, world, lack.judges[number])
+        await world.commits.durable(stream)
+        done[assignment.run] += 1
+        progress(assignment.run, assignment.subject.name, done[assignment.run], len(lack.judges))
+
+    for lack in lacks:
+        if lack.convened and lack.judges:
+            bench = read_bench(streams, lack.footing.run, lack.convened)
+            assignment = replace(read_assignment(streams, lack.footing), bench=bench)
+            yield from (partial(job, assignment, lack, number) for number in lack.judges)

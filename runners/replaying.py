@@ -1,0 +1,175 @@
+"""Driving a run again from its recorded replies, with no network, to find what differs."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cache
+
+from evalledger.ledger.errors import CheckFailed, Withheld
+from evalledger.ledger.events import (
+    ArtifactChecked,
+    Call,
+    CheckScored,
+    ContentErased,
+    EpisodeFinished,
+    Event,
+    JudgeFailed,
+    JudgeScored,
+    PanelConvened,
+    PlannedEpisode,
+    PromptSent,
+    ResponseReceived,
+    SelfReported,
+)
+from evalledger.ledger.leaves import Entry
+from evalledger.ledger.streams import Stream, episode_stream, run_stream
+from evalledger.projections.episodes import read_plan
+from evalledger.projections.history import Run
+from evalledger.projections.measuring import Footing
+from evalledger.projections.reading import Reading
+from evalledger.projections.transcripts import responses
+from evalledger.runners.assignments import Assignment, read_assignment, read_bench
+from evalledger.runners.calls import Calls, Outgoing, raw_of, response_event
+from evalledger.runners.concluding import conclude
+from evalledger.runners.episodes import converse, play
+from evalledger.runners.judging import Bench
+from evalledger.runners.providers import Reply, decode
+
+# What came from outside. A replay starts from these, and derives every other event again.
+_LIVE = (PromptSent, ResponseReceived)
+_IMPORTED = (*_LIVE, JudgeScored, JudgeFailed, CheckScored, SelfReported, ArtifactChecked)
+# Derived events that move figures: the record may hold none that the replay lacks.
+_EVIDENCE = (JudgeScored, JudgeFailed, CheckScored, SelfReported, ArtifactChecked)
+
+
+@dataclass
+class Replayed:
+    # How many episodes were `driven`, only `stepped` through, `erased`, `withheld` or `pending`.
+    episodes: Counter[str] = field(default_factory=Counter)
+    requests: int = 0
+
+
+class _Offline:
+    """Gives back a recorded error that was never got past, and nothing else."""
+
+    async def send(self, call: Outgoing) -> Reply:
+        tries = [e for e in call.stream.of(ResponseReceived) if e.event.call == call.key]
+        if not tries:
+            raise CheckFailed(f"step {call.key.step} calls {call.name}, and no reply is on record")
+        return decode(call.api, raw_of(call.stream.read(tries[-1], "reply")))
+
+
+def replay(reading: Reading, run: Run) -> Replayed:
+    """Raises CheckFailed at the first request or derived event that differs."""
+    replayer, found = _Replayer(reading, run), Replayed()
+
+    async def every_episode() -> None:
+        for number, plan in enumerate(read_plan(reading.snapshot, run.id)):
+            stream = reading.snapshot.stream(episode_stream(run.id, number))
+            try:
+                how = await replayer.episode(number, plan, stream)
+            except* Withheld:
+                how = "withheld"
+            except* CheckFailed as failed:
+                where = f"Run {run.id} differs at item {plan.item}, repeat {plan.repeat}"
+                raise CheckFailed(f"{where}: {failed.exceptions[0]}") from None
+            found.episodes[how] += 1
+            found.requests += len(list(stream.of(PromptSent))) if how == "driven" else 0
+
+    asyncio.run(every_episode())
+    return found
+
+
+class _Replayer:
+    def __init__(self, reading: Reading, run: Run) -> None:
+        streams = cache(reading.snapshot.stream)
+        self._run = run
+        self._footing = cache(lambda label: Footing.of(run, reading.rules_named(label)))
+        self._assignment: Callable[[str], Assignment] = cache(
+            lambda label: read_assignment(streams, self._footing(label))
+        )
+        panels = {f"panel:{e.seq}": e for e in streams(run_stream(run.id)).of(PanelConvened)}
+        self._bench: Callable[[str], Bench] = cache(lambda at: read_bench(streams, run, panels[at]))
+
+    async def episode(self, number: int, plan: PlannedEpisode, recorded: Stream) -> str:
+        ends = list(recorded.of(EpisodeFinished))
+        if not ends:
+            return "pending"
+        if any(recorded.of(ContentErased)):
+            return "erased"
+        end, rules = ends[-1].event, self._run.rules_at(ends[-1].position)
+        if self._run.plan.imported:
+            again = recorded.only(*_IMPORTED)
+            if (texts := responses(again, end.attempt)) is None:
+                return "withheld"
+            conclude(again, plan, self._footing(rules), end, texts)
+        else:
+            again = recorded.only(*_LIVE)
+            await self._drive(self._assignment(rules), number, again, end.attempt)
+        _compare(recorded, again)
+        return "stepped" if self._run.plan.imported else "driven"
+
+    async def _drive(
+        self, assignment: Assignment, number: int, again: Stream, attempt: int
+    ) -> None:
+        plan, world = assignment.episodes[number], _Offline()
+        for entry in again.of(ResponseReceived):
+            _check_reading(again, entry, self._api(entry.event.call))
+        await play(assignment, number, again, world)
+        # Grades that were fetched later, and every try of those that were fetched at the time.
+        calls = Calls(again, plan, self._run.plan.seed, world)
+        talk = await converse(calls, assignment.subject, assignment.item(plan), attempt)
+        for call in dict.fromkeys(entry.event.call for entry in again.of(ResponseReceived)):
+            if call.role == "judge" and call.attempt == attempt:
+                with suppress(KeyError):
+                    await talk.before(self._bench(call.branch or ""), calls).hear(call)
+
+    def _api(self, call: Call) -> str:
+        party = self._run.panel.party(call.judge) if call.judge else self._run.subject
+        if party.api is None:
+            raise CheckFailed(f"{party.name} replies, and is no model of this run")
+        return party.api
+
+
+def _check_reading(stream: Stream, entry: Entry[ResponseReceived], api: str) -> None:
+    if (stored := stream.read(entry, "reply")) is None:
+        raise Withheld
+    raw = raw_of(stored)
+    reply = decode(api, raw)
+    derived = response_event(entry.event.call, raw, reply, entry.event.cost)
+    if derived != entry.event or reply.text != stored["text"]:
+        raise CheckFailed(f"position {entry.position} is not what its raw reply says")
+
+
+def _compare(recorded: Stream, again: Stream) -> None:
+    derived = [entry.event for entry in again.entries]
+    on_record = [entry.event for entry in recorded.entries]
+    attempt = max(entry.event.attempt for entry in recorded.of(EpisodeFinished))
+    for entry in recorded.entries:
+        event = entry.event
+        # A failure may have been overtaken by a later try of the same call.
+        overtaken = isinstance(event, JudgeFailed) and not event.scores
+        counts = isinstance(event, _EVIDENCE) and event.attempt == attempt and not overtaken
+        if counts and event not in derived:
+            raise CheckFailed(
+                f"position {entry.position} does not follow from the replies: {_told(event)}"
+            )
+    ends = [_settled(list(stream.of(EpisodeFinished))[-1].event) for stream in (recorded, again)]
+    if ends[0] != ends[1]:
+        raise CheckFailed(
+            f"the replay ends with {_told(ends[1])}, the record with {_told(ends[0])}"
+        )
+    for event in derived:
+        if not isinstance(event, (*_LIVE, EpisodeFinished)) and event not in on_record:
+            raise CheckFailed(f"the replay gives an event that the record lacks: {_told(event)}")
+
+
+def _settled(end: EpisodeFinished) -> EpisodeFinished:
+    """Grades fetched later can make good a call that had failed when the episode finished."""
+    return end.model_copy(update={"transient": None})
+
+
+def _told(event: Event) -> str:
+    return f"{event.TYPE} {event.model_dump_json(exclude_none=True)}"

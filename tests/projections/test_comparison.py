@@ -1,0 +1,61 @@
+import pytest
+from scipy import stats
+
+from support.endpoint import Response
+from support.lab import panel, said
+
+
+def ids(lab):
+    return [row["run"] for row in lab.table("runs")]
+
+
+def test_the_difference_is_paired_by_item(lab):
+    a, b = [9, 7, 8, 6, 9], [6, 5, 7, 2, 6]
+    rows = [f"{s},{n},{v}" for s, vs in (("a", a), ("b", b)) for n, v in enumerate(vs)]
+    lab("import", lab.write("t.csv", "\n".join(["subject,item,score", *rows, "b,extra,1"])))
+    (row,) = lab.table("compare", "a", "b")
+    assert (row["n"], row["left_out"], row["delta"]) == (5, 1, pytest.approx(-2.6))
+    expected = tuple(stats.ttest_rel(b, a).confidence_interval())
+    assert (row["ci_low"], row["ci_high"]) == pytest.approx(expected)
+    lab("compare", "a", "b", "--fail-on-regression", status=1)
+    lab("compare", "b", "a", "--fail-on-regression")
+    lab("scores", "--fail-below", 7.8, "--subject", "a")
+    lab("scores", "--fail-below", 7.8, status=1)
+
+
+def test_an_error_on_a_hard_item_does_not_win_the_comparison(lab):
+    table = "subject,item,score\na,1,9\na,2,9\na,3,3\nb,1,9\nb,2,9\nb,3,\n"
+    lab("import", lab.write("t.csv", table))
+    (row,) = lab.table("compare", "a", "b")
+    assert (row["n"], row["delta"], row["ci_low"]) == (2, 0, None)
+    lab("compare", "a", "b", "--fail-on-regression")
+
+
+def test_an_item_whose_text_changed_is_left_out(lab, endpoint):
+    lab("run", lab.study(endpoint.url, worths=[3, 5, 8]))
+    lab("run", lab.study(endpoint.url, worths=[3, 5, 2]))
+    (row,) = lab.table("compare", *ids(lab))
+    assert (row["n"], row["delta"], row["left_out"]) == (2, 0, 1)
+
+
+@pytest.mark.parametrize(
+    ("change", "cure"),
+    [
+        ({"rules": {"version": "2"}}, "--rules r@2"),
+        ({"battery": {"rubric": "Another."}}, "different rubrics"),
+        ({"model": {"params": {"temperature": 1}}}, "different judges"),
+        ({"battery": {"name": "c"}}, "different batteries"),
+    ],
+)
+def test_runs_on_different_footings_are_refused_with_the_cure(lab, endpoint, change, cure):
+    lab("run", lab.study(endpoint.url))
+    lab("run", lab.study(endpoint.url, **change))
+    assert cure in lab("compare", *ids(lab), status=2).stderr
+
+
+def test_a_gate_never_passes_for_want_of_a_figure(lab, endpoint):
+    lab("run", lab.study(endpoint.url))
+    endpoint.handler = lambda r: Response(400) if said(r).startswith("Question") else panel(r)
+    lab("run", "study.yaml")
+    lab("scores", "--fail-below", 1, status=1)
+    lab("compare", *ids(lab), "--fail-on-regression", status=1)

@@ -1,0 +1,88 @@
+import pytest
+
+from support.endpoint import Response
+from support.forgery import rewrite
+from support.lab import panel
+
+BOTH = {"central": "Central", "north": "North"}
+WHY = ("--reason", "because")
+
+
+def test_a_publication_says_what_it_leaves_out_and_what_superseded_it(lab, endpoint):
+    endpoint.handler = lambda _: Response(401)
+    lab("run", lab.study(endpoint.url), status=3)
+    endpoint.handler = panel
+    lab("run", lab.study(endpoint.url, subjects=BOTH))
+    abandoned, central, north = (row["run"] for row in lab.table("runs"))
+    (row,) = lab.table("publish", "Q4 / report", "--subject", "central")
+    assert (row["run"], row["left_out"], row["unfinished"]) == (
+        central,
+        f"{abandoned} {north}",
+        abandoned,
+    )
+    figure = lab.score("--run", central, "--as-of", row["position"])
+    assert row["value"] == figure["score"] == pytest.approx(16 / 3)
+    assert (row["icc_2_k"], row["icc_2_1"]) == (figure["icc_2_k"], figure["icc_2_1"])
+    lab("verify", "--checkpoint", "Q4-report.checkpoint", "--key", lab("key").stdout.strip())
+    assert "Q4 / report" in lab("restate", lab.rules(version="2", seats=["jn"]), *WHY).stderr
+    (after,) = lab.table("publications")
+    assert after == row | {"superseded_by": "r@2", "value_now": pytest.approx(19 / 3)}
+    lab("verify")
+    assert "already published" in lab("publish", "Q4 / report", status=2).stderr
+
+
+def test_low_coverage_is_published_only_when_allowed(lab):
+    lab("import", lab.write("t.csv", "item,score\na,1\nb,\n"))
+    assert "--allow-low-coverage" in lab("publish", "p", status=2).stderr
+    assert not (lab.folder / "p.checkpoint").exists() and lab.table("publications") == []
+    assert lab.table("publish", "p", "--allow-low-coverage")[0]["despite"] == "low_coverage"
+
+
+@pytest.mark.parametrize(
+    ("type", "edit"),
+    [
+        ("figures.published", lambda data, _: data["figures"][0].update(score=9.0)),
+        ("figures.published", lambda data, _: data["figures"][0].pop("ci_low")),
+        ("figures.published", lambda data, _: data["figures"][0].update(icc_2_k=0.5)),
+        ("figures.published", lambda data, _: data["figures"][0].update(run="nobody")),
+        ("figures.published", lambda data, _: data.update(left_out=[])),
+        ("figures.published", lambda data, _: data.update(size=10**6)),
+        ("judge.scored", lambda data, _: data["scores"].update(score=10.0)),
+        ("rules.adopted", lambda _, texts: texts["rules"].update(seats=["jn"])),
+    ],
+)
+def test_a_published_number_that_does_not_follow_fails_with_every_hash_in_order(
+    lab, endpoint, type, edit
+):
+    lab("run", lab.study(endpoint.url))
+    lab("run", lab.study(endpoint.url, subjects={"north": "North"}))
+    lab("publish", "p", "--subject", "central")
+    rewrite(lab.ledger, type, edit)
+    assert "publication 'p'" in lab("verify", status=1).output
+    assert "does not verify" in lab("publish", "q", status=1).stderr
+
+
+def test_protected_weights_are_in_no_output_and_leave_a_figure_unchecked(lab, endpoint):
+    rules = {"weighting": {"a": 0.8125, "b": 0.1875}, "protected": ["weighting"]}
+    lab("run", lab.study(endpoint.url, rules=rules))
+    lab("publish", "p")
+    lab("export", "out")
+    assert lab.score()["score"] == 0.8125 * 5.5 + 0.1875 * 5
+    shown = [lab.table("rules"), lab.table("scores", "--by", "domain"), lab.events()]
+    assert "0.8125" not in str(
+        [shown, [path.read_bytes() for path in (lab.folder / "out").iterdir()]]
+    )
+    for tier, status in (("public", 4), ("shared", 4), ("all", 0)):
+        lab("bundle", f"{tier}.zip", "--disclose", tier)
+        lab("verify", "--ledger", f"{tier}.zip", status=status)
+    assert lab.score("--ledger", "shared.zip")["score"] is None
+
+
+def test_explain_walks_down_to_the_events(lab, endpoint):
+    lab("run", lab.study(endpoint.url, worths=[5], subjects={"north": "North"}))
+    grade = next(row for row in lab.table("grades") if row["judge"] == "jn")
+    told = lab("explain", "--item", "i0", "--proof").stdout
+    assert "score = 4.500" in told and "jr takes the seat" in told
+    assert f"jn 6 @{grade['position']} (recused)" in told
+    assert f"c2sp.org/tlog-proof@v1\nindex {grade['position'] - 1}\n" in told
+    assert told.count('"type":"judge.scored"') == 5

@@ -1,0 +1,52 @@
+import pytest
+
+from support.endpoint import Response, completion
+from support.forgery import rewrite
+from support.lab import panel, said
+
+
+def test_a_run_with_retries_failures_and_a_resume_replays_offline(lab, endpoint):
+    def flaky(request):
+        if "Question 0" in said(request) and request.model in ("north", "js"):
+            return Response(503, headers={"retry-after": "0"})
+        return (
+            completion("cut", "length")
+            if said(request).startswith("Question 1")
+            else panel(request)
+        )
+
+    endpoint.handler = flaky
+    rules = {"unmeasured_if": ["worth 9"]}
+    study = lab.study(endpoint.url, [3, 5, 8, 9], {"north": "North"}, rules, {"retries": 1})
+    lab("run", study)
+    lab("replay", "north")
+    endpoint.handler = panel
+    lab("run", study, "--resume")
+    calls, before = len(endpoint.requests), lab.ledger.read_bytes()
+    assert f"4 episodes driven again, with {calls} requests" in lab("replay", "north").stdout
+    assert (len(endpoint.requests), lab.ledger.read_bytes()) == (calls, before)
+
+
+@pytest.mark.parametrize(
+    ("type", "edit", "words"),
+    [
+        ("judge.scored", lambda data, _: data["scores"].update(score=10.0), "does not follow"),
+        ("episode.finished", lambda data, _: data.update(outcome="blocked"), "the replay ends"),
+        ("response.received", lambda data, _: data.update(outcome="refused"), "its raw reply"),
+        ("item.defined", lambda _, t: t["item"].update(turns=["Easier."]), "step 0 to central"),
+        ("rubric.defined", lambda _, t: t["rubric"].update(text="Kinder."), "step 0 to j"),
+    ],
+)
+def test_the_first_difference_is_named(lab, endpoint, type, edit, words):
+    lab("run", lab.study(endpoint.url, concurrency=1))
+    rewrite(lab.ledger, type, edit)
+    lab("verify")
+    message = lab("replay", "central", status=1).stderr
+    assert "item i0" in message and words in message
+
+
+def test_an_imported_run_is_stepped_through(lab):
+    lab("import", lab.write("t.csv", "item,judge,score\na,x,1\na,y,3\nb,x,4\n"))
+    assert "2 episodes recorded elsewhere" in lab("replay", "t").stdout
+    rewrite(lab.ledger, "measurement.voided", lambda data, _: data.update(cause="other"))
+    assert "the record lacks" in lab("replay", "t", status=1).stderr
