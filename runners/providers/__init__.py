@@ -4,7 +4,18 @@ Only the middle step touches the world, so a recorded `Raw` always gives the sam
 """
 
 from evalledger.runners.providers.apis import decode, encode
-from evalledger.runners.providers.calls import Cue, Outcome, Raw, Reply, Request, Turn, Usage
+from evalledger.runners.providers.calls import (
+    Cue,
+    Outcome,
+    Raw,
+    Reply,
+    Request,
+    Tool,
+    ToolCall,
+    ToolResult,
+    Turn,
+    Usage,
+)
 from evalledger.runners.providers.model import Model, Prices
 from evalledger.runners.providers.retries import pause
 from evalledger.runners.providers.switchboard import Send, Switchboard
@@ -19,6 +30,9 @@ __all__ = [
     "Request",
     "Send",
     "Switchboard",
+    "Tool",
+    "ToolCall",
+    "ToolResult",
     "Turn",
     "Usage",
     "decode",

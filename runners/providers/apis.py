@@ -1,11 +1,12 @@
 """The two pure ends of a call, and the table of APIs behind them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Protocol
 
 from evalledger.runners.providers import failures, openai_chat, retries, untrusted
-from evalledger.runners.providers.calls import Raw, Reply, Request
+from evalledger.runners.providers.calls import Raw, Reply, Request, Tool
+from evalledger.runners.providers.tools import fault_in
 
 if TYPE_CHECKING:
     from evalledger.runners.providers.model import Model
@@ -16,14 +17,24 @@ class Dialect(Protocol):
 
     BASE_URL: str
 
+    @property
+    def RESERVED(self) -> Mapping[str, str]: ...  # Keys that `params` cannot hold, and why.
+
     def path(self, model: "Model") -> str: ...
     def authorization(self, key: str) -> dict[str, str]: ...
-    def check_params(self, params: Mapping[str, Any]) -> None: ...
     def write(self, name: str, model: "Model", request: Request) -> dict[str, Any]: ...
     def read(self, body: dict[str, Any]) -> Reply: ...
 
 
 DIALECTS: Mapping[str, Dialect] = {"openai-chat": openai_chat, "scripted": openai_chat}
+_HARMLESS = (("stream", False), ("n", 1))
+
+
+def check_params(api: str, params: Mapping[str, Any]) -> None:
+    reserved = DIALECTS[api].RESERVED
+    for name, value in params.items():
+        if name in reserved and (name, value) not in _HARMLESS:
+            raise ValueError(f"`params` cannot set `{name}`: {reserved[name]}")
 
 
 def encode(name: str, model: "Model", request: Request) -> bytes:
@@ -34,8 +45,8 @@ def encode(name: str, model: "Model", request: Request) -> bytes:
     return untrusted.dump(body)
 
 
-def decode(api: str, raw: Raw) -> Reply:
-    """What a try amounts to. No bytes make it raise."""
+def decode(api: str, raw: Raw, tools: Sequence[Tool] = ()) -> Reply:
+    """What a try amounts to, given the tools that were on offer. No bytes make it raise."""
     if raw.fault is not None or raw.status is None:
         return failures.of_fault(raw)
     body = untrusted.parse(raw.body)
@@ -43,7 +54,19 @@ def decode(api: str, raw: Raw) -> Reply:
         reply = failures.of_status(raw.status, body or untrusted.text_of(raw.body))
     elif isinstance(body, dict):
         reply = DIALECTS[api].read(body)
+        if reply.calls and (fault := _fault_in_calls(api, raw, reply, tools)):
+            # `native` stays, which tells the redactor that these are a model's words.
+            reply = replace(reply, outcome="malformed", error=fault, retry=True, calls=())
     else:
         start = untrusted.line(untrusted.text_of(raw.body)) or "(no body)"
         reply = Reply("malformed", error=f"the reply is not a JSON object: {start}", retry=True)
     return retries.as_advised(reply, raw.headers)
+
+
+def _fault_in_calls(api: str, raw: Raw, reply: Reply, tools: Sequence[Tool]) -> str | None:
+    if fault := next(filter(None, (fault_in(call, tools) for call in reply.calls)), None):
+        return fault
+    again = DIALECTS[api].read(untrusted.parse(raw.body, not_finite=0))
+    if [call.arguments for call in again.calls] != [call.arguments for call in reply.calls]:
+        return "the arguments of a tool call hold NaN or infinity, which is not JSON"
+    return None

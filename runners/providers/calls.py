@@ -10,10 +10,33 @@ Outcome = Literal[
 
 
 @dataclass(frozen=True, slots=True)
-class Turn:
-    role: Literal["user", "assistant"]
+class Tool:
+    name: str
+    description: str
+    parameters: Mapping[str, Any]  # The JSON Schema of its arguments.
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCall:
+    id: str
+    name: str
+    arguments: dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class ToolResult:
+    call: ToolCall
     text: str
-    native: Any = None  # The assistant's message as received, which is echoed in place of `text`.
+    failed: bool = False  # Not every API can say so: let the text say it too.
+
+
+@dataclass(frozen=True, slots=True)
+class Turn:
+    role: Literal["user", "assistant", "tool"]
+    text: str = ""
+    native: Any = None  # The assistant's message as received, echoed in place of text and calls.
+    calls: tuple[ToolCall, ...] = ()
+    results: tuple[ToolResult, ...] = ()  # Of a tool turn: one for each call of the turn before.
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,6 +44,12 @@ class Request:
     turns: tuple[Turn, ...]
     system: str | None = None  # Follows the model's own system prompt.
     schema: Mapping[str, Any] | None = None  # The JSON Schema that the reply should fit.
+    tools: tuple[Tool, ...] = ()
+    may_call: bool = True  # If not, `tools` are those of earlier turns, and none is on offer.
+
+    @property
+    def offered(self) -> tuple[Tool, ...]:
+        return self.tools if self.may_call else ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +61,8 @@ class Cue:
     step: int  # The turn's index, from 0.
     tries: int  # Earlier tries of this call.
     seed: int
+    branch: str | None = None
+    condition: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,3 +96,4 @@ class Reply:
     halt: str | None = None  # Why the run should stop, once any retries are spent, and the cure.
     wait: float | None = None  # Seconds that the provider asked us to wait.
     native: Any = None
+    calls: tuple[ToolCall, ...] = ()  # Only an `answered` reply has any.

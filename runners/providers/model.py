@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 import httpx
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
-from evalledger.runners.providers.apis import DIALECTS
+from evalledger.runners.providers.apis import DIALECTS, check_params
 from evalledger.runners.providers.calls import Usage
 from evalledger.runners.reading.documents import AsGiven, PathIn
 
@@ -136,7 +136,7 @@ class Model(BaseModel):
                 "`api_key_env`, an Authorization header and a user in `base_url` "
                 "all fill the same header; keep one"
             )
-        DIALECTS[self.api].check_params(self.params)
+        check_params(self.api, self.params)
         try:
             json.dumps(self.params, allow_nan=False)
         except (TypeError, ValueError):

@@ -1,13 +1,12 @@
 """OpenAI's Chat Completions API, and the servers that imitate it."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from evalledger.runners.providers import failures
-from evalledger.runners.providers.calls import Outcome, Reply, Request, Turn, Usage
-from evalledger.runners.providers.untrusted import at, code, model_id, tokens
+from evalledger.runners.providers import dialect, failures, tools
+from evalledger.runners.providers.calls import Outcome, Reply, Request, ToolCall, Turn, Usage
+from evalledger.runners.providers.untrusted import at, code, dump, model_id, tokens
 
 if TYPE_CHECKING:
     from evalledger.runners.providers.model import Model
@@ -26,78 +25,52 @@ _FINISHES: Mapping[str | None, Outcome] = {
     "aborted": "error",
     "insufficient_system_resource": "error",
 }
-_EXPLANATIONS: Mapping[Outcome, str] = {
-    "truncated": "the reply was cut off; raise the token cap in `params`",
-    "blocked": "the provider's filter withheld the reply",
-    "error": "the server gave up part-way through the reply",
-    "unknown": "the finish reason is missing or not a known one",
-    "empty": "the reply has no visible text",
-    "malformed": "the reply calls a tool, and none was offered",
+RESERVED = dialect.RESERVED | {
+    "messages": dialect.CONVERSATION,
+    "stream_options": dialect.WHOLE,
+    "n": dialect.ONE_REPLY,
+    "functions": dialect.TOOLS,
 }
-_RESERVED = {
-    "model": "set `model` beside `params`",
-    "messages": "the battery supplies them; use `system` for a system prompt",
-    "stream": "replies are read whole",
-    "stream_options": "replies are read whole",
-    "n": "only one reply is read; use `repeats` for more",
-    "tools": "nothing would answer a tool call",
-    "functions": "nothing would answer a tool call",
-}
-_HARMLESS = (("stream", False), ("n", 1))
-# Only at the start: anywhere else the tags are something that the model chose to show.
-_THOUGHTS = re.compile(r"(?:\s*+<think>.*?(?:</think>|\Z))++\s*", re.DOTALL)
+
+authorization = dialect.bearer
 
 
 def path(model: "Model") -> str:
     return "/chat/completions"
 
 
-def authorization(key: str) -> dict[str, str]:
-    return {"authorization": f"Bearer {key}"}
-
-
-def check_params(params: Mapping[str, Any]) -> None:
-    for name, value in params.items():
-        if name in _RESERVED and (name, value) not in _HARMLESS:
-            raise ValueError(f"`params` cannot set `{name}`: {_RESERVED[name]}")
-
-
 def write(name: str, model: "Model", request: Request) -> dict[str, Any]:
     system = [{"role": "system", "content": request.system}] if request.system else []
     body: dict[str, Any] = {
         "model": model.model or name,
-        "messages": [*system, *map(_message, request.turns)],
+        "messages": [*system, *(each for turn in request.turns for each in _messages(turn))],
     }
+    if request.offered:
+        body["tools"] = [
+            {"type": "function", "function": dialect.declared(tool, "parameters")}
+            for tool in request.offered
+        ]
     if request.schema is not None:
-        body["response_format"] = {
-            "type": "json_schema",
-            "json_schema": {
-                "name": "reply",
-                "schema": request.schema,
-                "strict": _is_closed(request.schema),
-            },
-        }
-    return body | model.params
+        schema = dialect.named_schema(request.schema)
+        body["response_format"] = {"type": "json_schema", "json_schema": schema}
+    return dialect.with_params(body, model.params)
 
 
-def _message(turn: Turn) -> dict[str, Any]:
-    if turn.native is None:
-        return {"role": turn.role, "content": turn.text}
-    return {"role": turn.role, **turn.native}
+def _messages(turn: Turn) -> list[dict[str, Any]]:
+    if turn.role == "tool":
+        return [
+            {"role": "tool", "tool_call_id": result.call.id, "content": result.text}
+            for result in turn.results
+        ]
+    if turn.native is not None:
+        return [{"role": turn.role, **turn.native}]
+    calls = {"tool_calls": list(map(written_call, turn.calls))} if turn.calls else {}
+    return [{"role": turn.role, "content": turn.text, **calls}]
 
 
-def _is_closed(schema: Any) -> bool:
-    """Strict mode is refused unless every object requires all its properties and no others."""
-    if isinstance(schema, list | tuple):
-        return all(map(_is_closed, schema))
-    if not isinstance(schema, Mapping):
-        return True
-    if schema.get("type") == "object" and (
-        schema.get("additionalProperties") is not False
-        or set(schema.get("required", ())) != set(schema.get("properties", ()))
-    ):
-        return False
-    return all(map(_is_closed, schema.values()))
+def written_call(call: ToolCall) -> dict[str, Any]:
+    function = {"name": call.name, "arguments": dump(call.arguments).decode()}
+    return {"id": call.id, "type": "function", "function": function}
 
 
 def read(body: dict[str, Any]) -> Reply:
@@ -106,7 +79,7 @@ def read(body: dict[str, Any]) -> Reply:
     if error := body.get("error") or at(choice, "error"):
         reply = failures.of_status(200, {"error": error})
     else:
-        reply = _read_choice(choice)
+        reply = _read_choice(choice, body)
     usage = Usage(
         tokens(at(body, "usage", "prompt_tokens")),
         tokens(at(body, "usage", "completion_tokens")),
@@ -115,32 +88,28 @@ def read(body: dict[str, Any]) -> Reply:
     return replace(reply, served=model_id(body.get("model")), usage=usage)
 
 
-def _read_choice(choice: Any) -> Reply:
+def _read_choice(choice: Any, body: dict[str, Any]) -> Reply:
     finish = code(at(choice, "finish_reason"))
     outcome = _FINISHES.get(finish, "unknown")
     message = at(choice, "message")
     content = at(message, "content")
     if not (isinstance(message, dict) and isinstance(content, str | list | None)):
-        if outcome in ("answered", "unknown"):
-            return Reply("malformed", finish=finish, error="the reply has no message", retry=True)
-        message = content = None
+        return dialect.shapeless(outcome, finish)
     text = content if isinstance(content, str) else _parts(content, "text")
-    if thoughts := _THOUGHTS.match(text):
-        text = text[thoughts.end() :]
-    if outcome == "answered":
-        refusal = at(message, "refusal") or _parts(content, "refusal")
-        if isinstance(refusal, str) and refusal.strip():
-            outcome, text = "refused", refusal
-        elif at(message, "tool_calls") or at(message, "function_call"):
-            outcome = "malformed"
-        elif not text.strip():
-            outcome = "empty"
-    retry = outcome in ("error", "malformed")
-    error = _EXPLANATIONS.get(outcome)
-    return Reply(outcome, text, finish, error=error, retry=retry, native=message)
+    refusal = message.get("refusal") or _parts(content, "refusal")
+    # The older `function_call` was not asked for, and is read as a call that fits no tool.
+    made = message.get("tool_calls") or message.get("function_call") or []
+    if made and isinstance(made, list):
+        made = tools.with_ids(made, "id", body)
+        message = message | {"tool_calls": made}
+    calls = map(_call, made if isinstance(made, list) else [None])
+    return dialect.settle(outcome, finish, message, text, calls, refusal)
 
 
-def _parts(content: str | list[Any] | None, kind: str) -> str:
-    parts = content if isinstance(content, list) else ()
-    found = (at(part, kind) for part in parts if at(part, "type") == kind)
-    return "".join(text for text in found if isinstance(text, str))
+def _call(made: Any) -> ToolCall:
+    arguments = tools.arguments_in(at(made, "function", "arguments"))
+    return ToolCall(at(made, "id"), at(made, "function", "name"), arguments)
+
+
+def _parts(content: Any, kind: str) -> str:
+    return dialect.joined(dialect.of_type(content, kind), kind)

@@ -2,16 +2,29 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, RootModel, field_validator, model_validator
 
-from evalledger.runners.providers.calls import Cue, Raw
+from evalledger.runners.providers.calls import Cue, Raw, ToolCall
 from evalledger.runners.providers.failures import NO_SCRIPT_MATCH
+from evalledger.runners.providers.openai_chat import written_call
 from evalledger.runners.providers.untrusted import dump
-from evalledger.runners.reading.documents import read_document
+from evalledger.runners.reading.documents import AsGiven, read_document
+
+_GROUP = re.compile(r"\$\{(\w+)\}")
+
+
+class ScriptedCall(BaseModel):
+    """A call to a tool."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    name: str = Field(description="The tool's name.")
+    arguments: dict[str, AsGiven] = Field(default_factory=dict, description="Its arguments.")
 
 
 class Entry(BaseModel):
@@ -24,9 +37,23 @@ class Entry(BaseModel):
     turn: int | None = Field(default=None, ge=1, description="The turn, from 1.")
     try_: int | None = Field(default=None, ge=1, alias="try", description="The try, from 1.")
     when: tuple[str, ...] = Field(default=(), description="Texts that the messages all contain.")
+    last: str | None = Field(default=None, description="Text that the last message contains.")
+    branch: str | None = Field(default=None, description="The branch, or a prefix ending in *.")
+    offered: str | None = Field(default=None, description="The name of a tool that is on offer.")
+    chance: float | None = Field(
+        default=None, ge=0, le=1, description="The probability that the entry applies."
+    )
+    match: str | None = Field(
+        default=None,
+        description="A regular expression, searched in the messages from last to first. "
+        "Its groups fill `${1}` and `${name}` in the answer.",
+    )
 
     reply: str | None = Field(default=None, description="The reply.")
     replies: tuple[str, ...] = Field(default=(), description="Replies, of which one is drawn.")
+    call: ScriptedCall | None = Field(default=None, description="A call to a tool.")
+    calls: tuple[ScriptedCall, ...] = Field(default=(), description="Several calls in one turn.")
+    bash: str | None = Field(default=None, description="A `command` for the tool `bash`.")
     finish: str = Field(default="stop", description="The finish reason, such as `length`.")
     refusal: str | None = Field(default=None, description="A refusal in place of a reply.")
     status: int | None = Field(default=None, ge=400, le=599, description="An HTTP error status.")
@@ -37,24 +64,61 @@ class Entry(BaseModel):
     def _one_or_many(cls, texts: Any) -> Any:
         return (texts,) if isinstance(texts, str) else texts
 
+    @field_validator("match")
+    @classmethod
+    def _compiles(cls, pattern: str | None) -> str | None:
+        try:
+            re.compile(pattern or "")
+        except (re.error, OverflowError, RecursionError) as error:
+            raise ValueError(f"this is not a regular expression: {error}") from None
+        return pattern
+
     @model_validator(mode="after")
     def _has_one_answer(self) -> Self:
         answers = (self.reply, self.replies or None, self.refusal, self.status)
         given = sum(answer is not None for answer in answers)
+        calling = sum(each is not None for each in (self.call, self.calls or None, self.bash))
         if self.error is not None and self.status is None:
             raise ValueError("`error` needs a `status`, such as 503")
-        if given > 1 or (given == 0 and self.finish == "stop"):
-            raise ValueError("give exactly one of `reply`, `replies`, `refusal` and `status`")
+        if calling > 1 or (calling and (self.refusal, self.status) != (None, None)):
+            raise ValueError("give only one of `call`, `calls`, `bash`, `refusal` and `status`")
+        if given > 1 or (given + calling == 0 and self.finish == "stop"):
+            raise ValueError(
+                "give exactly one of `reply`, `replies`, `refusal` and `status`, "
+                "or call a tool with `call`, `calls` or `bash`"
+            )
         return self
 
-    def matches(self, said: str, cue: Cue) -> bool:
+    def matches(self, messages: Sequence[str], offered: Sequence[str], cue: Cue) -> bool:
         return (
             self.item in (None, cue.item)
             and self.repeat in (None, cue.repeat)
             and self.turn in (None, cue.step + 1)
             and self.try_ in (None, cue.tries + 1)
-            and all(text in said for text in self.when)
+            and self._is_on(cue.branch)
+            and self.offered in (None, *offered)
+            and (self.last is None or any(self.last in text for text in messages[-1:]))
+            and all(text in "\n".join(messages) for text in self.when)
+            and (self.match is None or bool(self.groups(messages)))
         )
+
+    def _is_on(self, branch: str | None) -> bool:
+        if self.branch is not None and self.branch.endswith("*"):
+            return (branch or "").startswith(self.branch[:-1])
+        return self.branch in (None, branch)
+
+    def groups(self, messages: Sequence[str]) -> dict[str, str]:
+        """What `match` found, by number and by name. Group 0 is the whole."""
+        for text in reversed(messages):
+            if self.match is not None and (found := re.search(self.match, text)):
+                numbered = enumerate((found[0], *found.groups("")))
+                return {str(number): group for number, group in numbered} | found.groupdict("")
+        return {}
+
+    def made(self) -> tuple[ScriptedCall, ...]:
+        if self.bash is not None:
+            return (ScriptedCall.model_construct(name="bash", arguments={"command": self.bash}),)
+        return (self.call,) if self.call else self.calls
 
 
 class Script(RootModel[list[Entry]]):
@@ -69,10 +133,14 @@ def read_script(path: Path) -> tuple[Entry, ...]:
 
 def play(script: Sequence[Entry], name: str, body: bytes, cue: Cue) -> Raw:
     request = json.loads(body)
-    said = "\n".join(
-        each.get("content") or each.get("refusal") or "" for each in request["messages"]
+    messages = list(map(_said, request["messages"]))
+    offered = [tool["function"]["name"] for tool in request.get("tools", ())]
+    fitting = (
+        entry
+        for index, entry in enumerate(script)
+        if entry.matches(messages, offered, cue) and _comes_up(entry.chance, index, name, cue)
     )
-    entry = next((entry for entry in script if entry.matches(said, cue)), None)
+    entry = next(fitting, None)
     if entry is None:
         problem = (
             f"no entry in the script of {name!r} matches item {cue.item!r}, repeat {cue.repeat}, "
@@ -81,22 +149,62 @@ def play(script: Sequence[Entry], name: str, body: bytes, cue: Cue) -> Raw:
         return Raw(400, dump({"error": {"message": problem, "code": NO_SCRIPT_MATCH}}))
     if entry.status is not None:
         return Raw(entry.status, dump({"error": {"message": entry.error or "scripted error"}}))
-    text = _draw(entry.replies, name, cue) if entry.replies else entry.reply
-    message = {"role": "assistant", "content": text}
-    if entry.refusal is not None:
-        message["refusal"] = entry.refusal
+    message = _answer(entry, entry.groups(messages), name, cue)
+    finish = "tool_calls" if entry.made() and entry.finish == "stop" else entry.finish
     completion = {
         "model": request["model"],
-        "choices": [{"index": 0, "message": message, "finish_reason": entry.finish}],
+        "choices": [{"index": 0, "message": message, "finish_reason": finish}],
         # Words stand in for tokens, so that prices and a limit on spend can be tried offline.
         "usage": {
-            "prompt_tokens": len(said.split()),
-            "completion_tokens": len((text or entry.refusal or "").split()),
+            "prompt_tokens": sum(len(text.split()) for text in messages),
+            "completion_tokens": len(_said(message).split()),
         },
     }
     return Raw(200, dump(completion))
 
 
+def _said(message: dict[str, Any]) -> str:
+    """A message's text, then each call's tool and arguments, a line each and unescaped."""
+    lines = [message.get("content") or message.get("refusal")]
+    for call in message.get("tool_calls", ()):
+        lines.append(call["function"]["name"])
+        for value in json.loads(call["function"]["arguments"]).values():
+            lines.append(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
+    return "\n".join(filter(None, lines))
+
+
+def _answer(entry: Entry, groups: dict[str, str], name: str, cue: Cue) -> dict[str, Any]:
+    text = _draw(entry.replies, name, cue) if entry.replies else entry.reply
+    message = {"role": "assistant", "content": _filled(text, groups)}
+    if entry.refusal is not None:
+        message["refusal"] = entry.refusal
+    calls = [
+        ToolCall(f"call_{cue.step}_{index}", call.name, _filled(call.arguments, groups))
+        for index, call in enumerate(entry.made())
+    ]
+    return message | {"tool_calls": list(map(written_call, calls))} if calls else message
+
+
+def _filled(value: Any, groups: dict[str, str]) -> Any:
+    """A name that is no group stays, because a shell command has variables of its own."""
+    if isinstance(value, str):
+        return _GROUP.sub(lambda found: groups.get(found[1], found[0]), value)
+    if isinstance(value, list):
+        return [_filled(each, groups) for each in value]
+    if isinstance(value, dict):
+        return {key: _filled(each, groups) for key, each in value.items()}
+    return value
+
+
 def _draw(replies: Sequence[str], name: str, cue: Cue) -> str:
-    digest = hashlib.sha256(dump([cue.seed, name, cue.item, cue.repeat, cue.step])).digest()
-    return replies[int.from_bytes(digest) % len(replies)]
+    place = () if (cue.branch, cue.condition) == (None, None) else (cue.branch, cue.condition)
+    return replies[_hash(cue.seed, name, cue.item, cue.repeat, cue.step, *place) % len(replies)]
+
+
+def _comes_up(chance: float | None, index: int, name: str, cue: Cue) -> bool:
+    call = (cue.seed, name, cue.item, cue.repeat, cue.condition, cue.branch, cue.step)
+    return chance is None or _hash(*call, index) < chance * 2**256
+
+
+def _hash(*parts: Any) -> int:
+    return int.from_bytes(hashlib.sha256(dump(parts)).digest())

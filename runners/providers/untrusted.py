@@ -3,6 +3,7 @@
 import json
 import math
 import re
+from functools import cache
 from typing import Any
 
 MAX_DEPTH = 100
@@ -12,13 +13,16 @@ _CODE = re.compile(r"[\w.:/-]{1,64}", re.ASCII)
 _MODEL_ID = re.compile(r"[ -~]{1,200}")
 
 
-def _finite(text: str) -> float | None:
-    # JSON has no NaN or infinity, so a turn that held one could not be echoed.
-    number = float(text)
-    return number if math.isfinite(number) else None
+@cache
+def _decoder(not_finite: int | None) -> json.JSONDecoder:
+    def finite(text: str) -> float | None:
+        # JSON has no NaN or infinity, so a turn that held one could not be echoed.
+        number = float(text)
+        return number if math.isfinite(number) else not_finite
+
+    return json.JSONDecoder(parse_float=finite, parse_constant=finite)
 
 
-_DECODER = json.JSONDecoder(parse_float=_finite, parse_constant=_finite)
 # Keys keep their order: a model writes a schema's properties in the order given.
 _ENCODER = json.JSONEncoder(separators=(",", ":"), allow_nan=False, default=dict)
 
@@ -32,10 +36,13 @@ def text_of(body: bytes) -> str:
     return body.decode("utf-8-sig", "replace")
 
 
-def parse(body: bytes) -> Any:
-    """None unless it is JSON. A fixed depth keeps the answer apart from the caller's stack."""
+def parse(body: bytes, not_finite: int | None = None) -> Any:
+    """None unless it is JSON. A fixed depth keeps the answer apart from the caller's stack.
+
+    NaN and infinity are read as `not_finite`, so two readings differ only where there was one.
+    """
     try:
-        value = _DECODER.decode(text_of(body))
+        value = _decoder(not_finite).decode(text_of(body))
     except (ValueError, RecursionError):
         return None
     if body.count(b"{") + body.count(b"[") <= MAX_DEPTH:

@@ -50,6 +50,13 @@ def completion(text, finish="stop", model="served-model", **message_fields):
     }
 
 
+def tool_call(name, /, **arguments):
+    """A completion that calls one tool and says nothing."""
+    function = {"name": name, "arguments": json.dumps(arguments)}
+    call = {"id": "call_1", "type": "function", "function": function}
+    return completion(None, "tool_calls", tool_calls=[call])
+
+
 class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True

@@ -1,0 +1,95 @@
+"""What the APIs have in common, in writing a request and in reading a reply."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from evalledger.runners.providers.calls import Outcome, Reply, Tool, ToolCall
+from evalledger.runners.providers.untrusted import at
+
+# Why `params` cannot hold a key. Each API adds its own names for the same things.
+CONVERSATION = "the battery supplies the conversation; use `system` for a system prompt"
+TOOLS = "the battery supplies the tools"
+WHOLE = "replies are read whole"
+ONE_REPLY = "only one reply is read; use `repeats` for more"
+RESERVED = {"model": "set `model` beside `params`", "stream": WHOLE, "tools": TOOLS}
+
+_EXPLANATIONS: Mapping[Outcome, str] = {
+    "truncated": "the reply was cut off; raise the token cap in `params`",
+    "blocked": "the provider's filter withheld the reply",
+    "error": "the server gave up part-way through the reply",
+    "unknown": "the finish reason is missing or not a known one",
+    "empty": "the reply has no visible text",
+    "malformed": "the provider could not read the model's tool call or structured reply",
+}
+# Only at the start: anywhere else the tags are something that the model chose to show.
+_THOUGHTS = re.compile(r"(?:\s*+<think>.*?(?:</think>|\Z))++\s*", re.DOTALL)
+_ABOUT_TOOLS = ("tool_choice", "parallel_tool_calls", "max_tool_calls", "toolConfig")
+
+
+def bearer(key: str) -> dict[str, str]:
+    return {"authorization": f"Bearer {key}"}
+
+
+def with_params(body: dict[str, Any], params: Mapping[str, Any]) -> dict[str, Any]:
+    """Providers refuse settings about tools in a request that has none."""
+    unwanted = () if "tools" in body else _ABOUT_TOOLS
+    return body | {name: value for name, value in params.items() if name not in unwanted}
+
+
+def declared(tool: Tool, schema_key: str) -> dict[str, Any]:
+    return {"name": tool.name, "description": tool.description, schema_key: tool.parameters}
+
+
+def named_schema(schema: Mapping[str, Any]) -> dict[str, Any]:
+    return {"name": "reply", "schema": schema, "strict": _is_closed(schema)}
+
+
+def _is_closed(schema: Any) -> bool:
+    """Strict mode is refused unless every object requires all its properties and no others."""
+    if isinstance(schema, list | tuple):
+        return all(map(_is_closed, schema))
+    if not isinstance(schema, Mapping):
+        return True
+    if schema.get("type") == "object" and (
+        schema.get("additionalProperties") is not False
+        or set(schema.get("required", ())) != set(schema.get("properties", ()))
+    ):
+        return False
+    return all(map(_is_closed, schema.values()))
+
+
+def of_type(parts: Any, kind: str) -> list[Any]:
+    return [part for part in parts if at(part, "type") == kind] if isinstance(parts, list) else []
+
+
+def joined(parts: Iterable[Any], key: str) -> str:
+    return "".join(text for part in parts if isinstance(text := at(part, key), str))
+
+
+def shapeless(outcome: Outcome, finish: str | None) -> Reply:
+    """A reply without a readable message, which only an abnormal finish explains."""
+    if outcome in ("answered", "unknown"):
+        return Reply("malformed", finish=finish, error="the reply has no message", retry=True)
+    return settle(outcome, finish)
+
+
+def settle(
+    outcome: Outcome,
+    finish: str | None,
+    native: Any = None,
+    text: str = "",
+    calls: Iterable[ToolCall] = (),
+    refusal: Any = None,
+) -> Reply:
+    """`outcome` is what the finish reason says. Only after a normal one does content count."""
+    if thoughts := _THOUGHTS.match(text):
+        text = text[thoughts.end() :]
+    if outcome == "answered" and isinstance(refusal, str) and refusal.strip():
+        outcome, text = "refused", refusal
+    made = tuple(calls) if outcome == "answered" else ()
+    if outcome == "answered" and not made and not text.strip():
+        outcome = "empty"
+    retry = outcome in ("error", "malformed")
+    error = _EXPLANATIONS.get(outcome)
+    return Reply(outcome, text, finish, error=error, retry=retry, native=native, calls=made)
