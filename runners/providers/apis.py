@@ -4,7 +4,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Protocol
 
-from evalledger.runners.providers import failures, openai_chat, retries, untrusted
+from evalledger.runners.providers import (
+    anthropic,
+    failures,
+    gemini,
+    openai_chat,
+    openai_responses,
+    retries,
+    untrusted,
+)
 from evalledger.runners.providers.calls import Raw, Reply, Request, Tool
 from evalledger.runners.providers.tools import fault_in
 
@@ -21,18 +29,24 @@ class Dialect(Protocol):
     def RESERVED(self) -> Mapping[str, str]: ...  # Keys that `params` cannot hold, and why.
 
     def path(self, model: "Model") -> str: ...
-    def authorization(self, key: str) -> dict[str, str]: ...
+    def headers(self, model: "Model", key: str | None) -> dict[str, str]: ...
     def write(self, name: str, model: "Model", request: Request) -> dict[str, Any]: ...
     def read(self, body: dict[str, Any]) -> Reply: ...
 
 
-DIALECTS: Mapping[str, Dialect] = {"openai-chat": openai_chat, "scripted": openai_chat}
-_HARMLESS = (("stream", False), ("n", 1))
+DIALECTS: Mapping[str, Dialect] = {
+    "openai-chat": openai_chat,
+    "openai-responses": openai_responses,
+    "anthropic": anthropic,
+    "gemini": gemini,
+    "scripted": openai_chat,
+}
+_HARMLESS = (("stream", False), ("n", 1), ("candidateCount", 1))
 
 
 def check_params(api: str, params: Mapping[str, Any]) -> None:
     reserved = DIALECTS[api].RESERVED
-    for name, value in params.items():
+    for name, value in (gemini.flat_params(params) if api == "gemini" else params).items():
         if name in reserved and (name, value) not in _HARMLESS:
             raise ValueError(f"`params` cannot set `{name}`: {reserved[name]}")
 

@@ -2,10 +2,13 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from evalledger.runners.providers.calls import Outcome, Reply, Tool, ToolCall
 from evalledger.runners.providers.untrusted import at
+
+if TYPE_CHECKING:
+    from evalledger.runners.providers.model import Model
 
 # Why `params` cannot hold a key. Each API adds its own names for the same things.
 CONVERSATION = "the battery supplies the conversation; use `system` for a system prompt"
@@ -25,16 +28,22 @@ _EXPLANATIONS: Mapping[Outcome, str] = {
 # Only at the start: anywhere else the tags are something that the model chose to show.
 _THOUGHTS = re.compile(r"(?:\s*+<think>.*?(?:</think>|\Z))++\s*", re.DOTALL)
 _ABOUT_TOOLS = ("tool_choice", "parallel_tool_calls", "max_tool_calls", "toolConfig")
+# These hold the reply's schema beside settings of the user's, such as effort.
+_SHARED = ("text", "output_config")
 
 
-def bearer(key: str) -> dict[str, str]:
-    return {"authorization": f"Bearer {key}"}
+def bearer(model: "Model", key: str | None) -> dict[str, str]:
+    return {"authorization": f"Bearer {key}"} if key else {}
 
 
 def with_params(body: dict[str, Any], params: Mapping[str, Any]) -> dict[str, Any]:
     """Providers refuse settings about tools in a request that has none."""
     unwanted = () if "tools" in body else _ABOUT_TOOLS
-    return body | {name: value for name, value in params.items() if name not in unwanted}
+    wanted = {name: value for name, value in params.items() if name not in unwanted}
+    for name in _SHARED:
+        if name in body and isinstance(wanted.get(name), dict):
+            wanted[name] = body[name] | wanted[name]
+    return body | wanted
 
 
 def declared(tool: Tool, schema_key: str) -> dict[str, Any]:
@@ -65,6 +74,10 @@ def of_type(parts: Any, kind: str) -> list[Any]:
 
 def joined(parts: Iterable[Any], key: str) -> str:
     return "".join(text for part in parts if isinstance(text := at(part, key), str))
+
+
+def text_in(parts: Any, kind: str, key: str) -> str:
+    return joined(of_type(parts, kind), key)
 
 
 def shapeless(outcome: Outcome, finish: str | None) -> Reply:

@@ -30,7 +30,7 @@ _BLOCKED = re.compile(r"content exists risk|content filtering", re.I)
 _MODERATED = re.compile(r"flagged|moderation|guardrail", re.I)
 _TOO_LONG = re.compile(
     r"context (length|size|window|limit)|(prompt|input) is too long|output limit was reached"
-    r"|tokens \+ |max_tokens must be at least 1, got -",
+    r"|input token count|tokens \+ |max_tokens must be at least 1, got -",
     re.I,
 )
 _NO_CREDIT = re.compile(
@@ -49,7 +49,9 @@ _NO_MODEL = re.compile(
 _BAD_PARAMETER = re.compile(
     r"(unsupported|unrecognized|unknown|unexpected) (request |keyword )?(param|arg|field|name)"
     r"|extra.(inputs|forbidden)|response_format|json_schema|reasoning_effort|temperature"
-    r"|\btop_[pk]\b|_penalty|logprobs|max_(completion_)?tokens|system (role|prompt|message)",
+    r"|\btop_[pk]\b|_penalty|logprobs|max_(completion_)?tokens|system (role|prompt|message)"
+    r"|max_?output_?tokens|(generation|output|thinking)_?config|thinking[._ ](type|budget|level)"
+    r"|budget_tokens|tool.choice|anthropic-version",
     re.I,
 )
 
@@ -136,7 +138,7 @@ def _cure(status: int, codes: set[str], message: str, detail: Any) -> str | None
         return _CURE_QUOTA
     if status == 401 or "invalid_api_key" in codes or (rejected and _BAD_KEY.search(message)):
         return _CURE_KEY
-    if status == 403:
+    if status == 403 or "FAILED_PRECONDITION" in codes:  # Google: region or billing.
         return _CURE_PERMISSION
     if status == 407:
         return _CURE_PROXY

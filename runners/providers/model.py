@@ -40,7 +40,9 @@ class Model(BaseModel):
 
     model_config = _CONFIG
 
-    api: Literal["openai-chat", "scripted"] = Field(description="The API that the model speaks.")
+    api: Literal["openai-chat", "openai-responses", "anthropic", "gemini", "scripted"] = Field(
+        description="The API that the model speaks."
+    )
     model: str | None = Field(
         default=None, min_length=1, description="The provider's id; optional only for `scripted`."
     )
@@ -131,10 +133,10 @@ class Model(BaseModel):
             raise ValueError("`script` is only for `api: scripted`; remove it or change `api`")
         elif self.model is None:
             raise ValueError(f"`api: {self.api}` needs `model`, the provider's id for the model")
-        elif self._authorizations() > 1:
+        elif self._has_two_keys():
             raise ValueError(
-                "`api_key_env`, an Authorization header and a user in `base_url` "
-                "all fill the same header; keep one"
+                "`api_key_env`, a key in `headers` and a user in `base_url` "
+                "would fill the same header; keep one"
             )
         check_params(self.api, self.params)
         try:
@@ -143,9 +145,14 @@ class Model(BaseModel):
             raise ValueError("`params` must be JSON, which has no NaN or infinity") from None
         return self
 
-    def _authorizations(self) -> int:
-        by_header = any(name.lower() == "authorization" for name in self.headers)
-        return bool(self.api_key_env) + by_header + bool(self.url().userinfo)
+    def _has_two_keys(self) -> bool:
+        filled = [name.lower() for name in self.headers]
+        if self.api_key_env:
+            ours = DIALECTS[self.api].headers
+            filled += ours(self, "key").keys() - ours(self, None).keys()
+        if self.url().userinfo:
+            filled.append("authorization")
+        return len(set(filled)) < len(filled)
 
     def url(self) -> httpx.URL:
         """Where requests go. It may hold credentials: record `address()` instead."""

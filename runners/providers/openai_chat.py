@@ -32,7 +32,7 @@ RESERVED = dialect.RESERVED | {
     "functions": dialect.TOOLS,
 }
 
-authorization = dialect.bearer
+headers = dialect.bearer
 
 
 def path(model: "Model") -> str:
@@ -95,8 +95,8 @@ def _read_choice(choice: Any, body: dict[str, Any]) -> Reply:
     content = at(message, "content")
     if not (isinstance(message, dict) and isinstance(content, str | list | None)):
         return dialect.shapeless(outcome, finish)
-    text = content if isinstance(content, str) else _parts(content, "text")
-    refusal = message.get("refusal") or _parts(content, "refusal")
+    text = content if isinstance(content, str) else dialect.text_in(content, "text", "text")
+    refusal = message.get("refusal") or dialect.text_in(content, "refusal", "refusal")
     # The older `function_call` was not asked for, and is read as a call that fits no tool.
     made = message.get("tool_calls") or message.get("function_call") or []
     if made and isinstance(made, list):
@@ -109,7 +109,3 @@ def _read_choice(choice: Any, body: dict[str, Any]) -> Reply:
 def _call(made: Any) -> ToolCall:
     arguments = tools.arguments_in(at(made, "function", "arguments"))
     return ToolCall(at(made, "id"), at(made, "function", "name"), arguments)
-
-
-def _parts(content: Any, kind: str) -> str:
-    return dialect.joined(dialect.of_type(content, kind), kind)

@@ -44,8 +44,8 @@ def route_to(name: str, model: Model) -> Route:
 
     if url.userinfo:
         headers["authorization"] = f"Basic {_basic(url)}"
-    if model.api_key_env:
-        headers |= DIALECTS[model.api].authorization(secret(model.api_key_env))
+    key = secret(model.api_key_env) if model.api_key_env else None
+    headers |= DIALECTS[model.api].headers(model, key)
     for header, template in model.headers.items():
         value = VARIABLE.sub(lambda match: secret(match[1]), template).strip()
         headers[header.lower()] = value

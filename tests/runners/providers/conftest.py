@@ -31,7 +31,7 @@ def exchange(call):
     def exchange(response, request=HELLO, url="http://{}/v1", others=(), **settings):
         with Endpoint(lambda _: response) as endpoint:
             base_url = url.format(f"127.0.0.1:{endpoint.port}")
-            model = Model(api="openai-chat", model="north-1", base_url=base_url, **settings)
+            model = Model(model="north-1", base_url=base_url, **{"api": "openai-chat"} | settings)
             raw = call(model, request, others=others)
         (received,) = endpoint.requests
         return raw, received

@@ -1,0 +1,116 @@
+"""OpenAI's Responses API. Each request holds the whole conversation."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from evalledger.runners.providers import dialect, failures, tools
+from evalledger.runners.providers.calls import Outcome, Reply, Request, ToolCall, Turn, Usage
+from evalledger.runners.providers.untrusted import at, code, dump, model_id, tokens
+
+if TYPE_CHECKING:
+    from evalledger.runners.providers.model import Model
+
+BASE_URL = "https://api.openai.com/v1"
+RESERVED = dialect.RESERVED | {
+    "input": dialect.CONVERSATION,
+    "instructions": dialect.CONVERSATION,
+    "conversation": dialect.CONVERSATION,
+    "previous_response_id": dialect.CONVERSATION,
+    "prompt": dialect.CONVERSATION,
+    "background": dialect.WHOLE,
+    "stream_options": dialect.WHOLE,
+}
+
+_INCOMPLETE: Mapping[str | None, Outcome] = {
+    "max_output_tokens": "truncated",
+    "max_messages": "truncated",
+    "reasoning_deadline_exceeded": "truncated",
+    "content_filter": "blocked",
+}
+# A failed response comes in a 200. These are the statuses that its codes stand for.
+_PASSING: Mapping[str | None, int] = {"server_error": 500, "rate_limit_exceeded": 429}
+
+headers = dialect.bearer
+
+
+def path(model: "Model") -> str:
+    return "/responses"
+
+
+def write(name: str, model: "Model", request: Request) -> dict[str, Any]:
+    body: dict[str, Any] = {"model": model.model}
+    if request.system:
+        body["instructions"] = request.system
+    body["input"] = [item for turn in request.turns for item in _items(turn)]
+    if request.offered:
+        # Left unsaid, strict mode may be turned on, which makes optional arguments required.
+        body["tools"] = [
+            {"type": "function", **dialect.declared(tool, "parameters"), "strict": False}
+            for tool in request.offered
+        ]
+    if request.schema is not None:
+        body["text"] = {"format": {"type": "json_schema", **dialect.named_schema(request.schema)}}
+    return dialect.with_params(body, model.params)
+
+
+def _items(turn: Turn) -> list[Any]:
+    if turn.role == "tool":
+        return [
+            {"type": "function_call_output", "call_id": result.call.id, "output": result.text}
+            for result in turn.results
+        ]
+    if turn.native is not None:
+        return list(turn.native)
+    calls = [
+        {
+            "type": "function_call",
+            "call_id": call.id,
+            "name": call.name,
+            "arguments": dump(call.arguments).decode(),
+        }
+        for call in turn.calls
+    ]
+    message = {"type": "message", "role": turn.role, "content": turn.text}
+    return [message, *calls] if turn.text or not calls else list(calls)
+
+
+def read(body: dict[str, Any]) -> Reply:
+    error = body.get("error")
+    if body.get("status") == "failed":
+        status = _PASSING.get(code(at(error, "code")), 400)
+        reply = failures.of_status(status, {"error": error or "the response failed"})
+    elif error:
+        reply = failures.of_status(200, body)
+    else:
+        reply = _read_output(body)
+    usage = Usage(
+        tokens(at(body, "usage", "input_tokens")),
+        tokens(at(body, "usage", "output_tokens")),
+        tokens(at(body, "usage", "input_tokens_details", "cached_tokens")),
+    )
+    return replace(reply, served=model_id(body.get("model")), usage=usage)
+
+
+def _read_output(body: dict[str, Any]) -> Reply:
+    finish = code(body.get("status"))
+    outcome: Outcome = "answered" if finish == "completed" else "unknown"
+    if finish == "incomplete":
+        finish = code(at(body, "incomplete_details", "reason")) or finish
+        outcome = _INCOMPLETE.get(finish, "unknown")
+    if not isinstance(body.get("output"), list):
+        return dialect.shapeless(outcome, finish)
+    output = tools.with_ids(body["output"], "call_id", body, "function_call")
+    calls = [
+        ToolCall(item["call_id"], item.get("name"), tools.arguments_in(item.get("arguments")))
+        for item in dialect.of_type(output, "function_call")
+    ]
+    # Commentary goes with tool calls. It is never part of a final answer.
+    said = [
+        item.get("content")
+        for item in dialect.of_type(output, "message")
+        if calls or item.get("phase") != "commentary"
+    ]
+    text = "".join(dialect.text_in(parts, "output_text", "text") for parts in said)
+    refusal = "".join(dialect.text_in(parts, "refusal", "refusal") for parts in said)
+    return dialect.settle(outcome, finish, output, text, calls, refusal)
