@@ -1,7 +1,7 @@
 """The commands by which people restate, strike and publish figures."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, BinaryIO
@@ -20,12 +20,13 @@ from evalledger.cli.options import (
     decision,
     with_flags,
 )
-from evalledger.cli.tables import ByItem, ByItemOption, rows_of, write
+from evalledger.cli.tables import ByItemOption, rows_of, write
 from evalledger.cli.terminal import count, say
 from evalledger.ledger.errors import BadInput
 
 if TYPE_CHECKING:
     from evalledger.ledger.application import Ledger
+    from evalledger.projections.reading import Reading
 
 
 @contextmanager
@@ -34,6 +35,14 @@ def writer(filters: Filters) -> Iterator["Ledger"]:
 
     with closing(Ledger(filters.ledger)) as ledger:
         yield ledger
+
+
+def _published(reading: "Reading", runs: Collection[str]) -> str:
+    """The names of the publications that hold a figure of these runs."""
+    from evalledger.ledger.events import FiguresPublished
+
+    found = (entry.event for entry in reading.snapshot.entries(FiguresPublished))
+    return ", ".join(each.name for each in found if any(f.run in runs for f in each.figures))
 
 
 @with_flags
@@ -54,31 +63,31 @@ def restate(
     from evalledger.projections.tables.restatements import by_item, proposed, recorded_as, summary
     from evalledger.runners import restating
 
+    table = f"restatements_by_{by}" if by else "restatements"
     decided = None if dry_run else decision(author, reason)
     with filters.under(rules).open() as reading:
         adopted = reading.require_preview()
         runs = restating.to_restate(reading, adopted, rubric, every=every)
+        if not runs:
+            say(f"The runs are already under {adopted.label}. Nothing was written.")
+            return None if format == Format.table else write(table, [], format)
         # Worked out first: rules that cannot be applied to a run must not be adopted for it.
         restatement = proposed(reading, runs, rubric)
         rows = summary(restatement)
-        if decided and runs:
+        if decided:
             with writer(filters) as ledger:
                 entry = restating.restate(ledger, reading, runs, adopted, decided, rubric)
             made = recorded_as(entry, decided.reason)
             rows = [row | made for row in rows]
             restatement.about.update(made)
-        if by == ByItem.item:
-            write("restatements_by_item", by_item(restatement), format)
-        else:
-            write("restatements", rows, format)
-        ids = {run.id for run in runs}
-        stale = {r["name"] for r in rows_of("publications", reading) if r["run"] in ids}
-    if not runs:
-        return say(f"The runs are already under {adopted.label}. Nothing was written.")
+        write(table, by_item(restatement) if by else rows, format)
+        stale = _published(reading, {run.id for run in runs})
     if stale:
-        say(f"This supersedes figures published as: {', '.join(sorted(stale))}.")
+        say(f"This {'would supersede' if dry_run else 'supersedes'} figures published as: {stale}.")
     if any(row["n_after"] < row["n_before"] for row in rows):
-        say("Where grades are missing, `judge STUDY` fetches them. `--by item` lists the changes.")
+        say(
+            "Fewer items are measured. `exclusions` says why; `judge STUDY` fetches missing grades."
+        )
     done = f"Restated {count(len(runs), 'run')} under {adopted.label}."
     return say("Nothing was written." if dry_run else done)
 
@@ -97,6 +106,8 @@ def void(
     from evalledger.runners.voiding import strike
 
     decided = decision(author, reason)
+    if item is not None and not item.strip():
+        raise BadInput("--item is empty. To strike a whole run, leave the flag out.")
     if not (filters.run or (item and (filters.subject or filters.battery))):
         raise BadInput("Say what to strike: --run, or --item with --subject or --battery.")
     if repeat is not None and not item:
@@ -104,12 +115,18 @@ def void(
     with filters.under(None).open() as reading:
         found = reading.find(item, repeat) if item else [(run, run.episodes) for run in reading]
         rulings = [strike(reading, *each, metric or (), decided, lift=lift) for each in found]
+        struck = (run.run.id for (run, _), (_, n) in zip(found, rulings, strict=True) if n)
+        stale = _published(reading, set(struck))
     changed = sum(number for _, number in rulings)
     if lift and not changed:
         raise BadInput("Nobody has struck these. A void that follows from a rule needs `restate`.")
+    if not changed:
+        return say("Nothing is left to strike here. Nothing was written.")
     with writer(filters) as ledger:
         ledger.commit(*(stream for stream, _ in rulings))
-    say(f"{'Lifted the void on' if lift else 'Struck'} {count(changed, 'measurement')}.")
+    if stale:
+        say(f"This bears on figures published as: {stale}. `publications` shows them then and now.")
+    return say(f"{'Lifted the void on' if lift else 'Struck'} {count(changed, 'measurement')}.")
 
 
 @with_flags
@@ -126,7 +143,8 @@ def publish(
 ) -> None:
     """Record figures as published, and sign a checkpoint."""
     from evalledger.cli.proofs import checkpoint_for, signer
-    from evalledger.runners.publishing import Doubt, publication
+    from evalledger.projections.publications import Doubt
+    from evalledger.runners.publishing import publication
 
     flags: dict[Doubt, bool] = {
         "low_coverage": allow_low_coverage,

@@ -31,6 +31,8 @@ def explain(
 
     with view.open() as reading:
         found = reading.find(item, repeat) if item else [(run, run.episodes) for run in reading]
+        if not found:
+            raise BadInput("No run fits these filters at this point. `evalledger runs` lists them.")
         known = {name for measured, _ in found for name in measured.run.plan.metrics}
         for name in set(metric or ()) - known:
             raise BadInput(f"No selected run has the metric {name!r}. {nearest(name, known)}")
@@ -49,6 +51,7 @@ def explain(
 def _figure(reading: "Reading", measured: "Measured", metric: str) -> None:
     from evalledger.ledger.streams import run_stream
     from evalledger.projections.episodes import read_strikes
+    from evalledger.projections.figures import figure
     from evalledger.projections.measuring import STATUSES
     from evalledger.projections.tables.scores import score_row
 
@@ -63,6 +66,11 @@ def _figure(reading: "Reading", measured: "Measured", metric: str) -> None:
         *filter(None, [row["relaxed"] and f"relaxed: {row['relaxed']}"]),
         *(f"restated from {rules} at position {position}" for position, rules in run.earlier),
     ]
+    if "weighting" in measured.rules.protected:
+        lines.append("the domains' weights are protected")
+    elif measured.rules.weighting != "item":
+        shares = figure(measured.of(metric), measured.rules).weights.items()
+        lines.append("weights: " + ", ".join(f"{d or 'no domain'} {w:.6g}" for d, w in shares))
     if metric in run.judged:
         lines.append(f"seats: {', '.join(seating.counted) or 'none'}")
     for judge, substitute in seating.recused.items():

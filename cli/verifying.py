@@ -115,5 +115,12 @@ def _unread(snapshot: "Snapshot", found: "Audit") -> Iterator[str]:
     if snapshot.bundle and found.record.withheld:
         pieces, scope = count(found.record.withheld, "piece"), snapshot.bundle.manifest.scope
         yield f"{pieces} of content, withheld: the bundle discloses {scope}."
+    if found.unsearched:
+        yield (
+            f"{count(found.unsearched, 'result')} of `unmeasured_if`, whose text is withheld or "
+            "erased. Figures take these as recorded."
+        )
+    if found.derived:
+        yield "Whether each grade is what its judge replied: `replay RUN` checks that."
     for figure in found.unchecked:
         yield f"Not checkable: {figure}"

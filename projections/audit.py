@@ -2,10 +2,10 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from evalledger.ledger.errors import CheckFailed
+from evalledger.ledger.errors import BadInput, CheckFailed
 from evalledger.ledger.events import (
     EpisodeFinished,
     Event,
@@ -49,13 +49,20 @@ def _length(reply: bytes) -> int:
         raise CheckFailed("the reply is not well formed") from None
 
 
-def _check_searches(reading: Reading) -> Iterator[Fault]:
+def _check_searches(reading: Reading) -> tuple[Fault | None, int]:
+    """The first search that is wrong, and how many could not be repeated for want of the text."""
+    unread = 0
     for entry in reading.snapshot.entries(TextSearched):
         texts = responses(reading.snapshot.stream(entry.stream), entry.event.attempt)
-        patterns = reading.rules_named(entry.event.rules).unmeasured_if
+        unread += texts is None
+        try:
+            patterns = reading.rules_named(entry.event.rules).unmeasured_if
+        except BadInput:
+            return Fault(f"there is no rule set {entry.event.rules}", entry.position), unread
         if texts is not None and search(patterns, texts) != entry.event.matched:
-            yield Fault("the recorded matches are not those of the responses", entry.position)
-            return
+            message = "the recorded matches are not those of the responses"
+            return Fault(message, entry.position), unread
+    return None, unread
 
 
 @dataclass(frozen=True)
@@ -65,14 +72,19 @@ class Audit:
     # How many published figures were derived again, and those that could not be.
     derived: int = 0
     unchecked: tuple[str, ...] = ()
+    # Results of text rules that were taken as recorded, since their text is withheld or erased.
+    unsearched: int = 0
 
 
 def audit(snapshot: Snapshot) -> Audit:
     """Figures are derived in the transaction in which the leaves and their indexes were checked."""
     record = verify_record(snapshot, _Lengths())
     # Anything derived from a damaged record would only repeat the damage.
-    if faults := record.faults or tuple(_check_searches(Reading(snapshot))):
-        return Audit(record, faults)
+    if record.faults:
+        return Audit(record, record.faults)
+    fault, unsearched = _check_searches(Reading(snapshot))
+    if fault:
+        return Audit(record, (fault,))
     published = snapshot.entries(FiguresPublished)
     found = [result for entry in published for result in check_publication(snapshot, entry)]
     return Audit(
@@ -80,4 +92,5 @@ def audit(snapshot: Snapshot) -> Audit:
         faults=tuple(result for result in found if isinstance(result, Fault)),
         derived=sum(isinstance(result, PublishedFigure) for result in found),
         unchecked=tuple(result.message for result in found if isinstance(result, Unchecked)),
+        unsearched=unsearched,
     )

@@ -1,8 +1,9 @@
 """What a publication says. `publish` and `verify` both get it from here."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
+from evalledger.ledger.errors import BadInput
 from evalledger.ledger.events import FiguresPublished, PublishedFigure
 from evalledger.ledger.leaves import Entry
 from evalledger.ledger.snapshot import Snapshot
@@ -14,6 +15,8 @@ from evalledger.projections.rules import METHOD
 from evalledger.projections.tables.columns import Row
 from evalledger.projections.tables.scores import score_row
 
+Doubt = Literal["low_coverage", "escalations"]
+
 
 class Statement(NamedTuple):
     rows: list[Row]
@@ -24,6 +27,19 @@ class Statement(NamedTuple):
     def figures(self) -> tuple[PublishedFigure, ...]:
         names = PublishedFigure.model_fields
         return tuple(PublishedFigure(**{name: row[name] for name in names}) for row in self.rows)
+
+    @property
+    def doubts(self) -> dict[Doubt, list[str]]:
+        """What a publisher has to allow in so many words, each with the figures it concerns."""
+        found: dict[Doubt, list[str]] = {"escalations": [], "low_coverage": []}
+        for row in self.rows:
+            which = f"{row['run']} {row['subject']}, {row['metric']}"
+            if row["escalated"]:
+                found["escalations"].append(f"{which}: {row['escalated']} wait for a ruling")
+            if row["low_coverage"]:
+                counted = f"{which}: {row['measured']} of {row['planned']} measured"
+                found["low_coverage"].append("; ".join(filter(None, (counted, row["notes"]))))
+        return {doubt: cases for doubt, cases in found.items() if cases}
 
 
 def statement(reading: Reading, runs: Sequence[Run]) -> Statement:
@@ -62,7 +78,11 @@ def check_publication(
         return
     reading, ids = Reading(snapshot).at(published.size), {f.run for f in published.figures}
     runs = {run.id: run for run in reading.runs if run.id in ids and run.counts}
-    derived = statement(reading, list(runs.values()))
+    try:
+        derived = statement(reading, list(runs.values()))
+    except BadInput as error:
+        yield fault(f"the record gives no figure: {error}")
+        return
     figures = {(figure.run, figure.metric): figure for figure in derived.figures}
     for claimed in published.figures:
         where = f"{claimed.metric} of run {claimed.run}"
@@ -75,6 +95,10 @@ def check_publication(
             yield fault(f"{where}: {'; '.join(wrong)}")
         else:
             yield claimed
+    for run, metric in sorted(figures.keys() - {(f.run, f.metric) for f in published.figures}):
+        yield fault(f"it omits {metric} of run {run}")
+    for doubt in sorted(derived.doubts.keys() - set(published.despite)):
+        yield fault(f"it does not declare its {doubt.replace('_', ' ')}")
     if (derived.left_out, derived.unfinished) != (published.left_out, published.unfinished):
         yield fault("it misstates which runs it leaves out, or which had not finished")
 

@@ -1,18 +1,15 @@
 """Recording figures as published, at a position from which anyone can derive them again."""
 
 from collections.abc import Collection
-from typing import Literal
 
 from evalledger.ledger.errors import BadInput, CheckFailed
 from evalledger.ledger.events import FiguresPublished
 from evalledger.ledger.streams import Stream, publication_stream
 from evalledger.projections.audit import audit
-from evalledger.projections.publications import statement
+from evalledger.projections.publications import Doubt, statement
 from evalledger.projections.reading import Reading
 from evalledger.projections.rules import METHOD
 from evalledger.runners.deciding import require_name
-
-Doubt = Literal["low_coverage", "escalations"]
 
 
 def publication(reading: Reading, name: str, author: str, allowed: Collection[Doubt]) -> Stream:
@@ -31,17 +28,8 @@ def publication(reading: Reading, name: str, author: str, allowed: Collection[Do
             "an unfinished one with --run."
         )
     found = statement(reading, runs)
-    doubts: dict[Doubt, list[str]] = {"escalations": [], "low_coverage": []}
-    for row in found.rows:
-        which = f"{row['run']} {row['subject']}, {row['metric']}"
-        if row["escalated"]:
-            doubts["escalations"].append(f"{which}: {row['escalated']} wait for a ruling")
-        if row["low_coverage"]:
-            doubts["low_coverage"].append(
-                f"{which}: {row['measured']} of {row['planned']} measured"
-            )
-    for doubt, cases in doubts.items():
-        if cases and doubt not in allowed:
+    for doubt, cases in found.doubts.items():
+        if doubt not in allowed:
             listed = "".join(f"\n  {case}" for case in cases[:10])
             raise BadInput(
                 f"Not published, because of {doubt.replace('_', ' ')}:{listed}\nTo publish all "
@@ -56,7 +44,7 @@ def publication(reading: Reading, name: str, author: str, allowed: Collection[Do
             figures=found.figures,
             left_out=found.left_out,
             unfinished=found.unfinished,
-            despite=tuple(doubt for doubt, cases in doubts.items() if cases),
+            despite=tuple(found.doubts),
         )
     )
     return stream

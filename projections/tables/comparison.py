@@ -6,7 +6,7 @@ from math import inf
 from statistics import fmean
 
 from evalledger.ledger.errors import BadInput
-from evalledger.projections.figures import Domain, combine, item_scores
+from evalledger.projections.figures import Domain, combine, figure, item_scores
 from evalledger.projections.instruments import Instrument
 from evalledger.projections.reading import Measured, Reading
 from evalledger.projections.restating import close
@@ -70,8 +70,9 @@ def two_runs(reading: Reading) -> tuple[Measured, Measured]:
 
 def _compare(reading: Reading) -> Iterator[Row]:
     first, second = two_runs(reading)
-    metrics = [metric for metric in first.run.plan.metrics if metric in second.run.plan.metrics]
-    if not metrics:
+    # A metric that B has dropped keeps its row, so that a gate does not pass for want of it.
+    metrics = first.run.plan.metrics
+    if not set(metrics) & set(second.run.plan.metrics):
         raise BadInput(f"Runs {first.run.id} and {second.run.id} have no metric in common.")
     items = {episode.plan.item for run in (first, second) for episode in run.episodes}
     for metric in metrics:
@@ -94,8 +95,23 @@ def _compare(reading: Reading) -> Iterator[Row]:
             "left_out": len(items) - delta.n,
             # A drop that cannot be put down to chance, for want of an interval, is one too.
             "regression": None if delta.value is None else _highest(delta.high, delta.value) < 0,
+            "notes": "; ".join(_notes(first, second, metric)) or None,
             "scripted": first.run.scripted or second.run.scripted,
         }
+
+
+def _notes(first: Measured, second: Measured, metric: str) -> Iterator[str]:
+    for side, run in (("A", first), ("B", second)):
+        if metric not in run.run.plan.metrics:
+            yield f"{side} has no such metric"
+        elif (found := figure(run.of(metric), run.rules)).low_coverage(run.rules):
+            yield f"{side} has low coverage: {found.counts['measured']} of {found.planned} measured"
+    a, b = (set(run.footing.seating.counted) for run in (first, second))
+    if metric in first.run.judged and a != b:
+        yield (
+            f"after recusal {', '.join(sorted(a ^ b))} count for one run only, so part of the "
+            "difference may be theirs"
+        )
 
 
 def _highest(limit: float | None, value: float) -> float:
@@ -116,6 +132,7 @@ COMPARE = Table(
         Column("score_b", "number", "B's score over those items."),
         Column("left_out", "integer", "Items that changed, or that only one run measured."),
         Column("regression", "flag", "Whether B is lower by more than chance explains."),
+        Column("notes", "text", "What else a reader of this difference should know."),
         *(c.RULES, *c.HOW, *c.LABELS),
     ),
     _compare,

@@ -1,7 +1,7 @@
 """Each restatement as before and after; under a preview, the one that adopting it would make."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 
@@ -44,13 +44,17 @@ def proposed(reading: Reading, runs: Sequence[Run], rubric: int | None = None) -
 
 
 def _restatements(reading: Reading) -> Iterator[Restatement]:
+    """Recorded ones come whole, whatever the filters, since a rank depends on every run in it."""
     if reading.preview:
         yield proposed(reading, [run for run in reading.runs if run.counts])
         return
     stream = reading.snapshot.stream(RESTATEMENTS_STREAM)
     for entry in stream.of(RunsRestated):
-        then, rules = reading.at(entry.position - 1), reading.rules_named(entry.event.rules)
         rubrics = {each.run: each.rubric for each in entry.event.runs}
+        if not any(run.id in rubrics for run in reading.runs):
+            continue
+        then = Reading(reading.present).at(entry.position - 1)
+        rules = reading.rules_named(entry.event.rules)
         pairs = [
             (
                 Footing.of(run, then.rules_of(run)),
@@ -60,6 +64,11 @@ def _restatements(reading: Reading) -> Iterator[Restatement]:
             if run.id in rubrics
         ]
         yield Restatement(recorded_as(entry, stream.read(entry, "reason")), then, pairs)
+
+
+def _selected(reading: Reading, rows: Callable[[Restatement], Iterable[Row]]) -> Iterator[Row]:
+    ids = {run.id for run in reading.runs}
+    return (row for each in _restatements(reading) for row in rows(each) if row["run"] in ids)
 
 
 def recorded_as(entry: Entry[RunsRestated], reason: str | None) -> Row:
@@ -81,15 +90,22 @@ def summary(restatement: Restatement) -> list[Row]:
 def _summary(restated: Restated, metric: str) -> Row:
     changes = list(restated.changes(metric))
     row: Row = {"metric": metric, "changed": len(changes), "planned": len(restated.episodes)}
-    for side, footing in (("before", restated.before), ("after", restated.after)):
-        estimate = figure(Measured(footing, restated.episodes).of(metric), footing.rules).estimate
+    # These change no measurement, only what is made of them. Each is a cause where the other
+    # side's rule would make something else of the same measurements.
+    weighting = banding = False
+    old, new = restated.before, restated.after
+    for side, footing, other in (("before", old, new.rules), ("after", new, old.rules)):
+        results = Measured(footing, restated.episodes).of(metric)
+        estimate = figure(results, footing.rules).estimate
         band = bands(estimate.value, metric, footing.rules)
         row |= {side: estimate.value, f"n_{side}": estimate.n, f"bands_{side}": band}
+        if "weighting" in restated.differences:
+            weighting |= not close(estimate.value, figure(results, other).estimate.value)
+        banding |= band != bands(estimate.value, metric, other)
     causes = tally(changes)
-    # These change no measurement, only what is made of them.
-    if "weighting" in restated.differences and not close(row["before"], row["after"]):
+    if weighting and not close(row["before"], row["after"]):
         causes.append("weighting")
-    if "bands" in restated.differences and row["bands_before"] != row["bands_after"]:
+    if banding and row["bands_before"] != row["bands_after"]:
         causes.append("bands")
     return row | {"causes": ", ".join(causes) or None}
 
@@ -150,7 +166,7 @@ RESTATEMENTS = Table(
         *_both("bands", "text", "The provisional bands"),
         *(c.DATE, c.RULES, *_WHEN),
     ),
-    lambda reading: (row for each in _restatements(reading) for row in summary(each)),
+    lambda reading: _selected(reading, summary),
 )
 
 RESTATEMENTS_BY_ITEM = Table(
@@ -164,5 +180,5 @@ RESTATEMENTS_BY_ITEM = Table(
         Column("causes", "text", "The rules that changed it."),
         *(c.RULES, *_WHEN),
     ),
-    lambda reading: (row for each in _restatements(reading) for row in by_item(each)),
+    lambda reading: _selected(reading, by_item),
 )
