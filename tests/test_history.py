@@ -1,0 +1,219 @@
+"""Whatever is done to a ledger, its past stays as it was, and it verifies."""
+
+import re
+import shutil
+import sqlite3
+import tempfile
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    invariant,
+    rule,
+    run_state_machine_as_test,
+)
+from typer.main import get_command
+
+from evalledger.cli.app import app
+from evalledger.cli.options import View
+from evalledger.ledger import schema
+from evalledger.ledger.errors import EvalledgerError
+from evalledger.ledger.snapshot import open_snapshot
+from evalledger.projections.audit import audit
+from evalledger.projections.tables import TABLES
+from support.lab import Lab, verdict
+
+WHY = ("--reason", "because", "--author", "lead")
+FIGURES = ("scores", "measurements", "publications")
+COMPANIES = {"North": ["north", "jn"], "South": ["js"], "Reserve": ["jr"], "Other": ["old*"]}
+ITEMS = st.sampled_from(["i0", "i1"])
+ANY = st.integers(0, 10_000)
+RULES = st.fixed_dictionaries(
+    {
+        "recusal": st.sampled_from(["same_company", "none"]),
+        "missing_judge": st.sampled_from(["average_rest", "void"]),
+        "unmeasured": st.sampled_from(["exclude", "lowest"]),
+        "unmeasured_if": st.sampled_from([["sorry"], [], ["fine", "sorry"]]),
+        "weighting": st.sampled_from([{"a": 3, "b": 1}, "item"]),
+    }
+)
+GRADES = st.lists(st.sampled_from([2, 5, 9, 11, ""]), min_size=4, max_size=4)
+# Mostly the rows and columns that figures are made from.
+TYPES = ["judge.scored", "episode.finished", "runs.restated", "measurement.voided"]
+TYPES += ["text.searched", "figures.published", "rules.adopted", "run.finished"]
+EDITS = [
+    "UPDATE events SET leaf = another_digit(leaf) WHERE position = ?",
+    "UPDATE events SET type = 'prompt.sent' WHERE position = ?",
+    "UPDATE events SET stream = stream || '9' WHERE position = ?",
+    "UPDATE events SET seq = seq + 1000 WHERE position = ?",
+    "UPDATE events SET position = position + 100000 WHERE position = ?",
+    "DELETE FROM events WHERE position = ?",
+    "DELETE FROM content WHERE position = ?",
+    "UPDATE head SET size = ? - 1",
+]
+
+
+def figures(ledger, size=None):
+    with View(str(ledger), as_of=size and str(size)).open() as reading:
+        return {name: list(TABLES[name].rows(reading)) for name in FIGURES}
+
+
+def another_digit(leaf):
+    head, mark, data = leaf.partition(b'"data"')
+    return head + mark + re.sub(rb"\d(?=\D*$|\.)", lambda d: b"%d" % (int(d[0]) % 9 + 1), data)
+
+
+def pick(options, number):
+    return options[number % len(options)]
+
+
+class History(RuleBasedStateMachine):
+    # The kinds of event, and the verdicts on edits, that all the histories together reached.
+    reached = set()  # noqa: RUF012
+
+    def __init__(self):
+        super().__init__()
+        self.lab = Lab(Path(tempfile.mkdtemp()))
+        # The figures as they were read when the ledger had each size.
+        self.past = {}
+        self.names = iter(range(1000))
+        self.struck = []
+        self.checkpoints = []
+
+    def teardown(self):
+        shutil.rmtree(self.lab.folder)
+
+    def rule_set(self, version="first", **fields):
+        fields = {"recusal": "none", "seats": ["jn", "js"], "companies": COMPANIES} | fields
+        return self.lab.rules(f"{version}.yaml", version=version, **fields)
+
+    def study(self, rubric="Rate it."):
+        def scripted(name, *entries):
+            self.lab.write(f"{name}.yaml", list(entries))
+            return {"api": "scripted", "script": f"{name}.yaml"}
+
+        def judge(name, score):
+            harsh = {"when": "Be harsh", "reply": verdict(score - 2)}
+            return scripted(name, harsh, {"replies": [verdict(score), verdict(score + 1), "No."]})
+
+        items = [{"id": f"i{n}", "domain": "ab"[n], "turns": [f"Question {n}."]} for n in (0, 1)]
+        models = {name: judge(name, score) for name, score in (("jn", 8), ("js", 5), ("jr", 3))}
+        models["north"] = scripted("north", {"item": "i0", "reply": "sorry"}, {"reply": "fine"})
+        study = {
+            "name": "s",
+            "rules": self.rule_set().name,
+            "subjects": ["north"],
+            "models": models,
+        }
+        battery = {"name": "b", "rubric": rubric, "items": items}
+        return self.lab.write("study.yaml", study | {"battery": battery, "seed": next(self.names)})
+
+    def run_id(self, number):
+        return pick(self.past[max(self.past)]["scores"], number)["run"]
+
+    @initialize(grades=GRADES)
+    def begin(self, grades):
+        self.record_a_run()
+        self.record_an_import(grades)
+
+    @rule()
+    def record_a_run(self):
+        self.lab("run", self.study())
+
+    @rule(grades=GRADES)
+    def record_an_import(self, grades):
+        rows = "item,domain,response,jn,js\ni0,a,fine,{},{}\ni1,b,sorry,{},{}\ni2,b,well,4,6\n"
+        table = self.lab.write(f"old{next(self.names)}.csv", rows.format(*grades))
+        judges = ("--judge-column", "jn", "--judge-column", "js")
+        self.lab("import", table, *judges, "--rules", self.rule_set())
+
+    @rule(run=ANY, item=st.none() | ITEMS)
+    def void_or_lift(self, run, item):
+        if self.struck:
+            self.lab("void", *self.struck.pop(), "--lift", *WHY)
+        else:
+            self.struck.append(("--run", self.run_id(run), *(("--item", item) if item else ())))
+            self.lab("void", *self.struck[0], *WHY)
+
+    @rule(fields=RULES, run=st.none() | ANY)
+    def restate(self, fields, run):
+        rules = self.rule_set(f"v{next(self.names)}", **fields)
+        which = () if run is None else ("--run", self.run_id(run))
+        before = {row["run"]: row["score"] for row in figures(self.lab.ledger)["scores"]}
+        rows = self.lab.table("restate", rules, *which, *WHY)
+        after = {row["run"]: row["score"] for row in figures(self.lab.ledger)["scores"]}
+        assert before == after | {row["run"]: row["before"] for row in rows}
+        assert after == before | {row["run"]: row["after"] for row in rows}
+
+    @rule(rubric=st.sampled_from(["Rate it.", "Be harsh."]))
+    def judge(self, rubric):
+        self.lab("judge", self.study(rubric))
+
+    @rule()
+    def publish(self):
+        name = f"p{next(self.names)}"
+        file = self.lab.folder / f"{name}.checkpoint"
+        self.lab("publish", name, "--checkpoint", file, "--allow-low-coverage")
+        self.checkpoints += ["--checkpoint", file]
+
+    @rule(run=ANY, item=ITEMS)
+    def erase(self, run, item):
+        before = figures(self.lab.ledger)
+        self.lab("erase", "--run", self.run_id(run), "--item", item, *WHY)
+        assert figures(self.lab.ledger) == before
+
+    @rule(edits=st.lists(st.tuples(st.sampled_from(EDITS), ANY, ANY), min_size=3, max_size=3))
+    def edit_a_row_of_a_copy(self, edits):
+        for edit, kind, row in edits:
+            copy = self.edited(edit, kind, row)
+            try:
+                with open_snapshot(copy) as snapshot:
+                    caught = bool(audit(snapshot).faults)
+            except EvalledgerError:
+                caught = True
+            assert caught or figures(copy) == self.past[max(self.past)]
+            self.reached.add("caught" if caught else "harmless")
+
+    def edited(self, edit, kind, row):
+        copy = self.lab.folder / f"copy{next(self.names)}.db"
+        with closing(sqlite3.connect(self.lab.ledger)) as source:
+            source.execute("VACUUM INTO ?", [str(copy)])
+        with closing(sqlite3.connect(copy)) as database, database:
+            database.create_function("another_digit", 1, another_digit)
+            rows = database.execute("SELECT position, type FROM events ORDER BY 1").fetchall()
+            position, _ = pick([r for r in rows if r[1] == pick(TYPES, kind)] or rows, row)
+            triggers = [statement for statement in schema.SQLITE if "TRIGGER" in statement]
+            for statement in triggers:
+                database.execute(f"DROP TRIGGER {statement.split()[2]}")
+            database.execute(edit, [position])
+            for statement in triggers:
+                database.execute(statement)
+        return copy
+
+    @invariant()
+    def the_past_stays_and_the_record_verifies(self):
+        with open_snapshot(self.lab.ledger) as snapshot:
+            size = snapshot.size
+            if size in self.past:
+                return
+            self.reached.update(entry.event.TYPE for entry in snapshot.entries())
+        for earlier, seen in self.past.items():
+            assert figures(self.lab.ledger, earlier) == seen
+        self.past[size] = figures(self.lab.ledger)
+        self.lab("verify", *self.checkpoints)
+
+
+@pytest.fixture(autouse=True)
+def _parse_the_commands_once(monkeypatch):
+    command = get_command(app)
+    monkeypatch.setattr("typer.testing._get_command", lambda _: command)
+
+
+def test_no_step_changes_the_past_or_breaks_verification():
+    run_state_machine_as_test(History, settings=settings(max_examples=9, stateful_step_count=11))
+    assert History.reached >= {*TYPES, "void.lifted", "content.erased", "caught"}
