@@ -1,0 +1,28 @@
+import pytest
+
+from support.manual import follow, run_page
+
+
+def test_the_readmes_first_screen(tmp_path):
+    told = run_page("README.md", tmp_path, slice(1), skip=["make ", "source "])
+    assert "uncertainty" in told and "Verified" in told
+
+
+def test_the_auditors_walk_through(tmp_path):
+    told = run_page("docs/auditing.md", tmp_path)
+    assert told.count("Derived 2 published figures again") == 2
+    assert "16 episodes driven again" in told and "erased with a recorded reason" in told
+    index = int((tmp_path / "publication.proof").read_text("utf-8").splitlines()[1].split()[1])
+    (log,) = follow(["evalledger log --format jsonl"], tmp_path)
+    assert '"type":"figures.published"' in log.splitlines()[index]
+
+
+def test_restating(tmp_path):
+    told = run_page("docs/restating.md", tmp_path)
+    assert told.count("Restated 2 runs") == 3 and "missing_judge (1)" in told
+
+
+@pytest.mark.parametrize("line", ["false", "false | true", "true  # exits 1"])
+def test_a_command_with_another_status_fails_its_page(tmp_path, line):
+    with pytest.raises(AssertionError, match="another status"):
+        follow(["true", line, "true"], tmp_path)
