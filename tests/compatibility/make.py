@@ -1,0 +1,67 @@
+"""Records this release's fixtures in format-N/: `python tests/compatibility/make.py`.
+
+Run it only while format N is unreleased. After that its files stand for users' ledgers, and a
+change that makes them fail is the fault. To cover something new, add its commands to STEPS.
+"""
+
+import json
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+from evalledger.ledger.events import FORMAT
+
+HERE = Path(__file__).parent
+TABLES = ["runs", "scores", "reliability", "restatements", "publications"]
+FILES = {
+    "old.csv": "subject,item,response,a,b\nx,p,ok,2,4\nx,q,oops,6,4\nx,r,ok,7,9\nx,s,ok,1,2\n",
+    "text.yaml": 'name: text\nversion: "1"\nrecusal: none\nunmeasured_if: [oops]\n',
+}
+STEPS = """
+evalledger init study
+sed -i.old -e 's/^repeats: .*/repeats: 1/' -e 's/, central-small]/]/' study/study.yaml
+evalledger run study
+evalledger import old.csv --judge-column a --judge-column b
+evalledger publish first --author lead
+sed 's/^version: .*/version: "2"/' study/rules.yaml > v2.yaml
+printf 'weighting: {facts: 3, uncertainty: 1}\\nprotected: [weighting]\\n' >> v2.yaml
+evalledger restate v2.yaml --author lead --reason "Facts weigh more"
+evalledger restate text.yaml --subject x --author lead --reason "An error is no answer"
+evalledger void --run north-large --item coin --author lead --reason "Ambiguous"
+evalledger void --run x --item p --author lead --reason "Looks mistyped"
+evalledger void --run x --item p --lift --author lead --reason "It was not"
+evalledger erase --run north-large --item pocket --author lead --reason "Personal data"
+evalledger publish second --author lead --allow-low-coverage
+evalledger bundle bundle.zip --disclose all
+evalledger key > verifier.key
+"""
+KEPT = {
+    "ledger.db": "ledger.sqlite",
+    "bundle.zip": "bundle.zip",
+    "first.checkpoint": "first.checkpoint",
+    "verifier.key": "verifier.key",
+}
+
+
+def main():
+    sys.path.insert(0, str(HERE.parent))
+    from support.manual import follow
+
+    target = HERE / f"format-{FORMAT}"
+    # The signing key is made in this folder, and goes with it.
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        for name, text in FILES.items():
+            (folder / name).write_text(text)
+        follow(STEPS.strip().splitlines(), folder)
+        tables = follow([f"evalledger {table} --format json" for table in TABLES], folder)
+        target.mkdir(exist_ok=True)
+        for name, kept in KEPT.items():
+            shutil.copyfile(folder / name, target / kept)
+    figures = dict(zip(TABLES, map(json.loads, tables), strict=True))
+    (target / "figures.json").write_text(json.dumps(figures, indent=1) + "\n")
+
+
+if __name__ == "__main__":
+    main()
