@@ -9,7 +9,9 @@ import judged_study
 import startup
 from harness import Bench, machine
 
-BENCHMARKS = {"study": judged_study.measure, "startup": startup.measure}
+import sandbox
+
+BENCHMARKS = {"study": judged_study.measure, "startup": startup.measure, "sandbox": sandbox.measure}
 
 
 def main() -> int:

@@ -101,7 +101,7 @@ class Box:
         if ended.exit_code != KILLED:
             return "exited"
         # The same code comes of the memory limit, `kill -9`, `exit 137` and a stop from outside.
-        out_of_memory = self._container.ran_out_of_memory(ended.id)
+        out_of_memory = self._container.ran_out_of_memory(ended)
         if not self._container.state()["Running"]:
             self._container.restart()
         return "out_of_memory" if out_of_memory else "exited"

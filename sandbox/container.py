@@ -110,27 +110,32 @@ class Container:
             raise EngineFailure("The Docker engine gave no exit code for a command.")
         return state | {"ExitCode": KILLED}
 
-    def ran_out_of_memory(self, during: str | None = None) -> bool:
-        """Whether the kernel killed for memory, since the script with the id `during` began."""
-        api = self.connection.api
-        # The engine's clock, which on another machine is not ours.
-        now = datetime.fromisoformat(api.info()["SystemTime"]).timestamp()
-        filters = {"container": self.name, "event": ["oom", "exec_start"]}
-        until = f"{now + _LATE_EVENT_SECONDS:.9f}"
-        found = False
-        for event in api.events(since=1, until=until, filters=filters, decode=True):
-            if event["Action"] == "oom":
-                found = True
-            elif during and event["Actor"]["Attributes"].get("execID") == during:
-                found = False
-        return found
+    def ran_out_of_memory(self, ended: Ended) -> bool:
+        return "oom" in self._events_since(ended.id)
 
     def state(self) -> Json:
         """From inside, only memory can stop the container. Any other stop is not its doing."""
         state: Json = self.connection.api.inspect_container(self.name)["State"]
-        if not (state["Running"] or state["OOMKilled"] or self.ran_out_of_memory()):
-            raise EngineFailure("The container was stopped from outside.")
+        if not state["Running"]:
+            events = self._events_since(None)
+            if "kill" in events or not (state["OOMKilled"] or "oom" in events):
+                raise EngineFailure("The container was stopped from outside.")
         return state
+
+    def _events_since(self, script_id: str | None) -> set[str]:
+        """What befell the container since a script began or, with None, since it last started."""
+        api = self.connection.api
+        # The engine's clock, which on another machine is not ours.
+        now = datetime.fromisoformat(api.info()["SystemTime"]).timestamp()
+        until = f"{now + _LATE_EVENT_SECONDS:.9f}"
+        filters = {"container": self.name, "event": ["oom", "kill", "start", "exec_start"]}
+        actions: set[str] = set()
+        for event in api.events(since=1, until=until, filters=filters, decode=True):
+            began = script_id and event["Actor"]["Attributes"].get("execID") == script_id
+            if began or event["Action"] == "start":
+                actions.clear()
+            actions.add(event["Action"])
+        return actions
 
     def restart(self) -> None:
         """End every process and keep the files. This needs nothing from inside the container."""

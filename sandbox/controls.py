@@ -98,24 +98,31 @@ def read_back(
     controls: Mapping[str, Control], container: Json, warnings: list[str]
 ) -> dict[str, Reading]:
     """An engine drops a limit that its kernel lacks, and at most warns of it."""
+    # The mounts that were really made, whoever asked for them.
+    breached = {
+        "image_volumes" if mount["Type"] == "volume" else "bind_mounts"
+        for mount in container["Mounts"]
+        if (mount["Type"], mount["Destination"]) != ("volume", SCRATCH) and mount["Type"] != "tmpfs"
+    }
     dropped = [
         name
         for name, control in controls.items()
-        if (container[control.section].get(control.field) or None) != (control.value or None)
+        if name in breached
+        or not _matches(container[control.section].get(control.field), control.value)
     ]
-    if any(
-        (mount["Type"], mount["Destination"]) != ("volume", SCRATCH)
-        and (mount["Type"], mount["RW"]) != ("tmpfs", False)
-        for mount in container["Mounts"]
-        if "image_volumes" in controls and "bind_mounts" in controls
-    ):
-        dropped.append("no other mounts")
     if dropped:
         raise did_not_take(dropped, warnings)
     # Many kernels cannot limit swap, and memory is bounded without that, so it is only recorded.
     host = container["HostConfig"]
     swap = {"swap": not 0 < host["Memory"] == host["MemorySwap"]}
     return {name: control.reading for name, control in controls.items()} | swap
+
+
+def _matches(found: object, wanted: object) -> bool:
+    """The engine adds keys of its own or the image's, and has several spellings of nothing."""
+    if isinstance(found, dict) and isinstance(wanted, dict):
+        return all(found.get(key) == value for key, value in wanted.items())
+    return (found or None) == (wanted or None)
 
 
 def did_not_take(names: list[str], warnings: list[str]) -> Unavailable:
