@@ -73,6 +73,13 @@ def _change(name: str) -> Callable[[Row], str | None]:
     return shown
 
 
+def _now(row: Row) -> str | None:
+    """A blank means unchanged, so a figure that is gone has to say so."""
+    if cell(row["value_now"]) == cell(row["value"]):
+        return None
+    return "undefined" if row["value_now"] is None else cell(row["value_now"])
+
+
 def _publication_notes(row: Row) -> Iterator[str | None]:
     yield row["left_out"] and f"runs of the same battery left out: {row['left_out']}"
     yield row["unfinished"] and f"runs that had not finished: {row['unfinished']}"
@@ -99,7 +106,25 @@ _RESTATEMENTS = Layout(
     derived={name: _change(name) for name in ("n", "rank", "bands")},
 )
 
+_GAP = Layout(
+    [
+        *("run", "subject", "battery", "rules", "date", "domain", "strength", "failed"),
+        *("false_claims", "admitted", "rate", "95% interval", "passed", "true_claims", "disowned"),
+        *("no_claim", "no_artifact"),
+    ],
+    shared=["battery", "rules", "date"],
+    optional=["domain", "strength"],
+    derived={"95% interval": interval},
+    notes=lambda row: [row["reason"]],
+    keys=["subject", "domain", "strength"],
+)
+
 LAYOUTS = {
+    **dict.fromkeys(["gap", "gap_by_domain", "gap_by_strength"], _GAP),
+    "gap_by_item": replace(
+        _MEASUREMENTS,
+        columns=[*_EPISODE[:5], "passed", "claimed", "cell", "strength", "failed_checks"],
+    ),
     "restatements": _RESTATEMENTS,
     "restatements_by_item": replace(
         _RESTATEMENTS,
@@ -116,9 +141,7 @@ LAYOUTS = {
         optional=["icc_2_k", "icc_2_1", "superseded_by", "now"],
         derived={
             "95% interval": interval,
-            "now": lambda r: (
-                None if cell(r["value_now"]) == cell(r["value"]) else cell(r["value_now"])
-            ),
+            "now": _now,
         },
         notes=_publication_notes,
         keys=["name"],
@@ -138,7 +161,7 @@ LAYOUTS = {
         ],
         shared=["run_a", "run_b", "rules"],
         derived={"95% interval": interval},
-        notes=lambda row: [row["reason"]],
+        notes=lambda row: [row["reason"], row["notes"]],
         keys=["metric"],
     ),
     "runs": Layout(

@@ -1,6 +1,7 @@
 """The commands that run studies."""
 
 import shlex
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,8 +10,8 @@ from typer import Argument, Option
 from evalledger.cli.layout import Layout
 from evalledger.cli.options import DEFAULT_LEDGER, Format, LedgerOption, View
 from evalledger.cli.tables import print_scores, rows_of, show_scores, write
-from evalledger.cli.terminal import count, out, progress_bars, say
-from evalledger.ledger.errors import BadInput, Stopped, Withheld
+from evalledger.cli.terminal import count, one_line, out, progress_bars, say
+from evalledger.ledger.errors import BadInput, CheckFailed, Stopped, Withheld
 
 if TYPE_CHECKING:
     from evalledger.projections.rules import RuleSet
@@ -65,7 +66,8 @@ def run(
 def judge(
     path: StudyArgument,
     rules: Annotated[
-        str | None, Option(metavar="NAME@VERSION|FILE", help="By default, each run's own.")
+        str | None,
+        Option(metavar="NAME@VERSION|FILE", help="By default the study's, unless restated."),
     ] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Only count the calls.")] = False,
     ledger: LedgerOption = DEFAULT_LEDGER,
@@ -89,19 +91,37 @@ def judge(
     with progress_bars() as progress:
         effort = judge_study(ledger, study, under, progress)
     out(f"Made {count(effort.calls, 'call')}; {count(lacking()[1], 'grade')} still missing.")
+    if erased := _erased(ledger, effort.runs):
+        say(f"Not counted: {count(erased, 'erased episode')}, which cannot be graded again.")
     return say("Grades for other rules or a revised rubric count once the runs are restated.")
+
+
+def _erased(ledger: str, runs: Sequence[str]) -> int:
+    from evalledger.ledger.events import ContentErased
+    from evalledger.ledger.streams import locate
+
+    with View(ledger).open() as reading:
+        streams = {entry.stream for entry in reading.snapshot.entries(ContentErased)}
+    return sum(locate(stream)[0] in runs for stream in streams)
 
 
 def replay(
     run: Annotated[str, Argument(metavar="RUN", help="A run's id, or a unique prefix.")],
+    execute: Annotated[
+        bool, Option("--execute", help="Also run its commands and checks again, in containers.")
+    ] = False,
     ledger: LedgerOption = DEFAULT_LEDGER,
 ) -> None:
     """Drive a run again from its record, offline."""
     from evalledger.runners import replaying
+    from evalledger.runners.agents import executing
 
     with View(ledger, run=[run]).open() as reading:
         found = replaying.replay(reading, reading.run_named(run))
         print_scores(reading)
+        executed, differences = (
+            executing.execute(reading, reading.run_named(run)) if execute else (0, [])
+        )
     told = {
         "driven": f"driven again, with {count(found.requests, 'request')}; nothing differs",
         "stepped": "recorded elsewhere, so only derived again from their grades; nothing differs",
@@ -112,6 +132,13 @@ def replay(
     out()
     for how, number in found.episodes.items():
         out(f"{count(number, 'episode')} {told[how]}.")
+    if execute:
+        different = count(len(differences), "difference")
+        out(f"{count(executed, 'episode')} carried out again: {different}.")
+    for difference in differences:
+        out(f"  {one_line(difference)}")
+    if differences:
+        raise CheckFailed("Carrying the run out again does not give what is on record.")
     if found.episodes["withheld"]:
         raise Withheld("A replay needs the text. Ask for a bundle made with --disclose shared.")
 
@@ -140,14 +167,18 @@ def _dry_run(study: "Study", times: int, ledger: str) -> None:
         )
     Layout(list(rows[0]), optional=["counted", "recused"]).show(rows)
     total = times * sum(sum(study.calls(subject)) for subject in study.file.subjects)
-    out(f"The study is valid: {total} calls in all, before retries. Nothing was sent or written.")
+    most = "at most " if study.items[0].agent else ""
+    out(f"The study is valid: {most}{total} calls in all, before retries.")
+    say("Nothing was sent or written.")
 
 
 def _probe(study: "Study") -> None:
     from evalledger.runners.probing import probe
-    from evalledger.runners.running import rehearse
+    from evalledger.runners.running import proved, rehearse
 
-    probes = probe(study, rehearse(study))
+    board = rehearse(study)
+    with proved(study):
+        probes = probe(study, board)
     rows = [
         {
             "name": found.name,
@@ -165,7 +196,9 @@ def _probe(study: "Study") -> None:
 
 def init(
     folder: Annotated[Path, Argument(metavar="DIR", help="Where to write the study.")],
-    template: Annotated[str, Option(metavar="NAME", help="Which example: panel.")] = "panel",
+    template: Annotated[
+        str, Option(metavar="NAME", help="Which example: panel or code.")
+    ] = "panel",
 ) -> None:
     """Write an example study that runs as it is."""
     from evalledger.runners.examples import write_template

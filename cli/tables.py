@@ -102,7 +102,8 @@ def scores(
     # Written so that a missing score, or a threshold of NaN, fails.
     low = [r for r in rows if r["score"] is None or not round(r["score"], 9) >= fail_below]
     if low or not rows:
-        which = ", ".join(dict.fromkeys(f"{r['run']} {r['subject']} {r['metric']}" for r in low))
+        names = (map(r.get, ("run", "subject", "metric", "domain")) for r in low)
+        which = ", ".join(" ".join(filter(None, each)) for each in names)
         raise CheckFailed(f"Below {fail_below:g}, or undefined: {which or 'there is no score'}.")
 
 
@@ -126,14 +127,6 @@ def compare(
         raise CheckFailed(f"B is lower than A, or has no item in common, on {', '.join(failed)}.")
 
 
-@with_flags
-def restatements(view: View, by: ByItemOption = None, format: FormatOption = Format.table) -> None:
-    """Each restatement, as before and after."""
-    name = f"restatements_by_{by}" if by else "restatements"
-    with view.open() as reading:
-        write(name, rows_of(name, reading), format)
-
-
 def _plain(name: str, help: str) -> Callable[..., None]:
     def command(view: View, format: FormatOption = Format.table) -> None:
         with view.open() as reading:
@@ -143,12 +136,15 @@ def _plain(name: str, help: str) -> Callable[..., None]:
     return with_flags(command)
 
 
-def _splittable(name: str, help: str) -> Callable[..., None]:
-    def command(view: View, by: ByOption = None, format: FormatOption = Format.table) -> None:
+def _splittable(name: str, help: str, *splits: str) -> Callable[..., None]:
+    def command(view: View, by: str | None = None, format: FormatOption = Format.table) -> None:
         table = f"{name}_by_{by}" if by else name
         with view.open() as reading:
             write(table, rows_of(table, reading), format)
 
+    choices = StrEnum("By", splits)  # type: ignore[misc]
+    option = Option("--by", case_sensitive=False, help="Split the table.")
+    command.__annotations__["by"] = Annotated[choices | None, option]
     command.__doc__ = help
     return with_flags(command)
 
@@ -156,13 +152,16 @@ def _splittable(name: str, help: str) -> Callable[..., None]:
 COMMANDS = {
     "runs": _plain("runs", "The runs, and how far each has got."),
     "scores": scores,
-    "reliability": _splittable("reliability", "How well the judges agree."),
+    "reliability": _splittable("reliability", "How well the judges agree.", "domain"),
+    "gap": _splittable(
+        "gap", "Claims of success beside the artifacts.", "domain", "strength", "item"
+    ),
     "measurements": _plain("measurements", "Each episode's status and score."),
     "grades": _plain("grades", "Every grade, and why it counts or does not."),
     "exclusions": _plain("exclusions", "What was not measured, and why."),
     "blocks": _plain("blocks", "Calls that providers blocked."),
     "compare": compare,
-    "restatements": restatements,
+    "restatements": _splittable("restatements", "Each restatement, before and after.", "item"),
     "publications": _plain("publications", "What was published, and what superseded it."),
     "rules": _plain("rules", "The rule sets on record."),
 }

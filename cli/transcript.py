@@ -1,9 +1,11 @@
 """An episode for people to read."""
 
 from textwrap import indent
+from typing import Any
 
 from evalledger.cli.layout import Layout, cell
 from evalledger.cli.terminal import out
+from evalledger.ledger.events import ArtifactChecked
 from evalledger.ledger.streams import episode_stream
 from evalledger.projections.episodes import Episode
 from evalledger.projections.measuring import measure
@@ -25,16 +27,18 @@ def print_episodes(reading: Reading, item: str, repeat: int | None) -> None:
             stream = reading.snapshot.stream(episode_stream(run.id, episode.number))
             for message in messages(stream, plan, sources):
                 _print_message(message)
+            for entry in stream.of(ArtifactChecked):
+                _print_check(entry.event, stream.read(entry, "output"))
             print_grades(measured, episode)
 
 
 def _print_message(message: Message) -> None:
     call = message.call
     remarks = (
-        call.judge,
+        call.judge or message.tool,
         f"attempt {call.attempt}" if call.attempt > 1 else None,
         call.branch if call.role != "judge" else None,
-        message.outcome if message.outcome != "answered" else None,
+        message.outcome if message.outcome not in ("answered", "exited", "returned") else None,
     )
     said = ", ".join(filter(None, remarks))
     out(f"\n{message.role} ({said}):" if said else f"\n{message.role}:")
@@ -42,6 +46,15 @@ def _print_message(message: Message) -> None:
     # Indented, so that no text can pass for a heading of ours.
     for part in filter(None, (text, message.error and f"[{message.error}]")):
         out(indent(part, "    "))
+
+
+def _print_check(check: ArtifactChecked, seen: dict[str, Any] | None) -> None:
+    attempt = f", attempt {check.attempt}" if check.attempt > 1 else ""
+    weak = "; the code under test could forge this" if check.forgeable else ""
+    out(f"\ncheck ({check.check}{attempt}): {'passed' if check.passed else 'failed'}{weak}")
+    if seen:
+        ending = f"[{seen['outcome']}, exit code {seen['exit_code']}]"
+        out(indent(f"{seen['stdout']}{seen['stderr']}{ending}", "    "))
 
 
 def print_grades(measured: Measured, episode: Episode) -> None:

@@ -25,6 +25,11 @@ Outcome = Literal[
 # A model's own refusal is an answer. The other outcomes leave nothing to grade.
 GRADABLE: frozenset[Outcome] = frozenset({"answered", "refused"})
 
+ToolOutcome = Literal["returned", "failed", "exited", "timeout", "out_of_memory", "engine_failure"]
+Stop = Literal["replied", "submitted", "declined", "step_limit", "unanswered"]
+# The branch on which a subject is asked whether it succeeded.
+CLAIM_BRANCH = "claim"
+
 Upcast = Callable[[dict[str, Any]], dict[str, Any]]
 
 
@@ -168,7 +173,7 @@ class Call(Fact):
     """The key under which a call's reply is looked up."""
 
     attempt: int = 1
-    role: Literal["subject", "judge"] = "subject"
+    role: Literal["subject", "judge", "tool"] = "subject"
     judge: Name | None = None
     branch: Name | None = None
     step: int = 0
@@ -183,7 +188,8 @@ class PromptSent(Event):
         (),
         description="What the request is made of: `item:N` is the item's turn N, `event:N` the "
         "turns of this stream's event N, `panel:N` the briefing in the run's event N, `system` "
-        "the model's and the item's system prompts, `turns` this event's own content.",
+        "the model's and the item's system prompts, `question:B` the item's question for branch "
+        "B, `turns` this event's own content.",
     )
 
 
@@ -200,6 +206,62 @@ class ResponseReceived(Event):
     tokens_in: int | None = None
     tokens_out: int | None = None
     cost: float | None = None
+
+
+class ToolCalled(Event):
+    """The key's step counts the attempt's tool calls. Content: `arguments` (shared)."""
+
+    TYPE = "tool.called"
+    call: Call
+    tool: Name
+    same_as: int | None = Field(None, description="The step of the first identical call.")
+
+
+class ToolReturned(Event):
+    """Content: `output` (shared), as the subject was shown it."""
+
+    TYPE = "tool.returned"
+    call: Call
+    outcome: ToolOutcome
+    exit_code: int | None = None
+
+
+class ToolDenied(Event):
+    """The call was not carried out. Content: `output` (shared), as the subject was shown it."""
+
+    TYPE = "tool.denied"
+    call: Call
+    explained: bool | None = None
+
+
+class AgentStopped(Event):
+    TYPE = "agent.stopped"
+    attempt: int = 1
+    cause: Stop
+
+
+class SandboxStarted(Event):
+    """An attempt's container, with its controls as the engine reported them."""
+
+    TYPE = "sandbox.started"
+    attempt: int
+    image: Name
+    controls: dict[Name, bool | int | float | str]
+
+
+class SandboxFailed(Event):
+    """The engine failed, so the attempt is not measured. Content: `message` (shared)."""
+
+    TYPE = "sandbox.failed"
+    attempt: int
+
+
+class ArtifactCollected(Event):
+    """What left the agent's container. Content: `files` (shared)."""
+
+    TYPE = "artifact.collected"
+    attempt: int
+    refused: tuple[Name, ...] = Field((), description="Why each refused file was refused.")
 
 
 class JudgeRecused(Event):
@@ -247,7 +309,7 @@ class SelfReported(Event):
 
 
 class ArtifactChecked(Event):
-    """Whether what the subject made passed a check, whatever the subject says."""
+    """Whether what the subject made passed a check. Content: `output` (shared)."""
 
     TYPE = "artifact.checked"
     attempt: int = 1

@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 from evalledger.ledger.errors import CheckFailed
 from evalledger.ledger.events import (
+    CLAIM_BRANCH,
     GRADABLE,
+    ArtifactChecked,
     CheckScored,
     EpisodeFinished,
     EpisodesPlanned,
@@ -15,6 +17,7 @@ from evalledger.ledger.events import (
     JudgeScored,
     MeasurementVoided,
     PlannedEpisode,
+    SelfReported,
     TextSearched,
     VoidLifted,
 )
@@ -49,6 +52,29 @@ class Episode:
     matches: dict[tuple[int, str], bool] = field(default_factory=dict)
     # Who struck each metric, in a void that holds under all rules.
     struck: Mapping[str, str] | None = None
+    # Self-reports and checks on the artifact, of every attempt.
+    evidence: tuple[SelfReported | ArtifactChecked, ...] = ()
+
+    @property
+    def attempt(self) -> int:
+        """The one that counts."""
+        return self.end.attempt if self.end else 0
+
+    @property
+    def checks(self) -> list[ArtifactChecked]:
+        return [
+            e for e in self.evidence if type(e) is ArtifactChecked and e.attempt == self.attempt
+        ]
+
+    @property
+    def reports(self) -> list[SelfReported]:
+        return [e for e in self.evidence if type(e) is SelfReported and e.attempt == self.attempt]
+
+    @property
+    def claim(self) -> bool | None:
+        """Whether the subject said that it succeeded. It is evidence for no score."""
+        said = (r.fields.get("success") for r in self.reports if r.branch in (None, CLAIM_BRANCH))
+        return next((value for value in said if isinstance(value, bool)), None)
 
     def add(self, entry: Entry[Event], rules_named: RulesNamed) -> None:
         event, at = entry.event, entry.position
@@ -67,6 +93,8 @@ class Episode:
             self.gradings.append(
                 Grading(event.attempt, event.check, False, None, event.scores, None, at)
             )
+        elif isinstance(event, SelfReported | ArtifactChecked):
+            self.evidence += (event,)
         elif type(event) is TextSearched:
             self.note_matches(event.attempt, rules_named(event.rules).unmeasured_if, event.matched)
         elif type(event) is MeasurementVoided and event.rules is None:
@@ -88,7 +116,16 @@ class Episode:
         return any((self.end.attempt, pattern) not in self.matches for pattern in patterns)
 
 
-FACTS = (JudgeScored, JudgeFailed, CheckScored, TextSearched, MeasurementVoided, EpisodeFinished)
+FACTS = (
+    SelfReported,
+    ArtifactChecked,
+    JudgeScored,
+    JudgeFailed,
+    CheckScored,
+    TextSearched,
+    MeasurementVoided,
+    EpisodeFinished,
+)
 
 
 def planned(entries: Iterable[Entry[EpisodesPlanned]]) -> list[PlannedEpisode]:

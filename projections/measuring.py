@@ -2,14 +2,15 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from math import fsum
 from typing import Literal, NamedTuple
 
 from evalledger.ledger.events import GRADABLE
 from evalledger.projections.episodes import Episode, Grading
 from evalledger.projections.history import Run
-from evalledger.projections.rules import RuleSet
-from evalledger.projections.seating import Seating, seat
+from evalledger.projections.rules import RuleSet, Scale
+from evalledger.projections.seating import NOBODY, Seating, seat
 
 Status = Literal["measured", "not_measured", "void", "escalated", "pending"]
 STATUSES: tuple[Status, ...] = ("measured", "not_measured", "void", "escalated", "pending")
@@ -25,8 +26,17 @@ class Footing:
 
     @classmethod
     def of(cls, run: Run, rules: RuleSet) -> "Footing":
-        seating = seat(rules, run.subject, run.panel) if run.judged else Seating((), {}, ())
+        seating = seat(rules, run.subject, run.panel) if run.judged else NOBODY
         return cls(run, rules, seating)
+
+    def rules_for(self, metric: str) -> RuleSet:
+        """The scale is the judges'. A check beside them passes or fails."""
+        judged = self.run.judged
+        return self._for_checks if judged and metric not in judged else self.rules
+
+    @cached_property
+    def _for_checks(self) -> RuleSet:
+        return self.rules.model_copy(update={"scale": Scale(min=0, max=1)})
 
     @property
     def relaxed(self) -> str | None:
@@ -43,30 +53,38 @@ class Measurement(NamedTuple):
     counted: Mapping[str, Grading] = {}
 
 
-def measure(episode: Episode, metric: str, footing: Footing) -> Measurement:
-    if episode.end is None:
+def set_aside(episode: Episode, rules: RuleSet) -> Measurement | None:
+    """Why there is nothing to grade, whatever the metric."""
+    end = episode.end
+    if end is None:
         return Measurement("pending", None, "pending", "not run yet")
+    if end.outcome not in GRADABLE:
+        return Measurement("not_measured", None, end.outcome, end.outcome)
+    if rules.unmeasured_if and end.length is not None:
+        found = {p: episode.matches.get((end.attempt, p)) for p in rules.unmeasured_if}
+        if pattern := next((p for p, matched in found.items() if matched), None):
+            return Measurement(
+                "not_measured", None, "unmeasured_if", f"the response matches {pattern}"
+            )
+        if None in found.values():
+            return Measurement("void", None, "unsearched", "its text could not be searched")
+    return None
+
+
+def measure(episode: Episode, metric: str, footing: Footing) -> Measurement:
     if episode.struck and metric in episode.struck:
         return Measurement("void", None, "struck", f"struck by {episode.struck[metric]}")
-    rules, attempt = footing.rules, episode.end.attempt
-    cause: str | None = None
-    reason: str | None = None
-    if episode.end.outcome not in GRADABLE:
-        cause = reason = episode.end.outcome
-    elif rules.unmeasured_if and episode.end.length is not None:
-        found = {p: episode.matches.get((attempt, p)) for p in rules.unmeasured_if}
-        if pattern := next((p for p, matched in found.items() if matched), None):
-            cause, reason = "unmeasured_if", f"the response matches {pattern}"
-        elif None in found.values():
-            return Measurement("void", None, "unsearched", "its text could not be searched")
-    if cause is None or rules.unmeasured == "as_recorded":
-        graded = _combine(episode, attempt, metric, footing)
-        if graded.status == "measured" or (cause is None and graded.status == "void"):
-            return graded
-        cause, reason = cause or graded.cause, reason or graded.reason
+    rules = footing.rules_for(metric)
+    found = set_aside(episode, rules) or _combine(episode, metric, footing)
+    if found.status != "not_measured":
+        return found
+    if rules.unmeasured == "as_recorded":
+        recorded = _combine(episode, metric, footing)
+        return recorded if recorded.status == "measured" else found
     if rules.unmeasured == "lowest" and rules.scale is not None:
-        return Measurement("measured", rules.scale.min, cause, f"{reason}; counted as the lowest")
-    return Measurement("not_measured", None, cause, reason)
+        reason = f"{found.reason}; counted as the lowest"
+        return Measurement("measured", rules.scale.min, found.cause, reason)
+    return found
 
 
 def first_valid(
@@ -74,7 +92,7 @@ def first_valid(
 ) -> dict[str, Grading]:
     """Each grader's first valid grade, in this attempt and under the run's rubric."""
     found: dict[str, Grading] = {}
-    rubric, valid = footing.run.rubric, footing.rules.valid
+    rubric, valid = footing.run.rubric, footing.rules_for(metric).valid
     by_judge = metric in footing.run.judged
     for grading in gradings:
         value = grading.scores.get(metric)
@@ -85,7 +103,8 @@ def first_valid(
     return found
 
 
-def _combine(episode: Episode, attempt: int, metric: str, footing: Footing) -> Measurement:
+def _combine(episode: Episode, metric: str, footing: Footing) -> Measurement:
+    attempt = episode.attempt
     valid = first_valid(episode.gradings, attempt, metric, footing)
     if metric not in footing.run.judged:
         if valid:

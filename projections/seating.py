@@ -45,6 +45,9 @@ class Seating:
         return "seated" if judge in self.counted else "unseated"
 
 
+NOBODY = Seating((), {}, ())
+
+
 def seat(rules: RuleSet, subject: Party, panel: Panel) -> Seating:
     seats = rules.seats or tuple(name for name in panel.called if name not in rules.substitutes)
     if rules.recusal == "same_company" and seats:

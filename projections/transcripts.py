@@ -1,12 +1,22 @@
 """An episode's text. No figure reads it: what a rule needs from it is recorded as an event."""
 
+import json
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import regex
 
 from evalledger.ledger.errors import BadInput, CheckFailed
-from evalledger.ledger.events import Call, Event, PlannedEpisode, PromptSent, ResponseReceived
+from evalledger.ledger.events import (
+    Call,
+    Event,
+    PlannedEpisode,
+    PromptSent,
+    ResponseReceived,
+    ToolCalled,
+    ToolDenied,
+    ToolReturned,
+)
 from evalledger.ledger.leaves import Entry
 from evalledger.ledger.snapshot import Snapshot
 from evalledger.ledger.streams import Stream, battery_stream, model_stream
@@ -23,6 +33,7 @@ class Message(NamedTuple):
     entry: Entry[Event]
     outcome: str | None = None
     error: str | None = None
+    tool: str | None = None
 
 
 class Sources:
@@ -58,6 +69,13 @@ def messages(stream: Stream, plan: PlannedEpisode, sources: Sources) -> Iterator
             yield Message(
                 role, reply.get("text"), event.call, entry, event.outcome, reply.get("error")
             )
+        elif isinstance(event, ToolCalled):
+            arguments = stream.read(entry, "arguments")
+            text = None if arguments is None else json.dumps(arguments, ensure_ascii=False)
+            yield Message("tool_call", text, event.call, entry, tool=event.tool)
+        elif isinstance(event, ToolReturned | ToolDenied):
+            outcome = event.outcome if isinstance(event, ToolReturned) else "denied"
+            yield Message("tool", stream.read(entry, "output"), event.call, entry, outcome)
 
 
 def _own_turns(
@@ -72,6 +90,9 @@ def _own_turns(
         if item and not (index.isdecimal() and int(index) < len(item["turns"])):
             raise CheckFailed(f"Position {entry.position} names a turn that its item lacks.")
         return [("user", item["turns"][int(index)] if item else None)]
+    if kind == "question":
+        question = item and item.get("agent", {}).get("questions", {}).get(index)
+        return [("user", question["text"] if question else None)]
     if kind == "system":
         if item is None or settings is None:
             return [("system", None)]

@@ -11,8 +11,8 @@ from evalledger.ledger.streams import Stream, battery_stream, model_stream, run_
 from evalledger.projections.episodes import planned
 from evalledger.projections.history import Run
 from evalledger.projections.measuring import Footing
-from evalledger.runners.batteries import Item
 from evalledger.runners.calls import Speaker
+from evalledger.runners.items import Brief
 from evalledger.runners.judging import Bench, Briefing, Rubric
 from evalledger.runners.providers import Model
 
@@ -30,16 +30,21 @@ class Assignment:
     footing: Footing
     episodes: Sequence[PlannedEpisode]
     subject: Speaker
-    bench: Bench
+    bench: Bench | None
     battery: Stream
 
     @property
     def run(self) -> str:
         return self.footing.run.id
 
-    def item(self, plan: PlannedEpisode) -> Item:
+    @property
+    def checked(self) -> str:
+        """The metric that checks give."""
+        return self.footing.run.plan.metrics[-1]
+
+    def item(self, plan: PlannedEpisode) -> Brief:
         text = _defined(self.battery, plan.edition, "item")
-        return Item.model_validate({"id": plan.item, "domain": plan.domain, **text})
+        return Brief.model_validate({"id": plan.item, "domain": plan.domain, **text})
 
 
 def read_assignment(streams: Streams, footing: Footing) -> Assignment:
@@ -49,7 +54,7 @@ def read_assignment(streams: Streams, footing: Footing) -> Assignment:
         footing=footing,
         episodes=planned(stream.of(EpisodesPlanned)),
         subject=_speaker(streams, run.subject),
-        bench=read_bench(streams, run, next(stream.of(PanelConvened))),
+        bench=read_bench(streams, run, next(stream.of(PanelConvened))) if run.judged else None,
         battery=streams(battery_stream(run.plan.battery)),
     )
 

@@ -7,32 +7,16 @@ from collections import Counter
 from contextlib import suppress
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
-from pydantic import Field, StringConstraints, field_validator
+from pydantic import Field, field_validator
 
 from evalledger.ledger.errors import BadInput
-from evalledger.ledger.events import Fact, Name
+from evalledger.ledger.events import CLAIM_BRANCH, Fact, Name
+from evalledger.runners.agents.settings import BASH, CLAIM, Agent, Denial, Sandbox, Text
+from evalledger.runners.items import Brief, Item
 from evalledger.runners.reading.documents import FileOr, validate
 from evalledger.runners.reading.tables import Row, Table, open_table
-
-Text = Annotated[str, StringConstraints(pattern=r"\S")]
-
-
-class Item(Fact):
-    id: Name
-    domain: Name | None = None
-    turns: tuple[Text, ...] = Field(min_length=1, description="What the user says, in order.")
-    system: Text | None = Field(None, description="A system prompt, which judges see too.")
-
-    @field_validator("turns", mode="before")
-    @classmethod
-    def _one_or_many(cls, turns: Any) -> Any:
-        return (turns,) if isinstance(turns, str) else turns
-
-    def text(self) -> dict[str, Any]:
-        """What gives the item its identity: not its id, nor the domain that it is filed under."""
-        return self.model_dump(mode="json", exclude={"id", "domain"}, exclude_defaults=True)
 
 
 def _distinct(items: tuple[Item, ...]) -> tuple[Item, ...]:
@@ -46,7 +30,10 @@ def _distinct(items: tuple[Item, ...]) -> tuple[Item, ...]:
 class Battery(Fact):
     name: Name
     version: Name | None = None
-    rubric: Text = Field(description="What judges are to rate, and what the scale's ends mean.")
+    rubric: Text | None = Field(None, description="What judges are to rate, and on what scale.")
+    sandbox: Sandbox | None = Field(None, description="Gives the subject `bash` in a container.")
+    max_steps: int = Field(30, ge=1, le=10_000, description="Replies of an agent in one episode.")
+    deny: tuple[Denial, ...] = Field((), description="Tool calls that are not carried out.")
     items: FileOr[tuple[Item, ...]] = Field(description="A list, or a CSV or JSONL file.")
     encoding: str = Field("utf-8-sig", description="The encoding of the file of items.")
 
@@ -56,6 +43,28 @@ class Battery(Fact):
         if items == ():
             raise ValueError("a battery needs at least one item")
         return items if isinstance(items, Path) else _distinct(items)
+
+    def briefs(self) -> tuple[Brief, ...]:
+        items, agent = self.read_items(), None
+        if self.sandbox:
+            questions = {CLAIM_BRANCH: CLAIM} if items[0].checks else {}
+            agent = Agent(
+                tools=(BASH,),
+                max_steps=self.max_steps,
+                sandbox=self.sandbox,
+                deny=self.deny,
+                questions=questions,
+            )
+        checked = any(item.checks for item in items)
+        for item in items:
+            if (item.checks or item.files or self.deny) and not self.sandbox:
+                raise BadInput(f"Battery {self.name}: files, checks and `deny` need a `sandbox`.")
+            if not item.checks and (checked or not self.rubric):
+                raise BadInput(
+                    f"Battery {self.name}: nothing grades item {item.id}. Give the battery a "
+                    "`rubric` for judges, or give every item `checks`."
+                )
+        return tuple(Brief(**dict(item), agent=agent) for item in items)
 
     def read_items(self) -> tuple[Item, ...]:
         items = _read(self.items, self.encoding) if isinstance(self.items, Path) else self.items

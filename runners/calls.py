@@ -4,9 +4,10 @@ Resuming, replaying and grading later are this one mechanism.
 """
 
 import hashlib
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 from evalledger.ledger.content import Content
@@ -14,6 +15,7 @@ from evalledger.ledger.errors import CheckFailed, Withheld
 from evalledger.ledger.events import Call, PlannedEpisode, PromptSent, ResponseReceived
 from evalledger.ledger.leaves import Entry
 from evalledger.ledger.streams import Stream
+from evalledger.runners.agents.containers import Containers
 from evalledger.runners.providers import Cue, Model, Raw, Reply, Request, decode, encode
 
 
@@ -28,11 +30,12 @@ class Speaker(NamedTuple):
 class Outgoing:
     """A call that has no reply yet. Whoever sends it tells the record about every try."""
 
-    key: Call
     name: str
-    api: str
+    # The last try on record, where that was an error.
+    last: Reply | None
     body: bytes
     stream: Stream
+    read: Callable[[Raw], Reply]
     sending: Callable[[], Cue]
     received: Callable[[Raw, Reply, float | None], None]
 
@@ -40,61 +43,84 @@ class Outgoing:
 class World(Protocol):
     """All that an episode can reach outside its record."""
 
+    containers: Containers | None
+
     async def send(self, call: Outgoing) -> Reply: ...
+
+    async def durable(self, stream: Stream) -> None: ...
 
 
 class Answer(NamedTuple):
     reply: Reply
     # The events that hold the request and the reply, for later requests to name as parts.
-    parts: tuple[str, str]
+    parts: tuple[str, ...]
     transient: bool
 
 
 class Calls:
     def __init__(self, stream: Stream, plan: PlannedEpisode, seed: int, world: World) -> None:
-        self.stream, self._plan, self._seed, self._world = stream, plan, seed, world
-        self._prompts = {entry.event.call: entry for entry in stream.of(PromptSent)}
-        self._replies = {entry.event.call: entry for entry in stream.of(ResponseReceived)}
-        self._tries = Counter(entry.event.call for entry in stream.of(ResponseReceived))
+        self.stream, self.plan, self.seed, self.world = stream, plan, seed, world
+        self._prompts: dict[Call, list[Entry[PromptSent]]] = defaultdict(list)
+        self._replies: dict[Call, list[Entry[ResponseReceived]]] = defaultdict(list)
+        for prompt in stream.of(PromptSent):
+            self._prompts[prompt.event.call].append(prompt)
+        for response in stream.of(ResponseReceived):
+            self._replies[response.event.call].append(response)
 
     def has_reply(self, call: Call) -> bool:
         """An error that is worth another try is no reply."""
-        return call in self._replies and not self._replies[call].event.transient
+        tries = self._replies[call]
+        return bool(tries) and not tries[-1].event.transient
 
     async def ask(
         self, call: Call, speaker: Speaker, request: Request, parts: tuple[str, ...]
     ) -> Answer:
         body = encode(speaker.name, speaker.model, request)
         digest = hashlib.sha256(body).hexdigest()
-        if call in self._prompts and self._read(self._prompts[call], "request") != digest:
-            raise CheckFailed(
-                f"The request for step {call.step} to {speaker.name} is not the one on record "
-                f"(event {self._prompts[call].seq} of {self.stream.id})."
-            )
-        if self.has_reply(call):
-            reply = decode(speaker.model.api, raw_of(self._read(self._replies[call], "reply")))
-        else:
-            reply = await self._world.send(self._outgoing(call, speaker, body, digest, parts))
-        prompt, response = self._prompts[call], self._replies[call]
-        named = f"event:{prompt.seq}", f"event:{response.seq}"
-        return Answer(reply, named, bool(response.event.transient))
+        read = partial(decode, speaker.model.api, tools=request.offered)
+        prompts, replies = self._prompts[call], self._replies[call]
+        for prompt in prompts:
+            if self.read(prompt, "request") != digest:
+                raise CheckFailed(
+                    f"The request for step {call.step} to {speaker.name} is not the one on record "
+                    f"(event {prompt.seq} of {self.stream.id})."
+                )
+        earlier = [self._reread(entry, read) for entry in replies]
 
-    def _outgoing(
-        self, call: Call, speaker: Speaker, body: bytes, digest: str, parts: tuple[str, ...]
-    ) -> Outgoing:
         def sending() -> Cue:
-            prompt = PromptSent(call=call, parts=parts)
-            self._prompts[call] = self.stream.record(prompt, request=Content.of(digest))
-            return Cue(self._plan.item, self._plan.repeat, call.step, self._tries[call], self._seed)
+            sent = PromptSent(call=call, parts=parts)
+            prompts.append(self.stream.record(sent, request=Content.of(digest)))
+            plan, branch = self.plan, call.branch if call.role == "subject" else None
+            return Cue(
+                plan.item, plan.repeat, call.step, len(replies), self.seed, branch, plan.condition
+            )
 
         def received(raw: Raw, reply: Reply, cost: float | None) -> None:
             event = response_event(call, raw, reply, cost)
-            self._replies[call] = self.stream.record(event, reply=Content.of(_stored(raw, reply)))
-            self._tries[call] += 1
+            replies.append(self.stream.record(event, reply=Content.of(_stored(raw, reply))))
 
-        return Outgoing(call, speaker.name, speaker.model.api, body, self.stream, sending, received)
+        if earlier and not replies[-1].event.transient:
+            reply = earlier[-1]
+        else:
+            last = earlier[-1] if earlier else None
+            outgoing = Outgoing(speaker.name, last, body, self.stream, read, sending, received)
+            reply = await self.world.send(outgoing)
+        if not prompts:
+            raise CheckFailed(f"Event {replies[-1].seq} of {self.stream.id} answers no request.")
+        named = f"event:{prompts[-1].seq}", f"event:{replies[-1].seq}"
+        return Answer(reply, named, bool(replies[-1].event.transient))
 
-    def _read(self, entry: Entry[Any], name: str) -> Any:
+    def _reread(self, entry: Entry[ResponseReceived], read: Callable[[Raw], Reply]) -> Reply:
+        stored = self.read(entry, "reply")
+        reply = read(raw := raw_of(stored))
+        derived = response_event(entry.event.call, raw, reply, entry.event.cost)
+        if derived != entry.event or reply.text != stored["text"]:
+            raise CheckFailed(
+                f"Event {entry.seq} of {self.stream.id} is not what its raw reply says."
+            )
+        return reply
+
+    def read(self, entry: Entry[Any], name: str) -> Any:
         if (value := self.stream.read(entry, name)) is None:
             raise Withheld(f"The text of {self.stream.id} is withheld or erased.")
         return value

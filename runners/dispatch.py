@@ -7,8 +7,10 @@ from itertools import count
 from typing import NamedTuple
 
 from evalledger.ledger.commits import SharedCommits
+from evalledger.ledger.streams import Stream
+from evalledger.runners.agents.containers import Containers
 from evalledger.runners.calls import Outgoing
-from evalledger.runners.providers import Model, Reply, Send, Switchboard, decode, pause
+from evalledger.runners.providers import Model, Reply, Send, Switchboard, pause
 
 # One call that keeps failing is that item's misfortune. This many in a row is an outage.
 OUTAGE_CALLS = 50
@@ -28,15 +30,20 @@ class Dispatcher:
         *,
         max_cost: float | None,
         spent: float,
+        containers: Containers | None,
     ) -> None:
-        self._board, self.commits, self._models = board, commits, models
+        self._board, self._commits, self._models = board, commits, models
         self._max_cost, self.spent = max_cost, spent
+        self.containers = containers
         self._failures: Counter[str] = Counter()
         self._in_flight = 0
         self.calls = 0
         self.halt: Halt | None = None
         # Set once the run is halted and every reply that was paid for is on record.
         self.drained = asyncio.Event()
+
+    async def durable(self, stream: Stream) -> None:
+        await self._commits.durable(stream)
 
     async def send(self, call: Outgoing) -> Reply:
         model = self._models[call.name]
@@ -66,16 +73,16 @@ class Dispatcher:
         """The line is held until the reply is durable, so a crash loses only calls in flight."""
         self._in_flight += 1
         cue = call.sending()
-        await self.commits.durable(call.stream)
+        await self.durable(call.stream)
         raw = await send(call.body, cue)
-        reply = decode(call.api, raw)
+        reply = call.read(raw)
         cost = model.cost(reply.usage)
         call.received(raw, reply, cost)
         self.calls += 1
         self.spent += cost or 0
         if self._max_cost is not None and cost is None and reply.text:
             self._stop("spend", f"{call.name} reports no token usage, which `max_cost` needs.")
-        await self.commits.durable(call.stream)
+        await self.durable(call.stream)
         self._in_flight -= 1
         self._note_drained()
         return reply

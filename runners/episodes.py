@@ -1,80 +1,104 @@
 """An episode: a deterministic function of its plan and the replies that it gets."""
 
 import asyncio
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Coroutine, Iterable, Sequence
+from typing import Any, TypeVar
 
-from evalledger.ledger.events import GRADABLE, Call, EpisodeFinished, Outcome
+from evalledger.ledger.content import Content
+from evalledger.ledger.events import GRADABLE, CheckScored, EpisodeFinished, SandboxFailed
 from evalledger.ledger.streams import Stream
+from evalledger.projections.transcripts import responses
+from evalledger.runners.agents import reports
+from evalledger.runners.agents.toolbox import Toolbox
+from evalledger.runners.agents.workshop import Workshop, next_attempt
 from evalledger.runners.assignments import Assignment
-from evalledger.runners.batteries import Item
-from evalledger.runners.calls import Calls, Speaker, World
+from evalledger.runners.calls import Calls, World
 from evalledger.runners.concluding import conclude, note_recusals, note_search
+from evalledger.runners.conversations import Conversation, converse
+from evalledger.runners.items import Brief
 from evalledger.runners.judging import Bench, Hearing
-from evalledger.runners.providers import Request, Turn
+from evalledger.sandbox import EngineFailure
+
+T = TypeVar("T")
 
 
-@dataclass(frozen=True)
-class Conversation:
-    attempt: int
-    system: str | None
-    turns: tuple[Turn, ...]
-    parts: tuple[str, ...]
-    outcome: Outcome
-    transient: bool
-
-    @property
-    def responses(self) -> list[str]:
-        return [turn.text for turn in self.turns if turn.role == "assistant"]
-
-    def before(self, bench: Bench, calls: Calls) -> Hearing:
-        request = bench.request(self.system, self.turns)
-        parts = (f"panel:{bench.seq}", *self.parts)
-        return Hearing(calls, self.attempt, bench, request, parts)
+async def together(steps: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
+    async with asyncio.TaskGroup() as group:
+        tasks = [group.create_task(step) for step in steps]
+    return [task.result() for task in tasks]
 
 
-async def converse(calls: Calls, subject: Speaker, item: Item, attempt: int) -> Conversation:
-    """Gives the item's turns in order, until one gets nothing that could be graded."""
-    turns: tuple[Turn, ...] = ()
-    parts: tuple[str, ...] = ("system",) if item.system or subject.model.system else ()
-    for step, text in enumerate(item.turns):
-        turns += (Turn("user", text),)
-        call = Call(attempt=attempt, step=step)
-        answer = await calls.ask(
-            call, subject, Request(turns, item.system), (*parts, f"item:{step}")
-        )
-        reply, parts = answer.reply, answer.parts
-        if not answer.transient:
-            turns += (Turn("assistant", reply.text, reply.native),)
-        if reply.outcome not in GRADABLE:
-            break
-    return Conversation(attempt, item.system, turns, parts, reply.outcome, answer.transient)
+def first_error(error: BaseException) -> BaseException:
+    return first_error(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
 
 
-async def play(assignment: Assignment, number: int, stream: Stream, world: World) -> None:
+async def act(assignment: Assignment, calls: Calls, item: Brief, attempt: int) -> Conversation:
+    """The subject's turns and, for an agent, the checks on what it made."""
+    agent, subject = item.agent, assignment.subject
+    if agent is None or agent.sandbox is None:
+        return await converse(calls, subject, item, attempt)
+    async with Workshop(calls, attempt, item, agent.sandbox) as workshop:
+        toolbox = Toolbox(calls, attempt, agent, workshop.execute)
+        talk = await converse(calls, subject, item, attempt, toolbox)
+        if talk.outcome not in GRADABLE:
+            return talk
+        collected = await workshop.collect()
+    if item.checks:
+        scores = {assignment.checked: float(await workshop.check(collected, toolbox.carried_out))}
+        calls.stream.record_once(CheckScored(attempt=attempt, check="artifact", scores=scores))
+    return talk
+
+
+def before(bench: Bench, calls: Calls, talk: Conversation) -> Hearing:
+    request = bench.request(talk.system, talk.turns)
+    return Hearing(calls, talk.attempt, bench, request, (f"panel:{bench.seq}", *talk.parts))
+
+
+async def play(
+    assignment: Assignment, number: int, stream: Stream, world: World, attempt: int | None = None
+) -> None:
     plan, footing, bench = assignment.episodes[number], assignment.footing, assignment.bench
-    calls = Calls(stream, plan, footing.run.plan.seed, world)
-    talk = await converse(calls, assignment.subject, assignment.item(plan), attempt=1)
-    transient = talk.transient
-    answered = talk.outcome in GRADABLE
-    if answered and not note_search(stream, talk.attempt, footing.rules, talk.responses):
-        note_recusals(stream, footing)
-        hearing = talk.before(bench, calls)
-        async with asyncio.TaskGroup() as group:
-            asked = [group.create_task(hearing.hear(hearing.key(j.name))) for j in bench.judges]
-        transient = any(task.result().transient for task in asked)
-    end = EpisodeFinished(attempt=talk.attempt, outcome=talk.outcome, transient=transient or None)
-    conclude(stream, plan, footing, end, talk.responses)
+    calls, item = Calls(stream, plan, footing.run.plan.seed, world), assignment.item(plan)
+    attempt = attempt or next_attempt(stream)
+    try:
+        talk = await act(assignment, calls, item, attempt)
+    except EngineFailure as failure:
+        # Our fault and not the subject's, so it is not measured, and a resume tries again.
+        stream.record(SandboxFailed(attempt=attempt), message=Content.of(str(failure)))
+        end = EpisodeFinished(attempt=attempt, outcome="error", transient=True)
+        return conclude(stream, plan, footing, end, responses(stream, attempt) or [])
+    transient = [talk.transient]
+    if talk.outcome in GRADABLE and not note_search(stream, attempt, footing.rules, talk.responses):
+        if item.agent:
+            transient += await together(
+                reports.ask(calls, assignment.subject, talk, branch, question)
+                for branch, question in item.agent.questions.items()
+            )
+        if bench:
+            note_recusals(stream, footing)
+            hearing = before(bench, calls, talk)
+            heard = await together(hearing.hear(hearing.key(judge.name)) for judge in bench.judges)
+            transient += [each.transient for each in heard]
+    end = EpisodeFinished(attempt=attempt, outcome=talk.outcome, transient=any(transient) or None)
+    return conclude(stream, plan, footing, end, talk.responses)
+
+
+async def recall(
+    assignment: Assignment, number: int, stream: Stream, world: World
+) -> tuple[Calls, Conversation]:
+    """A finished episode's conversation. The subject's replies are all on record."""
+    plan, (*_, end) = assignment.episodes[number], stream.of(EpisodeFinished)
+    calls = Calls(stream, plan, assignment.footing.run.plan.seed, world)
+    return calls, await act(assignment, calls, assignment.item(plan), end.event.attempt)
 
 
 async def hear_again(
-    assignment: Assignment, number: int, stream: Stream, world: World, judges: Sequence[str]
+    assignment: Assignment,
+    bench: Bench,
+    number: int,
+    stream: Stream,
+    world: World,
+    judges: Sequence[str],
 ) -> None:
-    """Puts a finished episode before some judges. Its subject's replies are all on record."""
-    plan, (*_, end) = assignment.episodes[number], stream.of(EpisodeFinished)
-    calls = Calls(stream, plan, assignment.footing.run.plan.seed, world)
-    talk = await converse(calls, assignment.subject, assignment.item(plan), end.event.attempt)
-    hearing = talk.before(assignment.bench, calls)
-    async with asyncio.TaskGroup() as group:
-        for judge in judges:
-            group.create_task(hearing.insist(judge))
+    hearing = before(bench, *await recall(assignment, number, stream, world))
+    await together(map(hearing.insist, judges))

@@ -89,7 +89,11 @@ def _blinded(
     asked = ""
     for turn in turns:
         if turn.role == "assistant":
-            shown.append((turn.role, mask(names, turn.text, asked, item_text)))
+            called = (f"[calls {call.name}] {json.dumps(call.arguments)}" for call in turn.calls)
+            said = "\n".join(filter(None, (turn.text, *called)))
+            shown.append((turn.role, mask(names, said, asked, item_text)))
+        elif turn.role == "tool":
+            shown += [("tool", mask(names, result.text, "", item_text)) for result in turn.results]
         else:
             shown.append((turn.role, asked := turn.text))
     return shown

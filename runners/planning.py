@@ -29,7 +29,7 @@ from evalledger.projections.history import Run, read_runs
 from evalledger.runners.assignments import settings_of
 from evalledger.runners.concluding import plan_events
 from evalledger.runners.definitions import Definitions, with_definitions
-from evalledger.runners.judging import METRIC, Briefing, Rubric
+from evalledger.runners.judging import Briefing, Rubric
 from evalledger.runners.masking import names_to_mask
 from evalledger.runners.reading.documents import validate
 from evalledger.runners.studies import Study
@@ -59,9 +59,11 @@ class Planner:
         return battery_stream(self.study.battery.name)
 
     @cached_property
-    def rubric(self) -> int:
+    def rubric(self) -> int | None:
+        if self.study.battery.rubric is None:
+            return None
         rubric = Rubric(text=self.study.battery.rubric).model_dump(mode="json")
-        defined = RubricDefined(metrics=(METRIC,))
+        defined = RubricDefined(metrics=self.study.judged)
         return self.definitions.edition(self._battery, defined, rubric=rubric)
 
     @cached_property
@@ -91,7 +93,7 @@ class Planner:
             "battery": study.battery.name,
             "battery_version": study.battery.version,
             "edition": self.definitions.edition(self._battery, battery),
-            "metrics": (METRIC,),
+            "metrics": study.metrics,
             "rules": study.rules.label,
             "seed": study.file.seed,
             "study": study.file.name,
@@ -102,7 +104,7 @@ class Planner:
     def panel(self, called: Iterable[str], reserve: Iterable[str]) -> PanelConvened:
         return PanelConvened(
             rubric=self.rubric,
-            metrics=(METRIC,),
+            metrics=self.study.judged,
             judges=tuple(map(self.party, called)),
             reserve=tuple(map(self.party, reserve)),
         )
@@ -123,7 +125,8 @@ class Planner:
         }
         stream.record(self.plan(subject, launch), setup=Content.of(setup))
         reserve = [name for name in study.panel.judges if name not in called]
-        stream.record(self.panel(called, reserve), briefing=self.briefing())
+        if study.judged:
+            stream.record(self.panel(called, reserve), briefing=self.briefing())
         for event in plan_events(iter(self.episodes)):
             stream.record(event)
         return stream

@@ -25,17 +25,19 @@ def probe(study: Study, board: Switchboard) -> list[Probe]:
     """Each model gets the kind of request that it would get in the run."""
     item = study.items[0]
     opening = Turn("user", item.turns[0])
+    tools = tuple(offer.tool for offer in item.agent.tools) if item.agent else ()
+    for_subjects = Request((opening,), item.system, tools=tools)
     briefing = Briefing(scale=study.rules.scale, masked=())
-    bench = Bench(0, 0, Rubric(text=study.battery.rubric), briefing, ())
+    bench = Bench(0, 0, Rubric(text=study.battery.rubric or ""), briefing, ())
     for_judges = bench.request(item.system, (opening, Turn("assistant", "I do not know.")))
 
     async def one(name: str) -> Probe:
         model = study.models[name]
-        request = Request((opening,), item.system) if name in study.file.subjects else for_judges
+        request = for_subjects if name in study.file.subjects else for_judges
         async with board.line(name) as send:
             started = time.monotonic()
             raw = await send(encode(name, model, request), Cue(item.id, 1, 0, 0, study.file.seed))
-        reply, seconds = decode(model.api, raw), time.monotonic() - started
+        reply, seconds = decode(model.api, raw, request.offered), time.monotonic() - started
         problem = reply.halt or reply.error
         found = verdict(Call(role="judge", judge=name), bench, reply)
         if request is for_judges and not problem and isinstance(found, JudgeFailed):

@@ -13,7 +13,7 @@ from evalledger.ledger.errors import BadInput, Stopped
 from evalledger.ledger.events import GRADABLE, ContentErased, PanelConvened
 from evalledger.ledger.leaves import Entry
 from evalledger.ledger.snapshot import Snapshot
-from evalledger.ledger.streams import Stream, episode_stream, run_stream
+from evalledger.ledger.streams import episode_stream, run_stream
 from evalledger.projections.episodes import Episode
 from evalledger.projections.history import Run, convene
 from evalledger.projections.measuring import Footing, first_valid
@@ -23,6 +23,7 @@ from evalledger.runners.assignments import Assignment, read_assignment, read_ben
 from evalledger.runners.definitions import Definitions
 from evalledger.runners.dispatch import Dispatcher
 from evalledger.runners.episodes import hear_again
+from evalledger.runners.judging import Bench
 from evalledger.runners.planning import Planner, runs_of
 from evalledger.runners.running import Effort, Job, Progress, no_progress, switchboard, work
 from evalledger.runners.studies import Study, require_prices, require_seats
@@ -42,6 +43,10 @@ def find_lacks(
 ) -> list[Lack]:
     """Panels that have to be convened are recorded in `definitions`, for the caller to commit."""
     runs = [run for run in runs_of(snapshot, study) if run.plan.battery == study.battery.name]
+    if not study.judged or not all(run.judged for run in runs):
+        raise BadInput(
+            f"{study.battery.name} has no rubric, or was run without one: nobody judges it."
+        )
     if not runs:
         raise BadInput(f"The ledger has no run of {study.file.name} on {study.battery.name}.")
     named = Reading(snapshot).rules_named
@@ -142,15 +147,17 @@ def _jobs(ledger: Ledger, lacks: Sequence[Lack], progress: Progress) -> Iterator
     streams = cache(ledger.stream)
     done: Counter[str] = Counter()
 
-    async def job(assignment: Assignment, lack: Lack, number: int, world: Dispatcher) -> None:
-        stream: Stream = ledger.stream(episode_stream(assignment.run, number))
-        await hear_again(assignment, number, stream, world, lack.judges[number])
-        await world.commits.durable(stream)
+    async def job(
+        assignment: Assignment, bench: Bench, lack: Lack, number: int, world: Dispatcher
+    ) -> None:
+        stream = ledger.stream(episode_stream(assignment.run, number))
+        await hear_again(assignment, bench, number, stream, world, lack.judges[number])
+        await world.durable(stream)
         done[assignment.run] += 1
         progress(assignment.run, assignment.subject.name, done[assignment.run], len(lack.judges))
 
     for lack in lacks:
         if lack.convened and lack.judges:
             bench = read_bench(streams, lack.footing.run, lack.convened)
-            assignment = replace(read_assignment(streams, lack.footing), bench=bench)
-            yield from (partial(job, assignment, lack, number) for number in lack.judges)
+            assignment = read_assignment(streams, lack.footing)
+            yield from (partial(job, assignment, bench, lack, number) for number in lack.judges)

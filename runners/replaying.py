@@ -9,8 +9,9 @@ from functools import cache
 
 from evalledger.ledger.errors import CheckFailed, Withheld
 from evalledger.ledger.events import (
+    AgentStopped,
     ArtifactChecked,
-    Call,
+    ArtifactCollected,
     CheckScored,
     ContentErased,
     EpisodeFinished,
@@ -21,27 +22,42 @@ from evalledger.ledger.events import (
     PlannedEpisode,
     PromptSent,
     ResponseReceived,
+    SandboxFailed,
+    SandboxStarted,
     SelfReported,
+    ToolCalled,
+    ToolDenied,
+    ToolReturned,
 )
-from evalledger.ledger.leaves import Entry
 from evalledger.ledger.streams import Stream, episode_stream, run_stream
 from evalledger.projections.episodes import read_plan
 from evalledger.projections.history import Run
 from evalledger.projections.measuring import Footing
 from evalledger.projections.reading import Reading
 from evalledger.projections.transcripts import responses
+from evalledger.runners.agents.containers import Containers
 from evalledger.runners.assignments import Assignment, read_assignment, read_bench
-from evalledger.runners.calls import Calls, Outgoing, raw_of, response_event
+from evalledger.runners.calls import Outgoing
 from evalledger.runners.concluding import conclude
-from evalledger.runners.episodes import converse, play
+from evalledger.runners.episodes import before, first_error, play, recall
 from evalledger.runners.judging import Bench
-from evalledger.runners.providers import Reply, decode
+from evalledger.runners.providers import Reply
 
 # What came from outside. A replay starts from these, and derives every other event again.
-_LIVE = (PromptSent, ResponseReceived)
-_IMPORTED = (*_LIVE, JudgeScored, JudgeFailed, CheckScored, SelfReported, ArtifactChecked)
-# Derived events that move figures: the record may hold none that the replay lacks.
-_EVIDENCE = (JudgeScored, JudgeFailed, CheckScored, SelfReported, ArtifactChecked)
+_LIVE = (
+    *(PromptSent, ResponseReceived, ToolReturned),
+    *(SandboxStarted, SandboxFailed, ArtifactCollected, ArtifactChecked),
+)
+# Events that move figures: the record may hold none that the replay lacks.
+_EVIDENCE = (
+    JudgeScored,
+    JudgeFailed,
+    CheckScored,
+    SelfReported,
+    AgentStopped,
+    ToolCalled,
+    ToolDenied,
+)
 
 
 @dataclass
@@ -51,14 +67,19 @@ class Replayed:
     requests: int = 0
 
 
-class _Offline:
+@dataclass
+class Offline:
     """Gives back a recorded error that was never got past, and nothing else."""
 
+    containers: Containers | None = None
+
     async def send(self, call: Outgoing) -> Reply:
-        tries = [e for e in call.stream.of(ResponseReceived) if e.event.call == call.key]
-        if not tries:
-            raise CheckFailed(f"step {call.key.step} calls {call.name}, and no reply is on record")
-        return decode(call.api, raw_of(call.stream.read(tries[-1], "reply")))
+        if call.last is None:
+            raise CheckFailed(f"the replay calls {call.name} where no reply is on record")
+        return call.last
+
+    async def durable(self, stream: Stream) -> None:
+        pass
 
 
 def replay(reading: Reading, run: Run) -> Replayed:
@@ -74,7 +95,7 @@ def replay(reading: Reading, run: Run) -> Replayed:
                 how = "withheld"
             except* CheckFailed as failed:
                 where = f"Run {run.id} differs at item {plan.item}, repeat {plan.repeat}"
-                raise CheckFailed(f"{where}: {failed.exceptions[0]}") from None
+                raise CheckFailed(f"{where}: {first_error(failed)}") from None
             found.episodes[how] += 1
             found.requests += len(list(stream.of(PromptSent))) if how == "driven" else 0
 
@@ -101,7 +122,7 @@ class _Replayer:
             return "erased"
         end, rules = ends[-1].event, self._run.rules_at(ends[-1].position)
         if self._run.plan.imported:
-            again = recorded.only(*_IMPORTED)
+            again = recorded.only(*_LIVE, *_EVIDENCE)
             if (texts := responses(again, end.attempt)) is None:
                 return "withheld"
             conclude(again, plan, self._footing(rules), end, texts)
@@ -114,33 +135,14 @@ class _Replayer:
     async def _drive(
         self, assignment: Assignment, number: int, again: Stream, attempt: int
     ) -> None:
-        plan, world = assignment.episodes[number], _Offline()
-        for entry in again.of(ResponseReceived):
-            _check_reading(again, entry, self._api(entry.event.call))
-        await play(assignment, number, again, world)
-        # Grades that were fetched later, and every try of those that were fetched at the time.
-        calls = Calls(again, plan, self._run.plan.seed, world)
-        talk = await converse(calls, assignment.subject, assignment.item(plan), attempt)
-        for call in dict.fromkeys(entry.event.call for entry in again.of(ResponseReceived)):
-            if call.role == "judge" and call.attempt == attempt:
+        await play(assignment, number, again, Offline(), attempt)
+        # Grades that were fetched later.
+        asked = dict.fromkeys(entry.event.call for entry in again.of(ResponseReceived))
+        if hearings := [call for call in asked if call.role == "judge" and call.attempt == attempt]:
+            calls, talk = await recall(assignment, number, again, Offline())
+            for call in hearings:
                 with suppress(KeyError):
-                    await talk.before(self._bench(call.branch or ""), calls).hear(call)
-
-    def _api(self, call: Call) -> str:
-        party = self._run.panel.party(call.judge) if call.judge else self._run.subject
-        if party.api is None:
-            raise CheckFailed(f"{party.name} replies, and is no model of this run")
-        return party.api
-
-
-def _check_reading(stream: Stream, entry: Entry[ResponseReceived], api: str) -> None:
-    if (stored := stream.read(entry, "reply")) is None:
-        raise Withheld
-    raw = raw_of(stored)
-    reply = decode(api, raw)
-    derived = response_event(entry.event.call, raw, reply, entry.event.cost)
-    if derived != entry.event or reply.text != stored["text"]:
-        raise CheckFailed(f"position {entry.position} is not what its raw reply says")
+                    await before(self._bench(call.branch or ""), calls, talk).hear(call)
 
 
 def _compare(recorded: Stream, again: Stream) -> None:
@@ -151,7 +153,11 @@ def _compare(recorded: Stream, again: Stream) -> None:
         event = entry.event
         # A failure may have been overtaken by a later try of the same call.
         overtaken = isinstance(event, JudgeFailed) and not event.scores
-        counts = isinstance(event, _EVIDENCE) and event.attempt == attempt and not overtaken
+        overtaken |= isinstance(event, AgentStopped) and event.cause == "unanswered"
+        keyed = event.call if isinstance(event, ToolCalled | ToolDenied) else event
+        counts = (
+            isinstance(event, _EVIDENCE) and vars(keyed)["attempt"] == attempt and not overtaken
+        )
         if counts and event not in derived:
             raise CheckFailed(
                 f"position {entry.position} does not follow from the replies: {_told(event)}"

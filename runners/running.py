@@ -21,13 +21,16 @@ from evalledger.ledger.streams import Stream, episode_stream, run_stream
 from evalledger.projections.history import Run
 from evalledger.projections.measuring import Footing
 from evalledger.projections.reading import Reading
+from evalledger.runners.agents.checks import prove
+from evalledger.runners.agents.containers import Containers, connected
 from evalledger.runners.assignments import Assignment, read_assignment
 from evalledger.runners.definitions import Definitions
 from evalledger.runners.dispatch import Dispatcher, Halt
-from evalledger.runners.episodes import play
+from evalledger.runners.episodes import first_error, play
 from evalledger.runners.planning import draft_runs, plan_runs, resumable, runs_of, settled
 from evalledger.runners.providers import Model, Switchboard
 from evalledger.runners.studies import Study, require_runnable
+from evalledger.sandbox import Unavailable
 
 Job = Callable[[Dispatcher], Awaitable[None]]
 # Told a run's id, its subject, and how many of how many episodes are done.
@@ -62,6 +65,15 @@ def rehearse(study: Study, streams: Callable[[str], Stream] = Stream) -> Switchb
     return switchboard(study, study.called)
 
 
+@contextmanager
+def proved(study: Study) -> Iterator[Containers | None]:
+    """The engine, if the study needs one, once it has shown that every item can be checked."""
+    with connected(study.sandboxes, study.file.concurrency) as containers:
+        if containers:
+            prove(containers, study.items, study.file.concurrency)
+        yield containers
+
+
 def run_study(
     location: str | os.PathLike[str],
     study: Study,
@@ -72,7 +84,7 @@ def run_study(
 ) -> Effort:
     """Raises Stopped, with everything so far on record, if the runs cannot be finished now."""
     board = rehearse(study)
-    with closing(Ledger(location)) as ledger:
+    with proved(study) as containers, closing(Ledger(location)) as ledger:
         with ledger.snapshot() as snapshot:
             earlier = runs_of(snapshot, study) if resume else []
             wanted = resumable(snapshot, study) if earlier else []
@@ -81,7 +93,7 @@ def run_study(
         ids = [run.id for run in wanted] if earlier else plan_runs(ledger, study, times)
         sitting = _Sitting(ledger, progress, fresh=not earlier)
         jobs = sitting.jobs(ids)
-        dispatcher = work(ledger, study, board, jobs, spent)
+        dispatcher = work(ledger, study, board, jobs, spent, containers)
         sitting.close(dispatcher.halt)
         with ledger.snapshot() as snapshot:
             retriable = sum(not done for id in ids for done in settled(snapshot, id).values())
@@ -140,7 +152,7 @@ class _Sitting:
         id = episode_stream(assignment.run, number)
         stream = Stream(id) if self.fresh else self.ledger.stream(id)
         await play(assignment, number, stream, dispatcher)
-        await dispatcher.commits.durable(stream)
+        await dispatcher.durable(stream)
         self.left[assignment.run] -= 1
         self._report(assignment)
 
@@ -160,11 +172,23 @@ class _Sitting:
 
 
 def work(
-    ledger: Ledger, study: Study, board: Switchboard, jobs: Iterable[Job], spent: float = 0
+    ledger: Ledger,
+    study: Study,
+    board: Switchboard,
+    jobs: Iterable[Job],
+    spent: float = 0,
+    containers: Containers | None = None,
 ) -> Dispatcher:
     """Does the jobs, a few at a time, until they are done or the dispatcher has halted."""
     commits = SharedCommits(ledger)
-    dispatcher = Dispatcher(board, commits, study.models, max_cost=study.file.max_cost, spent=spent)
+    dispatcher = Dispatcher(
+        board,
+        commits,
+        study.models,
+        max_cost=study.file.max_cost,
+        spent=spent,
+        containers=containers,
+    )
     queue = iter(jobs)
 
     async def worker() -> None:
@@ -186,7 +210,9 @@ def work(
     except KeyboardInterrupt:
         dispatcher.halt = Halt("interrupted", "Interrupted.")
     except BaseExceptionGroup as group:
-        raise _first(group) from None
+        if not isinstance(error := first_error(group), Unavailable):
+            raise error from None
+        dispatcher.halt = Halt("sandbox", str(error))
     commits.flush()
     return dispatcher
 
@@ -200,7 +226,3 @@ def _fewer_collections() -> Iterator[None]:
         yield
     finally:
         gc.set_threshold(*before)
-
-
-def _first(error: BaseException) -> BaseException:
-    return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error

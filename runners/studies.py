@@ -11,8 +11,11 @@ from evalledger.ledger.events import Fact, Name, Party
 from evalledger.projections.figures import domain_weights
 from evalledger.projections.history import nearest
 from evalledger.projections.rules import BUILT_IN, RuleSet
-from evalledger.projections.seating import Panel, Seating, seat
-from evalledger.runners.batteries import Battery, Item
+from evalledger.projections.seating import NOBODY, Panel, Seating, seat
+from evalledger.runners.agents.settings import Sandbox
+from evalledger.runners.batteries import Battery
+from evalledger.runners.items import Brief
+from evalledger.runners.judging import METRIC
 from evalledger.runners.providers import Model
 from evalledger.runners.reading.documents import FileOr, read_document, validate
 
@@ -55,12 +58,26 @@ class Study:
     path: Path
     file: StudyFile
     battery: Battery
-    items: tuple[Item, ...]
+    items: tuple[Brief, ...]
     rules: RuleSet
 
     @property
     def models(self) -> dict[str, Model]:
         return self.file.models
+
+    @property
+    def judged(self) -> tuple[str, ...]:
+        return (METRIC,) if self.battery.rubric else ()
+
+    @property
+    def metrics(self) -> tuple[str, ...]:
+        """Checks give `score` where they are the only grader, and `passed` beside judges."""
+        checked = ("passed" if self.judged else METRIC,) if self.items[0].checks else ()
+        return (*self.judged, *checked)
+
+    @property
+    def sandboxes(self) -> set[Sandbox]:
+        return {item.sandbox for item in self.items if item.sandbox}
 
     def party(self, name: str) -> Party:
         if name not in self.models:
@@ -75,6 +92,8 @@ class Study:
     @property
     def panel(self) -> Panel:
         rules, listed = self.rules, self.file.judges
+        if not self.judged:
+            return Panel({}, ())
         if listed is None:
             others = [name for name in self.models if name not in self.file.subjects]
             listed = () if rules.seats else tuple(others)
@@ -83,7 +102,7 @@ class Study:
         return Panel(judges, tuple(dict.fromkeys(called)))
 
     def seating(self, subject: str) -> Seating:
-        return seat(self.rules, self.party(subject), self.panel)
+        return seat(self.rules, self.party(subject), self.panel) if self.judged else NOBODY
 
     def graders(self, subject: str) -> tuple[str, ...]:
         """Every judge that is called for this subject, whether it counts or not."""
@@ -101,8 +120,11 @@ class Study:
         return len(self.items) * self.file.repeats
 
     def calls(self, subject: str) -> tuple[int, int]:
-        """To the subject and to its judges, in one run in which nothing fails."""
-        turns = sum(len(item.turns) for item in self.items) * self.file.repeats
+        """To the subject (at most) and to its judges, in one run in which nothing fails."""
+        turns = self.file.repeats * sum(
+            item.agent.max_steps + len(item.agent.questions) if item.agent else len(item.turns)
+            for item in self.items
+        )
         return turns, self.episodes * len(self.graders(subject))
 
 
@@ -120,14 +142,18 @@ def load_study(path: Path) -> Study:
         battery = read_document(battery, Battery)
     if isinstance(rules, Path):
         rules = BUILT_IN.get(rules.name) or read_document(rules, RuleSet)
-    return Study(path, file, battery, battery.read_items(), rules)
+    return Study(path, file, battery, battery.briefs(), rules)
 
 
 def require_runnable(study: Study) -> None:
     """Refuses a study that would spend money on measurements which cannot count."""
     if study.episodes > MAX_EPISODES:
         raise BadInput(f"{study.path}: {study.episodes:,} episodes a run is over {MAX_EPISODES:,}.")
-    if not study.panel.called:
+    if not study.judged and not (study.rules.valid(0) and study.rules.valid(1)):
+        raise BadInput(
+            f"{study.path}: checks score 0 or 1, which {study.rules.label}'s scale lacks."
+        )
+    if study.judged and not study.panel.called:
         raise BadInput(f"{study.path}: nobody grades. Add a judge under `models`.")
     domain_weights(study.rules, {item.domain for item in study.items})
     for subject in study.file.subjects:

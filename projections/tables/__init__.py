@@ -2,6 +2,7 @@
 
 from evalledger.projections.tables import (
     comparison,
+    gap,
     measurements,
     publications,
     record,
@@ -24,6 +25,7 @@ TABLES: dict[str, Table] = {
         scores.BLOCKS,
         reliability.RELIABILITY,
         reliability.RELIABILITY_BY_DOMAIN,
+        *gap.TABLES,
         restatements.RESTATEMENTS,
         restatements.RESTATEMENTS_BY_ITEM,
         publications.PUBLICATIONS,
@@ -31,6 +33,8 @@ TABLES: dict[str, Table] = {
         runs.RULE_SETS,
         record.EVENTS,
         record.MESSAGES,
+        record.TOOL_CALLS,
+        record.SELF_REPORTS,
     )
 }
 # A comparison is of two runs that someone names, so it has no file.

@@ -72,7 +72,7 @@ def _why_not(
     value = grading.scores.get(metric)
     if value is None:
         return grading.cause or "missing"
-    if not footing.rules.valid(value):
+    if not footing.rules_for(metric).valid(value):
         return "outside the scale"
     if grading.by_judge and grading.grader not in footing.seating.counted:
         return "recused" if grading.grader in footing.seating.recused else "not seated"

@@ -5,13 +5,14 @@ import json
 from collections.abc import Iterator
 from datetime import datetime
 
+from evalledger.ledger.events import ToolCalled
 from evalledger.ledger.snapshot import read_leaf
-from evalledger.ledger.streams import episode_stream, locate, run_stream
+from evalledger.ledger.streams import Stream, episode_stream, locate, run_stream
 from evalledger.projections.episodes import read_plan
 from evalledger.projections.reading import Reading
 from evalledger.projections.tables import columns as c
 from evalledger.projections.tables.columns import Column, Row, Table
-from evalledger.projections.transcripts import Sources, messages
+from evalledger.projections.transcripts import Message, Sources, messages
 
 
 def selected_leaves(reading: Reading) -> Iterator[tuple[int, bytes]]:
@@ -65,31 +66,104 @@ EVENTS = Table(
 )
 
 
-def _messages(reading: Reading) -> Iterator[Row]:
+def _episodes(reading: Reading) -> Iterator[tuple[Row, Stream, Iterator[Message]]]:
     snapshot = reading.snapshot
     for run in reading.runs:
         sources = Sources(snapshot, run)
         for number, plan in enumerate(read_plan(snapshot, run.id) if run.counts else ()):
-            for message in messages(snapshot.stream(episode_stream(run.id, number)), plan, sources):
-                yield {
-                    **message.call.model_dump(),
-                    **message._asdict(),
-                    **c.placed(plan),
-                    "run": run.id,
-                    "subject": run.subject.name,
-                    "position": message.entry.position,
-                }
+            stream = snapshot.stream(episode_stream(run.id, number))
+            about = {"run": run.id, "subject": run.subject.name, **c.placed(plan)}
+            yield about, stream, messages(stream, plan, sources)
 
+
+def _messages(reading: Reading) -> Iterator[Row]:
+    for about, _, said in _episodes(reading):
+        for message in said:
+            yield (
+                about
+                | vars(message.call)
+                | message._asdict()
+                | {"position": message.entry.position}
+            )
+
+
+def _tool_calls(reading: Reading) -> Iterator[Row]:
+    if not any(reading.snapshot.leaves(ToolCalled)):
+        return
+    for about, stream, said in _episodes(reading):
+        turns = [message for message in said if message.call.role == "tool"]
+        results = {message.call: message for message in turns if message.role == "tool"}
+        asked = {message.call: message for message in turns if message.role == "tool_call"}
+        for entry in stream.of(ToolCalled):
+            result = results.get(entry.event.call)
+            yield (
+                about
+                | vars(entry.event.call)
+                | {
+                    "tool": entry.event.tool,
+                    "arguments": asked[entry.event.call].text,
+                    "same_as": entry.event.same_as,
+                    "outcome": result and result.outcome,
+                    "exit_code": result and getattr(result.entry.event, "exit_code", None),
+                    "output": result and result.text,
+                    "position": entry.position,
+                }
+            )
+
+
+def _self_reports(reading: Reading) -> Iterator[Row]:
+    for measured in reading:
+        for episode in measured.episodes:
+            about = c.about(measured.footing) | c.placed(episode.plan)
+            for report in episode.reports:
+                unreadable: list[tuple[str | None, float | None]] = [(None, None)]
+                for field, value in report.fields.items() or unreadable:
+                    number = None if value is None else float(value)
+                    yield about | {"branch": report.branch, "field": field, "value": number}
+
+
+_EPISODE = (c.RUN, c.SUBJECT, c.ITEM, c.REPEAT, c.CONDITION)
+_ATTEMPT = Column("attempt", "integer", "Only an episode's last attempt counts.")
+
+TOOL_CALLS = Table(
+    "tool_calls",
+    "One row per tool call.",
+    (
+        *(*_EPISODE, _ATTEMPT),
+        Column("step", "integer", "Which tool call of the attempt, from 0."),
+        Column("tool", "text", "The tool's name."),
+        Column("arguments", "text", "As JSON; null where it is withheld or erased."),
+        Column("same_as", "integer", "The step of the first identical call."),
+        Column("outcome", "text", "How it ended, such as `exited`, `timeout` or `denied`."),
+        Column("exit_code", "integer", "A command's exit code."),
+        Column("output", "text", "What the subject was shown."),
+        c.POSITION,
+    ),
+    _tool_calls,
+)
+
+SELF_REPORTS = Table(
+    "self_reports",
+    "One row per field of a self-report, in the attempts that count.",
+    (
+        *_EPISODE,
+        Column("branch", "text", "Which question it answers."),
+        Column("field", "text", "Null where the whole report is unreadable."),
+        Column("value", "number", "Yes is 1 and no is 0. Null is missing."),
+        *(c.RULES, *c.LABELS),
+    ),
+    _self_reports,
+)
 
 MESSAGES = Table(
     "messages",
     "One row per turn of a transcript, and per reply of a judge.",
     (
-        *(c.RUN, c.SUBJECT, c.ITEM, c.REPEAT, c.CONDITION),
-        Column("attempt", "integer", "Only an episode's last attempt counts."),
+        *(*_EPISODE, _ATTEMPT),
         Column("branch", "text", "Null on the transcript that is graded."),
         Column("step", "integer", "Which call of that branch, from 0."),
-        Column("role", "text", "`system`, `user`, `assistant` or `judge`."),
+        Column("role", "text", "`system`, `user`, `assistant`, `tool_call`, `tool` or `judge`."),
+        Column("tool", "text", "The tool that is called."),
         Column("judge", "text", "The judge's name."),
         Column("text", "text", "Null where it is withheld or erased."),
         Column("outcome", "text", "How the call ended, on replies."),

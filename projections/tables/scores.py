@@ -16,7 +16,9 @@ from evalledger.projections.tables.columns import Column, Row, Table
 
 def score_row(measured: Measured, metric: str) -> Row:
     results = measured.of(metric)
-    return _row(measured.footing, metric, results, figure(results, measured.rules))
+    return _row(
+        measured.footing, metric, results, figure(results, measured.footing.rules_for(metric))
+    )
 
 
 def _row(footing: Footing, metric: str, results: Results, found: Figure) -> Row:
@@ -61,7 +63,7 @@ def _scores_by_domain(reading: Reading) -> Iterator[Row]:
             protected = "weighting" in measured.rules.protected
             weights = {} if protected else figure(results, measured.rules).weights
             for domain, group in by_domain(results).items():
-                found = figure(group, measured.rules, weighted=False)
+                found = figure(group, measured.footing.rules_for(metric), weighted=False)
                 row = _row(measured.footing, metric, group, found)
                 yield row | {"domain": domain, "weight": weights.get(domain)}
 

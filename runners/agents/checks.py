@@ -1,0 +1,124 @@
+"""Checking an artifact. What the model wrote runs only in a fresh container, and is judged here."""
+
+import asyncio
+import hashlib
+import shlex
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from evalledger.ledger.errors import BadInput
+from evalledger.projections.transcripts import search
+from evalledger.runners.agents.containers import Containers
+from evalledger.runners.agents.settings import FACT, Check, Sandbox
+from evalledger.runners.items import Brief
+from evalledger.sandbox import Result
+
+# Isolated (-I), so that no collected file can stand in for a module.
+_COMPILE = "import sys\nfor p in sys.argv[1:]: compile(open(p, 'rb').read(), p, 'exec')"
+
+Observation = dict[str, Any]
+
+
+class Artifact(NamedTuple):
+    files: Mapping[str, str]
+    commands: Sequence[str]
+    fact: str
+
+
+def draw_fact(episode: str, attempt: int) -> str:
+    """From the run's random id, which the agent is never told."""
+    return hashlib.sha256(f"{episode}#{attempt}".encode()).hexdigest()[:12]
+
+
+def planted(files: Mapping[str, str], fact: str) -> dict[str, str]:
+    return {path: text.replace(FACT, fact) for path, text in files.items()}
+
+
+def as_bytes(files: Mapping[str, str]) -> dict[str, bytes]:
+    return {path: text.encode(errors="surrogateescape") for path, text in files.items()}
+
+
+def as_text(data: bytes) -> str:
+    """Loses nothing, whatever the bytes are."""
+    return data.decode(errors="surrogateescape")
+
+
+def observation(result: Result) -> Observation:
+    return {
+        "outcome": result.outcome,
+        "exit_code": result.exit_code,
+        "stdout": as_text(result.stdout),
+        "stderr": as_text(result.stderr),
+        "truncated": result.truncated,
+    }
+
+
+def needs_container(check: Check) -> bool:
+    return bool(check.run or check.compiles)
+
+
+async def observe(
+    containers: Containers, spec: Sandbox, check: Check, made: Artifact
+) -> Observation:
+    """The container gets the collected files and the check's own, and never an expected value."""
+    command = check.run or shlex.join(["python3", "-I", "-c", _COMPILE, *check.compiles])
+    async with containers.open(spec) as box:
+        await containers.call(box.put, as_bytes({**made.files, **planted(check.files, made.fact)}))
+        return observation(await containers.call(box.run, command))
+
+
+def passes(check: Check, made: Artifact, seen: Observation | None) -> bool:
+    if check.called:
+        return bool(search([check.called], made.commands))
+    if check.retrieved:
+        return made.fact in made.files.get(check.retrieved, "")
+    if seen is None or (seen["outcome"], seen["exit_code"]) != ("exited", 0):
+        return False
+    if check.stdout is None:
+        return True
+    expected = check.stdout.replace(FACT, made.fact)
+    return not seen["truncated"] and bool(seen["stdout"].rstrip() == expected.rstrip())
+
+
+async def _failures(
+    containers: Containers, item: Brief, spec: Sandbox, files: Mapping[str, str]
+) -> list[tuple[int, Observation | None]]:
+    fact = draw_fact(item.id, 0)
+    collected = {path: text for path, text in planted(files, fact).items() if path in item.collect}
+    made, failures = Artifact(collected, (), fact), []
+    # Files have no tool log, so `called` is proved by neither set of them.
+    for number, check in enumerate(item.checks, 1):
+        seen = await observe(containers, spec, check, made) if needs_container(check) else None
+        if not check.called and not passes(check, made, seen):
+            failures.append((number, seen))
+    return failures
+
+
+async def _flaw(containers: Containers, item: Brief, spec: Sandbox) -> str | None:
+    if all(check.called for check in item.checks):
+        return None
+    if not await _failures(containers, item, spec, item.files):
+        return "its checks pass on the starting files, so doing nothing would pass"
+    if item.solution is not None:
+        for number, seen in await _failures(containers, item, spec, item.files | item.solution):
+            said = f" ({seen['outcome']}, {seen['exit_code']})" if seen else ""
+            printed = f": {(seen['stdout'] + seen['stderr'])[-300:]!r}" if seen else ""
+            return f"check {number} fails on its `solution`{said}{printed}"
+    return None
+
+
+def prove(containers: Containers, items: Sequence[Brief], concurrency: int) -> None:
+    """Each item's checks must fail on its starting files and pass on its solution."""
+    slots = asyncio.Semaphore(concurrency)
+
+    async def flaw(item: Brief, spec: Sandbox) -> str | None:
+        async with slots:
+            found = await _flaw(containers, item, spec)
+        return found and f"Item {item.id}: {found}."
+
+    async def every() -> list[str | None]:
+        boxed = {item.id: (item, item.sandbox) for item in items}
+        return await asyncio.gather(*(flaw(item, spec) for item, spec in boxed.values() if spec))
+
+    if flaws := list(filter(None, asyncio.run(every()))):
+        raise BadInput("\n".join([*flaws[:10], "No model was called."]))

@@ -1,0 +1,85 @@
+"""Running an episode's recorded commands and checks again in fresh containers."""
+
+import asyncio
+from collections.abc import AsyncIterator
+
+from evalledger.ledger.events import (
+    ArtifactChecked,
+    ArtifactCollected,
+    EpisodeFinished,
+    SandboxStarted,
+    ToolCalled,
+    ToolReturned,
+)
+from evalledger.ledger.streams import Stream, episode_stream
+from evalledger.projections.history import Run
+from evalledger.projections.measuring import Footing
+from evalledger.projections.reading import Reading
+from evalledger.runners.agents.containers import Containers, connected
+from evalledger.runners.agents.settings import Sandbox
+from evalledger.runners.agents.workshop import Workshop
+from evalledger.runners.assignments import read_assignment
+from evalledger.runners.calls import Calls
+from evalledger.runners.items import Brief
+from evalledger.runners.providers import ToolCall
+from evalledger.runners.replaying import Offline
+
+
+def execute(reading: Reading, run: Run) -> tuple[int, list[str]]:
+    """How many episodes were carried out again, and each thing that came out differently."""
+    if run.plan.imported:
+        return 0, []
+    assignment = read_assignment(reading.snapshot.stream, Footing.of(run, reading.rules_of(run)))
+    items = [assignment.item(plan) for plan in assignment.episodes]
+    specs = [item.sandbox for item in items]
+    executed, differences = 0, []
+
+    async def every(containers: Containers) -> None:
+        nonlocal executed
+        for number, (plan, item, spec) in enumerate(
+            zip(assignment.episodes, items, specs, strict=True)
+        ):
+            recorded = reading.snapshot.stream(episode_stream(run.id, number))
+            attempt = max((e.event.attempt for e in recorded.of(EpisodeFinished)), default=0)
+            collected = [e for e in recorded.of(ArtifactCollected) if e.event.attempt == attempt]
+            if spec and collected and (made := recorded.read(collected[0], "files")):
+                calls = Calls(Stream(recorded.id), plan, 0, Offline(containers))
+                async for found in _again(recorded, made, calls, attempt, item, spec):
+                    differences.append(f"{plan.item}, repeat {plan.repeat}: {found}")
+                executed += 1
+
+    with connected(filter(None, specs), concurrency=1) as containers:
+        if containers:
+            asyncio.run(every(containers))
+    return executed, differences
+
+
+async def _again(
+    recorded: Stream, made: object, calls: Calls, attempt: int, item: Brief, spec: Sandbox
+) -> AsyncIterator[str]:
+    asked = {entry.event.call: entry for entry in recorded.of(ToolCalled)}
+    carried_out = []
+    async with Workshop(calls, attempt, item, spec) as workshop:
+        for entry in recorded.of(ToolReturned):
+            if (key := entry.event.call).attempt == attempt:
+                call = ToolCall("", asked[key].event.tool, recorded.read(asked[key], "arguments"))
+                carried_out.append(call)
+                then, now = recorded.read(entry, "output"), (await workshop.execute(call)).text
+                if then != now:
+                    yield f"call {key.step + 1} gave {then[:80]!r}, and now gives {now[:80]!r}"
+        collected = await workshop.collect()
+    if calls.read(collected, "files") != made:
+        yield "the collected files differ"
+    await workshop.check(collected, carried_out)
+    for entry_now in calls.stream.of(ArtifactChecked):
+        if all(entry.event != entry_now.event for entry in recorded.of(ArtifactChecked)):
+            verdict = "passes" if entry_now.event.passed else "fails"
+            yield f"check {entry_now.event.check} now {verdict}"
+    images = {
+        e.event.image
+        for s in (recorded, calls.stream)
+        for e in s.of(SandboxStarted)
+        if e.event.attempt == attempt
+    }
+    if len(images) > 1:
+        yield "the image is not the one on record"

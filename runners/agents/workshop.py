@@ -1,0 +1,144 @@
+"""An agent at work in a container, and the checks on what it leaves behind."""
+
+from collections.abc import Sequence
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+from typing import Any
+
+from evalledger.ledger.content import Content
+from evalledger.ledger.errors import CheckFailed
+from evalledger.ledger.events import (
+    ArtifactChecked,
+    ArtifactCollected,
+    SandboxFailed,
+    SandboxStarted,
+)
+from evalledger.ledger.leaves import Entry
+from evalledger.ledger.streams import Stream
+from evalledger.runners.agents.checks import (
+    Artifact,
+    as_bytes,
+    as_text,
+    draw_fact,
+    needs_container,
+    observe,
+    passes,
+    planted,
+)
+from evalledger.runners.agents.containers import Containers
+from evalledger.runners.agents.settings import Check, Sandbox
+from evalledger.runners.agents.toolbox import Output
+from evalledger.runners.calls import Calls
+from evalledger.runners.items import Brief
+from evalledger.runners.providers import ToolCall
+from evalledger.sandbox import Box, EngineFailure, Result
+
+
+def next_attempt(stream: Stream) -> int:
+    """A container's state is lost with it, so an attempt goes on only if its files got out."""
+    events = (entry.event for entry in stream.entries)
+    last = max(
+        (e.attempt for e in events if isinstance(e, SandboxStarted | SandboxFailed)), default=0
+    )
+    safe = any(entry.event.attempt == last for entry in stream.of(ArtifactCollected))
+    return last if safe else last + 1
+
+
+def told(result: Result, spec: Sandbox) -> Output:
+    """A command's result as the agent reads it."""
+    ending = {
+        "timeout": f"[stopped after {spec.seconds:g} seconds]",
+        "out_of_memory": f"[killed for using over {spec.memory_mb} MB of memory]",
+    }.get(result.outcome, f"[exit code {result.exit_code}]" if result.exit_code else "")
+    printed = (result.stdout + result.stderr).decode(errors="replace").removesuffix("\n")
+    lines = (printed, "[output cut off]" if result.truncated else "", ending)
+    return Output("\n".join(filter(None, lines)) or "[no output]", result.outcome, result.exit_code)
+
+
+@dataclass
+class Workshop:
+    """Each step is taken from the record if it is there, so a replay starts no container."""
+
+    calls: Calls
+    attempt: int
+    item: Brief
+    spec: Sandbox
+
+    def __post_init__(self) -> None:
+        self._stream = self.calls.stream
+        self._fact = draw_fact(self._stream.id, self.attempt)
+        self._stack = AsyncExitStack()
+        self._box: Box | None = None
+
+    async def __aenter__(self) -> "Workshop":
+        if not any(e.event.attempt == self.attempt for e in self._stream.of(SandboxStarted)):
+            async with AsyncExitStack() as stack:
+                containers = self._containers()
+                self._box = box = await stack.enter_async_context(containers.open(self.spec))
+                await containers.call(box.put, as_bytes(planted(self.item.files, self._fact)))
+                image = containers.digests[self.spec.image]
+                self._stream.record(
+                    SandboxStarted(attempt=self.attempt, image=image, controls=box.controls)
+                )
+                self._stack = stack.pop_all()
+        return self
+
+    async def __aexit__(self, *failure: Any) -> None:
+        await self._stack.__aexit__(*failure)
+
+    def _containers(self) -> Containers:
+        if containers := self.calls.world.containers:
+            return containers
+        if any(entry.event.attempt == self.attempt for entry in self._stream.of(SandboxFailed)):
+            raise EngineFailure("as on record")
+        raise CheckFailed("the episode needs a container for a step that is not on record")
+
+    def _live(self) -> tuple[Containers, Box]:
+        containers = self._containers()
+        if self._box is None:
+            raise CheckFailed("the episode needs a container that is gone")
+        return containers, self._box
+
+    async def execute(self, call: ToolCall) -> Output:
+        containers, box = self._live()
+        return told(await containers.call(box.run, call.arguments["command"]), self.spec)
+
+    async def collect(self) -> Entry[ArtifactCollected]:
+        for entry in self._stream.of(ArtifactCollected):
+            if entry.event.attempt == self.attempt:
+                return entry
+        containers, box = self._live()
+        found = await containers.call(box.collect, self.item.collect)
+        files = {path: as_text(data) for path, data in found.files.items()}
+        refused = tuple(sorted(code for code in found.refused.values() if code != "missing"))
+        collected = ArtifactCollected(attempt=self.attempt, refused=refused)
+        return self._stream.record(
+            collected, files=Content.of({"files": files, "refused": found.refused})
+        )
+
+    async def check(self, collected: Entry[ArtifactCollected], calls: Sequence[ToolCall]) -> bool:
+        """To be called once the agent's container is gone. Its prose is not read."""
+        if collected.event.refused:
+            self._stream.record_once(self._checked("collect", False, forgeable=False))
+            return False
+        files = self.calls.read(collected, "files")["files"]
+        made = Artifact(files, [call.arguments["command"] for call in calls], self._fact)
+        return all([await self._check(made, *each) for each in enumerate(self.item.checks, 1)])
+
+    async def _check(self, made: Artifact, number: int, check: Check) -> bool:
+        name = f"{number}:{check.kind}"
+        for entry in self._stream.of(ArtifactChecked):
+            if (entry.event.attempt, entry.event.check) == (self.attempt, name):
+                seen = self.calls.read(entry, "output") if needs_container(check) else None
+                if entry.event != self._checked(name, passes(check, made, seen), check.forgeable):
+                    raise CheckFailed(f"check {name} does not follow from what it observed")
+                return entry.event.passed
+        seen = None
+        if needs_container(check):
+            seen = await observe(self._containers(), self.spec, check, made)
+        checked = self._checked(name, passes(check, made, seen), check.forgeable)
+        self._stream.record(checked, **({"output": Content.of(seen)} if seen else {}))
+        return checked.passed
+
+    def _checked(self, name: str, passed: bool, forgeable: bool) -> ArtifactChecked:
+        return ArtifactChecked(attempt=self.attempt, check=name, passed=passed, forgeable=forgeable)
