@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import Literal, Self
 
 from evalledger.sandbox.connection import PATIENCE_SECONDS, reason
-from evalledger.sandbox.container import KILLED, Container, Ended
+from evalledger.sandbox.container import KILLED, START_SECONDS, Container, Ended
 from evalledger.sandbox.controls import SCRATCH, Reading
 from evalledger.sandbox.errors import EngineFailure, Unavailable
 from evalledger.sandbox.files import COLLECT, Collected, archive, check_path, parse
@@ -110,7 +110,7 @@ class Box:
         limit = self._limits.file_bytes
         # A process can disturb the first try in the moment before it is killed. None survives
         # to the second.
-        for patience in (10, PATIENCE_SECONDS):
+        for patience in (START_SECONDS, PATIENCE_SECONDS):
             ended = self._container.attempt(
                 COLLECT,
                 [str(limit), *paths],

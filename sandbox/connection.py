@@ -5,12 +5,13 @@ import time
 import uuid
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from typing import Any
 
 from evalledger.sandbox import owners
 from evalledger.sandbox.controls import Json
 from evalledger.sandbox.errors import EngineFailure, Unavailable
+from evalledger.sandbox.streams import Streams
 
 PATIENCE_SECONDS = 60
 
@@ -91,8 +92,20 @@ class Connection:
                 self._changed.notify_all()
         return name, created.get("Warnings") or []
 
+    def dismiss(self, name: str) -> None:
+        """Tell the keeper to exit, upon which the kernel ends every process in the container.
+
+        A kill is not enough. A process that sends SIGSTOP to all it can also stops the engine's
+        helper that starts the next command, and the engine's kill waits for that helper forever.
+        """
+        attached = self.api.attach_socket(name, {"stdin": 1, "stream": 1})
+        with closing(Streams(attached, 0)) as streams:
+            streams.send(b"\n", time.monotonic() + PATIENCE_SECONDS)
+
     def remove(self, name: str) -> bool:
         """Remove a container and its volume. False if it was already gone."""
+        with suppress(*self.errors):
+            self.dismiss(name)
         deadline = time.monotonic() + PATIENCE_SECONDS
         while True:
             try:

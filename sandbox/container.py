@@ -13,10 +13,10 @@ from evalledger.sandbox.errors import EngineFailure, Unavailable
 from evalledger.sandbox.streams import Streams
 
 KILLED = 137
-_START_SECONDS = 10
+START_SECONDS = 5
 _LINGER_SECONDS = 5  # The engine closes the pipes of a finished process within about 2 s.
 _LATE_EVENT_SECONDS = 0.25
-_PROGRAMS = ("sleep", "head", "stat", "chmod")
+_PROGRAMS = ("head", "stat", "chmod")
 
 # A script begins with a handshake, which tells "could not start" from any exit code that a
 # command can choose. It waits for a line first, since the SDK loses output that comes with the
@@ -86,7 +86,7 @@ class Container:
 
     def execute(self, script: str, *, stdin: bytes, seconds: float, cap: int) -> Ended:
         """What earlier commands left behind may leave no room to start, so clear it if need be."""
-        for patience in (_START_SECONDS, PATIENCE_SECONDS):
+        for patience in (START_SECONDS, PATIENCE_SECONDS):
             if ended := self.attempt(
                 script, stdin=stdin, seconds=seconds, cap=cap, start_seconds=patience
             ):
@@ -138,14 +138,19 @@ class Container:
         return actions
 
     def restart(self) -> None:
-        """End every process and keep the files. This needs nothing from inside the container."""
-        self.state()
+        """End every process and keep the files. No command can hinder this."""
         # The scratch folder is in memory, and lasts only while some container has it mounted.
         host = self._body["HostConfig"] | {"Mounts": [], "VolumesFrom": [f"{self.name}:ro"]}
         holder, _ = self.connection.create(self._body | {"HostConfig": host})
         try:
             self.connection.api.start(holder)
-            self.connection.api.restart(self.name, timeout=0)
+            # Not `state`: while a start is stuck, inspecting hangs and blocks `dismiss` too.
+            if self.connection.api.containers(filters={"name": self.name}):
+                self.connection.dismiss(self.name)
+                self.connection.api.wait(self.name, timeout=PATIENCE_SECONDS)
+            else:
+                self.state()
+            self.connection.api.start(self.name)
         finally:
             self.connection.discard(holder)
 

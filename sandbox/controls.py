@@ -15,9 +15,9 @@ SCRATCH = "/work"
 UID = 65534
 COMMAND_USER = f"{UID}:{UID}"
 # The first process keeps the container alive and reaps orphans. It belongs to another user, so
-# that no command can signal it, trace it or change its limits.
+# that no command can signal it, trace it or change its limits. It ends when a byte reaches it.
 _KEEPER_USER = "65533:65533"
-_KEEPER = ["sh", "-c", "sleep 2147483647 & wait"]
+_KEEPER = ["sh", "-c", "head -c 1 >/dev/null; exit"]
 _MB = 1024 * 1024
 
 
@@ -87,6 +87,7 @@ def request(digest: str, controls: Mapping[str, Control]) -> Json:
     """The body of the call that creates the container."""
     host: Json = {"LogConfig": {"Type": "none"}}
     body: Json = {"Image": digest, "Hostname": "sandbox", "WorkingDir": "/", "HostConfig": host}
+    body["OpenStdin"] = True
     for control in controls.values():
         (host if control.section == "HostConfig" else body)[control.field] = control.value
     if "Memory" in host:

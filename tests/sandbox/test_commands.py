@@ -1,5 +1,6 @@
 """Whatever a command does, it has an ordinary result and the box goes on working."""
 
+import time
 from contextlib import closing
 
 import pytest
@@ -72,6 +73,14 @@ def test_the_box_outlives(box, command, code):
 def test_files_are_collected_from_under_a_fork_bomb(box):
     box.run(FILL_PIDS)
     assert box.collect(["kept"]).files == {"kept": b"safe"}
+
+
+def test_a_process_that_stops_all_others_does_not_hang_the_engine(box, monkeypatch):
+    monkeypatch.setattr("evalledger.sandbox.box.START_SECONDS", 1)
+    box.run("(sleep .3; while :; do kill -STOP -1; done) >/dev/null 2>&1 &")
+    time.sleep(0.5)
+    assert box.collect(["kept"]).files == {"kept": b"safe"}
+    assert_works(box)
 
 
 def test_a_full_or_emptied_folder(box):
