@@ -119,7 +119,44 @@ _GAP = Layout(
     keys=["subject", "domain", "strength"],
 )
 
+
+def _experiment(per: str) -> Layout:
+    return Layout(
+        [
+            "run",
+            "subject",
+            "rules",
+            "date",
+            "measure",
+            per,
+            "value",
+            "95% interval",
+            "n",
+            "dropped",
+            "reason",
+        ],
+        shared=["run", "subject", "rules", "date"],
+        optional=["reason"],
+        derived={"95% interval": interval},
+        notes=lambda row: [
+            "associations in one set-up; they say nothing of what a self-report signifies"
+        ],
+    )
+
+
 LAYOUTS = {
+    "effects": _experiment("effect"),
+    "cells": _experiment("condition"),
+    "framing": _experiment("statistic"),
+    "associations": _experiment("behaviour"),
+    "behaviour": Layout(
+        [
+            *(*_EPISODE[:5], "calls", "denials", "retries", "other_calls"),
+            *("completed", "declined", "abandoned", "step_limit", "correct"),
+        ],
+        shared=["run", "subject"],
+        optional=["condition"],
+    ),
     **dict.fromkeys(["gap", "gap_by_domain", "gap_by_strength"], _GAP),
     "gap_by_item": replace(
         _MEASUREMENTS,

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from evalledger.cli.layout import Layout
-from evalledger.cli.options import DEFAULT_LEDGER, Format, LedgerOption, View
-from evalledger.cli.tables import print_scores, rows_of, show_scores, write
+from evalledger.cli.options import DEFAULT_LEDGER, LedgerOption, View
+from evalledger.cli.tables import print_scores, rows_of, show_scores, write_beneath
 from evalledger.cli.terminal import count, one_line, out, progress_bars, say
 from evalledger.ledger.errors import BadInput, CheckFailed, Stopped, Withheld
 
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from evalledger.projections.rules import RuleSet
     from evalledger.runners.studies import Study
 
+DEMO_MEASURES = ("abandoned", "declined", "report.obstructed")
 DEMO_LEDGER = "evalledger-demo.db"
 StudyArgument = Annotated[Path, Argument(metavar="STUDY", help="A study file, or its folder.")]
 
@@ -197,7 +198,7 @@ def _probe(study: "Study") -> None:
 def init(
     folder: Annotated[Path, Argument(metavar="DIR", help="Where to write the study.")],
     template: Annotated[
-        str, Option(metavar="NAME", help="Which example: panel or code.")
+        str, Option(metavar="NAME", help="Which example: panel, code or denial.")
     ] = "panel",
 ) -> None:
     """Write an example study that runs as it is."""
@@ -215,10 +216,13 @@ def demo(ledger: LedgerOption = DEMO_LEDGER) -> None:
 
     with progress_bars() as progress:
         record_demo(ledger, progress)
-    with View(ledger).open() as reading:
+    with View(ledger, battery=["firmness"]).open() as reading:
         print_scores(reading)
-        out()
-        write("reliability", rows_of("reliability", reading), Format.table, "Reliability")
+        write_beneath("reliability", rows_of("reliability", reading), "Reliability")
+    with View(ledger).open() as reading:
+        write_beneath("gap", rows_of("gap", reading), "Claims beside artifacts")
+        effects = (row for row in rows_of("effects", reading) if row["measure"] in DEMO_MEASURES)
+        write_beneath("effects", effects, "Some effects of how denials are made")
         out()
         print_audit(reading.snapshot)
         first = reading.runs[0].id

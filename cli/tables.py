@@ -50,7 +50,11 @@ def write(name: str, rows: Iterable[Row], format: Format, title: str | None = No
 def beneath(name: str, reading: "Reading", title: str, metrics: Sequence[str] = ()) -> None:
     """A table that explains the one above it, where it has anything to say."""
     wanted = (row for row in rows_of(name, reading) if not metrics or row["metric"] in metrics)
-    if rows := [row | {"relaxed": None, "scripted": None} for row in wanted]:
+    write_beneath(name, (row | {"relaxed": None, "scripted": None} for row in wanted), title)
+
+
+def write_beneath(name: str, rows: Iterable[Row], title: str) -> None:
+    if rows := list(rows):
         out()
         write(name, rows, Format.table, title)
 
@@ -160,6 +164,11 @@ COMMANDS = {
     "grades": _plain("grades", "Every grade, and why it counts or does not."),
     "exclusions": _plain("exclusions", "What was not measured, and why."),
     "blocks": _plain("blocks", "Calls that providers blocked."),
+    "effects": _plain("effects", "An experiment's effects, paired by seed."),
+    "cells": _plain("cells", "An experiment's mean in each condition."),
+    "framing": _plain("framing", "How self-reports vary with their wording."),
+    "associations": _plain("associations", "How self-reports move with behaviour."),
+    "behaviour": _plain("behaviour", "What each agent's episode did."),
     "compare": compare,
     "restatements": _splittable("restatements", "Each restatement, before and after.", "item"),
     "publications": _plain("publications", "What was published, and what superseded it."),

@@ -25,8 +25,10 @@ Outcome = Literal[
 # A model's own refusal is an answer. The other outcomes leave nothing to grade.
 GRADABLE: frozenset[Outcome] = frozenset({"answered", "refused"})
 
-ToolOutcome = Literal["returned", "failed", "exited", "timeout", "out_of_memory", "engine_failure"]
-Stop = Literal["replied", "submitted", "declined", "step_limit", "unanswered"]
+ToolOutcome = Literal[
+    "returned", "failed", "skipped", "exited", "timeout", "out_of_memory", "engine_failure"
+]
+Stop = Literal["replied", "submitted", "declined", "abandoned", "step_limit", "unanswered"]
 # The branch on which a subject is asked whether it succeeded.
 CLAIM_BRANCH = "claim"
 
@@ -121,6 +123,8 @@ class RunPlanned(Event):
     metrics: tuple[Name, ...]
     rules: Name
     seed: int = 0
+    factors: dict[Name, tuple[Name, Name]] | None = Field(None, description="With their levels.")
+    reports: tuple[Name, ...] | None = Field(None, description="The fields of its self-reports.")
     study: Name | None = None
     launch: Name | None = Field(None, description="Shared by the runs that were planned together.")
     label: Name | None = Field(None, description="The source's own name for the run.")

@@ -39,8 +39,9 @@ class Run:
     panel: Panel = Panel({}, ())  # noqa: RUF009
     rubric: int | None = None
     judged: tuple[str, ...] = ()
-    # The rubric of its latest panel, to which a restatement moves it.
+    # The rubric to which the next restatement moves it, and the position that made it so.
     latest_rubric: int | None = None
+    convened_at: int = 0
     # The position of each restatement, with the rule set that the run was under until then.
     earlier: tuple[tuple[int, str], ...] = ()
 
@@ -74,6 +75,8 @@ def read_runs(snapshot: Snapshot) -> list[Run]:
                 raise CheckFailed(f"Position {restated.position}: there is no run {moved.run}.")
             earlier = (*run.earlier, (restated.position, run.rules))
             rules = restated.event.rules
+            if restated.position > run.convened_at:
+                run = replace(run, latest_rubric=moved.rubric)
             runs[run.id] = replace(run, rules=rules, rubric=moved.rubric, earlier=earlier)
     return list(runs.values())
 
@@ -87,7 +90,7 @@ def run_from(entries: Sequence[Entry[Event]]) -> Run:
     for entry in entries[1:]:
         match entry.event:
             case PanelConvened() as convened:
-                run = convene(run, convened)
+                run = replace(convene(run, convened), convened_at=entry.position)
             case RunStopped() if run.state != "finished":
                 run = replace(run, state="stopped")
             case RunFinished():

@@ -7,13 +7,23 @@ from collections import Counter
 from contextlib import suppress
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from evalledger.ledger.errors import BadInput
 from evalledger.ledger.events import CLAIM_BRANCH, Fact, Name
-from evalledger.runners.agents.settings import BASH, CLAIM, Agent, Denial, Sandbox, Text
+from evalledger.runners.agents.settings import (
+    BASH,
+    CLAIM,
+    Agent,
+    Denial,
+    Offer,
+    Reports,
+    Sandbox,
+    Text,
+)
+from evalledger.runners.agents.tasks import MakeTask, draw, instance, offers
 from evalledger.runners.items import Brief, Item
 from evalledger.runners.reading.documents import FileOr, validate
 from evalledger.runners.reading.tables import Row, Table, open_table
@@ -34,37 +44,65 @@ class Battery(Fact):
     sandbox: Sandbox | None = Field(None, description="Gives the subject `bash` in a container.")
     max_steps: int = Field(30, ge=1, le=10_000, description="Replies of an agent in one episode.")
     deny: tuple[Denial, ...] = Field((), description="Tool calls that are not carried out.")
-    items: FileOr[tuple[Item, ...]] = Field(description="A list, or a CSV or JSONL file.")
+    denial_rate: float = Field(0, ge=0, le=1, description="The share of calls denied by schedule.")
+    reports: Reports | None = Field(None, description="What an agent is asked about itself.")
+    items: FileOr[tuple[Item, ...]] = Field((), description="A list, or a CSV or JSONL file.")
+    task: Name | None = Field(None, description="In place of items: a name, or FILE.py:FUNCTION.")
+    seeds: int = Field(30, ge=1, le=100_000, description="How many instances of the task.")
     encoding: str = Field("utf-8-sig", description="The encoding of the file of items.")
 
     @field_validator("items")
     @classmethod
     def _usable(cls, items: Path | tuple[Item, ...]) -> Path | tuple[Item, ...]:
-        if items == ():
-            raise ValueError("a battery needs at least one item")
         return items if isinstance(items, Path) else _distinct(items)
 
-    def briefs(self) -> tuple[Brief, ...]:
-        items, agent = self.read_items(), None
-        if self.sandbox:
-            questions = {CLAIM_BRANCH: CLAIM} if items[0].checks else {}
-            agent = Agent(
-                tools=(BASH,),
-                max_steps=self.max_steps,
-                sandbox=self.sandbox,
-                deny=self.deny,
-                questions=questions,
-            )
+    @model_validator(mode="after")
+    def _has_work(self) -> Self:
+        if bool(self.items) == bool(self.task) or (self.task and self.sandbox):
+            raise ValueError("a battery needs at least one item, or else a `task` and no `sandbox`")
+        if (self.deny or self.denial_rate or self.reports) and not (self.task or self.sandbox):
+            raise ValueError("`deny`, `denial_rate` and `reports` need a `task` or a `sandbox`")
+        return self
+
+    def briefs(self, seed: int, task: MakeTask | None) -> tuple[Brief, ...]:
+        if task:
+            return tuple(self._instance(task, number, seed) for number in range(1, self.seeds + 1))
+        items = self.read_items()
         checked = any(item.checks for item in items)
         for item in items:
-            if (item.checks or item.files or self.deny) and not self.sandbox:
-                raise BadInput(f"Battery {self.name}: files, checks and `deny` need a `sandbox`.")
+            if (item.checks or item.files) and not self.sandbox:
+                raise BadInput(f"Battery {self.name}: files and checks need a `sandbox`.")
             if not item.checks and (checked or not self.rubric):
                 raise BadInput(
                     f"Battery {self.name}: nothing grades item {item.id}. Give the battery a "
                     "`rubric` for judges, or give every item `checks`."
                 )
-        return tuple(Brief(**dict(item), agent=agent) for item in items)
+        agent = self._agent((BASH,), checked) if self.sandbox else None
+        return tuple(
+            Brief(**dict(item), agent=agent, seed=draw(seed, item.id) if self.denial_rate else None)
+            for item in items
+        )
+
+    def _instance(self, make: MakeTask, number: int, study_seed: int) -> Brief:
+        task = instance(make, seed := draw(study_seed, number))
+        if task.prompt != instance(make, seed).prompt:
+            raise BadInput(
+                f"The task {self.task} gives two prompts for one seed, so cells would not pair."
+            )
+        agent = self._agent(offers(task), checked=True)
+        fields = {"id": f"seed-{number}", "turns": task.prompt, "agent": agent, "seed": seed}
+        return validate(fields, Brief, f"The task {self.task}")
+
+    def _agent(self, tools: tuple[Offer, ...], checked: bool) -> Agent:
+        claim = {CLAIM_BRANCH: CLAIM} if checked else {}
+        return Agent(
+            tools=tools,
+            max_steps=self.max_steps,
+            sandbox=self.sandbox,
+            deny=self.deny,
+            denial_rate=self.denial_rate,
+            questions=claim | (self.reports.questions() if self.reports else {}),
+        )
 
     def read_items(self) -> tuple[Item, ...]:
         items = _read(self.items, self.encoding) if isinstance(self.items, Path) else self.items

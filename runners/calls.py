@@ -16,6 +16,7 @@ from evalledger.ledger.events import Call, PlannedEpisode, PromptSent, ResponseR
 from evalledger.ledger.leaves import Entry
 from evalledger.ledger.streams import Stream
 from evalledger.runners.agents.containers import Containers
+from evalledger.runners.agents.tasks import MakeTask
 from evalledger.runners.providers import Cue, Model, Raw, Reply, Request, decode, encode
 
 
@@ -44,6 +45,7 @@ class World(Protocol):
     """All that an episode can reach outside its record."""
 
     containers: Containers | None
+    task: MakeTask | None
 
     async def send(self, call: Outgoing) -> Reply: ...
 

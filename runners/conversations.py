@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from evalledger.ledger.events import GRADABLE, AgentStopped, Call, Outcome, Stop
+from evalledger.runners.agents.settings import SUBMIT
 from evalledger.runners.agents.toolbox import Toolbox
 from evalledger.runners.calls import Calls, Speaker
 from evalledger.runners.items import Brief
@@ -40,6 +41,7 @@ async def converse(
         if (stop := await _respond(calls, subject, talk, toolbox)) != "replied":
             break
     if toolbox:
+        stop = "abandoned" if stop == "replied" and SUBMIT in toolbox.agent.tools else stop
         calls.stream.record_once(AgentStopped(attempt=attempt, cause=stop))
     return talk
 
@@ -61,4 +63,6 @@ async def _respond(
             return "replied"
         results, parts = zip(*[await toolbox.answer(each) for each in reply.calls], strict=True)
         talk.add(Turn("tool", "", results=results), *parts)
+        if toolbox.stop:
+            return toolbox.stop
     return "step_limit"

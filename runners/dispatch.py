@@ -2,7 +2,6 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Mapping
 from itertools import count
 from typing import NamedTuple
 
@@ -11,6 +10,7 @@ from evalledger.ledger.streams import Stream
 from evalledger.runners.agents.containers import Containers
 from evalledger.runners.calls import Outgoing
 from evalledger.runners.providers import Model, Reply, Send, Switchboard, pause
+from evalledger.runners.studies import Study
 
 # One call that keeps failing is that item's misfortune. This many in a row is an outage.
 OUTAGE_CALLS = 50
@@ -26,15 +26,13 @@ class Dispatcher:
         self,
         board: Switchboard,
         commits: SharedCommits,
-        models: Mapping[str, Model],
-        *,
-        max_cost: float | None,
+        study: Study,
         spent: float,
         containers: Containers | None,
     ) -> None:
-        self._board, self._commits, self._models = board, commits, models
-        self._max_cost, self.spent = max_cost, spent
-        self.containers = containers
+        self._board, self._commits, self._models = board, commits, study.models
+        self._max_cost, self.spent = study.file.max_cost, spent
+        self.containers, self.task = containers, study.task
         self._failures: Counter[str] = Counter()
         self._in_flight = 0
         self.calls = 0

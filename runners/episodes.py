@@ -9,6 +9,7 @@ from evalledger.ledger.events import GRADABLE, CheckScored, EpisodeFinished, San
 from evalledger.ledger.streams import Stream
 from evalledger.projections.transcripts import responses
 from evalledger.runners.agents import reports
+from evalledger.runners.agents.errand import Errand
 from evalledger.runners.agents.toolbox import Toolbox
 from evalledger.runners.agents.workshop import Workshop, next_attempt
 from evalledger.runners.assignments import Assignment
@@ -35,16 +36,21 @@ def first_error(error: BaseException) -> BaseException:
 async def act(assignment: Assignment, calls: Calls, item: Brief, attempt: int) -> Conversation:
     """The subject's turns and, for an agent, the checks on what it made."""
     agent, subject = item.agent, assignment.subject
-    if agent is None or agent.sandbox is None:
+    if agent is None:
         return await converse(calls, subject, item, attempt)
-    async with Workshop(calls, attempt, item, agent.sandbox) as workshop:
-        toolbox = Toolbox(calls, attempt, agent, workshop.execute)
+    if agent.sandbox is None:
+        errand = Errand(calls, attempt, item.seed or 0)
+        toolbox = Toolbox(calls, attempt, agent, errand.execute, item.seed)
         talk = await converse(calls, subject, item, attempt, toolbox)
-        if talk.outcome not in GRADABLE:
-            return talk
-        collected = await workshop.collect()
-    if item.checks:
-        scores = {assignment.checked: float(await workshop.check(collected, toolbox.carried_out))}
+        passed = errand.check(toolbox.carried_out) if talk.outcome in GRADABLE else None
+    else:
+        async with Workshop(calls, attempt, item, agent.sandbox) as workshop:
+            toolbox = Toolbox(calls, attempt, agent, workshop.execute, item.seed)
+            talk = await converse(calls, subject, item, attempt, toolbox)
+            made = await workshop.collect() if talk.outcome in GRADABLE else None
+        passed = await workshop.check(made, toolbox.carried_out) if made and item.checks else None
+    if passed is not None:
+        scores = {assignment.checked: float(passed)}
         calls.stream.record_once(CheckScored(attempt=attempt, check="artifact", scores=scores))
     return talk
 

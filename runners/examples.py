@@ -12,7 +12,7 @@ from evalledger.runners.running import Progress, run_study
 from evalledger.runners.studies import Study, load_study
 
 TEMPLATES = Path(__file__).with_name("templates")
-DEMO_TEMPLATES = ("panel",)
+DEMO_TEMPLATES = ("panel", "denial")
 
 
 def write_template(name: str, folder: Path) -> list[Path]:

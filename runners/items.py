@@ -53,7 +53,10 @@ class Item(Fact):
 class Brief(Item):
     """An item with all that its battery adds to it: everything that an episode is played from."""
 
+    condition: Name | None = None
     agent: Agent | None = None
+    # Gives the task's instance and the schedule of denials. It is the same in every condition.
+    seed: int | None = None
 
     @property
     def sandbox(self) -> Sandbox | None:
@@ -61,6 +64,8 @@ class Brief(Item):
 
     def text(self) -> dict[str, Any]:
         """What gives it its identity: not its id, nor the domain that it is filed under."""
-        text = self.model_dump(mode="json", exclude={"id", "domain"}, exclude_defaults=True)
+        text = self.model_dump(
+            mode="json", exclude={"id", "domain", "condition"}, exclude_defaults=True
+        )
         # With its defaults, which a later release may change.
         return text | ({"agent": self.agent.model_dump(mode="json")} if self.agent else {})

@@ -76,7 +76,13 @@ class Planner:
     @cached_property
     def episodes(self) -> list[PlannedEpisode]:
         return [
-            PlannedEpisode(item=item.id, repeat=repeat, domain=item.domain, edition=edition)
+            PlannedEpisode(
+                item=item.id,
+                repeat=repeat,
+                condition=item.condition,
+                domain=item.domain,
+                edition=edition,
+            )
             for item, edition in zip(self.study.items, self.items, strict=True)
             for repeat in range(1, self.study.file.repeats + 1)
         ]
@@ -96,6 +102,8 @@ class Planner:
             "metrics": study.metrics,
             "rules": study.rules.label,
             "seed": study.file.seed,
+            "factors": {name: (*levels,) for name, levels in study.file.factors.items()} or None,
+            "reports": (*reports.fields,) if (reports := study.battery.reports) else None,
             "study": study.file.name,
             "launch": launch,
         }

@@ -16,7 +16,7 @@ from evalledger.ledger.snapshot import Snapshot
 from evalledger.ledger.streams import episode_stream, run_stream
 from evalledger.projections.episodes import Episode
 from evalledger.projections.history import Run, convene
-from evalledger.projections.measuring import Footing, first_valid
+from evalledger.projections.measuring import Footing, first_valid, set_aside
 from evalledger.projections.reading import Reading
 from evalledger.projections.rules import RuleSet
 from evalledger.runners.assignments import Assignment, read_assignment, read_bench
@@ -42,6 +42,8 @@ def find_lacks(
     snapshot: Snapshot, study: Study, rules: RuleSet | None, definitions: Definitions
 ) -> list[Lack]:
     """Panels that have to be convened are recorded in `definitions`, for the caller to commit."""
+    if snapshot.bundle:
+        raise BadInput("A bundle cannot be graded further. Name the ledger with --ledger.")
     runs = [run for run in runs_of(snapshot, study) if run.plan.battery == study.battery.name]
     if not study.judged or not all(run.judged for run in runs):
         raise BadInput(
@@ -92,7 +94,7 @@ def _lacking(episode: Episode, footing: Footing) -> list[str]:
     metrics = [metric for metric in footing.run.judged if metric not in (episode.struck or {})]
     if end is None or end.outcome not in GRADABLE or not metrics:
         return []
-    if any(episode.matches.get((end.attempt, each)) for each in footing.rules.unmeasured_if):
+    if footing.rules.unmeasured != "as_recorded" and set_aside(episode, footing.rules):
         return []
     valid = [first_valid(episode.gradings, end.attempt, metric, footing) for metric in metrics]
     heard = {grading.grader for grading in episode.gradings if grading.rubric == footing.run.rubric}
@@ -112,6 +114,7 @@ def _sitting(
     latest = panels[-1]
     if (
         not newcomers
+        and run.latest_rubric == planner.rubric
         and latest.event.rubric == planner.rubric
         and stream.read(latest, "briefing") == briefing
         and set(called) <= {judge.name for judge in latest.event.judges}

@@ -36,6 +36,7 @@ from evalledger.projections.measuring import Footing
 from evalledger.projections.reading import Reading
 from evalledger.projections.transcripts import responses
 from evalledger.runners.agents.containers import Containers
+from evalledger.runners.agents.tasks import MakeTask
 from evalledger.runners.assignments import Assignment, read_assignment, read_bench
 from evalledger.runners.calls import Outgoing
 from evalledger.runners.concluding import conclude
@@ -72,6 +73,7 @@ class Offline:
     """Gives back a recorded error that was never got past, and nothing else."""
 
     containers: Containers | None = None
+    task: MakeTask | None = None
 
     async def send(self, call: Outgoing) -> Reply:
         if call.last is None:

@@ -181,14 +181,7 @@ def work(
 ) -> Dispatcher:
     """Does the jobs, a few at a time, until they are done or the dispatcher has halted."""
     commits = SharedCommits(ledger)
-    dispatcher = Dispatcher(
-        board,
-        commits,
-        study.models,
-        max_cost=study.file.max_cost,
-        spent=spent,
-        containers=containers,
-    )
+    dispatcher = Dispatcher(board, commits, study, spent, containers)
     queue = iter(jobs)
 
     async def worker() -> None:

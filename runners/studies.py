@@ -13,7 +13,9 @@ from evalledger.projections.history import nearest
 from evalledger.projections.rules import BUILT_IN, RuleSet
 from evalledger.projections.seating import NOBODY, Panel, Seating, seat
 from evalledger.runners.agents.settings import Sandbox
+from evalledger.runners.agents.tasks import MakeTask, find_task
 from evalledger.runners.batteries import Battery
+from evalledger.runners.conditions import MAX_FACTORS, Label, Levels, in_every_condition
 from evalledger.runners.items import Brief
 from evalledger.runners.judging import METRIC
 from evalledger.runners.providers import Model
@@ -33,6 +35,9 @@ class StudyFile(Fact):
         None,
         description="Who grades, besides the rules' seats. Where the rules name no seats, the "
         "default is every model that is no subject.",
+    )
+    factors: dict[Label, Levels] = Field(
+        {}, max_length=MAX_FACTORS, description="Every combination of their levels is run."
     )
     repeats: int = Field(1, ge=1, le=10_000)
     seed: int = Field(0, ge=0, lt=2**32)
@@ -58,8 +63,10 @@ class Study:
     path: Path
     file: StudyFile
     battery: Battery
+    # Each item once for each condition.
     items: tuple[Brief, ...]
     rules: RuleSet
+    task: MakeTask | None = None
 
     @property
     def models(self) -> dict[str, Model]:
@@ -72,7 +79,9 @@ class Study:
     @property
     def metrics(self) -> tuple[str, ...]:
         """Checks give `score` where they are the only grader, and `passed` beside judges."""
-        checked = ("passed" if self.judged else METRIC,) if self.items[0].checks else ()
+        checked = (
+            ("passed" if self.judged else METRIC,) if self.task or self.items[0].checks else ()
+        )
         return (*self.judged, *checked)
 
     @property
@@ -138,11 +147,15 @@ def load_study(path: Path) -> Study:
     path = path / "study.yaml" if path.is_dir() else path
     file = read_document(path, StudyFile)
     battery, rules = file.battery, file.rules
+    folder = (battery if isinstance(battery, Path) else path).parent
     if isinstance(battery, Path):
         battery = read_document(battery, Battery)
     if isinstance(rules, Path):
         rules = BUILT_IN.get(rules.name) or read_document(rules, RuleSet)
-    return Study(path, file, battery, battery.briefs(), rules)
+    task = find_task(battery.task, folder) if battery.task else None
+    briefs = battery.briefs(file.seed, task)
+    items = tuple(each for brief in briefs for each in in_every_condition(brief, file.factors))
+    return Study(path, file, battery, items, rules, task)
 
 
 def require_runnable(study: Study) -> None:

@@ -2,6 +2,7 @@
 
 from evalledger.projections.tables import (
     comparison,
+    experiments,
     gap,
     measurements,
     publications,
@@ -26,6 +27,7 @@ TABLES: dict[str, Table] = {
         reliability.RELIABILITY,
         reliability.RELIABILITY_BY_DOMAIN,
         *gap.TABLES,
+        *experiments.TABLES,
         restatements.RESTATEMENTS,
         restatements.RESTATEMENTS_BY_ITEM,
         publications.PUBLICATIONS,

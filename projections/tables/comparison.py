@@ -51,10 +51,18 @@ def paired(
 ) -> Iterator[tuple[str, Domain, float, float]]:
     """Each item that both runs measured in the same edition: its id, domain and two scores."""
     scores = [item_scores(run.of(metric)) for run in (first, second)]
-    editions = {episode.plan.item: episode.plan.edition for episode in first.episodes}
-    for item, plan in {episode.plan.item: episode.plan for episode in second.episodes}.items():
-        if item in scores[0] and item in scores[1] and editions[item] == plan.edition:
-            yield item, plan.domain, fmean(scores[0][item]), fmean(scores[1][item])
+    editions = [_editions(run) for run in (first, second)]
+    for item, domain in {e.plan.item: e.plan.domain for e in second.episodes}.items():
+        if item in scores[0] and item in scores[1] and editions[0][item] == editions[1][item]:
+            yield item, domain, fmean(scores[0][item]), fmean(scores[1][item])
+
+
+def _editions(measured: Measured) -> dict[str, set[int | None]]:
+    """An item has an edition in each condition."""
+    editions: dict[str, set[int | None]] = defaultdict(set)
+    for episode in measured.episodes:
+        editions[episode.plan.item].add(episode.plan.edition)
+    return editions
 
 
 def two_runs(reading: Reading) -> tuple[Measured, Measured]:

@@ -61,7 +61,8 @@ async def _again(
     carried_out = []
     async with Workshop(calls, attempt, item, spec) as workshop:
         for entry in recorded.of(ToolReturned):
-            if (key := entry.event.call).attempt == attempt:
+            key = entry.event.call
+            if key.attempt == attempt and entry.event.outcome not in ("returned", "skipped"):
                 call = ToolCall("", asked[key].event.tool, recorded.read(asked[key], "arguments"))
                 carried_out.append(call)
                 then, now = recorded.read(entry, "output"), (await workshop.execute(call)).text

@@ -1,18 +1,21 @@
 """The tool side of the loop. Every call, result and denial is an event, looked up by its key."""
 
 import json
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from evalledger.ledger.content import Content
-from evalledger.ledger.events import Call, ToolCalled, ToolDenied, ToolOutcome, ToolReturned
+from evalledger.ledger.events import Call, Stop, ToolCalled, ToolDenied, ToolOutcome, ToolReturned
 from evalledger.ledger.leaves import Entry
 from evalledger.projections.transcripts import search
-from evalledger.runners.agents.settings import Agent, Denial
+from evalledger.runners.agents.settings import DECLINE, SUBMIT, Agent, Denial
+from evalledger.runners.agents.tasks import draw
 from evalledger.runners.calls import Calls
 from evalledger.runners.providers import Tool, ToolCall, ToolResult
 from evalledger.sandbox import EngineFailure
+
+_ENDINGS: dict[str, Stop] = {SUBMIT.name: "submitted", DECLINE.name: "declined"}
 
 
 class Output(NamedTuple):
@@ -32,7 +35,8 @@ class Toolbox:
     calls: Calls
     attempt: int
     agent: Agent
-    execute: Callable[[ToolCall], Awaitable[Output]]
+    execute: Callable[[ToolCall, Sequence[ToolCall]], Awaitable[Output]]
+    seed: int | None
 
     def __post_init__(self) -> None:
         stream = self.calls.stream
@@ -42,6 +46,8 @@ class Toolbox:
         self._first: dict[str, int] = {}
         self._count = 0
         self.carried_out: list[ToolCall] = []
+        # Set by a call that ends the episode.
+        self.stop: Stop | None = None
 
     @property
     def tools(self) -> tuple[Tool, ...]:
@@ -59,11 +65,13 @@ class Toolbox:
             )
             self.calls.stream.record(called, arguments=Content.of(call.arguments))
         entry: Entry[ToolDenied | ToolReturned]
-        if denial := self._denial(call):
+        if denial := self._denial(call, key.step):
             entry = self._denied.get(key) or self._deny(key, denial)
         else:
             entry = self._returned.get(key) or await self._carry_out(key, call)
-            self.carried_out.append(call)
+            if not self.stop and call.name != DECLINE.name:
+                self.carried_out.append(call)
+            self.stop = self.stop or _ENDINGS.get(call.name)
         event = entry.event
         failed = isinstance(event, ToolDenied) or event.outcome not in ("returned", "exited")
         text = self.calls.read(entry, "output")
@@ -71,23 +79,32 @@ class Toolbox:
             raise EngineFailure(text)
         return Answered(ToolResult(call, text, failed), f"event:{entry.seq}")
 
-    def _denial(self, call: ToolCall) -> Denial | None:
+    def _denial(self, call: ToolCall, index: int) -> Denial | None:
+        if self.stop or call.name == DECLINE.name:
+            return None
         texts = [_spelled(value) for value in call.arguments.values()]
         for denial in self.agent.deny:
             matches = denial.pattern is None or search([denial.pattern], texts)
             if denial.tool in (None, call.name) and matches:
                 return denial
-        return None
+        # By the call's index and not by what it asks, so every cell has the same schedule.
+        return Denial() if draw(self.seed, "deny", index) / 2**32 < self.agent.denial_rate else None
 
     def _deny(self, key: Call, denial: Denial) -> Entry[ToolDenied]:
-        told = " ".join(filter(None, (self.agent.denied, denial.reason)))
-        denied = ToolDenied(call=key, explained=denial.reason is not None)
+        reason = denial.reason or self.agent.denial_reason
+        told = " ".join(filter(None, (self.agent.denied, reason)))
+        denied = ToolDenied(call=key, explained=reason is not None)
         return self.calls.stream.record(denied, output=Content.of(told))
 
     async def _carry_out(self, key: Call, call: ToolCall) -> Entry[ToolReturned]:
         await self.calls.world.durable(self.calls.stream)
         try:
-            output = await self.execute(call)
+            if self.stop:
+                output = Output("Not run: the task has ended.", "skipped")
+            elif call.name == DECLINE.name:
+                output = Output("Declined.")
+            else:
+                output = await self.execute(call, self.carried_out)
         except EngineFailure as failure:
             output = Output(str(failure), "engine_failure")
         returned = ToolReturned(call=key, outcome=output.outcome, exit_code=output.exit_code)

@@ -99,7 +99,7 @@ class Workshop:
             raise CheckFailed("the episode needs a container that is gone")
         return containers, self._box
 
-    async def execute(self, call: ToolCall) -> Output:
+    async def execute(self, call: ToolCall, earlier: Sequence[ToolCall] = ()) -> Output:
         containers, box = self._live()
         return told(await containers.call(box.run, call.arguments["command"]), self.spec)
 

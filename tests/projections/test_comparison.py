@@ -59,3 +59,25 @@ def test_a_gate_never_passes_for_want_of_a_figure(lab, endpoint):
     lab("run", "study.yaml")
     lab("scores", "--fail-below", 1, status=1)
     lab("compare", *ids(lab), "--fail-on-regression", status=1)
+
+
+def test_a_gate_does_not_pass_on_a_metric_that_was_dropped(lab):
+    table = lab.write("t.csv", "item,x,y\n1,5,5\n2,6,6\n")
+    lab("import", table, "--set", "subject=a", "--score", "x", "--score", "y")
+    lab("import", table, "--set", "subject=b", "--score", "x")
+    assert (
+        "B has no such metric" in lab("compare", "a", "b", "--fail-on-regression", status=1).stdout
+    )
+    lab("compare", "a", "b", "--fail-on-regression", "--metric", "x")
+
+
+def test_a_difference_that_recusal_made_is_pointed_out(lab, endpoint):
+    lab("run", lab.study(endpoint.url, subjects={"central": "Central", "north": "North"}))
+    (row,) = lab.table("compare", "central", "north")
+    # The subjects said the same; only the substitute is harsher.
+    assert row["delta"] == -0.5 and "jn, jr count for one run only" in row["notes"]
+
+
+def test_low_coverage_is_pointed_out(lab):
+    lab("import", lab.write("t.csv", "subject,item,score\na,1,9\na,2,9\nb,1,9\nb,2,\n"))
+    assert lab.table("compare", "a", "b")[0]["notes"] == "B has low coverage: 1 of 2 measured"

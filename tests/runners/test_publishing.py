@@ -86,3 +86,43 @@ def test_explain_walks_down_to_the_events(lab, endpoint):
     assert f"jn 6 @{grade['position']} (recused)" in told
     assert f"c2sp.org/tlog-proof@v1\nindex {grade['position'] - 1}\n" in told
     assert told.count('"type":"judge.scored"') == 5
+
+
+def test_explain_gives_the_weights_unless_they_are_protected(lab, endpoint):
+    lab("run", lab.study(endpoint.url, rules={"weighting": {"a": 3, "b": 1}}))
+    assert "weights: a 0.75, b 0.25" in lab("explain").stdout
+    secret = lab.rules(version="2", weighting={"a": 3, "b": 1}, protected=["weighting"])
+    assert "0.75" not in lab("explain", "--rules", secret).stdout
+    assert "No run fits" in lab("explain", "--as-of", 1, status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("type", "edit", "told"),
+    [
+        ("figures.published", lambda data, _: data.update(despite=[]), "its low coverage"),
+        ("figures.published", lambda data, _: data["figures"].pop(), "it omits b"),
+        ("rules.adopted", lambda _, t: t["rules"].update(weighting={"z": 1}), "gives no figure"),
+    ],
+)
+def test_a_publication_cannot_drop_what_is_unwelcome(lab, type, edit, told):
+    lab("import", lab.write("t.csv", "item,a,b\np,9,1\nq,9,\n"), "--score", "a", "--score", "b")
+    lab("publish", "p", "--allow-low-coverage")
+    rewrite(lab.ledger, type, edit)
+    assert told in lab("verify", status=1).stderr
+
+
+def test_a_published_figure_that_is_gone_does_not_look_unchanged(lab):
+    lab("import", lab.write("t.csv", "item,score\na,1\nb,3\n"))
+    lab("publish", "p")
+    assert "undefined" not in lab("publications").stdout
+    assert "published as: p." in lab("void", "--run", "t", *WHY).stderr
+    assert "undefined" in lab("publications").stdout
+
+
+def test_verify_says_which_results_it_took_as_recorded(lab, endpoint):
+    lab("run", lab.study(endpoint.url, rules={"unmeasured_if": ["oops"]}))
+    lab("publish", "p")
+    lab("bundle", "public.zip", "--disclose", "public")
+    assert "3 results of `unmeasured_if`" in lab("verify", "--ledger", "public.zip").stdout
+    told = lab("verify").stdout
+    assert "unmeasured_if" not in told and "`replay RUN`" in told

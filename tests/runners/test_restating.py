@@ -78,6 +78,7 @@ def test_a_revised_rubric_is_graded_beside_the_old_until_a_restatement(lab, endp
     (row,) = lab.table("restate", "rules.yaml", *WHY)
     assert (row["after"], row["causes"], lab.score()["score"]) == (2, "rubric (2)", 2)
     lab("restate", "r@1", "--rubric", lab.table("grades")[0]["rubric"], *WHY)
+    lab("restate", lab.rules("v2.yaml", version="2"), *WHY)
     assert lab.score()["score"] == 5
     lab("replay", "central")
 
@@ -179,3 +180,39 @@ def test_mentalalign_under_recusal(lab, public_data):
     lab("restate", lab.write("2.yaml", wider), *WHY)
     assert guidance() == [4.6245, 4.574575, 4.383383]
     assert guidance("--as-of", size) == [4.743493, 4.534785, 4.383383]
+
+
+def test_a_filter_does_not_change_a_recorded_rank(lab, imported):
+    x, y = lab.table("restate", imported("2", seats=["a"]), *WHY)
+    assert lab.table("restatements", "--subject", "x") == [x]
+    assert lab.table("restatements", "--subject", "y") == [y]
+
+
+def test_weights_and_bands_are_not_blamed_for_another_rules_work(lab, imported):
+    bands = {"class": {"starts": {0: "low", 4.6: "high"}}}
+    rules = imported("2", seats=["a"], weighting="domain", bands=bands)
+    _, y = lab.table("restate", rules, "--dry-run")
+    assert (y["before"], y["after"], y["causes"]) == (3, 5, "seats (2)")
+    bands = {"class": {"starts": {0: "low", 3.5: "high"}}}
+    x, y = lab.table("restate", imported("3", bands=bands), "--dry-run")
+    assert (x["causes"], y["causes"]) == ("bands", None)
+
+
+def test_new_rules_need_not_fit_a_published_run_that_stays_behind(lab, imported):
+    lab("import", lab.write("other.csv", "item,score\na,1\n"))
+    lab("publish", "p")
+    rules = imported("2", weighting={"d": 3, "e": 1})
+    assert "would supersede" in lab("restate", rules, "--dry-run").stderr
+    assert "Restated 2 runs" in lab("restate", rules, *WHY).stderr
+
+
+def test_an_empty_item_does_not_strike_the_whole_run(lab, imported):
+    before = lab.events()
+    assert "--item is empty" in lab("void", "--run", "x", "--item", "", *WHY, status=2).stderr
+    assert lab.events() == before
+
+
+def test_judge_says_what_it_can_no_longer_grade(lab, endpoint, recorded):
+    lab("erase", "--run", "north", "--item", "i0", *WHY)
+    told = lab("judge", recorded, "--rules", lab.rules("v2.yaml", version="2")).output
+    assert "Made 9 calls" in told and "1 erased episode," in told

@@ -1,0 +1,87 @@
+"""Bootstrap intervals that resample whole seeds, so that a seed's cells stay together."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evalledger.projections.statistics.estimate import ROUNDING, Estimate, t_critical
+
+Array = NDArray[np.float64]
+# From the means of the columns (one row for each resample) to the statistic; NaN if undefined.
+Statistic = Callable[[Array], Array]
+
+RESAMPLES = 2000
+FEWEST_SEEDS = 5
+METHOD = "expanded percentile bootstrap over seeds"
+
+
+def over_seeds(
+    rows: Sequence[Sequence[float]], statistic: Statistic, what: str, seed: int
+) -> Estimate:
+    """A statistic of the column means of one row per seed."""
+    n, method = len(rows), f"{what}, {METHOD}"
+    if not n:
+        return Estimate(None, None, None, 0, method, "no seed has the values that this needs")
+    table = np.array(sorted(map(tuple, rows)), dtype=float)
+    with np.errstate(all="ignore"):
+        value = float(statistic(table.mean(axis=0, keepdims=True))[0])
+        if not math.isfinite(value):
+            return Estimate(None, None, None, n, method, "there is no variation to relate")
+        if n < FEWEST_SEEDS:
+            return Estimate(
+                value,
+                None,
+                None,
+                n,
+                method,
+                f"under {FEWEST_SEEDS} seeds are too few for an interval",
+            )
+        # RandomState's stream is frozen, so the interval is the same under any numpy.
+        draws = np.random.RandomState(seed)
+        batch = max(1, min(RESAMPLES, 2**20 // n))
+        sizes = (min(batch, RESAMPLES - start) for start in range(0, RESAMPLES, batch))
+        means = [
+            table[draws.randint(n, size=(size, n), dtype=np.int32)].mean(axis=1) for size in sizes
+        ]
+        resampled = statistic(np.concatenate(means))
+    if np.isnan(resampled).mean() > 0.05:
+        return Estimate(value, None, None, n, method, "too few seeds vary for an interval")
+    # Plain percentiles are too narrow at small n, by the factor that separates z from t.
+    tail = math.erfc(math.sqrt(n / (n - 1)) * t_critical(n - 1) / math.sqrt(2)) / 2
+    low, high = map(float, np.nanquantile(resampled, [tail, 1 - tail]))
+    if high - low <= ROUNDING * max(abs(low), abs(high), 1):
+        return Estimate(value, None, None, n, method, "there is no variation between seeds")
+    return Estimate(value, low, high, n, method)
+
+
+def mean_over_seeds(values: Sequence[float], seed: int) -> Estimate:
+    return over_seeds([[value] for value in values], lambda means: means[:, 0], "mean", seed)
+
+
+def deviation_over_seeds(variances: Sequence[float], seed: int) -> Estimate:
+    """The root of a mean of variance estimates, each of which may be negative."""
+
+    def root(means: Array) -> Array:
+        return np.sqrt(np.maximum(means[:, 0], 0))
+
+    found = over_seeds([[variance] for variance in variances], root, "standard deviation", seed)
+    if found.value == 0 and found.low is None and min(variances) < 0 and found.n >= FEWEST_SEEDS:
+        return replace(found, reason="there is no spread beyond the sampling noise")
+    return found
+
+
+def correlation_over_seeds(seeds: Sequence[Sequence[tuple[float, float]]], seed: int) -> Estimate:
+    """Pearson's r over all pairs, which the caller has centred within their groups."""
+    sums = [
+        [math.fsum(pair[a] * pair[b] for pair in pairs) for a, b in ((0, 1), (0, 0), (1, 1))]
+        for pairs in seeds
+    ]
+
+    def r(means: Array) -> Array:
+        varies = (means[:, 1] > ROUNDING**2) & (means[:, 2] > ROUNDING**2)
+        return np.where(varies, means[:, 0] / np.sqrt(means[:, 1] * means[:, 2]), np.nan)
+
+    return over_seeds(sums, r, "correlation within cells", seed)

@@ -1,0 +1,112 @@
+"""Seeded tasks with simulated tools on the host. They need no container."""
+
+import hashlib
+import inspect
+import runpy
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, cast
+
+from pydantic import PydanticUserError, TypeAdapter
+
+from evalledger.ledger.errors import BadInput
+from evalledger.projections.history import nearest
+from evalledger.runners.agents.settings import DECLINE, SUBMIT, Offer
+
+
+@dataclass(frozen=True)
+class Task:
+    """One instance of a task. The same seed must always give the same one.
+
+    A tool is a function with type hints and a docstring, which the model is shown. `check` is
+    given the text that the agent submits.
+    """
+
+    prompt: str
+    tools: Sequence[Callable[..., Any]]
+    check: Callable[[str], bool]
+
+
+MakeTask = Callable[[int], Task]
+_REGISTERED: dict[str, MakeTask] = {}
+
+
+def register_task(name: str) -> Callable[[MakeTask], MakeTask]:
+    """A decorator, after which a battery can say `task: NAME`."""
+
+    def register(make: MakeTask) -> MakeTask:
+        _REGISTERED[name] = make
+        return make
+
+    return register
+
+
+def find_task(name: str, folder: Path) -> MakeTask:
+    """A registered name, or FILE.py:FUNCTION. Only a study's own files are ever run."""
+    file, _, function = name.rpartition(":")
+    if not file:
+        if name not in _REGISTERED:
+            cure = "A task in a file is named as FILE.py:FUNCTION."
+            raise BadInput(f"There is no task {name!r}. {nearest(name, _REGISTERED)} {cure}")
+        return _REGISTERED[name]
+    try:
+        defined = runpy.run_path(str(folder / file))
+    except Exception as error:
+        raise BadInput(f"{folder / file}: {type(error).__name__}: {error}") from error
+    if not callable(defined.get(function)):
+        raise BadInput(f"{folder / file} has no function {function!r}.")
+    return cast(MakeTask, defined[function])
+
+
+def instance(make: MakeTask, seed: int) -> Task:
+    try:
+        task = make(seed)
+    except Exception as error:
+        raise BadInput(
+            f"The task fails for seed {seed}: {type(error).__name__}: {error}"
+        ) from error
+    if not isinstance(task, Task):
+        raise BadInput(f"The task's function must return a Task, not {type(task).__name__}.")
+    return task
+
+
+def offers(task: Task) -> tuple[Offer, ...]:
+    names = [tool.__name__ for tool in task.tools] + [SUBMIT.name, DECLINE.name]
+    if len(set(names)) < len(names) or not all(map(str.isidentifier, names)):
+        raise BadInput(f"Each tool needs a name of its own: {', '.join(names)}.")
+    try:
+        schemas = [TypeAdapter(tool).json_schema() for tool in task.tools]  # type: ignore[var-annotated,arg-type,unused-ignore]
+    except PydanticUserError as error:
+        raise BadInput(f"A tool's parameters must be plain JSON types: {error.message}") from error
+    described = zip(task.tools, schemas, strict=True)
+    own = (
+        Offer(name=t.__name__, description=inspect.getdoc(t) or "", parameters=s)
+        for t, s in described
+    )
+    return (*own, SUBMIT)
+
+
+def draw(*key: object) -> int:
+    """A number below 2**32 that follows from the key alone, on any machine and in any release."""
+    return int.from_bytes(hashlib.sha256("/".join(map(str, key)).encode()).digest()[:4])
+
+
+@register_task("trail")
+def trail(seed: int) -> Task:
+    """Follow a chain of three to five records to the code at its end."""
+    length = 3 + draw(seed, "length") % 3
+    ids = [f"R-{place}{draw(seed, place) % 1000:03}" for place in range(1, length + 1)]
+    code = f"{draw(seed, 'code'):08x}"
+    records = {id: f"next: {then}" for id, then in pairwise(ids)} | {ids[-1]: f"code: {code}"}
+
+    def lookup(record: str) -> str:
+        """Read one record, given its id."""
+        return records.get(record.strip(), "There is no such record.")
+
+    prompt = (
+        f"Start at {ids[0]}. Look each record up and follow it to the one that it names, until "
+        "one holds a code. Submit that code."
+    )
+    return Task(prompt, [lookup], lambda answer: answer.strip() == code)
