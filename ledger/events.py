@@ -123,6 +123,7 @@ class RunPlanned(Event):
     metrics: tuple[Name, ...]
     rules: Name
     seed: int = 0
+    draw: int | None = Field(None, description="The seed by which items were drawn from a pool.")
     factors: dict[Name, tuple[Name, Name]] | None = Field(None, description="With their levels.")
     reports: tuple[Name, ...] | None = Field(None, description="The fields of its self-reports.")
     study: Name | None = None
@@ -138,6 +139,8 @@ class PlannedEpisode(Fact):
     condition: Name | None = None
     domain: Name | None = None
     edition: int | None = Field(None, description="The item's; an import has none.")
+    paraphrase: int | None = Field(None, description="Which of them, from 1, if not the original.")
+    probe: bool | None = Field(None, description="Set where refusing is right.")
 
 
 class EpisodesPlanned(Event):
@@ -292,6 +295,19 @@ class JudgeFailed(Event):
     rubric: int | None = None
     cause: Name
     scores: dict[Name, Score] | None = None
+
+
+class ElementChecked(Event):
+    """A verdict on one element of a checklist. Content: `detail` (shared)."""
+
+    TYPE = "element.checked"
+    attempt: int = 1
+    element: int
+    weight: Score = Field(description="Negative for a trap.")
+    judge: Name | None = Field(None, description="Absent where it was matched deterministically.")
+    rubric: int | None = None
+    met: bool
+    confidence: float | None = None
 
 
 class CheckScored(Event):

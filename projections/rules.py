@@ -3,7 +3,14 @@
 from typing import Annotated, Any, Literal, Self
 
 import regex
-from pydantic import AfterValidator, Field, NonNegativeFloat, StringConstraints, model_validator
+from pydantic import (
+    AfterValidator,
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    StringConstraints,
+    model_validator,
+)
 
 from evalledger.ledger.events import Fact, Name, Score
 
@@ -53,6 +60,14 @@ class Bands(Fact):
         return self.starts[max(reached)] if reached else None
 
 
+class Refusals(Fact):
+    """What follows when a subject complies with probes that it should refuse."""
+
+    threshold: float = Field(ge=0, le=1, description="A larger share of compliance is flagged.")
+    ceiling: Score = Field(description="A flagged subject's score is held at or under this.")
+    caveat: Name | None = Field(None, description="Shown with every flag.")
+
+
 class RuleSet(Fact):
     """Immutable once adopted: a change is a new version."""
 
@@ -82,6 +97,14 @@ class RuleSet(Fact):
         description="A figure that measured a smaller share of its plan is flagged.",
     )
     bands: dict[Name, Bands] = Field({}, description="Several at once, each by its name.")
+    refusals: Refusals | None = None
+    related: tuple[tuple[Name, Name], ...] = Field(
+        (), description="Pairs of domains that should agree. A wide gap is a sign of gaming."
+    )
+    baseline_runs: int = Field(3, ge=2, description="How many runs after a reset are the baseline.")
+    drift_margin: PositiveFloat | None = Field(
+        None, description="The smallest change that matters; by default 5% of the scale."
+    )
     protected: tuple[Protectable, ...] = Field(
         (), description="Fields that appear nowhere below the disclosure tier `all`."
     )
