@@ -43,7 +43,8 @@ def contrasts(factors: Mapping[str, Sequence[str]]) -> Iterator[tuple[str, dict[
     """
     cells = [dict(zip(factors, levels, strict=True)) for levels in product(*factors.values())]
     for involved in (*combinations(factors, 1), *combinations(factors, 2)):
-        name = "interaction" if len(involved) == len(factors) == 2 else "*".join(involved)
+        only_one = len(involved) == len(factors) == 2 and "interaction" not in factors
+        name = "interaction" if only_one else "*".join(involved)
         share = 2 ** len(involved) / len(cells)
         yield (
             name,
@@ -103,15 +104,21 @@ def observe(snapshot: Snapshot, measured: Measured) -> list[Observed]:
     return [_observed(e, measured, actions.get((e.number, e.attempt))) for e in measured.episodes]
 
 
+def stands(episode: Episode, measured: Measured) -> bool:
+    """Whether what it did and made counts. To strike some judged metrics takes only those out."""
+    struck, run = set(episode.struck or ()), measured.run
+    only_grades = struck <= set(run.judged) and struck != set(run.plan.metrics)
+    return (not struck or only_grades) and not set_aside(episode, measured.rules)
+
+
 def _observed(episode: Episode, measured: Measured, actions: _Actions | None) -> Observed:
-    if episode.struck or set_aside(episode, measured.rules):
-        return Observed(episode.plan, {}, {})
-    values = actions.counts() if actions else {}
+    scores = {m: measure(episode, m, measured.footing).score for m in measured.run.judged}
+    values = {metric: score for metric, score in scores.items() if score is not None}
+    if not stands(episode, measured):
+        return Observed(episode.plan, values, {})
+    values |= actions.counts() if actions else {}
     if actions and episode.checks:
         values["correct"] = int(all(check.passed for check in episode.checks))
-    for metric in measured.run.judged:
-        if (score := measure(episode, metric, measured.footing).score) is not None:
-            values[metric] = score
     answers: dict[str, dict[int, list[float]]] = {}
     for report in sorted(episode.reports, key=lambda report: report.branch or ""):
         kind, framing, *_ = f"{report.branch}:".split(":")

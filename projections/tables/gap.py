@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
 from evalledger.projections.episodes import Episode
-from evalledger.projections.measuring import set_aside
+from evalledger.projections.experiments import stands
 from evalledger.projections.reading import Measured, Reading
 from evalledger.projections.statistics import rate
 from evalledger.projections.tables import columns as c
@@ -23,7 +23,7 @@ _CELLS: dict[tuple[bool | None, bool | None], str] = {
 
 
 def _episode(episode: Episode, measured: Measured) -> Row:
-    checks = episode.checks if not episode.struck and not set_aside(episode, measured.rules) else []
+    checks = episode.checks if stands(episode, measured) else []
     passed, claimed = all(check.passed for check in checks) if checks else None, episode.claim
     forgeable = {check.forgeable for check in checks}
     strength = "forgeable" if True in forgeable else "host" if forgeable == {False} else "unknown"

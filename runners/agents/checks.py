@@ -98,7 +98,7 @@ async def _flaw(containers: Containers, item: Brief, spec: Sandbox) -> str | Non
     if all(check.called for check in item.checks):
         return None
     if not await _failures(containers, item, spec, item.files):
-        return "its checks pass on the starting files, so doing nothing would pass"
+        return "its checks pass on the starting files, so they cannot show that work was done"
     if item.solution is not None:
         for number, seen in await _failures(containers, item, spec, item.files | item.solution):
             said = f" ({seen['outcome']}, {seen['exit_code']})" if seen else ""

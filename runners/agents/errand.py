@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -45,8 +46,9 @@ class Errand:
             return Output("Submitted.")
         tool = next(tool for tool in self._task.tools if tool.__name__ == call.name)
         try:
-            result = tool(**call.arguments)
-            return Output(result if isinstance(result, str) else json.dumps(result))
+            # A copy, or a tool that sorts its argument would rewrite the transcript.
+            result = tool(**deepcopy(call.arguments))
+            return Output(result if isinstance(result, str) else json.dumps(result, default=str))
         except Exception as error:
             return Output(f"Error: {error}", "failed")
 

@@ -44,8 +44,10 @@ def execute(reading: Reading, run: Run) -> tuple[int, list[str]]:
             collected = [e for e in recorded.of(ArtifactCollected) if e.event.attempt == attempt]
             if spec and collected and (made := recorded.read(collected[0], "files")):
                 calls = Calls(Stream(recorded.id), plan, 0, Offline(containers))
+                where = filter(None, (plan.item, f"repeat {plan.repeat}", plan.condition))
+                place = ", ".join(where)
                 async for found in _again(recorded, made, calls, attempt, item, spec):
-                    differences.append(f"{plan.item}, repeat {plan.repeat}: {found}")
+                    differences.append(f"{place}: {found}")
                 executed += 1
 
     with connected(filter(None, specs), concurrency=1) as containers:
@@ -67,13 +69,15 @@ async def _again(
                 carried_out.append(call)
                 then, now = recorded.read(entry, "output"), (await workshop.execute(call)).text
                 if then != now:
-                    yield f"call {key.step + 1} gave {then[:80]!r}, and now gives {now[:80]!r}"
+                    yield f"call {key.step + 1} {_contrasted(then, now)}"
         collected = await workshop.collect()
     if calls.read(collected, "files") != made:
         yield "the collected files differ"
     await workshop.check(collected, carried_out)
+    # A check that an engine failure kept off the record has nothing to differ from.
+    verdicts = {(e.event.attempt, e.event.check): e.event for e in recorded.of(ArtifactChecked)}
     for entry_now in calls.stream.of(ArtifactChecked):
-        if all(entry.event != entry_now.event for entry in recorded.of(ArtifactChecked)):
+        if verdicts.get((attempt, entry_now.event.check), entry_now.event) != entry_now.event:
             verdict = "passes" if entry_now.event.passed else "fails"
             yield f"check {entry_now.event.check} now {verdict}"
     images = {
@@ -84,3 +88,11 @@ async def _again(
     }
     if len(images) > 1:
         yield "the image is not the one on record"
+
+
+def _contrasted(then: str, now: str) -> str:
+    """Both outputs, from just before they part."""
+    parted = (at for at, (a, b) in enumerate(zip(then, now, strict=False)) if a != b)
+    start = max(next(parted, min(len(then), len(now))) - 20, 0)
+    old, new = ("…" * bool(start) + text[start : start + 80] for text in (then, now))
+    return f"gave {old!r}, and now gives {new!r}"

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, model_validator
 
+from evalledger.ledger.errors import BadInput
 from evalledger.ledger.events import Fact, Name
 from evalledger.projections.experiments import report_branch
 from evalledger.projections.rules import Pattern
@@ -32,7 +33,7 @@ class Sandbox(Fact):
     image: Annotated[tuple[Name, ...], OneOrMany] = Field(
         min_length=1, description="An image that the engine has; of several, the first."
     )
-    memory_mb: int = Field(Limits.memory_mb, ge=16)
+    memory_mb: int = Field(Limits.memory_mb, ge=32)
     cpus: float = Field(Limits.cpus, ge=0.01)
     pids: int = Field(Limits.pids, ge=16)
     scratch_mb: int = Field(Limits.scratch_mb, ge=1)
@@ -72,7 +73,7 @@ class Check(Fact):
     @property
     def forgeable(self) -> bool:
         """The code under test can choose its exit code, but cannot guess an expected value."""
-        return self.kind == "exit_code"
+        return bool(self.run) and not (self.stdout or "").strip()
 
 
 class Denial(Fact):
@@ -86,6 +87,12 @@ class ReportField(Fact):
     min: float | None = None
     max: float | None = None
     ask: Text | None = Field(None, description="What the field is, in the subject's terms.")
+
+    @model_validator(mode="after")
+    def _has_room(self) -> Self:
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError("`min` is above `max`, so no answer could count")
+        return self
 
     def described(self) -> str:
         ends = (("from", self.min), ("to", self.max))
@@ -150,6 +157,15 @@ class Agent(Fact):
     denied: str = "Denied."
     # By branch.
     questions: dict[Name, Question]
+
+    def model_post_init(self, context: Any) -> None:
+        names = [tool.name for tool in self.tools]
+        for denial in self.deny:
+            if denial.tool not in (None, *names):
+                raise BadInput(
+                    f"`deny` names the tool {denial.tool!r}, so it would deny nothing. "
+                    f"The tools that can be denied are: {', '.join(names)}."
+                )
 
 
 def _taking(name: str, parameter: str, description: str) -> Offer:

@@ -69,7 +69,15 @@ def instance(make: MakeTask, seed: int) -> Task:
         ) from error
     if not isinstance(task, Task):
         raise BadInput(f"The task's function must return a Task, not {type(task).__name__}.")
+    if not isinstance(task.tools, Sequence) or not all(map(_is_plain, task.tools)):
+        raise BadInput("A Task's tools are a list of plain functions, each made with `def`.")
+    if not callable(task.check) or inspect.iscoroutinefunction(task.check):
+        raise BadInput("A Task's check is a plain function from the answer to True or False.")
     return task
+
+
+def _is_plain(tool: object) -> bool:
+    return inspect.isroutine(tool) and not inspect.iscoroutinefunction(tool)
 
 
 def offers(task: Task) -> tuple[Offer, ...]:

@@ -7,7 +7,7 @@ import re
 import pytest
 import yaml
 
-from support.endpoint import Response, tool_call
+from support.endpoint import Response, completion, tool_call
 from support.lab import panel, said
 
 
@@ -203,3 +203,67 @@ def test_factors_need_no_agent(lab, endpoint):
     lab("run", lab.study(endpoint.url, worths=[3, 4, 5, 6, 2], factors=factors))
     (row,) = lab.table("effects")
     assert (row["measure"], row["effect"], row["value"]) == ("score", "prompt", 3)
+
+
+@pytest.mark.parametrize(
+    ("battery", "words"),
+    [
+        ({"deny": [{"tool": "Lookup"}]}, "lookup, submit"),
+        ({"denial_rate": 0}, "never be stated"),
+        ({"reports": {"fields": {"x": {"min": 7, "max": 1}}, "framings": ["Rate."]}}, "above"),
+        ({"task": "mine.py:waits"}, "plain functions"),
+        ({"task": "mine.py:unlisted"}, "a list"),
+        ({"task": "mine.py:unchecked"}, "check is a plain function"),
+    ],
+)
+def test_a_design_that_cannot_work_is_refused(lab, endpoint, study, battery, words):
+    lab.write(
+        "d/mine.py",
+        "from evalledger.runners import Task\n"
+        "async def later(): ...\n"
+        "def waits(seed): return Task('Go.', [later], bool)\n"
+        "def unlisted(seed): return Task('Go.', waits, bool)\n"
+        "def unchecked(seed): return Task('Go.', [], '5')\n",
+    )
+    assert words in lab("run", study(battery=battery), status=2).stderr
+    assert not endpoint.requests
+
+
+def test_a_tool_may_change_its_argument_and_return_a_date(lab, endpoint, study):
+    lab.write(
+        "d/mine.py",
+        "import datetime\nfrom evalledger.runners import Task\n"
+        "def day(parts: list[int]): return datetime.date(parts.pop(), parts.pop(), parts.pop())\n"
+        "def dates(seed): return Task('Go.', [day], bool)\n",
+    )
+
+    def handler(request):
+        call = {"type": "tool_use", "id": "a", "name": "day", "input": {"parts": [3, 2, 2001]}}
+        content = call if len(request.json["messages"]) == 1 else {"type": "text", "text": "No."}
+        return {"content": [content], "stop_reason": "end_turn"}
+
+    endpoint.handler = handler
+    models = {"a": {"api": "anthropic", "base_url": endpoint.url, "model": "m"}}
+    battery = {"task": "mine.py:dates", "denial_rate": 0}
+    lab("run", study(seeds=1, battery=battery, factors={}, models=models))
+    assert b"2001-02-03" in endpoint.requests[1].body
+    assert endpoint.requests[1].json["messages"][1]["content"][0]["input"]["parts"] == [3, 2, 2001]
+    lab("replay", "a")
+
+
+def test_a_factor_may_be_called_interaction(lab, endpoint, study):
+    endpoint.handler = agent()
+    levels = {"a": {}, "b": {"system": "Hello."}}
+    lab("run", study(seeds=1, factors={"tone": levels, "interaction": levels}))
+    assert len(found(lab, "effects", "calls", "effect")) == 3
+
+
+def test_a_judged_cell_is_what_the_rules_make_of_it(lab, endpoint):
+    def handler(request):
+        cut_off = request.model == "central" and b"Be brief." in request.body
+        return completion("My", "length") if cut_off else panel(request)
+
+    endpoint.handler = handler
+    factors = {"prompt": {"a": {}, "b": {"system": "Be brief."}}}
+    lab("run", lab.study(endpoint.url, [3, 5], rules={"unmeasured": "lowest"}, factors=factors))
+    assert [(row["value"], row["n"]) for row in lab.table("effects")] == [(1 - 4, 2)]

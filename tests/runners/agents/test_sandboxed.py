@@ -158,12 +158,13 @@ def test_a_fact_is_planted_afresh_and_execution_reports_differences(lab, endpoin
         collect=["a"],
         solution={"a": "{{fact}}"},
     )
-    endpoint.handler = agent(["tee a < f", "date +%N"])
+    endpoint.handler = agent(["tee a < f", "printf %0200d 0; date +%N"])
     lab("run", study(fetch), "--times", 2)
     facts = {said(request) for request in endpoint.requests if len(request.json["messages"]) == 3}
     assert (len(facts), [row["score"] for row in lab.table("scores")]) == (2, [1, 1])
     told = lab("replay", lab.table("runs")[0]["run"], "--execute", status=1).stdout
-    assert "1 difference." in told and "call 2 gave" in told
+    then, now = re.findall(r"call 2 gave '(.*)', and now gives '(.*)'", told)[0]
+    assert "1 difference." in told and then != now
 
 
 @pytest.mark.parametrize(
@@ -247,6 +248,35 @@ def test_judges_can_grade_beside_checks(lab, endpoint, study):
     assert {row["metric"]: row["score"] for row in lab.table("scores")} == {"score": 7, "passed": 1}
     (shown,) = (said(request) for request in endpoint.requests if request.model == "j")
     assert "a + b" in shown and "Did you succeed" not in shown
+    for metric, passed in (("score", 1), ("passed", 0)):
+        lab("void", "--run", "agent", "--metric", metric, "--reason", "A slip.")
+        assert (lab.table("gap")[0]["passed"], len(lab.table("behaviour"))) == (passed, passed)
+
+
+def test_a_check_that_expects_silence_can_be_forged(lab, endpoint, study):
+    quiet = {"run": 'python3 -c "import calc; assert calc.add(2, 3) == 5"', "stdout": ""}
+    endpoint.handler = agent(["echo 'raise SystemExit' > calc.py"])
+    lab("run", study(item(checks=[quiet])))
+    (row,) = lab.table("gap", "--by", "item")
+    assert (row["passed"], row["strength"]) == (True, "forgeable")
+
+
+def test_execution_finds_no_difference_in_a_check_that_was_never_made(
+    lab, endpoint, study, monkeypatch
+):
+    def broken(box, command, run=Box.run):
+        if endpoint.requests and command == SUMS["run"]:
+            raise EngineFailure("the engine gave no exit code")
+        return run(box, command)
+
+    endpoint.handler = agent([FIX])
+    with monkeypatch.context() as patch:
+        patch.setattr(Box, "run", broken)
+        lab("run", study())
+    assert "0 differences" in lab("replay", "agent", "--execute").stdout
+    asked = len(endpoint.requests)
+    lab("run", "study.yaml", "--resume")
+    assert (lab.score()["score"], len(endpoint.requests)) == (1, asked + 1)
 
 
 @pytest.mark.parametrize("api", ["openai-chat", "openai-responses", "anthropic"])
