@@ -4,9 +4,11 @@ Resuming, replaying and grading later are this one mechanism.
 """
 
 import hashlib
+import json
+import uuid
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple, Protocol
 
@@ -77,9 +79,11 @@ class Calls:
     async def ask(
         self, call: Call, speaker: Speaker, request: Request, parts: tuple[str, ...]
     ) -> Answer:
-        body = encode(speaker.name, speaker.model, request)
+        model = speaker.model
+        request = replace(request, conversation=conversation_id(self.stream.id, call))
+        body = encode(speaker.name, model, request)
         digest = hashlib.sha256(body).hexdigest()
-        read = partial(decode, speaker.model.api, tools=request.offered)
+        read = partial(decode, model.api, tools=request.offered, paths=model.response)
         prompts, replies = self._prompts[call], self._replies[call]
         for prompt in prompts:
             if self.read(prompt, "request") != digest:
@@ -126,6 +130,15 @@ class Calls:
         if (value := self.stream.read(entry, name)) is None:
             raise Withheld(f"The text of {self.stream.id} is withheld or erased.")
         return value
+
+
+def conversation_id(stream: str, call: Call) -> str:
+    """A UUID that the subject's turns in one attempt share. Any other call has its own."""
+    key = [stream, call.attempt]
+    if call.role != "subject" or call.branch is not None:
+        key += [call.role, call.judge, call.branch, call.step]
+    digest = hashlib.sha256(json.dumps(key).encode()).digest()
+    return str(uuid.UUID(bytes=digest[:16], version=4))
 
 
 def response_event(call: Call, raw: Raw, reply: Reply, cost: float | None) -> ResponseReceived:

@@ -16,6 +16,7 @@ from evalledger.runners.providers.calls import (
     Turn,
     Usage,
 )
+from evalledger.runners.providers.deployed import Paths, shortfall
 from evalledger.runners.providers.model import Model, Prices
 from evalledger.runners.providers.retries import pause
 from evalledger.runners.providers.switchboard import Send, Switchboard
@@ -24,6 +25,7 @@ __all__ = [
     "Cue",
     "Model",
     "Outcome",
+    "Paths",
     "Prices",
     "Raw",
     "Reply",
@@ -38,4 +40,5 @@ __all__ = [
     "decode",
     "encode",
     "pause",
+    "shortfall",
 ]

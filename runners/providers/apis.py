@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from evalledger.runners.providers import (
     anthropic,
+    deployed,
     failures,
     gemini,
     openai_chat,
@@ -55,17 +56,26 @@ def encode(name: str, model: "Model", request: Request) -> bytes:
     """The body to send. The same arguments always give the same bytes."""
     system = "\n\n".join(filter(None, (model.system, request.system))) or None
     schema = request.schema if model.structured else None
-    body = DIALECTS[model.api].write(name, model, replace(request, system=system, schema=schema))
-    return untrusted.dump(body)
+    request = replace(request, system=system, schema=schema)
+    if model.api in deployed.APIS:
+        return untrusted.dump(deployed.write(model, request))
+    return untrusted.dump(DIALECTS[model.api].write(name, model, request))
 
 
-def decode(api: str, raw: Raw, tools: Sequence[Tool] = ()) -> Reply:
-    """What a try amounts to, given the tools that were on offer. No bytes make it raise."""
+def decode(
+    api: str, raw: Raw, tools: Sequence[Tool] = (), paths: deployed.Paths | None = None
+) -> Reply:
+    """What a try amounts to, given the tools on offer and a deployed agent's `response`.
+
+    No bytes make it raise.
+    """
     if raw.fault is not None or raw.status is None:
         return failures.of_fault(raw)
     body = untrusted.parse(raw.body)
     if not 200 <= raw.status < 300:
         reply = failures.of_status(raw.status, body or untrusted.text_of(raw.body))
+    elif paths and isinstance(body, dict | list):
+        reply = deployed.read(body, paths)
     elif isinstance(body, dict):
         reply = DIALECTS[api].read(body)
         if reply.calls and (fault := _fault_in_calls(api, raw, reply, tools)):

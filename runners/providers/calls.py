@@ -46,6 +46,7 @@ class Request:
     schema: Mapping[str, Any] | None = None  # The JSON Schema that the reply should fit.
     tools: tuple[Tool, ...] = ()
     may_call: bool = True  # If not, `tools` are those of earlier turns, and none is on offer.
+    conversation: str | None = None  # Its id, for an agent that keeps the history itself.
 
     @property
     def offered(self) -> tuple[Tool, ...]:
@@ -72,7 +73,7 @@ class Raw:
     status: int | None
     body: bytes  # After a fault, its detail.
     headers: Mapping[str, str] = field(default_factory=dict)  # Those that bear on retries.
-    fault: str | None = None  # connect, timeout, reset, too_large or encoding.
+    fault: str | None = None  # connect, timeout, reset, too_large, encoding, start, exit, silent.
 
 
 @dataclass(frozen=True, slots=True)

@@ -56,6 +56,8 @@ _BAD_PARAMETER = re.compile(
 )
 
 _CURE_CONNECT = "Check `base_url`, and that the server is running"
+_CURE_START = "Check `command`, and that a script begins with a #! line that names a program"
+_CURES_OF_FAULTS = {"connect": _CURE_CONNECT, "start": _CURE_START}
 _CURE_QUOTA = "The quota or credit is spent: add to it, or wait until it renews"
 _CURE_KEY = "The key was not accepted: set `api_key_env` to a variable that holds a valid one"
 _CURE_PERMISSION = "The key may not use this model: check its permissions"
@@ -69,14 +71,19 @@ _CURE_PARAMETER = (
 
 
 def of_fault(raw: Raw) -> Reply:
-    """A try that brought no usable HTTP response."""
-    error = line(text_of(raw.body)) or line(raw.fault or "no response")
+    """A try that brought no usable response. Lines after the first are a program's stderr."""
+    cause, _, said = text_of(raw.body).partition("\n")
+    if said := " ".join(said.split()):
+        # A traceback's cause is at its end.
+        cause += f": {said}" if len(said) <= 220 else f": ...{said[-220:]}"
+    error = line(cause) or line(raw.fault or "no response")
+    cure = _CURES_OF_FAULTS.get(raw.fault or "")
     return Reply(
         "error",
         finish=code(raw.fault),
         error=error,
         retry=raw.fault != "too_large",
-        halt=_halt(error, _CURE_CONNECT) if raw.fault == "connect" else None,
+        halt=_halt(error, cure) if cure else None,
     )
 
 

@@ -2,11 +2,21 @@
 
 import json
 import re
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import httpx
-from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    PrivateAttr,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
+from evalledger.runners.providers import deployed, dialect
 from evalledger.runners.providers.apis import DIALECTS, check_params
 from evalledger.runners.providers.calls import Usage
 from evalledger.runners.reading.documents import AsGiven, PathIn
@@ -19,6 +29,17 @@ _CREDENTIAL = re.compile(
     r'"([\w-]*(?:api[-_]?key|authorization|password|secret|(?:access|auth)[-_]token))": "', re.I
 )
 _CONFIG = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, hide_input_in_errors=True)
+
+_NEEDED = {
+    "http": ("base_url", "request", "response"),
+    "command": ("command", "request", "response"),
+}
+_MEANINGS = {
+    "base_url": "the whole URL to post to",
+    "command": "such as [python, agent.py]",
+    "request": 'the JSON to send, such as {text: "${message}"}',
+    "response": "with the path to the reply, such as {reply: output.text}",
+}
 
 _Price = Annotated[float, Field(ge=0, le=1e12)]
 
@@ -40,15 +61,19 @@ class Model(BaseModel):
 
     model_config = _CONFIG
 
-    api: Literal["openai-chat", "openai-responses", "anthropic", "gemini", "scripted"] = Field(
-        description="The API that the model speaks."
-    )
+    api: Literal[
+        "openai-chat", "openai-responses", "anthropic", "gemini", "http", "command", "scripted"
+    ] = Field(description="The API that the model speaks.")
     model: str | None = Field(
-        default=None, min_length=1, description="The provider's id; optional only for `scripted`."
+        default=None,
+        min_length=1,
+        description="The provider's id; optional for `http`, `command` and `scripted`.",
     )
     company: str | None = Field(default=None, description="Who made the model, for recusal.")
     base_url: str | None = Field(
-        default=None, repr=False, description="The API's root URL; by default the provider's."
+        default=None,
+        repr=False,
+        description="The API's root URL, by default the provider's; for `http`, the whole URL.",
     )
     api_key_env: str | None = Field(
         default=None, description="The name of the environment variable that holds the key."
@@ -75,6 +100,47 @@ class Model(BaseModel):
     structured: bool = Field(
         default=True, description="Whether to send a JSON Schema when a request has one."
     )
+    command: tuple[str, ...] | None = Field(
+        default=None, repr=False, description="For `command`: the program and its arguments."
+    )
+    request: dict[str, AsGiven] | None = Field(
+        default=None, description="For `http` and `command`: the JSON to send, with placeholders."
+    )
+    response: deployed.Paths | None = Field(
+        default=None, description="For `http` and `command`: where the reply is in their JSON."
+    )
+    _folder: Path = PrivateAttr(default=Path())
+
+    @property
+    def folder(self) -> Path:
+        """That of the study, in which a command runs."""
+        return self._folder
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_defaults(cls, given: Any) -> Any:
+        """Filled in here, so that they are recorded."""
+        if isinstance(given, dict) and given.get("api") == "command":
+            return {**deployed.DEFAULTS, **given}
+        return given
+
+    @field_validator("command", mode="before")
+    @classmethod
+    def _is_an_argument_list(cls, given: Any) -> Any:
+        listed = isinstance(given, list | tuple) and given and str(given[0]).strip()
+        if given is not None and (not listed or any("\0" in str(each) for each in given)):
+            raise ValueError(
+                "give the program and its arguments as a list, such as [python, agent.py]; "
+                "there is no shell"
+            )
+        return given
+
+    @field_validator("request")
+    @classmethod
+    def _is_a_template(cls, template: dict[str, Any] | None) -> dict[str, Any] | None:
+        if template is not None:
+            deployed.check_template(template)
+        return template
 
     @field_validator("api_key_env")
     @classmethod
@@ -86,7 +152,7 @@ class Model(BaseModel):
             )
         return name
 
-    @field_validator("params", "declares")
+    @field_validator("params", "declares", "request")
     @classmethod
     def _holds_no_credential(cls, values: dict[str, Any]) -> dict[str, Any]:
         if found := _CREDENTIAL.search(json.dumps(values, default=str)):
@@ -125,41 +191,62 @@ class Model(BaseModel):
         return headers
 
     @model_validator(mode="after")
-    def _fits_its_api(self) -> Self:
+    def _fits_its_api(self, info: ValidationInfo) -> Self:
+        if isinstance(info.context, dict):
+            self._folder = info.context.get("folder", self._folder)
+        self._check_deployment()
         if self.api == "scripted":
             if self.script is None:
                 raise ValueError("`api: scripted` needs `script`, the file of replies")
         elif self.script is not None:
             raise ValueError("`script` is only for `api: scripted`; remove it or change `api`")
-        elif self.model is None:
+        elif self.model is None and self.api in DIALECTS:
             raise ValueError(f"`api: {self.api}` needs `model`, the provider's id for the model")
-        elif self._has_two_keys():
+        elif self.command is None and self._has_two_keys():
             raise ValueError(
                 "`api_key_env`, a key in `headers` and a user in `base_url` "
                 "would fill the same header; keep one"
             )
-        check_params(self.api, self.params)
+        if self.api in DIALECTS:
+            check_params(self.api, self.params)
         try:
             json.dumps(self.params, allow_nan=False)
         except (TypeError, ValueError):
             raise ValueError("`params` must be JSON, which has no NaN or infinity") from None
         return self
 
+    def _check_deployment(self) -> None:
+        needed = _NEEDED.get(self.api, ())
+        for key in needed:
+            if getattr(self, key) is None:
+                raise ValueError(f"`api: {self.api}` needs `{key}`, {_MEANINGS[key]}")
+        unused = ("base_url", "headers") if self.api == "command" else ()
+        for key in ("command", "request", "response", *unused):
+            if key not in needed and getattr(self, key):
+                raise ValueError(f"`api: {self.api}` has no use for `{key}`; remove it")
+        for key in sorted(self.params.keys() & (self.request or {}).keys()):
+            raise ValueError(f"`{key}` is in both `params` and `request`; keep one")
+
+    def key_headers(self, key: str | None) -> dict[str, str]:
+        write = dialect.bearer if self.api == "http" else DIALECTS[self.api].headers
+        return write(self, key)
+
     def _has_two_keys(self) -> bool:
         filled = [name.lower() for name in self.headers]
         if self.api_key_env:
-            ours = DIALECTS[self.api].headers
-            filled += ours(self, "key").keys() - ours(self, None).keys()
+            filled += self.key_headers("key").keys() - self.key_headers(None).keys()
         if self.url().userinfo:
             filled.append("authorization")
         return len(set(filled)) < len(filled)
 
     def url(self) -> httpx.URL:
         """Where requests go. It may hold credentials: record `address()` instead."""
-        dialect = DIALECTS[self.api]
-        base = httpx.URL(self.base_url or dialect.BASE_URL)
+        if self.api == "http":
+            return httpx.URL(self.base_url or "").copy_with(fragment=None)
+        spoken = DIALECTS[self.api]
+        base = httpx.URL(self.base_url or spoken.BASE_URL)
         path, mark, query = base.raw_path.partition(b"?")
-        ending = dialect.path(self).encode()
+        ending = spoken.path(self).encode()
         path = path.rstrip(b"/").removesuffix(ending) + ending
         return base.copy_with(raw_path=path + mark + query, fragment=None)
 
@@ -167,6 +254,9 @@ class Model(BaseModel):
         """Where the model is reached, with nothing that could be a credential."""
         if self.script is not None:
             return {"api": self.api, "script": self.script.name}
+        if self.command is not None:  # Any argument may be a credential.
+            program = Path(self.command[0]).name
+            return {"api": self.api, "program": program, "api_key_env": self.api_key_env}
         url = self.url()
         # A query part without "=" is a bare value, not a name.
         names = [part.split("=")[0] for part in url.query.decode().split("&") if "=" in part]

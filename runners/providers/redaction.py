@@ -8,6 +8,7 @@ from typing import Any
 from evalledger.runners.providers import untrusted
 from evalledger.runners.providers.apis import decode
 from evalledger.runners.providers.calls import Raw
+from evalledger.runners.providers.deployed import Paths
 
 MARK = "[redacted]"
 # What local servers' manuals tell people to type where no key is needed.
@@ -28,7 +29,7 @@ class Redactor:
         self._anywhere = re.compile(_any_of(distinctive).encode()) if distinctive else None
         self._in_errors = re.compile(rf"(?<!\w)(?:{_any_of(ordinary)})(?!\w)") if ordinary else None
 
-    def clean(self, api: str, raw: Raw) -> Raw:
+    def clean(self, api: str, raw: Raw, paths: Paths | None = None) -> Raw:
         if self._anywhere:
             mark, hide = MARK.encode(), self._anywhere.sub
             headers = {
@@ -37,7 +38,7 @@ class Redactor:
             raw = Raw(raw.status, hide(mark, raw.body), headers, raw.fault)
         if self._in_errors is None or raw.fault == "connect":  # Nothing was sent to be echoed.
             return raw
-        reply = decode(api, raw)
+        reply = decode(api, raw, paths=paths)
         if reply.native is not None:
             return raw
         body = untrusted.parse(raw.body)

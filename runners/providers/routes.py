@@ -10,7 +10,6 @@ from dataclasses import dataclass
 import httpx
 
 from evalledger.ledger.errors import BadInput
-from evalledger.runners.providers.apis import DIALECTS
 from evalledger.runners.providers.model import HEADER_VALUE, VARIABLE, Model
 
 _SECRET_NAME = re.compile(r"key|token|secret|auth|pass|sig|credential|cookie|^code$", re.I)
@@ -39,13 +38,13 @@ def route_to(name: str, model: Model) -> Route:
     }
 
     def secret(variable: str) -> str:
-        secrets.add(value := _variable(name, variable))
+        secrets.add(value := variable_for(name, variable))
         return value
 
     if url.userinfo:
         headers["authorization"] = f"Basic {_basic(url)}"
     key = secret(model.api_key_env) if model.api_key_env else None
-    headers |= DIALECTS[model.api].headers(model, key)
+    headers |= model.key_headers(key)
     for header, template in model.headers.items():
         value = VARIABLE.sub(lambda match: secret(match[1]), template).strip()
         headers[header.lower()] = value
@@ -91,7 +90,7 @@ def _is_this_machine(host: str) -> bool:
     return address.is_loopback or address.is_unspecified
 
 
-def _variable(name: str, variable: str) -> str:
+def variable_for(name: str, variable: str) -> str:
     value = os.environ.get(variable, "").strip()
     if value and HEADER_VALUE.fullmatch(value):
         return value

@@ -12,6 +12,7 @@ from typing import Self
 from evalledger.ledger.errors import BadInput
 from evalledger.runners.providers.calls import Cue, Raw
 from evalledger.runners.providers.model import Model
+from evalledger.runners.providers.programs import program_for, run
 from evalledger.runners.providers.redaction import Redactor
 from evalledger.runners.providers.routes import route_to
 from evalledger.runners.providers.scripted import play, read_script
@@ -35,7 +36,7 @@ def _paces(requests_per_minute: float | None) -> tuple[_Pace, ...]:
 
 
 class Switchboard:
-    """Reads keys and scripts when made, and opens connections only when they are needed."""
+    """Finds keys, scripts and programs when made, and opens connections only on need."""
 
     def __init__(
         self,
@@ -49,12 +50,18 @@ class Switchboard:
         self._models = dict(models)
         paths = dict.fromkeys(model.script for model in models.values() if model.script)
         self._scripts = {path: read_script(path) for path in paths}
+        self._programs = {
+            name: program_for(name, model) for name, model in models.items() if model.command
+        }
         self._routes = {
-            name: route_to(name, model) for name, model in models.items() if not model.script
+            name: route_to(name, model)
+            for name, model in models.items()
+            if not (model.script or model.command)
         }
         routes = self._routes.values()
         self._redactor = Redactor(
-            (secret for route in routes for secret in route.secrets),
+            [secret for route in routes for secret in route.secrets]
+            + [secret for program in self._programs.values() for secret in program.secrets],
             (value for route in routes for value in route.doubtful),
         )
         self._wire = Wire(routes, concurrency)
@@ -100,6 +107,8 @@ class Switchboard:
         if model.script:
             await asyncio.sleep(0)  # Like any call, let other tasks and Ctrl-C through.
             raw = play(self._scripts[model.script], name, body, cue)
+        elif model.command:
+            raw = await run(self._programs[name], body)
         else:
             raw = await self._wire.send(self._routes[name], body)
-        return self._redactor.clean(model.api, raw)
+        return self._redactor.clean(model.api, raw, model.response)
