@@ -1,0 +1,56 @@
+"""What local model folders showed. No other table reads these events."""
+
+import json
+from collections.abc import Iterator
+from datetime import datetime
+from functools import cache
+
+from evalledger.ledger.errors import BadInput
+from evalledger.ledger.events import RunPlanned, SignalRecorded
+from evalledger.projections.history import nearest
+from evalledger.projections.reading import Reading
+from evalledger.projections.tables import columns as c
+from evalledger.projections.tables.columns import Column, Row, Table
+
+
+def _subjects(reading: Reading) -> set[str]:
+    """Those selected. One can have signals before it has a run."""
+    selection, present = reading.selection, reading.present
+    if selection.runs or selection.batteries:
+        return {run.subject.name for run in reading.runs}
+    known = {entry.event.subject for entry in present.entries(SignalRecorded)}
+    known |= {entry.event.subject.name for entry in present.entries(RunPlanned)}
+    for name in set(selection.subjects) - known:
+        raise BadInput(f"No run or signal has the subject {name!r}. {nearest(name, known)}")
+    return set(selection.subjects) or known
+
+
+def _signals(reading: Reading) -> Iterator[Row]:
+    subjects, streams = _subjects(reading), cache(reading.snapshot.stream)
+    for entry in list(reading.snapshot.entries(SignalRecorded)):
+        if (signal := entry.event).subject in subjects:
+            details = streams(entry.stream).read(entry, "details")
+            yield {
+                **signal.model_dump(),
+                "counts": ", ".join(f"{count} {name}" for name, count in signal.counts.items()),
+                "details": None if details is None else json.dumps(details),
+                "position": entry.position,
+                "time": datetime.fromisoformat(entry.time),
+            }
+
+
+SIGNALS = Table(
+    "signals",
+    "One row per signal from a local model folder. It corroborates, and moves no score.",
+    (
+        c.SUBJECT,
+        Column("strength", "text", "`weak`, `medium` or `strong`."),
+        Column("kind", "text", "`names`, `tags`, `base_models`, `chat_template` or `tensors`."),
+        Column("found", "flag", "A marker or a difference; null where the folder cannot tell."),
+        Column("counts", "text", "How many were read, and how many were marked or differ."),
+        Column("details", "text", "Their names, as JSON; null where withheld."),
+        c.POSITION,
+        Column("time", "time", "When the folder was read."),
+    ),
+    _signals,
+)
