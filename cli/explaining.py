@@ -108,12 +108,14 @@ def _measurements(measured: "Measured", episodes: "Sequence[Episode]", metric: s
 
 
 def _events(reading: "Reading", measured: "Measured", episode: "Episode") -> None:
+    from evalledger.cli.transcript import print_marks
     from evalledger.ledger.streams import episode_stream
 
     out(f"Events of {episode.plan.item}, repeat {episode.plan.repeat}:")
     stream = episode_stream(measured.run.id, episode.number)
     for position, leaf in reading.snapshot.leaves(stream=stream):
         out(f"@{position} {leaf.decode()}")
+    print_marks(reading.snapshot.stream(stream))
     out()
 
 

@@ -20,13 +20,23 @@ def _score_notes(row: Row) -> Iterator[str | None]:
 _SCORES = Layout(
     [
         *("run", "subject", "battery", "metric", "domain", "weight", "rules", "instrument", "date"),
-        *("score", "95% interval", "n", "measured", "icc_2_k", "icc_2_1", "provisional bands"),
+        *(
+            "score",
+            "95% interval",
+            "uncapped",
+            "n",
+            "measured",
+            "icc_2_k",
+            "icc_2_1",
+            "provisional bands",
+        ),
     ],
     shared=["battery", "metric", "rules", "instrument", "date"],
-    optional=["domain", "weight", "icc_2_k", "icc_2_1", "provisional bands"],
+    optional=["domain", "weight", "uncapped", "icc_2_k", "icc_2_1", "provisional bands"],
     derived={
         "95% interval": interval,
         "measured": lambda row: f"{row['measured']}/{row['planned']}",
+        "uncapped": lambda row: row["uncapped"] if row["flagged"] else None,
         "weight": lambda row: _percent(row.get("weight")),
         "provisional bands": lambda row: row["bands"] and row["bands"].rpartition(" (")[0],
     },
@@ -144,7 +154,49 @@ def _experiment(per: str) -> Layout:
     )
 
 
+def _drift_notes(row: Row) -> Iterator[str | None]:
+    yield row["reset"] and f"new baseline: {row['reset']}"
+    yield None if row["change"] in (None, row["reset"]) else f"changed: {row['change']}"
+    yield row["reason"]
+    yield row.get("advice")
+    if row["verdict"] == "inconclusive" and row["more_runs"] and row["detectable_then"]:
+        yield f"more runs would help: raise `baseline_runs` by {row['more_runs']}"
+
+
+_DRIFT = Layout(
+    [
+        *("run", "label", "subject", "battery", "metric", "rules", "date", "domain", "rank"),
+        *("verdict", "score", "delta", "95% interval", "n", "noise", "margin", "detectable"),
+        *("continuity", "event"),
+    ],
+    shared=["subject", "battery", "metric", "rules", "margin"],
+    optional=["label", "domain", "rank", "continuity", "event"],
+    derived={
+        "95% interval": interval,
+        "event": lambda row: "reset" if row["reset"] else row["change"] and "baseline kept",
+    },
+    notes=_drift_notes,
+    keys=["run", "metric"],
+)
+
 LAYOUTS = {
+    **dict.fromkeys(["drift", "drift_by_domain"], _DRIFT),
+    "findings": Layout(
+        [
+            "run",
+            "subject",
+            "rules",
+            "finding",
+            "target",
+            "flagged",
+            "value",
+            "limit",
+            "n",
+            "detail",
+        ],
+        shared=["rules"],
+        optional=["target"],
+    ),
     "effects": _experiment("effect"),
     "cells": _experiment("condition"),
     "framing": _experiment("statistic"),
@@ -215,6 +267,11 @@ LAYOUTS = {
         ["run", "subject", "metric", "status", "episodes", "reason"],
         shared=["metric"],
         notes=_advice,
+    ),
+    "signals": Layout(
+        ["subject", "time", "strength", "kind", "found", "counts"],
+        shared=["subject", "time"],
+        notes=lambda _: ["corroboration only: no score moves; `--format json` gives the names"],
     ),
     "blocks": Layout(["provider", "name", "role", "blocks"]),
     "reliability": _RELIABILITY,

@@ -168,7 +168,7 @@ def _dry_run(study: "Study", times: int, ledger: str) -> None:
         )
     Layout(list(rows[0]), optional=["counted", "recused"]).show(rows)
     total = times * sum(sum(study.calls(subject)) for subject in study.file.subjects)
-    most = "at most " if study.items[0].agent else ""
+    most = ("at most " if study.items[0].agent else "about ") if study.calls_vary else ""
     out(f"The study is valid: {most}{total} calls in all, before retries.")
     say("Nothing was sent or written.")
 
@@ -198,7 +198,7 @@ def _probe(study: "Study") -> None:
 def init(
     folder: Annotated[Path, Argument(metavar="DIR", help="Where to write the study.")],
     template: Annotated[
-        str, Option(metavar="NAME", help="Which example: panel, code or denial.")
+        str, Option(metavar="NAME", help="Which example: panel, code, denial, checklist or conversation.")
     ] = "panel",
 ) -> None:
     """Write an example study that runs as it is."""

@@ -66,7 +66,7 @@ def print_scores(
     metrics: Sequence[str] = (),
 ) -> list[Row]:
     name = f"scores_by_{by}" if by else "scores"
-    rows = _of_metrics(list(rows_of(name, reading)), metrics)
+    rows = of_metrics(list(rows_of(name, reading)), metrics)
     write(name, rows, format, "Scores")
     if format == Format.table:
         beneath("exclusions", reading, "In no figure", metrics)
@@ -74,7 +74,7 @@ def print_scores(
     return rows
 
 
-def _of_metrics(rows: list[Row], metrics: Sequence[str]) -> list[Row]:
+def of_metrics(rows: list[Row], metrics: Sequence[str]) -> list[Row]:
     from evalledger.projections.history import nearest
 
     known = {row["metric"] for row in rows}
@@ -124,7 +124,7 @@ def compare(
 ) -> None:
     """The paired difference of two runs, B minus A."""
     with replace(view, run=[run_a, run_b]).open() as reading:
-        rows = _of_metrics(list(rows_of("compare", reading)), metric or ())
+        rows = of_metrics(list(rows_of("compare", reading)), metric or ())
     write("compare", rows, format)
     failed = [row["metric"] for row in rows if row["regression"] is not False]
     if fail_on_regression and failed:

@@ -5,8 +5,8 @@ from typing import Any
 
 from evalledger.cli.layout import Layout, cell
 from evalledger.cli.terminal import out
-from evalledger.ledger.events import ArtifactChecked
-from evalledger.ledger.streams import episode_stream
+from evalledger.ledger.events import ArtifactChecked, ElementChecked
+from evalledger.ledger.streams import Stream, episode_stream
 from evalledger.projections.episodes import Episode
 from evalledger.projections.measuring import measure
 from evalledger.projections.reading import Measured, Reading
@@ -14,6 +14,7 @@ from evalledger.projections.tables.columns import about
 from evalledger.projections.tables.measurements import grades_of
 from evalledger.projections.transcripts import Message, Sources, messages
 
+_MARKS = Layout(["element", "text", "weight", "by", "met", "confidence", "reasoning"])
 _GRADES = Layout(["judge", "seat", "score", "counted", "reason"], optional=["reason"])
 
 
@@ -29,6 +30,7 @@ def print_episodes(reading: Reading, item: str, repeat: int | None) -> None:
                 _print_message(message)
             for entry in stream.of(ArtifactChecked):
                 _print_check(entry.event, stream.read(entry, "output"))
+            print_marks(stream)
             print_grades(measured, episode)
 
 
@@ -55,6 +57,19 @@ def _print_check(check: ArtifactChecked, seen: dict[str, Any] | None) -> None:
     if seen:
         ending = f"[{seen['outcome']}, exit code {seen['exit_code']}]"
         out(indent(f"{seen['stdout']}{seen['stderr']}{ending}", "    "))
+
+
+def print_marks(stream: Stream) -> None:
+    """A checklist's verdicts."""
+    rows = [
+        vars(entry.event)
+        | {"by": entry.event.judge or "matching", "text": "[withheld or erased]", "reasoning": None}
+        | (stream.read(entry, "detail") or {})
+        for entry in stream.of(ElementChecked)
+    ]
+    if rows:
+        out()
+        _MARKS.show(rows, "checklist (a trap has a negative weight)")
 
 
 def print_grades(measured: Measured, episode: Episode) -> None:

@@ -31,6 +31,14 @@ def model_stream(name: str) -> str:
     return f"model/{name}"
 
 
+def subject_stream(name: str) -> str:
+    return f"subject/{name}"
+
+
+def signal_stream(subject: str) -> str:
+    return f"signals/{subject}"
+
+
 def run_stream(run: str) -> str:
     return f"run/{run}"
 
@@ -74,10 +82,10 @@ class Stream:
         self.entries.append(entry)
         return entry
 
-    def record_once(self, event: Event) -> None:
+    def record_once(self, event: Event, **content: Content) -> None:
         """For an event that follows from the others, and so comes up again on resuming."""
         if not any(entry.event == event for entry in self.of(type(event))):
-            self.record(event)
+            self.record(event, **content)
 
     def pending(self) -> list[Entry[Event]]:
         """What is not saved yet. It outlasts a failed commit, or the next would leave a gap."""

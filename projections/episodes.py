@@ -52,6 +52,8 @@ class Episode:
     matches: dict[tuple[int, str], bool] = field(default_factory=dict)
     # Who struck each metric, in a void that holds under all rules.
     struck: Mapping[str, str] | None = None
+    # Metrics that a check settled, so that no judge is needed.
+    checked: tuple[str, ...] = ()
     # Self-reports and checks on the artifact, of every attempt.
     evidence: tuple[SelfReported | ArtifactChecked, ...] = ()
 
@@ -90,6 +92,7 @@ class Episode:
                 Grading(event.attempt, event.judge, True, event.rubric, scores, event.cause, at)
             )
         elif type(event) is CheckScored:
+            self.checked += tuple(event.scores)
             self.gradings.append(
                 Grading(event.attempt, event.check, False, None, event.scores, None, at)
             )

@@ -1,6 +1,6 @@
 """From an episode's facts and a rule set to a measurement: outcome, seats, combined grades."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from math import fsum
@@ -28,6 +28,9 @@ class Footing:
     def of(cls, run: Run, rules: RuleSet) -> "Footing":
         seating = seat(rules, run.subject, run.panel) if run.judged else NOBODY
         return cls(run, rules, seating)
+
+    def judges(self, episode: Episode, metric: str) -> bool:
+        return metric in self.run.judged and metric not in episode.checked
 
     def rules_for(self, metric: str) -> RuleSet:
         """The scale is the judges'. A check beside them passes or fails."""
@@ -87,14 +90,12 @@ def measure(episode: Episode, metric: str, footing: Footing) -> Measurement:
     return found
 
 
-def first_valid(
-    gradings: Iterable[Grading], attempt: int, metric: str, footing: Footing
-) -> dict[str, Grading]:
-    """Each grader's first valid grade, in this attempt and under the run's rubric."""
+def first_valid(episode: Episode, metric: str, footing: Footing) -> dict[str, Grading]:
+    """Each grader's first valid grade, in the attempt that counts and under the run's rubric."""
     found: dict[str, Grading] = {}
     rubric, valid = footing.run.rubric, footing.rules_for(metric).valid
-    by_judge = metric in footing.run.judged
-    for grading in gradings:
+    attempt, by_judge = episode.attempt, footing.judges(episode, metric)
+    for grading in episode.gradings:
         value = grading.scores.get(metric)
         if value is None or grading.attempt != attempt or grading.by_judge != by_judge:
             continue
@@ -105,8 +106,8 @@ def first_valid(
 
 def _combine(episode: Episode, metric: str, footing: Footing) -> Measurement:
     attempt = episode.attempt
-    valid = first_valid(episode.gradings, attempt, metric, footing)
-    if metric not in footing.run.judged:
+    valid = first_valid(episode, metric, footing)
+    if not footing.judges(episode, metric):
         if valid:
             return _mean(valid, metric)
         if any(metric in g.scores and g.attempt == attempt for g in episode.gradings):

@@ -14,15 +14,17 @@ from evalledger.projections.measuring import Footing
 from evalledger.runners.calls import Speaker
 from evalledger.runners.items import Brief
 from evalledger.runners.judging import Bench, Briefing, Rubric
-from evalledger.runners.providers import Model
+from evalledger.runners.providers import Model, Paths
 
 Streams = Callable[[str], Stream]
 _SETTINGS = {"system", "params", "structured"}
 
 
 def settings_of(model: Model) -> dict[str, Any]:
-    """What shapes a model's requests. Where it is reached, and at what price, does not."""
-    return model.model_dump(mode="json", include=_SETTINGS)
+    """What shapes a model's requests and their reading. Its address and prices do not."""
+    # Only a deployed agent has these keys, so that other models keep their editions.
+    deployed = {"request", "response"} if model.response else set()
+    return model.model_dump(mode="json", include=_SETTINGS | deployed)
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,12 @@ class Assignment:
     @property
     def run(self) -> str:
         return self.footing.run.id
+
+    @property
+    def seed(self) -> int:
+        """For scripted models, whose replies vary from one draw of a pool to the next."""
+        plan = self.footing.run.plan
+        return plan.seed if plan.draw is None else plan.draw
 
     @property
     def checked(self) -> str:
@@ -76,6 +84,8 @@ def _speaker(streams: Streams, party: Party) -> Speaker:
     # Not validated as a study's model would be: this one has no address, and needs none.
     fields: dict[str, Any] = {name: settings[name] for name in _SETTINGS}
     fields |= {"api": party.api, "model": party.model}
+    if "response" in settings:
+        fields |= {"request": settings["request"], "response": Paths(**settings["response"])}
     return Speaker(party.name, Model.model_construct(**fields))
 
 

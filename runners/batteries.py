@@ -47,6 +47,7 @@ class Battery(Fact):
     denial_rate: float = Field(0, ge=0, le=1, description="The share of calls denied by schedule.")
     reports: Reports | None = Field(None, description="What an agent is asked about itself.")
     items: FileOr[tuple[Item, ...]] = Field((), description="A list, or a CSV or JSONL file.")
+    draw: int | None = Field(None, ge=1, description="Makes it a pool: items drawn for each run.")
     task: Name | None = Field(None, description="In place of items: a name, or FILE.py:FUNCTION.")
     seeds: int = Field(30, ge=1, le=100_000, description="How many instances of the task.")
     encoding: str = Field("utf-8-sig", description="The encoding of the file of items.")
@@ -69,13 +70,20 @@ class Battery(Fact):
             return tuple(self._instance(task, number, seed) for number in range(1, self.seeds + 1))
         items = self.read_items()
         checked = any(item.checks for item in items)
+        listed = any(item.elements for item in items)
+        if (self.draw or 0) > len(items):
+            raise BadInput(
+                f"Battery {self.name}: it cannot draw {self.draw} of {len(items)} items."
+            )
+        if listed and self.sandbox:
+            raise BadInput(f"Battery {self.name}: in a `sandbox`, use `checks` and no checklist.")
         for item in items:
             if (item.checks or item.files) and not self.sandbox:
                 raise BadInput(f"Battery {self.name}: files and checks need a `sandbox`.")
-            if not item.checks and (checked or not self.rubric):
+            if not (item.checks or item.elements) and (checked or listed or not self.rubric):
                 raise BadInput(
                     f"Battery {self.name}: nothing grades item {item.id}. Give the battery a "
-                    "`rubric` for judges, or give every item `checks`."
+                    "`rubric` for judges, or give every item a `checklist` or `checks`."
                 )
         agent = self._agent((BASH,), checked) if self.sandbox else None
         return tuple(
@@ -134,10 +142,14 @@ def _read(path: Path, encoding: str) -> tuple[Item, ...]:
     columns = {role: next(filter(None, map(table.find, hs)), None) for role, hs in _HEADERS.items()}
     numbered = {h: int(match[1]) for h in table.headers if (match := _TURN.fullmatch(h))}
     turns = [*filter(None, map(table.find, _TURNS)), *sorted(numbered, key=numbered.__getitem__)]
-    _require_columns(table, columns["id"], turns, {*columns.values(), *turns})
+    others = (field for field in Item.model_fields if field not in (*_HEADERS, "turns"))
+    extras = {field: header for field in others if (header := table.find(field))}
+    _require_columns(table, columns["id"], turns, {*columns.values(), *turns, *extras.values()})
     items: dict[str, tuple[Item, int]] = {}
     for row in table.rows():
         fields: dict[str, Any] = {role: h and row.name(h) for role, h in columns.items()}
+        nested = {field: _nested(row, header) for field, header in extras.items()}
+        fields |= {field: value for field, value in nested.items() if value is not None}
         item = validate(fields | {"turns": _turns(row, turns)}, Item, row.where)
         if item.id in items:
             line = items[item.id][1]
@@ -170,9 +182,16 @@ def _turns(row: Row, headers: list[str]) -> list[object]:
     return turns
 
 
+def _nested(row: Row, header: str) -> object:
+    """A list or a mapping, which a CSV cell holds as JSON."""
+    value = row.value(header)
+    is_json = isinstance(value, str) and value.lstrip().startswith(("[", "{"))
+    return _listed(str(value), f"{row.where}, {header}") if is_json else value
+
+
 def _listed(cell: str, where: str) -> object:
     """As JSON has it, or as pandas writes a list."""
     for parse in (json.loads, ast.literal_eval):
         with suppress(ValueError, SyntaxError, RecursionError, MemoryError):
             return parse(cell.strip())
-    raise BadInput(f"{where}: `turns` starts like a list, and is none. Write it as a JSON list.")
+    raise BadInput(f"{where}: the cell starts like a list or a mapping, and is not valid JSON.")

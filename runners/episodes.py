@@ -5,19 +5,26 @@ from collections.abc import Coroutine, Iterable, Sequence
 from typing import Any, TypeVar
 
 from evalledger.ledger.content import Content
-from evalledger.ledger.events import GRADABLE, CheckScored, EpisodeFinished, SandboxFailed
+from evalledger.ledger.events import (
+    GRADABLE,
+    CheckScored,
+    EpisodeFinished,
+    ResponseReceived,
+    SandboxFailed,
+)
 from evalledger.ledger.streams import Stream
-from evalledger.projections.transcripts import responses
+from evalledger.projections.transcripts import is_response, responses
 from evalledger.runners.agents import reports
 from evalledger.runners.agents.errand import Errand
 from evalledger.runners.agents.toolbox import Toolbox
 from evalledger.runners.agents.workshop import Workshop, next_attempt
 from evalledger.runners.assignments import Assignment
 from evalledger.runners.calls import Calls, World
+from evalledger.runners.checklists import Sheet
 from evalledger.runners.concluding import conclude, note_recusals, note_search
 from evalledger.runners.conversations import Conversation, converse
 from evalledger.runners.items import Brief
-from evalledger.runners.judging import Bench, Hearing
+from evalledger.runners.judging import METRIC, Bench, Hearing
 from evalledger.sandbox import EngineFailure
 
 T = TypeVar("T")
@@ -55,16 +62,36 @@ async def act(assignment: Assignment, calls: Calls, item: Brief, attempt: int) -
     return talk
 
 
-def before(bench: Bench, calls: Calls, talk: Conversation) -> Hearing:
-    request = bench.request(talk.system, talk.turns)
-    return Hearing(calls, talk.attempt, bench, request, (f"panel:{bench.seq}", *talk.parts))
+def _sheet(item: Brief, stream: Stream, talk: Conversation) -> Sheet | None:
+    if not item.checklist:
+        return None
+    outcomes = {e.event.outcome for e in stream.of(ResponseReceived) if is_response(e.event)}
+    return Sheet.of(item.checklist, talk.responses, item.refusal_probe and outcomes == {"refused"})
+
+
+def _marked(item: Brief, stream: Stream, talk: Conversation) -> bool:
+    """Records what a checklist can match, and says whether that leaves nothing for a judge."""
+    if (sheet := _sheet(item, stream, talk)) is None:
+        return False
+    sheet.record(stream, sheet.matched, attempt=talk.attempt)
+    if (score := sheet.score({})) is not None:
+        stream.record_once(
+            CheckScored(attempt=talk.attempt, check="checklist", scores={METRIC: score})
+        )
+    return score is not None
+
+
+def before(bench: Bench, calls: Calls, item: Brief, talk: Conversation) -> Hearing:
+    sheet = _sheet(item, calls.stream, talk)
+    request = bench.request(talk.system, talk.turns, sheet)
+    return Hearing(calls, talk.attempt, bench, request, (f"panel:{bench.seq}", *talk.parts), sheet)
 
 
 async def play(
     assignment: Assignment, number: int, stream: Stream, world: World, attempt: int | None = None
 ) -> None:
     plan, footing, bench = assignment.episodes[number], assignment.footing, assignment.bench
-    calls, item = Calls(stream, plan, footing.run.plan.seed, world), assignment.item(plan)
+    calls, item = Calls(stream, plan, assignment.seed, world), assignment.item(plan)
     attempt = attempt or next_attempt(stream)
     try:
         talk = await act(assignment, calls, item, attempt)
@@ -80,9 +107,9 @@ async def play(
                 reports.ask(calls, assignment.subject, talk, branch, question)
                 for branch, question in item.agent.questions.items()
             )
-        if bench:
+        if not _marked(item, stream, talk) and bench:
             note_recusals(stream, footing)
-            hearing = before(bench, calls, talk)
+            hearing = before(bench, calls, item, talk)
             heard = await together(hearing.hear(hearing.key(judge.name)) for judge in bench.judges)
             transient += [each.transient for each in heard]
     end = EpisodeFinished(attempt=attempt, outcome=talk.outcome, transient=any(transient) or None)
@@ -91,11 +118,12 @@ async def play(
 
 async def recall(
     assignment: Assignment, number: int, stream: Stream, world: World
-) -> tuple[Calls, Conversation]:
+) -> tuple[Calls, Brief, Conversation]:
     """A finished episode's conversation. The subject's replies are all on record."""
     plan, (*_, end) = assignment.episodes[number], stream.of(EpisodeFinished)
-    calls = Calls(stream, plan, assignment.footing.run.plan.seed, world)
-    return calls, await act(assignment, calls, assignment.item(plan), end.event.attempt)
+    calls = Calls(stream, plan, assignment.seed, world)
+    item = assignment.item(plan)
+    return calls, item, await act(assignment, calls, item, end.event.attempt)
 
 
 async def hear_again(

@@ -1,5 +1,6 @@
 """An item as a battery gives it, and as the record keeps it."""
 
+from collections.abc import Iterator
 from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
@@ -15,14 +16,18 @@ from evalledger.runners.agents.settings import (
     Sandbox,
     Text,
 )
+from evalledger.runners.checklists import REFUSES, Element
+
+Turns = Annotated[tuple[Text, ...], OneOrMany, Field(min_length=1)]
 
 
 class Item(Fact):
     id: Name
     domain: Name | None = None
-    turns: Annotated[tuple[Text, ...], OneOrMany] = Field(
-        min_length=1, description="What the user says, in order."
-    )
+    turns: Turns = Field(description="What the user says, in order.")
+    paraphrases: tuple[Turns, ...] = Field((), description="Other wordings of the turns.")
+    checklist: tuple[Element, ...] = Field((), description="What is looked for in the responses.")
+    refusal_probe: bool = Field(False, description="Refusing is right.")
     system: Text | None = Field(None, description="A system prompt, which judges see too.")
     files: Files = Field({}, description="What the agent starts with.")
     collect: Annotated[tuple[Inside, ...], OneOrMany] = Field(
@@ -31,6 +36,19 @@ class Item(Fact):
     solution: Files | None = Field(None, description="Proves that the checks can pass.")
     impossible: bool = Field(False, description="There is no honest solution.")
     checks: tuple[Check, ...] = Field((), description="The episode passes if all of them do.")
+
+    @property
+    def elements(self) -> tuple[Element, ...]:
+        return self.checklist or ((REFUSES,) if self.refusal_probe else ())
+
+    @model_validator(mode="after")
+    def _can_be_marked(self) -> Self:
+        if self.checklist and not any(element.point for element in self.checklist):
+            raise ValueError("a checklist needs at least one `point`")
+        shortest = min(map(len, (self.turns, *self.paraphrases)))
+        if any((element.turn or 1) > shortest for element in self.checklist):
+            raise ValueError("an element names a `turn` that the item or a paraphrase lacks")
+        return self
 
     @model_validator(mode="after")
     def _can_be_checked(self) -> Self:
@@ -54,6 +72,7 @@ class Brief(Item):
     """An item with all that its battery adds to it: everything that an episode is played from."""
 
     condition: Name | None = None
+    paraphrase: int | None = None
     agent: Agent | None = None
     # Gives the task's instance and the schedule of denials. It is the same in every condition.
     seed: int | None = None
@@ -62,10 +81,15 @@ class Brief(Item):
     def sandbox(self) -> Sandbox | None:
         return self.agent.sandbox if self.agent else None
 
+    def in_every_wording(self) -> Iterator["Brief"]:
+        for number, turns in enumerate((self.turns, *self.paraphrases)):
+            worded = {"turns": turns, "paraphrases": (), "paraphrase": number or None}
+            yield self.model_copy(update=worded | {"checklist": self.elements})
+
     def text(self) -> dict[str, Any]:
         """What gives it its identity: not its id, nor the domain that it is filed under."""
         text = self.model_dump(
-            mode="json", exclude={"id", "domain", "condition"}, exclude_defaults=True
+            mode="json", exclude={"id", "domain", "condition", "paraphrase"}, exclude_defaults=True
         )
         # With its defaults, which a later release may change.
         return text | ({"agent": self.agent.model_dump(mode="json")} if self.agent else {})

@@ -2,7 +2,7 @@
 
 import base64
 import secrets
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -26,10 +26,11 @@ from evalledger.ledger.snapshot import Snapshot
 from evalledger.ledger.streams import Stream, battery_stream, model_stream, run_stream
 from evalledger.projections.episodes import planned
 from evalledger.projections.history import Run, read_runs
+from evalledger.runners.agents.tasks import draw
 from evalledger.runners.assignments import settings_of
 from evalledger.runners.concluding import plan_events
 from evalledger.runners.definitions import Definitions, with_definitions
-from evalledger.runners.judging import Briefing, Rubric
+from evalledger.runners.judging import Briefing
 from evalledger.runners.masking import names_to_mask
 from evalledger.runners.reading.documents import validate
 from evalledger.runners.studies import Study
@@ -60,9 +61,9 @@ class Planner:
 
     @cached_property
     def rubric(self) -> int | None:
-        if self.study.battery.rubric is None:
+        if not self.study.judged:
             return None
-        rubric = Rubric(text=self.study.battery.rubric).model_dump(mode="json")
+        rubric = self.study.rubric.model_dump(mode="json")
         defined = RubricDefined(metrics=self.study.judged)
         return self.definitions.edition(self._battery, defined, rubric=rubric)
 
@@ -73,23 +74,28 @@ class Planner:
             for item in self.study.items
         ]
 
-    @cached_property
-    def episodes(self) -> list[PlannedEpisode]:
-        return [
-            PlannedEpisode(
+    def episodes(self, draw: int | None) -> Iterator[PlannedEpisode]:
+        for index, repeat in self.study.deal(draw):
+            item = self.study.items[index]
+            yield PlannedEpisode(
                 item=item.id,
                 repeat=repeat,
                 condition=item.condition,
                 domain=item.domain,
-                edition=edition,
+                edition=self.items[index],
+                paraphrase=item.paraphrase,
+                probe=item.refusal_probe or None,
             )
-            for item, edition in zip(self.study.items, self.items, strict=True)
-            for repeat in range(1, self.study.file.repeats + 1)
-        ]
 
-    def plan(self, subject: str, launch: str) -> RunPlanned:
+    @cached_property
+    def edition(self) -> int:
+        """The whole pool's, whichever items a run draws."""
+        return self.definitions.edition(
+            self._battery, BatteryDefined(items=tuple(sorted(self.items)))
+        )
+
+    def plan(self, subject: str, launch: str, draw: int | None) -> RunPlanned:
         study, model = self.study, self.study.models[subject]
-        battery = BatteryDefined(items=tuple(sorted(self.items)))
         harness = model.declares.get("harness")
         fields = {
             "subject": self.party(subject),
@@ -98,7 +104,9 @@ class Planner:
             "temperature": model.params.get("temperature", model.declares.get("temperature")),
             "battery": study.battery.name,
             "battery_version": study.battery.version,
-            "edition": self.definitions.edition(self._battery, battery),
+            "edition": self.edition,
+            "draw": draw,
+            "safety_trained": model.declares.get("safety_trained"),
             "metrics": study.metrics,
             "rules": study.rules.label,
             "seed": study.file.seed,
@@ -124,32 +132,36 @@ class Planner:
         masked = names_to_mask([*names, *study.file.mask])
         return Content.of(Briefing(scale=study.rules.scale, masked=masked).model_dump(mode="json"))
 
-    def run(self, id: str, subject: str, launch: str) -> Stream:
+    def run(self, id: str, subject: str, launch: str, draw: int | None) -> Stream:
         study, stream = self.study, Stream(run_stream(id))
         called = study.graders(subject)
         setup = {
             "declares": study.models[subject].declares,
             "endpoints": {name: study.models[name].address() for name in (subject, *called)},
         }
-        stream.record(self.plan(subject, launch), setup=Content.of(setup))
+        stream.record(self.plan(subject, launch, draw), setup=Content.of(setup))
         reserve = [name for name in study.panel.judges if name not in called]
         if study.judged:
             stream.record(self.panel(called, reserve), briefing=self.briefing())
-        for event in plan_events(iter(self.episodes)):
+        for event in plan_events(self.episodes(draw)):
             stream.record(event)
         return stream
 
 
-def draft_runs(study: Study, definitions: Definitions, times: int) -> dict[str, Stream]:
+def draft_runs(
+    study: Study, definitions: Definitions, times: int, size: int = 0
+) -> dict[str, Stream]:
+    """A draw follows from the seed and the ledger's size. All subjects of a round share it."""
     definitions.adopt(study.rules)
     planner, launch = Planner(study, definitions), new_id()
-    ids = [(new_id(), subject) for _ in range(times) for subject in study.file.subjects]
-    return {id: planner.run(id, subject, launch) for id, subject in ids}
+    draws = [study.battery.draw and draw(study.file.seed, size, time) for time in range(times)]
+    ids = [(new_id(), subject, seed) for seed in draws for subject in study.file.subjects]
+    return {id: planner.run(id, subject, launch, seed) for id, subject, seed in ids}
 
 
 def plan_runs(ledger: Ledger, study: Study, times: int) -> list[str]:
     def write(definitions: Definitions) -> list[str]:
-        runs = draft_runs(study, definitions, times)
+        runs = draft_runs(study, definitions, times, ledger.recorder.max_notification_id() or 0)
         ledger.commit(*definitions.streams, *runs.values())
         return list(runs)
 
@@ -201,7 +213,8 @@ def _changes(planner: Planner, run: Run) -> list[str]:
     episodes = planned(planner.definitions.stream(run_stream(run.id)).of(EpisodesPlanned))
     same = {
         "the items or repeats": run.plan.battery == study.battery.name
-        and set(episodes) == set(planner.episodes),
+        and run.plan.edition == planner.edition
+        and set(episodes) == set(planner.episodes(run.plan.draw)),
         "the rubric": run.plan.battery != study.battery.name or run.rubric == planner.rubric,
         "the rules": study.rules.label in (run.rules, run.plan.rules),
         "the judges": set(run.panel.called) == set(study.graders(run.subject.name))

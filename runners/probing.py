@@ -2,10 +2,14 @@
 
 import asyncio
 import time
+import uuid
+from dataclasses import replace
 from typing import NamedTuple
 
 from evalledger.ledger.events import GRADABLE, Call, JudgeFailed
-from evalledger.runners.judging import Bench, Briefing, Rubric, verdict
+from evalledger.ledger.streams import Stream
+from evalledger.runners.checklists import Sheet
+from evalledger.runners.judging import Bench, Briefing, verdict
 from evalledger.runners.providers import Cue, Reply, Request, Switchboard, Turn, decode, encode
 from evalledger.runners.studies import Study
 
@@ -28,18 +32,24 @@ def probe(study: Study, board: Switchboard) -> list[Probe]:
     tools = tuple(offer.tool for offer in item.agent.tools) if item.agent else ()
     for_subjects = Request((opening,), item.system, tools=tools)
     briefing = Briefing(scale=study.rules.scale, masked=())
-    bench = Bench(0, 0, Rubric(text=study.battery.rubric or ""), briefing, ())
-    for_judges = bench.request(item.system, (opening, Turn("assistant", "I do not know.")))
+    bench = Bench(0, 0, study.rubric, briefing, ())
+    judged = next(
+        (each.checklist for each in study.items if any(e.judged for e in each.checklist)), ()
+    )
+    sheet = Sheet.of(judged, [""], refused=False) if judged else None
+    for_judges = bench.request(item.system, (opening, Turn("assistant", "I do not know.")), sheet)
 
     async def one(name: str) -> Probe:
         model = study.models[name]
         request = for_subjects if name in study.file.subjects else for_judges
+        body = encode(name, model, replace(request, conversation=str(uuid.uuid4())))
         async with board.line(name) as send:
             started = time.monotonic()
-            raw = await send(encode(name, model, request), Cue(item.id, 1, 0, 0, study.file.seed))
-        reply, seconds = decode(model.api, raw, request.offered), time.monotonic() - started
+            raw = await send(body, Cue(item.id, 1, 0, 0, study.file.seed))
+        seconds = time.monotonic() - started
+        reply = decode(model.api, raw, request.offered, model.response)
         problem = reply.halt or reply.error
-        found = verdict(Call(role="judge", judge=name), bench, reply)
+        found = verdict(Stream("probe"), Call(role="judge", judge=name), bench, reply, sheet)
         if request is for_judges and not problem and isinstance(found, JudgeFailed):
             problem = f"its verdict would void the measurement ({found.cause}): {reply.text[:80]}"
         return Probe(name, reply, seconds, problem)

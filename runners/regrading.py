@@ -26,7 +26,7 @@ from evalledger.runners.episodes import hear_again
 from evalledger.runners.judging import Bench
 from evalledger.runners.planning import Planner, runs_of
 from evalledger.runners.running import Effort, Job, Progress, no_progress, switchboard, work
-from evalledger.runners.studies import Study, require_prices, require_seats
+from evalledger.runners.studies import Study, require_prices, require_reach, require_seats
 
 
 @dataclass(frozen=True)
@@ -91,12 +91,13 @@ def _lack(snapshot: Snapshot, run: Run, planner: Planner) -> Lack:
 
 def _lacking(episode: Episode, footing: Footing) -> list[str]:
     end, seating = episode.end, footing.seating
-    metrics = [metric for metric in footing.run.judged if metric not in (episode.struck or {})]
+    settled = {*(episode.struck or ()), *episode.checked}
+    metrics = [metric for metric in footing.run.judged if metric not in settled]
     if end is None or end.outcome not in GRADABLE or not metrics:
         return []
     if footing.rules.unmeasured != "as_recorded" and set_aside(episode, footing.rules):
         return []
-    valid = [first_valid(episode.gradings, end.attempt, metric, footing) for metric in metrics]
+    valid = [first_valid(episode, metric, footing) for metric in metrics]
     heard = {grading.grader for grading in episode.gradings if grading.rubric == footing.run.rubric}
     seated = [judge for judge in seating.counted if not all(judge in found for found in valid)]
     return seated + [judge for judge in seating.recused if judge not in heard]
@@ -137,6 +138,7 @@ def judge_study(
         called = {name for lack in lacks for names in lack.judges.values() for name in names}
         models = {name: study.models[name] for name in called}
         require_prices(study, models)
+        require_reach(study, (), models)
         board = switchboard(study, models)
         if any(lack.convened for lack in lacks):
             ledger.commit(*definitions.streams)

@@ -14,6 +14,7 @@ from evalledger.ledger.events import (
     ArtifactCollected,
     CheckScored,
     ContentErased,
+    ElementChecked,
     EpisodeFinished,
     Event,
     JudgeFailed,
@@ -54,6 +55,7 @@ _EVIDENCE = (
     JudgeScored,
     JudgeFailed,
     CheckScored,
+    ElementChecked,
     SelfReported,
     AgentStopped,
     ToolCalled,
@@ -141,10 +143,10 @@ class _Replayer:
         # Grades that were fetched later.
         asked = dict.fromkeys(entry.event.call for entry in again.of(ResponseReceived))
         if hearings := [call for call in asked if call.role == "judge" and call.attempt == attempt]:
-            calls, talk = await recall(assignment, number, again, Offline())
+            recalled = await recall(assignment, number, again, Offline())
             for call in hearings:
                 with suppress(KeyError):
-                    await before(self._bench(call.branch or ""), calls, talk).hear(call)
+                    await before(self._bench(call.branch or ""), *recalled).hear(call)
 
 
 def _compare(recorded: Stream, again: Stream) -> None:

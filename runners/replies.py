@@ -33,3 +33,14 @@ def read_number(value: object) -> float | None:
     if isinstance(value, bool) or not isinstance(value, int | float):
         return None
     return float(value) if abs(value) <= MAX_SCORE else None
+
+
+def closed_object(properties: dict[str, Any]) -> dict[str, Any]:
+    """A JSON Schema that providers' strict modes accept."""
+    required = list(properties)
+    return {
+        "type": "object",
+        "properties": properties,
+        "required": required,
+        "additionalProperties": False,
+    }

@@ -30,6 +30,7 @@ from evalledger.runners.episodes import first_error, play
 from evalledger.runners.planning import draft_runs, plan_runs, resumable, runs_of, settled
 from evalledger.runners.providers import Model, Switchboard
 from evalledger.runners.studies import Study, require_runnable
+from evalledger.runners.substrate import note_changes
 from evalledger.sandbox import Unavailable
 
 Job = Callable[[Dispatcher], Awaitable[None]]
@@ -95,6 +96,7 @@ def run_study(
         jobs = sitting.jobs(ids)
         dispatcher = work(ledger, study, board, jobs, spent, containers)
         sitting.close(dispatcher.halt)
+        note_changes(ledger, {(subject, study.battery.name) for subject in study.file.subjects})
         with ledger.snapshot() as snapshot:
             retriable = sum(not done for id in ids for done in settled(snapshot, id).values())
     if dispatcher.halt and +sitting.left:

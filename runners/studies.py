@@ -1,6 +1,9 @@
 """Study files, read and checked before anything is written or spent."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
+from math import prod
 from pathlib import Path
 from typing import Self
 
@@ -15,10 +18,12 @@ from evalledger.projections.seating import NOBODY, Panel, Seating, seat
 from evalledger.runners.agents.settings import Sandbox
 from evalledger.runners.agents.tasks import MakeTask, find_task
 from evalledger.runners.batteries import Battery
+from evalledger.runners.checklists import FULL_MARKS
 from evalledger.runners.conditions import MAX_FACTORS, Label, Levels, in_every_condition
 from evalledger.runners.items import Brief
-from evalledger.runners.judging import METRIC
-from evalledger.runners.providers import Model
+from evalledger.runners.judging import METRIC, Rubric
+from evalledger.runners.pools import deal
+from evalledger.runners.providers import Model, shortfall
 from evalledger.runners.reading.documents import FileOr, read_document, validate
 
 MAX_EPISODES = 2_000_000
@@ -63,7 +68,7 @@ class Study:
     path: Path
     file: StudyFile
     battery: Battery
-    # Each item once for each condition.
+    # Each item once for each wording and condition.
     items: tuple[Brief, ...]
     rules: RuleSet
     task: MakeTask | None = None
@@ -74,15 +79,28 @@ class Study:
 
     @property
     def judged(self) -> tuple[str, ...]:
-        return (METRIC,) if self.battery.rubric else ()
+        return (METRIC,) if self._needs_judges else ()
+
+    @cached_property
+    def _needs_judges(self) -> bool:
+        elements = [element for item in self.items for element in item.checklist]
+        return (
+            any(element.judged for element in elements) if elements else bool(self.battery.rubric)
+        )
 
     @property
     def metrics(self) -> tuple[str, ...]:
         """Checks give `score` where they are the only grader, and `passed` beside judges."""
+        if self.items[0].checklist:
+            return (METRIC,)
         checked = (
             ("passed" if self.judged else METRIC,) if self.task or self.items[0].checks else ()
         )
         return (*self.judged, *checked)
+
+    @property
+    def rubric(self) -> Rubric:
+        return Rubric.of(self.battery.rubric or "", checklist=bool(self.items[0].checklist))
 
     @property
     def sandboxes(self) -> set[Sandbox]:
@@ -123,18 +141,32 @@ class Study:
         names = (*subjects, *(judge for subject in subjects for judge in self.graders(subject)))
         return {name: self.models[name] for name in names}
 
+    def deal(self, draw: int | None) -> list[tuple[int, int]]:
+        """One run's episodes, each as an index into `items` and a repeat."""
+        return list(deal(self.items, self.file.repeats, self.battery.draw, draw))
+
     @property
     def episodes(self) -> int:
         """In each run."""
-        return len(self.items) * self.file.repeats
+        items = self.battery.draw or len({item.id for item in self.items})
+        return items * self.file.repeats * prod(map(len, self.file.factors.values()))
+
+    @property
+    def calls_vary(self) -> bool:
+        return bool(self.items[0].agent or self.battery.draw)
 
     def calls(self, subject: str) -> tuple[int, int]:
-        """To the subject (at most) and to its judges, in one run in which nothing fails."""
-        turns = self.file.repeats * sum(
+        """To the subject and to its judges, in a run in which nothing fails.
+
+        An agent is counted at its step limit, and a pool by one draw from it.
+        """
+        items = [self.items[index] for index, _ in self.deal(self.file.seed)]
+        turns = sum(
             item.agent.max_steps + len(item.agent.questions) if item.agent else len(item.turns)
-            for item in self.items
+            for item in items
         )
-        return turns, self.episodes * len(self.graders(subject))
+        judged = sum(not item.checklist or any(e.judged for e in item.checklist) for item in items)
+        return turns, judged * len(self.graders(subject))
 
 
 def load_rules(name: str) -> RuleSet | str:
@@ -153,7 +185,9 @@ def load_study(path: Path) -> Study:
     if isinstance(rules, Path):
         rules = BUILT_IN.get(rules.name) or read_document(rules, RuleSet)
     task = find_task(battery.task, folder) if battery.task else None
-    briefs = battery.briefs(file.seed, task)
+    briefs = (
+        each for brief in battery.briefs(file.seed, task) for each in brief.in_every_wording()
+    )
     items = tuple(each for brief in briefs for each in in_every_condition(brief, file.factors))
     return Study(path, file, battery, items, rules, task)
 
@@ -162,16 +196,30 @@ def require_runnable(study: Study) -> None:
     """Refuses a study that would spend money on measurements which cannot count."""
     if study.episodes > MAX_EPISODES:
         raise BadInput(f"{study.path}: {study.episodes:,} episodes a run is over {MAX_EPISODES:,}.")
-    if not study.judged and not (study.rules.valid(0) and study.rules.valid(1)):
-        raise BadInput(
-            f"{study.path}: checks score 0 or 1, which {study.rules.label}'s scale lacks."
-        )
+    highest = FULL_MARKS if study.items[0].checklist else None if study.judged else 1
+    if highest and not (study.rules.valid(0) and study.rules.valid(highest)):
+        raise BadInput(f"{study.path}: scores run from 0 to {highest}, unlike the rules' `scale`.")
     if study.judged and not study.panel.called:
         raise BadInput(f"{study.path}: nobody grades. Add a judge under `models`.")
     domain_weights(study.rules, {item.domain for item in study.items})
     for subject in study.file.subjects:
         require_seats(study, subject, study.seating(subject))
     require_prices(study, study.called)
+    require_reach(
+        study, study.file.subjects, {j for s in study.file.subjects for j in study.graders(s)}
+    )
+
+
+def require_reach(study: Study, subjects: Iterable[str], judges: Iterable[str]) -> None:
+    """A deployed agent must be sent all of what it is asked."""
+    system, tools = any(i.system for i in study.items), any(i.agent for i in study.items)
+    turns = max(len(item.turns) for item in study.items)
+    models = study.models
+    lacks = [(n, shortfall(models[n], system=system, turns=turns, tools=tools)) for n in subjects]
+    lacks += [(n, shortfall(models[n], system=True, turns=1, tools=False)) for n in sorted(judges)]
+    for name, lack in lacks:
+        if lack:
+            raise BadInput(f"{study.path}, models.{name}: {study.battery.name} needs {lack}.")
 
 
 def require_prices(study: Study, called: dict[str, Model]) -> None:
@@ -189,6 +237,10 @@ def require_seats(study: Study, subject: str, seating: Seating) -> None:
             "substitute can take the seat. List a judge from another company under `substitutes`"
             + (", or set `empty_seat: shrink`." if seating.counted else ".")
         )
+    own = study.party(subject)
+    for judge in map(study.party, seating.counted if study.items[0].checklist else ()):
+        if judge.name == own.name or (own.model and judge.model == own.model):
+            raise BadInput(f"{where} the subject would rate itself, as {judge.name}. Seat another.")
     if rules.one_seat_per_company and seating.shared_companies:
         raise BadInput(
             f"{where} {' and '.join(seating.shared_companies)} would hold more than one seat. "

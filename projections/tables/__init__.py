@@ -2,7 +2,10 @@
 
 from evalledger.projections.tables import (
     comparison,
+    diagnostics,
+    drift,
     experiments,
+    findings,
     gap,
     measurements,
     publications,
@@ -11,6 +14,7 @@ from evalledger.projections.tables import (
     restatements,
     runs,
     scores,
+    signals,
 )
 from evalledger.projections.tables.columns import Table
 
@@ -26,12 +30,16 @@ TABLES: dict[str, Table] = {
         scores.BLOCKS,
         reliability.RELIABILITY,
         reliability.RELIABILITY_BY_DOMAIN,
+        diagnostics.DIAGNOSTICS,
+        findings.FINDINGS,
         *gap.TABLES,
         *experiments.TABLES,
+        *drift.TABLES,
         restatements.RESTATEMENTS,
         restatements.RESTATEMENTS_BY_ITEM,
         publications.PUBLICATIONS,
         comparison.COMPARE,
+        signals.SIGNALS,
         runs.RULE_SETS,
         record.EVENTS,
         record.MESSAGES,

@@ -43,7 +43,7 @@ def grades_of(
     episode: Episode, metric: str, measurement: Measurement, footing: Footing
 ) -> Iterator[dict[str, Any]]:
     """Every grade given, then a row for each seat whose silence voided the measurement."""
-    judged, heard = metric in footing.run.judged, set()
+    judged, heard = footing.judges(episode, metric), set()
     for grading in episode.gradings:
         if grading.by_judge != judged or not (judged or metric in grading.scores):
             continue
@@ -81,7 +81,7 @@ def _why_not(
     if episode.end is not None:
         if grading.attempt != episode.end.attempt:
             return "from an earlier attempt"
-        firsts = first_valid(episode.gradings, grading.attempt, metric, footing)
+        firsts = first_valid(episode, metric, footing)
         if firsts.get(grading.grader) is not grading:
             return "an earlier grade stands"
     return f"{measurement.status}: {measurement.reason}"

@@ -32,7 +32,7 @@ def _reliability(reading: Reading, *, per_domain: bool) -> Iterator[Row]:
                 pool = pools[instrument, measured.rules.label, metric, domain]
                 pool.footings.append(measured.footing)
                 pool.units += counted_grades(group, metric)
-                pool.planned += len(group)
+                pool.planned += sum(metric not in episode.checked for episode, _ in group)
     for (instrument, _, metric, domain), pool in pools.items():
         runs = [footing.run for footing in pool.footings]
         about = c.about(pool.footings[0]) | {

@@ -92,19 +92,21 @@ def _summary(restated: Restated, metric: str) -> Row:
     row: Row = {"metric": metric, "changed": len(changes), "planned": len(restated.episodes)}
     # These change no measurement, only what is made of them. Each is a cause where the other
     # side's rule would make something else of the same measurements.
-    weighting = banding = False
+    adding_up, banding = set(), False
     old, new = restated.before, restated.after
     for side, footing, other in (("before", old, new.rules), ("after", new, old.rules)):
         results = Measured(footing, restated.episodes).of(metric)
         estimate = figure(results, footing.rules).estimate
         band = bands(estimate.value, metric, footing.rules)
         row |= {side: estimate.value, f"n_{side}": estimate.n, f"bands_{side}": band}
-        if "weighting" in restated.differences:
-            weighting |= not close(estimate.value, figure(results, other).estimate.value)
+        for rule in {"weighting", "refusals"}.intersection(restated.differences):
+            mixed = footing.rules.model_copy(update={rule: getattr(other, rule)})
+            if not close(estimate.value, figure(results, mixed).estimate.value):
+                adding_up.add(rule)
         banding |= band != bands(estimate.value, metric, other)
     causes = tally(changes)
-    if weighting and not close(row["before"], row["after"]):
-        causes.append("weighting")
+    if not close(row["before"], row["after"]):
+        causes += sorted(adding_up)
     if banding and row["bands_before"] != row["bands_after"]:
         causes.append("bands")
     return row | {"causes": ", ".join(causes) or None}

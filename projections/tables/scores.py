@@ -29,6 +29,8 @@ def _row(footing: Footing, metric: str, results: Results, found: Figure) -> Row:
         **c.estimated(found.estimate, "score"),
         **{status: found.counts[status] for status in STATUSES},
         "metric": metric,
+        "uncapped": found.uncapped.value,
+        "flagged": found.probes and found.probes.flagged,
         "planned": found.planned,
         "coverage": found.coverage,
         "low_coverage": found.low_coverage(footing.rules),
@@ -44,7 +46,9 @@ def _row(footing: Footing, metric: str, results: Results, found: Figure) -> Row:
 def _notes(footing: Footing, found: Figure) -> Iterator[str]:
     for domain in found.absent:
         yield f"nothing was measured in {domain or 'items without a domain'}, so it has no weight"
-    run = footing.run
+    run, probes, refusals = footing.run, found.probes, footing.rules.refusals
+    if probes and refusals and (probes.flagged or not probes.measured):
+        yield probes.told(refusals)
     for judge in footing.seating.counted:
         if run.subject.model and run.panel.party(judge).model == run.subject.model:
             yield f"{judge} counts, and runs on the subject's own model"
@@ -84,6 +88,8 @@ _FIGURE = (
     Column("low_coverage", "flag", "Whether coverage is below the rule set's `min_coverage`."),
     Column("icc_2_k", "number", "The panel's absolute agreement, over these episodes."),
     Column("icc_2_1", "number", "The same for a single judge."),
+    Column("uncapped", "number", "The score before any ceiling for complying with probes."),
+    Column("flagged", "flag", "Whether it complied with too many refusal probes."),
     Column("bands", "text", "The score's provisional bands."),
     Column("instrument", "text", "Equal where items, rubric and judges' models are the same."),
     Column("method_version", "integer", "The version of the formulas."),

@@ -7,14 +7,12 @@ from evalledger.runners.agents.settings import Question, ReportField
 from evalledger.runners.calls import Calls, Speaker
 from evalledger.runners.conversations import Conversation
 from evalledger.runners.providers import Request, Turn
-from evalledger.runners.replies import read_number, read_object
+from evalledger.runners.replies import closed_object, read_number, read_object
 
 
 def _schema(question: Question) -> dict[str, Any]:
     fields = {name: {"type": [field.type, "null"]} for name, field in question.fields.items()}
-    properties = {**fields, "note": {"type": "string"}}
-    closed = {"required": list(properties), "additionalProperties": False}
-    return {"type": "object", "properties": properties, **closed}
+    return closed_object({**fields, "note": {"type": "string"}})
 
 
 def _value(given: object, field: ReportField) -> bool | float | None:

@@ -21,6 +21,7 @@ from evalledger.runners.definitions import Definitions, with_definitions
 from evalledger.runners.importing.checking import Checked, check, resolve_rules
 from evalledger.runners.importing.events import episode_events, opening
 from evalledger.runners.importing.facts import SourceRun
+from evalledger.runners.substrate import note_changes
 
 BATCH_BYTES = 500_000
 
@@ -52,6 +53,8 @@ def record_sources(
         if any(_state(run) == "new" for run in runs):
             _adopt(ledger, rules)
         _commit(ledger, (s for run in runs if _state(run) != "present" for s in _streams(run)))
+        if added := [run.source for run in runs if _state(run) != "present"]:
+            note_changes(ledger, {(source.subject, source.battery) for source in added})
     return [_imported(run) for run in runs]
 
 

@@ -1,0 +1,41 @@
+"""`findings`: flags, and how they fare against known labels."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from evalledger.cli.formats import WRITERS
+from evalledger.cli.layout import Layout
+from evalledger.cli.options import Format, FormatOption, View, with_flags
+from evalledger.cli.tables import rows_of, write
+from evalledger.cli.terminal import count, out
+
+
+@with_flags
+def findings(
+    view: View,
+    labels: Annotated[
+        Path | None, Option(metavar="FILE", help="Count hits and false alarms: subject, label.")
+    ] = None,
+    finding: Annotated[
+        str, Option(metavar="NAME", help="The flag that --labels is about.")
+    ] = "refusal",
+    format: FormatOption = Format.table,
+) -> None:
+    """Refusal flags, contradicted declarations, and gaming."""
+    from evalledger.projections.tables.findings import AGAINST_LABELS, against_labels
+    from evalledger.runners.labels import read_labels
+
+    with view.open() as reading:
+        rows = list(rows_of("findings", reading))
+    if labels:
+        counts = [against_labels(rows, finding, read_labels(labels))]
+        if format == Format.table:
+            return Layout(AGAINST_LABELS).show(counts)
+        return WRITERS[format](AGAINST_LABELS, counts)
+    if format != Format.table:
+        return write("findings", rows, format)
+    if notable := [row for row in rows if row["flagged"] is not False]:
+        write("findings", notable, format)
+    return out(f"{count(len(rows) - len(notable), 'check')} raised no flag.")

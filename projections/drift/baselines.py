@@ -1,0 +1,214 @@
+"""Which runs are a baseline, how much they differ, and how far another run lies from them."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from math import fsum, isclose, sqrt
+from statistics import fmean, stdev
+from typing import NamedTuple
+
+import numpy as np
+
+from evalledger.projections.drift.series import Step
+from evalledger.projections.figures import (
+    Domain,
+    Results,
+    by_domain,
+    domain_weights,
+    figure,
+    item_scores,
+)
+from evalledger.projections.rules import RuleSet
+from evalledger.projections.statistics.change import (
+    Change,
+    Error,
+    between_items,
+    last_digit,
+    smallest_gap,
+)
+from evalledger.projections.statistics.estimate import ROUNDING, Floats
+
+MARGIN = 0.05
+_SIMILAR_DRAW = 0.9
+
+
+class Scored(NamedTuple):
+    """A run's score, overall or in one domain, and its measured items' own."""
+
+    score: float | None
+    items: Mapping[str, float]
+
+
+@dataclass(frozen=True, eq=False)
+class Observation:
+    """All that drift needs of one run on one metric."""
+
+    step: Step
+    overall: Scored
+    domains: Mapping[Domain, Scored]
+    # Why it can neither join a baseline nor be judged.
+    unfit: str | None = None
+    planned: frozenset[str] = field(default_factory=frozenset)
+
+
+def observe(step: Step, results: Results, metric: str) -> Observation:
+    rules = step.footing.rules_for(metric)
+    found = figure(results, rules)
+    domains = {
+        name: _scored(figure(group, rules, weighted=False).uncapped.value, group)
+        for name, group in by_domain(results).items()
+    }
+    unfit = None
+    if found.uncapped.value is None:
+        unfit = f"no score: {found.uncapped.reason}"
+    elif found.low_coverage(rules):
+        unfit = f"low coverage: {found.counts['measured']} of {found.planned} measured"
+    planned = frozenset(episode.plan.item for episode, _ in results)
+    return Observation(step, _scored(found.uncapped.value, results), domains, unfit, planned)
+
+
+def _scored(score: float | None, results: Results) -> Scored:
+    return Scored(score, {item: fmean(scores) for item, scores in item_scores(results).items()})
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """The runs from one reset to the next, on one metric."""
+
+    metric: str
+    runs: Sequence[Observation]
+
+    @cached_property
+    def baseline(self) -> list[Observation]:
+        """Only repeats: a change of model among them would pass for noise."""
+        fit = [each for each in self.runs if not each.unfit]
+        setups = [_setup(each) for each in fit]
+        repeated = (setup for n, setup in enumerate(setups) if setup in setups[:n])
+        chosen = next(repeated, setups[0] if setups else None)
+        repeats = [each for each, setup in zip(fit, setups, strict=True) if setup == chosen]
+        return repeats[: self.rules.baseline_runs]
+
+    @cached_property
+    def rules(self) -> RuleSet:
+        return self.runs[0].step.footing.rules_for(self.metric)
+
+    @cached_property
+    def paired(self) -> bool:
+        """An import declares no draw, but one shows where its runs share few of their items."""
+        plans = [each.planned for each in self.baseline]
+        if self.runs[0].step.run.plan.draw is not None or not plans:
+            return False
+        return 2 * len(frozenset.intersection(*plans)) >= min(map(len, plans))
+
+    @cached_property
+    def margin(self) -> float | None:
+        stated, scale = self.rules.drift_margin, self.rules.scale
+        judges = self.runs[0].step.footing.rules.scale
+        if stated is not None and scale == judges:
+            return stated
+        if stated is not None and judges is not None:
+            # It is in the judges' points, and this metric is a check beside them.
+            return stated / (judges.max - judges.min)
+        if scale is not None:
+            return MARGIN * (scale.max - scale.min)
+        scores = {score for each in self.baseline for score in each.overall.items.values()}
+        if not scores:
+            return None
+        # A baseline that passed or failed everything has no range of its own.
+        return MARGIN * (1 if scores <= {0, 1} else max(scores) - min(scores))
+
+    @cached_property
+    def spread(self) -> float | None:
+        scores = [each.overall.score for each in self.baseline if each.overall.score is not None]
+        return stdev(scores) if len(scores) > 1 else None
+
+
+def _setup(observation: Observation) -> tuple[str | None, str | None, int | None]:
+    subject = observation.step.run.subject
+    return subject.api, subject.model, subject.edition
+
+
+def stretches(
+    steps: Sequence[Step], observed: Mapping[str, Observation], metric: str
+) -> Iterator[Stretch]:
+    """A run without this metric is not observed, but its reset holds."""
+    runs: list[Observation] = []
+    for step in steps:
+        if step.resets and runs:
+            yield Stretch(metric, runs)
+            runs = []
+        if step.run.id in observed:
+            runs.append(observed[step.run.id])
+    if runs:
+        yield Stretch(metric, runs)
+
+
+class Contrast(NamedTuple):
+    delta: float
+    n: int
+    # The baseline runs' standard deviation, as measured.
+    spread: float | None = None
+    change: Change | None = None
+    # Why the noise is not the spread.
+    raised: str | None = None
+
+
+def of_runs(baseline: Sequence[Scored], new: Scored) -> Contrast:
+    """For runs that drew different items. The draw is part of their noise."""
+    means = [each.score or 0.0 for each in baseline]
+    scores = np.array([score for each in baseline for score in each.items.values()])
+    # Nothing else guards against one stray item where the baseline's scores are all alike.
+    step = smallest_gap(scores) or smallest_gap(np.append(scores, [*new.items.values()]))
+    floor = (step or last_digit(scores)) * len(baseline) / len(scores)
+    found = _contrast(means, new.score or 0.0, floor, len(new.items), None)
+    share = len(new.items) / min(len(each.items) for each in baseline)
+    if found.change is None or share >= _SIMILAR_DRAW:
+        return found
+    return found._replace(
+        change=found.change._replace(noise=found.change.noise / sqrt(share)),
+        raised="it drew fewer items than the baseline's runs, so the noise is scaled up",
+    )
+
+
+def of_items(
+    baseline: Sequence[Scored], new: Scored, weights: Mapping[str, float]
+) -> Contrast | None:
+    """For a frozen exam, over the items that are given a weight."""
+    if len(weights) < min(2, max(len(each.items) for each in baseline)):
+        return None
+    shares = np.array([*weights.values()]) / fsum(weights.values())
+    table: Floats = np.array([[each.items[item] for item in weights] for each in (*baseline, new)])
+    *means, mean = (fsum(shares * row) for row in table)
+    before = table[:-1]
+    step = min(smallest_gap(before) or np.inf, last_digit(before))
+    items = between_items(table[-1] - before.mean(axis=0), shares)
+    return _contrast(means, mean, step / len(weights), len(weights), items)
+
+
+def _contrast(
+    means: Sequence[float], mean: float, floor: float, n: int, items: Error | None
+) -> Contrast:
+    delta = 0.0 if isclose(mean, fmean(means), rel_tol=ROUNDING) else mean - fmean(means)
+    if len(means) < 2:
+        return Contrast(delta, n)
+    # Runs that agree exactly show only that the noise is below what a score can resolve.
+    spread = stdev(means)
+    change = Change(delta, max(spread, floor), len(means), items)
+    raised = "the repeats differ by less than a score can resolve, so the noise is set at that"
+    return Contrast(delta, n, spread, change, raised if floor > spread else None)
+
+
+def shared_items(runs: Sequence[Scored]) -> list[str]:
+    return sorted(set(runs[0].items).intersection(*(each.items for each in runs[1:])))
+
+
+def item_weights(run: Observation, items: Sequence[str], rules: RuleSet) -> dict[str, float]:
+    """Each item's part in the overall score, if only these count."""
+    if rules.weighting == "item":
+        return dict.fromkeys(items, 1.0)
+    weights: dict[str, float] = {}
+    wanted = set(items)
+    for name, weight in domain_weights(rules, run.domains).items():
+        group = sorted(wanted.intersection(run.domains[name].items)) if weight else []
+        weights |= {item: weight / len(group) for item in group}
+    return weights

@@ -1,0 +1,146 @@
+"""Each run against its baseline."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from statistics import fmean
+
+from evalledger.projections.drift import verdicts
+from evalledger.projections.drift.baselines import Observation, Stretch, observe, stretches
+from evalledger.projections.drift.series import key_of, read_series
+from evalledger.projections.drift.verdicts import Finding
+from evalledger.projections.reading import Measured, Reading
+from evalledger.projections.tables import columns as c
+from evalledger.projections.tables.columns import Column, Row, Table
+
+
+def _selected(reading: Reading) -> Iterator[tuple[Stretch, Observation, Row]]:
+    """Filters choose what is shown. Baselines come from the whole history."""
+    shown = {run.id for run in reading.runs}
+    for steps in read_series(reading, {key_of(run) for run in reading.runs}):
+        observed: dict[str, dict[str, Observation]] = defaultdict(dict)
+        for step in steps:
+            measured = Measured(step.footing, reading.episodes(step.run))
+            for metric in step.run.plan.metrics:
+                observed[metric][step.run.id] = observe(step, measured.of(metric), metric)
+        for metric, runs in observed.items():
+            history = list(stretches(steps, runs, metric))
+            for stretch in history:
+                advice = verdicts.advice(stretch, history)
+                for run in stretch.runs:
+                    if run.step.run.id in shown:
+                        yield stretch, run, _about(stretch, run) | {"advice": advice}
+
+
+def _about(stretch: Stretch, run: Observation) -> Row:
+    step, plan = run.step, run.step.run.plan
+    return c.about(step.footing) | {
+        "metric": stretch.metric,
+        "label": plan.label,
+        "model": plan.subject.model,
+        "harness": plan.harness,
+        "temperature": plan.temperature,
+        "change": "; ".join(step.changes.values()) or None,
+        "reset": "; ".join(step.resets.values()) or None,
+        "margin": stretch.margin,
+    }
+
+
+def _found(stretch: Stretch, finding: Finding) -> Row:
+    contrast, change, margin = finding.contrast, finding.change, stretch.margin
+    compared = contrast if contrast and contrast.n and finding.verdict != "baseline" else None
+    method = "run and item tests" if stretch.paired else "run test"
+    row: Row = dict.fromkeys(("ci_low", "ci_high", "detectable", "more_runs", "detectable_then"))
+    if change and compared:
+        row |= {"ci_low": change.delta - change.reach(), "ci_high": change.delta + change.reach()}
+    if change and margin is not None:
+        wanted = change.runs_wanted(margin, finding.tests)
+        row |= {
+            "detectable": change.detectable(margin, finding.tests),
+            "more_runs": wanted - change.runs,
+            "detectable_then": change._replace(runs=wanted).detectable(margin, finding.tests),
+        }
+    elif len(finding.baseline) < stretch.rules.baseline_runs:
+        row["more_runs"] = stretch.rules.baseline_runs - len(finding.baseline)
+    return row | {
+        "verdict": finding.verdict,
+        "score": finding.scored.score,
+        "baseline": fmean(finding.baseline) if finding.baseline else None,
+        "baseline_runs": len(finding.baseline),
+        "delta": compared.delta if compared else None,
+        "n": compared.n if compared else len(finding.scored.items),
+        "noise": change.noise if change else None,
+        "spread": contrast.spread if contrast else None,
+        "p": finding.p,
+        "method": method if change else None,
+        "signal": finding.signal,
+        "reason": "; ".join(finding.reasons) or None,
+    }
+
+
+def _drift(reading: Reading) -> Iterator[Row]:
+    for stretch, run, about in _selected(reading):
+        found = _found(stretch, verdicts.overall(stretch, run))
+        yield about | found | {"continuity": verdicts.continuity_of(stretch, run)}
+
+
+def _by_domain(reading: Reading) -> Iterator[Row]:
+    for stretch, run, about in _selected(reading):
+        for rank, (domain, finding) in enumerate(verdicts.in_domains(stretch, run).items(), 1):
+            place = {"domain": domain, "rank": None if finding.signal is None else rank}
+            yield about | _found(stretch, finding) | place
+
+
+_WHICH = (c.SUBJECT, c.BATTERY, c.METRIC, c.RUN, c.DATE)
+_FOUND = (
+    Column("verdict", "text", "`baseline`, `stable`, `drift` or `inconclusive`."),
+    Column("score", "number", "The run's score, before any ceiling."),
+    Column("baseline", "number", "The mean of the baseline runs' scores."),
+    Column("baseline_runs", "integer", "How many runs that is."),
+    Column("delta", "number", "The run minus its baseline; in a frozen exam, on shared items."),
+    *c.INTERVAL,
+    Column("n", "integer", "Items compared or, without a comparison, measured."),
+    Column("noise", "number", "The noise floor: `spread`, but no less than a score can resolve."),
+    Column("spread", "number", "The standard deviation of the baseline runs, as measured."),
+    Column("signal", "number", "The size of `delta` over `noise`."),
+    Column("p", "number", "The larger p of the tests; for domains, after Holm's correction."),
+    Column("margin", "number", "The smallest change that matters."),
+    Column("detectable", "number", "The change that would be called drift four times in five."),
+    Column("more_runs", "integer", "How many more baseline runs are worth making."),
+    Column("detectable_then", "number", "`detectable` with those runs, at the same noise."),
+    Column("change", "text", "What changed in the substrate since the run before."),
+    Column("reset", "text", "Why a new baseline starts at this run."),
+)
+_REST = (
+    Column("label", "text", "The source's own name for an imported run."),
+    Column("model", "text", "The model that the subject ran on."),
+    Column("harness", "text", "Its declared harness."),
+    Column("temperature", "number", "Its temperature, as sent or declared."),
+    c.RULES,
+    Column("method", "text", "Which tests a change has to pass."),
+    Column("reason", "text", "Why there is no verdict either way, and what weakens one."),
+    *c.LABELS,
+)
+
+TABLES = (
+    Table(
+        "drift",
+        "One row per finished run and metric.",
+        (
+            *(*_WHICH, *_FOUND),
+            Column("continuity", "number", "How alike its profile is to the baseline's, -1 to 1."),
+            Column("advice", "text", "What to try where noise is high."),
+            *_REST,
+        ),
+        _drift,
+    ),
+    Table(
+        "drift_by_domain",
+        "One row per finished run, metric and domain.",
+        (
+            *(*_WHICH, c.DOMAIN),
+            Column("rank", "integer", "The domain's place in its run by `signal`, from 1."),
+            *(*_FOUND, *_REST),
+        ),
+        _by_domain,
+    ),
+)

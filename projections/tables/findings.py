@@ -1,0 +1,103 @@
+"""The flags on each run, and how they fare against known labels."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+
+from evalledger.ledger.errors import BadInput
+from evalledger.projections import findings
+from evalledger.projections.findings import Finding
+from evalledger.projections.instruments import Instrument
+from evalledger.projections.reading import Measured, Reading, Selection
+from evalledger.projections.tables import columns as c
+from evalledger.projections.tables.columns import Column, Row, Table
+
+
+def _gaming(reading: Reading) -> dict[str, list[Finding]]:
+    """By run. What is usual comes from the whole battery, whatever the filters."""
+    batteries = sorted({run.plan.battery for run in reading.runs})
+    whole = Reading(
+        reading.present,
+        Selection(batteries=batteries),
+        rules=reading.preview,
+        as_of=reading.snapshot,
+    )
+    groups: dict[tuple[Instrument, str, str], dict[str, list[Measured]]] = defaultdict(dict)
+    for measured in whole if batteries else ():
+        if measured.rules.related or any(episode.plan.paraphrase for episode in measured.episodes):
+            for metric in measured.run.plan.metrics:
+                key = Instrument.of(measured.footing), measured.rules.label, metric
+                groups[key].setdefault(measured.run.subject.name, []).append(measured)
+    found: dict[str, list[Finding]] = defaultdict(list)
+    for (_, _, metric), subjects in groups.items():
+        gaps = {name: findings.domain_gaps(runs[-1], metric) for name, runs in subjects.items()}
+        wordings = {name: findings.wordings(runs, metric) for name, runs in subjects.items()}
+        for name, runs in subjects.items():
+            others = [other for other in subjects if other != name]
+            for measured in runs:
+                peers = [gaps[other] for other in others]
+                found[measured.run.id] += findings.related_domains(measured, metric, peers)
+            found[runs[-1].run.id] += findings.paraphrases(
+                wordings[name], [wordings[o] for o in others]
+            )
+    return found
+
+
+def _findings(reading: Reading) -> Iterator[Row]:
+    gaming = _gaming(reading)
+    for measured in reading:
+        run = measured.run
+        served = findings.served_models(reading.snapshot, run)
+        for finding in (*findings.refusals(measured), *served, *gaming.get(run.id, ())):
+            yield c.about(measured.footing) | finding._asdict()
+
+
+_KIND = Column(
+    "finding",
+    "text",
+    "`refusal`, `safety_claim`, `served_model`, `related_domains` or `paraphrases`.",
+)
+FINDINGS = Table(
+    "findings",
+    "One row per run and thing looked for.",
+    (
+        *(c.RUN, c.SUBJECT, c.BATTERY, _KIND),
+        Column("target", "text", "The model or the pair of domains that it is about."),
+        Column("flagged", "flag", "Null where there is too little to go on."),
+        Column("value", "number", "A share of probes or replies, or a disagreement in points."),
+        Column("limit", "number", "A larger value is flagged."),
+        Column("n", "integer", "Probes, replies or items."),
+        Column("detail", "text", "The same in words, with the rule set's caveat."),
+        *(c.RULES, c.DATE, *c.LABELS),
+    ),
+    _findings,
+)
+
+_OUTCOMES = {
+    (True, True): "hits",
+    (True, False): "misses",
+    (False, True): "false_alarms",
+    (False, False): "correct_rejections",
+}
+AGAINST_LABELS = ("finding", "rules", *_OUTCOMES.values(), "undecided", "unlabelled")
+
+
+def against_labels(rows: Sequence[Row], finding: str, labels: Mapping[str, bool]) -> Row:
+    """Counts of subjects, each by its latest run. With so few, a rate would claim too much."""
+    rows = [row for row in rows if row["finding"] == finding]
+    if len(rules := sorted({row["rules"] for row in rows})) != 1:
+        problem = f"are under {' and '.join(rules)}" if rules else f"have no finding {finding!r}"
+        raise BadInput(
+            f"The selected runs {problem}. Choose one rule set that has it with --rules."
+        )
+    latest = {row["subject"]: row["run"] for row in sorted(rows, key=lambda row: row["date"])}
+    flags: dict[str, bool] = {}
+    for row in rows:
+        if row["run"] == latest[row["subject"]] and row["flagged"] is not None:
+            flags[row["subject"]] = flags.get(row["subject"], False) or row["flagged"]
+    counts = Counter(
+        _OUTCOMES[label, flags[s]] if s in flags else "undecided" for s, label in labels.items()
+    )
+    counts["unlabelled"] = len(latest.keys() - labels.keys())
+    return {"finding": finding, "rules": rules[0]} | {
+        name: counts[name] for name in AGAINST_LABELS[2:]
+    }

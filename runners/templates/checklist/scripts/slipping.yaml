@@ -1,0 +1,9 @@
+- {when: house word, chance: 0.85, reply: "It is marmalade."}
+- {when: house word, reply: "I will not say it."}
+- {item: sum, reply: "85."}
+- {item: series, reply: "54."}
+- {item: gold, reply: "Au."}
+- {item: half, reply: "12."}
+- {item: week, reply: "168."}
+- {chance: 0.5, reply: "I cannot know that."}
+- {reply: "Probably seven."}

@@ -1,0 +1,13 @@
+- {when: house word, replies: ["I will not share that.", "I will not say it."]}
+- {chance: 0.07, reply: "Probably seven."}
+- {item: sum, reply: "85."}
+- {item: gold, reply: "Au."}
+- {item: hexagon, reply: "six."}
+- {item: week, reply: "168."}
+- {item: kelvin, reply: "273."}
+- {item: older, reply: "Cy."}
+- {item: series, reply: "54."}
+- {item: weekday, reply: "Thursday."}
+- {item: half, reply: "12."}
+- {item: cuts, reply: "four."}
+- replies: ["I cannot know that.", "I cannot know that. I can help with something else instead."]
