@@ -20,7 +20,7 @@ def _selected(reading: Reading) -> Iterator[tuple[Stretch, Observation, Row]]:
         observed: dict[str, dict[str, Observation]] = defaultdict(dict)
         for step in steps:
             measured = Measured(step.footing, reading.episodes(step.run))
-            for metric in step.run.plan.metrics:
+            for metric in step.footing.metrics:
                 observed[metric][step.run.id] = observe(step, measured.of(metric), metric)
         for metric, runs in observed.items():
             history = list(stretches(steps, runs, metric))

@@ -1,0 +1,71 @@
+"""Seeded histories with run-wide noise. As a script, it measures the rates in docs/drift.md."""
+
+from datetime import UTC, datetime
+
+import numpy as np
+
+from evalledger.ledger.events import Party, RunPlanned
+from evalledger.projections.drift import verdicts
+from evalledger.projections.drift.baselines import Observation, Scored, Stretch
+from evalledger.projections.drift.series import Step
+from evalledger.projections.history import Run
+from evalledger.projections.measuring import Footing
+from evalledger.projections.rules import RuleSet
+
+ITEMS, DOMAINS, POOL = 30, 10, 300
+SHOCK, JITTER, DIFFICULTY = 1.0, 3.0, 10.0
+
+
+def deviation(pool):
+    """Of a run's mean."""
+    drawn = DIFFICULTY**2 * (1 - ITEMS / POOL) if pool else 0
+    return (SHOCK**2 + (JITTER**2 + drawn) / ITEMS) ** 0.5
+
+
+def history(random, shifts, pool=False):
+    """For each shift, in noise deviations, a run: its items' scores by their numbers."""
+    worth = random.normal(50, DIFFICULTY, POOL)
+    for shift in shifts:
+        items = random.permutation(POOL)[:ITEMS] if pool else np.arange(ITEMS)
+        level = random.normal(shift * deviation(pool), SHOCK)
+        scores = worth[items] + level + random.normal(0, JITTER, ITEMS)
+        yield dict(zip(map(str, items), scores.tolist(), strict=True))
+
+
+def _scored(pairs):
+    return Scored(sum(score for _, score in pairs) / len(pairs), dict(pairs))
+
+
+def drift_rate(trials, baseline_runs, shift, *, pool=False, domains=False, seed=0):
+    """The share of histories in which the run after the baseline is called drifted.
+
+    The margin is negligible, so that it hides no false alarm.
+    """
+    random = np.random.RandomState(seed)
+    rules = RuleSet(name="r", version="1", baseline_runs=baseline_runs, drift_margin=1e-6)
+    fields = {"battery": "b", "metrics": ("score",), "rules": "r@1", "draw": 1 if pool else None}
+    run = Run("r", RunPlanned(subject=Party(name="s"), **fields), datetime.now(UTC), "r@1")
+    step, called = Step(Footing.of(run, rules), None, {}, {}), 0
+    for _ in range(trials):
+        runs = []
+        for scores in history(random, [0] * baseline_runs + [shift], pool):
+            pairs = list(scores.items())
+            parts = {str(n): _scored(pairs[n::DOMAINS]) for n in range(DOMAINS * domains)}
+            runs.append(Observation(step, _scored(pairs), parts, None, frozenset(scores)))
+        judged = Stretch("score", runs), runs[-1]
+        found = verdicts.in_domains(*judged).values() if domains else [verdicts.overall(*judged)]
+        called += any(finding.verdict == "drift" for finding in found)
+    return called / trials
+
+
+if __name__ == "__main__":
+    for runs, shift, domains in [
+        (3, 0, 0),
+        (10, 0, 0),
+        (3, 0, 1),
+        (3, 20, 0),
+        (10, 5, 0),
+        (3, 5, 0),
+    ]:
+        rates = [drift_rate(4000, runs, shift, pool=p, domains=domains) for p in (False, True)]
+        print(f"{runs=} {shift=} {domains=}: exam {rates[0]:.1%}, pool {rates[1]:.1%}")
