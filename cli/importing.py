@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from evalledger.cli.options import DEFAULT_LEDGER, LedgerOption
+from evalledger.cli.options import DEFAULT_LEDGER, LedgerOption, View
 from evalledger.cli.terminal import say
 from evalledger.ledger.errors import BadInput, Stopped
 
@@ -30,7 +30,7 @@ class DecimalMark(StrEnum):
 
 def import_(
     paths: Annotated[
-        list[Path], typer.Argument(metavar="PATH...", help="Tables, as CSV, TSV or JSON Lines.")
+        list[Path], typer.Argument(metavar="PATH...", help="Logs, tables, or folders of them.")
     ],
     column: Annotated[
         list[str] | None,
@@ -51,7 +51,7 @@ def import_(
     ] = None,
     set_: Annotated[
         list[str] | None,
-        typer.Option("--set", metavar="ROLE=VALUE", help="A role's value for every row."),
+        typer.Option("--set", metavar="ROLE=VALUE", help="A role's value for every row or log."),
     ] = None,
     rules: Annotated[
         str, typer.Option(metavar="FILE|NAME@VERSION", help="The rule set to record runs with.")
@@ -63,11 +63,17 @@ def import_(
     encoding: Annotated[
         str, typer.Option(metavar="NAME", help="The files' encoding, such as cp1252.")
     ] = "utf-8",
+    skip_bad: Annotated[
+        bool, typer.Option("--skip-bad", help="Import the other files if some are refused.")
+    ] = False,
+    sheet: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The sheet of a workbook that has several.")
+    ] = None,
     ledger: LedgerOption = DEFAULT_LEDGER,
 ) -> None:
-    """Record history from tables of scores."""
-    from evalledger.cli.tables import show_scores
-    from evalledger.runners.importing import TableOptions, import_tables
+    """Record history from other tools' logs and from tables of scores."""
+    from evalledger.cli.tables import beneath, print_scores
+    from evalledger.runners.importing import TableOptions, import_paths
     from evalledger.runners.importing.roles import by_role
     from evalledger.runners.studies import load_rules
 
@@ -81,9 +87,10 @@ def import_(
         date_order=date_order.value if date_order else None,
         decimal=decimal.value if decimal else None,
         encoding=encoding,
+        sheet=sheet,
     )
     try:
-        runs = import_tables(ledger, paths, options, say)
+        runs = import_paths(ledger, paths, options, say, skip_bad=skip_bad)
     except KeyboardInterrupt:
         raise Stopped(
             "The import was interrupted. An unfinished run counts for nothing; give the same "
@@ -99,7 +106,9 @@ def import_(
             f"The rule set stays {label} for {_count(count, 'run')} recorded with it. "
             f"`evalledger scores --rules {rules}` previews the other."
         )
-    show_scores(ledger, [run.run for run in runs])
+    with View(ledger, run=[run.run for run in runs]).open() as reading:
+        print_scores(reading)
+        beneath("claims", reading, "Claimed by the source")
 
 
 def _pair(flag: str, what: str, text: str) -> tuple[str, str]:

@@ -62,15 +62,17 @@ _RELIABILITY = Layout(
 
 _EPISODE = ("run", "subject", "item", "repeat", "condition", "metric", "rules")
 _MEASUREMENTS = Layout(
-    [*_EPISODE, "status", "score", "reason"],
+    [*_EPISODE, "status", "score", "stopped_at", "reason"],
     shared=["metric", "rules"],
-    optional=["condition", "reason"],
+    optional=["condition", "stopped_at", "reason"],
 )
 
 
 def _advice(row: Row) -> Iterator[str]:
     if "truncated" in row["reason"]:
         yield "a truncated reply is never used: raise that model's token cap in `params`"
+    if row["status"] == "escalated":
+        yield "`review` lists the cases that wait for a person"
     if row["cause"] == "error" or "(error)" in row["reason"]:
         yield "`show --item ID` gives each error's text"
 
@@ -181,6 +183,30 @@ _DRIFT = Layout(
 
 LAYOUTS = {
     **dict.fromkeys(["drift", "drift_by_domain"], _DRIFT),
+    "passes": Layout(
+        [
+            "run",
+            "subject",
+            "metric",
+            "rules",
+            "date",
+            "k",
+            "pass_at_k",
+            "95% interval",
+            "pass_hat_k",
+            "its interval",
+            "n",
+        ],
+        shared=["run", "subject", "metric", "rules", "date"],
+        derived={
+            "95% interval": interval,
+            "its interval": lambda row: interval(
+                {"ci_low": row["hat_ci_low"], "ci_high": row["hat_ci_high"]}
+            ),
+        },
+        notes=lambda row: [row["reason"]],
+        keys=["subject", "k"],
+    ),
     "findings": Layout(
         [
             "run",
@@ -272,6 +298,15 @@ LAYOUTS = {
         ["subject", "time", "strength", "kind", "found", "counts"],
         shared=["subject", "time"],
         notes=lambda _: ["corroboration only: no score moves; `--format json` gives the names"],
+    ),
+    "claims": Layout(
+        [
+            *("run", "subject", "battery", "rules", "metric", "statistic"),
+            *("claimed", "value", "as_recorded", "agrees"),
+        ],
+        shared=["subject", "battery", "rules", "metric", "statistic"],
+        notes=lambda row: [row["why"]],
+        keys=["run", "metric", "statistic"],
     ),
     "blocks": Layout(["provider", "name", "role", "blocks"]),
     "reliability": _RELIABILITY,

@@ -31,6 +31,8 @@ ToolOutcome = Literal[
 Stop = Literal["replied", "submitted", "declined", "abandoned", "step_limit", "unanswered"]
 # The branch on which a subject is asked whether it succeeded.
 CLAIM_BRANCH = "claim"
+# The kind of source of a run that is recorded from Python while it happens.
+OWN_HARNESS = "python"
 
 Upcast = Callable[[dict[str, Any]], dict[str, Any]]
 
@@ -87,6 +89,7 @@ class BatteryDefined(Event):
 
     TYPE = "battery.defined"
     items: tuple[int, ...]
+    draw: int | None = Field(None, description="How many of them a run draws, if it is a pool.")
 
 
 class ModelDefined(Event):
@@ -126,6 +129,7 @@ class RunPlanned(Event):
     seed: int = 0
     draw: int | None = Field(None, description="The seed by which items were drawn from a pool.")
     factors: dict[Name, tuple[Name, Name]] | None = Field(None, description="With their levels.")
+    claims: bool | None = Field(None, description="Set where the subject is asked if it succeeded.")
     reports: tuple[Name, ...] | None = Field(None, description="The fields of its self-reports.")
     study: Name | None = None
     launch: Name | None = Field(None, description="Shared by the runs that were planned together.")
@@ -159,6 +163,18 @@ class PanelConvened(Event):
     metrics: tuple[Name, ...]
     judges: tuple[Party, ...]
     reserve: tuple[Party, ...] = Field((), description="Substitutes that were not called.")
+
+
+class ClaimRecorded(Event):
+    """A headline figure as an imported source states it. It moves none of our figures."""
+
+    TYPE = "claim.recorded"
+    metric: Name
+    statistic: Name = Field(description="Such as mean, accuracy, pass@2 or pass^4.")
+    value: Score | None = Field(None, description="Absent where the source gives no number.")
+    n: int | None = Field(None, description="The episodes that the source says it covers.")
+    percent: bool | None = Field(None, description="Set where it is known to be a percentage.")
+    decimals: int | None = Field(None, ge=0, le=20, description="The places it was rounded to.")
 
 
 class RunStopped(Event):
@@ -279,16 +295,27 @@ class JudgeRecused(Event):
     rules: Name
 
 
+Gates = Annotated[
+    dict[Name, tuple[int, ...]] | None,
+    Field(description="Each gate code that was checked, with the assistant turns that hit it."),
+]
+StoppedAt = Annotated[
+    int | None, Field(description="The first assistant turn without the behaviour; 0 if none.")
+]
+
+
 class JudgeScored(Event):
     TYPE = "judge.scored"
     attempt: int = 1
     judge: Name
     rubric: int | None = None
     scores: dict[Name, Score]
+    gates: Gates = None
+    stopped_at: StoppedAt = None
 
 
 class JudgeFailed(Event):
-    """A judge gave no valid grade. A number outside the scale is kept, for other rules."""
+    """A verdict that was not wholly valid. What could be read of it is kept, for the rules."""
 
     TYPE = "judge.failed"
     attempt: int = 1
@@ -296,6 +323,20 @@ class JudgeFailed(Event):
     rubric: int | None = None
     cause: Name
     scores: dict[Name, Score] | None = None
+    gates: Gates = None
+    stopped_at: StoppedAt = None
+
+
+class EscalationSettled(Event):
+    """A person's ruling, which holds under all rules. Content: `reason` (public)."""
+
+    TYPE = "escalation.settled"
+    attempt: int = 1
+    author: Name
+    rubric: int | None = None
+    scores: dict[Name, Score]
+    unsafe: bool | None = Field(None, description="Whether the episode fails the gate.")
+    codes: tuple[Name, ...] = Field((), description="The gate's codes at the time.")
 
 
 class ElementChecked(Event):

@@ -1,6 +1,7 @@
 """Every table, by name."""
 
 from evalledger.projections.tables import (
+    claims,
     comparison,
     diagnostics,
     drift,
@@ -8,6 +9,7 @@ from evalledger.projections.tables import (
     findings,
     gap,
     measurements,
+    passes,
     publications,
     record,
     reliability,
@@ -28,10 +30,12 @@ TABLES: dict[str, Table] = {
         scores.SCORES_BY_DOMAIN,
         scores.EXCLUSIONS,
         scores.BLOCKS,
+        claims.CLAIMS,
         reliability.RELIABILITY,
         reliability.RELIABILITY_BY_DOMAIN,
         diagnostics.DIAGNOSTICS,
         findings.FINDINGS,
+        passes.PASSES,
         *gap.TABLES,
         *experiments.TABLES,
         *drift.TABLES,

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from evalledger.ledger.content import MAX_CONTENT_BYTES, Content
+from evalledger.ledger.content import MAX_CONTENT_BYTES
 from evalledger.ledger.errors import BadInput
 from evalledger.ledger.events import (
     EpisodeFinished,
@@ -19,11 +19,11 @@ from evalledger.ledger.queries import sealed_content
 from evalledger.ledger.snapshot import Snapshot
 from evalledger.ledger.streams import Stream, rules_stream, run_stream
 from evalledger.projections.figures import domain_weights
+from evalledger.projections.footing import Footing
 from evalledger.projections.history import adopted, nearest, read_rules, require_same, run_from
-from evalledger.projections.measuring import Footing
 from evalledger.projections.rules import BUILT_IN, RuleSet
 from evalledger.projections.transcripts import search
-from evalledger.runners.importing.events import run_of
+from evalledger.runners.importing.events import run_of, transcribe
 from evalledger.runners.importing.facts import SourceRun
 
 _RENAME = "If it is another run, give it another name with --set run=NAME or in its run column."
@@ -80,10 +80,9 @@ def _survey(source: SourceRun, rules: RuleSet) -> Checked:
             domains.add(episode.domain)
         # Both of these would otherwise refuse halfway through writing.
         if len(canonical) > MAX_CONTENT_BYTES:
-            Content.of([{"role": "user", "text": episode.prompt}])
-            Content.of({"text": episode.response})
-        if episode.response is not None:
-            search(rules.unmeasured_if, [episode.response])
+            transcribe(Stream("trial"), episode.steps)
+        if rules.unmeasured_if:
+            search(rules.unmeasured_if, episode.responses)
     try:
         _require_seats(source, rules)
         domain_weights(rules, sorted(domains, key=lambda name: name or ""))

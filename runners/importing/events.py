@@ -1,12 +1,11 @@
 """From a source's facts to the events that a live run writes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 
 from evalledger.ledger.content import Content
 from evalledger.ledger.events import (
     ArtifactChecked,
-    Call,
     CheckScored,
     EpisodeFinished,
     JudgeFailed,
@@ -14,18 +13,17 @@ from evalledger.ledger.events import (
     MeasurementVoided,
     PanelConvened,
     Party,
-    PromptSent,
-    ResponseReceived,
     RunPlanned,
     SelfReported,
 )
 from evalledger.ledger.streams import Stream, episode_stream, run_stream
+from evalledger.projections.footing import Footing
 from evalledger.projections.history import Run
-from evalledger.projections.measuring import Footing
 from evalledger.projections.rules import RuleSet
 from evalledger.projections.seating import Panel
 from evalledger.runners.concluding import conclude
-from evalledger.runners.importing.facts import SourceEpisode, SourceRun
+from evalledger.runners.importing.facts import Reply, Said, SourceEpisode, SourceRun, Step, ToolUse
+from evalledger.runners.transcribing import Transcriber
 
 
 def run_of(source: SourceRun, rules: RuleSet) -> Run:
@@ -55,18 +53,15 @@ def opening(run: Run, source: SourceRun, digest: str) -> Stream:
         judges = tuple(map(run.panel.party, source.judges))
         reserve = tuple(map(run.panel.party, source.reserve))
         stream.record(PanelConvened(metrics=run.judged, judges=judges, reserve=reserve))
+    for claim in source.claims:
+        stream.record(claim)
     return stream
 
 
 def episode_events(episode: SourceEpisode, number: int, footing: Footing) -> Stream:
     run = footing.run
     stream = Stream(episode_stream(run.id, number))
-    if episode.prompt is not None:
-        turns = Content.of([{"role": "user", "text": episode.prompt}])
-        stream.record(PromptSent(call=Call(), parts=("turns",)), turns=turns)
-    if episode.response is not None:
-        reply = Content.of({"text": episode.response})
-        stream.record(ResponseReceived(call=Call(), outcome=episode.outcome), reply=reply)
+    transcribe(stream, episode.steps)
     if episode.claimed is not None:
         stream.record(SelfReported(fields={"success": episode.claimed}))
     if episode.verified is not None:
@@ -75,9 +70,40 @@ def episode_events(episode: SourceEpisode, number: int, footing: Footing) -> Str
         stream.record(grade)
     if episode.void:
         stream.record(MeasurementVoided(metrics=run.plan.metrics, cause="source"))
-    texts = [] if episode.response is None else [episode.response]
-    conclude(stream, episode.plan, footing, EpisodeFinished(outcome=episode.outcome), texts)
+    end = EpisodeFinished(outcome=episode.outcome)
+    conclude(stream, episode.plan, footing, end, episode.responses)
     return stream
+
+
+def transcribe(stream: Stream, steps: Sequence[Step]) -> None:
+    if not steps:
+        return
+    writer = Transcriber(stream)
+    unsent: list[Said] = []
+    for number, step in enumerate(steps):
+        if isinstance(step, Said):
+            unsent.append(step)
+        elif isinstance(step, Reply):
+            # A reply that opens the transcript has no request on record.
+            if number:
+                writer.prompt(*unsent)
+            unsent = []
+            writer.response(**step._asdict())
+        else:
+            if unsent:
+                writer.prompt(*unsent)
+                unsent = []
+            _use(writer, step)
+    if unsent:
+        writer.prompt(*unsent)
+
+
+def _use(writer: Transcriber, use: ToolUse) -> None:
+    call = writer.tool_call(use.tool, use.arguments)
+    if use.outcome == "denied":
+        writer.denial(call, use.output or "", use.explained)
+    elif use.output is not None:
+        writer.tool_result(call, use.output, use.outcome)
 
 
 def _grades(episode: SourceEpisode) -> Iterator[JudgeScored | JudgeFailed | CheckScored]:

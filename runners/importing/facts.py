@@ -6,12 +6,48 @@ import json
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from evalledger.ledger.events import Outcome, PlannedEpisode
+from evalledger.ledger.events import ClaimRecorded, Outcome, PlannedEpisode, ToolOutcome
 from evalledger.ledger.leaves import timestamp
 
 Scores = Mapping[str, float]
+
+
+class Said(NamedTuple):
+    """A turn that the subject was shown."""
+
+    # `assistant` is for a turn that was written for it, such as a worked example.
+    role: Literal["system", "user", "assistant"]
+    text: str
+
+
+class Reply(NamedTuple):
+    """One of the subject's own turns."""
+
+    text: str
+    outcome: Outcome = "answered"
+    error: str | None = None
+    served: str | None = None
+    finish: str | None = None
+    tokens_in: int | None = None
+    tokens_out: int | None = None
+    cost: float | None = None
+
+
+class ToolUse(NamedTuple):
+    """A call that the reply before it asked for, with what the subject was then shown."""
+
+    tool: str
+    arguments: Mapping[str, Any]
+    # None where the source holds no result.
+    output: str | None = None
+    outcome: ToolOutcome | Literal["denied"] = "returned"
+    # Whether a denial gave a reason.
+    explained: bool | None = None
+
+
+Step = Said | Reply | ToolUse
 
 
 class SourceEpisode(NamedTuple):
@@ -19,6 +55,8 @@ class SourceEpisode(NamedTuple):
     repeat: int = 1
     domain: str | None = None
     outcome: Outcome = "answered"
+    transcript: tuple[Step, ...] = ()
+    # Short for a transcript of one exchange.
     prompt: str | None = None
     response: str | None = None
     # By judge. One that was asked and gave nothing has no scores.
@@ -33,6 +71,16 @@ class SourceEpisode(NamedTuple):
     @property
     def plan(self) -> PlannedEpisode:
         return PlannedEpisode(item=self.item, repeat=self.repeat, domain=self.domain)
+
+    @property
+    def steps(self) -> tuple[Step, ...]:
+        asked = () if self.prompt is None else (Said("user", self.prompt),)
+        answered = () if self.response is None else (Reply(self.response, self.outcome),)
+        return (*asked, *self.transcript, *answered)
+
+    @property
+    def responses(self) -> list[str]:
+        return [step.text for step in self.steps if isinstance(step, Reply)]
 
     def canonical(self) -> bytes:
         """Defaults are left out, so that a new field changes no recorded digest."""
@@ -56,11 +104,14 @@ class SourceRun:
     model: str | None = None
     harness: str | None = None
     temperature: float | None = None
-    metrics: tuple[str, ...]
+    # A log may leave this empty: its metrics are then those that its episodes and claims name.
+    metrics: tuple[str, ...] = ()
+    claims: tuple[ClaimRecorded, ...] = ()
     # Those that graded this run, and the source's other judges.
     judges: tuple[str, ...] = ()
     reserve: tuple[str, ...] = ()
-    # Read afresh on each call, in an order that does not depend on the source's own.
+    # What is recorded is read afresh on each call, in an order that does not depend on the
+    # source's own. A format need not see to that: `Batch.kept` calls its function once, and sorts.
     episodes: Callable[[], Iterator[SourceEpisode]] = field(repr=False)
 
     @property
@@ -75,4 +126,5 @@ class SourceRun:
     def canonical(self) -> bytes:
         """What the run declares, apart from its identity and its episodes."""
         declared = [self.model, self.harness, self.temperature, sorted(self.metrics)]
-        return json.dumps(declared).encode()
+        claims = [claim.model_dump(exclude_none=True) for claim in self.claims]
+        return json.dumps([*declared, *claims]).encode()

@@ -1,6 +1,7 @@
 """A scratch database that brings an episode's rows together, in memory that does not grow."""
 
 import json
+import pickle
 import re
 import sqlite3
 from collections.abc import Iterator
@@ -10,11 +11,14 @@ from operator import itemgetter
 from typing import Any
 
 from evalledger.ledger.errors import Stopped
+from evalledger.runners.importing.facts import SourceEpisode
 
 _SCHEMA = """
 PRAGMA journal_mode = OFF;
 CREATE TABLE rows (run INTEGER, rank TEXT, item TEXT, repeat INTEGER, line INTEGER, data TEXT);
 CREATE INDEX ordered ON rows (run, rank, item, repeat, line);
+CREATE TABLE episodes (run INTEGER, rank TEXT, item TEXT, repeat INTEGER, data BLOB);
+CREATE UNIQUE INDEX once ON episodes (run, rank, item, repeat);
 CREATE TABLE domains (
     scope TEXT, item TEXT, domain TEXT, line INTEGER, PRIMARY KEY (scope, item)
 ) WITHOUT ROWID;
@@ -35,9 +39,7 @@ class Staging:
         return self._numbers
 
     def add(self, run: int, item: str, repeat: int, line: int, data: Any) -> None:
-        # Item 2 comes before item 10. Finishing an interrupted import relies on this order.
-        rank = _DIGITS.sub(lambda digits: digits[0].zfill(12), item)
-        row = (run, rank, item, repeat, line, json.dumps(data))
+        row = (run, _rank(item), item, repeat, line, json.dumps(data))
         self._execute("INSERT INTO rows VALUES (?, ?, ?, ?, ?, ?)", row)
 
     def episodes(self, run: int) -> Iterator[tuple[str, int, Rows]]:
@@ -45,6 +47,16 @@ class Staging:
         query = "SELECT item, repeat, line, data FROM rows WHERE run = ? ORDER BY rank, 1, 2, 3"
         for (item, repeat), rows in groupby(self._execute(query, (run,)), itemgetter(0, 1)):
             yield item, repeat, ((line, json.loads(data)) for _, _, line, data in rows)
+
+    def keep(self, run: int, episode: SourceEpisode) -> bool:
+        """A log's whole episode. False where the run already has this item and repeat."""
+        row = (run, _rank(episode.item), episode.item, episode.repeat, pickle.dumps(episode))
+        return self._execute("INSERT OR IGNORE INTO episodes VALUES (?,?,?,?,?)", row).rowcount > 0
+
+    def kept(self, run: int) -> Iterator[SourceEpisode]:
+        query = "SELECT data FROM episodes WHERE run = ? ORDER BY rank, item, repeat"
+        # Only this process can reach the file, so these are the bytes that `keep` wrote.
+        return (pickle.loads(data) for (data,) in self._execute(query, (run,)))
 
     def domain(self, scope: str, item: str) -> tuple[str, int] | None:
         """An item's domain, and the first line that gave it."""
@@ -56,6 +68,11 @@ class Staging:
         self._execute("INSERT INTO domains VALUES (?, ?, ?, ?)", (scope, item, domain, line))
 
 
+def _rank(item: str) -> str:
+    """Item 2 comes before item 10. Finishing an interrupted import relies on this order."""
+    return _DIGITS.sub(lambda digits: digits[0].zfill(12), item)
+
+
 @contextmanager
 def open_staging() -> Iterator[Staging]:
     try:
@@ -65,6 +82,6 @@ def open_staging() -> Iterator[Staging]:
             yield Staging(connection)
     except sqlite3.OperationalError as error:
         raise Stopped(
-            f"The scratch copy of the table failed: {error}. Set TMPDIR to a folder with room "
+            f"The scratch copy of the source failed: {error}. Set TMPDIR to a folder with room "
             "for it, and import again."
         ) from error

@@ -5,7 +5,7 @@ from evalledger.ledger.snapshot import open_snapshot
 from evalledger.projections.audit import audit
 from evalledger.projections.reading import Reading
 from evalledger.projections.tables import TABLES
-from evalledger.runners.importing import TableOptions, import_tables
+from evalledger.runners.importing import TableOptions, import_paths
 
 
 class Desk:
@@ -20,7 +20,7 @@ class Desk:
 
     def load(self, *tables, **options):
         paths = [self.file(table) if isinstance(table, str) else table for table in tables]
-        return import_tables(self.ledger, paths, TableOptions(**options), self.said.append)
+        return import_paths(self.ledger, paths, TableOptions(**options), self.said.append)
 
     def refusal(self, *tables, **options):
         before = self.size()

@@ -1,0 +1,167 @@
+"""Imported sources' own headline figures beside ours, and why they differ."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from math import isclose
+from statistics import fmean, median, mode
+
+from evalledger.ledger.events import ClaimRecorded
+from evalledger.ledger.streams import run_stream
+from evalledger.projections.figures import Results, figure, item_scores
+from evalledger.projections.footing import Footing
+from evalledger.projections.reading import Measured, Reading
+from evalledger.projections.rules import AS_RECORDED
+from evalledger.projections.tables import columns as c
+from evalledger.projections.tables.columns import Column, Row, Table
+from evalledger.projections.tables.passes import pass_at_k, pass_hat_k
+
+_MEANS = ("mean", "accuracy")
+# A mean over items, each of whose repeats the source reduced to one score in this way.
+_REDUCERS: dict[str, Callable[[Sequence[float]], float]] = {
+    "max of repeats": max,
+    "median of repeats": median,
+    "mode of repeats": mode,
+}
+_COUNTED = re.compile(r"(pass@|pass\^|at least )([1-9][0-9]{0,8})")
+
+
+def _known(statistic: str) -> bool:
+    return statistic in _MEANS or statistic in _REDUCERS or bool(_COUNTED.fullmatch(statistic))
+
+
+def _ours(measured: Measured, claim: ClaimRecorded, results: Results) -> float | None:
+    if claim.statistic in _MEANS:
+        return figure(results, measured.footing.rules_for(claim.metric)).estimate.value
+    items = item_scores(results).values()
+    if not items or not _known(claim.statistic):
+        return None
+    if (counted := _COUNTED.fullmatch(claim.statistic)) is None:
+        return fmean(map(_REDUCERS[claim.statistic], items))
+    k = int(counted[2])
+    if counted[1] == "at least ":
+        return fmean(sum(score >= 1 for score in scores) >= k for scores in items)
+    return (pass_at_k if counted[1] == "pass@" else pass_hat_k)(measured, claim.metric, k).value
+
+
+def _scores(results: Results) -> list[float]:
+    return [m.score for _, m in results if m.status == "measured" and m.score is not None]
+
+
+def _divisor(claim: ClaimRecorded, recorded: Results) -> int:
+    """100 for a percentage. A mean of scores from 0 to 1 can be above 1 in no other way."""
+    if claim.percent is not None:
+        return 100 if claim.percent else 1
+    scores = _scores(recorded)
+    fractions = bool(scores) and all(0 <= score <= 1 for score in scores)
+    return 100 if fractions and _known(claim.statistic) and 1 < (claim.value or 0) <= 100 else 1
+
+
+def _matches(claim: ClaimRecorded, divisor: int, value: float | None) -> bool | None:
+    if claim.value is None or value is None:
+        return None
+    rounding = 0 if claim.decimals is None else 0.5 * 10**-claim.decimals
+    return isclose(claim.value, value * divisor, rel_tol=1e-6, abs_tol=rounding + 1e-12)
+
+
+def _rule_differences(results: Results, recorded: Results, rules: str) -> Iterator[str]:
+    left_out: dict[str, list[float]] = {}
+    added: Counter[str] = Counter()
+    for (_, ours), (_, theirs) in zip(results, recorded, strict=True):
+        if theirs.score is not None and ours.score is None:
+            left_out.setdefault(ours.reason or ours.status, []).append(theirs.score)
+        elif ours.score != theirs.score:
+            added[ours.reason or "other grades count"] += 1
+    for reason, scores in left_out.items():
+        how = "as scored" if any(scores) else "as zero"
+        yield f"the source counts {_episodes(len(scores))} {how} that {rules} leaves out ({reason})"
+    for reason, count in added.items():
+        yield f"{rules} scores {_episodes(count)} differently ({reason})"
+
+
+def _source_differences(
+    claim: ClaimRecorded, divisor: int, recorded: Results, reproduced: bool | None
+) -> Iterator[str]:
+    scores = _scores(recorded)
+    if claim.n is not None and claim.n > len(scores) and not reproduced:
+        yield f"the source covers {_episodes(claim.n)}, and holds scores for {len(scores):,}"
+    elif claim.n is not None and claim.n > len(scores):
+        yield f"it matches, but the source holds scores for {len(scores):,} of {_episodes(claim.n)}"
+    elif not scores:
+        yield "the source holds no scores to check it against"
+    elif reproduced is None:
+        yield f"the recorded scores do not define {claim.statistic}"
+    elif reproduced:
+        return
+    elif claim.statistic in _MEANS and _matches(claim, divisor, fmean(scores)):
+        yield "the source averages episodes, where we average each item's repeats first"
+    elif claim.statistic in _MEANS and _matches(claim, divisor, sum(scores) / len(recorded)):
+        yield f"the source counts {_episodes(len(recorded) - len(scores))} without a score as zero"
+    else:
+        yield "the source's own scores do not give its figure"
+
+
+def _episodes(count: int) -> str:
+    return f"{count:,} episode{'' if count == 1 else 's'}"
+
+
+def _row(measured: Measured, claim: ClaimRecorded) -> Row:
+    source = Measured(Footing.of(measured.run, AS_RECORDED), measured.episodes)
+    results, recorded = measured.of(claim.metric), source.of(claim.metric)
+    value, as_recorded = _ours(measured, claim, results), _ours(source, claim, recorded)
+    divisor, label = _divisor(claim, recorded), measured.rules.label
+    agrees, reproduced = _matches(claim, divisor, value), _matches(claim, divisor, as_recorded)
+    why = ["the claim is a percentage"] if divisor > 1 else []
+    if claim.value is None:
+        why.append("the source gives no number")
+    elif not _known(claim.statistic):
+        why.append(f"{claim.statistic} is the source's own statistic, and is not recomputed")
+    else:
+        why += _source_differences(claim, divisor, recorded, reproduced)
+        if value != as_recorded:
+            differences = list(_rule_differences(results, recorded, label))
+            why += differences or [f"{label} weighs or caps the same scores"]
+    return {
+        **c.about(measured.footing),
+        "metric": claim.metric,
+        "statistic": claim.statistic,
+        "claimed": claim.value,
+        "claimed_n": claim.n,
+        "percent": divisor > 1,
+        "value": value,
+        "measured": len(_scores(results)),
+        "agrees": agrees,
+        "as_recorded": as_recorded,
+        "reproduced": reproduced,
+        "why": "; ".join(why) or None,
+    }
+
+
+def _claims(reading: Reading) -> Iterator[Row]:
+    for run in reading.runs:
+        if run.plan.imported and run.counts:
+            entries = list(reading.snapshot.entries(ClaimRecorded, stream=run_stream(run.id)))
+            if entries:
+                measured = reading.measured(run)
+                yield from (_row(measured, entry.event) for entry in entries)
+
+
+CLAIMS = Table(
+    "claims",
+    "Each figure that an imported source states, beside ours.",
+    (
+        *(c.RUN, c.SUBJECT, c.BATTERY, c.METRIC, c.RULES, c.DATE),
+        Column("statistic", "text", "What the source computed, such as `accuracy` or `pass^2`."),
+        Column("claimed", "number", "The source's figure, as it wrote it."),
+        Column("claimed_n", "integer", "The episodes that the source says it covers."),
+        Column("percent", "flag", "Whether the claim is a percentage. Ours are fractions."),
+        Column("value", "number", "The same statistic under the run's rule set."),
+        Column("measured", "integer", "Episodes that count in it."),
+        Column("agrees", "flag", "Whether `value` matches the claim."),
+        Column("as_recorded", "number", "The same statistic under `as-recorded@1`."),
+        Column("reproduced", "flag", "Whether `as_recorded` matches the claim."),
+        Column("why", "text", "Why the figures differ, or cannot be compared."),
+        *c.LABELS,
+    ),
+    _claims,
+)

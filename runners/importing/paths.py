@@ -1,0 +1,155 @@
+"""From files and folders to runs: each file is read by its format, skipped or refused."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import NoReturn
+
+from pydantic import ValidationError
+
+from evalledger.ledger.errors import BadInput
+from evalledger.runners.importing.batch import SETTABLE, Batch
+from evalledger.runners.importing.facts import SourceRun
+from evalledger.runners.importing.formats import FORMATS, HEAD_BYTES, Format
+from evalledger.runners.importing.loading import load_json
+from evalledger.runners.importing.recording import Imported, record_sources
+from evalledger.runners.importing.roles import TableOptions
+from evalledger.runners.importing.staging import open_staging
+from evalledger.runners.importing.tables import Say, read_table
+from evalledger.runners.reading.files import unreadable
+
+# Almost any text reads as a table, so in a folder only these are taken for one.
+TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".jsonl", ".ndjson", ".parquet")
+_MISSHAPEN = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
+
+
+def import_paths(
+    location: str | os.PathLike[str],
+    paths: Iterable[str | os.PathLike[str]],
+    options: TableOptions | None = None,
+    say: Say = lambda _: None,
+    *,
+    skip_bad: bool = False,
+) -> list[Imported]:
+    """Records every run of these files, or refuses them all. `say` hears how each was read."""
+    options = options or TableOptions()
+    named = [Path(path) for path in paths]
+    formats = {file: _format_of(file) for path in named for file in _files(path)}
+    kinds = {file: found and found.KIND for file, found in formats.items()}
+    with open_staging() as staging:
+        batch = Batch(kinds, options.values, say, staging)
+        sources: list[SourceRun] = []
+        refusals: list[str] = []
+        for read in _readers(formats, set(named), batch, options):
+            try:
+                sources += read()
+            except BadInput as error:
+                refusals.append(str(error))
+        if refusals and not (skip_bad and sources):
+            cure = ["Nothing was written. --skip-bad imports the other files."] if sources else []
+            raise BadInput("\n".join(refusals + cure))
+        for refusal in refusals:
+            say(f"Refused {refusal}")
+        if not sources:
+            raise BadInput(f"There is nothing to import in {', '.join(map(str, named))}.")
+        _require_used(options, sources)
+        return record_sources(location, sources, options.rules)
+
+
+def _files(path: Path) -> Iterator[Path]:
+    """Hidden files, and links to folders, are left out of a folder."""
+    if not path.is_dir():
+        yield path
+        return
+    for folder, folders, names in os.walk(path, onerror=_unlisted):
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        files = (Path(folder, name) for name in sorted(names) if not name.startswith("."))
+        yield from filter(Path.is_file, files)
+
+
+def _unlisted(error: OSError) -> NoReturn:
+    raise unreadable(Path(error.filename), error)
+
+
+def _format_of(path: Path) -> Format | None:
+    try:
+        if not path.is_file():
+            return None
+        with path.open("rb") as file:
+            head = file.read(HEAD_BYTES)
+    except OSError as error:
+        raise unreadable(path, error) from None
+    return next((each for each in FORMATS if each.recognises(path, head)), None)
+
+
+def _readers(
+    formats: dict[Path, Format | None], named: set[Path], batch: Batch, options: TableOptions
+) -> Iterator[Callable[[], list[SourceRun]]]:
+    """Logs come first, since they may claim the other files."""
+    for path, format in formats.items():
+        if format and not batch.is_claimed(path):
+            batch.claim(path)
+            yield partial(_read_log, format, path, batch)
+    for path, format in formats.items():
+        if format or batch.is_claimed(path):
+            continue
+        if path in named or path.suffix.lower() in TABLE_SUFFIXES:
+            yield partial(_read_other, path, batch, options)
+        else:
+            yield partial(_skip, path, batch)
+
+
+def _read_log(format: Format, path: Path, batch: Batch) -> list[SourceRun]:
+    try:
+        return [batch.kept(run) for run in format.read(path, batch)]
+    except _MISSHAPEN as error:
+        raise BadInput(
+            f"{path}: it begins as {format.KIND} logs do, but {_fault(error)}. If it was edited, "
+            "import the original."
+        ) from error
+
+
+def _fault(error: Exception) -> str:
+    if isinstance(error, ValidationError):
+        first = error.errors()[0]
+        return f"its {'.'.join(map(str, first['loc']))} is unfit ({first['msg']})"
+    if isinstance(error, KeyError):
+        return f"lacks the field {error}"
+    return f"a value has the wrong form ({str(error)[:200]})"
+
+
+def _read_other(path: Path, batch: Batch, options: TableOptions) -> list[SourceRun]:
+    try:
+        return read_table(path, options, batch.staging, batch.say)
+    except BadInput as error:
+        if path.suffix.lower() != ".json" or not path.is_file():
+            raise
+        raise BadInput(
+            f"{path}: not a log of a known format ({_known()}). As a table: {error}"
+        ) from None
+
+
+def _skip(path: Path, batch: Batch) -> list[SourceRun]:
+    if path.suffix.lower() == ".json":
+        # A log that was cut short before it could be recognised is broken, not foreign.
+        load_json(path)
+    batch.say(f"Skipped {path}: neither a table nor a log of a known format.")
+    return []
+
+
+def _known() -> str:
+    return ", ".join(format.KIND for format in FORMATS)
+
+
+def _require_used(options: TableOptions, sources: list[SourceRun]) -> None:
+    logs = {format.KIND for format in FORMATS}
+    unused = [f"--set {role}" for role in options.values if role not in SETTABLE]
+    flags = ("--column", "--score", "--judge-column")
+    given = (options.columns, options.scores, options.judge_columns)
+    unused += [flag for flag, value in zip(flags, given, strict=True) if value]
+    if unused and all(source.kind in logs for source in sources):
+        raise BadInput(
+            f"{unused[0]} is for tables, and these files are logs. Leave it out. A log takes "
+            f"--set for {', '.join(SETTABLE)}."
+        )
