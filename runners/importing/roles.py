@@ -32,6 +32,7 @@ class TableOptions:
     date_order: DateOrder | None = None
     decimal: DecimalMark | None = None
     encoding: str = "utf-8-sig"
+    sheet: str | None = None
 
     @property
     def headers(self) -> list[str]:

@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 SEPARATORS = ",;\t|"
@@ -68,7 +68,7 @@ def find_layout(lines: Sequence[str], expected: Collection[str]) -> Layout | Non
     known = {header_key(name) for name in expected}
     readings = []
     for separator in separators:
-        if rows := _sample(lines, separator, known):
+        if rows := _described(_split(lines, separator), known):
             header, *body = rows[_header_index(rows) :]
             readings.append(_Reading(separator, header, body))
         else:
@@ -81,11 +81,26 @@ def find_layout(lines: Sequence[str], expected: Collection[str]) -> Layout | Non
     return Layout(separator, header.line, bool(later) and all(c[0] == " " for c in later))
 
 
-def _sample(lines: Sequence[str], separator: str, known: set[str]) -> list[_Row]:
+def find_header(rows: Iterable[tuple[int, list[str]]], expected: Collection[str]) -> int | None:
+    """The header's line among rows that are already split, or None if they are all blank."""
+    sample = _described(rows, {header_key(name) for name in expected})
+    width = max((row.extent for row in sample), default=0)
+    sample = [row._replace(cells=row.cells + [""] * (width - len(row.cells))) for row in sample]
+    return sample[_header_index(sample)].line if sample else None
+
+
+def _split(lines: Sequence[str], separator: str) -> Iterator[tuple[int, list[str]]]:
     reader = csv.reader(lines, delimiter=separator)
-    rows: list[_Row] = []
-    line, after_blank = 1, False
+    line = 1
     for cells in reader:
+        yield line, cells
+        line = reader.line_num + 1
+
+
+def _described(split: Iterable[tuple[int, list[str]]], known: set[str]) -> list[_Row]:
+    rows: list[_Row] = []
+    after_blank = False
+    for line, cells in split:
         extent = max((n for n, cell in enumerate(cells, 1) if cell.strip()), default=0)
         if extent:
             names = {header_key(cell).strip('"') for cell in cells if len(cell) < 200}
@@ -93,7 +108,7 @@ def _sample(lines: Sequence[str], separator: str, known: set[str]) -> list[_Row]
             rows.append(_Row(line, cells, extent, len(names & known), numbers, after_blank))
         if len(rows) == _SAMPLE_ROWS:
             break
-        line, after_blank = reader.line_num + 1, not extent
+        after_blank = not extent
     return rows
 
 

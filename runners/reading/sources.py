@@ -1,8 +1,9 @@
-"""The formats that a table can be stored in. Each gives headers, and rows of raw cells."""
+"""What every table format gives (headers, and rows of raw cells), and the formats of text."""
 
 import csv
 import json
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import closing
 from itertools import islice
@@ -22,7 +23,6 @@ _SAMPLE_LINES = 5_000
 _UNNAMED = re.compile(r"(Unnamed: [0-9.]+)?")
 _TOTALS = {"total", "totals", "grand total", "sum", "average", "mean"}
 _FENCE = "```"
-_OTHER_FORMATS = {".xlsx", ".xls", ".ods", ".numbers", ".parquet", ".gz", ".zip"}
 
 
 class Numeral(str):
@@ -45,12 +45,7 @@ class Source(Protocol):
         """Each row's first line and its cells, read afresh from the file."""
 
 
-def open_source(path: Path, encoding: str, expected: Collection[str]) -> Source:
-    suffix = path.suffix.lower()
-    if suffix in _OTHER_FORMATS:
-        raise BadInput(f"{path}: {suffix} files are not read. Save the table as CSV or JSONL.")
-    if path.is_fifo() or path.is_char_device():
-        raise BadInput(f"{path}: a table is read more than once. Save it to a file first.")
+def open_text(path: Path, encoding: str, expected: Collection[str]) -> Source:
     sample: list[str] = []
     size = 0
     with closing(lines_of(path, encoding)) as lines:
@@ -58,16 +53,17 @@ def open_source(path: Path, encoding: str, expected: Collection[str]) -> Source:
             sample.append(line[:_SAMPLE_CHARACTERS])
             if (size := size + len(line)) > _SAMPLE_CHARACTERS:
                 break
-    if suffix in (".jsonl", ".ndjson", ".json") or re.match(r'\s*\{\s*"', "".join(sample)):
+    named = path.suffix.lower() in (".jsonl", ".ndjson", ".json")
+    if named or re.match(r'\s*\{\s*"', "".join(sample)):
         return JsonLines(path, encoding)
     return Delimited(path, encoding, sample, expected)
 
 
-def _empty(path: Path) -> BadInput:
+def empty(path: Path) -> BadInput:
     return BadInput(f"{path}: the file is empty. Fill it in, or name another file.")
 
 
-def _add_header(name: str, seen: dict[str, str], where: str) -> None:
+def add_header(name: str, seen: dict[str, str], where: str) -> None:
     key = header_key(name)
     if key in seen:
         raise BadInput(
@@ -79,49 +75,29 @@ def _add_header(name: str, seen: dict[str, str], where: str) -> None:
     seen[key] = name
 
 
-class Delimited:
-    def __init__(
-        self, path: Path, encoding: str, sample: list[str], expected: Collection[str]
-    ) -> None:
-        # The csv module has only this process-wide setting, so it is raised and never lowered.
-        csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
-        layout = find_layout(sample, expected)
-        if layout is None:
-            raise _empty(path)
-        self.path, self.encoding, self.layout = path, encoding, layout
-        self.separator = layout.separator
+class Grid(ABC):
+    """Rows of cells under a header row, as delimited text and spreadsheets have them."""
+
+    separator = ""
+    _stray_cure = "Clear the cell, or give its column a name."
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
         line, cells = next(self._parsed())
+        self.header_line = line
         names = [cell.strip() for cell in cells]
         self.columns = {name: n for n, name in enumerate(names) if not _UNNAMED.fullmatch(name)}
         self.width = max((n for n, name in enumerate(names, 1) if name), default=0)
         self.names: dict[str, str] = {}
         for name in names:
             if name in self.columns:
-                _add_header(name, self.names, f"{path}, line {line}")
+                add_header(name, self.names, f"{path}, line {line}")
         if not self.columns:
             raise BadInput(f"{path}, line {line}: no column has a name. Add a header row.")
 
+    @abstractmethod
     def _parsed(self) -> Iterator[tuple[int, list[str]]]:
-        line = first = self.layout.header_line
-        with closing(lines_of(self.path, self.encoding)) as lines:
-            reader = csv.reader(
-                islice(lines, first - 1, None),
-                delimiter=self.separator,
-                skipinitialspace=self.layout.spaced,
-                strict=True,
-            )
-            try:
-                for cells in reader:
-                    yield line, cells
-                    line = first + reader.line_num
-            except csv.Error as error:
-                cause = "a quoted cell in this row is not closed, or has text after its last quote"
-                if "field limit" in str(error):
-                    cause = f"a quoted cell runs past {MAX_LINE_CHARACTERS:,} characters"
-                raise BadInput(
-                    f"{self.path}, line {line}: {cause}. Put quotes around the whole cell, and "
-                    'write each quote inside it as "".'
-                ) from None
+        """Each row and its first line, from the header on."""
 
     def records(self) -> Iterator[tuple[int, Sequence[str]]]:
         width, positions = self.width, list(self.columns.values())
@@ -133,8 +109,7 @@ class Delimited:
             elif len(cells) > width and "".join(cells[width:]).strip():
                 raise BadInput(
                     f"{self.path}, line {line}: this row has more cells than the {width} of the "
-                    f"header on line {self.layout.header_line}. Put quotes around a cell that "
-                    f"holds {self.separator!r}, or give every column a name."
+                    f"header on line {self.header_line}. {self._stray_cure}"
                 )
             # One cell clears nearly every row of being blank, a header or a Markdown fence.
             lead = cells[positions[0]].strip().casefold()
@@ -170,6 +145,45 @@ class Delimited:
         return True
 
 
+class Delimited(Grid):
+    def __init__(
+        self, path: Path, encoding: str, sample: list[str], expected: Collection[str]
+    ) -> None:
+        # The csv module has only this process-wide setting, so it is raised and never lowered.
+        csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
+        layout = find_layout(sample, expected)
+        if layout is None:
+            raise empty(path)
+        self.encoding, self.layout = encoding, layout
+        self.separator = layout.separator
+        self._stray_cure = (
+            f"Put quotes around a cell that holds {self.separator!r}, or give every column a name."
+        )
+        super().__init__(path)
+
+    def _parsed(self) -> Iterator[tuple[int, list[str]]]:
+        line = first = self.layout.header_line
+        with closing(lines_of(self.path, self.encoding)) as lines:
+            reader = csv.reader(
+                islice(lines, first - 1, None),
+                delimiter=self.separator,
+                skipinitialspace=self.layout.spaced,
+                strict=True,
+            )
+            try:
+                for cells in reader:
+                    yield line, cells
+                    line = first + reader.line_num
+            except csv.Error as error:
+                cause = "a quoted cell in this row is not closed, or has text after its last quote"
+                if "field limit" in str(error):
+                    cause = f"a quoted cell runs past {MAX_LINE_CHARACTERS:,} characters"
+                raise BadInput(
+                    f"{self.path}, line {line}: {cause}. Put quotes around the whole cell, and "
+                    'write each quote inside it as "".'
+                ) from None
+
+
 class JsonLines:
     separator = ""
 
@@ -181,10 +195,10 @@ class JsonLines:
         for line, cells in self._parsed():
             for name in cells:
                 if name and name not in self.columns:
-                    _add_header(name, names, f"{path}, line {line}")
+                    add_header(name, names, f"{path}, line {line}")
                     self.columns[name] = len(self.columns)
         if not self.columns:
-            raise _empty(path)
+            raise empty(path)
 
     def records(self) -> Iterator[tuple[int, Sequence[str]]]:
         for line, cells in self._parsed():
@@ -231,8 +245,8 @@ def _json_cells(text: str) -> dict[str, str]:
     if not isinstance(record, dict):
         raise ValueError(f"this is not a JSON object. {_ONE_OBJECT}")
     cells = _unique([(key.strip(), _json_cell(value)) for key, value in record.items()])
-    if "\\u" in text and re.search("[\ud800-\udfff]", "".join([*cells, *cells.values()])):
-        raise ValueError("a \\u escape here is half of a character. Complete it or remove it.")
+    if "\\u" in text and re.search("[\ud800-\udfff]", "".join(cells)):
+        raise ValueError("a \\u escape in a key is half of a character. Complete it or remove it.")
     return cells
 
 

@@ -7,8 +7,9 @@ from functools import cached_property
 from pathlib import Path
 
 from evalledger.ledger.errors import BadInput
+from evalledger.runners.reading.files import unreadable
 from evalledger.runners.reading.layout import header_key
-from evalledger.runners.reading.sources import Nested, Numeral, Source, open_source
+from evalledger.runners.reading.sources import Nested, Numeral, Source, open_text
 from evalledger.runners.reading.spellings import (
     MISSING,
     TRUTHS,
@@ -21,6 +22,10 @@ from evalledger.runners.reading.spellings import (
 )
 
 _REMEMBERED_NUMBERS = 10_000
+_OTHER_FORMATS = {
+    b"\xd0\xcf\x11\xe0": "an .xls workbook, or one with a password. Save it as plain .xlsx or CSV.",
+    b"\x1f\x8b": "compressed with gzip. Unpack it first.",
+}
 
 
 def open_table(
@@ -30,16 +35,41 @@ def open_table(
     date_order: DateOrder | None = None,
     decimal: DecimalMark | None = None,
     encoding: str = "utf-8-sig",
+    sheet: str | None = None,
 ) -> "Table":
-    """A CSV, TSV or JSONL file. `expected` header names help to find a header under a title."""
-    source = open_source(path, encoding, expected)
+    """A table in any format. `expected` header names help to find a header under a title."""
+    source = _open_source(path, encoding, expected, sheet)
     return Table(path, source, _Conventions(source, date_order, decimal))
+
+
+def _open_source(path: Path, encoding: str, expected: Collection[str], sheet: str | None) -> Source:
+    if path.is_fifo() or path.is_char_device():
+        raise BadInput(f"{path}: a table is read more than once. Save it to a file first.")
+    try:
+        with path.open("rb") as file:
+            start = file.read(5)
+    except OSError as error:
+        raise unreadable(path, error) from None
+    # These two libraries are slow to load, and most commands need neither.
+    if start.startswith(b"PK\x03\x04"):
+        from evalledger.runners.reading.workbooks import Sheet
+
+        return Sheet(path, sheet, expected)
+    if start == b"PAR1\x15":
+        from evalledger.runners.reading.parquet import Parquet
+
+        return Parquet(path)
+    for signature, what in _OTHER_FORMATS.items():
+        if start.startswith(signature):
+            raise BadInput(f"{path}: this is {what}")
+    return open_text(path, encoding, expected)
 
 
 class Table:
     def __init__(self, path: Path, source: Source, conventions: "_Conventions") -> None:
         self.path = path
         self.headers = tuple(source.columns)
+        self.sheet: str | None = getattr(source, "title", None)
         self._source = source
         self._conventions = conventions
         self._spellings = {header_key(header): header for header in self.headers}

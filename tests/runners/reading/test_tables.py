@@ -140,7 +140,7 @@ def test_json_lines(table):
         ('{"a": 1}\n{"a": \n', "line 2, column 8: not valid JSON"),
         ('{"a": 1}\n[1]\n', "line 2: this is not a JSON object"),
         ('{"a": 1, "a": 2}\n', "line 1: the key 'a' is given twice"),
-        ('{"a": "\\ud83d"}\n', "line 1: .* half of a character"),
+        ('{"\\ud83d": "a"}\n', "line 1: .* half of a character"),
         pytest.param('{"a": ' + "[" * 60 + "]" * 60 + "}", "line 1: nested more", id="deep"),
         pytest.param('{"a": ' + "[" * 100_000, "line 1: nested more", id="deeper"),
         pytest.param(",".join(f"c{n}" for n in range(20_001)), "20,000 columns", id="wide"),
@@ -154,8 +154,8 @@ def test_broken_tables_are_refused(table, content, message):
 def test_files_that_cannot_be_read(table, tmp_path, monkeypatch):
     with pytest.raises(BadInput, match="no such file"):
         open_table(tmp_path / "absent.csv")
-    with pytest.raises(BadInput, match="Save the table as CSV"):
-        table(b"PK", "t.xlsx")
+    with pytest.raises(BadInput, match="or one with a password"):
+        table(b"\xd0\xcf\x11\xe0\xa1", "t.xlsx")
     with pytest.raises(BadInput, match="no encoding is called 'ansi-ish'"):
         table(CLEAN, encoding="ansi-ish")
     monkeypatch.setattr(files, "MAX_LINE_CHARACTERS", 10)

@@ -1,0 +1,94 @@
+"""A Parquet file, streamed a few rows at a time."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from evalledger.ledger.errors import BadInput
+from evalledger.runners.reading.sources import Nested, Numeral, add_header, empty
+
+MAX_GROUP_BYTES = 4_000_000_000
+
+_BATCH_ROWS = 256
+_UNNAMED = re.compile(r"(__index_level_[0-9]+__|Unnamed: [0-9.]+)?")
+
+
+class Parquet:
+    separator = ""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        with self._opened() as file:
+            names = [name.strip() for name in file.schema_arrow.names]
+            groups = map(file.metadata.row_group, range(file.num_row_groups))
+            largest = max((group.total_byte_size for group in groups), default=0)
+        if largest > MAX_GROUP_BYTES:
+            raise BadInput(
+                f"{path}: a row group unpacks to more than the limit of "
+                f"{MAX_GROUP_BYTES // 10**6:,} MB. Write the file with smaller row groups."
+            )
+        self._kept = [n for n, name in enumerate(names) if not _UNNAMED.fullmatch(name)]
+        seen: dict[str, str] = {}
+        for position in self._kept:
+            add_header(names[position], seen, str(path))
+        self.columns = {name: n for n, name in enumerate(seen.values())}
+        if not self.columns:
+            raise empty(path)
+
+    def records(self) -> Iterator[tuple[int, Sequence[str]]]:
+        line = 0
+        with self._opened() as file:
+            for batch in file.iter_batches(_BATCH_ROWS, use_threads=False):
+                for cells in zip(*(_cells(batch.column(n)) for n in self._kept), strict=True):
+                    line += 1
+                    if any(cell.strip() for cell in cells):
+                        yield line, cells
+
+    @contextmanager
+    def _opened(self) -> Iterator[pq.ParquetFile]:
+        try:
+            with (
+                self.path.open("rb") as stored,
+                pq.ParquetFile(stored, buffer_size=1 << 16, pre_buffer=False) as file,
+            ):
+                yield file
+        except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
+            raise BadInput(
+                f"{self.path}: this Parquet file cannot be read ({str(error)[:150].strip()}). "
+                "Write it again, or save the table as CSV."
+            ) from None
+
+
+def _cells(column: pa.Array) -> list[str]:
+    if pa.types.is_dictionary(column.type):
+        column = column.dictionary_decode()
+    kind = column.type
+    if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind):
+        # Arrow spells a 32-bit 0.1 as 0.1, where Python would give 0.10000000149.
+        spelled = column.cast(pa.string()).to_pylist()
+        return ["" if text in (None, "nan") else Numeral(text) for text in spelled]
+    if pa.types.is_timestamp(kind) and kind.tz:
+        column = column.cast(pa.timestamp(kind.unit, "UTC"))
+    if pa.types.is_temporal(kind) or pa.types.is_boolean(kind):
+        column = column.cast(pa.string())
+    return [_text(value) for value in column.to_pylist()]
+
+
+def _text(value: object) -> str:
+    if isinstance(value, list | dict):
+        return Nested(json.dumps(_without_nulls(value), ensure_ascii=False, default=_text))
+    if isinstance(value, bytes):
+        return value.decode(errors="surrogateescape")
+    return "" if value is None else str(value)
+
+
+def _without_nulls(value: object) -> object:
+    """A struct has every field in every row, so null stands for a key that was left out."""
+    if isinstance(value, dict):
+        return {key: _without_nulls(entry) for key, entry in value.items() if entry is not None}
+    return [_without_nulls(entry) for entry in value] if isinstance(value, list) else value
