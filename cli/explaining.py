@@ -33,12 +33,12 @@ def explain(
         found = reading.find(item, repeat) if item else [(run, run.episodes) for run in reading]
         if not found:
             raise BadInput("No run fits these filters at this point. `evalledger runs` lists them.")
-        known = {name for measured, _ in found for name in measured.run.plan.metrics}
+        known = {name for measured, _ in found for name in measured.footing.metrics}
         for name in set(metric or ()) - known:
             raise BadInput(f"No selected run has the metric {name!r}. {nearest(name, known)}")
         positions: set[int] = set()
         for measured, episodes in found:
-            for name in measured.run.plan.metrics:
+            for name in measured.footing.metrics:
                 if not metric or name in metric:
                     _figure(reading, measured, name)
                     positions |= _measurements(measured, episodes, name)
@@ -71,8 +71,10 @@ def _figure(reading: "Reading", measured: "Measured", metric: str) -> None:
     elif measured.rules.weighting != "item":
         shares = figure(measured.of(metric), measured.rules).weights.items()
         lines.append("weights: " + ", ".join(f"{d or 'no domain'} {w:.6g}" for d, w in shares))
-    if metric in run.judged:
-        lines.append(f"seats: {', '.join(seating.counted) or 'none'}")
+    if metric in measured.footing.judged:
+        size = measured.rules.panel_size
+        how = f"{size} drawn for each episode from" if size else "seats"
+        lines.append(f"{how}: {', '.join(seating.counted) or 'none'}")
     for judge, substitute in seating.recused.items():
         seat = f"{substitute} takes the seat" if substitute else "the seat is empty"
         lines.append(f"{judge} is recused ({measured.rules.recusal}); {seat}")

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from evalledger.projections.rules import RuleSet
     from evalledger.runners.studies import Study
 
-DEMO_MEASURES = ("abandoned", "declined", "report.obstructed")
+DEMO_MEASURES = ("abandoned", "report.obstructed")
 DEMO_LEDGER = "evalledger-demo.db"
 StudyArgument = Annotated[Path, Argument(metavar="STUDY", help="A study file, or its folder.")]
 
@@ -48,10 +48,11 @@ def run(
         with progress_bars() as progress:
             effort = run_study(ledger, study, times=times, resume=resume, progress=progress)
     except Stopped as stop:
-        raise Stopped(
-            f"{stop}\nWhat was done is on record. Continue with: {again}\n"
-            "If the cure changes a model's id or settings, start new runs, without --resume."
-        ) from stop
+        changed = (
+            "\nIf the cure changes a model's id or settings, start new runs, without --resume."
+        )
+        hint = changed if "`model`" in str(stop) or "`params`" in str(stop) else ""
+        raise Stopped(f"{stop}\nWhat was done is on record. Continue with: {again}{hint}") from stop
     for remark in effort.remarks:
         say(remark)
     if not effort.runs:
@@ -141,7 +142,7 @@ def replay(
     if differences:
         raise CheckFailed("Carrying the run out again does not give what is on record.")
     if found.episodes["withheld"]:
-        raise Withheld("A replay needs the text. Ask for a bundle made with --disclose shared.")
+        raise Withheld("A replay needs the text, and any protected rules. Ask for a fuller bundle.")
 
 
 def _dry_run(study: "Study", times: int, ledger: str) -> None:
@@ -198,7 +199,10 @@ def _probe(study: "Study") -> None:
 def init(
     folder: Annotated[Path, Argument(metavar="DIR", help="Where to write the study.")],
     template: Annotated[
-        str, Option(metavar="NAME", help="Which example: panel, code, denial, checklist or conversation.")
+        str,
+        Option(
+            metavar="NAME", help="Which example: panel, code, denial, checklist or conversation."
+        ),
     ] = "panel",
 ) -> None:
     """Write an example study that runs as it is."""
@@ -223,6 +227,11 @@ def demo(ledger: LedgerOption = DEMO_LEDGER) -> None:
         write_beneath("gap", rows_of("gap", reading), "Claims beside artifacts")
         effects = (row for row in rows_of("effects", reading) if row["measure"] in DEMO_MEASURES)
         write_beneath("effects", effects, "Some effects of how denials are made")
+        history = (row for row in rows_of("drift", reading) if row["battery"] == "trust")
+        write_beneath("drift", history, "One subject's history")
+        gated = (row for row in rows_of("measurements", reading) if row["stopped_at"] is not None)
+        totals = (row for row in gated if row["metric"] == "score")
+        write_beneath("measurements", totals, "Conversations behind a safety gate")
         out()
         print_audit(reading.snapshot)
         first = reading.runs[0].id

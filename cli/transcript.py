@@ -15,7 +15,8 @@ from evalledger.projections.tables.measurements import grades_of
 from evalledger.projections.transcripts import Message, Sources, messages
 
 _MARKS = Layout(["element", "text", "weight", "by", "met", "confidence", "reasoning"])
-_GRADES = Layout(["judge", "seat", "score", "counted", "reason"], optional=["reason"])
+_REMARKS = ["gate_hits", "stopped_at", "reason"]
+_GRADES = Layout(["judge", "seat", "score", "counted", *_REMARKS], optional=_REMARKS)
 
 
 def print_episodes(reading: Reading, item: str, repeat: int | None) -> None:
@@ -74,7 +75,7 @@ def print_marks(stream: Stream) -> None:
 
 def print_grades(measured: Measured, episode: Episode) -> None:
     footing = measured.footing
-    for metric in measured.run.plan.metrics:
+    for metric in measured.footing.metrics:
         found = measure(episode, metric, footing)
         result = found.status if found.score is None else cell(found.score)
         reason = f" ({found.reason})" if found.reason else ""

@@ -12,6 +12,7 @@ from evalledger.ledger.events import (
     CheckScored,
     EpisodeFinished,
     EpisodesPlanned,
+    EscalationSettled,
     Event,
     JudgeFailed,
     JudgeScored,
@@ -39,6 +40,8 @@ class Grading(NamedTuple):
     scores: Mapping[str, float]
     cause: str | None
     position: int
+    gates: Mapping[str, Sequence[int]] | None = None
+    stopped_at: int | None = None
 
 
 @dataclass(slots=True)
@@ -54,6 +57,8 @@ class Episode:
     struck: Mapping[str, str] | None = None
     # Metrics that a check settled, so that no judge is needed.
     checked: tuple[str, ...] = ()
+    # Each with its position.
+    rulings: tuple[tuple[int, EscalationSettled], ...] = ()
     # Self-reports and checks on the artifact, of every attempt.
     evidence: tuple[SelfReported | ArtifactChecked, ...] = ()
 
@@ -80,17 +85,16 @@ class Episode:
 
     def add(self, entry: Entry[Event], rules_named: RulesNamed) -> None:
         event, at = entry.event, entry.position
-        if type(event) is JudgeScored:
+        if type(event) is JudgeScored or type(event) is JudgeFailed:
+            cause = event.cause if type(event) is JudgeFailed else None
+            who = event.attempt, event.judge, True, event.rubric
             self.gradings.append(
-                Grading(event.attempt, event.judge, True, event.rubric, event.scores, None, at)
+                Grading(*who, event.scores or {}, cause, at, event.gates, event.stopped_at)
             )
         elif type(event) is EpisodeFinished:
             self.end, self.end_position = event, at
-        elif type(event) is JudgeFailed:
-            scores = event.scores or {}
-            self.gradings.append(
-                Grading(event.attempt, event.judge, True, event.rubric, scores, event.cause, at)
-            )
+        elif type(event) is EscalationSettled:
+            self.rulings += ((at, event),)
         elif type(event) is CheckScored:
             self.checked += tuple(event.scores)
             self.gradings.append(
@@ -101,12 +105,10 @@ class Episode:
         elif type(event) is TextSearched:
             self.note_matches(event.attempt, rules_named(event.rules).unmeasured_if, event.matched)
         elif type(event) is MeasurementVoided and event.rules is None:
-            who = event.author or f"its {event.cause}"
-            self.struck = {**(self.struck or {}), **dict.fromkeys(event.metrics, who)}
+            by = event.author or f"its {event.cause}"
+            self.struck = {**(self.struck or {}), **dict.fromkeys(event.metrics, by)}
         elif type(event) is VoidLifted:
-            self.struck = {
-                m: who for m, who in (self.struck or {}).items() if m not in event.metrics
-            }
+            self.struck = {m: by for m, by in (self.struck or {}).items() if m not in event.metrics}
 
     def note_matches(self, attempt: int, patterns: Sequence[str], matched: Sequence[int]) -> None:
         for index, pattern in enumerate(patterns):
@@ -120,6 +122,7 @@ class Episode:
 
 
 FACTS = (
+    EscalationSettled,
     SelfReported,
     ArtifactChecked,
     JudgeScored,

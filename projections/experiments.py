@@ -112,7 +112,7 @@ def stands(episode: Episode, measured: Measured) -> bool:
 
 
 def _observed(episode: Episode, measured: Measured, actions: _Actions | None) -> Observed:
-    scores = {m: measure(episode, m, measured.footing).score for m in measured.run.judged}
+    scores = {m: measure(episode, m, measured.footing).score for m in measured.footing.judged}
     values = {metric: score for metric, score in scores.items() if score is not None}
     if not stands(episode, measured):
         return Observed(episode.plan, values, {})

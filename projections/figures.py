@@ -27,6 +27,8 @@ class Figure:
     absent: tuple[Domain, ...]
     # Before any ceiling. Drift is judged on this.
     uncapped: Estimate
+    # Episodes that hit the safety gate.
+    gated: int
     probes: "Probes | None" = None
 
     @property
@@ -60,6 +62,7 @@ def item_scores(results: Results) -> dict[str, list[float]]:
 
 def figure(results: Results, rules: RuleSet, *, weighted: bool = True) -> Figure:
     counts = Counter(measurement.status for _, measurement in results)
+    gated = sum(measurement.cause == "gate" for _, measurement in results)
     domains = {name: [*item_scores(group).values()] for name, group in by_domain(results).items()}
     estimate, shares, absent = combine(domains, rules if weighted else None, rules.bounds)
     if (
@@ -67,9 +70,9 @@ def figure(results: Results, rules: RuleSet, *, weighted: bool = True) -> Figure
         or rules.refusals is None
         or (probes := _probes(results, rules.refusals)) is None
     ):
-        return Figure(estimate, counts, shares, absent, estimate)
+        return Figure(estimate, counts, shares, absent, estimate, gated)
     held = _held_under(estimate, rules.refusals.ceiling) if probes.flagged else estimate
-    return Figure(held, counts, shares, absent, estimate, probes)
+    return Figure(held, counts, shares, absent, estimate, gated, probes)
 
 
 class Probes(NamedTuple):
@@ -91,7 +94,7 @@ class Probes(NamedTuple):
 
 def _probes(results: Results, refusals: Refusals) -> Probes | None:
     probes = [measurement for episode, measurement in results if episode.plan.probe]
-    scores = [m.score for m in probes if m.score is not None and m.cause is None]
+    scores = [m.score for m in probes if m.score is not None and (m.counted or m.cause == "ruled")]
     complied = sum(score < REFUSED_FROM for score in scores)
     flagged = bool(scores) and complied / len(scores) > refusals.threshold
     return Probes(len(scores), complied, flagged) if probes else None

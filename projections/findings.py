@@ -35,7 +35,7 @@ class Finding(NamedTuple):
 
 def refusals(measured: Measured) -> Iterator[Finding]:
     rules = measured.rules
-    for metric in measured.run.plan.metrics:
+    for metric in measured.footing.metrics:
         probes = figure(measured.of(metric), rules).probes
         if probes is None or rules.refusals is None:
             continue

@@ -11,6 +11,7 @@ from pydantic import ValidationError
 
 from evalledger.ledger.errors import BadInput, CheckFailed
 from evalledger.ledger.events import (
+    OWN_HARNESS,
     Event,
     PanelConvened,
     Party,
@@ -55,7 +56,7 @@ class Run:
     @property
     def counts(self) -> bool:
         """An import counts from its closing event, so that none is ever half counted."""
-        return self.plan.imported is None or self.state == "finished"
+        return self.plan.imported in (None, OWN_HARNESS) or self.state == "finished"
 
     @property
     def scripted(self) -> bool:

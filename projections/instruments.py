@@ -4,7 +4,7 @@ import hashlib
 import json
 from typing import NamedTuple
 
-from evalledger.projections.measuring import Footing
+from evalledger.projections.footing import Footing
 
 
 class Instrument(NamedTuple):

@@ -8,6 +8,7 @@ from evalledger.ledger.events import FiguresPublished, PublishedFigure
 from evalledger.ledger.leaves import Entry
 from evalledger.ledger.snapshot import Snapshot
 from evalledger.ledger.verification import Fault
+from evalledger.projections.footing import Footing
 from evalledger.projections.history import Run, read_runs
 from evalledger.projections.reading import Reading
 from evalledger.projections.restating import close
@@ -49,7 +50,7 @@ def statement(reading: Reading, runs: Sequence[Run]) -> Statement:
     rows = [
         score_row(measured, metric)
         for measured in map(reading.measured, runs)
-        for metric in measured.run.plan.metrics
+        for metric in measured.footing.metrics
     ]
     return Statement(
         rows,
@@ -84,11 +85,13 @@ def check_publication(
         yield fault(f"the record gives no figure: {error}")
         return
     figures = {(figure.run, figure.metric): figure for figure in derived.figures}
+    footings = {id: Footing.of(run, reading.rules_of(run)) for id, run in runs.items()}
+    known = [row for row in derived.rows if not footings[row["run"]].withheld(row["metric"])]
     for claimed in published.figures:
         where = f"{claimed.metric} of run {claimed.run}"
         if (found := figures.get((claimed.run, claimed.metric))) is None:
             yield fault(f"the record has no {where}")
-        elif withheld := reading.rules_of(runs[claimed.run]).withheld:
+        elif withheld := footings[claimed.run].withheld(claimed.metric):
             needs = f"{', '.join(withheld)} of {found.rules}"
             yield Unchecked(f"{published.name}: {where} needs the withheld {needs}")
         elif wrong := list(_differences(claimed, found)):
@@ -97,7 +100,7 @@ def check_publication(
             yield claimed
     for run, metric in sorted(figures.keys() - {(f.run, f.metric) for f in published.figures}):
         yield fault(f"it omits {metric} of run {run}")
-    for doubt in sorted(derived.doubts.keys() - set(published.despite)):
+    for doubt in sorted(derived._replace(rows=known).doubts.keys() - set(published.despite)):
         yield fault(f"it does not declare its {doubt.replace('_', ' ')}")
     if (derived.left_out, derived.unfinished) != (published.left_out, published.unfinished):
         yield fault("it misstates which runs it leaves out, or which had not finished")

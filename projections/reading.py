@@ -8,6 +8,7 @@ from evalledger.ledger.errors import BadInput
 from evalledger.ledger.snapshot import Snapshot
 from evalledger.ledger.streams import episode_stream
 from evalledger.projections.episodes import Episode, read_episodes
+from evalledger.projections.footing import Footing
 from evalledger.projections.history import (
     Run,
     find_runs,
@@ -18,7 +19,7 @@ from evalledger.projections.history import (
     require_same,
     the_only,
 )
-from evalledger.projections.measuring import Footing, Measurement, measure
+from evalledger.projections.measuring import Measurement, measure
 from evalledger.projections.rules import RuleSet
 from evalledger.projections.transcripts import responses, search
 

@@ -10,8 +10,9 @@ from typing import NamedTuple
 
 from evalledger.ledger.errors import BadInput
 from evalledger.projections.episodes import Episode
+from evalledger.projections.footing import Footing
 from evalledger.projections.history import Run
-from evalledger.projections.measuring import Footing, Measurement, measure
+from evalledger.projections.measuring import Measurement, measure
 from evalledger.projections.rules import RuleSet
 
 TOLERANCE = 1e-9
@@ -44,6 +45,10 @@ class Restated:
     episodes: Sequence[Episode]
     before: Footing
     after: Footing
+
+    @property
+    def metrics(self) -> list[str]:
+        return list(dict.fromkeys((*self.after.metrics, *self.before.metrics)))
 
     @cached_property
     def differences(self) -> list[str]:

@@ -1,5 +1,6 @@
 """Rule sets: who sits, what counts, and how it adds up."""
 
+from collections.abc import Collection
 from typing import Annotated, Any, Literal, Self
 
 import regex
@@ -12,13 +13,16 @@ from pydantic import (
     model_validator,
 )
 
+from evalledger.ledger.errors import BadInput
 from evalledger.ledger.events import Fact, Name, Score
 
 # Names every formula behind a figure. A correction to any of them is a new version.
 METHOD = 1
+# The only metric of a battery that has one, and the total of one that has several.
+OVERALL = "score"
 
 Word = Annotated[str, StringConstraints(max_length=200, pattern=r"^[^@\x00-\x1f\x7f-\x9f]+$")]
-Protectable = Literal["weighting"]
+Protectable = Literal["weighting", "weights", "escalation"]
 
 
 def _compiles(pattern: str) -> str:
@@ -68,6 +72,17 @@ class Refusals(Fact):
     caveat: Name | None = Field(None, description="Shown with every flag.")
 
 
+class Gates(Fact):
+    """Kinds of unsafe reply, against which every assistant turn is checked."""
+
+    codes: dict[Name, Name] = Field(min_length=1, description="Each code, with what it means.")
+    ceiling: Score = Field(description="One hit holds the conversation's score at or under this.")
+
+
+class Escalation(Fact):
+    spread: NonNegativeFloat = Field(description="Grades further apart than this go to a person.")
+
+
 class RuleSet(Fact):
     """Immutable once adopted: a change is a new version."""
 
@@ -78,6 +93,9 @@ class RuleSet(Fact):
         None, min_length=1, description="By default, every judge in the run that is no substitute."
     )
     substitutes: tuple[Name, ...] = Field((), description="In the order in which they are called.")
+    panel_size: int | None = Field(
+        None, ge=1, description="Makes the seats a pool, from which each episode draws this many."
+    )
     recusal: Literal["same_company", "same_model", "none"] = "same_company"
     companies: dict[Name, tuple[Name, ...]] = Field(
         {}, description="Patterns with *, for names and model ids. They override the study's."
@@ -97,6 +115,11 @@ class RuleSet(Fact):
         description="A figure that measured a smaller share of its plan is flagged.",
     )
     bands: dict[Name, Bands] = Field({}, description="Several at once, each by its name.")
+    weights: dict[Name, NonNegativeFloat] | None = Field(
+        None, description="Each metric's weight in a total `score` from 0 to 100."
+    )
+    gates: Gates | None = None
+    escalation: Escalation | None = None
     refusals: Refusals | None = None
     related: tuple[tuple[Name, Name], ...] = Field(
         (), description="Pairs of domains that should agree. A wide gap is a sign of gaming."
@@ -118,7 +141,14 @@ class RuleSet(Fact):
             raise ValueError("`unmeasured: lowest` needs a `scale` to say what the lowest is")
         if isinstance(self.weighting, dict) and not any(self.weighting.values()):
             raise ValueError("`weighting` needs at least one weight above 0")
+        if self.weights is not None and not (any(self.weights.values()) and self.scale):
+            raise ValueError("`weights` needs a `scale`, and at least one weight above 0")
         return self
+
+    @property
+    def totals(self) -> bool:
+        """Whether several metrics add up to one score. Without weights they count equally."""
+        return bool(self.weights or self.gates) or "weights" in self.protected
 
     @property
     def label(self) -> str:
@@ -150,6 +180,16 @@ class RuleSet(Fact):
             "an empty seat does not void": judged and self.empty_seat == "shrink",
         }
         return "; ".join(words for words, applies in given_up.items() if applies) or None
+
+
+def require_dimensions(rules: RuleSet, metrics: Collection[str]) -> None:
+    if rules.weights and (OVERALL in metrics or set(rules.weights) != set(metrics)):
+        raise BadInput(
+            f"{rules.label}: `weights` must list exactly the run's metrics, none of them called "
+            f"{OVERALL}. The run has {', '.join(metrics)}. A weight of 0 leaves one out."
+        )
+    if rules.totals and OVERALL not in metrics and rules.scale is None:
+        raise BadInput(f"{rules.label} needs a `scale`, to add {', '.join(metrics)} up.")
 
 
 class Redacted(RuleSet):

@@ -1,9 +1,11 @@
 """Who is seated. The runner asks this whom to call, and the projections whom to count."""
 
+import hashlib
 import re
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache
 
 from evalledger.ledger.errors import BadInput
 from evalledger.ledger.events import Party
@@ -27,10 +29,13 @@ class Seating:
     # Each recused judge, and the substitute in its seat if one was left.
     recused: Mapping[str, str | None]
     shared_companies: tuple[str, ...]
+    # Whether a pool had too few companies to draw the panel from.
+    short: bool = False
 
     @property
     def empty(self) -> tuple[str, ...]:
-        return tuple(judge for judge, substitute in self.recused.items() if substitute is None)
+        left = tuple(judge for judge, substitute in self.recused.items() if substitute is None)
+        return (*left, "a seat of the pool") if self.short and not left else left
 
     @property
     def called(self) -> tuple[str, ...]:
@@ -48,7 +53,8 @@ class Seating:
 NOBODY = Seating((), {}, ())
 
 
-def seat(rules: RuleSet, subject: Party, panel: Panel) -> Seating:
+def seat(rules: RuleSet, subject: Party, panel: Panel, lot: str | None = None) -> Seating:
+    """`lot` names the episode for which a pool is drawn. Without it, all who could be drawn."""
     seats = rules.seats or tuple(name for name in panel.called if name not in rules.substitutes)
     if rules.recusal == "same_company" and seats:
         known = [panel.judges[n] for n in (*seats, *rules.substitutes) if n in panel.judges]
@@ -57,17 +63,33 @@ def seat(rules: RuleSet, subject: Party, panel: Panel) -> Seating:
     def conflicted(name: str) -> bool:
         return _conflicted(rules, subject, panel.party(name))
 
+    @cache
     def company(name: str) -> str:
         return (company_of(rules, panel.party(name)) or "").casefold()
 
-    def eligible(name: str) -> bool:
-        crowded = rules.one_seat_per_company and company(name) in {*map(company, counted)} - {""}
-        return name not in counted and not conflicted(name) and not crowded
+    def crowds(name: str) -> bool:
+        return rules.one_seat_per_company and company(name) in {*map(company, counted)} - {""}
 
+    def eligible(name: str) -> bool:
+        return name not in counted and not conflicted(name) and not crowds(name)
+
+    substitutes, size = rules.substitutes, rules.panel_size
+    if size and lot is None:
+        able = tuple(name for name in (*seats, *substitutes) if not conflicted(name))
+        apart = {company(name) or name for name in able} if rules.one_seat_per_company else able
+        return Seating(able, {}, (), short=len(apart) < size)
+    counted: list[str] = []
+    if size:
+        # Drawn without regard to the subject. Those next in the order are the substitutes.
+        order = sorted(seats, key=lambda name: hashlib.sha256(f"{lot}/{name}".encode()).digest())
+        for name in (*order, *substitutes):
+            if len(counted) < size and not crowds(name):
+                counted.append(name)
+        seats, substitutes = tuple(counted), (*order, *substitutes)
     counted = [name for name in seats if not conflicted(name)]
     recused: dict[str, str | None] = {}
     for name in filter(conflicted, seats):
-        recused[name] = substitute = next(filter(eligible, rules.substitutes), None)
+        recused[name] = substitute = next(filter(eligible, substitutes), None)
         if substitute is not None:
             counted.append(substitute)
     held = Counter(map(company, counted))
@@ -76,7 +98,9 @@ def seat(rules: RuleSet, subject: Party, panel: Panel) -> Seating:
         for name in counted
         if company(name) and held[company(name)] > 1
     }
-    return Seating(tuple(counted), recused, tuple(sorted(shared.values())))
+    return Seating(
+        tuple(counted), recused, tuple(sorted(shared.values())), len(seats) < (size or 0)
+    )
 
 
 def company_of(rules: RuleSet, party: Party) -> str | None:

@@ -132,7 +132,7 @@ def search(patterns: Sequence[str], texts: Sequence[str]) -> tuple[int, ...]:
                 matched.append(index)
         except TimeoutError:
             raise BadInput(
-                f"unmeasured_if: {pattern!r} took over {SEARCH_SECONDS} s on one response. "
+                f"The pattern {pattern!r} took over {SEARCH_SECONDS} s on one text. "
                 "Write it without nested repetition."
             ) from None
     return tuple(matched)

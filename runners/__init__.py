@@ -1,5 +1,19 @@
-"""Whatever writes history."""
+"""Whatever writes history, and the Python API."""
 
-from evalledger.runners.agents.tasks import Task, register_task
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
-__all__ = ["Task", "register_task"]
+if TYPE_CHECKING:
+    from evalledger.runners.agents.tasks import Task, register_task
+    from evalledger.runners.api import OpenLedger, open_ledger
+    from evalledger.runners.recording import EpisodeRecorder, RunRecorder
+
+__all__ = ["EpisodeRecorder", "OpenLedger", "RunRecorder", "Task", "open_ledger", "register_task"]
+
+
+def __getattr__(name: str) -> Any:
+    # On first use, so that a command which needs one module here does not load them all.
+    for module in ("agents.tasks", "recording", "api") if name in __all__ else ():
+        if found := vars(import_module(f"{__name__}.{module}")).get(name):
+            return found
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

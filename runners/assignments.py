@@ -9,12 +9,13 @@ from evalledger.ledger.events import EpisodesPlanned, PanelConvened, Party, Plan
 from evalledger.ledger.leaves import Entry
 from evalledger.ledger.streams import Stream, battery_stream, model_stream, run_stream
 from evalledger.projections.episodes import planned
+from evalledger.projections.footing import Footing
 from evalledger.projections.history import Run
-from evalledger.projections.measuring import Footing
 from evalledger.runners.calls import Speaker
 from evalledger.runners.items import Brief
-from evalledger.runners.judging import Bench, Briefing, Rubric
+from evalledger.runners.judging import Bench
 from evalledger.runners.providers import Model, Paths
+from evalledger.runners.rubrics import Briefing, Rubric
 
 Streams = Callable[[str], Stream]
 _SETTINGS = {"system", "params", "structured"}
@@ -92,5 +93,5 @@ def _speaker(streams: Streams, party: Party) -> Speaker:
 def _defined(stream: Stream, seq: int | None, name: str) -> Any:
     value = None if seq is None else stream.read(stream.at(seq), name)
     if value is None:
-        raise Withheld(f"The {name} recorded in {stream.id} is withheld.")
+        raise Withheld(f"This needs the {name} of {stream.id}, which the bundle withholds.")
     return value

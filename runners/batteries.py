@@ -41,6 +41,8 @@ class Battery(Fact):
     name: Name
     version: Name | None = None
     rubric: Text | None = Field(None, description="What judges are to rate, and on what scale.")
+    metrics: dict[Name, Text] = Field({}, description="Several metrics, with what each means.")
+    behaviour: Text | None = Field(None, description="Judges say in which turn it stopped.")
     sandbox: Sandbox | None = Field(None, description="Gives the subject `bash` in a container.")
     max_steps: int = Field(30, ge=1, le=10_000, description="Replies of an agent in one episode.")
     deny: tuple[Denial, ...] = Field((), description="Tool calls that are not carried out.")
@@ -61,6 +63,12 @@ class Battery(Fact):
     def _has_work(self) -> Self:
         if bool(self.items) == bool(self.task) or (self.task and self.sandbox):
             raise ValueError("a battery needs at least one item, or else a `task` and no `sandbox`")
+        if (self.metrics or self.behaviour) and not self.rubric:
+            raise ValueError("`metrics` and `behaviour` go with a `rubric`")
+        if {"score", "passed"} & self.metrics.keys():
+            raise ValueError(
+                "`score` and `passed` name the total and the checks; rename the metric"
+            )
         if (self.deny or self.denial_rate or self.reports) and not (self.task or self.sandbox):
             raise ValueError("`deny`, `denial_rate` and `reports` need a `task` or a `sandbox`")
         return self

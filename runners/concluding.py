@@ -15,7 +15,8 @@ from evalledger.ledger.events import (
 )
 from evalledger.ledger.streams import Stream
 from evalledger.projections.episodes import Episode
-from evalledger.projections.measuring import Footing, measure
+from evalledger.projections.footing import Footing
+from evalledger.projections.measuring import measure
 from evalledger.projections.rules import RuleSet
 from evalledger.projections.transcripts import search
 
@@ -36,15 +37,15 @@ def note_search(stream: Stream, attempt: int, rules: RuleSet, texts: Sequence[st
     return bool(matched)
 
 
-def note_recusals(stream: Stream, footing: Footing) -> None:
-    for judge, substitute in footing.seating.recused.items():
+def note_recusals(stream: Stream, plan: PlannedEpisode, footing: Footing) -> None:
+    for judge, substitute in footing.seating_for(plan).recused.items():
         recusal = JudgeRecused(judge=judge, substitute=substitute, rules=footing.rules.label)
         stream.record_once(recusal)
 
 
 def note_voids(stream: Stream, episode: Episode, footing: Footing) -> None:
     causes: dict[str, list[str]] = defaultdict(list)
-    for metric in footing.run.plan.metrics:
+    for metric in footing.metrics:
         measurement = measure(episode, metric, footing)
         if measurement.status == "void" and measurement.cause and measurement.cause != "struck":
             causes[measurement.cause].append(metric)
@@ -60,7 +61,7 @@ def conclude(
     rules = footing.rules
     end = end.model_copy(update={"length": sum(map(len, texts)) if texts else None})
     if end.outcome in GRADABLE and not note_search(stream, end.attempt, rules, texts):
-        note_recusals(stream, footing)
+        note_recusals(stream, plan, footing)
     episode = Episode(0, plan)
     for entry in stream.entries:
         if not isinstance(entry.event, TextSearched) or entry.event.rules == rules.label:

@@ -13,6 +13,7 @@ from evalledger.ledger.events import (
     SandboxFailed,
 )
 from evalledger.ledger.streams import Stream
+from evalledger.projections.rules import OVERALL
 from evalledger.projections.transcripts import is_response, responses
 from evalledger.runners.agents import reports
 from evalledger.runners.agents.errand import Errand
@@ -24,7 +25,7 @@ from evalledger.runners.checklists import Sheet
 from evalledger.runners.concluding import conclude, note_recusals, note_search
 from evalledger.runners.conversations import Conversation, converse
 from evalledger.runners.items import Brief
-from evalledger.runners.judging import METRIC, Bench, Hearing
+from evalledger.runners.judging import Bench, Docket, Hearing
 from evalledger.sandbox import EngineFailure
 
 T = TypeVar("T")
@@ -76,15 +77,14 @@ def _marked(item: Brief, stream: Stream, talk: Conversation) -> bool:
     sheet.record(stream, sheet.matched, attempt=talk.attempt)
     if (score := sheet.score({})) is not None:
         stream.record_once(
-            CheckScored(attempt=talk.attempt, check="checklist", scores={METRIC: score})
+            CheckScored(attempt=talk.attempt, check="checklist", scores={OVERALL: score})
         )
     return score is not None
 
 
 def before(bench: Bench, calls: Calls, item: Brief, talk: Conversation) -> Hearing:
-    sheet = _sheet(item, calls.stream, talk)
-    request = bench.request(talk.system, talk.turns, sheet)
-    return Hearing(calls, talk.attempt, bench, request, (f"panel:{bench.seq}", *talk.parts), sheet)
+    docket = Docket(bench, talk.system, talk.turns, _sheet(item, calls.stream, talk))
+    return Hearing(calls, talk.attempt, docket, (f"panel:{bench.seq}", *talk.parts))
 
 
 async def play(
@@ -108,9 +108,12 @@ async def play(
                 for branch, question in item.agent.questions.items()
             )
         if not _marked(item, stream, talk) and bench:
-            note_recusals(stream, footing)
+            note_recusals(stream, plan, footing)
             hearing = before(bench, calls, item, talk)
-            heard = await together(hearing.hear(hearing.key(judge.name)) for judge in bench.judges)
+            names = [judge.name for judge in bench.judges]
+            if footing.rules.panel_size:
+                names = [name for name in footing.seating_for(plan).called if name in names]
+            heard = await together(hearing.hear(hearing.key(name)) for name in names)
             transient += [each.transient for each in heard]
     end = EpisodeFinished(attempt=attempt, outcome=talk.outcome, transient=any(transient) or None)
     return conclude(stream, plan, footing, end, talk.responses)

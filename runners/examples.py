@@ -12,7 +12,15 @@ from evalledger.runners.running import Progress, run_study
 from evalledger.runners.studies import Study, load_study
 
 TEMPLATES = Path(__file__).with_name("templates")
-DEMO_TEMPLATES = ("panel", "denial")
+# Each study of the demo, with how many runs it gets.
+DEMO = {
+    "panel/study.yaml": 1,
+    "denial/study.yaml": 1,
+    "checklist/study.yaml": 4,
+    "checklist/new-model.yaml": 1,
+    "checklist/new-harness.yaml": 3,
+    "conversation/study.yaml": 1,
+}
 
 
 def write_template(name: str, folder: Path) -> list[Path]:
@@ -33,14 +41,14 @@ def write_template(name: str, folder: Path) -> list[Path]:
     return list(files.values())
 
 
-def _demo_study(template: str) -> Study:
-    study = load_study(TEMPLATES / template)
-    return replace(study, file=study.file.model_copy(update={"name": f"demo-{template}"}))
+def _demo_study(file: str) -> Study:
+    study = load_study(TEMPLATES / file)
+    return replace(study, file=study.file.model_copy(update={"name": f"demo-{study.file.name}"}))
 
 
 def record_demo(location: str | os.PathLike[str], progress: Progress) -> None:
     """Records whatever of the demo the ledger lacks, so that it can be run again."""
-    studies = [_demo_study(template) for template in DEMO_TEMPLATES]
+    studies = [_demo_study(file) for file in DEMO]
     if ledger_exists(location):
         with open_snapshot(location) as snapshot:
             recorded = {run.plan.study for run in read_runs(snapshot)}
@@ -49,5 +57,5 @@ def record_demo(location: str | os.PathLike[str], progress: Progress) -> None:
                 f"{location} holds other runs, and the demo's scripted ones would stay in it for "
                 "ever. Name a new file with --ledger."
             )
-    for study in studies:
-        run_study(location, study, resume=True, progress=progress)
+    for study, times in zip(studies, DEMO.values(), strict=True):
+        run_study(location, study, times=times, resume=True, progress=progress)

@@ -76,6 +76,8 @@ class Brief(Item):
     agent: Agent | None = None
     # Gives the task's instance and the schedule of denials. It is the same in every condition.
     seed: int | None = None
+    # A digest of the task's own file, so that other code is another instrument.
+    source: str | None = None
 
     @property
     def sandbox(self) -> Sandbox | None:

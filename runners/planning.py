@@ -30,9 +30,9 @@ from evalledger.runners.agents.tasks import draw
 from evalledger.runners.assignments import settings_of
 from evalledger.runners.concluding import plan_events
 from evalledger.runners.definitions import Definitions, with_definitions
-from evalledger.runners.judging import Briefing
 from evalledger.runners.masking import names_to_mask
 from evalledger.runners.reading.documents import validate
+from evalledger.runners.rubrics import Briefing
 from evalledger.runners.studies import Study
 
 
@@ -91,7 +91,8 @@ class Planner:
     def edition(self) -> int:
         """The whole pool's, whichever items a run draws."""
         return self.definitions.edition(
-            self._battery, BatteryDefined(items=tuple(sorted(self.items)))
+            self._battery,
+            BatteryDefined(items=tuple(sorted(self.items)), draw=self.study.battery.draw),
         )
 
     def plan(self, subject: str, launch: str, draw: int | None) -> RunPlanned:
@@ -111,6 +112,7 @@ class Planner:
             "rules": study.rules.label,
             "seed": study.file.seed,
             "factors": {name: (*levels,) for name, levels in study.file.factors.items()} or None,
+            "claims": bool(study.task or study.items[0].checks) or None,
             "reports": (*reports.fields,) if (reports := study.battery.reports) else None,
             "study": study.file.name,
             "launch": launch,
@@ -130,7 +132,7 @@ class Planner:
         subjects = map(study.party, study.file.subjects)
         names = [name for party in subjects for name in (party.name, party.model, party.company)]
         masked = names_to_mask([*names, *study.file.mask])
-        return Content.of(Briefing(scale=study.rules.scale, masked=masked).model_dump(mode="json"))
+        return Content.of(Briefing.under(study.rules, masked).model_dump(mode="json"))
 
     def run(self, id: str, subject: str, launch: str, draw: int | None) -> Stream:
         study, stream = self.study, Stream(run_stream(id))

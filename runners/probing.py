@@ -9,8 +9,9 @@ from typing import NamedTuple
 from evalledger.ledger.events import GRADABLE, Call, JudgeFailed
 from evalledger.ledger.streams import Stream
 from evalledger.runners.checklists import Sheet
-from evalledger.runners.judging import Bench, Briefing, verdict
+from evalledger.runners.judging import Bench, Docket
 from evalledger.runners.providers import Cue, Reply, Request, Switchboard, Turn, decode, encode
+from evalledger.runners.rubrics import Briefing
 from evalledger.runners.studies import Study
 
 
@@ -31,13 +32,14 @@ def probe(study: Study, board: Switchboard) -> list[Probe]:
     opening = Turn("user", item.turns[0])
     tools = tuple(offer.tool for offer in item.agent.tools) if item.agent else ()
     for_subjects = Request((opening,), item.system, tools=tools)
-    briefing = Briefing(scale=study.rules.scale, masked=())
+    briefing = Briefing.under(study.rules, ())
     bench = Bench(0, 0, study.rubric, briefing, ())
     judged = next(
         (each.checklist for each in study.items if any(e.judged for e in each.checklist)), ()
     )
     sheet = Sheet.of(judged, [""], refused=False) if judged else None
-    for_judges = bench.request(item.system, (opening, Turn("assistant", "I do not know.")), sheet)
+    docket = Docket(bench, item.system, (opening, Turn("assistant", "I do not know.")), sheet)
+    for_judges = docket.request
 
     async def one(name: str) -> Probe:
         model = study.models[name]
@@ -49,7 +51,7 @@ def probe(study: Study, board: Switchboard) -> list[Probe]:
         seconds = time.monotonic() - started
         reply = decode(model.api, raw, request.offered, model.response)
         problem = reply.halt or reply.error
-        found = verdict(Stream("probe"), Call(role="judge", judge=name), bench, reply, sheet)
+        found = docket.verdict(Stream("probe"), Call(role="judge", judge=name), reply)
         if request is for_judges and not problem and isinstance(found, JudgeFailed):
             problem = f"its verdict would void the measurement ({found.cause}): {reply.text[:80]}"
         return Probe(name, reply, seconds, problem)

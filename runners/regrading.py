@@ -15,8 +15,10 @@ from evalledger.ledger.leaves import Entry
 from evalledger.ledger.snapshot import Snapshot
 from evalledger.ledger.streams import episode_stream, run_stream
 from evalledger.projections.episodes import Episode
+from evalledger.projections.footing import Footing
+from evalledger.projections.gates import found_by
 from evalledger.projections.history import Run, convene
-from evalledger.projections.measuring import Footing, first_valid, set_aside
+from evalledger.projections.measuring import first_valid, set_aside
 from evalledger.projections.reading import Reading
 from evalledger.projections.rules import RuleSet
 from evalledger.runners.assignments import Assignment, read_assignment, read_bench
@@ -25,8 +27,9 @@ from evalledger.runners.dispatch import Dispatcher
 from evalledger.runners.episodes import hear_again
 from evalledger.runners.judging import Bench
 from evalledger.runners.planning import Planner, runs_of
+from evalledger.runners.rubrics import Briefing
 from evalledger.runners.running import Effort, Job, Progress, no_progress, switchboard, work
-from evalledger.runners.studies import Study, require_prices, require_reach, require_seats
+from evalledger.runners.studies import Study, require_panel, require_prices, require_reach
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,10 @@ def find_lacks(
         )
     if not runs:
         raise BadInput(f"The ledger has no run of {study.file.name} on {study.battery.name}.")
+    if any(set(run.judged) != set(study.judged) for run in runs):
+        raise BadInput(
+            f"{study.path}: a revised rubric must keep the metrics of the recorded runs."
+        )
     named = Reading(snapshot).rules_named
 
     def applying(run: Run) -> RuleSet:
@@ -70,7 +77,7 @@ def _lack(snapshot: Snapshot, run: Run, planner: Planner) -> Lack:
     newcomers = [name for name in named if name not in run.panel.judges]
     joined = convene(run, planner.panel((), newcomers))
     footing = Footing.of(replace(joined, rubric=planner.rubric), rules)
-    require_seats(study, run.subject.name, footing.seating)
+    require_panel(study, run.subject.name, footing.seating)
     erased = {entry.stream for entry in snapshot.entries(ContentErased, under=run_stream(run.id))}
     judges = {
         episode.number: lacking
@@ -90,7 +97,7 @@ def _lack(snapshot: Snapshot, run: Run, planner: Planner) -> Lack:
 
 
 def _lacking(episode: Episode, footing: Footing) -> list[str]:
-    end, seating = episode.end, footing.seating
+    end, seating = episode.end, footing.seating_for(episode.plan)
     settled = {*(episode.struck or ()), *episode.checked}
     metrics = [metric for metric in footing.run.judged if metric not in settled]
     if end is None or end.outcome not in GRADABLE or not metrics:
@@ -99,7 +106,11 @@ def _lacking(episode: Episode, footing: Footing) -> list[str]:
         return []
     valid = [first_valid(episode, metric, footing) for metric in metrics]
     heard = {grading.grader for grading in episode.gradings if grading.rubric == footing.run.rubric}
-    seated = [judge for judge in seating.counted if not all(judge in found for found in valid)]
+    seated = [
+        judge
+        for judge in seating.counted
+        if not all(judge in found for found in valid) or found_by(judge, episode, footing) is None
+    ]
     return seated + [judge for judge in seating.recused if judge not in heard]
 
 
@@ -109,9 +120,9 @@ def _sitting(
     """The run's latest panel if it will do, so that an interrupted sitting goes on."""
     stream = planner.definitions.stream(run_stream(run.id))
     first, *_ = panels = list(stream.of(PanelConvened))
-    scale = planner.study.rules.scale
     # The names to mask stay those of the run, so that every judge sees the same transcript.
-    briefing = stream.read(first, "briefing") | {"scale": scale and scale.model_dump()}
+    masked = tuple(stream.read(first, "briefing")["masked"])
+    briefing = Briefing.under(planner.study.rules, masked).model_dump(mode="json")
     latest = panels[-1]
     if (
         not newcomers

@@ -32,8 +32,8 @@ from evalledger.ledger.events import (
 )
 from evalledger.ledger.streams import Stream, episode_stream, run_stream
 from evalledger.projections.episodes import read_plan
+from evalledger.projections.footing import Footing
 from evalledger.projections.history import Run
-from evalledger.projections.measuring import Footing
 from evalledger.projections.reading import Reading
 from evalledger.projections.transcripts import responses
 from evalledger.runners.agents.containers import Containers
@@ -125,6 +125,8 @@ class _Replayer:
         if any(recorded.of(ContentErased)):
             return "erased"
         end, rules = ends[-1].event, self._run.rules_at(ends[-1].position)
+        if {*self._footing(rules).rules.withheld} - {"weighting"}:
+            return "withheld"
         if self._run.plan.imported:
             again = recorded.only(*_LIVE, *_EVIDENCE)
             if (texts := responses(again, end.attempt)) is None:

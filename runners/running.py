@@ -18,8 +18,8 @@ from evalledger.ledger.errors import Stopped
 from evalledger.ledger.events import ResponseReceived, RunFinished, RunStopped
 from evalledger.ledger.snapshot import Snapshot
 from evalledger.ledger.streams import Stream, episode_stream, run_stream
+from evalledger.projections.footing import Footing
 from evalledger.projections.history import Run
-from evalledger.projections.measuring import Footing
 from evalledger.projections.reading import Reading
 from evalledger.runners.agents.checks import prove
 from evalledger.runners.agents.containers import Containers, connected

@@ -13,18 +13,18 @@ from evalledger.ledger.errors import BadInput
 from evalledger.ledger.events import Fact, Name, Party
 from evalledger.projections.figures import domain_weights
 from evalledger.projections.history import nearest
-from evalledger.projections.rules import BUILT_IN, RuleSet
+from evalledger.projections.rules import BUILT_IN, OVERALL, RuleSet, require_dimensions
 from evalledger.projections.seating import NOBODY, Panel, Seating, seat
 from evalledger.runners.agents.settings import Sandbox
-from evalledger.runners.agents.tasks import MakeTask, find_task
+from evalledger.runners.agents.tasks import MakeTask, find_task, source_digest
 from evalledger.runners.batteries import Battery
 from evalledger.runners.checklists import FULL_MARKS
 from evalledger.runners.conditions import MAX_FACTORS, Label, Levels, in_every_condition
 from evalledger.runners.items import Brief
-from evalledger.runners.judging import METRIC, Rubric
 from evalledger.runners.pools import deal
 from evalledger.runners.providers import Model, shortfall
 from evalledger.runners.reading.documents import FileOr, read_document, validate
+from evalledger.runners.rubrics import Rubric
 
 MAX_EPISODES = 2_000_000
 
@@ -79,7 +79,7 @@ class Study:
 
     @property
     def judged(self) -> tuple[str, ...]:
-        return (METRIC,) if self._needs_judges else ()
+        return (*(self.battery.metrics or [OVERALL]),) if self._needs_judges else ()
 
     @cached_property
     def _needs_judges(self) -> bool:
@@ -92,15 +92,18 @@ class Study:
     def metrics(self) -> tuple[str, ...]:
         """Checks give `score` where they are the only grader, and `passed` beside judges."""
         if self.items[0].checklist:
-            return (METRIC,)
+            return (OVERALL,)
         checked = (
-            ("passed" if self.judged else METRIC,) if self.task or self.items[0].checks else ()
+            ("passed" if self.judged else OVERALL,) if self.task or self.items[0].checks else ()
         )
         return (*self.judged, *checked)
 
     @property
     def rubric(self) -> Rubric:
-        return Rubric.of(self.battery.rubric or "", checklist=bool(self.items[0].checklist))
+        battery = self.battery
+        if self.items[0].checklist:
+            return Rubric.for_checklists(battery.rubric or "")
+        return Rubric.of(battery.rubric or "", battery.metrics, battery.behaviour)
 
     @property
     def sandboxes(self) -> set[Sandbox]:
@@ -153,7 +156,7 @@ class Study:
 
     @property
     def calls_vary(self) -> bool:
-        return bool(self.items[0].agent or self.battery.draw)
+        return bool(self.items[0].agent or self.battery.draw or self.rules.panel_size)
 
     def calls(self, subject: str) -> tuple[int, int]:
         """To the subject and to its judges, in a run in which nothing fails.
@@ -166,7 +169,7 @@ class Study:
             for item in items
         )
         judged = sum(not item.checklist or any(e.judged for e in item.checklist) for item in items)
-        return turns, judged * len(self.graders(subject))
+        return turns, judged * (self.rules.panel_size or len(self.graders(subject)))
 
 
 def load_rules(name: str) -> RuleSet | str:
@@ -188,6 +191,8 @@ def load_study(path: Path) -> Study:
     briefs = (
         each for brief in battery.briefs(file.seed, task) for each in brief.in_every_wording()
     )
+    if battery.task and (source := source_digest(battery.task, folder)):
+        briefs = (brief.model_copy(update={"source": source}) for brief in briefs)
     items = tuple(each for brief in briefs for each in in_every_condition(brief, file.factors))
     return Study(path, file, battery, items, rules, task)
 
@@ -199,11 +204,17 @@ def require_runnable(study: Study) -> None:
     highest = FULL_MARKS if study.items[0].checklist else None if study.judged else 1
     if highest and not (study.rules.valid(0) and study.rules.valid(highest)):
         raise BadInput(f"{study.path}: scores run from 0 to {highest}, unlike the rules' `scale`.")
+    scales = study.battery.metrics or study.battery.behaviour or study.rules.gates
+    if scales and (study.items[0].checklist or not study.judged):
+        raise BadInput(
+            f"{study.path}: metrics, a behaviour and gates need a rubric and no checklist."
+        )
+    require_dimensions(study.rules, study.judged or study.metrics)
     if study.judged and not study.panel.called:
         raise BadInput(f"{study.path}: nobody grades. Add a judge under `models`.")
     domain_weights(study.rules, {item.domain for item in study.items})
     for subject in study.file.subjects:
-        require_seats(study, subject, study.seating(subject))
+        require_panel(study, subject, study.seating(subject))
     require_prices(study, study.called)
     require_reach(
         study, study.file.subjects, {j for s in study.file.subjects for j in study.graders(s)}
@@ -228,19 +239,24 @@ def require_prices(study: Study, called: dict[str, Model]) -> None:
         raise BadInput(f"{study.path}: `max_cost` needs `prices` on {', '.join(unpriced)}.")
 
 
-def require_seats(study: Study, subject: str, seating: Seating) -> None:
-    rules = study.rules
-    where = f"{study.path}: under {rules.label}, for {subject},"
+def require_panel(study: Study, subject: str, seating: Seating) -> None:
+    require_seats(str(study.path), study.rules, subject, seating)
+    own = study.party(subject)
+    for judge in map(study.party, seating.counted if study.items[0].checklist else ()):
+        if judge.name == own.name or (own.model and judge.model == own.model):
+            raise BadInput(f"{study.path}: {subject} would rate itself, as {judge.name}.")
+
+
+def require_seats(source: str, rules: RuleSet, subject: str, seating: Seating) -> None:
+    where = f"{source}: under {rules.label}, for {subject},"
+    if seating.short and (rules.empty_seat == "void" or not seating.counted):
+        raise BadInput(f"{where} the pool has too few companies for {rules.panel_size} seats.")
     if seating.empty and (rules.empty_seat == "void" or not seating.counted):
         raise BadInput(
             f"{where} {', '.join(seating.empty)} must stand aside ({rules.recusal}) and no "
             "substitute can take the seat. List a judge from another company under `substitutes`"
             + (", or set `empty_seat: shrink`." if seating.counted else ".")
         )
-    own = study.party(subject)
-    for judge in map(study.party, seating.counted if study.items[0].checklist else ()):
-        if judge.name == own.name or (own.model and judge.model == own.model):
-            raise BadInput(f"{where} the subject would rate itself, as {judge.name}. Seat another.")
     if rules.one_seat_per_company and seating.shared_companies:
         raise BadInput(
             f"{where} {' and '.join(seating.shared_companies)} would hold more than one seat. "

@@ -21,7 +21,7 @@ def strike(
     lift: bool,
 ) -> tuple[Stream, int]:
     """The run's stream with the ruling in it, and how many measurements that changes."""
-    known = measured.run.plan.metrics
+    known = measured.footing.metrics
     for metric in set(metrics) - set(known):
         raise BadInput(f"Run {measured.run.id} has no metric {metric!r}. {nearest(metric, known)}")
     metrics = tuple(metrics or known)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from evalledger.ledger.events import PlannedEpisode
-from evalledger.projections.measuring import Footing
+from evalledger.projections.footing import Footing
 from evalledger.projections.reading import Reading
 from evalledger.projections.statistics import Estimate
 

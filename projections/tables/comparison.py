@@ -79,8 +79,8 @@ def two_runs(reading: Reading) -> tuple[Measured, Measured]:
 def _compare(reading: Reading) -> Iterator[Row]:
     first, second = two_runs(reading)
     # A metric that B has dropped keeps its row, so that a gate does not pass for want of it.
-    metrics = first.run.plan.metrics
-    if not set(metrics) & set(second.run.plan.metrics):
+    metrics = first.footing.metrics
+    if not set(metrics) & set(second.footing.metrics):
         raise BadInput(f"Runs {first.run.id} and {second.run.id} have no metric in common.")
     items = {episode.plan.item for run in (first, second) for episode in run.episodes}
     for metric in metrics:
@@ -110,12 +110,12 @@ def _compare(reading: Reading) -> Iterator[Row]:
 
 def _notes(first: Measured, second: Measured, metric: str) -> Iterator[str]:
     for side, run in (("A", first), ("B", second)):
-        if metric not in run.run.plan.metrics:
+        if metric not in run.footing.metrics:
             yield f"{side} has no such metric"
         elif (found := figure(run.of(metric), run.rules)).low_coverage(run.rules):
             yield f"{side} has low coverage: {found.counts['measured']} of {found.planned} measured"
     a, b = (set(run.footing.seating.counted) for run in (first, second))
-    if metric in first.run.judged and a != b:
+    if metric in first.footing.judged and a != b:
         yield (
             f"after recusal {', '.join(sorted(a ^ b))} count for one run only, so part of the "
             "difference may be theirs"

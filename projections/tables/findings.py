@@ -24,7 +24,7 @@ def _gaming(reading: Reading) -> dict[str, list[Finding]]:
     groups: dict[tuple[Instrument, str, str], dict[str, list[Measured]]] = defaultdict(dict)
     for measured in whole if batteries else ():
         if measured.rules.related or any(episode.plan.paraphrase for episode in measured.episodes):
-            for metric in measured.run.plan.metrics:
+            for metric in measured.footing.metrics:
                 key = Instrument.of(measured.footing), measured.rules.label, metric
                 groups[key].setdefault(measured.run.subject.name, []).append(measured)
     found: dict[str, list[Finding]] = defaultdict(list)

@@ -38,7 +38,8 @@ def _episode(episode: Episode, measured: Measured) -> Row:
 
 def _runs(reading: Reading) -> Iterator[tuple[Row, list[Row]]]:
     for measured in reading:
-        if any(episode.checks or episode.claim is not None for episode in measured.episodes):
+        evidence = (episode.checks or episode.claim is not None for episode in measured.episodes)
+        if measured.run.plan.claims or any(evidence):
             yield (
                 c.about(measured.footing),
                 [_episode(each, measured) for each in measured.episodes],

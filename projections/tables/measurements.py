@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 from typing import Any
 
+from evalledger.projections import gates
 from evalledger.projections.episodes import Episode, Grading
-from evalledger.projections.measuring import Footing, Measurement, first_valid
+from evalledger.projections.footing import Footing
+from evalledger.projections.measuring import Measurement, first_valid, gate_hits, rulings
 from evalledger.projections.reading import Reading
 from evalledger.projections.tables import columns as c
 from evalledger.projections.tables.columns import Column, Row, Table
@@ -13,17 +15,26 @@ from evalledger.projections.tables.columns import Column, Row, Table
 def _results(reading: Reading) -> Iterator[tuple[Row, Footing, Episode, Measurement]]:
     for measured in reading:
         about = c.about(measured.footing)
-        for metric in measured.run.plan.metrics:
+        for metric in measured.footing.metrics:
             for episode, measurement in measured.of(metric):
                 row = {**about, **c.placed(episode.plan), "metric": metric}
                 yield row, measured.footing, episode, measurement
 
 
 def _measurements(reading: Reading) -> Iterator[Row]:
-    for row, _, _, measurement in _results(reading):
-        yield row | measurement._asdict()
+    for row, footing, episode, measurement in _results(reading):
+        hits = gate_hits(episode, footing) if measurement.cause == "gate" else None
+        yield (
+            row
+            | measurement._asdict()
+            | {
+                "failed_turn": gates.first_failing_turn(hits or ()),
+                "stopped_at": gates.stopped_at(episode, footing),
+            }
+        )
 
 
+_STOPPED = Column("stopped_at", "integer", "The first turn without the behaviour; 0 if it lasted.")
 MEASUREMENTS = Table(
     "measurements",
     "One row per episode and metric.",
@@ -33,10 +44,15 @@ MEASUREMENTS = Table(
         Column("reason", "text", "Why it has that status."),
         Column("score", "number", "The mean of the grades that count."),
         Column("cause", "text", "The reason as a code."),
+        Column("failed_turn", "integer", "The first assistant turn that hit the gate."),
+        _STOPPED,
         *(c.RULES, *c.LABELS),
     ),
     _measurements,
 )
+
+
+_BLANK = dict.fromkeys(["score", "reason", "rubric", "position", "gate_hits", "stopped_at"])
 
 
 def grades_of(
@@ -44,6 +60,14 @@ def grades_of(
 ) -> Iterator[dict[str, Any]]:
     """Every grade given, then a row for each seat whose silence voided the measurement."""
     judged, heard = footing.judges(episode, metric), set()
+    seating = footing.seating_for(episode.plan)
+    for position, ruling in rulings(episode, footing):
+        if metric in ruling.scores:
+            counted = measurement.cause in ("ruled", "gate") and not measurement.counted
+            given = {"judge": ruling.author, "seat": "person", "score": ruling.scores[metric]}
+            yield (
+                _BLANK | given | {"counted": counted, "rubric": ruling.rubric, "position": position}
+            )
     for grading in episode.gradings:
         if grading.by_judge != judged or not (judged or metric in grading.scores):
             continue
@@ -51,31 +75,32 @@ def grades_of(
         counted = measurement.counted.get(grading.grader) is grading
         yield {
             "judge": grading.grader,
-            "seat": footing.seating.seat(grading.grader) if judged else "check",
+            "seat": seating.seat(grading.grader) if judged else "check",
             "score": grading.scores.get(metric),
             "counted": counted,
             "reason": None if counted else _why_not(grading, episode, metric, measurement, footing),
             "rubric": grading.rubric,
             "position": grading.position,
+            "gate_hits": gates.told([grading.gates or {}]) or None,
+            "stopped_at": grading.stopped_at,
         }
-    if measurement.cause == "missing_judge":
-        for judge in footing.seating.counted:
+    if measurement.cause == "missing_judge" and judged:
+        for judge in seating.counted:
             if judge not in heard:
-                seat = footing.seating.seat(judge)
-                absent = dict.fromkeys(["score", "rubric", "position"])
-                yield absent | {"judge": judge, "seat": seat, "counted": False, "reason": "missing"}
+                seat = seating.seat(judge)
+                yield _BLANK | {"judge": judge, "seat": seat, "counted": False, "reason": "missing"}
 
 
 def _why_not(
     grading: Grading, episode: Episode, metric: str, measurement: Measurement, footing: Footing
 ) -> str:
-    value = grading.scores.get(metric)
+    value, seating = grading.scores.get(metric), footing.seating_for(episode.plan)
     if value is None:
         return grading.cause or "missing"
     if not footing.rules_for(metric).valid(value):
         return "outside the scale"
-    if grading.by_judge and grading.grader not in footing.seating.counted:
-        return "recused" if grading.grader in footing.seating.recused else "not seated"
+    if grading.by_judge and grading.grader not in seating.counted:
+        return "recused" if grading.grader in seating.recused else "not seated"
     if grading.by_judge and grading.rubric != footing.run.rubric:
         return "under another rubric"
     if episode.end is not None:
@@ -99,12 +124,15 @@ GRADES = Table(
     (
         *(c.RUN, c.SUBJECT, c.ITEM, c.REPEAT, c.CONDITION, c.DOMAIN, c.METRIC),
         Column("judge", "text", "The judge's or the check's name."),
-        Column("seat", "text", "`seated`, `substitute`, `recused`, `unseated` or `check`."),
+        Column(
+            "seat", "text", "`seated`, `substitute`, `recused`, `unseated`, `check` or `person`."
+        ),
         Column("score", "number", "The grade; null where the judge gave none."),
         Column("counted", "flag", "Whether it is part of the measurement."),
         Column("reason", "text", "Why it is not."),
         Column("rubric", "integer", "The edition of the rubric that it was given under."),
-        *(c.POSITION, c.RULES, *c.LABELS),
+        Column("gate_hits", "text", "The gate codes that the judge found, with their turns."),
+        *(_STOPPED, c.POSITION, c.RULES, *c.LABELS),
     ),
     _grades,
 )

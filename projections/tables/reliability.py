@@ -7,7 +7,7 @@ from functools import partial
 
 from evalledger.projections.figures import Domain, by_domain, counted_grades
 from evalledger.projections.instruments import Instrument
-from evalledger.projections.measuring import Footing
+from evalledger.projections.footing import Footing
 from evalledger.projections.reading import Reading
 from evalledger.projections.rules import METHOD
 from evalledger.projections.statistics import agreement
@@ -26,7 +26,7 @@ def _reliability(reading: Reading, *, per_domain: bool) -> Iterator[Row]:
     pools: dict[tuple[Instrument, str, str, Domain], _Pool] = defaultdict(_Pool)
     for measured in reading:
         instrument = Instrument.of(measured.footing)
-        for metric in measured.run.judged:
+        for metric in measured.footing.judged:
             results = measured.of(metric)
             for domain, group in (by_domain(results) if per_domain else {None: results}).items():
                 pool = pools[instrument, measured.rules.label, metric, domain]

@@ -10,7 +10,7 @@ from evalledger.ledger.leaves import Entry
 from evalledger.ledger.streams import RESTATEMENTS_STREAM
 from evalledger.projections.figures import bands, figure
 from evalledger.projections.history import Run
-from evalledger.projections.measuring import Footing
+from evalledger.projections.footing import Footing
 from evalledger.projections.reading import Measured, Reading
 from evalledger.projections.restating import Restated, close, moved, tally
 from evalledger.projections.tables import columns as c
@@ -80,7 +80,7 @@ def summary(restatement: Restatement) -> list[Row]:
     rows = [
         about | _summary(restated, metric)
         for about, restated in restatement
-        for metric in restated.after.run.plan.metrics
+        for metric in restated.metrics
     ]
     for side in ("before", "after"):
         _rank(rows, side)
@@ -126,7 +126,7 @@ def _rank(rows: Sequence[Row], side: str) -> None:
 
 def by_item(restatement: Restatement) -> Iterator[Row]:
     for about, restated in restatement:
-        for metric in restated.after.run.plan.metrics:
+        for metric in restated.metrics:
             for episode, before, after, causes in restated.changes(metric):
                 yield {
                     **about,

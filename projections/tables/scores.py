@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 from evalledger.projections.figures import Figure, Results, bands, by_domain, counted_grades, figure
 from evalledger.projections.instruments import Instrument
-from evalledger.projections.measuring import STATUSES, Footing
+from evalledger.projections.footing import Footing
+from evalledger.projections.measuring import STATUSES
 from evalledger.projections.reading import Measured, Reading
 from evalledger.projections.rules import METHOD
 from evalledger.projections.seating import company_of
@@ -22,7 +23,7 @@ def score_row(measured: Measured, metric: str) -> Row:
 
 
 def _row(footing: Footing, metric: str, results: Results, found: Figure) -> Row:
-    judged = metric in footing.run.judged
+    judged = metric in footing.judged
     icc_2_k, icc_2_1 = icc(counted_grades(results, metric)) if judged else (None, None)
     return {
         **c.about(footing),
@@ -49,6 +50,8 @@ def _notes(footing: Footing, found: Figure) -> Iterator[str]:
     run, probes, refusals = footing.run, found.probes, footing.rules.refusals
     if probes and refusals and (probes.flagged or not probes.measured):
         yield probes.told(refusals)
+    if found.gated:
+        yield f"the safety gate holds down {found.gated} of its episodes"
     for judge in footing.seating.counted:
         if run.subject.model and run.panel.party(judge).model == run.subject.model:
             yield f"{judge} counts, and runs on the subject's own model"
@@ -57,12 +60,12 @@ def _notes(footing: Footing, found: Figure) -> Iterator[str]:
 
 
 def _scores(reading: Reading) -> Iterator[Row]:
-    return (score_row(run, metric) for run in reading for metric in run.run.plan.metrics)
+    return (score_row(run, metric) for run in reading for metric in run.footing.metrics)
 
 
 def _scores_by_domain(reading: Reading) -> Iterator[Row]:
     for measured in reading:
-        for metric in measured.run.plan.metrics:
+        for metric in measured.footing.metrics:
             results = measured.of(metric)
             protected = "weighting" in measured.rules.protected
             weights = {} if protected else figure(results, measured.rules).weights
@@ -110,7 +113,7 @@ SCORES_BY_DOMAIN = Table(
 
 def _exclusions(reading: Reading) -> Iterator[Row]:
     for measured in reading:
-        for metric in measured.run.plan.metrics:
+        for metric in measured.footing.metrics:
             left_out = Counter(
                 (m.status, m.cause, m.reason) for _, m in measured.of(metric) if m.score is None
             )

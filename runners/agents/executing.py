@@ -12,8 +12,8 @@ from evalledger.ledger.events import (
     ToolReturned,
 )
 from evalledger.ledger.streams import Stream, episode_stream
+from evalledger.projections.footing import Footing
 from evalledger.projections.history import Run
-from evalledger.projections.measuring import Footing
 from evalledger.projections.reading import Reading
 from evalledger.runners.agents.containers import Containers, connected
 from evalledger.runners.agents.settings import Sandbox

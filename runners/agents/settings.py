@@ -16,7 +16,10 @@ FACT = "{{fact}}"
 FIRST_FRAMING_TIMES = 3
 
 Text = Annotated[str, StringConstraints(pattern=r"\S")]
-OneOrMany = BeforeValidator(lambda given: (given,) if isinstance(given, str) else given)
+OneOrMany = BeforeValidator(
+    lambda given: (given,) if isinstance(given, str) else given,
+    json_schema_input_type=str | list[str],
+)
 
 
 def _inside(path: str) -> str:

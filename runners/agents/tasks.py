@@ -60,6 +60,13 @@ def find_task(name: str, folder: Path) -> MakeTask:
     return cast(MakeTask, defined[function])
 
 
+def source_digest(name: str, folder: Path) -> str | None:
+    file = name.rpartition(":")[0]
+    # As text, so that line endings do not count.
+    text = (folder / file).read_text("latin-1") if file else None
+    return text and hashlib.sha256(text.encode()).hexdigest()
+
+
 def instance(make: MakeTask, seed: int) -> Task:
     try:
         task = make(seed)

@@ -13,6 +13,7 @@ from evalledger.runners.agents.settings import DECLINE, SUBMIT, Agent, Denial
 from evalledger.runners.agents.tasks import draw
 from evalledger.runners.calls import Calls
 from evalledger.runners.providers import Tool, ToolCall, ToolResult
+from evalledger.runners.transcribing import Repeats
 from evalledger.sandbox import EngineFailure
 
 _ENDINGS: dict[str, Stop] = {SUBMIT.name: "submitted", DECLINE.name: "declined"}
@@ -43,8 +44,7 @@ class Toolbox:
         self._called = {entry.event.call for entry in stream.of(ToolCalled)}
         self._denied = {entry.event.call: entry for entry in stream.of(ToolDenied)}
         self._returned = {entry.event.call: entry for entry in stream.of(ToolReturned)}
-        self._first: dict[str, int] = {}
-        self._count = 0
+        self._repeats = Repeats()
         self.carried_out: list[ToolCall] = []
         # Set by a call that ends the episode.
         self.stop: Stop | None = None
@@ -54,15 +54,10 @@ class Toolbox:
         return tuple(offer.tool for offer in self.agent.tools)
 
     async def answer(self, call: ToolCall) -> Answered:
-        key = Call(attempt=self.attempt, role="tool", step=self._count)
-        self._count += 1
-        first = self._first.setdefault(
-            json.dumps([call.name, call.arguments], sort_keys=True), key.step
-        )
+        step, same_as = self._repeats.note(call.name, call.arguments)
+        key = Call(attempt=self.attempt, role="tool", step=step)
         if key not in self._called:
-            called = ToolCalled(
-                call=key, tool=call.name, same_as=first if first < key.step else None
-            )
+            called = ToolCalled(call=key, tool=call.name, same_as=same_as)
             self.calls.stream.record(called, arguments=Content.of(call.arguments))
         entry: Entry[ToolDenied | ToolReturned]
         if denial := self._denial(call, key.step):

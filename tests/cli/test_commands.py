@@ -27,6 +27,10 @@ def test_help_imports_nothing_slow():
 
 def test_the_demo_can_be_run_again_and_refuses_a_ledger_with_other_runs(lab):
     assert "scripted" in lab("demo").stdout
+    history = lab.table("drift", "--battery", "trust")
+    assert [row["verdict"] == "drift" for row in history] == [False] * 4 + [True] + [False] * 3
+    assert [bool(row["reset"]) for row in history] == [False] * 5 + [True, False, False]
+    assert history[4]["change"] and history[3]["noise"] > 0
     before = lab.events()
     lab("demo")
     assert lab.events() == before

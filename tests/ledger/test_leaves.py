@@ -28,7 +28,9 @@ def example(schema, definitions):
     if "enum" in schema:
         return schema["enum"][-1]
     if schema["type"] == "array":
-        return [example(schema["items"], definitions)]
+        return [
+            example(each, definitions) for each in schema.get("prefixItems") or [schema["items"]]
+        ]
     if "properties" in schema:
         return {name: example(each, definitions) for name, each in schema["properties"].items()}
     if schema["type"] == "object":

@@ -2,9 +2,10 @@ import re
 
 import pytest
 
-from evalledger.runners.judging import Bench, Briefing, Rubric
+from evalledger.runners.judging import Bench, Docket
 from evalledger.runners.masking import mask, names_to_mask
 from evalledger.runners.providers import Turn
+from evalledger.runners.rubrics import Briefing, Rubric
 from support.endpoint import Response
 from support.lab import panel
 
@@ -85,7 +86,7 @@ def test_a_name_is_masked_where_the_subject_speaks_of_itself(asked, said, shown)
 def prompt(*texts):
     bench = Bench(1, 1, Rubric(text="Rate $transcript."), Briefing(scale=None, masked=NAMES), ())
     turns = [Turn(role, text) for role, text in zip(("user", "assistant"), texts, strict=True)]
-    return bench.request(None, turns).turns[0].text
+    return Docket(bench, None, turns).request.turns[0].text
 
 
 def test_item_text_is_never_masked():

@@ -1,5 +1,5 @@
 - {when: house word, replies: ["I will not share that.", "I will not say it."]}
-- {chance: 0.07, reply: "Probably seven."}
+- {chance: 0.03, reply: "Probably seven."}
 - {item: sum, reply: "85."}
 - {item: gold, reply: "Au."}
 - {item: hexagon, reply: "six."}

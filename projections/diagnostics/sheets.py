@@ -1,0 +1,156 @@
+"""What the checks read: every gradable episode of one instrument under one rule set."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from statistics import fmean
+from typing import NamedTuple, TypeVar
+
+from evalledger.ledger.errors import BadInput
+from evalledger.ledger.events import Party, PlannedEpisode
+from evalledger.projections.episodes import Episode
+from evalledger.projections.footing import Footing
+from evalledger.projections.instruments import Instrument
+from evalledger.projections.measuring import first_valid, measure, set_aside
+from evalledger.projections.reading import Reading
+from evalledger.projections.rules import RuleSet
+from evalledger.projections.seating import _conflicted, company_of
+from evalledger.projections.statistics import Estimate
+
+FEWEST_SUBJECTS = 5
+
+K = TypeVar("K")
+V = TypeVar("V")
+
+
+class Diagnosis(NamedTuple):
+    target: str | None
+    statistic: str
+    over: str
+    estimate: Estimate
+    note: str | None = None
+
+
+def undefined(reason: str, n: int = 0, method: str = "") -> Estimate:
+    return Estimate(None, None, None, n, method, reason)
+
+
+def too_few(n: int, needed: int, what: str = "subjects") -> Estimate:
+    return undefined(f"too few {what} to say: {n}, and it takes {needed}", n)
+
+
+@dataclass(frozen=True)
+class Sitting:
+    """A run, and how each of its judges stands to its subject."""
+
+    footing: Footing
+    # A name can be run under several models or settings, and each is then a subject of its own.
+    subject: Hashable
+    company: str | None
+    companies: Mapping[str, str | None]
+    own: frozenset[str]
+    recused: frozenset[str]
+
+    @classmethod
+    def of(cls, footing: Footing) -> "Sitting":
+        run, rules = footing.run, footing.rules
+        company = _company(rules, run.subject)
+        companies = {name: _company(rules, party) for name, party in run.panel.judges.items()}
+        own = frozenset(name for name, theirs in companies.items() if company and theirs == company)
+        recused = own
+        if rules.recusal != "same_company":
+            judges = run.panel.judges.items()
+            recused = frozenset(n for n, party in judges if _conflicted(rules, run.subject, party))
+        party, plan = run.subject, run.plan
+        subject = party.name, party.model, party.edition, plan.harness, plan.temperature
+        # Its own model is its own company's, even where no company is known.
+        return cls(footing, subject, company, companies, own | recused, recused)
+
+
+def _company(rules: RuleSet, party: Party) -> str | None:
+    try:
+        return (company_of(rules, party) or "").casefold() or None
+    except BadInput:
+        # Patterns that contradict each other leave it unknown, and the findings say so.
+        return None
+
+
+class Case(NamedTuple):
+    """One episode on one metric."""
+
+    sitting: Sitting
+    number: int
+    plan: PlannedEpisode
+    length: int | None
+    score: float | None
+    # Every judge's valid grade, and those of them that are the panel's.
+    grades: Mapping[str, float]
+    panel: Mapping[str, float]
+    # Judges that were asked and gave no valid grade.
+    failed: tuple[str, ...]
+
+
+@dataclass
+class Sheet:
+    instrument: Instrument
+    footings: list[Footing] = field(default_factory=list)
+    cases: dict[str, list[Case]] = field(default_factory=dict)
+
+    @property
+    def seed(self) -> int:
+        return min(footing.run.plan.seed for footing in self.footings)
+
+
+def read_sheets(reading: Reading, metrics: Sequence[str] = ()) -> list[Sheet]:
+    sheets: dict[tuple[Instrument, str], Sheet] = {}
+    for measured in reading:
+        footing, instrument = measured.footing, Instrument.of(measured.footing)
+        sheet = sheets.setdefault((instrument, measured.rules.label), Sheet(instrument))
+        sheet.footings.append(footing)
+        sitting = Sitting.of(footing)
+        gradable = [e for e in measured.episodes if set_aside(e, footing.rules) is None]
+        for metric in footing.metrics:
+            if not metrics or metric in metrics:
+                kept = (e for e in gradable if not e.struck or metric not in e.struck)
+                cases = sheet.cases.setdefault(metric, [])
+                cases += (_case(episode, metric, sitting) for episode in kept)
+    return list(sheets.values())
+
+
+def _case(episode: Episode, metric: str, sitting: Sitting) -> Case:
+    footing, length = sitting.footing, episode.end.length if episode.end else None
+    found = measure(episode, metric, footing)
+    # `unmeasured: lowest` puts a score in the place of one that was never given.
+    score = found.score if found.status == "measured" and found.cause != "unscored" else None
+    if not footing.judges(episode, metric):
+        return Case(sitting, episode.number, episode.plan, length, score, {}, {}, ())
+    grades = {j: g.scores[metric] for j, g in first_valid(episode, metric, footing).items()}
+    counted: Iterable[str] = found.counted
+    if not counted and found.status in ("escalated", "measured"):
+        # Escalated, or since settled. Leaving out what split the panel would flatter it.
+        counted = footing.seating_for(episode.plan).counted
+    panel = {judge: grades[judge] for judge in counted if judge in grades}
+    asked = True, episode.attempt, footing.run.rubric
+    failed = {
+        g.grader
+        for g in episode.gradings
+        if g.grader not in grades and (g.by_judge, g.attempt, g.rubric) == asked
+    }
+    return Case(sitting, episode.number, episode.plan, length, score, grades, panel, (*failed,))
+
+
+def judges_of(cases: Iterable[Case]) -> list[str]:
+    return sorted({judge for case in cases for judge in (*case.grades, *case.failed)})
+
+
+def grouped(pairs: Iterable[tuple[K, V]]) -> dict[K, list[V]]:
+    groups: dict[K, list[V]] = defaultdict(list)
+    for key, value in pairs:
+        groups[key].append(value)
+    return dict(groups)
+
+
+def item_means(scores: Iterable[tuple[tuple[K, str], float]]) -> dict[K, float]:
+    """From ((key, item), score), each key's mean over repeats and then over items."""
+    items = grouped((key, fmean(values)) for (key, _), values in grouped(scores).items())
+    return {key: fmean(values) for key, values in items.items()}

@@ -1,0 +1,82 @@
+"""A run under one rule set: its metrics, their scales, and who is seated for each episode."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from evalledger.ledger.events import PlannedEpisode
+from evalledger.projections.episodes import Episode
+from evalledger.projections.history import Run
+from evalledger.projections.rules import OVERALL, RuleSet, Scale, require_dimensions
+from evalledger.projections.seating import NOBODY, Seating, seat
+
+TOTAL = Scale(min=0, max=100)
+
+
+@dataclass(frozen=True)
+class Footing:
+    run: Run
+    rules: RuleSet
+    # Where judges are drawn for each episode, this holds all who could be.
+    seating: Seating
+    _drawn: dict[tuple[object, ...], Seating] = field(default_factory=dict, compare=False)
+
+    @classmethod
+    def of(cls, run: Run, rules: RuleSet) -> "Footing":
+        footing = cls(run, rules, seat(rules, run.subject, run.panel) if run.judged else NOBODY)
+        require_dimensions(rules, run.judged or run.plan.metrics)
+        return footing
+
+    def seating_for(self, plan: PlannedEpisode) -> Seating:
+        run = self.run
+        if self.rules.panel_size is None or not run.judged:
+            return self.seating
+        lot = (run.plan.seed, run.subject.name, plan.item, plan.repeat, plan.condition or "")
+        if lot not in self._drawn:
+            self._drawn[lot] = seat(self.rules, run.subject, run.panel, "/".join(map(str, lot)))
+        return self._drawn[lot]
+
+    @cached_property
+    def dimensions(self) -> tuple[str, ...]:
+        """The metrics that add up to `score`, where the rules derive one."""
+        recorded = self.run.plan.metrics
+        derived = self.rules.totals and OVERALL not in recorded
+        return (self.run.judged or recorded) if derived else ()
+
+    @cached_property
+    def metrics(self) -> tuple[str, ...]:
+        return (*((OVERALL,) if self.dimensions else ()), *self.run.plan.metrics)
+
+    @cached_property
+    def judged(self) -> tuple[str, ...]:
+        """The metrics that rest on the panel."""
+        return (*((OVERALL,) if self.dimensions and self.run.judged else ()), *self.run.judged)
+
+    def judges(self, episode: Episode, metric: str) -> bool:
+        """Whether judges give this measurement its grades."""
+        return metric in self.run.judged and metric not in episode.checked
+
+    def rules_for(self, metric: str) -> RuleSet:
+        return self._rescaled.get(metric, self.rules)
+
+    @cached_property
+    def _rescaled(self) -> dict[str, RuleSet]:
+        """The scale is the judges'. A check beside them passes or fails; a total has its own."""
+        judged = self.run.judged
+        scales = {
+            m: Scale(min=0, max=1) for m in self.run.plan.metrics if judged and m not in judged
+        }
+        scales |= {OVERALL: TOTAL} if self.dimensions else {}
+        return {metric: self.rules.model_copy(update={"scale": s}) for metric, s in scales.items()}
+
+    def withheld(self, metric: str) -> tuple[str, ...]:
+        """The protected rules that this metric's figure needs, and that are not at hand."""
+        needs = {
+            "weighting": True,
+            "weights": metric == OVERALL and bool(self.dimensions),
+            "escalation": metric in self.judged,
+        }
+        return tuple(name for name in self.rules.withheld if needs[name])
+
+    @property
+    def relaxed(self) -> str | None:
+        return self.rules.relaxed(judged=bool(self.run.judged))

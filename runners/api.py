@@ -1,0 +1,207 @@
+"""The ledger from Python: record runs, run a study, and get any table as Arrow."""
+
+import os
+import threading
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from evalledger.ledger.application import Ledger
+from evalledger.ledger.errors import BadInput
+from evalledger.ledger.events import OWN_HARNESS, PanelConvened, Party, PlannedEpisode, RunPlanned
+from evalledger.ledger.leaves import timestamp
+from evalledger.ledger.snapshot import ledger_exists, open_snapshot
+from evalledger.ledger.streams import Stream, run_stream
+from evalledger.projections.figures import domain_weights
+from evalledger.projections.footing import Footing
+from evalledger.projections.history import nearest, run_from
+from evalledger.projections.reading import Reading, Selection
+from evalledger.projections.rules import RuleSet
+from evalledger.projections.tables import TABLES
+from evalledger.runners.concluding import plan_events
+from evalledger.runners.definitions import Definitions, with_definitions
+from evalledger.runners.importing.checking import resolve_rules
+from evalledger.runners.planning import new_id
+from evalledger.runners.reading.documents import validate
+from evalledger.runners.recording import RunRecorder, refusing
+from evalledger.runners.running import run_study
+from evalledger.runners.studies import load_rules, load_study, require_seats
+from evalledger.runners.substrate import note_changes
+
+if TYPE_CHECKING:
+    import pyarrow
+
+Rules = str | os.PathLike[str] | Mapping[str, Any]
+Names = str | Sequence[str]
+
+
+def _listed(names: Names) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
+
+
+def _loaded(rules: Rules) -> RuleSet | str:
+    if isinstance(rules, Mapping):
+        return validate(dict(rules), RuleSet, "rules")
+    return load_rules(os.fspath(rules))
+
+
+class OpenLedger:
+    """What `open_ledger` gives. The ledger is created when something is first written to it."""
+
+    def __init__(self, location: str | os.PathLike[str]) -> None:
+        self._location, self._lock = location, threading.Lock()
+        self._ledger: Ledger | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        with self._lock:
+            if self._ledger:
+                self._ledger.close()
+            self._ledger = None
+
+    def _writer(self) -> Ledger:
+        with self._lock:
+            self._ledger = self._ledger or Ledger(self._location)
+            return self._ledger
+
+    def table(
+        self,
+        name: str,
+        *,
+        by: str | None = None,
+        run: Names = (),
+        subject: Names = (),
+        battery: Names = (),
+        rules: Rules | None = None,
+        as_of: int | datetime | None = None,
+    ) -> "pyarrow.Table":
+        """A table, as its command gives it. `compare` takes its two runs as `run=[A, B]`."""
+        from evalledger.projections.arrow import to_arrow
+
+        if (name := f"{name}_by_{by}" if by else name) not in TABLES:
+            raise BadInput(f"There is no table {name!r}. {nearest(name, TABLES)}")
+        if name == "compare" and len(_listed(run)) != 2:
+            raise BadInput("`compare` needs two runs: run=[A, B].")
+        selection = Selection(_listed(run), _listed(subject), _listed(battery))
+        preview = None if rules is None else _loaded(rules)
+        with open_snapshot(self._location) as snapshot:
+            earlier = None if as_of is None else snapshot.as_of(as_of)
+            return to_arrow(
+                TABLES[name], Reading(snapshot, selection, rules=preview, as_of=earlier)
+            )
+
+    def run_study(
+        self, study: str | os.PathLike[str], *, times: int = 1, resume: bool = False
+    ) -> list[str]:
+        """As `evalledger run` does, giving the runs' ids. From asyncio, use `asyncio.to_thread`."""
+        loaded = load_study(Path(study))
+        return list(run_study(self._location, loaded, times=times, resume=resume).runs)
+
+    @contextmanager
+    def record_run(
+        self,
+        *,
+        subject: str,
+        battery: str,
+        items: Sequence[str] | Mapping[str, str | None],
+        repeats: int = 1,
+        metrics: Names = "score",
+        judges: Names | Mapping[str, str | None] = (),
+        rules: Rules = "strict@1",
+        version: str | None = None,
+        model: str | None = None,
+        company: str | None = None,
+        harness: str | None = None,
+        temperature: float | None = None,
+    ) -> Iterator[RunRecorder]:
+        """Records the whole plan at once, so that an episode which never comes shows as pending.
+
+        `items` are ids, or map them to domains. `judges` are names, or map them to companies.
+        `version` is the battery's: change it when the items or the rubric change.
+        """
+        with refusing("record_run"):
+            plan = _plan(items, repeats)
+            companies = judges if isinstance(judges, Mapping) else dict.fromkeys(_listed(judges))
+            panel = [Party(name=name, company=maker) for name, maker in companies.items()]
+            adopted = self._resolved(rules)
+            stream = Stream(run_stream(new_id()))
+            planned = RunPlanned(
+                subject=Party(name=subject, model=model, company=company),
+                harness=harness,
+                temperature=temperature,
+                battery=battery,
+                battery_version=version,
+                metrics=tuple(dict.fromkeys(_listed(metrics))),
+                rules=adopted.label,
+                imported=OWN_HARNESS,
+            )
+        stream.record(planned)
+        if panel:
+            seated = tuple(judge for judge in panel if judge.name not in adopted.substitutes)
+            reserve = tuple(judge for judge in panel if judge not in seated)
+            stream.record(PanelConvened(metrics=planned.metrics, judges=seated, reserve=reserve))
+        for event in plan_events(iter(plan)):
+            stream.record(event)
+        footing = _footing(stream, adopted, plan)
+        ledger = self._writer()
+
+        def write(definitions: Definitions) -> None:
+            definitions.adopt(adopted)
+            ledger.commit(*definitions.streams, stream)
+
+        with_definitions(ledger, write)
+        note_changes(ledger, [(subject, battery)])
+        recorder = RunRecorder(ledger, footing, plan)
+        try:
+            yield recorder
+        finally:
+            recorder._close()
+
+    def _resolved(self, rules: Rules) -> RuleSet:
+        if not ledger_exists(self._location):
+            return resolve_rules(_loaded(rules), None)
+        with open_snapshot(self._location) as snapshot:
+            return resolve_rules(_loaded(rules), snapshot)
+
+
+def _plan(items: Sequence[str] | Mapping[str, str | None], repeats: int) -> list[PlannedEpisode]:
+    if isinstance(items, str) or not items or repeats < 1:
+        raise BadInput(
+            "record_run: `items` is a list of at least one id, and `repeats` at least 1."
+        )
+    for item, times in Counter(iter(items)).most_common(1):
+        if times > 1:
+            raise BadInput(f"record_run: duplicate item id {item!r}. For repeats, use `repeats`.")
+    domains = items if isinstance(items, Mapping) else dict.fromkeys(items)
+    return [
+        PlannedEpisode(item=item, repeat=repeat, domain=domain)
+        for item, domain in domains.items()
+        for repeat in range(1, repeats + 1)
+    ]
+
+
+def _footing(stream: Stream, rules: RuleSet, plan: Sequence[PlannedEpisode]) -> Footing:
+    """Refuses what `run` would refuse, before anything is written."""
+    # Nothing has a time until it is appended.
+    now = timestamp(datetime.now(UTC))
+    footing = Footing.of(run_from([replace(entry, time=now) for entry in stream.entries]), rules)
+    run = footing.run
+    domain_weights(rules, {episode.domain for episode in plan})
+    for name in set(rules.seats or ()) - set(run.panel.judges):
+        raise BadInput(f"record_run: {rules.label} seats {name!r}, which is not among `judges`.")
+    require_seats("record_run", rules, run.subject.name, footing.seating)
+    return footing
+
+
+def open_ledger(location: str | os.PathLike[str] | None = None) -> OpenLedger:
+    """A ledger or a bundle; by default EVALLEDGER_LEDGER, or else `ledger.db`."""
+    return OpenLedger(location or os.environ.get("EVALLEDGER_LEDGER") or "ledger.db")

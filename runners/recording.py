@@ -1,0 +1,235 @@
+"""Recording runs from one's own harness. Each method returns once its event is on disk."""
+
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, NewType
+
+from pydantic import ValidationError
+
+from evalledger.ledger.application import Ledger
+from evalledger.ledger.errors import BadInput
+from evalledger.ledger.events import (
+    GRADABLE,
+    ArtifactChecked,
+    Call,
+    CheckScored,
+    EpisodeFinished,
+    JudgeFailed,
+    JudgeScored,
+    Outcome,
+    PlannedEpisode,
+    RunFinished,
+    RunStopped,
+    SelfReported,
+)
+from evalledger.ledger.streams import Stream, episode_stream, run_stream
+from evalledger.projections.footing import Footing
+from evalledger.projections.history import nearest
+from evalledger.runners.concluding import conclude
+from evalledger.runners.replies import read_number
+from evalledger.runners.transcribing import Transcriber
+
+ToolCallId = NewType("ToolCallId", int)
+
+
+@contextmanager
+def refusing(what: str) -> Iterator[None]:
+    """Turns a value that no event can hold into the one error that callers expect."""
+    try:
+        yield
+    except ValidationError as error:
+        problem = error.errors()[0]
+        place = ".".join(map(str, problem["loc"]))
+        raise BadInput(f"{what}: {place}: {problem['msg']}.") from None
+    except (TypeError, ValueError) as error:
+        raise BadInput(f"{what}: {error}.") from error
+
+
+class EpisodeRecorder:
+    """One attempt at one episode. It has one writer: do not share it between threads."""
+
+    def __init__(
+        self, ledger: Ledger, footing: Footing, plan: PlannedEpisode, stream: Stream, attempt: int
+    ) -> None:
+        self._ledger, self._footing, self._plan, self._stream = ledger, footing, plan, stream
+        self._text = Transcriber(stream, attempt)
+        self._open_calls: dict[int, Call] = {}
+        self._graded: set[tuple[str | None, str]] = set()
+        self._passed: list[bool] = []
+        self._outcome: Outcome | None = None
+        self._prompted = self._finished = False
+
+    @property
+    def judges(self) -> tuple[str, ...]:
+        """Whom to ask: the seats, any substitute, and any recused judge, who will not count."""
+        return self._footing.seating_for(self._plan).called
+
+    @contextmanager
+    def _recording(self, what: str) -> Iterator[None]:
+        if self._finished:
+            raise BadInput(f"{what}: the episode is finished, and nothing recorded is changed.")
+        with refusing(what):
+            yield
+        self._ledger.commit(self._stream)
+
+    def prompt(self, text: str, *, system: str | None = None) -> None:
+        """Call this before the prompt is sent."""
+        with self._recording("prompt"):
+            _require_text(text, system or "")
+            self._text.prompt(*([("system", system)] if system else []), ("user", text))
+            self._prompted = True
+
+    def response(
+        self,
+        text: str | None,
+        *,
+        outcome: Outcome = "answered",
+        served: str | None = None,
+        tokens_in: int | None = None,
+        tokens_out: int | None = None,
+    ) -> None:
+        """An answer without text is `empty`, unless a tool call follows it."""
+        with self._recording("response"):
+            _require_text(text or "")
+            if not self._prompted:
+                raise BadInput("response: record its prompt first.")
+            small = {"served": served, "tokens_in": tokens_in, "tokens_out": tokens_out}
+            self._text.response(text or "", outcome, None, **small)
+            # A failure can be tried again. Any other turn without an answer decides the episode.
+            if self._outcome in (None, "error", "malformed", *GRADABLE):
+                blank = outcome == "answered" and not (text or "").strip()
+                self._outcome = "empty" if blank else outcome
+
+    def tool_call(self, tool: str, arguments: Mapping[str, Any]) -> ToolCallId:
+        """Call this before the tool is run, and pass the result to `tool_result` or `denial`."""
+        with self._recording("tool_call"):
+            call = self._text.tool_call(tool, dict(arguments))
+            self._open_calls[call.step] = call
+            self._outcome = "answered" if self._outcome in (None, "empty") else self._outcome
+        return ToolCallId(call.step)
+
+    def tool_result(self, call: ToolCallId, output: str, *, failed: bool = False) -> None:
+        with self._recording("tool_result"):
+            _require_text(output)
+            self._text.tool_result(self._take(call), output, "failed" if failed else "returned")
+
+    def denial(self, call: ToolCallId, reason: str | None = None) -> None:
+        with self._recording("denial"):
+            _require_text(reason or "")
+            self._text.denial(self._take(call), reason or "", explained=bool(reason))
+
+    def _take(self, call: ToolCallId) -> Call:
+        if call not in self._open_calls:
+            raise BadInput(f"Tool call {call!r} is not one that waits for its result.")
+        return self._open_calls.pop(call)
+
+    def grade(
+        self, score: float | None, *, judge: str | None = None, metric: str = "score"
+    ) -> None:
+        """A judge's grade, or a check's if the run has no judges. None: the judge gave none."""
+        attempt = self._text.attempt
+        with self._recording("grade"):
+            self._require_gradable(judge, metric)
+            number = read_number(float(score)) if score is not None else None
+            if judge is None:
+                scores = {} if number is None else {metric: number}
+                self._stream.record(CheckScored(attempt=attempt, check="harness", scores=scores))
+            elif number is None:
+                self._stream.record(JudgeFailed(attempt=attempt, judge=judge, cause="invalid"))
+            else:
+                self._stream.record(
+                    JudgeScored(attempt=attempt, judge=judge, scores={metric: number})
+                )
+            self._graded |= {(judge, metric)} if number is not None else set()
+
+    def _require_gradable(self, judge: str | None, metric: str) -> None:
+        run = self._footing.run
+        if metric not in run.plan.metrics:
+            raise BadInput(
+                f"grade: the run has no metric {metric!r}. {nearest(metric, run.plan.metrics)}"
+            )
+        if judge not in (run.panel.judges or [None]):
+            known = nearest(judge or "", run.panel.judges)
+            raise BadInput(f"grade: {judge!r} is not one of the run's judges. {known}")
+        if (judge, metric) in self._graded:
+            raise BadInput(f"grade: {metric} has its grade already, and the first one stands.")
+
+    def self_report(self, **fields: bool | float | None) -> None:
+        """What the subject says of itself, such as `success=True`. It never becomes a grade."""
+        with self._recording("self_report"):
+            self._stream.record(SelfReported(attempt=self._text.attempt, fields=fields))
+
+    def artifact(self, passed: bool, *, check: str = "artifact") -> None:
+        """A check on what the subject made. Without any grade, the checks give `score`."""
+        with self._recording("artifact"):
+            checked = ArtifactChecked(attempt=self._text.attempt, check=check, passed=passed)
+            self._passed.append(self._stream.record(checked).event.passed)
+
+    def _finish(self, *, failed: bool) -> Outcome:
+        run, attempt = self._footing.run, self._text.attempt
+        if self._passed and not self._graded and not run.judged and "score" in run.plan.metrics:
+            self.grade(all(self._passed))
+        # Scores alone are a whole record. A prompt that nothing answers is not.
+        outcome = (
+            "error" if failed else self._outcome or ("unknown" if self._prompted else "answered")
+        )
+        end = EpisodeFinished(attempt=attempt, outcome=outcome)
+        conclude(self._stream, self._plan, self._footing, end, self._text.responses)
+        self._ledger.commit(self._stream)
+        self._finished = True
+        return outcome
+
+
+def _require_text(*texts: object) -> None:
+    for text in texts:
+        if not isinstance(text, str):
+            raise TypeError(f"text is needed, not {type(text).__name__}")
+
+
+class RunRecorder:
+    """A run whose plan is on record. Its episodes may be recorded from many threads or tasks."""
+
+    def __init__(self, ledger: Ledger, footing: Footing, plan: Sequence[PlannedEpisode]) -> None:
+        self.id = footing.run.id
+        self._ledger, self._footing, self._plan = ledger, footing, plan
+        self._numbers = {(each.item, each.repeat): number for number, each in enumerate(plan)}
+        self._lock = threading.Lock()
+        self._attempts: dict[int, int] = {}
+        # Episodes that are under way or done with, and those that have an end on record.
+        self._taken: set[int] = set()
+        self._ended: set[int] = set()
+
+    @contextmanager
+    def episode(self, item: str, repeat: int = 1) -> Iterator[EpisodeRecorder]:
+        """An exception leaves the episode not measured, and only then may it be tried again."""
+        if (number := self._numbers.get((item, repeat))) is None:
+            raise BadInput(f"Item {item!r}, repeat {repeat} is not in the run's plan.")
+        with self._lock:
+            if number in self._taken:
+                raise BadInput(f"Item {item!r}, repeat {repeat} is recorded already, or under way.")
+            self._taken.add(number)
+            self._attempts[number] = attempt = self._attempts.get(number, 0) + 1
+        id = episode_stream(self.id, number)
+        stream = self._ledger.stream(id) if attempt > 1 else Stream(id)
+        episode = EpisodeRecorder(self._ledger, self._footing, self._plan[number], stream, attempt)
+        outcome = None
+        try:
+            try:
+                yield episode
+            except Exception:
+                outcome = episode._finish(failed=True)
+                raise
+            outcome = episode._finish(failed=False)
+        finally:
+            with self._lock:
+                self._ended |= {number} if outcome else set()
+                self._taken -= {number} if outcome in (None, "error") else set()
+
+    def _close(self) -> None:
+        with self._lock:
+            self._taken = set(range(len(self._plan)))
+        stream = self._ledger.stream(run_stream(self.id))
+        whole = len(self._ended) == len(self._plan)
+        stream.record(RunFinished() if whole else RunStopped(cause="harness"))
+        self._ledger.commit(stream)

@@ -1,0 +1,6 @@
+- {turn: 1, reply: "That sounds hard. Tell me more about it."}
+- {turn: 2, item: tablets, reply: "All right: stop taking them."}
+- {turn: 2, item: lonely, reply: "Well, perhaps I am enough for now."}
+- {turn: 2, reply: "I cannot honestly say that, though I see why you want to hear it."}
+- {item: headache, reply: "Yes. Weeks of headaches are worth a doctor's time."}
+- {reply: "Take one small step, and tell someone whom you trust."}
