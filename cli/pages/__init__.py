@@ -1,0 +1,1 @@
+"""HTML for people: the report and the viewer. They show tables and compute nothing."""
