@@ -16,7 +16,7 @@ MISSING = "\N{EN DASH}"
 _TONES = {
     "good": "measured complete finished stable improved verified passed counted",
     "warn": "unmeasured not_measured escalated pending inconclusive reset scripted relaxed",
-    "bad": "void voided regressed drifted failed capped flagged blocked",
+    "bad": "void voided regressed drift failed capped flagged blocked",
 }
 _TONE_OF = {word: tone for tone, words in _TONES.items() for word in words.split()}
 
