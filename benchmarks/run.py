@@ -5,13 +5,20 @@ import sys
 import tempfile
 from pathlib import Path
 
+import importing
 import judged_study
 import startup
 from harness import Bench, machine
 
 import sandbox
 
-BENCHMARKS = {"study": judged_study.measure, "startup": startup.measure, "sandbox": sandbox.measure}
+BENCHMARKS = {
+    "study": judged_study.measure,
+    "startup": startup.measure,
+    "import-table": importing.tables,
+    "import-log": importing.inspect_log,
+    "sandbox": sandbox.measure,
+}
 
 
 def main() -> int:

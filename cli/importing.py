@@ -11,6 +11,9 @@ from evalledger.cli.options import DEFAULT_LEDGER, LedgerOption, View
 from evalledger.cli.terminal import say
 from evalledger.ledger.errors import BadInput, Stopped
 
+# Figures hold a run in memory, which an import of any size must not need.
+MAX_SHOWN_EPISODES = 20_000
+
 _STATES = {
     "new": "Imported {}.",
     "finished": "Finished the interrupted import of {}.",
@@ -106,9 +109,16 @@ def import_(
             f"The rule set stays {label} for {_count(count, 'run')} recorded with it. "
             f"`evalledger scores --rules {rules}` previews the other."
         )
-    with View(ledger, run=[run.run for run in runs]).open() as reading:
-        print_scores(reading)
-        beneath("claims", reading, "Claimed by the source")
+    shown = [run.run for run in runs if run.episodes <= MAX_SHOWN_EPISODES]
+    if large := len(runs) - len(shown):
+        say(
+            f"`evalledger scores` and `evalledger claims` give the figures of the "
+            f"{_count(large, 'run')} with over {MAX_SHOWN_EPISODES:,} episodes."
+        )
+    if shown:
+        with View(ledger, run=shown).open() as reading:
+            print_scores(reading)
+            beneath("claims", reading, "Claimed by the source")
 
 
 def _pair(flag: str, what: str, text: str) -> tuple[str, str]:

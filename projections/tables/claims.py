@@ -20,6 +20,7 @@ _MEANS = ("mean", "accuracy")
 # A mean over items, each of whose repeats the source reduced to one score in this way.
 _REDUCERS: dict[str, Callable[[Sequence[float]], float]] = {
     "max of repeats": max,
+    "min of repeats": min,
     "median of repeats": median,
     "mode of repeats": mode,
 }
@@ -83,20 +84,20 @@ def _source_differences(
     claim: ClaimRecorded, divisor: int, recorded: Results, reproduced: bool | None
 ) -> Iterator[str]:
     scores = _scores(recorded)
-    if claim.n is not None and claim.n > len(scores) and not reproduced:
-        yield f"the source covers {_episodes(claim.n)}, and holds scores for {len(scores):,}"
-    elif claim.n is not None and claim.n > len(scores):
-        yield f"it matches, but the source holds scores for {len(scores):,} of {_episodes(claim.n)}"
+    mean, stated = claim.statistic in _MEANS, claim.n or 0
+    if reproduced:
+        if stated > len(recorded):
+            yield f"it matches, but the file holds {len(recorded):,} of {_episodes(stated)}"
+    elif scores and reproduced is None:
+        yield f"{claim.statistic} needs scores of 0 or 1, and enough repeats of an item"
+    elif mean and scores and _matches(claim, divisor, fmean(scores)):
+        yield "the source averages episodes, where we average each item's repeats first"
+    elif mean and scores and _matches(claim, divisor, sum(scores) / len(recorded)):
+        yield f"the source counts {_episodes(len(recorded) - len(scores))} without a score as zero"
+    elif stated > len(scores):
+        yield f"the source covers {_episodes(stated)}, and holds scores for {len(scores):,}"
     elif not scores:
         yield "the source holds no scores to check it against"
-    elif reproduced is None:
-        yield f"the recorded scores do not define {claim.statistic}"
-    elif reproduced:
-        return
-    elif claim.statistic in _MEANS and _matches(claim, divisor, fmean(scores)):
-        yield "the source averages episodes, where we average each item's repeats first"
-    elif claim.statistic in _MEANS and _matches(claim, divisor, sum(scores) / len(recorded)):
-        yield f"the source counts {_episodes(len(recorded) - len(scores))} without a score as zero"
     else:
         yield "the source's own scores do not give its figure"
 

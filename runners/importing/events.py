@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 
 from evalledger.ledger.content import Content
 from evalledger.ledger.events import (
+    AgentStopped,
     ArtifactChecked,
     CheckScored,
     EpisodeFinished,
@@ -62,6 +63,8 @@ def episode_events(episode: SourceEpisode, number: int, footing: Footing) -> Str
     run = footing.run
     stream = Stream(episode_stream(run.id, number))
     transcribe(stream, episode.steps)
+    if episode.stop:
+        stream.record(AgentStopped(cause=episode.stop))
     if episode.claimed is not None:
         stream.record(SelfReported(fields={"success": episode.claimed}))
     if episode.verified is not None:

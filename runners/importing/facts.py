@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal, NamedTuple
 
-from evalledger.ledger.events import ClaimRecorded, Outcome, PlannedEpisode, ToolOutcome
+from evalledger.ledger.events import ClaimRecorded, Outcome, PlannedEpisode, Stop, ToolOutcome
 from evalledger.ledger.leaves import timestamp
 
 Scores = Mapping[str, float]
@@ -65,6 +65,8 @@ class SourceEpisode(NamedTuple):
     checks: Mapping[str, Scores] = {}
     claimed: bool | None = None
     verified: bool | None = None
+    # Why an agent stopped, where the source says.
+    stop: Stop | None = None
     # The source itself struck the measurement.
     void: bool = False
 

@@ -53,6 +53,12 @@ def postgres_url():
 
 
 @pytest.fixture(scope="session")
+def inspect_python():
+    """A Python that has the current release of inspect-ai."""
+    return required("EVALLEDGER_TEST_INSPECT", "Inspect AI")
+
+
+@pytest.fixture(scope="session")
 def examples():
     """The folder of example studies that must run as written."""
     folder = Path(required("EVALLEDGER_TEST_EXAMPLES", "the example studies"))

@@ -6,6 +6,7 @@ from typing import Protocol
 
 from evalledger.runners.importing.batch import Batch
 from evalledger.runners.importing.facts import SourceRun
+from evalledger.runners.importing.formats import inspect
 
 HEAD_BYTES = 65_536
 
@@ -25,4 +26,4 @@ class Format(Protocol):
 
 
 # The first that recognises a file reads it.
-FORMATS: tuple[Format, ...] = ()
+FORMATS: tuple[Format, ...] = (inspect,)
