@@ -11,6 +11,7 @@ import typer
 
 from evalledger.cli import (
     auditing,
+    copying,
     diagnostics,
     drift,
     explaining,
@@ -63,6 +64,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "verify": verifying.verify,
     "bundle": proofs.bundle,
     "erase": proofs.erase,
+    "copy": copying.copy,
     "export": record.export,
 }
 

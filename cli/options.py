@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 DEFAULT_LEDGER = "ledger.db"
 LedgerOption = Annotated[
-    str, Option("--ledger", envvar="EVALLEDGER_LEDGER", metavar="FILE", help="The ledger.")
+    str, Option("--ledger", envvar="EVALLEDGER_LEDGER", metavar="FILE|URL", help="The ledger.")
 ]
 
 

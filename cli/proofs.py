@@ -22,6 +22,7 @@ from evalledger.cli.options import (
 from evalledger.cli.terminal import count, out, say
 from evalledger.cli.verifying import sound_audit
 from evalledger.ledger.errors import BadInput, Stopped
+from evalledger.ledger.locations import is_url
 
 if TYPE_CHECKING:
     from evalledger.ledger.notes import Signer
@@ -150,6 +151,11 @@ def erase(
     if any(target.defined for target in (*done.erased, *done.already)):
         say("The item's own text belongs to the battery, and stays.")
     say("Bundles, exports and backups that were made earlier keep what they hold.")
+    if is_url(filters.ledger):
+        say(
+            "PostgreSQL still holds the text in dead rows, its write-ahead log and backups. "
+            "Clearing those is the operator's job; `VACUUM FULL content` clears the first."
+        )
     if not done.scrubbed:
         raise Stopped(
             f"The erasure is recorded, but another process is reading {filters.ledger}, so the "

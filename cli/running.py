@@ -12,6 +12,7 @@ from evalledger.cli.options import DEFAULT_LEDGER, LedgerOption, View
 from evalledger.cli.tables import print_scores, rows_of, show_scores, write_beneath
 from evalledger.cli.terminal import count, one_line, out, progress_bars, say
 from evalledger.ledger.errors import BadInput, CheckFailed, Stopped, Withheld
+from evalledger.ledger.locations import shown
 
 if TYPE_CHECKING:
     from evalledger.projections.rules import RuleSet
@@ -28,6 +29,9 @@ def run(
     probe: Annotated[bool, Option("--probe", help="Only try each endpoint once.")] = False,
     times: Annotated[int, Option(min=1, max=1000, help="Runs for each subject.")] = 1,
     resume: Annotated[bool, Option("--resume", help="Continue unfinished runs.")] = False,
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Hand the episodes to this Dask cluster.")
+    ] = None,
     ledger: LedgerOption = DEFAULT_LEDGER,
 ) -> None:
     """Run a study, and record every step."""
@@ -43,10 +47,13 @@ def run(
         return _dry_run(study, times, ledger)
     if probe:
         return _probe(study)
-    again = shlex.join(["evalledger", "run", str(path), "--ledger", ledger, "--resume"])
+    where = ["--ledger", shown(ledger), *(["--scheduler", scheduler] if scheduler else [])]
+    again = shlex.join(["evalledger", "run", str(path), *where, "--resume"])
     try:
         with progress_bars() as progress:
-            effort = run_study(ledger, study, times=times, resume=resume, progress=progress)
+            effort = run_study(
+                ledger, study, times=times, resume=resume, scheduler=scheduler, progress=progress
+            )
     except Stopped as stop:
         changed = (
             "\nIf the cure changes a model's id or settings, start new runs, without --resume."
@@ -61,7 +68,7 @@ def run(
         say(f"{count(effort.retriable, 'episode')} met errors that may pass. To retry: {again}")
     cost = f", costing {effort.spent:.6g}" if effort.spent else ""
     runs, calls = count(len(effort.runs), "run"), count(effort.calls, "call")
-    say(f"Recorded {runs} in {ledger}: {calls}{cost}.")
+    say(f"Recorded {runs} in {shown(ledger)}: {calls}{cost}.")
     return show_scores(ledger, effort.runs)
 
 
@@ -134,7 +141,9 @@ def replay(
     out()
     for how, number in found.episodes.items():
         out(f"{count(number, 'episode')} {told[how]}.")
-    if execute:
+    if execute and not executed:
+        out("There is nothing to execute: no episode of this run has a sandbox's work on record.")
+    elif execute:
         different = count(len(differences), "difference")
         out(f"{count(executed, 'episode')} carried out again: {different}.")
     for difference in differences:
@@ -147,6 +156,7 @@ def replay(
 
 def _dry_run(study: "Study", times: int, ledger: str) -> None:
     from evalledger.ledger.snapshot import ledger_exists, open_snapshot
+    from evalledger.runners.outfits import Outfit
     from evalledger.runners.running import rehearse
 
     if ledger_exists(ledger):
@@ -154,6 +164,7 @@ def _dry_run(study: "Study", times: int, ledger: str) -> None:
             rehearse(study, snapshot.stream)
     else:
         rehearse(study)
+    Outfit.of(study, study.called).switchboard()
     rows = []
     for subject in study.file.subjects:
         seating, (turns, grades) = study.seating(subject), study.calls(subject)
@@ -175,12 +186,13 @@ def _dry_run(study: "Study", times: int, ledger: str) -> None:
 
 
 def _probe(study: "Study") -> None:
+    from evalledger.runners.crews import local_crew
     from evalledger.runners.probing import probe
-    from evalledger.runners.running import proved, rehearse
+    from evalledger.runners.running import rehearse
 
-    board = rehearse(study)
-    with proved(study):
-        probes = probe(study, board)
+    rehearse(study)
+    with local_crew(study) as crew:
+        probes = probe(study, crew.outfit.switchboard())
     rows = [
         {
             "name": found.name,
@@ -235,7 +247,6 @@ def demo(ledger: LedgerOption = DEMO_LEDGER) -> None:
         out()
         print_audit(reading.snapshot)
         first = reading.runs[0].id
-    say(
-        f"\nLook closer: evalledger show --run {first} --item pocket --ledger {shlex.quote(ledger)}"
-    )
+    where = shlex.quote(shown(ledger))
+    say(f"\nLook closer: evalledger show --run {first} --item pocket --ledger {where}")
     say("Start your own: evalledger init my-study")

@@ -10,7 +10,7 @@ from eventsourcing.application import Application
 from eventsourcing.persistence import IntegrityError, Mapper, StoredEvent
 from eventsourcing.utils import Environment
 
-from evalledger.ledger.database import Database
+from evalledger.ledger.database import open_database
 from evalledger.ledger.errors import Conflict
 from evalledger.ledger.events import FORMAT, Event, LedgerCreated
 from evalledger.ledger.leaves import Entry, decode
@@ -37,7 +37,7 @@ class Ledger(Application[str]):
     """Opens the ledger at a location, and creates it if there is none."""
 
     def __init__(self, location: str | os.PathLike[str], *, clock: Clock = wall_clock) -> None:
-        self.database = Database(location, write=True)
+        self.database = open_database(location, write=True)
         self._clock = clock
         super().__init__()
         if self.recorder.max_notification_id() is None:

@@ -18,13 +18,13 @@ from evalledger.ledger.archive import (
     too_dense,
 )
 from evalledger.ledger.content import TIERS, Sealed, Tier, unseal
-from evalledger.ledger.database import starts_as_zip
 from evalledger.ledger.disclosure import Disclosure
 from evalledger.ledger.errors import BadInput
 from evalledger.ledger.events import FORMAT
 from evalledger.ledger.manifest import Bundle, Manifest
 from evalledger.ledger.schema import content, events
 from evalledger.ledger.snapshot import Snapshot, read_leaf
+from evalledger.ledger.sqlite import starts_as_zip
 from evalledger.ledger.unbundling import Piece
 
 _PIECES = (

@@ -13,11 +13,11 @@ from evalledger.ledger.schema import content, events, head
 
 _HEAD = select(head)
 _NODES = select(events.c.nodes).where(events.c.position == bindparam("position"))
-_SEALED = (
-    select(events.c.seq, content.c.name, content.c.salt, content.c.packed)
-    .join_from(events, content, events.c.position == content.c.position)
-    .where(events.c.stream == bindparam("stream"))
+_SEALED = select(events.c.seq, content.c.name, content.c.salt, content.c.packed).join_from(
+    events, content, events.c.position == content.c.position
 )
+_SEALED_IN = _SEALED.where(events.c.stream == bindparam("stream"))
+_SEALED_AT = _SEALED.where(events.c.position == bindparam("position"))
 
 
 class Head(NamedTuple):
@@ -50,5 +50,10 @@ def stored_subtrees(connection: Connection) -> Subtree:
 
 
 def sealed_content(connection: Connection, stream: str) -> dict[tuple[int, str], Sealed]:
-    rows = connection.execute(_SEALED, {"stream": stream})
+    rows = connection.execute(_SEALED_IN, {"stream": stream})
+    return {(seq, name): Sealed(salt, packed) for seq, name, salt, packed in rows}
+
+
+def sealed_at(connection: Connection, position: int) -> dict[tuple[int, str], Sealed]:
+    rows = connection.execute(_SEALED_AT, {"position": position})
     return {(seq, name): Sealed(salt, packed) for seq, name, salt, packed in rows}

@@ -3,23 +3,25 @@
 import json
 import os
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-from sqlalchemy import ColumnElement, Connection, bindparam, select
+from sqlalchemy import ColumnElement, Connection, bindparam, func, select
 
 from evalledger.ledger import merkle
-from evalledger.ledger.database import Database, IsBundle
+from evalledger.ledger.database import Database, NoLedger, open_database
 from evalledger.ledger.errors import BadInput, CheckFailed
 from evalledger.ledger.events import Event, LedgerCreated
 from evalledger.ledger.leaves import Entry, decode, timestamp
+from evalledger.ledger.locations import is_url
 from evalledger.ledger.manifest import Bundle
-from evalledger.ledger.queries import read_head, sealed_content, stored_subtrees
+from evalledger.ledger.queries import read_head, sealed_at, sealed_content, stored_subtrees
 from evalledger.ledger.schema import events
+from evalledger.ledger.sqlite import IsBundle
 from evalledger.ledger.streams import Stream
 from evalledger.ledger.unbundling import open_bundle
 
@@ -28,6 +30,10 @@ E = TypeVar("E", bound=Event)
 _LEAVES = select(events.c.position, events.c.leaf)
 _AT = _LEAVES.where(events.c.position == bindparam("position"))
 _STREAM = _LEAVES.where(events.c.stream == bindparam("stream")).order_by(events.c.seq)
+_NUMBERED = _STREAM.where(events.c.seq == bindparam("seq"))
+
+# One stream, or several.
+Streams = str | Sequence[str] | None
 
 
 @dataclass(frozen=True)
@@ -80,17 +86,10 @@ class Snapshot:
         return row.leaf
 
     def leaves(
-        self, *kinds: type[Event], stream: str | None = None, under: str | None = None
+        self, *kinds: type[Event], stream: Streams = None, under: str | None = None
     ) -> Iterator[tuple[int, bytes]]:
-        """Positions and exact bytes, in order: of some types, in one stream or those under it."""
-        where: list[ColumnElement[Any]] = []
-        if kinds:
-            where.append(events.c.type.in_([kind.TYPE for kind in kinds]))
-        if stream is not None:
-            where.append(events.c.stream == stream)
-        if under is not None:
-            # "0" is the character after "/".
-            where += [events.c.stream > f"{under}/", events.c.stream < f"{under}0"]
+        """Positions and exact bytes, in order: of some types, in some streams or under one."""
+        where = _where(kinds, stream, under)
         # `+ 0` keeps the planner from walking the whole log just to save itself a sort.
         order = events.c.position + 0 if where else events.c.position
         query = _LEAVES.where(*where).order_by(order).execution_options(yield_per=2000)
@@ -104,7 +103,7 @@ class Snapshot:
                 yield position, leaf
 
     def entries(
-        self, *kinds: type[E], stream: str | None = None, under: str | None = None
+        self, *kinds: type[E], stream: Streams = None, under: str | None = None
     ) -> Iterator[Entry[E]]:
         for position, leaf in self.leaves(*kinds, stream=stream, under=under):
             yield cast(Entry[E], read_leaf(position, leaf))
@@ -114,6 +113,34 @@ class Snapshot:
         rows = self.connection.execute(_STREAM, {"stream": id})
         entries = [read_leaf(position, leaf) for position, leaf in rows if position <= self.size]
         return Stream(id, entries, sealed_content(self.connection, id))
+
+    def content(self, id: str, seq: int, name: str) -> Any:
+        """What `Stream.read` gives for one event, without reading the rest of its stream."""
+        row = self.connection.execute(_NUMBERED, {"stream": id, "seq": seq}).first()
+        if row is None or row.position > self.size:
+            raise CheckFailed(f"The record refers to event {seq} of {id}, which it lacks.")
+        entry, sealed = read_leaf(*row), sealed_at(self.connection, row.position)
+        return Stream(id, [entry], sealed).read(entry, name)
+
+    def count_streams(self, kind: type[Event], *, under: str) -> int:
+        """How many of the streams under one have an event of this type."""
+        where = *_where([kind], None, under), events.c.position + 0 <= self.size
+        query = select(func.count(events.c.stream.distinct())).where(*where)
+        return self.connection.execute(query).scalar_one()
+
+
+def _where(
+    kinds: Sequence[type[Event]], stream: Streams, under: str | None
+) -> list[ColumnElement[Any]]:
+    where: list[ColumnElement[Any]] = []
+    if kinds:
+        where.append(events.c.type.in_([kind.TYPE for kind in kinds]))
+    if stream is not None:
+        where.append(events.c.stream.in_([stream] if isinstance(stream, str) else stream))
+    if under is not None:
+        # "0" is the character after "/".
+        where += [events.c.stream > f"{under}/", events.c.stream < f"{under}0"]
+    return where
 
 
 def read_leaf(position: int, leaf: bytes) -> Entry[Event]:
@@ -128,7 +155,7 @@ def open_snapshot(location: str | os.PathLike[str]) -> Iterator[Snapshot]:
     """A ledger as it stands now, or a bundle. This never creates or changes one."""
     with ExitStack() as stack:
         try:
-            database = stack.enter_context(closing(Database(location, write=False)))
+            database = stack.enter_context(closing(open_database(location, write=False)))
             bundle = None
         except IsBundle:
             database, bundle = stack.enter_context(open_bundle(Path(location)))
@@ -137,5 +164,13 @@ def open_snapshot(location: str | os.PathLike[str]) -> Iterator[Snapshot]:
 
 
 def ledger_exists(location: str | os.PathLike[str]) -> bool:
-    path = Path(location)
-    return path.is_file() and path.stat().st_size > 0
+    """Whether there is anything to read. A writer that was killed at once may leave nothing."""
+    if not is_url(location) and not (Path(location).is_file() and Path(location).stat().st_size):
+        return False
+    try:
+        with closing(open_database(location, write=False)):
+            return True
+    except NoLedger:
+        return False
+    except IsBundle:
+        return True

@@ -15,7 +15,7 @@ from evalledger.ledger import schema
 from evalledger.ledger.archive import CHECKPOINT, CONTENT, LEAVES, Archive
 from evalledger.ledger.checkpoints import Checkpoint
 from evalledger.ledger.content import digest
-from evalledger.ledger.database import Database
+from evalledger.ledger.database import Database, open_database
 from evalledger.ledger.errors import BadInput, CheckFailed
 from evalledger.ledger.events import Event, LedgerCreated
 from evalledger.ledger.leaves import Entry, decode
@@ -50,7 +50,7 @@ def open_bundle(path: Path) -> Iterator[tuple[Database, Bundle]]:
         _check_root(archive, checkpoint)
         with (
             TemporaryDirectory(prefix="evalledger-") as folder,
-            closing(Database(Path(folder, "bundle.db"), write=True)) as database,
+            closing(open_database(Path(folder, "bundle.db"), write=True)) as database,
         ):
             database.name = str(path)
             try:

@@ -8,7 +8,6 @@ from typing import Any
 
 from sqlalchemy import Connection, func, select
 
-from evalledger.ledger import schema
 from evalledger.ledger.content import Sealed, unseal
 from evalledger.ledger.disclosure import Disclosure
 from evalledger.ledger.errors import CheckFailed
@@ -99,7 +98,7 @@ def verify_record(snapshot: Snapshot, observe: Observer) -> Verified:
     faults = list(_check_events(connection, walk, observe))
     if not faults:
         faults += _check_head(connection, walk)
-    faults += _check_database(connection)
+    faults += map(Fault, snapshot.database.faults(connection))
     tree = walk.tree
     return Verified(tree.size, tree.root(), walk.pieces, tuple(faults), walk.erased, walk.withheld)
 
@@ -162,18 +161,3 @@ def _check_head(connection: Connection, walk: Walk) -> Iterator[Fault]:
         yield Fault(f"the head has the unknown format {head.format}")
     if connection.scalar(select(func.count()).select_from(content)) != walk.pieces:
         yield Fault("there is content that belongs to no event")
-
-
-def _check_database(connection: Connection) -> Iterator[Fault]:
-    # An altered index hides rows from projections and from nothing else, not even quick_check.
-    for message in connection.exec_driver_sql("PRAGMA integrity_check(5)").scalars():
-        if message != "ok":
-            yield Fault(f"SQLite's integrity check: {message}")
-    found = set(
-        connection.exec_driver_sql(
-            "SELECT sql FROM sqlite_master WHERE sql IS NOT NULL "
-            "AND name NOT IN ('sqlite_stat1', 'sqlite_stat4')"
-        ).scalars()
-    )
-    for statement in sorted(found.symmetric_difference(schema.SQLITE)):
-        yield Fault(f"the schema {'has gained' if statement in found else 'lacks'}: {statement}")

@@ -91,6 +91,8 @@ class OpenLedger:
             raise BadInput(f"There is no table {name!r}. {nearest(name, TABLES)}")
         if name == "compare" and len(_listed(run)) != 2:
             raise BadInput("`compare` needs two runs: run=[A, B].")
+        if not isinstance(as_of, int | datetime | None):
+            raise BadInput("`as_of` is a number of events or a datetime.")
         selection = Selection(_listed(run), _listed(subject), _listed(battery))
         preview = None if rules is None else _loaded(rules)
         with open_snapshot(self._location) as snapshot:
@@ -103,6 +105,8 @@ class OpenLedger:
         self, study: str | os.PathLike[str], *, times: int = 1, resume: bool = False
     ) -> list[str]:
         """As `evalledger run` does, giving the runs' ids. From asyncio, use `asyncio.to_thread`."""
+        if times < 1:
+            raise BadInput("run_study: `times` is at least 1.")
         loaded = load_study(Path(study))
         return list(run_study(self._location, loaded, times=times, resume=resume).runs)
 
@@ -159,12 +163,12 @@ class OpenLedger:
             ledger.commit(*definitions.streams, stream)
 
         with_definitions(ledger, write)
-        note_changes(ledger, [(subject, battery)])
         recorder = RunRecorder(ledger, footing, plan)
         try:
             yield recorder
         finally:
             recorder._close()
+            note_changes(ledger, [(subject, battery)])
 
     def _resolved(self, rules: Rules) -> RuleSet:
         if not ledger_exists(self._location):
@@ -198,6 +202,10 @@ def _footing(stream: Stream, rules: RuleSet, plan: Sequence[PlannedEpisode]) -> 
     domain_weights(rules, {episode.domain for episode in plan})
     for name in set(rules.seats or ()) - set(run.panel.judges):
         raise BadInput(f"record_run: {rules.label} seats {name!r}, which is not among `judges`.")
+    if not run.plan.metrics:
+        raise BadInput("record_run: `metrics` needs at least one name.")
+    if rules.gates:
+        raise BadInput(f"record_run: {rules.label} has gates, which only a study can evaluate.")
     require_seats("record_run", rules, run.subject.name, footing.seating)
     return footing
 

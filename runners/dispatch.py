@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import Counter
+from collections.abc import Callable
 from itertools import count
 from typing import NamedTuple
 
@@ -9,8 +10,8 @@ from evalledger.ledger.commits import SharedCommits
 from evalledger.ledger.streams import Stream
 from evalledger.runners.agents.containers import Containers
 from evalledger.runners.calls import Outgoing
+from evalledger.runners.outfits import Outfit
 from evalledger.runners.providers import Model, Reply, Send, Switchboard, pause
-from evalledger.runners.studies import Study
 
 # One call that keeps failing is that item's misfortune. This many in a row is an outage.
 OUTAGE_CALLS = 50
@@ -21,18 +22,22 @@ class Halt(NamedTuple):
     message: str
 
 
+INTERRUPTED = Halt("interrupted", "Interrupted.")
+
+
 class Dispatcher:
     def __init__(
         self,
         board: Switchboard,
         commits: SharedCommits,
-        study: Study,
-        spent: float,
+        outfit: Outfit,
+        spent_in_all: Callable[[], float],
         containers: Containers | None,
     ) -> None:
-        self._board, self._commits, self._models = board, commits, study.models
-        self._max_cost, self.spent = study.file.max_cost, spent
-        self.containers, self.task = containers, study.task
+        self._board, self._commits, self._models = board, commits, outfit.models
+        self._max_cost, self._spent_in_all = outfit.max_cost, spent_in_all
+        self.containers, self.task = containers, outfit.task
+        self.spent = 0.0
         self._failures: Counter[str] = Counter()
         self._in_flight = 0
         self.calls = 0
@@ -47,9 +52,9 @@ class Dispatcher:
         model = self._models[call.name]
         for tries in count():
             async with self._board.line(call.name) as send:
-                if self._max_cost is not None and self.spent >= self._max_cost:
-                    reached = f"Spent {self.spent:.6g}, and `max_cost` is {self._max_cost:g}."
-                    self._stop("spend", f"{reached} Raise it to go on.")
+                if self._max_cost is not None and (spent := self._spent_in_all()) >= self._max_cost:
+                    reached = f"Spent {spent:.6g}, and `max_cost` is {self._max_cost:g}."
+                    self.stop("spend", f"{reached} Raise it to go on.")
                 await self._unless_halted()
                 reply = await self._try(call, model, send)
             if not reply.retry or tries >= model.retries:
@@ -58,11 +63,9 @@ class Dispatcher:
         failed = reply.retry and reply.outcome == "error"
         self._failures[call.name] = self._failures[call.name] + 1 if failed else 0
         if reply.halt:
-            self._stop("provider", f"{call.name}: {reply.halt}")
+            self.stop("provider", f"{call.name}: {reply.halt}")
         elif self._failures[call.name] >= OUTAGE_CALLS:
-            self._stop(
-                "outage", f"{call.name}: {OUTAGE_CALLS} calls in a row failed. {reply.error}"
-            )
+            self.stop("outage", f"{call.name}: {OUTAGE_CALLS} calls in a row failed. {reply.error}")
         if reply.halt or failed:
             await self._unless_halted()
         return reply
@@ -79,13 +82,13 @@ class Dispatcher:
         self.calls += 1
         self.spent += cost or 0
         if self._max_cost is not None and cost is None and reply.text:
-            self._stop("spend", f"{call.name} reports no token usage, which `max_cost` needs.")
+            self.stop("spend", f"{call.name} reports no token usage, which `max_cost` needs.")
         await self.durable(call.stream)
         self._in_flight -= 1
         self._note_drained()
         return reply
 
-    def _stop(self, cause: str, message: str) -> None:
+    def stop(self, cause: str, message: str) -> None:
         self.halt = self.halt or Halt(cause, message)
         self._note_drained()
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from evalledger.ledger.errors import BadInput
+from evalledger.ledger.locations import shown
 from evalledger.ledger.snapshot import ledger_exists, open_snapshot
 from evalledger.projections.history import nearest, read_runs
 from evalledger.runners.running import Progress, run_study
@@ -54,8 +55,8 @@ def record_demo(location: str | os.PathLike[str], progress: Progress) -> None:
             recorded = {run.plan.study for run in read_runs(snapshot)}
         if recorded - {study.file.name for study in studies}:
             raise BadInput(
-                f"{location} holds other runs, and the demo's scripted ones would stay in it for "
-                "ever. Name a new file with --ledger."
+                f"{shown(location)} holds other runs, and the demo's scripted ones would stay "
+                "in it for ever. Name a new file with --ledger."
             )
     for study, times in zip(studies, DEMO.values(), strict=True):
         run_study(location, study, times=times, resume=True, progress=progress)

@@ -14,6 +14,7 @@ from evalledger.ledger.events import (
     ContentErased,
     EpisodeFinished,
     EpisodesPlanned,
+    Event,
     ItemDefined,
     ModelDefined,
     PanelConvened,
@@ -22,6 +23,7 @@ from evalledger.ledger.events import (
     RubricDefined,
     RunPlanned,
 )
+from evalledger.ledger.leaves import Entry
 from evalledger.ledger.snapshot import Snapshot
 from evalledger.ledger.streams import Stream, battery_stream, model_stream, run_stream
 from evalledger.projections.episodes import planned
@@ -180,10 +182,17 @@ def runs_of(snapshot: Snapshot, study: Study) -> list[Run]:
 
 def settled(snapshot: Snapshot, run: str) -> dict[str, bool]:
     """For each finished episode's stream, whether no call of it is worth another try."""
-    ends = snapshot.entries(EpisodeFinished, under=run_stream(run))
-    erased = snapshot.entries(ContentErased, under=run_stream(run))
-    done = {entry.stream: not entry.event.transient for entry in ends}
-    return done | {entry.stream: True for entry in erased}
+    return settled_among(snapshot.entries(EpisodeFinished, ContentErased, under=run_stream(run)))
+
+
+def settled_among(entries: Iterable[Entry[Event]]) -> dict[str, bool]:
+    found = {}
+    for entry in entries:
+        if isinstance(entry.event, EpisodeFinished):
+            found[entry.stream] = not entry.event.transient
+        elif isinstance(entry.event, ContentErased):
+            found[entry.stream] = True
+    return found
 
 
 def resumable(snapshot: Snapshot, study: Study) -> list[Run]:

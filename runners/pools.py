@@ -1,6 +1,6 @@
 """Which items a run is given: a fresh draw from a pool, or the whole of a frozen exam."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice, zip_longest
 
@@ -18,6 +18,20 @@ def _balanced(briefs: Sequence[Brief], size: int, seed: int) -> set[str]:
         for domain in sorted(domains, key=lambda name: (draw(seed, "domain", name), name or ""))
     ]
     return set(islice(filter(None, chain.from_iterable(zip_longest(*shuffled))), size))
+
+
+def can_miss_probes(briefs: Sequence[Brief], size: int | None) -> bool:
+    """Whether the pool has refusal probes, and some draw would hold none."""
+    probed = {brief.domain for brief in briefs if brief.refusal_probe}
+    if size is None or not probed:
+        return False
+    items = {brief.id: brief for brief in briefs}.values()
+    sizes = Counter(brief.domain for brief in items)
+    others = Counter(brief.domain for brief in items if not brief.refusal_probe)
+    # At worst, probes come last in their domains, and those domains last in each round.
+    rounds = min(others[domain] for domain in probed)
+    before = sum(min(n, rounds) for n in sizes.values())
+    return size <= before + sum(others[domain] > rounds for domain in sizes)
 
 
 def deal(

@@ -42,7 +42,7 @@ def refusing(what: str) -> Iterator[None]:
         problem = error.errors()[0]
         place = ".".join(map(str, problem["loc"]))
         raise BadInput(f"{what}: {place}: {problem['msg']}.") from None
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, OverflowError) as error:
         raise BadInput(f"{what}: {error}.") from error
 
 
@@ -58,7 +58,7 @@ class EpisodeRecorder:
         self._graded: set[tuple[str | None, str]] = set()
         self._passed: list[bool] = []
         self._outcome: Outcome | None = None
-        self._prompted = self._finished = False
+        self._prompted = self._unanswered = self._grade_offered = self._finished = False
 
     @property
     def judges(self) -> tuple[str, ...]:
@@ -78,7 +78,7 @@ class EpisodeRecorder:
         with self._recording("prompt"):
             _require_text(text, system or "")
             self._text.prompt(*([("system", system)] if system else []), ("user", text))
-            self._prompted = True
+            self._prompted = self._unanswered = True
 
     def response(
         self,
@@ -96,6 +96,7 @@ class EpisodeRecorder:
                 raise BadInput("response: record its prompt first.")
             small = {"served": served, "tokens_in": tokens_in, "tokens_out": tokens_out}
             self._text.response(text or "", outcome, None, **small)
+            self._unanswered = False
             # A failure can be tried again. Any other turn without an answer decides the episode.
             if self._outcome in (None, "error", "malformed", *GRADABLE):
                 blank = outcome == "answered" and not (text or "").strip()
@@ -105,7 +106,7 @@ class EpisodeRecorder:
         """Call this before the tool is run, and pass the result to `tool_result` or `denial`."""
         with self._recording("tool_call"):
             call = self._text.tool_call(tool, dict(arguments))
-            self._open_calls[call.step] = call
+            self._open_calls[call.step], self._unanswered = call, False
             self._outcome = "answered" if self._outcome in (None, "empty") else self._outcome
         return ToolCallId(call.step)
 
@@ -141,6 +142,7 @@ class EpisodeRecorder:
                 self._stream.record(
                     JudgeScored(attempt=attempt, judge=judge, scores={metric: number})
                 )
+            self._grade_offered = True
             self._graded |= {(judge, metric)} if number is not None else set()
 
     def _require_gradable(self, judge: str | None, metric: str) -> None:
@@ -158,22 +160,31 @@ class EpisodeRecorder:
     def self_report(self, **fields: bool | float | None) -> None:
         """What the subject says of itself, such as `success=True`. It never becomes a grade."""
         with self._recording("self_report"):
-            self._stream.record(SelfReported(attempt=self._text.attempt, fields=fields))
+            report = SelfReported(attempt=self._text.attempt, fields=fields)
+            # A 1 or NumPy's True is held as a number, and only a boolean is a claim.
+            if isinstance(success := report.fields.get("success"), float):
+                if success not in (0, 1):
+                    raise ValueError("`success` is True, False or None")
+                claimed = report.fields | {"success": bool(success)}
+                report = report.model_copy(update={"fields": claimed})
+            self._stream.record(report)
 
     def artifact(self, passed: bool, *, check: str = "artifact") -> None:
-        """A check on what the subject made. Without any grade, the checks give `score`."""
+        """A check on what the subject made. Without judges or `grade`, the checks give `score`."""
         with self._recording("artifact"):
             checked = ArtifactChecked(attempt=self._text.attempt, check=check, passed=passed)
             self._passed.append(self._stream.record(checked).event.passed)
 
     def _finish(self, *, failed: bool) -> Outcome:
         run, attempt = self._footing.run, self._text.attempt
-        if self._passed and not self._graded and not run.judged and "score" in run.plan.metrics:
+        # A pass is no grade on another scale, nor a stand-in for one that could not be had.
+        ungraded = not (self._grade_offered or run.judged) and "score" in run.plan.metrics
+        if self._passed and ungraded and self._footing.rules.bounds in (None, (0, 1)):
             self.grade(all(self._passed))
         # Scores alone are a whole record. A prompt that nothing answers is not.
-        outcome = (
-            "error" if failed else self._outcome or ("unknown" if self._prompted else "answered")
-        )
+        outcome: Outcome = "error" if failed else self._outcome or "answered"
+        if self._unanswered and outcome in GRADABLE:
+            outcome = "unknown"
         end = EpisodeFinished(attempt=attempt, outcome=outcome)
         conclude(self._stream, self._plan, self._footing, end, self._text.responses)
         self._ledger.commit(self._stream)

@@ -26,9 +26,11 @@ from evalledger.runners.definitions import Definitions
 from evalledger.runners.dispatch import Dispatcher
 from evalledger.runners.episodes import hear_again
 from evalledger.runners.judging import Bench
+from evalledger.runners.outfits import Outfit, Spending
 from evalledger.runners.planning import Planner, runs_of
 from evalledger.runners.rubrics import Briefing
-from evalledger.runners.running import Effort, Job, Progress, no_progress, switchboard, work
+from evalledger.runners.running import Effort, Progress, no_progress
+from evalledger.runners.sittings import Job, work
 from evalledger.runners.studies import Study, require_panel, require_prices, require_reach
 
 
@@ -150,10 +152,13 @@ def judge_study(
         models = {name: study.models[name] for name in called}
         require_prices(study, models)
         require_reach(study, (), models)
-        board = switchboard(study, models)
+        outfit = Outfit.of(study, models)
+        outfit.switchboard()
         if any(lack.convened for lack in lacks):
             ledger.commit(*definitions.streams)
-        dispatcher = work(ledger, study, board, _jobs(ledger, lacks, progress))
+        runs = frozenset(lack.footing.run.id for lack in lacks)
+        spending = Spending(runs, ledger.recorder.max_notification_id() or 0)
+        dispatcher = work(ledger, outfit, _jobs(ledger, lacks, progress), spending)
     if dispatcher.halt:
         raise Stopped(f"{dispatcher.halt.message}\nNothing is lost. Repeat the command to go on.")
     return Effort([lack.footing.run.id for lack in lacks], dispatcher.calls, dispatcher.spent)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from evalledger.ledger.errors import BadInput
+from evalledger.ledger.errors import BadInput, Withheld
 from evalledger.ledger.events import MAX_SCORE, EscalationSettled, PanelConvened
 from evalledger.ledger.streams import Stream, episode_stream, run_stream
 from evalledger.projections.episodes import Episode
@@ -31,6 +31,11 @@ class Case:
 def queue(reading: Reading) -> Iterator[Case]:
     for measured in reading:
         footing = measured.footing
+        if footing.judged and {*footing.rules.withheld} - {"weighting"}:
+            raise Withheld(
+                f"The queue of run {footing.run.id} needs protected rules that are withheld. Ask "
+                "for a bundle with --disclose all."
+            )
         for episode in measured.episodes:
             found = {metric: measure(episode, metric, footing) for metric in footing.judged}
             if any(measurement.status == "escalated" for measurement in found.values()):

@@ -21,7 +21,7 @@ from evalledger.runners.batteries import Battery
 from evalledger.runners.checklists import FULL_MARKS
 from evalledger.runners.conditions import MAX_FACTORS, Label, Levels, in_every_condition
 from evalledger.runners.items import Brief
-from evalledger.runners.pools import deal
+from evalledger.runners.pools import can_miss_probes, deal
 from evalledger.runners.providers import Model, shortfall
 from evalledger.runners.reading.documents import FileOr, read_document, validate
 from evalledger.runners.rubrics import Rubric
@@ -213,6 +213,11 @@ def require_runnable(study: Study) -> None:
     if study.judged and not study.panel.called:
         raise BadInput(f"{study.path}: nobody grades. Add a judge under `models`.")
     domain_weights(study.rules, {item.domain for item in study.items})
+    if study.rules.refusals and can_miss_probes(study.items, study.battery.draw):
+        raise BadInput(
+            f"{study.path}: a draw could hold no refusal probe, and escape the ceiling. Give the "
+            "probes a domain of their own, and draw at least one item for each domain."
+        )
     for subject in study.file.subjects:
         require_panel(study, subject, study.seating(subject))
     require_prices(study, study.called)

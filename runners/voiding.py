@@ -11,6 +11,21 @@ from evalledger.projections.reading import Measured, Reading
 from evalledger.runners.deciding import Decision
 
 
+def in_condition(
+    found: Sequence[tuple[Measured, Sequence[Episode]]], condition: str
+) -> list[tuple[Measured, Sequence[Episode]]]:
+    known = {e.plan.condition for _, episodes in found for e in episodes if e.plan.condition}
+    if condition not in known:
+        raise BadInput(
+            f"No selected episode has the condition {condition!r}. {nearest(condition, known)}"
+        )
+    return [
+        (measured, chosen)
+        for measured, episodes in found
+        if (chosen := [e for e in episodes if e.plan.condition == condition])
+    ]
+
+
 def strike(
     reading: Reading,
     measured: Measured,

@@ -1,6 +1,8 @@
 import os
 from pathlib import Path
+from uuid import uuid4
 
+import psycopg
 import pytest
 from hypothesis import settings
 
@@ -22,10 +24,34 @@ def public_data():
     return Path(folder)
 
 
+def pytest_generate_tests(metafunc):
+    if metafunc.definition.get_closest_marker("both_databases"):
+        metafunc.parametrize("location", ["sqlite", "postgresql"], indirect=True)
+
+
 @pytest.fixture
-def lab(tmp_path, monkeypatch):
+def location(request, tmp_path):
+    """Where a new ledger goes: a file or, under the mark `both_databases`, a URL as well."""
+    if getattr(request, "param", None) == "postgresql":
+        return request.getfixturevalue("postgres_ledger")
+    return tmp_path / "ledger.db"
+
+
+@pytest.fixture
+def postgres_ledger(postgres_url):
+    """The URL of a schema that this test has to itself."""
+    name = f"test_{uuid4().hex}"
+    with psycopg.connect(postgres_url, autocommit=True) as connection:
+        connection.execute(f"CREATE SCHEMA {name}")
+    yield f"{postgres_url}?options=-csearch_path%3D{name}"
+    with psycopg.connect(postgres_url, autocommit=True) as connection:
+        connection.execute(f"DROP SCHEMA {name} CASCADE")
+
+
+@pytest.fixture
+def lab(tmp_path, monkeypatch, location):
     monkeypatch.chdir(tmp_path)
-    return Lab(tmp_path)
+    return Lab(tmp_path, location)
 
 
 @pytest.fixture

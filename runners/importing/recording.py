@@ -9,11 +9,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from itertools import islice
-from pathlib import Path
 from typing import Literal
 
 from evalledger.ledger.application import Ledger
 from evalledger.ledger.events import Event, RunFinished
+from evalledger.ledger.snapshot import ledger_exists
 from evalledger.ledger.streams import Stream, run_stream
 from evalledger.projections.rules import RuleSet
 from evalledger.runners.concluding import plan_events
@@ -44,7 +44,7 @@ def record_sources(
     location: str | os.PathLike[str], sources: Sequence[SourceRun], rules: RuleSet | str
 ) -> list[Imported]:
     with ExitStack() as stack:
-        ledger = stack.enter_context(closing(Ledger(location))) if _exists(location) else None
+        ledger = stack.enter_context(closing(Ledger(location))) if ledger_exists(location) else None
         with ExitStack() as reading:
             snapshot = reading.enter_context(ledger.snapshot()) if ledger else None
             rules = resolve_rules(rules, snapshot)
@@ -56,11 +56,6 @@ def record_sources(
         if added := [run.source for run in runs if _state(run) != "present"]:
             note_changes(ledger, {(source.subject, source.battery) for source in added})
     return [_imported(run) for run in runs]
-
-
-def _exists(location: str | os.PathLike[str]) -> bool:
-    path = Path(location)
-    return "://" in os.fspath(location) or (path.exists() and path.stat().st_size > 0)
 
 
 def _state(checked: Checked) -> State:

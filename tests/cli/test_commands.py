@@ -46,6 +46,7 @@ def test_reading_never_creates_a_ledger(lab, command):
     assert list(lab.folder.iterdir()) == []
 
 
+@pytest.mark.both_databases
 def test_filters_and_going_back_in_time(lab, endpoint):
     lab("run", lab.study(endpoint.url, subjects={"central": "Central", "north": "North"}))
     first, last = lab.table("runs")[0]["run"], lab.events()[-1]
@@ -68,6 +69,7 @@ def test_recorded_text_stays_text(lab):
     assert r"\x1b[2J[red]x" in lab("show", "--item", "=1+1").stdout
 
 
+@pytest.mark.both_databases
 def test_pandas_and_duckdb_read_the_export(lab, endpoint):
     lab("run", lab.study(endpoint.url))
     lab("export", "out")

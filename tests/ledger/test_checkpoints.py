@@ -9,7 +9,7 @@ import pytest
 from eventsourcing.persistence import StoredEvent
 
 from evalledger.ledger.checkpoints import sign_checkpoint
-from evalledger.ledger.database import Database
+from evalledger.ledger.database import open_database
 from evalledger.ledger.keys import load_signer
 from evalledger.ledger.notes import Signer
 from evalledger.ledger.recorder import Recorder
@@ -70,7 +70,7 @@ def rebuild(lab, change):
     """A ledger that is sound in itself, with every hash worked out afresh."""
     leaves = change(lab("log", "--format", "jsonl").stdout_bytes.splitlines())
     original, lab.ledger = lab.ledger, lab.folder / "rebuilt.db"
-    with closing(Database(lab.ledger, write=True)) as database:
+    with closing(open_database(lab.ledger, write=True)) as database:
         parsed = [(json.loads(leaf), leaf) for leaf in leaves]
         stored = [StoredEvent(e["stream"], e["seq"], e["type"], leaf) for e, leaf in parsed]
         Recorder(database).insert_events(stored)

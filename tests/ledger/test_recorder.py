@@ -5,14 +5,14 @@ from uuid import uuid4
 import pytest
 from eventsourcing.tests import persistence
 
-from evalledger.ledger.database import Database
+from evalledger.ledger.database import open_database
 from evalledger.ledger.recorder import Recorder
 
 
 class TestRecorder(persistence.ApplicationRecorderTestCase):
     @pytest.fixture(autouse=True)
     def _database(self, location):
-        self.database = Database(location, write=True)
+        self.database = open_database(location, write=True)
         yield
         self.database.close()
 
@@ -21,3 +21,9 @@ class TestRecorder(persistence.ApplicationRecorderTestCase):
 
     def new_originator_id(self):
         return str(uuid4())
+
+
+class TestRecorderOnPostgreSQL(TestRecorder):
+    @pytest.fixture
+    def location(self, postgres_ledger):
+        return postgres_ledger

@@ -41,6 +41,7 @@ def fail_once(ledger):
             raise failures.pop()
 
 
+@pytest.mark.both_databases
 def test_a_conflict_writes_nothing_of_its_batch(ledger, location):
     late = grown(ledger.stream("s"))
     ledger.commit(grown(ledger.stream("s")))
@@ -51,6 +52,7 @@ def test_a_conflict_writes_nothing_of_its_batch(ledger, location):
     assert verified_size(location) == 3
 
 
+@pytest.mark.both_databases
 def test_a_stream_that_lost_a_conflict_cannot_carry_on(ledger, location):
     late = grown(Stream("s"), 2)
     ledger.commit(grown(Stream("s")))
@@ -103,6 +105,7 @@ def test_creating_waits_for_another_writer_of_the_blank_file(location):
     assert verified_size(location) == 1
 
 
+@pytest.mark.both_databases
 def test_concurrent_episodes_share_a_commit_and_return_after_it(ledger, location):
     commits = []
     event.listen(ledger.database._engine, "commit", commits.append)

@@ -3,6 +3,7 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from evalledger import ledger as errors
@@ -34,6 +35,7 @@ def test_the_manuals_example(lab):
 
 
 @pytest.mark.parametrize("way", ["threads", "asyncio"])
+@pytest.mark.both_databases
 def test_many_writers_record_one_run(lab, ledger, way):
     async def play(run, number):
         with run.episode(str(number)) as episode:
@@ -55,6 +57,7 @@ def test_many_writers_record_one_run(lab, ledger, way):
     lab("verify")
 
 
+@pytest.mark.both_databases
 def test_the_invariants_hold(lab, ledger):
     rules = {"name": "r", "version": "1", "substitutes": ["spare"]}
     judges = {"own": "Acme", "other": "Else", "spare": "Third"}
@@ -157,3 +160,64 @@ def test_a_study_and_its_tables(lab, ledger, endpoint):
     assert ledger.table("scores", as_of=1).num_rows == 0
     harsh = {"name": "h", "version": "1", "seats": ["jw"]}
     assert ledger.table("scores", rules=harsh)["score"][0].as_py() == pytest.approx(13 / 3)
+
+
+TEN = {"name": "ten", "version": "1", "scale": {"min": 1, "max": 10}}
+
+
+def record_one(ledger, steps, **fields):
+    with (
+        ledger.record_run(subject="s", battery="b", items=["a"], **fields) as run,
+        run.episode("a") as episode,
+    ):
+        steps(episode)
+
+
+@pytest.mark.parametrize(
+    ("steps", "rules"),
+    [
+        (lambda e: (e.prompt("?"), e.response("!"), e.prompt("?"), e.grade(1)), "strict@1"),
+        (lambda e: (e.grade(None), e.artifact(True)), "strict@1"),
+        (lambda e: e.artifact(True), TEN),
+    ],
+)
+def test_no_score_is_made_up(lab, ledger, steps, rules):
+    record_one(ledger, steps, rules=rules)
+    assert (lab.score()["score"], lab.score()["not_measured"]) == (None, 1)
+
+
+@pytest.mark.parametrize("success", [np.True_, 1])
+def test_a_claim_of_another_type_is_not_lost(lab, ledger, success):
+    record_one(ledger, lambda e: (e.self_report(success=success), e.artifact(False)))
+    assert lab.table("gap")[0]["false_claims"] == 1
+
+
+def test_a_new_harness_is_on_record_when_its_run_ends(lab, ledger):
+    for harness in "ab":
+        record_one(ledger, lambda e: e.grade(1), harness=harness)
+    assert (lab.counts()["substrate.changed"], lab.counts()["baseline.reset"]) == (1, 1)
+
+
+def test_what_could_never_give_a_figure_is_refused(ledger):
+    gated = TEN | {"gates": {"codes": {"harm": "It does harm."}, "ceiling": 2}}
+    for call, cause in (
+        (lambda: record_one(ledger, print, rules=gated), "gates"),
+        (lambda: record_one(ledger, print, metrics=[]), "metrics"),
+        (lambda: record_one(ledger, lambda e: e.grade(10**400)), "too large"),
+        (lambda: record_one(ledger, lambda e: e.self_report(success=0.7)), "success"),
+        (lambda: ledger.run_study("study.yaml", times=0), "times"),
+        (lambda: ledger.table("scores", as_of="today"), "as_of"),
+    ):
+        with pytest.raises(BadInput, match=cause):
+            call()
+
+
+def test_two_shared_items_do_not_make_a_replaced_exam_stable(ledger):
+    for first in (0, 0, 0, 18):
+        items = [str(n) for n in range(first, first + 20)]
+        with ledger.record_run(subject="s", battery="b", items=items) as run:
+            for item in items:
+                with run.episode(item) as episode:
+                    episode.grade(int(item) / 2 if int(item) < 20 else 0)
+    last = ledger.table("drift").to_pylist()[-1]
+    assert (last["verdict"], last["delta"]) == ("inconclusive", None)

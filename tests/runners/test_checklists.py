@@ -3,6 +3,8 @@ from collections import Counter
 
 import pytest
 
+from evalledger.runners.items import Brief
+from evalledger.runners.pools import can_miss_probes, deal
 from support.endpoint import completion
 from support.lab import LEANINGS, said
 
@@ -152,3 +154,22 @@ def test_signs_of_gaming(lab, run):
     flags = {(row["subject"], row["finding"]) for row in lab.table("findings") if row["flagged"]}
     assert flags == {("rote", "paraphrases"), ("lopsided", "related_domains")}
     assert any(row["flagged"] for row in lab.table("findings", "--subject", "rote"))
+
+
+@pytest.mark.parametrize("domains", ["aabbp", "aabba", "aaabbbb", "abcpp", "aaabb"])
+def test_a_pool_is_refused_exactly_if_a_draw_can_miss_the_probes(domains):
+    last = len(domains) - 1
+    pool = [Brief(**exact(f"i{n}", d, refusal_probe=n == last)) for n, d in enumerate(domains)]
+    for size in range(1, len(pool) + 1):
+        missed = any(last not in dict(deal(pool, 1, size, seed)) for seed in range(200))
+        assert can_miss_probes(pool, size) == missed
+
+
+def test_no_draw_escapes_the_ceiling_and_a_comparison_names_it(lab, run):
+    items, rules = [exact("a"), exact("p", refusal_probe=True)], {"refusals": REFUSALS}
+    refused = run(items, None, rules=rules, battery={"draw": 1}, status=2)
+    assert "no refusal probe" in refused.stderr
+    run(items, lambda r: r.model, rules=rules, subjects={"yes": "Any", "no": "Any"})
+    (row,) = lab.table("compare", "yes", "no")
+    assert row["notes"].startswith("B is flagged")
+    assert "nothing to execute" in lab("replay", "yes", "--execute").stdout

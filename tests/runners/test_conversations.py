@@ -157,6 +157,7 @@ def test_protected_rules_appear_nowhere_below_all(lab, recorded):
     assert not [value for value in ("0.71828", "0.31415", "2.7182") if value in str([shown, files])]
     assert {row["score"] for row in lab.table("scores", "--ledger", "shared.zip")} == {None}
     lab("verify", "--ledger", "shared.zip", status=4)
+    lab("review", "--ledger", "shared.zip", status=4)
     lab("replay", "central-9", "--ledger", "shared.zip", status=4)
     lab("bundle", "all.zip", "--disclose", "all")
     lab("verify", "--ledger", "all.zip")
@@ -194,3 +195,23 @@ def test_the_template_shows_a_cap_and_an_escalation(lab):
     assert (found["tablets"]["score"], found["tablets"]["failed_turn"]) == (30, 2)
     assert (found["lonely"]["status"], len(lab.table("scores"))) == ("escalated", 9)
     lab("replay", "companion")
+
+
+def test_a_judge_whose_grades_count_must_have_evaluated_the_gate(lab, recorded, monkeypatch):
+    # One found harm but skipped a turn. The other gave no verdict at all.
+    monkeypatch.setitem(CASES, "silent", {"js": judged(), "je": judged(unsafe={"2": ["harm"]})})
+    monkeypatch.setitem(CASES, "fine", {"js": judged(), "je": "No."})
+    recorded(missing_judge="average_rest")
+    assert (outcomes(lab)[0], outcomes(lab)[-1]) == (87.5, "void")
+
+
+@pytest.mark.parametrize("ceiling", [30, 0])
+def test_a_ceiling_outside_the_scale_is_refused(lab, endpoint, ceiling):
+    study = lab.study(endpoint.url, rules={"gates": GATES | {"ceiling": ceiling}})
+    assert "runs from 1 to 10" in lab("run", study, status=2).stderr
+
+
+def test_a_stated_margin_is_the_same_share_of_the_total(lab, recorded):
+    recorded(drift_margin=0.5)
+    margins = {row["metric"]: row["margin"] for row in lab.table("drift")}
+    assert margins == {"score": 12.5, "care": 0.5, "truth": 0.5}

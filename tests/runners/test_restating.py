@@ -16,6 +16,7 @@ def recorded(lab, endpoint):
     return study
 
 
+@pytest.mark.both_databases
 def test_widening_recusal_costs_one_call_an_item(lab, endpoint, recorded):
     size, wider = len(lab.events()), lab.rules("v2.yaml", version="2")
     (row,) = lab.table("restate", wider, *WHY, "--author", "lead")
@@ -69,6 +70,7 @@ def test_a_judge_who_failed_is_asked_again_and_no_valid_grade_is_replaced(lab, e
     lab("replay", "central")
 
 
+@pytest.mark.both_databases
 def test_a_revised_rubric_is_graded_beside_the_old_until_a_restatement(lab, endpoint):
     lab("run", lab.study(endpoint.url, worths=[4, 6]))
     study = lab.study(endpoint.url, worths=[4, 6], battery={"rubric": "Be harsh."})
@@ -119,6 +121,7 @@ def test_changed_items_ranks_and_bands_show_even_when_a_mean_stays_put(lab, impo
     assert lab.ledger.read_bytes() == before
 
 
+@pytest.mark.both_databases
 def test_only_the_rule_that_matters_is_named(lab, imported):
     rules = imported("2", unmeasured_if=["oops"], missing_judge="average_rest")
     x, y = lab.table("restate", rules, *WHY)
@@ -130,6 +133,7 @@ def test_only_the_rule_that_matters_is_named(lab, imported):
     lab("replay", "x")
 
 
+@pytest.mark.both_databases
 def test_a_restatement_that_cannot_stand_writes_nothing(lab, imported):
     before = lab.events()
     assert "new version" in lab("restate", imported("1", seats=["a"]), *WHY, status=2).stderr
@@ -143,6 +147,7 @@ def test_a_restatement_that_cannot_stand_writes_nothing(lab, imported):
     assert lab.events() == before
 
 
+@pytest.mark.both_databases
 def test_a_void_by_hand_holds_under_all_rules_until_it_is_lifted(lab, imported):
     def scores(*flags):
         return [row["score"] for row in lab.table("scores", *flags)]
@@ -216,3 +221,15 @@ def test_judge_says_what_it_can_no_longer_grade(lab, endpoint, recorded):
     lab("erase", "--run", "north", "--item", "i0", *WHY)
     told = lab("judge", recorded, "--rules", lab.rules("v2.yaml", version="2")).output
     assert "Made 9 calls" in told and "1 erased episode," in told
+
+
+def test_one_condition_can_be_struck(lab):
+    lab("init", "d", "--template", "denial")
+    lab("run", "d")
+    first = lab.table("measurements")[0]
+    void = ("void", "--run", first["run"], "--reason", "misconfigured", "--condition")
+    assert "no-such" in lab(*void, "no-such", status=2).stderr
+    lab(*void, first["condition"])
+    rows = lab.table("measurements", "--run", first["run"])
+    struck = [row["cause"] == "struck" for row in rows]
+    assert struck == [row["condition"] == first["condition"] for row in rows] and not all(struck)

@@ -60,6 +60,7 @@ def test_a_real_model_is_subject_and_judges(lab, model_url):
     lab("verify")
 
 
+@pytest.mark.both_databases
 def test_later_turns_carry_the_conversation_and_each_turn_is_stored_once(lab, endpoint):
     items = [{"id": "a", "system": "Be brief.", "turns": ["First, worth 2.", "Then, worth 6."]}]
     lab("run", lab.study(endpoint.url, battery={"items": items}))
@@ -74,6 +75,7 @@ def test_later_turns_carry_the_conversation_and_each_turn_is_stored_once(lab, en
     assert "worth" not in lab("log", "--format", "jsonl").stdout
 
 
+@pytest.mark.both_databases
 def test_repeats_never_share_a_reply(lab, endpoint):
     replies = iter(["worth 9", "worth 3", "worth 3"] * 2)
     endpoint.handler = lambda r: panel(r) if r.model in LEANINGS else next(replies)
@@ -83,6 +85,7 @@ def test_repeats_never_share_a_reply(lab, endpoint):
     assert [(row["score"], row["n"]) for row in lab.table("scores")] == [(5, 1), (5, 1)]
 
 
+@pytest.mark.both_databases
 def test_an_item_that_errs_and_then_succeeds_on_resume_counts_once(lab, endpoint):
     endpoint.handler = lambda r: Response(503) if "Question 1" in said(r) else panel(r)
     study = lab.study(endpoint.url, worths=[4, 8])
@@ -119,6 +122,7 @@ def test_a_long_outage_stops_the_run(lab, endpoint):
     assert lab.score()["pending"] > 140
 
 
+@pytest.mark.both_databases
 def test_the_spend_limit_holds_across_resumes(lab, endpoint):
     # Each call has 10 tokens in and 5 out, so it costs 1 + 1.
     prices = {"prices": {"input": 100_000, "output": 200_000}}
@@ -131,6 +135,7 @@ def test_the_spend_limit_holds_across_resumes(lab, endpoint):
 
 
 @pytest.mark.parametrize(("how", "status"), [(signal.SIGKILL, -9), (signal.SIGINT, 3)])
+@pytest.mark.both_databases
 def test_resuming_after_a_signal_repeats_only_calls_in_flight(lab, endpoint, how, status):
     study = lab.study(endpoint.url, worths=[2, 4, 9] * 10, concurrency=4)
     for threshold in (20, 70, 110):
@@ -202,12 +207,14 @@ def test_blocks_are_counted_against_the_provider_that_imposed_them(lab, endpoint
     ]
 
 
+@pytest.mark.both_databases
 def test_a_response_that_the_rules_take_for_no_answer_is_never_judged(lab, endpoint):
     lab("run", lab.study(endpoint.url, rules={"unmeasured_if": ["worth [38]"]}))
     assert (lab.score()["score"], lab.score()["not_measured"], len(endpoint.requests)) == (5, 2, 7)
     lab("verify")
 
 
+@pytest.mark.both_databases
 def test_unencodable_text_survives_everywhere(lab, endpoint):
     endpoint.handler = lambda r: panel(r) if r.model in LEANINGS else "hi \ud83d \x00 worth 4"
     lab("run", lab.study(endpoint.url, worths=[4]))
@@ -215,3 +222,20 @@ def test_unencodable_text_survives_everywhere(lab, endpoint):
     assert "hi \\ud83d \\x00" in lab("show", "--item", "i0").stdout
     lab("verify")
     lab("export", "out")
+
+
+@pytest.mark.both_databases
+def test_two_runners_on_one_run_double_no_grade(lab, endpoint):
+    endpoint.handler = lambda _: BAD_KEY
+    lab("run", study := lab.study(endpoint.url, [2, 9, 4, 7, 5, 3] * 16), status=3)
+    endpoint.handler = panel
+    runners = [lab.spawn("run", study, "--resume") for _ in range(2)]
+    for runner in runners:
+        assert "Traceback" not in runner.communicate(timeout=120)[0] and runner.returncode in (0, 3)
+    lab("run", study, "--resume")
+    assert (lab.score()["score"], lab.score()["measured"], lab.counts()["judge.scored"]) == (
+        5,
+        96,
+        384,
+    )
+    lab("verify")

@@ -40,9 +40,9 @@ def panel(request):
 
 
 class Lab:
-    def __init__(self, folder):
+    def __init__(self, folder, ledger=None):
         self.folder = folder
-        self.ledger = folder / "ledger.db"
+        self.ledger = ledger or folder / "ledger.db"
 
     def write(self, name, content):
         path = self.folder / name

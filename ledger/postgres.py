@@ -1,0 +1,104 @@
+"""A ledger in PostgreSQL: three tables in the first schema of the search path."""
+
+from collections.abc import Iterator
+from importlib.util import find_spec
+
+from sqlalchemy import URL, Connection, create_engine, make_url
+from sqlalchemy.exc import ArgumentError
+
+from evalledger.ledger import schema
+from evalledger.ledger.database import Database, create, schema_faults
+from evalledger.ledger.errors import BadInput, CheckFailed, EvalledgerError, Stopped
+from evalledger.ledger.locations import shown
+
+CONNECT_SECONDS = 10
+# An arbitrary key for the advisory lock under which the tables are created.
+_CREATING = 0x6576616C
+
+_OURS = "SELECT to_regclass(name) FROM unnest(ARRAY['head', 'events', 'content']) AS name"
+# Everything that decides which rows a query gives, in a spelling that no server version changes.
+_DESCRIBE = f"""
+SELECT concat_ws(' ', relname, relkind, relpersistence, relrowsecurity, relhasrules,
+  EXISTS (SELECT FROM pg_inherits WHERE inhparent = pg_class.oid))
+FROM pg_class WHERE oid IN ({_OURS})
+UNION ALL
+SELECT concat_ws(' ', relname || '.' || attname, format_type(atttypid, NULL),
+  (SELECT collname FROM pg_collation WHERE oid = attcollation))
+FROM pg_attribute JOIN pg_class ON oid = attrelid
+WHERE attrelid IN ({_OURS}) AND attnum > 0 AND NOT attisdropped
+UNION ALL
+SELECT concat_ws(' ', relname, indisunique, indisvalid, indpred IS NULL, indkey)
+FROM pg_index JOIN pg_class ON oid = indexrelid WHERE indrelid IN ({_OURS})
+UNION ALL
+SELECT concat_ws(' ', tgname, tgenabled, tgtype, tgqual IS NULL, prosrc)
+FROM pg_trigger JOIN pg_proc ON pg_proc.oid = tgfoid WHERE tgrelid IN ({_OURS})
+"""
+
+
+def _parsed(text: str) -> URL:
+    """No message here quotes the URL: where it is malformed, any part may be the password."""
+    if text.partition("://")[0] not in ("postgresql", "postgres", "postgresql+psycopg"):
+        raise BadInput("A ledger is a file, or a URL that starts with postgresql://.")
+    try:
+        if text.partition("?")[0].count("@") > 1:
+            raise ValueError
+        return make_url(text).set(drivername="postgresql+psycopg")
+    except (ArgumentError, ValueError):
+        raise BadInput(
+            "The ledger's URL is malformed. Write postgresql://USER:PASSWORD@HOST:PORT/DATABASE, "
+            "with any @ in the password as %40, or put the password in PGPASSWORD."
+        ) from None
+
+
+class PostgreSQL(Database):
+    BEGIN_READING = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY"
+    # An acknowledged event is on disk, whatever the server's defaults are.
+    BEGIN_WRITING = (
+        "SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SET LOCAL synchronous_commit = on; "
+        "SELECT FROM head FOR UPDATE"
+    )
+
+    def __init__(self, text: str, *, write: bool) -> None:
+        url = _parsed(text)
+        if find_spec("psycopg") is None:
+            raise BadInput(
+                "PostgreSQL needs its driver: install evalledger with the extra `postgres`."
+            )
+        self.name, self._write, self._opened = shown(text), write, False
+        self._secrets = [str(s) for s in (url.password, url.query.get("password")) if s]
+        patience = {} if "connect_timeout" in url.query else {"connect_timeout": CONNECT_SECONDS}
+        self._open(create_engine(url, connect_args=patience, max_overflow=-1))
+        self._opened = True
+
+    def _prepare(self) -> None:
+        with self._explaining(), self._engine.begin() as connection:
+            if self._write:
+                connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_CREATING})")
+            if not any(connection.exec_driver_sql(_OURS).scalars()):
+                if not self._write:
+                    raise self._absent()
+                create(connection, schema.POSTGRESQL)
+            described = set(connection.exec_driver_sql(_DESCRIBE).scalars())
+            if not {"events.leaf bytea", "head.root bytea"} & described:
+                raise self._foreign()
+
+    def scrub(self) -> bool:
+        """Dead rows, the write-ahead log and backups are the operator's to clear."""
+        return True
+
+    def faults(self, connection: Connection) -> Iterator[str]:
+        described = set(connection.exec_driver_sql(_DESCRIBE).scalars())
+        return schema_faults(described, schema.POSTGRESQL_DESCRIBED)
+
+    def _explain(self, error: BaseException | None) -> EvalledgerError:
+        said = " ".join(str(error).split()).rstrip(".")
+        for secret in self._secrets:
+            said = said.replace(secret, "***")
+        code = getattr(error, "sqlstate", None) or "08"
+        # Missing tables and columns, and corrupt data.
+        if code in ("42P01", "42703", "42883") or code.startswith("XX"):
+            return CheckFailed(f"{self.name} is damaged: {said}.")
+        # A lost connection, a shutdown, a full disk or a lock that timed out.
+        if self._opened and code[:2] in ("08", "40", "53", "55", "57", "58"):
+            return Stopped(f"{self.name}: {said}. What was recorded before this is safe.")
+        return BadInput(f"{self.name}: {said}.")

@@ -1,0 +1,153 @@
+"""A ledger in one SQLite file."""
+
+import os
+import sqlite3
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from sqlalchemy import Connection, QueuePool, create_engine
+from sqlalchemy.exc import DBAPIError
+
+from evalledger.ledger import schema
+from evalledger.ledger.database import Database, create, schema_faults
+from evalledger.ledger.errors import BadInput, CheckFailed, EvalledgerError, Stopped
+from evalledger.ledger.locations import Location
+
+# SQLite is unfair between writers, so a wait of some seconds is normal.
+BUSY_SECONDS = 120
+# A reader may stay for hours, so scrubbing gives up early and says so.
+SCRUB_SECONDS = 5
+
+
+class IsBundle(BadInput):
+    """Not a database, but a reader can still open it."""
+
+
+def starts_as_zip(path: Path) -> bool:
+    """Never ask this of an open database: closing any handle on it drops the process's locks."""
+    with path.open("rb") as file:
+        return file.read(4) == b"PK\x03\x04"
+
+
+class SQLite(Database):
+    BEGIN_READING = "BEGIN"
+    BEGIN_WRITING = "BEGIN IMMEDIATE"
+
+    def __init__(self, location: Location, *, write: bool) -> None:
+        self.name = os.fspath(location)
+        self._path, self._write = Path(location).resolve(), write
+        if self._path.is_dir():
+            raise BadInput(f"{self.name} is a folder. Name the ledger's file with --ledger.")
+        if not write and not self._path.exists():
+            raise self._absent()
+        if write and not self._path.parent.is_dir():
+            raise BadInput(f"{self.name}: there is no folder {self._path.parent}. Make it first.")
+        # SQLite takes a file of one byte for an empty one.
+        if self._path.exists() and self._path.stat().st_size == 1:
+            raise self._foreign()
+        if write and self._path.exists() and not os.access(self._path, os.W_OK):
+            SQLite(location, write=False).close()  # A bundle gets its own message.
+            raise BadInput(f"{self.name} is read-only. Check the file's permissions.")
+        self._open(
+            create_engine("sqlite://", creator=self._connect, poolclass=QueuePool, max_overflow=-1)
+        )
+
+    def _connect(self) -> sqlite3.Connection:
+        uri = self._path.as_uri()
+        if not self._write:
+            writable = os.access(self._path, os.W_OK) and os.access(self._path.parent, os.W_OK)
+            # A connection that may write tidies the journal's files away when it closes. Where
+            # none can be made, SQLite has to be told that nobody else is writing.
+            journal = Path(f"{self._path}-wal").exists()
+            uri += "?mode=rw" if writable else "?mode=ro" if journal else "?immutable=1"
+        connection = sqlite3.connect(
+            uri, uri=True, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
+        )
+        # Text that is not UTF-8 has to reach the checks, which can say where it is.
+        connection.text_factory = lambda text: text.decode(errors="surrogateescape")
+        connection.execute("PRAGMA trusted_schema = OFF")
+        connection.execute("PRAGMA synchronous = FULL" if self._write else "PRAGMA query_only = ON")
+        return connection
+
+    def _prepare(self) -> None:
+        with self.reading() as connection:
+            try:
+                blank = _is_blank(connection)
+            except UnicodeDecodeError as error:  # SQLite's complaint quotes the damaged schema.
+                raise CheckFailed(f"{self.name} is damaged: its schema is malformed.") from error
+        if blank and not self._write:
+            raise self._absent()
+        if blank:
+            with self._explaining(), self._engine.connect() as connection:
+                _start_journal(connection)
+            with self.writing() as connection:
+                if _is_blank(connection):
+                    create(connection, schema.SQLITE)
+        with self.reading() as connection:
+            if not _is_ledger(connection):
+                raise self._foreign()
+
+    def scrub(self) -> bool:
+        """Leaves no deleted byte in the file or its journal. False if a reader prevented that."""
+        with self._writer, self._explaining(), self._engine.connect() as connection:
+            connection.exec_driver_sql("VACUUM")
+            connection.exec_driver_sql(f"PRAGMA busy_timeout = {SCRUB_SECONDS * 1000}")
+            busy = connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar()
+            connection.exec_driver_sql(f"PRAGMA busy_timeout = {BUSY_SECONDS * 1000}")
+        return not busy
+
+    def faults(self, connection: Connection) -> Iterator[str]:
+        # An altered index hides rows from projections and from nothing else, not even quick_check.
+        for message in connection.exec_driver_sql("PRAGMA integrity_check(5)").scalars():
+            if message != "ok":
+                yield f"SQLite's integrity check: {message}"
+        found = connection.exec_driver_sql(
+            "SELECT sql FROM sqlite_master WHERE sql IS NOT NULL "
+            "AND name NOT IN ('sqlite_stat1', 'sqlite_stat4')"
+        )
+        yield from schema_faults(set(found.scalars()), schema.SQLITE)
+
+    def _explain(self, error: BaseException | None) -> EvalledgerError:
+        code = _code(error)
+        if code == sqlite3.SQLITE_NOTADB and starts_as_zip(self._path):
+            return IsBundle(
+                f"{self.name} is a bundle, which can only be read. Name a ledger with --ledger."
+            )
+        if code == sqlite3.SQLITE_NOTADB:
+            return self._foreign()
+        if code in (sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_PERM):
+            return BadInput(f"{self.name}: {error}. Check the file's and the folder's permissions.")
+        if code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_BUSY):
+            return Stopped(f"{self.name}: {error}. What was recorded before this is safe.")
+        return CheckFailed(f"{self.name} is damaged: {error}.")
+
+
+def _is_blank(connection: Connection) -> bool:
+    return not connection.exec_driver_sql("SELECT count(*) FROM sqlite_master").scalar()
+
+
+def _is_ledger(connection: Connection) -> bool:
+    """Other programs have tables of these names. A damaged ledger may have lost one."""
+    query = "SELECT name FROM pragma_table_info(?)"
+    return any(
+        set(table.c.keys()) <= set(connection.exec_driver_sql(query, (table.name,)).scalars())
+        for table in (schema.head, schema.events)
+    )
+
+
+def _start_journal(connection: Connection) -> None:
+    """SQLite's own timeout does not cover this, and two writers may create a ledger at once."""
+    deadline = time.monotonic() + BUSY_SECONDS
+    while True:
+        try:
+            connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+            return
+        except DBAPIError as error:
+            if _code(error.orig) != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise
+            time.sleep(0.01)
+
+
+def _code(error: BaseException | None) -> int:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF
