@@ -36,7 +36,7 @@ def import_paths(
     options = options or TableOptions()
     named = [Path(path) for path in paths]
     formats = {file: _format_of(file) for path in named for file in _files(path)}
-    kinds = {file: found and found.KIND for file, found in formats.items()}
+    kinds = {file: found.KIND if found else None for file, found in formats.items()}
     with open_staging() as staging:
         batch = Batch(kinds, options.values, say, staging)
         sources: list[SourceRun] = []

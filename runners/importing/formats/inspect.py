@@ -136,7 +136,7 @@ def _claims(log: Json) -> Iterator[ClaimRecorded]:
         {"name": _only_scorer(log), "metrics": results.get("metrics")}
     ]
     # Where there was one reducer, older logs name it only in their settings.
-    reducers = (log["eval"].get("config") or {}).get("epochs_reducer") or ()
+    reducers = (log["eval"].get("config") or {}).get("epochs_reducer") or []
     unnamed = len(reducers) == 1 and not any(score.get("reducer") for score in scores)
     for score in scores:
         scorer, key = score.get("scorer", score["name"]), score["name"]

@@ -9,6 +9,9 @@ import pytest
 
 from evalledger.ledger.errors import BadInput
 from evalledger.ledger.events import AgentStopped, ResponseReceived, RunPlanned, ToolDenied
+from evalledger.ledger.snapshot import open_snapshot
+from evalledger.ledger.streams import episode_stream
+from evalledger.projections.transcripts import responses
 from evalledger.runners.importing import import_paths, loading, recording
 from support.manual import ROOT, run_page
 
@@ -180,14 +183,14 @@ def test_attachments_images_examples_and_awkward_text(desk):
         {"role": "assistant", "content": thought},
     ]
     document = log(sample("a\nb", messages=messages, attachments={"a": "Look", "b": image}))
-    desk.load(desk.file("\ufeff" + json.dumps(document), "log.txt"))
+    (run,) = desk.load(desk.file("\ufeff" + json.dumps(document), "log.txt"))
     digest = hashlib.sha256(image.encode()).hexdigest()
     assert desk.cells("messages", "role", "text")[:2] == [
         ("assistant", "An example"),
         ("user", f"Look\n[image: a data URL of 100,022 characters, SHA-256 {digest}]"),
     ]
-    assert len(desk.events(ResponseReceived)) == 1
-    assert desk.cells("messages", "text")[2] in [("\ud83d cut",), ("\\ud83d cut",), ("\ufffd cut",)]
+    with open_snapshot(desk.ledger) as snapshot:
+        assert responses(snapshot.stream(episode_stream(run.run, 0)), 1) == ["\ud83d cut"]
 
 
 @pytest.mark.filterwarnings("ignore:Duplicate name")
