@@ -4,6 +4,7 @@ from collections.abc import Callable
 from datetime import date, datetime
 from functools import lru_cache
 from typing import Any
+from unicodedata import normalize
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -44,7 +45,7 @@ _NAME = TypeAdapter[str](Name)
 @lru_cache(maxsize=1000)
 def as_name(text: str) -> str:
     try:
-        return _NAME.validate_python(text)
+        return _NAME.validate_python(normalize("NFC", text))
     except ValidationError:
         raise ValueError(
             "cannot be a name, which has 1 to 500 characters and no line break, tab or other "
@@ -94,6 +95,7 @@ _READERS: dict[str, _Reader] = {
     "response": (Row.text, str),
     "claimed": (Row.flag, bool),
     "verified": (Row.flag, bool),
+    **dict.fromkeys(("battery", "subject", "domain", "judge"), (Row.group, as_name)),
 }
 _NAMES: _Reader = (Row.name, as_name)
 

@@ -31,7 +31,8 @@ def read_table(path: Path, options: TableOptions, staging: Staging, say: Say) ->
         except ValueError as error:
             raise BadInput(f"{path}: the header {shown(header)} {error}") from None
     cells = Cells(roles, options)
-    say(f"{path}: {roles.described(table.headers)}")
+    sheet = f", sheet {table.sheet!r}" if table.sheet else ""
+    say(f"{path}{sheet}: {roles.described(table.headers)}")
     source = {
         "file": path.name,
         "sha256": sha256(path),

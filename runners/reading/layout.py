@@ -4,6 +4,7 @@ import csv
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
+from unicodedata import normalize
 
 SEPARATORS = ",;\t|"
 # A file of one column is split on a character that no readable file holds.
@@ -57,7 +58,7 @@ class _Reading(NamedTuple):
 
 def header_key(name: str) -> str:
     """What two spellings of one header have in common."""
-    return re.sub(r"[\s_\-\ufeff]+", "", name).casefold()
+    return re.sub(r"[\s_\-\ufeff]+", "", normalize("NFKC", name)).casefold()
 
 
 def find_layout(lines: Sequence[str], expected: Collection[str]) -> Layout | None:

@@ -54,7 +54,7 @@ def open_text(path: Path, encoding: str, expected: Collection[str]) -> Source:
             if (size := size + len(line)) > _SAMPLE_CHARACTERS:
                 break
     named = path.suffix.lower() in (".jsonl", ".ndjson", ".json")
-    if named or re.match(r'\s*\{\s*"', "".join(sample)):
+    if named or re.match(r'\s*(```\w*\s*)?\{\s*"', "".join(sample)):
         return JsonLines(path, encoding)
     return Delimited(path, encoding, sample, expected)
 
@@ -207,8 +207,10 @@ class JsonLines:
 
     def _parsed(self) -> Iterator[tuple[int, dict[str, str]]]:
         for line, text in enumerate(lines_of(self.path, self.encoding), 1):
-            if text.isspace() or not text:
+            if text.isspace() or not text or text.startswith(_FENCE):
                 continue
+            if line == 1 and text.lstrip().startswith("["):
+                raise BadInput(f"{self.path}, line 1: this is a JSON list. {_ONE_OBJECT}")
             try:
                 cells = _json_cells(text.removeprefix("\ufeff"))
             except RecursionError:

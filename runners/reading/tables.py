@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from datetime import date, datetime
 from functools import cached_property
 from pathlib import Path
+from unicodedata import normalize
 
 from evalledger.ledger.errors import BadInput
 from evalledger.runners.reading.files import unreadable
@@ -114,6 +115,19 @@ class Row:
     def name(self, header: str) -> str | None:
         return self._cells[self._columns[header]].strip() or None
 
+    def group(self, header: str) -> str | None:
+        """A name that rows share. A slip in one of them would silently make another group."""
+        # macOS may store an accent apart from its letter.
+        name = normalize("NFC", self.name(header) or "")
+        if not name:
+            return None
+        key = header, " ".join(normalize("NFKC", name).casefold().split())
+        first, line = self._conventions.groups.setdefault(key, (name, self.line))
+        if first != name:
+            cause = f"differs only in case or spacing from {first[:60]!r} on line {line}."
+            raise self._refusal(header, ValueError(f"{cause} Spell them alike, or rename one."))
+        return name
+
     def value(self, header: str) -> object:
         """A JSONL list or object as it is, and anything else as text."""
         cell = self._cells[self._columns[header]]
@@ -168,6 +182,7 @@ class _Conventions:
         self.decimal = decimal
         # Ratings repeat a few spellings, and these mean the same in every column.
         self.numbers: dict[str, float] = {}
+        self.groups: dict[tuple[str, str], tuple[str, int]] = {}
         self.orders: dict[str, set[DateOrder]] = {}
 
     def number(self, cell: str, header: str) -> float | None:

@@ -14,7 +14,7 @@ from openpyxl.cell.read_only import EMPTY_CELL
 from openpyxl.utils.escape import unescape
 
 from evalledger.ledger.errors import BadInput
-from evalledger.runners.reading.layout import find_header
+from evalledger.runners.reading.layout import find_header, header_key
 from evalledger.runners.reading.sources import Grid, Numeral, empty
 
 MAX_UNPACKED_BYTES = 1_000_000_000
@@ -34,7 +34,7 @@ class Sheet(Grid):
         self.path = path
         _check_archive(path)
         with _workbook(path) as book:
-            sheet = _choose(book, name, path)
+            sheet = _choose(book, name, expected, path)
             self.title: str = sheet.title
             rows = ((line, [_text(cell) for cell in row]) for line, row in _rows(sheet))
             first = find_header(rows, expected)
@@ -104,7 +104,7 @@ def _workbook(path: Path, results: bool = True) -> Iterator[Any]:
         yield book
 
 
-def _choose(book: Any, name: str | None, path: Path) -> Any:
+def _choose(book: Any, name: str | None, expected: Collection[str], path: Path) -> Any:
     sheets = book.worksheets
     if name is not None:
         found = [
@@ -117,6 +117,8 @@ def _choose(book: Any, name: str | None, path: Path) -> Any:
     filled = [sheet for sheet in sheets if _holds_data(sheet)]
     filled = [sheet for sheet in filled if sheet.sheet_state == "visible"] or filled
     if len(filled) > 1:
+        filled = [sheet for sheet in filled if not _is_notes(sheet, expected)] or filled
+    if len(filled) > 1:
         raise BadInput(
             f"{path}: several sheets hold data ({', '.join(repr(s.title) for s in filled)}). "
             "Save one as a file of its own or, for `import`, name it with --sheet NAME."
@@ -128,6 +130,16 @@ def _choose(book: Any, name: str | None, path: Path) -> Any:
 
 def _holds_data(sheet: Any) -> bool:
     return any(_text(cell).strip() for _, row in _rows(sheet) for cell in row)
+
+
+def _is_notes(sheet: Any, expected: Collection[str]) -> bool:
+    """Lines of text, none of which could be a header."""
+    known = {header_key(name) for name in expected}
+    for _, row in _rows(sheet):
+        cells = [text for cell in row if (text := _text(cell)).strip()]
+        if len(cells) > 1 or any(isinstance(c, Numeral) or header_key(c) in known for c in cells):
+            return False
+    return True
 
 
 def _rows(sheet: Any) -> Iterator[tuple[int, Any]]:

@@ -36,3 +36,10 @@ def test_a_lone_surrogate_is_kept_in_text_and_refused_in_a_name(desk):
     assert desk.faults() == ()
     named = desk.file('{"item": "\\ud83d", "score": 1}', "b.jsonl")
     assert "cannot be a name" in desk.refusal(named)
+
+
+def test_a_slip_in_a_name_does_not_make_another_subject(desk):
+    desk.load("subject,score\ncaf\xe9,1\ncafe\u0301,0\n")
+    assert desk.cells("scores", "subject", "score") == [("caf\xe9", 0.5)]
+    refusal = desk.refusal("subject,score\nnorth,1\nNorth,0\n")
+    assert "'North' differs only in case or spacing from 'north' on line 2" in refusal

@@ -73,6 +73,7 @@ def test_one_of_several_sheets_is_named(save):
         open_table(save(**sheets))
     assert texts(open_table(save(**sheets), sheet="april")) == [["2"]]
     assert texts(open_table(save(hide, **sheets))) == [["1"]]
+    assert texts(open_table(save(Notes=[["Read me"], ["Draft"]], May=[["a"], [3]]))) == [["3"]]
     with pytest.raises(BadInput, match="no sheet is called 'May'"):
         open_table(save(**sheets), sheet="May")
 

@@ -55,6 +55,8 @@ SAVED = {
     "trailing columns": CLEAN.replace("\n", ",,\n"),
     "repeated header": CLEAN.replace("b,", "\ufeffitem,judge,score\nb,"),
     "markdown block": f"```csv\n{CLEAN}```\n",
+    "fenced jsonl": '```jsonl\n{"item":"007","judge":"NA","score":4.5}\n'
+    '{"score":3,"item":"b","judge":"north"}\n```\n',
     "jsonl": '{"item":"007","judge":"NA","score":4.5}\n\n{"score":3,"item":"b","judge":"north"}',
 }
 
@@ -149,6 +151,11 @@ def test_json_lines(table):
 def test_broken_tables_are_refused(table, content, message):
     with pytest.raises(BadInput, match=rf"t\.csv.*{message}"):
         texts(table(content))
+
+
+def test_a_json_list_is_named_as_the_cause(table):
+    with pytest.raises(BadInput, match="line 1: this is a JSON list"):
+        table('[\n{"a": 1}\n]', "t.json")
 
 
 def test_files_that_cannot_be_read(table, tmp_path, monkeypatch):
