@@ -6,7 +6,14 @@ from typing import Protocol
 
 from evalledger.runners.importing.batch import Batch
 from evalledger.runners.importing.facts import SourceRun
-from evalledger.runners.importing.formats import inspect
+from evalledger.runners.importing.formats import (
+    atif,
+    inspect,
+    lm_eval,
+    mini_swe_agent,
+    promptfoo,
+    tau_bench,
+)
 
 HEAD_BYTES = 65_536
 
@@ -26,4 +33,4 @@ class Format(Protocol):
 
 
 # The first that recognises a file reads it.
-FORMATS: tuple[Format, ...] = (inspect,)
+FORMATS: tuple[Format, ...] = (inspect, atif, lm_eval, promptfoo, mini_swe_agent, tau_bench)

@@ -1,0 +1,198 @@
+"""mini-swe-agent's trajectories, with the SWE-bench harness's report on each."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from functools import partial
+from glob import escape
+from itertools import pairwise
+from pathlib import Path
+from typing import NamedTuple
+
+from evalledger.ledger.errors import BadInput
+from evalledger.ledger.events import ClaimRecorded
+from evalledger.runners.importing.batch import Batch
+from evalledger.runners.importing.facts import Reply, SourceEpisode, SourceRun
+from evalledger.runners.importing.formats.chat import Json, has_key, text_of, transcript
+from evalledger.runners.importing.loading import load_json, name, number
+from evalledger.runners.reading.tables import open_table
+
+KIND = "mini-swe-agent"
+
+_OPENING = re.compile(rb'(\xef\xbb\xbf)?\s*\{\s*"info"\s*:\s*\{\s*"(exit_status|model_stats)"')
+_COMMAND = re.compile(r"```(?:bash|mswea_bash_command)[ \t]*\n(.*?)\n```", re.DOTALL)
+# Ends that the agent brought about. Any other is an exception in the harness or the provider.
+_OWN_ENDS = {
+    *("Submitted", "LimitsExceeded", "TimeExceeded"),
+    *("RepeatedFormatError", "ContextWindowExceededError"),
+}
+
+
+class _Setup(NamedTuple):
+    model: str | None
+    temperature: float | None
+
+
+class _Attempt(NamedTuple):
+    path: Path
+    instance: str
+    reports: list[Path]
+    began: float | None
+    version: str | None
+
+
+def recognises(path: Path, head: bytes) -> bool:
+    marked = has_key(head, b"info") and has_key(head, b"mini_version|trajectory_format")
+    return marked or bool(_OPENING.match(head))
+
+
+def read(path: Path, batch: Batch) -> Iterator[SourceRun]:
+    folder = _folder(path)
+    paths = sorted({path, *(each for each in batch.unread(KIND) if _folder(each) == folder)})
+    batch.claim(*paths)
+    setups: dict[_Setup, list[_Attempt]] = defaultdict(list)
+    for each in paths:
+        log = load_json(each)
+        instance = str(log.get("instance_id") or _stem(each))
+        began = min(filter(None, map(_time, log["messages"])), default=None)
+        version = log["info"].get("mini_version")
+        setups[_setup(log)].append(
+            _Attempt(each, instance, _reports(each, instance), began, version)
+        )
+    summary = _top(folder) / "results_summary.csv"
+    summaries = [summary] if summary.is_file() and len(setups) == 1 else []
+    for setup, attempts in setups.items():
+        files = [file for each in attempts for file in (each.path, *each.reports)] + summaries
+        began = min((each.began for each in attempts if each.began), default=None)
+        versions = ", ".join(sorted({each.version for each in attempts if each.version}))
+        if unchecked := sum(not each.reports for each in attempts):
+            batch.say(f"{folder}: no report was found for {unchecked:,} of its trajectories.")
+        yield SourceRun(
+            kind=KIND,
+            where=str(folder),
+            source=batch.source(files[0], files[1:]),
+            battery="SWE-bench",
+            subject=name(setup.model or _top(folder).name),
+            occurred=datetime.fromtimestamp(began, UTC) if began else None,
+            model=name(setup.model) if setup.model else None,
+            harness=name(f"{KIND} {versions}".strip()),
+            temperature=setup.temperature,
+            metrics=("resolved",),
+            claims=tuple(map(_claim, summaries)),
+            episodes=partial(_episodes, attempts),
+        )
+
+
+def _episodes(attempts: list[_Attempt]) -> Iterator[SourceEpisode]:
+    return map(_episode, attempts)
+
+
+def _stem(path: Path) -> str:
+    return path.stem.removesuffix(".traj")
+
+
+def _folder(path: Path) -> Path:
+    """Where the run's trajectories are, side by side or each in a folder of its own."""
+    parent = path.absolute().parent
+    return (parent.parent if parent.name == _stem(path) else parent).resolve()
+
+
+def _top(folder: Path) -> Path:
+    return folder.parent if folder.name == "trajs" else folder
+
+
+def _reports(path: Path, instance: str) -> list[Path]:
+    """Only within the run's own folder: a report does not say whose patch it checked."""
+    folder, instance = _folder(path), Path(instance).name
+    found = [
+        path.with_name(f"{_stem(path)}.report.json"),
+        folder / instance / "report.json",
+        _top(folder) / "logs" / instance / "report.json",
+        *sorted(_top(folder).glob(f"logs/run_evaluation/*/*/{escape(instance)}/report.json")),
+    ]
+    return [each for each in found if each.is_file()]
+
+
+def _setup(log: Json) -> _Setup:
+    model = (log["info"].get("config") or {}).get("model") or {}
+    temperature = (model.get("model_kwargs") or {}).get("temperature")
+    return _Setup(model.get("model_name"), number(temperature))
+
+
+def _time(message: Json) -> float | None:
+    extra = message.get("extra") or {}
+    response = extra.get("response")
+    created = response.get("created") if isinstance(response, dict) else None
+    return number(extra.get("timestamp") or created)
+
+
+def _claim(summary: Path) -> ClaimRecorded:
+    table = open_table(summary, expected=["instance_id", "resolved"])
+    header = table.find("resolved")
+    flags = [bool(row.flag(header)) for row in table.rows()] if header else []
+    value = sum(flags) / len(flags) if flags else None
+    return ClaimRecorded(metric="resolved", statistic="mean", value=value, n=len(flags) or None)
+
+
+def _resolved(attempt: _Attempt) -> bool | None:
+    verdicts: set[bool] = set()
+    for path in attempt.reports:
+        report = load_json(path)
+        verdict = report.get(attempt.instance, report).get("resolved")
+        if not isinstance(verdict, bool):
+            raise BadInput(
+                f"{path}: it does not say whether {attempt.instance} was resolved. Put that "
+                "instance's report here, or remove the file."
+            )
+        verdicts.add(verdict)
+    if len(verdicts) > 1:
+        listed = ", ".join(map(str, attempt.reports))
+        raise BadInput(f"{attempt.path}: its reports disagree ({listed}). Keep one.")
+    return next(iter(verdicts), None)
+
+
+def _episode(attempt: _Attempt) -> SourceEpisode:
+    log, resolved = load_json(attempt.path), _resolved(attempt)
+    status = log["info"].get("exit_status")
+    steps = transcript(_with_commands([_as_chat(message) for message in log["messages"]]))
+    if status and status not in _OWN_ENDS:
+        steps += (Reply("", "error", str(status)),)
+    return SourceEpisode(
+        item=attempt.instance,
+        outcome="answered" if status in _OWN_ENDS else "error" if status else "unknown",
+        transcript=steps,
+        checks={} if resolved is None else {"swe-bench": {"resolved": float(resolved)}},
+        claimed=status == "Submitted" or None,
+        verified=resolved,
+    )
+
+
+def _as_chat(message: Json) -> Json:
+    """Models behind the Responses API are saved in that API's terms."""
+    if message.get("type") == "function_call_output":
+        return {"role": "tool", "tool_call_id": message["call_id"], "content": message["output"]}
+    if "role" in message:
+        return message
+    output = message["output"]
+    texts = [text_of(each["content"]) for each in output if each["type"] == "message"]
+    calls = [{"id": e["call_id"], "function": e} for e in output if e["type"] == "function_call"]
+    return {"role": "assistant", "content": "\n".join(texts), "tool_calls": calls}
+
+
+def _with_commands(messages: list[Json]) -> Iterator[Json]:
+    """Without tool calls, a reply's one fenced command is run, and the next turn is its output."""
+    ran = False
+    for message, following in pairwise([*messages, {}]):
+        if ran:
+            message, ran = {**message, "role": "tool"}, False
+        elif message["role"] == "assistant" and not message.get("tool_calls"):
+            actions = (message.get("extra") or {}).get("actions") or ()
+            commands = [each["command"] for each in actions] or _COMMAND.findall(
+                text_of(message.get("content"))
+            )
+            if len(commands) == 1:
+                call = {"function": {"name": "bash", "arguments": {"command": commands[0]}}}
+                message = {**message, "tool_calls": [call]}
+                ran = following.get("role") in ("user", "exit")
+        yield message

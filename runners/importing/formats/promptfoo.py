@@ -1,0 +1,206 @@
+"""promptfoo's JSON output, versions 1 to 3. Each pair of a provider and a prompt is a run."""
+
+import hashlib
+import json
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from evalledger.ledger.errors import BadInput
+from evalledger.ledger.events import ClaimRecorded
+from evalledger.runners.importing.batch import Batch
+from evalledger.runners.importing.facts import Reply, Said, SourceEpisode, SourceRun
+from evalledger.runners.importing.formats.chat import Json, has_key, outcome_of, shown, text_of
+from evalledger.runners.importing.loading import load_json, moment, name, number
+
+KIND = "promptfoo"
+
+_OPENING = re.compile(
+    rb'(\xef\xbb\xbf)?\s*\{\s*("evalId"\s*:[^,]*,\s*)?("results"\s*:\s*\{\s*)?"version"\s*:\s*[0-9]+'
+    rb'\s*,\s*("timestamp"\s*:[^,]*,\s*)?"(results|prompts)"\s*:\s*\['
+)
+_FAILED_ASSERTION, _RUN_ERROR = 1, 2
+_SHORT = 40
+
+
+class _Column(NamedTuple):
+    position: int | None
+    provider: str
+    prompt: str
+
+
+def recognises(path: Path, head: bytes) -> bool:
+    return bool(_OPENING.match(head) or has_key(head, b"testPassCount"))
+
+
+def read(path: Path, batch: Batch) -> Iterator[SourceRun]:
+    log = load_json(path)
+    summary = log["results"] if isinstance(log["results"], dict) else log
+    if summary["version"] not in (1, 2, 3):
+        raise BadInput(
+            f"{path}: this is version {summary['version']} of promptfoo's output, and versions 1 "
+            "to 3 are read. Save its scores as a table."
+        )
+    columns: dict[_Column, list[Json]] = defaultdict(list)
+    for result in summary["results"]:
+        columns[_column(result)].append(result)
+    if not columns:
+        raise BadInput(f"{path}: it holds no results. Export the evaluation again.")
+    source = batch.source(path) | {"stats": summary.get("stats")}
+    batch.say(f"{path}: {_totals(summary)}")
+    for column, subject in _subjects(list(columns), path).items():
+        stated = _stated(summary, column, path) or (_of_file(summary) if len(columns) == 1 else {})
+        model = (columns[column][0].get("provider") or {}).get("id")
+        yield SourceRun(
+            kind=KIND,
+            where=str(path),
+            source=source,
+            battery=name((log.get("config") or {}).get("description") or path.stem),
+            subject=subject,
+            model=name(model) if model else None,
+            occurred=moment(summary["timestamp"]) if summary.get("timestamp") else None,
+            harness=name(f"promptfoo, prompt {_short(column.prompt)}"),
+            claims=tuple(_claims(stated)),
+            episodes=partial(_episodes, columns[column]),
+        )
+
+
+def _column(result: Json) -> _Column:
+    provider = result.get("provider") or {}
+    called = provider.get("label") or provider.get("id") or ""
+    return _Column(result.get("promptIdx"), called, _label(result["prompt"]))
+
+
+def _label(prompt: Json) -> str:
+    return str(prompt.get("label") or prompt.get("display") or prompt["raw"])
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:12]
+
+
+def _short(label: str) -> str:
+    line = " ".join(label.split())
+    return (
+        label if line == label and len(line) <= _SHORT else f"{line[:_SHORT]}#{_digest(label)[:6]}"
+    )
+
+
+def _subjects(columns: list[_Column], path: Path) -> dict[_Column, str]:
+    several = len({column.prompt for column in columns}) > 1
+    twins = Counter((column.provider, column.prompt) for column in columns)
+    subjects = {}
+    for column in sorted(columns, key=lambda each: (each.position or 0, *each[1:])):
+        subject = column.provider or path.stem
+        subject += f" / {_short(column.prompt)}" if several else ""
+        # One provider may be listed twice, with different settings.
+        subject += f" ({column.position})" if twins[column[1:]] > 1 else ""
+        subjects[column] = name(subject)
+    return subjects
+
+
+def _stated(summary: Json, column: _Column, path: Path) -> Json:
+    """The file's own counts for a column."""
+    heads = summary.get("prompts") or (summary.get("table") or {}).get("head", {}).get("prompts")
+    heads = [head for head in heads or () if isinstance(head, dict)]
+    if column.position is not None:
+        found = heads[column.position : column.position + 1]
+    else:
+        found = [head for head in heads if (head.get("provider"), _label(head)) == column[1:]]
+    if len(found) > 1:
+        raise BadInput(
+            f"{path}: two providers are called {column.provider!r}, and the results do not say "
+            "which is which. Give each its own `label` in promptfoo, and run it again."
+        )
+    return (found[0].get("metrics") or {}) if found else {}
+
+
+def _of_file(summary: Json) -> Json:
+    stats = summary.get("stats") or {}
+    names = {"testPassCount": "successes", "testFailCount": "failures", "testErrorCount": "errors"}
+    return {ours: stats.get(theirs) for ours, theirs in names.items()}
+
+
+def _count(stated: Json) -> int:
+    return sum(stated.get(f"test{kind}Count") or 0 for kind in ("Pass", "Fail", "Error"))
+
+
+def _totals(summary: Json) -> str:
+    results, stated = summary["results"], _of_file(summary)
+    passes = sum(result["success"] is True for result in results)
+    text = f"{passes:,} of its {len(results):,} results passed"
+    if _count(stated):
+        text += f"; its own totals say {stated['testPassCount']:,} of {_count(stated):,}"
+    unchecked = sum(
+        (r.get("gradingResult") or {}).get("reason") == "No assertions" for r in results
+    )
+    return text + (f". {unchecked:,} had no assertion to fail." if unchecked else ".")
+
+
+def _claims(stated: Json) -> Iterator[ClaimRecorded]:
+    for metric, key in (("pass", "testPassCount"), ("score", "score")):
+        if (n := _count(stated)) and (total := number(stated.get(key))) is not None:
+            yield ClaimRecorded(
+                metric=metric, statistic="mean", value=total / n, n=n, percent=False
+            )
+
+
+def _episodes(results: list[Json]) -> Iterator[SourceEpisode]:
+    seen: Counter[str] = Counter()
+    for result in sorted(results, key=lambda each: each.get("testIdx") or 0):
+        item, reply = _item(result), _reply(result)
+        seen[item] += 1
+        if not isinstance(result["success"], bool):
+            raise ValueError("`success` is neither true nor false")
+        named = (result.get("namedScores") or {}).items()
+        scores = {f"{k} (named)" if k in ("pass", "score") else name(k): v for k, v in named}
+        scores |= {"pass": result["success"], "score": result.get("score")}
+        yield SourceEpisode(
+            item=item,
+            repeat=seen[item],
+            outcome=reply.outcome,
+            transcript=(*_prompt(text_of(result["prompt"].get("raw"))), reply),
+            checks={KIND: {k: n for k, v in scores.items() if (n := number(v)) is not None}},
+        )
+
+
+def _item(result: Json) -> str:
+    """By what the test is, since each repeat has an index of its own."""
+    test = result.get("testCase") or {}
+    variables = test.get("vars") or result.get("vars") or {}
+    given = {key: value for key, value in variables.items() if not key.startswith("__")}
+    digest = _digest(json.dumps([given, test.get("assert") or []], sort_keys=True))
+    return f"{test.get('description') or 'test'} #{digest}"
+
+
+def _prompt(raw: str) -> tuple[Said, ...]:
+    with suppress(ValueError, RecursionError):
+        messages = json.loads(raw)
+        if isinstance(messages, list) and all(
+            isinstance(m, dict) and "role" in m for m in messages
+        ):
+            return shown(messages)
+    return (Said("user", raw),)
+
+
+def _reply(result: Json) -> Reply:
+    response, reason = result.get("response") or {}, result.get("failureReason")
+    text, finish = text_of(response.get("output")), response.get("finishReason")
+    # A failed assertion fills `error` too, so that field alone says nothing.
+    graded = result["success"] or reason == _FAILED_ASSERTION or result.get("gradingResult")
+    unanswered = response.get("error") or response.get("output") is None
+    if reason == _RUN_ERROR or (unanswered and not graded):
+        return Reply(text, "error", text_of(result.get("error") or response.get("error")) or None)
+    usage = response.get("tokenUsage") or {}
+    return Reply(
+        text,
+        outcome_of(text, finish),
+        finish=finish,
+        tokens_in=usage.get("prompt"),
+        tokens_out=usage.get("completion"),
+        cost=number(response.get("cost")),
+    )
