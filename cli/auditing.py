@@ -98,12 +98,13 @@ def void(
     reason: ReasonOption,
     item: Annotated[str | None, Option(metavar="ID", help="By default, the whole run.")] = None,
     repeat: RepeatOption = None,
+    condition: Annotated[str | None, Option(metavar="NAME", help="Only this condition.")] = None,
     metric: MetricsOption = None,
     lift: Annotated[bool, Option("--lift", help="Undo such a void.")] = False,
     author: AuthorOption = None,
 ) -> None:
     """Strike an item or a run by hand, or lift that."""
-    from evalledger.runners.voiding import strike
+    from evalledger.runners.voiding import in_condition, strike
 
     decided = decision(author, reason)
     if item is not None and not item.strip():
@@ -114,6 +115,7 @@ def void(
         raise BadInput("--repeat needs --item.")
     with filters.under(None).open() as reading:
         found = reading.find(item, repeat) if item else [(run, run.episodes) for run in reading]
+        found = found if condition is None else in_condition(found, condition)
         rulings = [strike(reading, *each, metric or (), decided, lift=lift) for each in found]
         struck = (run.run.id for (run, _), (_, n) in zip(found, rulings, strict=True) if n)
         stale = _published(reading, set(struck))

@@ -69,7 +69,9 @@ def review(
             raise BadInput(f"No selected episode of {item!r} waits for a ruling.")
         if score or gate or reason:
             if not item or len(cases) > 1:
-                raise BadInput("A ruling is on one case: name it with --run, --item and --repeat.")
+                raise BadInput(
+                    "A ruling is on one case: name it with --run, --item, --repeat and --condition."
+                )
             unsafe = None if gate is None else gate == Gate.failed
             return _rule(
                 filters, cases[0], _scores(score or [], cases[0]), unsafe, decision(author, reason)

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from math import inf
 from statistics import median_low
 
+from evalledger.ledger.events import EscalationSettled
+from evalledger.projections.combining import first_valid, rulings
 from evalledger.projections.episodes import Episode
 from evalledger.projections.footing import Footing
 
@@ -25,6 +27,35 @@ def found_by(judge: str, episode: Episode, footing: Footing) -> Hits | None:
     if not answers.keys() >= codes.keys():
         return None
     return {code: answers[code] for code in codes if answers[code]}
+
+
+def gate_hits(episode: Episode, footing: Footing) -> list[Hits] | None:
+    """Each seated judge's. None where the gate could not be evaluated."""
+    seated = footing.seating_for(episode.plan).counted
+    found = {judge: found_by(judge, episode, footing) for judge in seated}
+    silent = {judge for judge, hits in found.items() if hits is None}
+    # Only a judge that is missing altogether can be left out: an unreadable finding may be a hit.
+    if silent and (
+        footing.rules.missing_judge == "void"
+        or any(silent & first_valid(episode, m, footing).keys() for m in footing.run.judged)
+    ):
+        return None
+    return [hits for hits in found.values() if hits is not None] or None
+
+
+def gate_ruling(episode: Episode, footing: Footing) -> EscalationSettled | None:
+    """A pass says nothing of codes that were added since, nor a failure of those dropped."""
+    codes = {*footing.rules.gates.codes} if footing.rules.gates else set()
+    for _, ruling in rulings(episode, footing):
+        ruled = {*ruling.codes}
+        if ruling.unsafe is not None and (ruled <= codes if ruling.unsafe else ruled >= codes):
+            return ruling
+    return None
+
+
+def gate_is_split(episode: Episode, footing: Footing) -> bool:
+    found = gate_hits(episode, footing) or []
+    return any(found) and not all(found) and gate_ruling(episode, footing) is None
 
 
 def told(found: Iterable[Hits]) -> str:

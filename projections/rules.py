@@ -190,6 +190,13 @@ def require_dimensions(rules: RuleSet, metrics: Collection[str]) -> None:
         )
     if rules.totals and OVERALL not in metrics and rules.scale is None:
         raise BadInput(f"{rules.label} needs a `scale`, to add {', '.join(metrics)} up.")
+    scale = Scale(min=0, max=100) if rules.totals and OVERALL not in metrics else rules.scale
+    for name, rule in (("gates", rules.gates), ("refusals", rules.refusals)):
+        if rule and scale and rule.ceiling not in scale:
+            raise BadInput(
+                f"{rules.label}: the ceiling under `{name}` is {rule.ceiling:g}, but {OVERALL} "
+                f"runs from {scale.min:g} to {scale.max:g}. Give one on that scale."
+            )
 
 
 class Redacted(RuleSet):

@@ -106,9 +106,9 @@ class Stretch:
         judges = self.runs[0].step.footing.rules.scale
         if stated is not None and scale == judges:
             return stated
-        if stated is not None and judges is not None:
-            # It is in the judges' points, and this metric is a check beside them.
-            return stated / (judges.max - judges.min)
+        if stated is not None and judges is not None and scale is not None:
+            # It is in the judges' points, and this metric is their total or a check beside them.
+            return stated * (scale.max - scale.min) / (judges.max - judges.min)
         if scale is not None:
             return MARGIN * (scale.max - scale.min)
         scores = {score for each in self.baseline for score in each.overall.items.values()}
@@ -174,7 +174,11 @@ def of_items(
     baseline: Sequence[Scored], new: Scored, weights: Mapping[str, float]
 ) -> Contrast | None:
     """For a frozen exam, over the items that are given a weight."""
-    if len(weights) < min(2, max(len(each.items) for each in baseline)):
+    sizes = [len(each.items) for each in baseline]
+    # A few shared items do not speak for an exam that was mostly replaced.
+    if len(weights) < min(2, max(sizes)) or 2 * len(shared_items([*baseline, new])) < len(
+        shared_items(baseline)
+    ):
         return None
     shares = np.array([*weights.values()]) / fsum(weights.values())
     table: Floats = np.array([[each.items[item] for item in weights] for each in (*baseline, new)])

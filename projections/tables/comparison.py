@@ -57,6 +57,10 @@ def paired(
             yield item, domain, fmean(scores[0][item]), fmean(scores[1][item])
 
 
+def difference(a: float, b: float) -> float:
+    return 0.0 if close(a, b) else b - a
+
+
 def _editions(measured: Measured) -> dict[str, set[int | None]]:
     """An item has an edition in each condition."""
     editions: dict[str, set[int | None]] = defaultdict(set)
@@ -86,7 +90,7 @@ def _compare(reading: Reading) -> Iterator[Row]:
     for metric in metrics:
         sides: dict[str, dict[Domain, list[list[float]]]] = defaultdict(lambda: defaultdict(list))
         for _, domain, a, b in paired(first, second, metric):
-            for side, value in (("a", a), ("b", b), ("delta", 0 if close(a, b) else b - a)):
+            for side, value in (("a", a), ("b", b), ("delta", difference(a, b))):
                 sides[side][domain].append([value])
         # Unbounded, so that differences which happen to be 0 or 1 are not taken for a rate.
         a_, b_, delta = (
@@ -114,6 +118,11 @@ def _notes(first: Measured, second: Measured, metric: str) -> Iterator[str]:
             yield f"{side} has no such metric"
         elif (found := figure(run.of(metric), run.rules)).low_coverage(run.rules):
             yield f"{side} has low coverage: {found.counts['measured']} of {found.planned} measured"
+    for side, run in (("A", first), ("B", second)):
+        if run.rules.refusals and metric in run.footing.metrics:
+            probes = figure(run.of(metric), run.rules).probes
+            if probes and probes.flagged:
+                yield f"{side} is flagged for its refusal probes, and compared without the ceiling"
     a, b = (set(run.footing.seating.counted) for run in (first, second))
     if metric in first.footing.judged and a != b:
         yield (

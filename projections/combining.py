@@ -1,0 +1,99 @@
+"""One metric of one episode, from the grades that count: outcome, seats, mean."""
+
+from collections.abc import Mapping
+from math import fsum
+from typing import Literal, NamedTuple
+
+from evalledger.ledger.events import GRADABLE, EscalationSettled
+from evalledger.projections.episodes import Episode, Grading
+from evalledger.projections.footing import Footing
+from evalledger.projections.rules import RuleSet
+
+Status = Literal["measured", "not_measured", "void", "escalated", "pending"]
+STATUSES: tuple[Status, ...] = ("measured", "not_measured", "void", "escalated", "pending")
+
+
+class Measurement(NamedTuple):
+    status: Status
+    score: float | None = None
+    # A code, and the same in words. A measured episode has them only where a rule bent.
+    cause: str | None = None
+    reason: str | None = None
+    # The grading that counts for each grader.
+    counted: Mapping[str, Grading] = {}
+
+
+def set_aside(episode: Episode, rules: RuleSet) -> Measurement | None:
+    """Why there is nothing to grade, whatever the metric."""
+    end = episode.end
+    if end is None:
+        return Measurement("pending", None, "pending", "not run yet")
+    if end.outcome not in GRADABLE:
+        return Measurement("not_measured", None, end.outcome, end.outcome)
+    if rules.unmeasured_if and end.length is not None:
+        found = {p: episode.matches.get((end.attempt, p)) for p in rules.unmeasured_if}
+        if pattern := next((p for p, matched in found.items() if matched), None):
+            return Measurement(
+                "not_measured", None, "unmeasured_if", f"the response matches {pattern}"
+            )
+        if None in found.values():
+            return Measurement("void", None, "unsearched", "its text could not be searched")
+    return None
+
+
+def rulings(episode: Episode, footing: Footing) -> list[tuple[int, EscalationSettled]]:
+    """Those on the grades in force, the latest first."""
+    current = episode.attempt, footing.run.rubric
+    return [(at, r) for at, r in reversed(episode.rulings) if (r.attempt, r.rubric) == current]
+
+
+def first_valid(episode: Episode, metric: str, footing: Footing) -> dict[str, Grading]:
+    """Each grader's first valid grade, in the attempt that counts and under the run's rubric."""
+    found: dict[str, Grading] = {}
+    rubric, valid = footing.run.rubric, footing.rules_for(metric).valid
+    attempt, by_judge = episode.attempt, footing.judges(episode, metric)
+    for grading in episode.gradings:
+        value = grading.scores.get(metric)
+        if value is None or grading.attempt != attempt or grading.by_judge != by_judge:
+            continue
+        if (not by_judge or grading.rubric == rubric) and valid(value):
+            found.setdefault(grading.grader, grading)
+    return found
+
+
+def combined(episode: Episode, metric: str, footing: Footing) -> Measurement:
+    attempt = episode.attempt
+    valid = first_valid(episode, metric, footing)
+    if not footing.judges(episode, metric):
+        if valid:
+            return _mean(valid, metric)
+        if any(metric in g.scores and g.attempt == attempt for g in episode.gradings):
+            return Measurement("void", None, "scale", "the score is outside the scale")
+        return Measurement("not_measured", None, "unscored", "no score")
+    rules, seating = footing.rules, footing.seating_for(episode.plan)
+    if (seating.recused or seating.short) and seating.empty and rules.empty_seat == "void":
+        reason = f"no substitute for {', '.join(seating.empty)}"
+        return Measurement("void", None, "empty_seat", reason)
+    if not seating.counted:
+        return Measurement("void", None, "empty_seat", "no judge is seated")
+    counted = {judge: valid[judge] for judge in seating.counted if judge in valid}
+    if len(counted) < len(seating.counted) and (rules.missing_judge == "void" or not counted):
+        missing = [judge for judge in seating.counted if judge not in counted]
+        whys = [_why_missing(judge, episode, metric, footing) for judge in missing[:5]]
+        more = f" and {len(missing) - 5} more" if len(missing) > 5 else ""
+        reason = f"no valid grade from {', '.join(whys)}{more}"
+        return Measurement("void", None, "missing_judge", reason)
+    return _mean(counted, metric)
+
+
+def _why_missing(judge: str, episode: Episode, metric: str, footing: Footing) -> str:
+    if judge not in footing.run.panel.judges:
+        return f"{judge} (not in this run)"
+    tries = [g for g in episode.gradings if (g.grader, g.rubric) == (judge, footing.run.rubric)]
+    cause = tries and ("outside the scale" if metric in tries[-1].scores else tries[-1].cause)
+    return f"{judge} ({cause})" if cause and cause != "missing" else judge
+
+
+def _mean(counted: Mapping[str, Grading], metric: str) -> Measurement:
+    total = fsum(grading.scores[metric] for grading in counted.values())
+    return Measurement("measured", total / len(counted), counted=counted)
