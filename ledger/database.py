@@ -27,6 +27,7 @@ class Database(ABC):
     BEGIN_WRITING: ClassVar[str]
     # For messages: it holds no password.
     name: str
+    _write: bool
 
     def _open(self, engine: Engine) -> None:
         self._engine, self._writer = engine, threading.Lock()
@@ -34,6 +35,9 @@ class Database(ABC):
             self._prepare()
             with self.reading() as connection:
                 self.require_format(connection.scalar(select(schema.head.c.format)))
+                # The tables come before the first event, and a writer may die between the two.
+                if not self._write and _is_empty(connection):
+                    raise self._absent()
         except BaseException:
             self.close()
             raise
@@ -94,6 +98,12 @@ class Database(ABC):
 
     def close(self) -> None:
         self._engine.dispose()
+
+
+def _is_empty(connection: Connection) -> bool:
+    if connection.scalar(select(schema.head.c.size)) != 0:
+        return False
+    return connection.scalar(select(schema.events.c.position).limit(1)) is None
 
 
 def create(connection: Connection, statements: Iterable[str]) -> None:

@@ -118,7 +118,13 @@ class SQLite(Database):
             return self._foreign()
         if code in (sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_PERM):
             return BadInput(f"{self.name}: {error}. Check the file's and the folder's permissions.")
-        if code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_BUSY):
+        # Where the journal's index cannot grow, a full disk shows as an I/O error.
+        if code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
+            return Stopped(
+                f"{self.name}: {error}. Check the disk's free space. What was recorded before "
+                "this is safe."
+            )
+        if code == sqlite3.SQLITE_BUSY:
             return Stopped(f"{self.name}: {error}. What was recorded before this is safe.")
         return CheckFailed(f"{self.name} is damaged: {error}.")
 
