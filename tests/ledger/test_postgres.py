@@ -1,7 +1,7 @@
 """What is particular to PostgreSQL. Tests marked `both_databases` cover the rest."""
 
-import multiprocessing
 import re
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import psycopg
@@ -38,8 +38,8 @@ def append(url, name):
 
 
 def test_eight_writers_that_create_it_together_write_one_gapless_log(lab):
-    with multiprocessing.get_context("spawn").Pool(8) as pool:
-        pool.starmap(append, [(lab.ledger, f"writer/{n}") for n in range(8)], chunksize=1)
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(lambda n: append(lab.ledger, f"writer/{n}"), range(8)))
     assert "Verified 201 events" in lab("verify").stdout
 
 
