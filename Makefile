@@ -14,7 +14,7 @@ FILES := $(firstword $(shell find $(PACKAGES) -type f ! -name '*.pyc' | LC_ALL=C
 RUNTIME := $(VENV)/runtime-$(FILES).stamp
 DEV := $(VENV)/dev-$(FILES).stamp
 
-.PHONY: demo test lint schemas bench
+.PHONY: demo test soak mutate mutants lint schemas bench
 .NOTPARALLEL:
 
 demo: $(RUNTIME)
@@ -22,6 +22,18 @@ demo: $(RUNTIME)
 
 test: $(DEV)
 	PATH="$$(cd $(BIN) && pwd):$$PATH" $(BIN)/pytest -n $(WORKERS) --dist loadgroup $(ARGS)
+
+mutate: $(DEV)
+	$(BIN)/python tests/mutation/mutate.py $(ARGS)
+
+mutants: $(DEV)
+	$(PIP) cosmic-ray==8.9.0
+	$(BIN)/python tests/mutation/survey.py $(ARGS)
+
+# 125 kills for each of four commands on two databases. Without PostgreSQL it fails.
+soak: $(DEV)
+	EVALLEDGER_TEST_KILLS=125 EVALLEDGER_TEST_NO_SKIPS=1 \
+		$(BIN)/pytest tests/faults/test_kills.py -k any_moment -rP --show-capture=stdout $(ARGS)
 
 lint: $(DEV)
 	$(BIN)/ruff check .

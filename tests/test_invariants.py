@@ -2,12 +2,14 @@
 
 import json
 import sqlite3
+import threading
 import zlib
 from contextlib import closing
 
 import pyarrow.parquet as pq
 import pytest
 
+from evalledger.runners.calls import Calls
 from support.endpoint import Response, completion
 from support.lab import LEANINGS, panel, said, verdict
 
@@ -21,7 +23,11 @@ def test_1_nothing_recorded_is_changed(lab, endpoint):
     lab("run", study)
     assert lab.events()[: len(before)] == before
     with closing(sqlite3.connect(lab.ledger)) as database:
-        for change in ("UPDATE events SET seq = seq", "DELETE FROM events"):
+        for change in (
+            "UPDATE events SET seq = seq",
+            "DELETE FROM events",
+            "UPDATE content SET salt = salt",
+        ):
             with pytest.raises(sqlite3.IntegrityError, match="nothing recorded is changed"):
                 database.execute(change)
 
@@ -35,18 +41,30 @@ def test_2_the_whole_plan_is_recorded_before_the_first_call(lab, endpoint):
     assert [(row["planned"], row["pending"]) for row in lab.table("scores")] == [(6, 6), (6, 6)]
 
 
-def test_3_a_prompt_is_durable_before_it_is_sent_and_a_reply_before_it_is_used(lab, endpoint):
-    seen = []
+def test_3_a_prompt_is_durable_before_it_is_sent_and_a_reply_before_it_is_used(
+    lab, endpoint, monkeypatch
+):
+    seen, used, ask = [], [], Calls.ask
 
-    def handler(request):
+    def on_disk():
         with closing(sqlite3.connect(lab.ledger)) as database:
             counts = dict(database.execute("SELECT type, count(*) FROM events GROUP BY type"))
-        seen.append((counts.get("prompt.sent", 0), counts.get("response.received", 0)))
+        return counts.get("prompt.sent", 0), counts.get("response.received", 0)
+
+    async def watched(*arguments):
+        answer = await ask(*arguments)
+        used.append(on_disk()[1])
+        return answer
+
+    def handler(request):
+        seen.append(on_disk())
         return Response(503, headers={"retry-after": "0"}) if len(seen) == 1 else panel(request)
 
     endpoint.handler = handler
+    monkeypatch.setattr(Calls, "ask", watched)
     lab("run", lab.study(endpoint.url, worths=[5], concurrency=1, model={"retries": 1}))
     assert seen == [(n + 1, n) for n in range(6)]
+    assert used == [2, 3, 4, 5, 6]
 
 
 @pytest.mark.parametrize(
@@ -155,12 +173,22 @@ def test_10_a_figure_carries_its_footing_and_undefined_is_null_with_a_reason(lab
 
 def test_11_the_order_in_which_episodes_finish_changes_no_figure(lab, endpoint):
     worths, subjects = [2, 9, 4, 4, 7, 3, 8, 5], {"central": "Central", **NORTH}
-    found = []
-    for concurrency in (1, 32):
+    found, orders, last_is_judged = [], [], threading.Event()
+
+    def first_comes_late(request):
+        if request.model in LEANINGS and "Question 7" in said(request):
+            last_is_judged.set()
+        if said(request).startswith("Question 0"):
+            last_is_judged.wait(30)
+        return panel(request)
+
+    for concurrency, endpoint.handler in ((1, panel), (32, first_comes_late)):
         lab.ledger = lab.folder / f"{concurrency}.db"
         lab("run", lab.study(endpoint.url, worths, subjects, concurrency=concurrency))
         rows = lab.table("scores") + lab.table("reliability")
         found.append([{k: v for k, v in r.items() if k not in ("run", "date")} for r in rows])
+        orders.append([event["stream"].split("/")[-1] for event in lab.events("episode.finished")])
+    assert orders[0] != orders[1]
     assert found[0] == found[1]
 
 
@@ -179,13 +207,16 @@ def test_12_no_credential_enters_the_ledger_an_export_or_a_message(lab, endpoint
     assert "canary-123" not in str([output, texts, tables, lab.ledger.read_bytes()])
 
 
-def test_13_opening_a_ledger_runs_none_of_its_code_and_calls_no_endpoint(lab, endpoint):
+def test_13_opening_a_ledger_runs_none_of_its_code_and_calls_no_endpoint(
+    lab, endpoint, monkeypatch
+):
     lab("run", lab.study(endpoint.url))
     calls = len(endpoint.requests)
     for command in (["scores"], ["verify"], ["export", "out"], ["show", "--item", "i0"], ["log"]):
         lab(*command)
     assert len(endpoint.requests) == calls
     lab.write("planted.py", "open('ran', 'w')\nclass Event: pass")
+    monkeypatch.syspath_prepend(lab.folder)
     with closing(sqlite3.connect(lab.ledger)) as database, database:
         database.execute("DROP TRIGGER events_no_update")
         forged = "CAST(replace(CAST(leaf AS TEXT), 'judge.scored', 'planted:Event') AS BLOB)"

@@ -1,0 +1,171 @@
+"""Deliberate faults, each with the test that must notice it. See docs/mutation.md."""
+
+from typing import NamedTuple
+
+
+class Break(NamedTuple):
+    guards: str
+    what: str
+    test: str
+    # Each key occurs exactly once in the whole source, in whichever file.
+    edits: dict[str, str]
+
+
+def invariant(number, what, edits, test=""):
+    return Break(f"invariant {number}", what, f"test_{number}_{test}", edits)
+
+
+def control(name, what, edits, test=None):
+    return Break(f"control {name}", what, test or f"test_a_control_is_seen_to_hold[{name}]", edits)
+
+
+def asked(name, field, was, now):
+    """The engine is asked for something weaker, and the sandbox still reports the control."""
+    return control(name, f"{field} is {now}", {f'"{field}", {was}': f'"{field}", {now}'})
+
+
+DURABLE = "await self.durable(call.stream)\n        "
+TYPE = 'REGISTRY.get(envelope["type"])'
+
+INVARIANTS = [
+    invariant(1, "an event can be updated", {'_refuse("UPDATE", "events"),': ""}),
+    invariant(1, "content can be updated", {'_refuse("UPDATE", "content"),': ""}),
+    invariant(
+        2,
+        "part of the plan is recorded",
+        {"EpisodesPlanned(episodes=part)": "EpisodesPlanned(episodes=part[:1])"},
+    ),
+    invariant(3, "a prompt is sent first", {DURABLE + "raw =": "raw ="}),
+    invariant(3, "a reply is used first", {DURABLE + "self._in_flight": "self._in_flight"}),
+    invariant(
+        4,
+        "a truncated reply is graded",
+        {'frozenset({"answered", "refused"': 'frozenset({"answered", "refused", "truncated"'},
+        "what_was_not_answered",
+    ),
+    invariant(
+        4,
+        "a refusal is left out",
+        {'frozenset({"answered", "refused"': 'frozenset({"answered"'},
+        "a_refusal",
+    ),
+    invariant(
+        5, "the rest are averaged", {'rules.missing_judge == "void" or not counted': "not counted"}
+    ),
+    invariant(
+        6,
+        "the subject's name is shown",
+        {"mask(names, said, asked, item_text)": "said"},
+        "a_judge_is_not_told",
+    ),
+    invariant(
+        6,
+        "nobody is recused",
+        {"theirs.casefold() == ours.casefold()": "False"},
+        "a_judge_does_not_count",
+    ),
+    invariant(
+        7,
+        "a claim of success is scored",
+        {
+            "self.evidence += (event,)": "self.gradings += [Grading(1, 'claim', False, None, "
+            "{'score': 1.0}, None, at)] * (getattr(event, 'fields', {}).get('success') is True)"
+        },
+    ),
+    invariant(
+        8,
+        "the export rounds",
+        {"pa.array(values,": "pa.array([round(v, 3) if type(v) is float else v for v in values],"},
+    ),
+    invariant(
+        9,
+        "rule sets are pooled",
+        {"instrument, measured.rules.label, metric": "instrument, 0, metric"},
+    ),
+    invariant(
+        9, "judges' models are pooled", {"(name, run.panel.party(name).edition)": "(name, None)"}
+    ),
+    invariant(
+        10,
+        "coverage is left out",
+        {'"coverage": found.coverage,\n        "low': '"coverage": None,\n        "low'},
+    ),
+    invariant(10, "a null has no reason", {"Interval(None, None, reason)": "Interval(None, None)"}),
+    invariant(11, "the bootstrap is unseeded", {"RandomState(seed % 2**32)": "RandomState()"}),
+    invariant(
+        11,
+        "units are resampled as they finished",
+        {
+            "return list(episodes.values())": "return sorted(episodes.values(), "
+            "key=lambda episode: episode.end_position)",
+            "rows[:] = rows[np.lexsort(": "_ = rows[np.lexsort(",
+        },
+    ),
+    invariant(
+        12, "an echoed key is kept", {"self._redactor.clean(model.api, raw, model.response)": "raw"}
+    ),
+    invariant(
+        13,
+        "a type's module is imported",
+        {TYPE: TYPE + ' or (__import__(envelope["type"].split(":")[0]) and None)'},
+    ),
+]
+
+# The folder, the key and the listener that these expose are made by the test's `host` fixture.
+ENVIRON = "__import__('os').environ"
+CONTROLS = [
+    asked("network", "NetworkMode", '"none"', '"host"'),
+    asked("read_only", "ReadonlyRootfs", "True", "False"),
+    asked("scratch_mb", "Mounts", "[_scratch(limits.scratch_mb)]", "[_scratch(64)]"),
+    control(
+        "user", "commands run as root", {'COMMAND_USER = f"{UID}:{UID}"': 'COMMAND_USER = "0:0"'}
+    ),
+    asked("cap_drop", "CapDrop", '["ALL"]', '["MKNOD"]'),
+    asked("no_new_privileges", "SecurityOpt", '["no-new-privileges"]', "None"),
+    asked("pids", "PidsLimit", "limits.pids", "128"),
+    asked("memory_mb", "Memory", "limits.memory_mb", "512"),
+    asked("cpus", "NanoCpus", "round(limits.cpus * 1e9)", "10**9"),
+    control(
+        "bind_mounts",
+        "a host folder is mounted",
+        {
+            '"Binds", None': f'"Binds", [{ENVIRON}["DOCKER_CONFIG"] + ":/mnt:ro"]',
+            "if name in breached": "if False",
+        },
+    ),
+    control(
+        "host_environment",
+        "a host variable is passed",
+        {'ours = {"HOME"': f'ours = {{"API_KEY": {ENVIRON}["API_KEY"], "HOME"'},
+    ),
+    # No privileged container is ever started, even to see a test fail.
+    control(
+        "privileged",
+        "it is no longer asked for or read back",
+        {'"privileged": host("Privileged", False, False),': ""},
+        "test_the_controls_are_reported",
+    ),
+    asked("ipc", "IpcMode", '"none"', '"private"'),
+    control(
+        "image_volumes", "the masks are writable", {'{SCRATCH}, "ro")': '{SCRATCH}, "mode=777")'}
+    ),
+    asked("entrypoint", "Entrypoint", "_KEEPER", 'image["Entrypoint"]'),
+    asked("healthcheck", "Healthcheck", '{"Test": ["NONE"]}', "{}"),
+    control(
+        "read-back",
+        "what the engine drops is ignored",
+        {"raise did_not_take(dropped, warnings)": "pass"},
+        "test_every_control_is_read_back",
+    ),
+]
+
+
+def applied(edits, sources):
+    """The new text of each file that changes. `sources` maps paths to their text."""
+    changed = {}
+    for old, new in edits.items():
+        found = [path for path, text in sources.items() for _ in range(text.count(old))]
+        if len(found) != 1:
+            raise LookupError(f"{old!r} occurs {len(found)} times in the source, not once")
+        changed[found[0]] = changed.get(found[0], sources[found[0]]).replace(old, new)
+    return changed

@@ -1,0 +1,169 @@
+"""Runs cosmic-ray's mutants of the rules, the statistics and the Merkle tree: `make mutants`.
+
+cosmic-ray would start a whole test run for each. Here tests are collected once, and each mutant
+gets a forked process and the tests that reach its statement. See docs/mutation.md.
+"""
+
+import argparse
+import random
+import resource
+import signal
+import sys
+import time
+from collections import Counter
+from difflib import ndiff
+
+from _pytest.runner import runtestprotocol
+from copies import copied, forked, rewritten, run_pytest
+from mutants import live_functions, mutants_of, swap_in
+
+RULES = ("rules", "seating", "footing", "combining", "measuring", "gates", "figures")
+SOURCES = (
+    *(f"projections/{name}.py" for name in RULES),
+    *("projections/statistics/*.py", "ledger/merkle.py"),
+)
+TESTS = (
+    *("tests/projections/rules", "tests/projections/statistics", "tests/ledger/test_merkle.py"),
+    # Simulations of thousands of tables: too slow to repeat for each mutant.
+    "--ignore=tests/projections/statistics/test_coverage.py",
+)
+LIBRARIES = ("hypothesis.strategies", "krippendorff", "pingouin", "scipy.sparse", "scipy.stats")
+MEMORY = 4 * 2**30
+
+
+def passes(item):
+    return not any(report.failed for report in runtestprotocol(item, log=False))
+
+
+def traced(item, files):
+    """The test's seconds and the lines that it reaches; None if it fails."""
+    reached, began = set(), time.process_time()
+
+    def trace(frame, event, _):
+        if frame.f_code.co_filename not in files:
+            return None
+        reached.add((frame.f_code.co_filename, frame.f_lineno))
+        return trace
+
+    sys.settrace(trace)
+    return (time.process_time() - began, reached) if passes(item) else None
+
+
+def limit(seconds):
+    """Processor time, so that a busy machine kills no mutant."""
+    resource.setrlimit(resource.RLIMIT_AS, (MEMORY, MEMORY))
+    signal.setitimer(signal.ITIMER_PROF, seconds)
+
+
+class Server:
+    """Replaces pytest's loop. It runs no test itself, so every fork starts with cold caches."""
+
+    def __init__(self, mutants):
+        self.mutants, self.results, self.tests_of = mutants, {}, {}
+
+    def pytest_runtestloop(self, session):
+        functions = live_functions({mutant.path for mutant in self.mutants})
+        traces = {item: forked(traced, item, functions) for item in session.items}
+        if session.testsfailed or not all(traces.values()):
+            red = [item.nodeid for item, trace in traces.items() if not trace]
+            print(f"Not collected, or red without a mutant: {red}", file=sys.stderr)
+            self.results = None
+            return True
+        items, kills = sorted(traces, key=lambda item: traces[item][0]), Counter()
+        for file in functions:
+            near = (item for item in items if any(file == at for at, _ in traces[item][1]))
+            self.tests_of[file] = [item.nodeid for item in near]
+
+        def first_to_fail(mutant, tests):
+            swap_in(mutant, functions)
+            for number, item in enumerate(tests):
+                limit(1 + 3 * traces[item][0])
+                if not passes(item):
+                    return number
+            return -1
+
+        for mutant in filter(lambda mutant: mutant.lines, self.mutants):
+            lines = {(str(mutant.path), line) for line in mutant.lines}
+            tests = [item for item in items if lines & traces[item][1]]
+            tests.sort(key=lambda item: -kills[mutant.path, mutant.line // 10, item])
+            found = forked(first_to_fail, mutant, tests)
+            if found not in (None, -1):
+                kills[mutant.path, mutant.line // 10, tests[found]] += 1
+            self.results[mutant] = told(mutant, {None: "hung", -1: "survived"}.get(found, "killed"))
+        return True
+
+
+class Chosen:
+    def __init__(self, ids):
+        self.rank = {id: rank for rank, id in enumerate(ids)}
+
+    def pytest_collection_modifyitems(self, items):
+        kept = [item for item in items if item.nodeid in self.rank]
+        items[:] = sorted(kept, key=lambda item: self.rank[item.nodeid])
+
+
+def afresh(root, mutant, ids):
+    """A constant, a default or a decorator acts at import, so its mutant is written to disk."""
+
+    def run():
+        limit(60)
+        files = sorted({id.partition("::")[0] for id in ids})
+        return int(run_pytest(root, [*files, "--exitfirst", "--tb=no"], Chosen(ids)))
+
+    if not ids:
+        return told(mutant, "survived")
+    with rewritten({mutant.path: mutant.source()}):
+        status = forked(run)
+    return told(mutant, {None: "hung", 0: "survived"}.get(status, "killed"))
+
+
+def told(mutant, result):
+    if result == "survived":
+        changes = ndiff(mutant.path.read_text().splitlines(), mutant.source().splitlines())
+        now = [line[2:].strip() for line in changes if line.startswith("+")] or ["(removed)"]
+        operator = mutant.operator.removeprefix("core/").rpartition("Operator_")[2]
+        print(f"{mutant.path.name}:{mutant.line} {operator}: {now[0]}", file=sys.stderr)
+    return result
+
+
+def survey(root, mutants):
+    def serve():
+        run_pytest(root, [*TESTS, "--tb=no"], server := Server(mutants))
+        return server.results, server.tests_of
+
+    results, tests_of = forked(serve) or (None, None)
+    if results is None or not tests_of:
+        sys.exit("The survey did not run.")
+    for mutant in mutants:
+        if not mutant.lines:
+            results[mutant] = afresh(root, mutant, tests_of[str(mutant.path)])
+    return results
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("modules", nargs="*", help="such as merkle; by default all")
+    parser.add_argument("--sample", type=int, help="how many mutants; by default all")
+    parser.add_argument("--seed", type=int, default=1)
+    options = parser.parse_args()
+    with copied(LIBRARIES) as root:
+        paths = [path for each in SOURCES for path in sorted(root.glob(f"evalledger/{each}"))]
+        paths = [path for path in paths if not options.modules or path.stem in options.modules]
+        every = [mutant for path in paths for mutant in mutants_of(path)]
+        size = min(options.sample or len(every), len(every))
+        print(f"Trying {size} of {len(every)} mutants. Survivors:")
+        numbers = sorted(random.Random(options.seed).sample(range(len(every)), size))
+        results = survey(root, [every[number] for number in numbers])
+    print("\n| Module | Mutants | Tried | Killed | Hung | Survived |\n|---|---|---|---|---|---|")
+    for name, among in [*((f"`{path.stem}`", {path}) for path in paths), ("All", paths)]:
+        counts = Counter(result for mutant, result in results.items() if mutant.path in among)
+        if made := sum(mutant.path in among for mutant in every):
+            cells = made, counts.total(), counts["killed"], counts["hung"], counts["survived"]
+            print("|", " | ".join([name, *map(str, cells)]), "|")
+    share = 1 - Counter(results.values())["survived"] / size
+    print(f"\n{share:.1%} were killed or hung.")
+    return 0 if share >= 0.9 else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
