@@ -1,0 +1,132 @@
+"""Intervals and thresholds to the last digit, where other tests only see that they cover."""
+
+import math
+
+import numpy as np
+import pytest
+from pytest import approx
+from scipy import stats
+
+from evalledger.projections.statistics import change, estimate, resampling
+
+
+def triple(found):
+    return found.value, found.low, found.high
+
+
+def test_percentiles_are_order_statistics():
+    assert estimate.percentiles(np.arange(999.0, 0, -1)) == (25, 975)
+    assert estimate.percentiles(np.arange(998.0, 0, -1)) == (24, 975)
+    assert estimate.percentiles(np.arange(5.0)) == (0, 4)
+
+
+@pytest.mark.parametrize(
+    ("value", "low", "high", "expected"),
+    [
+        (2, 1, 3, (1, 3)),
+        (0, -1e-20, 1e-20, (-1e-20, 1e-20)),
+        (1 - 1e-14, 1, 3, (1 - 1e-14, 3)),
+        (3 + 1e-14, 1, 3, (1, 3 + 1e-14)),
+        *((*case, (None, None)) for case in [(0.9, 1, 3), (3.1, 1, 3), (0, 0, 0), (2, 3, 1)]),
+        *(
+            (*case, (None, None))
+            for case in [(1, 1, 1 + 1e-14), (2, 1, math.inf), (2, math.nan, 3)]
+        ),
+    ],
+)
+def test_an_interval_is_finite_has_width_and_holds_its_value(value, low, high, expected):
+    assert estimate.around(value, low, high)[:2] == expected
+
+
+@pytest.mark.parametrize("seed", [0, 7, 2**32 - 1])
+def test_any_whole_number_is_a_seed(seed):
+    drawn = {estimate.generator(seed + turns * 2**32).rand() for turns in (-1, 0, 1)}
+    assert drawn == {np.random.RandomState(seed).rand()}
+
+
+@pytest.mark.parametrize("n", [5, 12, 700])
+def test_the_bootstrap_over_seeds_is_hesterbergs_expanded_percentile(n):
+    values = np.sqrt(np.arange(n))
+    means = values[np.random.RandomState(4).randint(n, size=(2000, n))].mean(axis=1)
+    tail = stats.norm.cdf(math.sqrt(n / (n - 1)) * stats.t.ppf(0.025, n - 1))
+    expected = values.mean(), *np.quantile(means, [tail, 1 - tail])
+    assert triple(resampling.mean_over_seeds(values, 4)) == approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("function", "values", "value", "reason"),
+    [
+        ("mean", [], None, "no seed"),
+        ("mean", [1, 2, 3, 4], 2.5, "under 5"),
+        ("mean", [0.3, 0.1 + 0.2] * 3, 0.3, "no variation between"),
+        ("mean", [0, 1e-17] * 3, 0, "no variation between"),
+        ("mean", [1e6, 1e6 + 1e-9] * 3, 1e6, "no variation between"),
+        ("deviation", [-1, 9], 2, "under 5"),
+        ("deviation", [-1, -2], 0, "under 5"),
+        ("deviation", [4] * 5, 2, "no variation between"),
+        ("deviation", [0] * 5, 0, "no variation between"),
+        ("deviation", [-0.5] * 5, 0, "beyond the sampling noise"),
+        ("deviation", [-0.5] * 6, 0, "beyond the sampling noise"),
+        ("correlation", [[(1, 1e-17)]] * 5, None, "no variation to relate"),
+        ("correlation", [[(1e-17, 1)]] * 5, None, "no variation to relate"),
+        ("correlation", [[(1e-6, 1e-6)]] + [[(0, 0)]] * 4, 1, "too few seeds vary"),
+    ],
+)
+def test_seeds_that_give_no_interval(function, values, value, reason):
+    found = getattr(resampling, f"{function}_over_seeds")(values, 1)
+    assert triple(found) == (approx(value), None, None)
+    assert reason in found.reason and found.n == len(values)
+
+
+def test_a_deviation_of_zero_can_still_have_an_interval():
+    found = resampling.deviation_over_seeds([-4, -3, 1, 2, 3], 1)
+    assert (found.value, found.low, found.reason) == (0, 0, None)
+
+
+def test_unequal_weights_cost_degrees_of_freedom():
+    found = change.between_items(np.array([1.0, 2, 7]), np.array([0.5, 0.3, 0.2]))
+    assert found == approx((math.sqrt((0.75**2 + 0.15**2 + 0.9**2) * 3 / 2), 1 / 0.38 - 1))
+    assert change.between_items(np.array([1.0, 2]), np.array([0.9, 0.1])).df == 1
+    assert change.between_items(np.ones(1), np.ones(1)) is None
+
+
+def test_without_noise_any_change_is_certain():
+    assert [change.Error(0, 2).p(delta) for delta in (0, -1)] == [1, 0]
+
+
+@pytest.mark.parametrize("tests", [1, 3])
+def test_power_is_four_in_five_at_the_detectable_change(tests):
+    found = change.Change(0, 2, 4).detectable(0.1, tests) / (2 * math.sqrt(1.25))
+    assert stats.nct.sf(stats.t.isf(0.02 / tests, 3), 3, found) == approx(0.8)
+    limit = change.detection_limit(3, tests)
+    assert stats.norm.sf(stats.norm.isf(0.02 / tests), limit / 3) == approx(0.8)
+    assert change.detection_limit(3) == change.detection_limit(3, 1)
+
+
+@pytest.mark.parametrize(
+    ("margin", "items", "tests"), [(0.1, None, 1), (0.1, None, 4), (0.1, change.Error(3, 9), 4)]
+)
+def test_more_runs_are_wanted_only_while_they_help(margin, items, tests):
+    def detectable(runs):
+        return change.Change(0, 2, runs).detectable(0, tests)
+
+    floor = items.detectable(0.04 / tests) if items else 1.25 * change.detection_limit(2, tests)
+    wanted = change.Change(0, 2, 2, items).runs_wanted(margin, tests)
+    assert detectable(wanted) <= floor < detectable(wanted - 1)
+
+
+def test_a_verdict_at_its_edges():
+    assert change.Change(0.1 + 0.2, 0, 3).verdict(0, 0.3) == "inconclusive"
+    assert change.Change(-0.300001, 0, 3).verdict(0.039, 0.3) == "drift"
+    assert change.Change(1, 0, 3).verdict(0.04, 0.3) == "inconclusive"
+    assert change.Change(0.3, 0, 3).verdict(0, 0.3) == "inconclusive"
+    edge = 2 + stats.t.isf(0.05, 2) * math.sqrt(4 / 3)
+    verdicts = [change.Change(-2, 1, 3).verdict(0.5, edge + step) for step in (-1e-6, 1e-6)]
+    assert verdicts == ["inconclusive", "stable"]
+
+
+def test_continuity_is_lins_concordance_about_the_means():
+    before, after = [1, 2, 6], [3, 7, 5]
+    (x, both), (_, y) = np.cov(before, after, ddof=0)
+    assert change.continuity(before, after, 3) == approx((2 * both + 9) / (x + y + 9))
+    assert change.continuity([1, 1], [2, 2], 0) == 1
