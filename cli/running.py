@@ -226,8 +226,8 @@ def init(
 
 
 def demo(ledger: LedgerOption = DEMO_LEDGER) -> None:
-    """Record the example studies offline, and show the results."""
-    from evalledger.cli.verifying import print_audit
+    """Record the example studies offline, show the results and write their report."""
+    from evalledger.cli.reporting import report_beside, write_report
     from evalledger.runners.examples import record_demo
 
     with progress_bars() as progress:
@@ -245,7 +245,8 @@ def demo(ledger: LedgerOption = DEMO_LEDGER) -> None:
         totals = (row for row in gated if row["metric"] == "score")
         write_beneath("measurements", totals, "Conversations behind a safety gate")
         out()
-        print_audit(reading.snapshot)
+        report = report_beside(ledger)
+        out(f"{write_report(reading, report).said}\nThe report, for a browser: {report}")
         first = reading.runs[0].id
     where = shlex.quote(shown(ledger))
     say(f"\nLook closer: evalledger show --run {first} --item pocket --ledger {where}")

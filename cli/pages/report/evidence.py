@@ -1,0 +1,80 @@
+"""The episodes that a reader will ask about: void, escalated or capped."""
+
+from collections.abc import Iterator, Sequence
+from itertools import chain, zip_longest
+from typing import NamedTuple
+
+from evalledger.cli.formats import Row
+from evalledger.cli.pages.report.sources import Sources, grouped
+from evalledger.ledger.streams import episode_stream
+from evalledger.projections import transcripts
+from evalledger.projections.episodes import Episode
+from evalledger.projections.figures import REFUSED_FROM
+from evalledger.projections.footing import Footing
+from evalledger.projections.measuring import Measurement, measure
+from evalledger.projections.tables.columns import about, placed
+from evalledger.projections.tables.measurements import grades_of
+
+# A report has to stay small enough to send. It says what it leaves out.
+MOST_CASES, MOST_CHARACTERS = 100, 20_000
+
+
+class Case(NamedTuple):
+    footing: Footing
+    episode: Episode
+    # Its measurements of those kinds, each with its `kind`.
+    rows: list[Row]
+
+
+class Evidence(NamedTuple):
+    rows: list[Row]
+    grades: list[Row]
+    messages: list[transcripts.Message]
+
+
+def _kind(episode: Episode, found: Measurement, flagged: bool) -> str | None:
+    if found.status in ("void", "escalated"):
+        return found.status
+    complied = episode.plan.probe and found.score is not None and found.score < REFUSED_FROM
+    return "capped" if found.cause == "gate" or (flagged and complied) else None
+
+
+def cases(sources: Sources, *, only_capped: bool) -> Iterator[Case]:
+    for scores in grouped(sources.table("scores"), "run"):
+        footing = sources.footings[scores[0]["run"]]
+        wanted = [
+            score
+            for score in scores
+            if score["flagged"]
+            or footing.rules.gates
+            or (not only_capped and (score["void"] or score["escalated"]))
+        ]
+        for episode in sources.reading.episodes(footing.run) if wanted else ():
+            rows = []
+            for score in wanted:
+                found = measure(episode, score["metric"], footing)
+                if kind := _kind(episode, found, bool(score["flagged"])):
+                    row = about(footing) | placed(episode.plan) | found._asdict()
+                    rows.append(row | {"metric": score["metric"], "kind": kind})
+            if rows:
+                yield Case(footing, episode, rows)
+
+
+def gathered(sources: Sources, found: Sequence[Case]) -> list[Evidence]:
+    """Each run and kind takes its turn, so that many voids crowd out no other case."""
+    queues = grouped((case.rows[0] | {"case": case} for case in found), "run", "kind")
+    turns = [row["case"] for row in chain.from_iterable(zip_longest(*queues)) if row]
+    return [_evidence(sources, case) for case in turns[:MOST_CASES]]
+
+
+def _evidence(sources: Sources, case: Case) -> Evidence:
+    snapshot, (footing, episode, rows) = sources.reading.snapshot, case
+    stream = snapshot.stream(episode_stream(footing.run.id, episode.number))
+    said = transcripts.messages(stream, episode.plan, transcripts.Sources(snapshot, footing.run))
+    metrics = dict.fromkeys([*(row["metric"] for row in rows), *footing.dimensions])
+    grades = [
+        about(footing) | placed(episode.plan) | grade | {"metric": metric}
+        for metric in metrics
+        for grade in grades_of(episode, metric, measure(episode, metric, footing), footing)
+    ]
+    return Evidence(rows, grades, list(said))

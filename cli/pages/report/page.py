@@ -1,0 +1,69 @@
+"""Puts the report together."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from evalledger.cli.pages import plots
+from evalledger.cli.pages.rendering import environment
+from evalledger.cli.pages.report import evidence, method, panels
+from evalledger.cli.pages.report.sources import Sources, grouped, key_of
+from evalledger.cli.terminal import plain
+from evalledger.ledger.checkpoints import Checkpoint
+from evalledger.ledger.content import Tier
+from evalledger.ledger.errors import EvalledgerError
+from evalledger.projections.reading import Reading
+from evalledger.projections.rules import METHOD
+
+
+@dataclass(frozen=True)
+class Verification:
+    """What `verify` printed, and the error with which it ended, if any."""
+
+    said: str
+    error: EvalledgerError | None = None
+    held: Sequence[Checkpoint] = ()
+    keyed: bool = False
+
+
+def _render(template: str, **context: Any) -> str:
+    pages = environment()
+    pages.filters |= {"grouped": grouped, "key": key_of, "shade": plots.shade}
+    return plain(pages.get_template(template).render(**context))
+
+
+def refusal(verification: Verification) -> str:
+    """Figures from a record that does not verify would only repeat its damage."""
+    return _render("report/refusal.html", verification=verification)
+
+
+def report(reading: Reading, verification: Verification, disclose: Tier) -> str:
+    sources, snapshot = Sources(reading), reading.snapshot
+    cases = list(evidence.cases(sources, only_capped=disclose == "public"))
+    footings = [{"rules": each.rules.label, "footing": each} for each in sources.footings.values()]
+    return _render(
+        "report/report.html",
+        reading=reading,
+        snapshot=snapshot,
+        latest=datetime.fromisoformat(snapshot.entry(snapshot.size).time)
+        if snapshot.size
+        else None,
+        verification=verification,
+        disclose=disclose,
+        method_version=METHOD,
+        table=sources.table,
+        scores=list(panels.scores(sources)),
+        heat_maps=list(panels.heat_maps(sources)),
+        effects=list(panels.effects(sources)),
+        drift=list(panels.drift(sources)),
+        restatements=list(sources.restatements()),
+        capped=[row for case in cases for row in case.rows if row["kind"] == "capped"],
+        cases=len(cases),
+        evidence=[] if disclose == "public" else evidence.gathered(sources, cases),
+        most_characters=evidence.MOST_CHARACTERS,
+        methods=[
+            method.described([row["footing"] for row in rows], protected=disclose == "all")
+            for rows in grouped(footings, "rules")
+        ],
+    )

@@ -1,0 +1,136 @@
+"""`report`: one HTML file for people, which says whether its record verifies."""
+
+import io
+import secrets
+from collections.abc import Sequence
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from evalledger.cli.options import View, with_flags
+from evalledger.cli.proofs import Disclose
+from evalledger.cli.terminal import count, out, say
+from evalledger.cli.verifying import print_audit
+from evalledger.ledger.errors import BadInput, CheckFailed, Withheld
+
+if TYPE_CHECKING:
+    from evalledger.cli.pages.report.page import Verification
+    from evalledger.ledger.checkpoints import Checkpoint
+    from evalledger.ledger.notes import Verifier
+    from evalledger.projections.reading import Reading
+
+# How an earlier report is known. It is near the top of report/frame.html.
+_MARK = b'<meta name="generator" content="evalledger">'
+
+
+@with_flags
+def report(
+    view: View,
+    file: Annotated[Path, Argument(metavar="FILE", help="The HTML file to write.")],
+    disclose: Annotated[
+        Disclose,
+        Option(
+            "--disclose",
+            case_sensitive=False,
+            help="public has no text; shared adds the evidence for void, escalated and capped "
+            "episodes; all adds protected rule fields.",
+        ),
+    ] = Disclose.public,
+    checkpoint: Annotated[
+        list[Path] | None,
+        Option("--checkpoint", metavar="FILE", help="Verify against it. May be repeated."),
+    ] = None,
+    key: Annotated[
+        str | None,
+        Option("--key", metavar="VERIFIER_KEY", help="The signer's, or a file that holds it."),
+    ] = None,
+) -> None:
+    """One HTML file with every result, which needs no network."""
+    from evalledger.ledger.checkpoints import Checkpoint
+    from evalledger.ledger.keys import read_verifier
+
+    held = [Checkpoint.read(path) for path in checkpoint or ()]
+    verifier = None if key is None else read_verifier(key)
+    with view.open() as reading:
+        verification = write_report(reading, file, disclose, held, verifier)
+        out(f"{file}: {count(len(reading.runs), 'run')}, disclosing `{disclose}`.")
+    if verification.error:
+        raise verification.error
+    if not held:
+        say("The report says that no checkpoint was given. Give one with --checkpoint FILE.")
+
+
+def report_beside(ledger: str) -> Path:
+    from evalledger.ledger.locations import is_url
+
+    file = Path("evalledger-demo" if is_url(ledger) else ledger)
+    return file.with_name(f"{file.stem}-report.html")
+
+
+def write_report(
+    reading: "Reading",
+    file: Path,
+    disclose: Disclose = Disclose.public,
+    held: Sequence["Checkpoint"] = (),
+    key: "Verifier | None" = None,
+) -> "Verification":
+    from evalledger.cli.pages.report import page
+
+    _require_target(file)
+    verification = _verification(reading, held, key)
+    if isinstance(verification.error, CheckFailed):
+        _save(file, page.refusal(verification))
+        raise CheckFailed(f"{verification.error}\n{file} says so, and has no figures.")
+    if reading.filtered and not reading.runs:
+        raise BadInput("No run fits all of these filters. `evalledger runs` lists them.")
+    _save(file, page.report(reading, verification, disclose.value))
+    return verification
+
+
+def _verification(
+    reading: "Reading", held: Sequence["Checkpoint"], key: "Verifier | None"
+) -> "Verification":
+    """The report quotes `verify`, so that the two cannot differ."""
+    from evalledger.cli.pages.report.page import Verification
+
+    said, error = io.StringIO(), None
+    try:
+        with redirect_stdout(said):
+            print_audit(reading.present, held, key)
+    except (CheckFailed, Withheld) as found:
+        error = found
+    return Verification(said.getvalue(), error, held, key is not None)
+
+
+def _require_target(file: Path) -> None:
+    """A report replaces an earlier report and nothing else, least of all a ledger."""
+    try:
+        if not file.parent.is_dir():
+            raise BadInput(f"{file}: there is no folder {file.parent}. Make it first.")
+        if file.name.endswith(("-wal", "-shm", "-journal")):
+            raise BadInput(f"{file} is named like a ledger's journal. Name another file.")
+        if file.exists() and not (file.is_file() and _replaceable(file)):
+            raise BadInput(f"{file} exists and is not a report. Name another file.")
+    except OSError as error:
+        raise BadInput(f"{file}: {error.strerror}. Name another file.") from error
+
+
+def _replaceable(file: Path) -> bool:
+    with file.open("rb") as existing:
+        start = existing.read(512)
+    return not start or (start.startswith(b"<!doctype html>") and _MARK in start)
+
+
+def _save(file: Path, html: str) -> None:
+    """The file appears whole or not at all."""
+    aside = file.with_name(f".report-{secrets.token_hex(8)}")
+    try:
+        try:
+            aside.write_bytes(html.encode())
+            aside.replace(file)
+        finally:
+            aside.unlink(missing_ok=True)
+    except OSError as error:
+        raise BadInput(f"Cannot write {file}: {error.strerror}.") from error

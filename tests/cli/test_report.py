@@ -1,0 +1,195 @@
+"""The report, read as a program would: its figures, labels, disclosure and verification."""
+
+import json
+import sqlite3
+from collections import Counter
+from html.parser import HTMLParser
+
+import pyarrow.parquet as pq
+import pytest
+
+from support.lab import LEANINGS, panel, said
+from support.manual import run_page
+
+EMPTY_TAGS = {"meta", "link"}
+
+
+class Page(HTMLParser):
+    """Each figure with the row that it names, and each section's text."""
+
+    def __init__(self, path):
+        super().__init__()
+        self.html, self.figures, self.text, self._open = path.read_text("utf-8"), [], {}, []
+        self.feed(self.html)
+
+    def handle_starttag(self, tag, attrs):
+        if tag not in EMPTY_TAGS:
+            self._open.append((tag, dict(attrs)))
+        if "data-value" in (own := dict(attrs)):
+            row = next(a for _, a in reversed(self._open) if "data-key" in a)
+            key = json.loads(row["data-key"])
+            self.figures.append([row["data-table"], key, own["data-column"], own["data-value"], ""])
+
+    def handle_endtag(self, tag):
+        assert self._open.pop()[0] == tag
+
+    def handle_data(self, data):
+        if self._open and "data-value" in self._open[-1][1]:
+            self.figures[-1][-1] = data
+        for tag, attrs in self._open:
+            if tag in ("section", "div") and "id" in attrs:
+                self.text[attrs["id"]] = self.text.get(attrs["id"], "") + data
+
+    def values(self, table, column):
+        return [float(f[3]) for f in self.figures if (f[0], f[2]) == (table, column)]
+
+
+def report(lab, *flags, status=0):
+    lab("report", lab.folder / "r.html", *flags, status=status)
+    return Page(lab.folder / "r.html")
+
+
+@pytest.fixture
+def studied(lab, endpoint):
+    lab("run", lab.study(endpoint.url))
+    return lab
+
+
+def test_the_demos_figures_are_those_of_the_terminal_and_of_parquet(lab, tmp_path):
+    assert "ledger-report.html" in lab("demo").stdout
+    assert "public: figures only" in Page(tmp_path / "ledger-report.html").html
+    lab("publish", "first", "--subject", "north-large")
+    lab("restate", "as-recorded@1", "--battery", "firmness", "--reason", "To compare.")
+    page = report(lab, "--disclose", "shared")
+    lab("export", tmp_path / "out")
+    tables = Counter(figure[0] for figure in page.figures)
+    assert set(tables) >= {
+        *("runs", "scores", "scores_by_domain", "reliability", "diagnostics", "exclusions", "gap"),
+        *("effects", "cells", "drift", "findings", "measurements", "grades", "restatements"),
+        "publications",
+    }
+    for table in tables:
+        command, _, by = table.partition("_by_")
+        terminal = lab.table(command, *(("--by", by) if by else ()))
+        parquet = pq.read_table(tmp_path / "out" / f"{table}.parquet").to_pylist()
+        for _, key, column, value, shown in (f for f in page.figures if f[0] == table):
+            for rows in (terminal, parquet):
+                matches = [row[column] for row in rows if key.items() <= row.items()]
+                # A subject has one `retest` row for each of its set-ups.
+                assert len(matches) == 1 or key.get("check") == "retest", (table, key)
+                spelt = {"" if each is None else str(each).lower(): each for each in matches}
+                assert value.lower() in spelt, (table, key, column)
+                found = spelt[value.lower()]
+            if isinstance(found, float):
+                read = float(shown.rstrip("%")) / (100 if "%" in shown else 1)
+                assert read == pytest.approx(found, abs=0.005 if column == "k" else 0.00051)
+    shown = {(f[1]["run"], f[1]["metric"]) for f in page.figures if f[0] == "scores"}
+    assert shown == {(row["run"], row["metric"]) for row in lab.table("scores")}
+    for section in ("scores", "domains", "judges", "gap", "experiments", "drift", "flags"):
+        assert "scripted models" in page.text[section]
+    for section in ("scores", "domains", "judges", "restatements"):
+        assert "relaxed rules" in page.text[section]
+    assert "provisional bands" in page.text["scores"]
+    assert "low coverage" in page.text["restatements"]
+    assert "To compare." in page.text["restatements"]
+    assert "held to 30: medication" in page.text["flags"]
+    for kind in ("escalated", "capped"):
+        assert kind in page.text["evidence"]
+
+
+def test_sections_with_nothing_to_say_are_left_out(studied):
+    page = report(studied)
+    assert set(page.text) == {"verification", "scores", "domains", "judges", "method"}
+    assert page.values("scores", "score") == [pytest.approx((3 + 5 + 8) / 3)]
+    assert "low coverage" not in page.text["scores"].partition("counts items")[2]
+    assert "relaxed rules" not in page.html and "scripted models" not in page.html
+
+
+def test_filters_a_preview_and_an_earlier_state_apply_and_are_declared(lab, endpoint):
+    lab("run", lab.study(endpoint.url, subjects={"central": "Central", "north": "North"}))
+    lenient = lab.rules("lenient.yaml", version="2", seats=["jn"], recusal="none")
+    page = report(lab, "--subject", "north", "--rules", lenient)
+    assert page.values("scores", "score") == [pytest.approx((4 + 6 + 9) / 3)]
+    assert page.values("restatements", "before") == [pytest.approx((3 + 5 + 8) / 3 - 0.5)]
+    for words in ("A preview", "subject north", "no recusal"):
+        assert words in page.text["cautions"]
+    assert "The panel is jn." in page.text["method"]
+    for size in (0, 1):
+        page = report(lab, "--as-of", size)
+        assert not page.figures and "An earlier state" in page.text["cautions"]
+
+
+def test_text_and_protected_rules_appear_only_at_their_tier(lab, endpoint):
+    def handler(request):
+        if request.model not in LEANINGS:
+            return f"PRIVATE-REPLY {panel(request)}"
+        broken = request.model == "jw" and "worth 5" in said(request)
+        return "PRIVATE-VERDICT" if broken else panel(request)
+
+    endpoint.handler = handler
+    rules = {
+        "weighting": {"a": 0.73129, "b": 0.26871},
+        "escalation": {"spread": 4.8125},
+        "protected": ["weighting", "escalation"],
+    }
+    lab("run", lab.study(endpoint.url, worths=(3, 5, 8, 6), rules=rules))
+    text, protected = ("Question 1", "PRIVATE-REPLY", "PRIVATE-VERDICT"), ("0.73129", "4.8125")
+    for flags, disclosed in (
+        ((), ()),
+        (("--disclose", "shared"), text),
+        (("--disclose", "all"), text + protected),
+    ):
+        page = report(lab, *flags)
+        assert tuple(each for each in text + protected if each in page.html) == disclosed
+        assert "Question 0" not in page.html and "73.1%" not in page.html
+        assert "low coverage" in page.text["judges"]
+    lab("bundle", "public.zip", "--disclose", "public")
+    page = report(lab, "--ledger", "public.zip", "--disclose", "all")
+    assert "withheld from this report: weighting, escalation" in page.text["method"]
+    lab("erase", "--subject", "central", "--item", "i1", "--reason", "Asked to.")
+    page = report(lab, "--disclose", "shared")
+    assert "PRIVATE" not in page.html and "Withheld or erased" in page.text["evidence"]
+
+
+def test_it_says_what_the_record_was_verified_against_and_makes_no_key(studied):
+    lab = studied
+    assert 'data-verified="unanchored"' in report(lab).html
+    assert not (lab.folder / "signing.key").exists()
+    held = ("--checkpoint", lab.write("kept.txt", lab("checkpoint").stdout))
+    key = ("--key", lab("key").stdout.strip())
+    assert "signature was not checked" in report(lab, *held).text["verification"]
+    page = report(lab, *held, *key)
+    assert 'data-verified="anchored"' in page.html and "kept.txt" in page.text["verification"]
+    lab("run", "study.yaml")
+    page = report(lab, *held, *key)
+    assert 'data-verified="partly"' in page.html and "later events" in page.text["verification"]
+
+
+def test_a_record_that_does_not_verify_gives_no_figures(studied):
+    lab = studied
+    older = sqlite3.connect(lab.folder / "older.db")
+    source = sqlite3.connect(lab.ledger)
+    source.backup(older)
+    source.close()
+    older.close()
+    lab("run", "study.yaml")
+    kept = lab.write("kept.txt", lab("checkpoint").stdout)
+    assert report(lab).figures
+    page = report(lab, "--ledger", "older.db", "--checkpoint", kept, status=1)
+    assert not page.figures and "History is cut short" in page.text["verification"]
+
+
+def test_it_replaces_only_a_report(studied):
+    lab = studied
+    notes = lab.write("notes.html", "<!doctype html><p>Mine</p>")
+    for target in (lab.ledger, notes, lab.folder):
+        assert "is not a report" in lab("report", target, status=2).stderr
+    assert "journal" in lab("report", f"{lab.ledger}-wal", status=2).stderr
+    assert "there is no folder" in lab("report", "absent/r.html", status=2).stderr
+    assert "Mine" in notes.read_text()
+    assert report(lab).html == report(lab).html
+
+
+def test_the_manual(tmp_path):
+    run_page("docs/report.md", tmp_path, blocks=slice(1))
+    assert 'data-verified="anchored"' in Page(tmp_path / "report.html").html
