@@ -24,7 +24,7 @@ from evalledger.ledger.events import (
 )
 from evalledger.ledger.leaves import Entry
 from evalledger.ledger.snapshot import Snapshot
-from evalledger.ledger.streams import locate, run_stream
+from evalledger.ledger.streams import episode_stream, locate, run_stream
 from evalledger.projections.rules import RuleSet
 
 RulesNamed = Callable[[str], RuleSet]
@@ -149,16 +149,32 @@ def read_strikes(snapshot: Snapshot, run: str) -> list[Entry[MeasurementVoided |
 
 
 def read_episodes(snapshot: Snapshot, run: str, rules_named: RulesNamed) -> list[Episode]:
-    episodes = [Episode(*numbered) for numbered in enumerate(read_plan(snapshot, run))]
-    for entry in snapshot.entries(*FACTS, under=run_stream(run)):
+    plan = read_plan(snapshot, run)
+    return read_part(snapshot, run, rules_named, plan, range(len(plan)))
+
+
+def read_part(
+    snapshot: Snapshot,
+    run: str,
+    rules_named: RulesNamed,
+    plan: Sequence[PlannedEpisode],
+    numbers: Sequence[int],
+) -> list[Episode]:
+    """These episodes of a run, at a cost that does not grow with the others."""
+    episodes = {number: Episode(number, plan[number]) for number in numbers}
+    if len(episodes) == len(plan):
+        facts = snapshot.entries(*FACTS, under=run_stream(run))
+    else:
+        facts = snapshot.entries(*FACTS, stream=[episode_stream(run, n) for n in numbers])
+    for entry in facts:
         _, number = locate(entry.stream)
-        if number is None or number >= len(episodes):
+        if number is None or number not in episodes:
             raise CheckFailed(f"Position {entry.position}: {entry.stream} is not in the plan.")
         episodes[number].add(entry, rules_named)
     for ruling in read_strikes(snapshot, run):
-        numbers = ruling.event.episodes
-        if numbers and not 0 <= min(numbers) <= max(numbers) < len(episodes):
+        named = ruling.event.episodes
+        if named and not 0 <= min(named) <= max(named) < len(plan):
             raise CheckFailed(f"Position {ruling.position}: an episode is not in the plan.")
-        for number in range(len(episodes)) if numbers is None else numbers:
+        for number in episodes if named is None else episodes.keys() & named:
             episodes[number].add(ruling, rules_named)
-    return episodes
+    return list(episodes.values())

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 
 from evalledger.ledger.errors import BadInput
+from evalledger.ledger.events import PlannedEpisode
 from evalledger.ledger.snapshot import Snapshot
 from evalledger.ledger.streams import episode_stream
-from evalledger.projections.episodes import Episode, read_episodes
+from evalledger.projections.episodes import Episode, read_episodes, read_part
 from evalledger.projections.footing import Footing
 from evalledger.projections.history import (
     Run,
@@ -124,12 +125,23 @@ class Reading:
     def episodes(self, run: Run) -> list[Episode]:
         if run.id in self._kept:
             return self._kept[run.id]
-        episodes = read_episodes(self.snapshot, run.id, self.rules_named)
+        episodes = self._searched(run, read_episodes(self.snapshot, run.id, self.rules_named))
+        if len(episodes) + sum(map(len, self._kept.values())) <= KEPT_EPISODES:
+            self._kept[run.id] = episodes
+        return episodes
+
+    def part(
+        self, run: Run, plan: Sequence[PlannedEpisode], numbers: Sequence[int]
+    ) -> list[Episode]:
+        """Some of what `episodes` gives, without reading the rest."""
+        return self._searched(
+            run, read_part(self.snapshot, run.id, self.rules_named, plan, numbers)
+        )
+
+    def _searched(self, run: Run, episodes: list[Episode]) -> list[Episode]:
         if self.preview and self.preview != self.rules_named(run.rules):
             for episode, attempt, matched in self.searches(run, episodes, self.preview):
                 episode.note_matches(attempt, self.preview.unmeasured_if, matched)
-        if len(episodes) + sum(map(len, self._kept.values())) <= KEPT_EPISODES:
-            self._kept[run.id] = episodes
         return episodes
 
     def measured(self, run: Run) -> Measured:

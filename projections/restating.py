@@ -24,7 +24,7 @@ def close(first: float | None, second: float | None) -> bool:
     return isclose(first, second, rel_tol=TOLERANCE, abs_tol=TOLERANCE)
 
 
-def _alike(first: Measurement, second: Measurement) -> bool:
+def alike(first: Measurement, second: Measurement) -> bool:
     return first.status == second.status and close(first.score, second.score)
 
 
@@ -69,7 +69,7 @@ class Restated:
         for episode in self.episodes:
             before = measure(episode, metric, self.before)
             after = measure(episode, metric, self.after)
-            if not _alike(before, after):
+            if not alike(before, after):
                 # The differences without which the result would be another. Where each of two
                 # would be enough, neither is needed, and so both are named.
                 causes = _altering(episode, metric, self._undone, after)
@@ -93,9 +93,7 @@ def _one_at_a_time(base: Footing, other: Footing, fields: Sequence[str]) -> dict
 def _altering(
     episode: Episode, metric: str, footings: dict[str, Footing], result: Measurement
 ) -> tuple[str, ...]:
-    return tuple(
-        f for f, on in footings.items() if not _alike(measure(episode, metric, on), result)
-    )
+    return tuple(f for f, on in footings.items() if not alike(measure(episode, metric, on), result))
 
 
 def tally(changes: Sequence[Change]) -> list[str]:

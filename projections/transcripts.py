@@ -40,7 +40,7 @@ class Sources:
     """The text that a run's episodes share: their items, and the subject's system prompt."""
 
     def __init__(self, snapshot: Snapshot, run: Run) -> None:
-        self._battery = snapshot.stream(battery_stream(run.plan.battery))
+        self._snapshot, self._battery = snapshot, battery_stream(run.plan.battery)
         self.settings: dict[str, Any] | None = {}
         if run.subject.edition is not None:
             model = snapshot.stream(model_stream(run.subject.name))
@@ -49,7 +49,7 @@ class Sources:
     def item(self, plan: PlannedEpisode) -> dict[str, Any] | None:
         if plan.edition is None:
             return None
-        item: dict[str, Any] | None = self._battery.read(self._battery.at(plan.edition), "item")
+        item: dict[str, Any] | None = self._snapshot.content(self._battery, plan.edition, "item")
         return item
 
 

@@ -4,6 +4,7 @@ import heapq
 import json
 from collections.abc import Iterator
 from datetime import datetime
+from functools import cache, partial
 
 from evalledger.ledger.events import ToolCalled
 from evalledger.ledger.snapshot import read_leaf
@@ -29,11 +30,11 @@ def selected_leaves(reading: Reading) -> Iterator[tuple[int, bytes]]:
 
 def _events(reading: Reading) -> Iterator[Row]:
     snapshot = reading.snapshot
-    plans = {run.id: read_plan(snapshot, run.id) for run in reading.runs}
+    plan_of = cache(partial(read_plan, snapshot))
     for position, leaf in selected_leaves(reading):
         entry = read_leaf(position, leaf)
         run, number = locate(entry.stream)
-        planned = plans.get(run or "", [])
+        planned = plan_of(run) if run and number is not None else []
         plan = planned[number] if number is not None and number < len(planned) else None
         yield {
             "position": position,

@@ -14,7 +14,6 @@ from evalledger.projections.tables.columns import Column, Row, Table
 
 def _runs(reading: Reading) -> Iterator[Row]:
     for run in reading.runs:
-        ends = reading.snapshot.entries(EpisodeFinished, under=run_stream(run.id))
         rules = reading.rules_of(run)
         yield {
             "run": run.id,
@@ -24,7 +23,7 @@ def _runs(reading: Reading) -> Iterator[Row]:
             "date": run.date,
             "state": run.state,
             "planned": len(read_plan(reading.snapshot, run.id)),
-            "finished": len({entry.stream for entry in ends}),
+            "finished": reading.snapshot.count_streams(EpisodeFinished, under=run_stream(run.id)),
             "model": run.subject.model,
             "harness": run.plan.harness,
             "temperature": run.plan.temperature,
