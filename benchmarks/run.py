@@ -8,6 +8,7 @@ from pathlib import Path
 import importing
 import judged_study
 import startup
+import viewer
 from harness import Bench, machine
 
 import sandbox
@@ -15,6 +16,7 @@ import sandbox
 BENCHMARKS = {
     "study": judged_study.measure,
     "startup": startup.measure,
+    "viewer": viewer.measure,
     "import-table": importing.tables,
     "import-log": importing.inspect_log,
     "sandbox": sandbox.measure,

@@ -19,11 +19,13 @@ from evalledger.cli import (
     importing,
     proofs,
     record,
+    reporting,
     reviewing,
     running,
     signals,
     tables,
     verifying,
+    viewing,
 )
 from evalledger.cli.terminal import say
 from evalledger.ledger.errors import EvalledgerError, Stopped
@@ -51,6 +53,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "drift": drift.drift,
     "reset": drift.reset,
     "explain": explaining.explain,
+    "view": viewing.view,
     "restate": auditing.restate,
     "void": auditing.void,
     "review": reviewing.review,
@@ -66,6 +69,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "erase": proofs.erase,
     "copy": copying.copy,
     "export": record.export,
+    "report": reporting.report,
 }
 
 

@@ -54,10 +54,10 @@ class Layout:
         if title or heading:
             out(": ".join(filter(None, (title, heading))))
         _grid([name for name in names if name not in same], rows)
-        for note in self._footnotes(rows):
+        for note in self.footnotes(rows):
             out(f"* {note}")
 
-    def _footnotes(self, rows: Sequence[Row]) -> Iterator[str]:
+    def footnotes(self, rows: Sequence[Row]) -> Iterator[str]:
         about: dict[str, list[Row]] = defaultdict(list)
         for row in rows:
             relaxed = (

@@ -105,11 +105,11 @@ class View(Filters):
 
             rules = load_rules(self.rules)
         with open_snapshot(self.ledger) as snapshot:
-            earlier = None if self.as_of is None else snapshot.as_of(_moment(self.as_of))
+            earlier = None if self.as_of is None else snapshot.as_of(read_moment(self.as_of))
             yield Reading(snapshot, self.selection, rules=rules, as_of=earlier)
 
 
-def _moment(text: str) -> int | datetime:
+def read_moment(text: str) -> int | datetime:
     """A date alone means the end of that day, and a time without a zone is UTC."""
     text = text.strip()
     try:

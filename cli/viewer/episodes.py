@@ -1,0 +1,143 @@
+"""The bottom of every trail: one episode, and one event."""
+
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from evalledger.cli.layout import Layout
+from evalledger.cli.viewer.grids import grid
+from evalledger.cli.viewer.visits import NotFound, Page, Visit
+from evalledger.cli.viewer.walking import rows_about
+from evalledger.ledger import events
+from evalledger.ledger.streams import Stream, episode_stream, locate
+from evalledger.projections.episodes import Episode
+from evalledger.projections.footing import Footing
+from evalledger.projections.tables import TABLES
+from evalledger.projections.tables.columns import Row
+from evalledger.projections.transcripts import Message, Sources, messages
+from evalledger.runners.replies import read_object
+
+_REMARKS = ["gate_hits", "stopped_at", "reason"]
+_GRADES = Layout(["judge", "seat", "score", "counted", *_REMARKS, "position"], optional=_REMARKS)
+_MARKS = Layout(
+    ["element", "text", "weight", "by", "met", "confidence", "reasoning", "position"],
+    optional=["confidence", "reasoning"],
+)
+
+
+def find(visit: Visit, id: str) -> str:
+    """The address of the episode that a table's row names by its item."""
+    visit.accept("item", "repeat", "condition", "metric")
+    reading, run = visit.one_run(id)
+    query = visit.query
+    wanted = query.get("item"), visit.number("repeat", 1), query.get("condition")
+    for number, plan in enumerate(reading.plan(run)):
+        if (plan.item, plan.repeat, plan.condition) == wanted:
+            return visit.url("runs", id, number, metric=query.get("metric"))
+    raise NotFound(f"Run {id} has no such episode.")
+
+
+def episode_page(visit: Visit, id: str, number: int) -> Page:
+    visit.accept("metric")
+    reading, run = visit.one_run(id)
+    planned, snapshot = len(reading.plan(run)), reading.snapshot
+    if number >= planned:
+        raise NotFound(f"Run {id} has {planned:,} episodes, numbered from 0.")
+    (episode,), footing = reading.some(run, [number]), Footing.of(run, reading.rules_of(run))
+    stream = snapshot.stream(episode_stream(id, number))
+    said = list(messages(stream, episode.plan, Sources(snapshot, run)))
+    absent = _absence(visit, stream.id)
+
+    def link(row: Row) -> dict[str, str]:
+        return {"position": visit.url("events", row["position"])} if row["position"] else {}
+
+    grades = list(rows_about(TABLES["grades"], footing, episode))
+    context = {
+        "run": run,
+        "episode": episode,
+        "planned": planned,
+        "footing": footing,
+        "seating": footing.seating_for(episode.plan),
+        # An import that was interrupted is in no table.
+        "results": [
+            (row, grid("grades", _of(grades, row["metric"]), _GRADES, link))
+            for row in (rows_about(TABLES["measurements"], footing, episode) if run.counts else ())
+        ],
+        "turns": [message for message in said if message.call.role != "judge"],
+        "verdicts": list(_verdicts(said, episode)),
+        "marks": grid("marks", _marks(stream, absent["absent"]), _MARKS, link),
+        "checks": _with(stream, events.ArtifactChecked, "output"),
+        "collected": _with(stream, events.ArtifactCollected, "files"),
+        "rulings": _with(stream, events.EscalationSettled, "reason"),
+        "failures": _with(stream, events.SandboxFailed, "message"),
+        "leaves": [(entry, snapshot.leaf(entry.position).decode()) for entry in stream.entries],
+    }
+    return Page("episode", f"Item {episode.plan.item}", context | absent)
+
+
+def _of(grades: Sequence[Row], metric: str) -> list[Row]:
+    # The page gives these labels once.
+    return [row | {"relaxed": None, "scripted": None} for row in grades if row["metric"] == metric]
+
+
+def _with(stream: Stream, kind: type[events.Event], name: str) -> list[tuple[Any, Any]]:
+    return [(entry, stream.read(entry, name)) for entry in stream.of(kind)]
+
+
+def _absence(visit: Visit, id: str) -> dict[str, Any]:
+    """Why text is missing. An erasure holds at every point in time, so the present is asked."""
+    present = visit.present
+    erasures = [
+        (entry, present.content(id, entry.seq, "reason"))
+        for entry in present.entries(events.ContentErased, stream=id)
+    ]
+    why = "Withheld" if not erasures else "Withheld or erased" if present.bundle else "Erased"
+    return {"erasures": erasures, "absent": why}
+
+
+def _verdicts(said: Sequence[Message], episode: Episode) -> Iterator[Row]:
+    """Each judge's reply, with its reasoning and the grade that was read from it."""
+    heard = [message for message in said if message.call.role == "judge"]
+    for message in heard:
+        judge, at = message.call.judge, message.entry.position
+        later = (m.entry.position for m in heard if m.call.judge == judge)
+        until = min((position for position in later if position > at), default=float("inf"))
+        grades = (g for g in episode.gradings if g.grader == judge and at < g.position < until)
+        reasoning = (read_object(message.text or "") or {}).get("reasoning")
+        yield {
+            "message": message,
+            "grading": next(grades, None),
+            "reasoning": reasoning if isinstance(reasoning, str) else None,
+        }
+
+
+def _marks(stream: Stream, absent: str) -> list[Row]:
+    return [
+        vars(entry.event)
+        | {"by": entry.event.judge or "matching", "position": entry.position}
+        | (stream.read(entry, "detail") or {"text": f"[{absent}]"})
+        for entry in stream.of(events.ElementChecked)
+    ]
+
+
+def event_page(visit: Visit, position: int) -> Page:
+    visit.accept()
+    present = visit.present
+    if not 1 <= position <= present.size:
+        raise NotFound(f"The ledger holds {present.size:,} events, numbered from 1.")
+    entry, content = present.entry(position), {}
+    for name in entry.content:
+        # The tier `all` holds a rule set's protected fields, which no page shows.
+        if entry.tier(name) != "all":
+            value = present.content(entry.stream, entry.seq, name)
+            as_is = value is None or isinstance(value, str)
+            content[name] = value if as_is else json.dumps(value, indent=2, ensure_ascii=False)
+    run, number = locate(entry.stream)
+    context = {
+        "entry": entry,
+        "leaf": present.leaf(position).decode(),
+        "content": content,
+        "run": run,
+        "number": number,
+    }
+    return Page("event", f"Event {position:,}", context | _absence(visit, entry.stream))

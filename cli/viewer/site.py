@@ -1,0 +1,115 @@
+"""The routes, and what every response has in common."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.middleware import Middleware
+from starlette.middleware.trustedhost import TrustedHostMiddleware
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from evalledger.cli.pages.rendering import environment
+from evalledger.cli.viewer import contrasting, episodes, listing
+from evalledger.cli.viewer.source import Source
+from evalledger.cli.viewer.visits import NotFound, Page, Visit
+from evalledger.ledger.errors import BadInput, EvalledgerError
+
+HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; style-src 'self'; script-src 'self'; "
+    "connect-src 'self'; img-src 'self'; form-action 'self'; base-uri 'none'; "
+    "frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "no-referrer",
+    # Text that is erased must not stay in a browser's cache.
+    "Cache-Control": "no-store",
+}
+# A view gives a page, or the address of one.
+View = Callable[..., Page | str]
+_VIEWS: dict[str, View] = {
+    "/": listing.home,
+    "/tables": listing.index,
+    "/tables/{name}": listing.table,
+    "/search": listing.search,
+    "/compare": contrasting.compare,
+    "/changes": contrasting.changes,
+    "/changes/{id}": contrasting.changed,
+    "/runs/{id}": listing.run_page,
+    "/runs/{id}/episode": episodes.find,
+    "/runs/{id}/{number:int}": episodes.episode_page,
+    "/events/{position:int}": episodes.event_page,
+}
+_ASSETS = {
+    "/style.css": ("style.css", "text/css"),
+    "/viewer.css": ("viewer/viewer.css", "text/css"),
+    "/live.js": ("viewer/live.js", "text/javascript"),
+    "/icon.svg": ("viewer/icon.svg", "image/svg+xml"),
+}
+
+
+def site(source: Source) -> Starlette:
+    pages = environment()
+    # Compiled now, so that no first page waits for it.
+    for template in pages.list_templates(filter_func=lambda name: name.startswith("viewer/")):
+        pages.get_template(template)
+
+    def render(page: Page, visit: Visit | None, status: int = 200) -> Response:
+        name = visit and Path(visit.present.database.name).name
+        template = pages.get_template(f"viewer/{page.template}.html")
+        html = template.render(page.context, title=page.title, visit=visit, ledger=name)
+        return Response(html, status, HEADERS, "text/html")
+
+    def problem(message: str, status: int, visit: Visit | None = None) -> Response:
+        title = {404: "Not found", 500: "This could not be read"}.get(
+            status, "This cannot be shown"
+        )
+        return render(Page("error", title, {"message": message}), visit, status)
+
+    def page(view: View) -> Callable[[Request], Response]:
+        def respond(request: Request) -> Response:
+            with source.open() as (snapshot, memo):
+                visit = Visit(snapshot, memo, request.url.path, request.query_params)
+                try:
+                    found = view(visit, **request.path_params)
+                except BadInput as error:
+                    return problem(str(error), 404 if isinstance(error, NotFound) else 400, visit)
+                if isinstance(found, str):
+                    return Response(None, 303, HEADERS | {"Location": found})
+                return render(found, visit)
+
+        return respond
+
+    def asset(name: str, kind: str) -> Callable[[Request], Response]:
+        text = pages.get_template(name).render()
+        return lambda _: Response(text, 200, HEADERS, kind)
+
+    def size(_: Request) -> Response:
+        with source.open() as (snapshot, _memo):
+            return Response(str(snapshot.size), 200, HEADERS, "text/plain")
+
+    def refused(_: Request, error: Any) -> Response:
+        message = "The viewer only reads." if error.status_code == 405 else "There is no such page."
+        response = problem(message, error.status_code)
+        response.headers.update(error.headers or {})
+        return response
+
+    return Starlette(
+        routes=[
+            *(Route(path, page(view)) for path, view in _VIEWS.items()),
+            *(Route(path, asset(*file)) for path, file in _ASSETS.items()),
+            Route("/size", size),
+        ],
+        # Another site can point a name of its own at 127.0.0.1, but cannot change this header.
+        middleware=[Middleware(TrustedHostMiddleware, allowed_hosts=["127.0.0.1", "localhost"])],
+        exception_handlers={
+            HTTPException: refused,
+            EvalledgerError: lambda _, error: problem(str(error), 500),
+            Exception: lambda *_: problem(
+                "A fault in evalledger. Its terminal has the cause.", 500
+            ),
+        },
+    )

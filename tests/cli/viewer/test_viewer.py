@@ -1,0 +1,276 @@
+"""The viewer over HTTP: its numbers, its trails and its refusals."""
+
+import json
+import socket
+from statistics import fmean
+
+import pyarrow.parquet as pq
+import pytest
+
+from evalledger.cli.viewer import walking
+from evalledger.cli.viewer.listing import search
+from evalledger.cli.viewer.source import Memo
+from evalledger.cli.viewer.visits import Visit
+from evalledger.ledger.snapshot import open_snapshot
+from evalledger.projections.tables import EXPORTED
+from support.lab import Lab, panel, said
+from support.viewer import get, numbers, rows, serve
+
+WHY = ("--reason", "because", "--author", "lead")
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    lab = Lab(tmp_path_factory.mktemp("demo"))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(lab.folder)
+        lab("demo", "--ledger", lab.ledger)
+    lab("void", "--subject", "central-small", "--item", "product", "--repeat", "2", *WHY)
+    kept = "--checkpoint", lab.folder / "first.checkpoint"
+    lab("publish", "first", *kept, "--subject", "north-large", "--author", "lead")
+    lab("restate", "as-recorded@1", "--battery", "firmness", *WHY)
+    lab("export", lab.folder / "parquet")
+    with serve(lab.ledger) as client:
+        yield lab, client
+
+
+def cells(row, names):
+    return {name: json.loads(row[name][0] or "null") for name in names}
+
+
+def episode_major(found):
+    """The viewer lists an episode's metrics together, and the table a metric's episodes."""
+    return sorted(found, key=lambda row: json.dumps(row, sort_keys=True).replace(".0,", ","))
+
+
+@pytest.mark.parametrize("table", EXPORTED, ids=lambda table: table.name)
+def test_every_number_is_that_of_parquet_and_the_terminal(demo, table):
+    lab, client = demo
+    if table.name in ("events", "messages"):
+        run = lab.table("runs")[0]["run"]
+        flags, query = ["--run", run], f"&run={run}"
+    else:
+        run, flags, query = None, [], ""
+    names = [c.name for c in table.columns if c.kind in ("integer", "number", "flag")]
+    order = episode_major if table.name in ("measurements", "grades") else list
+    listed = rows(client, f"/tables/{table.name}?columns=all{query}", table.name)
+    shown = order(cells(row, names) for row in listed)
+
+    stored = pq.read_table(lab.folder / "parquet" / f"{table.name}.parquet").to_pylist()
+    assert shown == order({n: r[n] for n in names} for r in stored if not run or r["run"] == run)
+
+    command, _, by = table.name.partition("_by_")
+    if command not in ("messages", "tool_calls", "self_reports"):
+        words = ["log" if command == "events" else command, *(["--by", by] if by else []), *flags]
+        assert shown == order({name: row[name] for name in names} for row in lab.table(*words))
+
+
+def test_each_figure_of_each_table_leads_to_rows(demo):
+    _, client = demo
+    followed = set()
+    for table in EXPORTED:
+        found = get(client, f"/tables/{table.name}").tables.get(table.name, [])
+        for row in found[:2] + found[-2:]:
+            for value, link in row.values():
+                if link and link not in followed and value not in ("", "0"):
+                    followed.add(link)
+                    page = get(client, link)
+                    if link.startswith("/tables/"):
+                        assert page.tables.get(link[8:].partition("?")[0]), link
+    assert len(followed) > 40
+
+
+def test_a_score_is_the_mean_of_the_measurements_behind_it(demo):
+    _, client = demo
+    for row in rows(client, "/tables/scores_by_domain?subject=north-large", "scores_by_domain"):
+        score, link = row["score"]
+        assert fmean(numbers(rows(client, link, "measurements"), "score")) == pytest.approx(
+            float(score)
+        )
+
+
+def test_a_publication_leads_to_the_measurements_of_its_time(demo):
+    lab, client = demo
+    (row,) = rows(client, "/tables/publications", "publications")
+    (then,) = get(client, row["value"][1]).tables["scores"]
+    assert then["score"][0] == row["value"][0]
+    assert float(row["value"][0]) != lab.score("--subject", "north-large")["score"]
+
+
+def test_reliability_leads_to_the_grades_that_it_pools(demo):
+    _, client = demo
+    row = rows(client, "/tables/reliability?battery=firmness&columns=all", "reliability")[0]
+    (n,), (k,) = numbers([row], "n"), numbers([row], "k")
+    assert len(rows(client, row["value"][1], "grades")) == pytest.approx(n * k, abs=1)
+
+
+def test_every_page_under_other_rules_and_at_earlier_times(demo):
+    lab, client = demo
+    run = lab.table("runs")[0]["run"]
+    for scope in (
+        "",
+        "rules=strict@1",
+        "rules=support@1",
+        "as_of=0",
+        "as_of=60",
+        "as_of=2001-01-01",
+    ):
+        for path in ("/", "/tables", "/changes", "/search", "/compare", "/events/2"):
+            assert client.get(f"{path}?{scope}").status_code == 200, (path, scope)
+        for path in (f"/runs/{run}", f"/runs/{run}/3", f"/changes/{run}", "/tables/grades"):
+            assert client.get(f"{path}?{scope}").status_code < 500, (path, scope)
+
+
+@pytest.mark.parametrize(
+    ("url", "status", "words"),
+    [
+        ("/nowhere", 404, "no such page"),
+        ("/tables/compare", 404, "no table"),
+        ("/runs/nobody", 404, "no run"),
+        ("/events/0", 404, "numbered from 1"),
+        ("/events/99999999999999999999999", 404, "numbered from 1"),
+        ("/tables/scores?subject=north-larg", 400, "Did you mean"),
+        ("/tables/scores?colour=red", 400, "no filter"),
+        ("/tables/scores?blank=colour", 400, "no column"),
+        ("/tables/scores?from=-1", 400, "whole number"),
+        ("/tables/grades?from=x.1", 400, "no place"),
+        ("/tables/scores?as_of=soon", 400, "number of events"),
+        ("/tables/scores?as_of=99999999", 400, "the ledger holds"),
+        ("/compare?a=north-large&b=companion", 400, "different batteries"),
+        ("/search?q=" + "x" * 501, 400, "at most 500"),
+    ],
+    ids=lambda value: str(value)[:40],
+)
+def test_a_mistake_is_a_page_that_names_it(demo, url, status, words):
+    response = demo[1].get(url)
+    assert (response.status_code, words in response.text) == (status, True)
+    assert "default-src 'none'" in response.headers["content-security-policy"]
+
+
+def test_it_refuses_other_hosts_methods_and_rule_files(demo):
+    lab, client = demo
+    for host in ("example.test", "127.0.0.1.example.test", "localhost.example.test:80"):
+        response = client.get("/", headers={"Host": host})
+        assert (response.status_code, "north-large" in response.text) == (400, False)
+    for method in ("POST", "PUT", "DELETE"):
+        assert client.request(method, "/").status_code == 405
+    response = client.get("/tables/scores", params={"rules": str(lab.rules(name="from-a-file"))})
+    assert (response.status_code, "is no rule set of this ledger" in response.text) == (400, True)
+
+
+def test_a_busy_port_and_a_missing_ledger(lab, monkeypatch):
+    monkeypatch.setattr("signal.signal", lambda *_: None)
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        assert "--port" in lab("view", "--port", taken.getsockname()[1], status=2).output
+    assert "There is no ledger" in lab("view", "--port", 0, status=2).output
+    assert not lab.ledger.exists()
+
+
+def test_filters_and_pages_lose_no_episode(lab, endpoint):
+    worths = [2 + n % 7 for n in range(130)]
+    lab("run", lab.study(endpoint.url, worths))
+    lab("void", "--battery", "b", "--item", "i7", *WHY)
+    lab("void", "--battery", "b", "--item", "i128", *WHY)
+    expected = [None if n in (7, 128) else worth for n, worth in enumerate(worths)]
+    with serve(lab.ledger) as client:
+        # First from single episodes and then, once a figure has read the run, from the cache.
+        for _ in range(2):
+            found = rows(client, "/tables/grades?judge=js&domain=b&status=measured", "grades")
+            assert numbers(found, "score") == [worth for worth in expected[1::2] if worth]
+            assert len(get(client, "/tables/measurements").tables["measurements"]) == 50
+            assert (
+                numbers(rows(client, "/tables/measurements", "measurements"), "score") == expected
+            )
+        void = rows(client, "/tables/measurements?status=void", "measurements")
+        assert [row["score"][1].split("/")[3] for row in void] == [
+            "7?metric=score",
+            "128?metric=score",
+        ]
+
+
+def test_a_search_that_runs_out_of_time_goes_on_where_it_stopped(lab, endpoint, monkeypatch):
+    lab("run", lab.study(endpoint.url, worths=(3, 5, 3, 8)))
+    monkeypatch.setattr(walking, "SECONDS", -1)
+    query, found = {"q": "HAS WORTH 3."}, []
+    with open_snapshot(lab.ledger) as snapshot:
+        for _ in range(4):
+            page = search(Visit(snapshot, Memo(), "/search", query)).context["found"]
+            found.append([(row["item"], row["match"]) for row in page.rows])
+            query["from"] = (page.later or "").rpartition("from=")[2]
+    assert found == [[("i0", "has worth 3.")], [], [("i2", "has worth 3.")], []]
+    assert page.later is None
+
+
+def test_two_runs_item_by_item(lab, endpoint):
+    def weaker(request):
+        lapse = request.model == "second" and "Question 1" in said(request)
+        return "My answer has worth 2." if lapse else panel(request)
+
+    endpoint.handler = weaker
+    lab("run", lab.study(endpoint.url, subjects={"first": "One", "second": "Two"}))
+    with serve(lab.ledger) as client:
+        page = get(client, "/compare?a=first&b=second")
+        assert numbers(page.tables["compare"], "delta") == [pytest.approx(-1)]
+        assert numbers(page.tables["items"], "delta") == [-3, 0, 0]
+        behind = rows(client, page.tables["items"][0]["score_b"][1], "measurements")
+        assert numbers(behind, "score") == [2]
+
+
+def test_what_changes_back_in_time(lab, endpoint):
+    lab("run", lab.study(endpoint.url))
+    size = len(lab.events())
+    lab("void", "--battery", "b", "--item", "i2", *WHY)
+    with serve(lab.ledger) as client:
+        (row,) = rows(client, f"/changes?as_of={size}", "changes")
+        assert cells(row, ["score_now", "score_here", "changed"]) == pytest.approx(
+            {"score_now": 4, "score_here": 16 / 3, "changed": 1}
+        )
+        (changed,) = rows(client, row["changed"][1], "changed")
+        assert cells(changed, ["score_now", "score_here"]) == {"score_now": None, "score_here": 8}
+
+
+def test_erased_text_is_gone_at_once_and_at_every_time(lab, endpoint):
+    lab("run", lab.study(endpoint.url))
+    run, size = lab.score()["run"], len(lab.events())
+    urls = [f"/runs/{run}/0", "/tables/messages", f"/runs/{run}/0?as_of={size}"]
+    with serve(lab.ledger) as client:
+        assert all("has worth 3" in client.get(url).text for url in urls)
+        # It would exit with 3 if the viewer held the ledger open.
+        lab("erase", "--battery", "b", "--item", "i0", *WHY)
+        pages = [client.get(url).text for url in urls]
+        assert not any("has worth 3" in page for page in pages)
+        assert all("erased" in page for page in pages)
+        assert "could not be searched" in client.get("/search?q=worth").text
+
+
+def test_protected_rules_never_show(lab, endpoint):
+    rules = {"weighting": {"a": 0.41357, "b": 0.58643}, "protected": ["weighting"]}
+    lab("run", lab.study(endpoint.url, rules=rules))
+    run, (adopted,) = lab.score()["run"], lab.table("rules")
+    urls = [f"/tables/{table.name}?columns=all" for table in EXPORTED]
+    urls += [f"/runs/{run}", f"/runs/{run}/0", f"/events/{adopted['position']}"]
+    with serve(lab.ledger) as client:
+        pages = [client.get(url).raise_for_status().text for url in urls]
+    assert [
+        line for page in pages for line in page.splitlines() if "0.4135" in line or "41.4%" in line
+    ] == []
+    assert "Protected" in pages[-1]
+
+
+def test_a_bundle_is_loaded_once_and_leaves_nothing(lab, endpoint):
+    lab("run", lab.study(endpoint.url))
+    lab("bundle", bundle := lab.folder / "audit.zip")
+    (scratch := lab.folder / "scratch").mkdir()
+    with serve(bundle, TMPDIR=str(scratch)) as client:
+        bundle.unlink()
+        assert numbers(rows(client, "/tables/measurements", "measurements"), "score") == [3, 5, 8]
+        assert len(list(scratch.iterdir())) == 1
+    assert not list(scratch.iterdir())
+
+
+def test_a_ledger_that_goes_away_is_a_page(lab, endpoint):
+    lab("run", lab.study(endpoint.url))
+    with serve(lab.ledger) as client:
+        lab.ledger.unlink()
+        response = client.get("/")
+        assert (response.status_code, "There is no ledger" in response.text) == (500, True)

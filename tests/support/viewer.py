@@ -1,0 +1,78 @@
+"""`evalledger view` in a process of its own, and its tables as a program reads them."""
+
+import os
+import subprocess
+import sys
+from contextlib import contextmanager
+from html.parser import HTMLParser
+
+import httpx
+
+
+@contextmanager
+def serve(ledger, **env):
+    """Gives a client for the viewer, which must stop cleanly and without a traceback."""
+    command = [sys.executable, "-m", "evalledger.cli", "view", "--port", "0", "--ledger", ledger]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, env=os.environ | env, **pipes) as server:
+        try:
+            url = server.stdout.readline().strip()
+            assert url.startswith("http://127.0.0.1:"), server.stderr.read()
+            options = {"trust_env": False, "follow_redirects": True, "timeout": 60}
+            with httpx.Client(base_url=url, **options) as client:
+                yield client
+        finally:
+            server.terminate()
+            _, said = server.communicate(timeout=30)
+    assert (server.returncode, "Traceback" in said) == (0, False), said
+
+
+class Html(HTMLParser):
+    """`tables` has each table's rows: by column, the exact value and the link around it."""
+
+    def __init__(self, text):
+        super().__init__()
+        self.tables, self.links, self.next = {}, [], None
+        self._rows = self._table = self._href = None
+        self.feed(text)
+
+    def handle_starttag(self, tag, attributes):
+        has = dict(attributes)
+        if tag == "table":
+            self._table = self.tables.setdefault(has["data-table"], [])
+        elif tag == "tbody":
+            self._rows = self._table
+        elif tag == "tr" and self._rows is not None:
+            self._rows.append({})
+        elif tag == "a":
+            self._href = has["href"]
+            self.links.append(self._href)
+            self.next = self._href if has.get("rel") == "next" else self.next
+        elif "data-column" in has and self._rows:
+            self._rows[-1][has["data-column"]] = has["data-value"], self._href
+
+    def handle_endtag(self, tag):
+        if tag == "tbody":
+            self._rows = None
+        elif tag == "a":
+            self._href = None
+
+
+def get(client, url):
+    response = client.get(url)
+    assert response.status_code == 200, (url, response.text)
+    return Html(response.text)
+
+
+def rows(client, url, table):
+    """Those of every page."""
+    found = []
+    while url:
+        page = get(client, url)
+        found += page.tables.get(table, [])
+        url = page.next
+    return found
+
+
+def numbers(found, column):
+    return [float(row[column][0]) if row[column][0] else None for row in found]
