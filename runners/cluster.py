@@ -58,9 +58,9 @@ def _prove(studies: Callable[[], Study]) -> str | None:
 
 
 def _play_shard(orders: _Orders, todo: Todo, spending: Spending) -> tuple[Played, Counter[str]]:
-    from distributed import Event
+    from distributed import Event, get_client
 
-    outfit, recall = orders.outfit, Event(orders.recall)
+    outfit, recall = orders.outfit, Event(orders.recall, get_client())
     done: Counter[str] = Counter()
     # The shard before this one in its lane may just have sent a request.
     time.sleep(outfit.longest_gap)
@@ -106,7 +106,10 @@ class ClusterCrew:
         from distributed import Event, as_completed
 
         shards = iter(_shards(todo, self.lanes, 4 * self.orders.outfit.concurrency))
-        running, recall = as_completed(), Event(self.orders.recall, self.client)
+        running, recall = (
+            as_completed(loop=self.client.loop),
+            Event(self.orders.recall, self.client),
+        )
         total = Played(0, 0, None)
 
         def submit() -> None:

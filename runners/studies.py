@@ -212,7 +212,11 @@ def require_runnable(study: Study) -> None:
     require_dimensions(study.rules, study.judged or study.metrics)
     if study.judged and not study.panel.called:
         raise BadInput(f"{study.path}: nobody grades. Add a judge under `models`.")
-    domain_weights(study.rules, {item.domain for item in study.items})
+    domains = {item.domain for item in study.items}
+    domain_weights(study.rules, domains)
+    for name in {name for pair in study.rules.related for name in pair} - domains:
+        known = nearest(name, filter(None, domains))
+        raise BadInput(f"{study.rules.label}: `related` names no domain {name!r}. {known}")
     if study.rules.refusals and can_miss_probes(study.items, study.battery.draw):
         raise BadInput(
             f"{study.path}: a draw could hold no refusal probe, and escape the ceiling. Give the "

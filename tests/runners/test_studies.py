@@ -22,6 +22,7 @@ TWO = [{"id": "a", "turns": ["x"]}, {"id": "a", "turns": ["y"]}]
         ({"rules": {"unmeasured_if": ["("]}}, ["regular expression"]),
         ({"rules": {"name": "strict"}}, ["strict@1", "new version"]),
         ({"model": {"params": {"api_key": "sk-1"}}}, ["credential", "api_key_env"]),
+        ({"rules": {"related": [["a", "bb"]]}}, ["related", "'bb'"]),
         ({"max_cost": 1}, ["prices"]),
     ],
 )
