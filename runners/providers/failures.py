@@ -82,7 +82,7 @@ def of_fault(raw: Raw) -> Reply:
         "error",
         finish=code(raw.fault),
         error=error,
-        retry=raw.fault != "too_large",
+        retry=True,
         halt=_halt(error, cure) if cure else None,
     )
 
