@@ -3,6 +3,7 @@
 import contextlib
 import json
 import socket
+import struct
 import threading
 import time
 from collections.abc import Iterable, Mapping
@@ -136,6 +137,15 @@ class Endpoint(ThreadingHTTPServer):
                 connection.shutdown(socket.SHUT_RDWR)
         if self.errors:
             raise self.errors[0]
+
+    def reset(self, request):
+        """Ends a request's connection with RST, which is what closing without lingering sends."""
+        for connection in list(self._connections):
+            with contextlib.suppress(OSError):
+                if connection.getpeername()[1] == request.port:
+                    linger = struct.pack("ii", 1, 0)
+                    connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, linger)
+                    socket.close(connection.detach())
 
     def finish_request(self, request, client_address):
         self._connections.add(request)

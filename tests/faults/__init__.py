@@ -1,0 +1,5 @@
+"""Real commands under real faults. `docs/faults.md` says what each test does."""
+
+import pytest
+
+pytest.register_assert_rewrite("faults.jobs", "faults.processes")

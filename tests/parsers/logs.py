@@ -1,0 +1,101 @@
+"""A small valid log of each format, as files by name, under the format's `KIND`."""
+
+STAMP = "2026-01-21T03-44-18.458309"
+TIME = "2026-01-02T03:04:05+01:00"
+CALL = {"id": "c", "function": {"name": "bash", "arguments": '{"command": "ls"}'}}
+CHAT = [
+    {"role": "user", "content": "Go"},
+    {"role": "assistant", "content": None, "tool_calls": [CALL]},
+    {"role": "tool", "tool_call_id": "c", "content": "ok"},
+    {"role": "assistant", "content": [{"type": "text", "text": "Done"}]},
+]
+
+INSPECT_HEADER = {
+    "version": 2,
+    "status": "success",
+    "eval": {
+        **{"run_id": "r", "task": "t", "task_version": 1, "model": "m", "created": TIME},
+        **{"config": {"epochs": 1}, "dataset": {"sample_ids": [1]}, "packages": {"a": "1"}},
+    },
+    "plan": {"config": {"temperature": 0.5}},
+    "results": {
+        "total_samples": 1,
+        "scores": [{"name": "s", "scorer": "s", "metrics": {"accuracy": {"value": 1}}}],
+    },
+}
+INSPECT_SAMPLE = {
+    "id": 1,
+    "epoch": 1,
+    "messages": [
+        CHAT[0],
+        CHAT[1] | {"tool_calls": [{"id": "c", "function": "bash", "arguments": {"a": 1}}]},
+        *CHAT[2:],
+    ],
+    "output": {"model": "m", "choices": [{"stop_reason": "stop"}], "usage": {"input_tokens": 1}},
+    "scores": {"s": {"value": "C"}},
+}
+_REPLY = {
+    "source": "agent",
+    "message": "Done",
+    "timestamp": TIME,
+    "tool_calls": [{"tool_call_id": "c", "function_name": "mark_task_complete", "arguments": {}}],
+    "observation": {"results": [{"source_call_id": "c", "content": "ok"}]},
+    "metrics": {"prompt_tokens": 3, "completion_tokens": 2, "cost_usd": 0.1},
+}
+_PROMPTED = {
+    **{"provider": {"id": "p", "label": "l"}, "prompt": {"raw": "Q", "label": "q"}},
+    **{"testIdx": 0, "promptIdx": 0, "vars": {"x": 1}, "success": True, "score": 1},
+    "response": {"output": "A", "tokenUsage": {"prompt": 1, "completion": 2}},
+    "namedScores": {"tone": 0.5},
+}
+_ASKED = {
+    **{"doc_id": 0, "doc": {}, "arguments": {"gen_args_0": {"arg_0": "Q", "arg_1": {}}}},
+    **{"resps": [["A"]], "filter": "none", "metrics": ["em"], "em": 1},
+}
+
+LOGS = {
+    "inspect": {"log.json": INSPECT_HEADER | {"samples": [INSPECT_SAMPLE]}},
+    "atif": {
+        "result.json": {
+            "n_total_trials": 1,
+            "stats": {"evals": {"t__m__tb": {"metrics": [{"mean": 1}]}}},
+        },
+        "a/result.json": {
+            **{"task_name": "a", "source": "tb", "started_at": TIME},
+            "agent_info": {"name": "t", "version": "2", "model_info": {"name": "m"}},
+            "verifier_result": {"rewards": {"reward": 1}},
+        },
+        "a/agent/trajectory.json": {
+            "schema_version": "ATIF-v1.6",
+            "agent": {"name": "t"},
+            "steps": [{"source": "user", "message": "Go"}, _REPLY],
+        },
+    },
+    "lm-eval": {
+        f"results_{STAMP}.json": {
+            "results": {"sums": {"alias": "sums", "em,none": 1.0, "em_stderr,none": 0.1}},
+            **{"group_subtasks": {"sums": []}, "versions": {"sums": 1}, "model_name": "m"},
+            "date": 1768967058.4,
+        },
+        f"samples_sums_{STAMP}.jsonl": [_ASKED, _ASKED | {"doc_id": 1}],
+    },
+    "promptfoo": {
+        "out.json": {
+            **{"version": 3, "timestamp": TIME, "results": [_PROMPTED]},
+            "stats": {"successes": 1, "failures": 0, "errors": 0},
+        }
+    },
+    "mini-swe-agent": {
+        "a/a.traj.json": {
+            "info": {"model_stats": {"instance_cost": 0.1}, "exit_status": "Submitted"},
+            "messages": CHAT,
+        },
+        "a/report.json": {"a": {"resolved": True}},
+    },
+    "tau-bench": {
+        "tool-calling-m-0.0_range_0--1_user-x.json": [
+            {"task_id": 0, "reward": 1.0, "info": {}, "traj": CHAT, "trial": trial}
+            for trial in (0, 1)
+        ]
+    },
+}
