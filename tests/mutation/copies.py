@@ -58,7 +58,7 @@ def _write(texts):
 
 
 def forked(function, *arguments, seconds=0):
-    """The function's result, or None if its process died or ran out of time."""
+    """The function's result, or None if its process was killed, as when it runs out of time."""
     sys.stdout.flush()
     with TemporaryFile() as result:
         if not (child := os.fork()):
@@ -66,11 +66,13 @@ def forked(function, *arguments, seconds=0):
                 signal.alarm(seconds)
                 pickle.dump(function(*arguments), result)
                 result.flush()
+                os._exit(0)
             except Exception:
                 sys.excepthook(*sys.exc_info())
             finally:
-                os._exit(0)
-        os.waitpid(child, 0)
+                os._exit(1)
+        if os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) > 0:
+            raise RuntimeError("A forked process failed outside any test.")
         result.seek(0)
         return pickle.loads(data) if (data := result.read()) else None
 

@@ -2,6 +2,7 @@
 
 import ast
 import gc
+import warnings
 from pathlib import Path
 from types import CodeType, FunctionType
 from typing import NamedTuple
@@ -24,10 +25,13 @@ class Mutant(NamedTuple):
 
 
 def mutants_of(path):
-    """All but those in type annotations, such as `float + None`, which would be free kills."""
+    """All but the free kills: `float + None` in an annotation, or a `*` that is no arithmetic."""
     text = path.read_text()
     nodes, tree = list(ast_nodes(get_ast(text))), list(ast.walk(ast.parse(text)))
     hints = [hint for n in tree for f in ("annotation", "returns") if (hint := getattr(n, f, None))]
+    stars = {
+        n.start_pos for n in nodes if n in ("*", "**") and n.parent.type not in ("term", "power")
+    }
     bodies = [s for n in tree if isinstance(n, ast.FunctionDef) for s in n.body]
     statements = [n for body in bodies for n in ast.walk(body) if isinstance(n, ast.stmt)]
     for name in sorted(operator_names()):
@@ -35,7 +39,7 @@ def mutants_of(path):
             continue
         places = [start for node in nodes for start, _ in operator().mutation_positions(node)]
         for occurrence, place in enumerate(places):
-            if not any(_holds(hint, place) for hint in hints):
+            if place not in stars and not any(_holds(hint, place) for hint in hints):
                 around = [range(s.lineno, s.end_lineno + 1) for s in statements if _holds(s, place)]
                 yield Mutant(path, name, occurrence, place[0], min(around, key=len, default=None))
 
@@ -54,7 +58,8 @@ def live_functions(paths):
 
 def swap_in(mutant, functions):
     """Gives each function of the mutant's file its mutated code. No import is repeated."""
-    module = compile(mutant.source(), str(mutant.path), "exec")
+    with warnings.catch_warnings(action="ignore", category=SyntaxWarning):
+        module = compile(mutant.source(), str(mutant.path), "exec")
     codes = {(code.co_qualname, code.co_firstlineno): code for code in _nested(module)}
     for function in functions[str(mutant.path)]:
         old = function.__code__

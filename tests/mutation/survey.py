@@ -5,14 +5,18 @@ gets a forked process and the tests that reach its statement. See docs/mutation.
 """
 
 import argparse
+import gc
 import random
 import resource
 import signal
 import sys
 import time
 from collections import Counter
-from difflib import ndiff
+from contextlib import suppress
+from difflib import unified_diff
+from importlib import import_module
 
+import pytest
 from _pytest.runner import runtestprotocol
 from copies import copied, forked, rewritten, run_pytest
 from mutants import live_functions, mutants_of, swap_in
@@ -29,15 +33,17 @@ TESTS = (
 )
 LIBRARIES = ("hypothesis.strategies", "krippendorff", "pingouin", "scipy.sparse", "scipy.stats")
 MEMORY = 4 * 2**30
+# A test that needs more seconds of processor time than this is left out.
+SLOW = 0.25
 
 
 def passes(item):
     return not any(report.failed for report in runtestprotocol(item, log=False))
 
 
-def traced(item, files):
-    """The test's seconds and the lines that it reaches; None if it fails."""
-    reached, began = set(), time.process_time()
+def traced(items, files):
+    """Each quick test's seconds and the lines that it reaches, and every module that was loaded."""
+    traces, reached = {}, set()
 
     def trace(frame, event, _):
         if frame.f_code.co_filename not in files:
@@ -45,8 +51,18 @@ def traced(item, files):
         reached.add((frame.f_code.co_filename, frame.f_lineno))
         return trace
 
-    sys.settrace(trace)
-    return (time.process_time() - began, reached) if passes(item) else None
+    signal.signal(signal.SIGPROF, lambda *_: pytest.skip("too slow to repeat for each mutant"))
+    for number, item in enumerate(items):
+        reached, began = set(), time.process_time()
+        signal.setitimer(signal.ITIMER_PROF, SLOW)
+        sys.settrace(trace)
+        reports = runtestprotocol(item, log=False)
+        signal.setitimer(signal.ITIMER_PROF, 0)
+        if all(report.passed for report in reports):
+            traces[number] = time.process_time() - began, reached
+        elif time.process_time() - began < SLOW and any(report.failed for report in reports):
+            raise RuntimeError(f"{item.nodeid} fails without a mutant")
+    return traces, list(sys.modules)
 
 
 def limit(seconds):
@@ -61,14 +77,20 @@ class Server:
     def __init__(self, mutants):
         self.mutants, self.results, self.tests_of = mutants, {}, {}
 
+    def pytest_internalerror(self, excrepr):
+        print(excrepr, file=sys.stderr)
+
     def pytest_runtestloop(self, session):
         functions = live_functions({mutant.path for mutant in self.mutants})
-        traces = {item: forked(traced, item, functions) for item in session.items}
-        if session.testsfailed or not all(traces.values()):
-            red = [item.nodeid for item, trace in traces.items() if not trace]
-            print(f"Not collected, or red without a mutant: {red}", file=sys.stderr)
-            self.results = None
-            return True
+        if session.testsfailed:
+            raise RuntimeError("Some tests could not be collected.")
+        quick, loaded = forked(traced, session.items, functions)
+        traces = {session.items[number]: trace for number, trace in quick.items()}
+        print(f"{len(traces)} of {len(session.items)} tests are quick enough.", file=sys.stderr)
+        for name in loaded:  # Or each fork would repeat the imports that are made on first use.
+            with suppress(ImportError):
+                import_module(name)
+        gc.freeze()
         items, kills = sorted(traces, key=lambda item: traces[item][0]), Counter()
         for file in functions:
             near = (item for item in items if any(file == at for at, _ in traces[item][1]))
@@ -119,8 +141,8 @@ def afresh(root, mutant, ids):
 
 def told(mutant, result):
     if result == "survived":
-        changes = ndiff(mutant.path.read_text().splitlines(), mutant.source().splitlines())
-        now = [line[2:].strip() for line in changes if line.startswith("+")] or ["(removed)"]
+        changes = unified_diff(mutant.path.read_text().splitlines(), mutant.source().splitlines())
+        now = [line[1:].strip() for line in changes if line[0] == "+"][1:] or ["(removed)"]
         operator = mutant.operator.removeprefix("core/").rpartition("Operator_")[2]
         print(f"{mutant.path.name}:{mutant.line} {operator}: {now[0]}", file=sys.stderr)
     return result
@@ -128,12 +150,11 @@ def told(mutant, result):
 
 def survey(root, mutants):
     def serve():
-        run_pytest(root, [*TESTS, "--tb=no"], server := Server(mutants))
+        if run_pytest(root, [*TESTS, "--tb=no"], server := Server(mutants)):
+            raise RuntimeError("pytest did not finish")
         return server.results, server.tests_of
 
-    results, tests_of = forked(serve) or (None, None)
-    if results is None or not tests_of:
-        sys.exit("The survey did not run.")
+    results, tests_of = forked(serve)
     for mutant in mutants:
         if not mutant.lines:
             results[mutant] = afresh(root, mutant, tests_of[str(mutant.path)])
@@ -151,7 +172,7 @@ def main():
         paths = [path for path in paths if not options.modules or path.stem in options.modules]
         every = [mutant for path in paths for mutant in mutants_of(path)]
         size = min(options.sample or len(every), len(every))
-        print(f"Trying {size} of {len(every)} mutants. Survivors:")
+        print(f"Trying {size} of {len(every)} mutants, and listing those that survive.")
         numbers = sorted(random.Random(options.seed).sample(range(len(every)), size))
         results = survey(root, [every[number] for number in numbers])
     print("\n| Module | Mutants | Tried | Killed | Hung | Survived |\n|---|---|---|---|---|---|")

@@ -7,7 +7,17 @@ import pytest
 from pytest import approx
 from scipy import stats
 
-from evalledger.projections.statistics import change, estimate, resampling
+from evalledger.projections.statistics import (
+    agreement,
+    change,
+    components,
+    estimate,
+    mean_of_items,
+    rate,
+    resampling,
+    weighted_mean,
+)
+from evalledger.projections.statistics.grades import Grades
 
 
 def triple(found):
@@ -130,3 +140,82 @@ def test_continuity_is_lins_concordance_about_the_means():
     (x, both), (_, y) = np.cov(before, after, ddof=0)
     assert change.continuity(before, after, 3) == approx((2 * both + 9) / (x + y + 9))
     assert change.continuity([1, 1], [2, 2], 0) == 1
+
+
+def panel(n, k=3):
+    """In the order in which units are resampled: by the last judge's grade."""
+    random = np.random.RandomState(5)
+    table = 20 + 3 * random.randn(n, 1) + np.arange(k) + random.randn(n, k) / 2
+    table = table[table[:, -1].argsort()]
+    return table, [dict(zip("abcdef", row, strict=False)) for row in table]
+
+
+@pytest.mark.parametrize("n", [5, 8, 29, 30])
+def test_alphas_interval_is_the_expanded_percentile_of_resampled_units(n):
+    def alpha(t):
+        return 1 - t.var(axis=-1, ddof=1).mean(axis=-1) / t.var(axis=(-1, -2), ddof=1)
+
+    table, units = panel(n)
+    draws = np.sort(alpha(table[np.random.RandomState(2).randint(n, size=(999, n))]))
+    tail = stats.norm.cdf(math.sqrt(n / (n - 1)) * stats.t.ppf(0.025, n - 1))
+    rank = max(math.floor(1000 * tail), 1)
+    found = agreement(units, seed=2)["alpha_interval"]
+    assert triple(found) == approx((alpha(table), draws[rank - 1], draws[-rank]))
+    assert ("runs narrow" in found.method) == (n < 30)
+
+
+def test_a_spread_has_a_t_interval_and_four_units_give_alpha_none():
+    table, units = panel(4)
+    found, spreads = agreement([*units, {"a": 1}], seed=1), np.ptp(table, axis=1)
+    expected = spreads.mean(), *stats.ttest_1samp(spreads, 0).confidence_interval()
+    assert triple(found["mean_spread"]) == approx(expected)
+    assert (found["mean_spread"].n, found["mean_spread"].k) == (4, 3)
+    assert (found["alpha_interval"].n, found["alpha_interval"].low) == (4, None)
+    for name, bare in agreement([*units, {"a": 1}], seed=1, intervals=False).items():
+        assert triple(bare) == (found[name].value, None, None)
+        assert not bare.method.endswith(("interval", "units"))
+
+
+@pytest.mark.parametrize("n", [4, 9])
+def test_on_a_full_table_plausible_mean_squares_are_scaled_inverse_chi_squares(n):
+    grades = Grades.of(panel(n)[1])
+    fitted = components.fit(grades)
+    drawn = components.plausible_squares(grades, fitted, 1)
+    for seen, df, draws in zip(fitted.squares, (n - 1, 2, 2 * n - 2), drawn, strict=True):
+        assert stats.kstest(df * seen / draws, stats.chi2(df).cdf).pvalue > 0.001
+
+
+def test_one_missing_grade_changes_the_method_but_hardly_the_interval():
+    _, units = panel(30, 6)
+    full = agreement(units, seed=1)["icc_2_1"]
+    del units[9]["c"]
+    found = agreement(units, seed=1)["icc_2_1"]
+    assert "F interval" in full.method and "bootstrap" in found.method
+    assert triple(found) == approx(triple(full), abs=0.08)
+
+
+def wilson(p, n, z):
+    """The two rates from which p is z standard errors away."""
+    return p, *sorted(np.roots([1 + z * z / n, -2 * p - z * z / n, p * p]))
+
+
+def test_repeated_passes_and_failures_get_wilsons_interval_on_the_effective_n():
+    items = [[1, 1, 1], [0, 0], [1, 0, 1, 1], [1, 1], [0, 0, 1]]
+    t, means = stats.t.isf(0.025, 4), [*map(np.mean, items)]
+    p = np.mean(means)
+    assert triple(mean_of_items(items)) == approx(wilson(p, p * (1 - p) / stats.sem(means) ** 2, t))
+    p = 9 / 14
+    variance = stats.sem([(sum(item) - p * len(item)) / 2.8 for item in items]) ** 2
+    assert triple(rate(items)) == approx(wilson(p, p * (1 - p) / variance, t))
+    alike = [[0, 1], [0, 1, 1, 0], [1, 0], [0, 1], [1, 0]]
+    assert triple(mean_of_items(alike)) == approx(wilson(0.5, 25 / 2.25, t))
+
+
+@pytest.mark.parametrize(("second", "variance"), [([[1]], 0.25), ([[1], [0], [1]], 1 / 9)])
+def test_weighted_passes_and_failures(second, variance):
+    first = [[0], [1], [0], [0], [0], [1]]
+    p = 0.7 / 3 + 0.3 * np.mean(second)
+    by_variance = p * (1 - p) / (0.49 * 2 / 45 + 0.09 * variance)
+    n = min(by_variance, 1 / (0.49 / 6 + 0.09 / len(second)))
+    found = weighted_mean([(7, first), (3, second)])
+    assert triple(found) == approx(wilson(p, n, stats.norm.isf(0.025)))
