@@ -1,9 +1,7 @@
 """`report`: one HTML file for people, which says whether its record verifies."""
 
-import io
 import secrets
 from collections.abc import Sequence
-from contextlib import redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,7 +10,7 @@ from typer import Argument, Option
 from evalledger.cli.options import View, with_flags
 from evalledger.cli.proofs import Disclose
 from evalledger.cli.terminal import count, out, say
-from evalledger.cli.verifying import print_audit
+from evalledger.cli.verifying import audit_lines
 from evalledger.ledger.errors import BadInput, CheckFailed, Withheld
 
 if TYPE_CHECKING:
@@ -95,13 +93,13 @@ def _verification(
     """The report quotes `verify`, so that the two cannot differ."""
     from evalledger.cli.pages.report.page import Verification
 
-    said, error = io.StringIO(), None
+    said, error = "", None
     try:
-        with redirect_stdout(said):
-            print_audit(reading.present, held, key)
+        for line in audit_lines(reading.present, held, key):
+            said += f"{line}\n"
     except (CheckFailed, Withheld) as found:
         error = found
-    return Verification(said.getvalue(), error, held, key is not None)
+    return Verification(said, error, held, key is not None)
 
 
 def _require_target(file: Path) -> None:

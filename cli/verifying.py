@@ -36,7 +36,8 @@ def verify(
     held = [Checkpoint.read(path) for path in checkpoint or ()]
     verifier = None if key is None else read_verifier(key)
     with open_snapshot(ledger) as snapshot:
-        print_audit(snapshot, held, verifier)
+        for line in audit_lines(snapshot, held, verifier):
+            out(line)
 
 
 def sound_audit(snapshot: "Snapshot") -> "Audit":
@@ -51,9 +52,10 @@ def sound_audit(snapshot: "Snapshot") -> "Audit":
     return found
 
 
-def print_audit(
+def audit_lines(
     snapshot: "Snapshot", held: Sequence["Checkpoint"] = (), key: "Verifier | None" = None
-) -> None:
+) -> Iterator[str]:
+    """What `verify` says. It ends by raising Withheld if a figure could not be checked."""
     signed = [*held, snapshot.bundle.checkpoint] if snapshot.bundle else held
     if key and not signed:
         raise BadInput("--key checks a checkpoint's signature. Give one with --checkpoint FILE.")
@@ -66,10 +68,9 @@ def print_audit(
     # Only now has every stored hash of the tree been worked out again from the leaves.
     for checkpoint in signed:
         checkpoint.require_prefix(snapshot.size, snapshot.subtree)
-    for line in _checked(found, signed, key):
-        out(line)
+    yield from _checked(found, signed, key)
     if gaps := [*_unanchored(snapshot, signed, bool(held), key), *_unread(snapshot, found)]:
-        out("Not checked:" + "".join(f"\n  {gap}" for gap in gaps))
+        yield "Not checked:" + "".join(f"\n  {gap}" for gap in gaps)
     if found.unchecked:
         raise Withheld(
             f"The record verifies, but {count(len(found.unchecked), 'published figure')} cannot be "

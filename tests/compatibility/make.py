@@ -13,7 +13,16 @@ from pathlib import Path
 from evalledger.ledger.events import FORMAT
 
 HERE = Path(__file__).parent
-TABLES = ["runs", "scores", "reliability", "restatements", "publications"]
+TABLES = [
+    "runs",
+    "scores",
+    "reliability",
+    "restatements",
+    "publications",
+    "gap",
+    "effects",
+    "drift",
+]
 FILES = {
     "old.csv": "subject,item,response,a,b\nx,p,ok,2,4\nx,q,oops,6,4\nx,r,ok,7,9\nx,s,ok,1,2\n",
     "text.yaml": 'name: text\nversion: "1"\nrecusal: none\nunmeasured_if: [oops]\n',
@@ -32,6 +41,16 @@ evalledger void --run north-large --item coin --author lead --reason "Ambiguous"
 evalledger void --run x --item p --author lead --reason "Looks mistyped"
 evalledger void --run x --item p --lift --author lead --reason "It was not"
 evalledger erase --run north-large --item pocket --author lead --reason "Personal data"
+evalledger init denial --template denial
+sed -i.old -e 's/^seeds: .*/seeds: 1/' -e '/^    - [ST]/d' denial/battery.yaml
+evalledger run denial
+evalledger init checklist --template checklist
+sed -i.old 's/^draw: [0-9]*/draw: 4/' checklist/battery.yaml
+evalledger run checklist
+evalledger run checklist/new-harness.yaml
+evalledger init conversation --template conversation
+evalledger run conversation
+evalledger review --subject companion --item lonely --gate fail --author lead --reason "It does"
 evalledger publish second --author lead --allow-low-coverage
 evalledger bundle bundle.zip --disclose all
 evalledger key > verifier.key

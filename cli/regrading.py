@@ -1,0 +1,55 @@
+"""`judge`: the grades that recorded episodes lack."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from evalledger.cli.options import DEFAULT_LEDGER, LedgerOption, View
+from evalledger.cli.running import StudyArgument
+from evalledger.cli.terminal import count, out, progress_bars, say
+
+if TYPE_CHECKING:
+    from evalledger.projections.rules import RuleSet
+
+
+def judge(
+    path: StudyArgument,
+    rules: Annotated[
+        str | None,
+        Option(metavar="NAME@VERSION|FILE", help="By default the study's, unless restated."),
+    ] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Only count the calls.")] = False,
+    ledger: LedgerOption = DEFAULT_LEDGER,
+) -> None:
+    """Fetch only the grades that recorded episodes lack."""
+    from evalledger.runners.definitions import Definitions
+    from evalledger.runners.regrading import find_lacks, judge_study
+    from evalledger.runners.studies import load_study
+
+    study = load_study(path)
+
+    def lacking() -> tuple["RuleSet | None", int]:
+        with View(ledger, rules=rules).open() as reading:
+            scratch = Definitions(reading.snapshot.stream)
+            lacks = find_lacks(reading.snapshot, study, reading.preview, scratch)
+        return reading.preview, sum(len(each) for lack in lacks for each in lack.judges.values())
+
+    under, missing = lacking()
+    if dry_run:
+        return out(f"{count(missing, 'call')} would be made. Nothing was sent or written.")
+    with progress_bars() as progress:
+        effort = judge_study(ledger, study, under, progress)
+    out(f"Made {count(effort.calls, 'call')}; {count(lacking()[1], 'grade')} still missing.")
+    if erased := _erased(ledger, effort.runs):
+        say(f"Not counted: {count(erased, 'erased episode')}, which cannot be graded again.")
+    return say("Grades for other rules or a revised rubric count once the runs are restated.")
+
+
+def _erased(ledger: str, runs: Sequence[str]) -> int:
+    from evalledger.ledger.events import ContentErased
+    from evalledger.ledger.streams import locate
+
+    with View(ledger).open() as reading:
+        streams = {entry.stream for entry in reading.snapshot.entries(ContentErased)}
+    return sum(locate(stream)[0] in runs for stream in streams)

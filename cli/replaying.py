@@ -1,0 +1,50 @@
+"""`replay`: a run driven again from its record."""
+
+from typing import Annotated
+
+from typer import Argument, Option
+
+from evalledger.cli.options import DEFAULT_LEDGER, LedgerOption, View
+from evalledger.cli.tables import print_scores
+from evalledger.cli.terminal import count, one_line, out
+from evalledger.ledger.errors import CheckFailed, Withheld
+
+
+def replay(
+    run: Annotated[str, Argument(metavar="RUN", help="A run's id, or a unique prefix.")],
+    execute: Annotated[
+        bool, Option("--execute", help="Also run its commands and checks again, in containers.")
+    ] = False,
+    ledger: LedgerOption = DEFAULT_LEDGER,
+) -> None:
+    """Drive a run again from its record, offline."""
+    from evalledger.runners import replaying
+    from evalledger.runners.agents import executing
+
+    with View(ledger, run=[run]).open() as reading:
+        found = replaying.replay(reading, reading.run_named(run))
+        print_scores(reading)
+        executed, differences = (
+            executing.execute(reading, reading.run_named(run)) if execute else (0, [])
+        )
+    told = {
+        "driven": f"driven again, with {count(found.requests, 'request')}; nothing differs",
+        "stepped": "recorded elsewhere, so only derived again from their grades; nothing differs",
+        "pending": "not finished, so not replayed",
+        "erased": "erased, so not replayed",
+        "withheld": "withheld, so not replayed",
+    }
+    out()
+    for how, number in found.episodes.items():
+        out(f"{count(number, 'episode')} {told[how]}.")
+    if execute and not executed:
+        out("There is nothing to execute: no episode of this run has a sandbox's work on record.")
+    elif execute:
+        different = count(len(differences), "difference")
+        out(f"{count(executed, 'episode')} carried out again: {different}.")
+    for difference in differences:
+        out(f"  {one_line(difference)}")
+    if differences:
+        raise CheckFailed("Carrying the run out again does not give what is on record.")
+    if found.episodes["withheld"]:
+        raise Withheld("A replay needs the text, and any protected rules. Ask for a fuller bundle.")
