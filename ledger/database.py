@@ -16,6 +16,8 @@ from evalledger.ledger.leaves import UPGRADE
 from evalledger.ledger.locations import Location, is_url
 from evalledger.ledger.merkle import Frontier
 
+_NEW_HEAD = {"format": FORMAT, "size": 0, "root": Frontier().root(), "time": ""}
+
 
 class NoLedger(BadInput):
     """Nothing is there yet. A writer would create it."""
@@ -101,7 +103,8 @@ class Database(ABC):
 
 
 def _is_empty(connection: Connection) -> bool:
-    if connection.scalar(select(schema.head.c.size)) != 0:
+    """As `create` leaves it. A ledger that was emptied later is damaged, not absent."""
+    if [row._asdict() for row in connection.execute(select(schema.head).limit(2))] != [_NEW_HEAD]:
         return False
     return connection.scalar(select(schema.events.c.position).limit(1)) is None
 
@@ -109,8 +112,7 @@ def _is_empty(connection: Connection) -> bool:
 def create(connection: Connection, statements: Iterable[str]) -> None:
     for statement in statements:
         connection.exec_driver_sql(statement)
-    empty = {"format": FORMAT, "size": 0, "root": Frontier().root(), "time": ""}
-    connection.execute(insert(schema.head), empty)
+    connection.execute(insert(schema.head), _NEW_HEAD)
 
 
 def schema_faults(found: set[str], expected: Iterable[str]) -> Iterator[str]:

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from evalledger.ledger.application import Ledger
+from evalledger.ledger.database import open_database
 from evalledger.ledger.errors import BadInput
 from evalledger.ledger.events import FORMAT, RunFinished
 from evalledger.ledger.streams import Stream
@@ -106,3 +107,12 @@ def test_a_read_only_ledger_is_read_without_litter_and_refuses_writers(tmp_path,
         assert output.startswith("(1, ())\n")
         assert "permissions" in output
         assert list(path.parent.iterdir()) == [path]
+
+
+@pytest.mark.both_databases
+def test_tables_without_a_first_event_are_no_ledger_yet(lab):
+    open_database(lab.ledger, write=True).close()
+    for command in ("verify", "scores"):
+        assert "There is no ledger" in lab(command, status=2).output
+    Ledger(lab.ledger).close()
+    lab("verify")
