@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from evalledger.ledger.application import Ledger
-from evalledger.ledger.errors import BadInput
+from evalledger.ledger.errors import BadInput, Stopped
 from evalledger.ledger.events import ContentErased, EpisodeFinished, PromptSent
 from evalledger.ledger.snapshot import open_snapshot
 from evalledger.ledger.streams import Stream, episode_stream
@@ -53,7 +53,14 @@ def erase(
             _settle(streams[target])
             streams[target].record(ContentErased(author=decision.author), reason=decision.content)
         ledger.commit(*streams.values())
-        return Erasure(erased, already, ledger.database.scrub())
+        try:
+            return Erasure(erased, already, ledger.database.scrub())
+        except Stopped as stop:
+            raise Stopped(
+                f"{stop}\nThe erasure is recorded, but the text is still in the file's old pages. "
+                "Rewriting the file needs up to twice its size in free space. Repeat this "
+                "command, which then only scrubs."
+            ) from stop
 
 
 def _find(reading: Reading, item: str, repeat: int | None) -> list[Target]:

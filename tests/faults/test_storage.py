@@ -52,6 +52,18 @@ def test_a_full_disk_under_sqlite(lab, endpoint, small_disk, name):
     assert all("space" in child.output for child in children if child.status)
 
 
+def test_an_erasure_without_room_to_scrub_says_that_the_text_remains(lab, endpoint, small_disk):
+    lab.ledger = small_disk / "ledger.db"
+    job = Job("erase", lab, endpoint)
+    job.reset()
+    # Enough for the journal's index and one commit, but not for a second copy of the file.
+    with filled(small_disk, lab.ledger.stat().st_size + 16 * KIB):
+        child = job.start().wait()
+    assert child.status == 3
+    assert "the text is still in the file" in child.output
+    assert job.recover(child) == "after the last commit"
+
+
 @pytest.mark.parametrize("name", JOBS)
 def test_a_limit_on_the_size_of_files(lab, endpoint, name):
     job = Job(name, lab, endpoint)
