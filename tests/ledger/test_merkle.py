@@ -62,34 +62,34 @@ def test_a_tree_can_be_taken_up_again_at_any_size():
         assert frontier.root() == ROOTS[-1]
 
 
-def test_every_inclusion_proof_holds_and_no_damaged_one_does():
-    for size in SIZES:
-        subtree, root = stored(LEAVES[:size]), ROOTS[size]
-        for index in range(size):
-            leaf = merkle.leaf_hash(LEAVES[index])
-            proof = merkle.prove_inclusion(index, size, subtree)
-            assert merkle.check_inclusion(leaf, index, size, proof, root)
-            assert not merkle.check_inclusion(STRANGER, index, size, proof, root)
-            assert not merkle.check_inclusion(leaf, index, size, proof, STRANGER)
-            assert not merkle.check_inclusion(leaf, index, size * 2, proof, root)
-            for other in set(range(-1, size + 1)) - {index}:
-                assert not merkle.check_inclusion(leaf, other, size, proof, root)
-            for bad in damaged(proof):
-                assert not merkle.check_inclusion(leaf, index, size, bad, root)
+@pytest.mark.parametrize("size", SIZES)
+def test_every_inclusion_proof_holds_and_no_damaged_one_does(size):
+    subtree, root = stored(LEAVES[:size]), ROOTS[size]
+    for index in range(size):
+        leaf = merkle.leaf_hash(LEAVES[index])
+        proof = merkle.prove_inclusion(index, size, subtree)
+        assert merkle.check_inclusion(leaf, index, size, proof, root)
+        assert not merkle.check_inclusion(STRANGER, index, size, proof, root)
+        assert not merkle.check_inclusion(leaf, index, size, proof, STRANGER)
+        assert not merkle.check_inclusion(leaf, index, size * 2, proof, root)
+        for other in set(range(-1, size + 1)) - {index}:
+            assert not merkle.check_inclusion(leaf, other, size, proof, root)
+        for bad in damaged(proof):
+            assert not merkle.check_inclusion(leaf, index, size, bad, root)
 
 
-def test_every_consistency_proof_holds_and_no_damaged_one_does():
-    for size in SIZES:
-        subtree, root = stored(LEAVES[:size]), ROOTS[size]
-        for old in range(1, size + 1):
-            proof = merkle.prove_consistency(old, size, subtree)
-            assert merkle.check_consistency(old, size, proof, ROOTS[old], root)
-            assert not merkle.check_consistency(old, size, proof, STRANGER, root)
-            assert not merkle.check_consistency(old, size, proof, ROOTS[old], STRANGER)
-            for other in set(range(size + 1)) - {old}:
-                assert not merkle.check_consistency(other, size, proof, ROOTS[other], root)
-            for bad in damaged(proof):
-                assert not merkle.check_consistency(old, size, bad, ROOTS[old], root)
+@pytest.mark.parametrize("size", SIZES)
+def test_every_consistency_proof_holds_and_no_damaged_one_does(size):
+    subtree, root = stored(LEAVES[:size]), ROOTS[size]
+    for old in range(1, size + 1):
+        proof = merkle.prove_consistency(old, size, subtree)
+        assert merkle.check_consistency(old, size, proof, ROOTS[old], root)
+        assert not merkle.check_consistency(old, size, proof, STRANGER, root)
+        assert not merkle.check_consistency(old, size, proof, ROOTS[old], STRANGER)
+        for other in set(range(size + 1)) - {old}:
+            assert not merkle.check_consistency(other, size, proof, ROOTS[other], root)
+        for bad in damaged(proof):
+            assert not merkle.check_consistency(old, size, bad, ROOTS[old], root)
 
 
 def test_bytes_cannot_be_moved_from_one_hash_to_its_neighbour():

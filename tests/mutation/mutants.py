@@ -23,6 +23,13 @@ class Mutant(NamedTuple):
     def source(self):
         return mutate_code(self.path.read_text(), get_operator(self.operator)(), self.occurrence)
 
+    def parses(self):
+        """An added `not` can be bad syntax, as in `2 ** not n`."""
+        try:
+            return not self.operator.endswith("Not") or bool(ast.parse(self.source()))
+        except SyntaxError:
+            return False
+
 
 def mutants_of(path):
     """All but the free kills: `float + None` in an annotation, or a `*` that is no arithmetic."""

@@ -97,13 +97,16 @@ class Server:
             self.tests_of[file] = [item.nodeid for item in near]
 
         def first_to_fail(mutant, tests):
-            swap_in(mutant, functions)
+            if mutant:
+                swap_in(mutant, functions)
             for number, item in enumerate(tests):
                 limit(1 + 3 * traces[item][0])
                 if not passes(item):
                     return number
             return -1
 
+        if forked(first_to_fail, None, items) != -1:
+            raise RuntimeError("Under a mutant's limits, a test fails without any mutant.")
         for mutant in filter(lambda mutant: mutant.lines, self.mutants):
             lines = {(str(mutant.path), line) for line in mutant.lines}
             tests = [item for item in items if lines & traces[item][1]]
@@ -172,16 +175,17 @@ def main():
         paths = [path for path in paths if not options.modules or path.stem in options.modules]
         every = [mutant for path in paths for mutant in mutants_of(path)]
         size = min(options.sample or len(every), len(every))
-        print(f"Trying {size} of {len(every)} mutants, and listing those that survive.")
         numbers = sorted(random.Random(options.seed).sample(range(len(every)), size))
-        results = survey(root, [every[number] for number in numbers])
+        chosen = [every[number] for number in numbers if every[number].parses()]
+        print(f"Trying {len(chosen)} of {len(every)} mutants, and listing those that survive.")
+        results = survey(root, chosen)
     print("\n| Module | Mutants | Tried | Killed | Hung | Survived |\n|---|---|---|---|---|---|")
     for name, among in [*((f"`{path.stem}`", {path}) for path in paths), ("All", paths)]:
         counts = Counter(result for mutant, result in results.items() if mutant.path in among)
         if made := sum(mutant.path in among for mutant in every):
             cells = made, counts.total(), counts["killed"], counts["hung"], counts["survived"]
             print("|", " | ".join([name, *map(str, cells)]), "|")
-    share = 1 - Counter(results.values())["survived"] / size
+    share = 1 - Counter(results.values())["survived"] / len(results)
     print(f"\n{share:.1%} were killed or hung.")
     return 0 if share >= 0.9 else 1
 

@@ -118,3 +118,8 @@ def test_each_episode_has_its_own_lot():
     for plan, lot in [({}, "0/s/i/1/"), ({"repeat": 2, "condition": "c"}, "0/s/i/2/c")]:
         assert under.seating_for(episode(plan=plan).plan).counted == (*drawn(lot, "abcdefg")[:3],)
     assert footing("", panel_size=3).seating_for(episode().plan) == NOBODY
+
+
+def test_a_substitute_of_no_known_company_can_join_those_of_a_known_one():
+    under = rules(recusal="same_model", seats=["s", "x"], substitutes=["y"])
+    assert seat(under, SUBJECT, panel(s="S", x="X", y=None)).counted == ("x", "y")

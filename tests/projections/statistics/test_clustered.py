@@ -199,3 +199,8 @@ def test_raters_are_grouped_by_chains_of_shared_episodes():
     found = Leanings.of(np.arange(8.0), episode, rater, episode)
     assert found.group.tolist() == [0, 1, 1, 0, 0, 0]
     assert (found.against(5, [0]).value, found.against(2, [1]).value) == approx((3, 1))
+
+
+def test_a_correlation_that_is_exact_but_for_one_item_has_no_interval():
+    assert c.jackknife(0.8, np.array([0.7, 0.8, 0.75, 0.8, 1 - 1e-12])).reason == c.EXACT
+    assert c.jackknife(0.8, np.full(5, 0.8 + 1e-12)).reason == c.EXACT

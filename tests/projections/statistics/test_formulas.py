@@ -219,3 +219,77 @@ def test_weighted_passes_and_failures(second, variance):
     n = min(by_variance, 1 / (0.49 / 6 + 0.09 / len(second)))
     found = weighted_mean([(7, first), (3, second)])
     assert triple(found) == approx(wilson(p, n, stats.norm.isf(0.025)))
+
+
+def test_single_episodes_get_the_plain_wilson_interval_however_many():
+    found = rate([[n % 4 == 0] for n in range(400)])
+    assert triple(found) == approx(wilson(0.25, 400, stats.norm.isf(0.025)))
+    assert found.method == "pooled rate, Wilson interval"
+
+
+@pytest.mark.parametrize(
+    ("domains", "method", "flat", "lone"),
+    [
+        (1, "mean of items, t interval", "so their sampling", "one item is too few"),
+        (2, "weighted mean of domains, stratified t interval", "any domain", "a domain has only"),
+    ],
+)
+def test_a_mean_says_whether_it_is_over_domains(domains, method, flat, lone):
+    found = weighted_mean([(1, [[3], [3]])] * domains)
+    assert found.method == method and flat in found.reason
+    assert lone in weighted_mean([(1, [[3]])] * domains).reason
+
+
+def test_alike_units_are_resampled_by_their_counts():
+    kinds, counts = np.array([[1, 1], [1, 2], [4, 4]]), [20, 10, 30]
+    units = [{"a": a, "b": b} for a, b in kinds.repeat(counts, axis=0)]
+    drawn = np.random.RandomState(1).multinomial(60, np.divide(counts, 60), 20_000)
+    variation = drawn @ (kinds**2).sum(axis=1) - (drawn @ kinds.sum(axis=1)) ** 2 / 120
+    alphas = 1 - drawn[:, 1] / 2 / 60 / (variation / 119)
+    found = agreement(units, seed=1)["alpha_interval"]
+    assert (found.low, found.high) == approx(np.quantile(alphas, [0.022, 0.978]), abs=0.004)
+
+
+@pytest.mark.parametrize("scale", [1e-12, 1e12])
+def test_the_unit_of_the_grades_changes_no_coefficient(scale):
+    _, units = panel(8)
+    scaled = agreement([{j: scale * y for j, y in unit.items()} for unit in units], seed=1)
+    for name, found in list(agreement(units, seed=1).items())[:4]:
+        assert triple(scaled[name]) == approx(triple(found))
+
+
+@pytest.mark.parametrize(
+    ("table", "name", "reason"),
+    [
+        ([], "icc_2_1", "there are no grades"),
+        ([[1], [2]], "icc_2_1", "no unit has grades from two"),
+        ([[1], [2]], "alpha_interval", "no unit has grades from two"),
+        ([[1, 2]], "icc_2_1", "one unit is too few"),
+        ([[1, 2]], "alpha_interval", "only one unit"),
+        ([[1, 2]], "mean_spread", "one unit is too few"),
+        ([[1, 1], [1, 1]], "icc_2_1", "every grade is the same"),
+        ([[1, 1], [1, 1], [5]], "alpha_interval", "every grade is the same"),
+        ([[1, 1], [2, 2]], "icc_2_1", "agree exactly"),
+        ([[1, 1], [2, 2]], "alpha_interval", "agree exactly"),
+        ([[1, 2], [3, 4]], "icc_3_k", "only by constants"),
+        ([[1, 2], [3, 4]], "mean_spread", "the same spread"),
+        ([[1, 2], [2, 1]], "icc_3_k", "differ too little"),
+        ([[1, 2], [3]], "icc_2_1", "share too few units"),
+    ],
+)
+def test_each_missing_interval_has_its_own_reason(table, name, reason):
+    units = [dict(zip("ab", row, strict=False)) for row in table]
+    assert reason in agreement(units, seed=1)[name].reason
+
+
+@pytest.mark.parametrize("n", [2, 6])
+def test_equal_weights_give_the_standard_error_of_the_mean(n):
+    differences = np.arange(n) ** 2.0
+    found = change.between_items(differences, np.full(n, 1 / n))
+    assert found == approx((stats.sem(differences), n - 1))
+
+
+@pytest.mark.parametrize("size", [1e-3, 1e6])
+def test_a_gap_under_a_billionth_of_the_scores_is_rounding(size):
+    assert change.smallest_gap(size * np.array([1, 1 + 5e-10])) is None
+    assert change.smallest_gap(size * np.array([1, 1 + 2e-9])) == approx(size * 2e-9, rel=1e-3)
