@@ -33,7 +33,7 @@ def links(visit: Visit, table: str, row: Row) -> Links:
         where = _same(row, "run", "metric", "domain")
         found |= {s: visit.table("measurements", **where, status=s) for s in STATUSES if row[s]}
         grades = visit.table("grades", **where | _graded(visit, row), counted="true")
-        found |= {"icc_2_k": grades, "icc_2_1": grades}
+        found |= {name: grades for name in ("icc_2_k", "icc_2_1") if row[name] is not None}
     elif table.startswith("gap"):
         where = _same(row, "run", "domain", "strength")
         for name, cell in _GAP_CELLS.items():

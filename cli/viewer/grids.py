@@ -91,7 +91,11 @@ def _layout(name: str, rows: Sequence[Row]) -> Layout:
         columns = [n for n in columns if n not in _LEFT_OUT]
         optional = [n for n in columns if n != _CONTENT.get(name)]
         derived = {INTERVAL: interval} if INTERVAL in columns else {}
-        return Layout(columns, _SAID_ONCE, optional, derived)
+        if name != "diagnostics":
+            return Layout(columns, _SAID_ONCE, optional, derived)
+        columns.remove("reason")
+        keys = "check", "target"
+        return Layout(columns, _SAID_ONCE, optional, derived, lambda row: [row["reason"]], keys)
     layout = LAYOUTS[name]
     columns, shared = list(layout.columns), list(layout.shared)
     if "run" in columns and name != "runs":
