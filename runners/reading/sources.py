@@ -4,6 +4,7 @@ import csv
 import json
 import re
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import closing
 from itertools import islice
@@ -21,7 +22,13 @@ MAX_COLUMNS = 20_000
 _SAMPLE_CHARACTERS = 1_000_000
 _SAMPLE_LINES = 5_000
 _UNNAMED = re.compile(r"(Unnamed: [0-9.]+)?")
-_TOTALS = {"total", "totals", "grand total", "sum", "average", "mean"}
+_TOTALS = {"total", "totals", "subtotal", "grand total"}
+_SUMMARIES = {*_TOTALS, "sum", "average", "avg", "mean", "overall"}
+# These may follow a summary. Alone, they could as well be items.
+_STATISTICS = re.compile(
+    r"count|n|median|min(imum)?|max(imum)?|s[de]|st(d|\.|andard ).*|var(iance)?"
+)
+_FOOTER_ROWS = 30
 _FENCE = "```"
 
 
@@ -102,7 +109,7 @@ class Grid(ABC):
     def records(self) -> Iterator[tuple[int, Sequence[str]]]:
         width, positions = self.width, list(self.columns.values())
         suspects = {"", _FENCE, *(name.casefold() for name in self.columns)}
-        last: tuple[int, list[str]] | None = None
+        tail: deque[tuple[int, list[str]]] = deque(maxlen=_FOOTER_ROWS)
         for line, cells in islice(self._parsed(), 1, None):
             if len(cells) < width:
                 cells += [""] * (width - len(cells))
@@ -117,21 +124,29 @@ class Grid(ABC):
                 named = [cells[position] for position in positions]
                 if "".join(named).strip() in ("", _FENCE) or self._repeats_header(named, line):
                     continue
-            if last:
-                yield last
-            last = line, cells
-        if last:
-            self._refuse_totals(*last)
-            yield last
+            if tail:
+                yield tail[-1]
+            tail.append((line, cells))
+        if tail:
+            self._refuse_totals(tail)
+            yield tail[-1]
 
-    def _refuse_totals(self, line: int, cells: list[str]) -> None:
-        """A spreadsheet's closing row of sums would be counted as one more item."""
-        label, *rest = [cell.strip() for cell in cells if cell.strip()]
-        if label.casefold().rstrip(":") in _TOTALS and rest and all(map(number_readings, rest)):
-            raise BadInput(
-                f"{self.path}, line {line}: the last row, {label!r}, looks like a summary of the "
-                "others. Remove it or, if it is data, move it up."
-            )
+    def _refuse_totals(self, tail: Sequence[tuple[int, list[str]]]) -> None:
+        """A spreadsheet's closing rows of sums would be counted as more items."""
+        for line, cells in reversed(tail):
+            filled = [cell.strip() for cell in cells if cell.strip()]
+            words = [cell.casefold().rstrip(":") for cell in filled]
+            at = next((n for n, word in enumerate(words) if word in _TOTALS), 0)
+            figures = words[at + 1 :]
+            if words[at] in _SUMMARIES and figures and all(map(number_readings, figures)):
+                which = "last row" if line == tail[-1][0] else "row"
+                raise BadInput(
+                    f"{self.path}, line {line}: the {which}, {filled[at]!r}, looks like a summary "
+                    "of the others. Remove every summary row or, if it is data, move it up."
+                )
+            # Notes and further statistics may stand under the sums.
+            if len(words) > 1 and not _STATISTICS.fullmatch(words[0]):
+                return
 
     def _repeats_header(self, cells: Iterable[str], line: int) -> bool:
         keys = [header_key(cell).strip('"') for cell in cells]

@@ -141,3 +141,18 @@ def test_bad_input_is_refused_before_the_ledger_is_made(desk, table, options, wo
 def test_a_bad_second_file_keeps_the_first_out(desk):
     assert "b.csv, lines" in desk.refusal(PANEL, desk.file(PANEL + "1,ann,5\n", "b.csv"))
     assert not desk.ledger.exists()
+
+
+@pytest.mark.parametrize(
+    "footer",
+    [
+        "Total,,2\nAverage,,0.67\nStdev,,0.5\nMax,,1\n",
+        "Total,,2\n\nExported 2026-01-01,,\n",
+        "Overall:,,0.67\n",
+        "a,Total,2\n",
+    ],
+)
+def test_closing_summaries_are_not_counted_as_items(desk, footer):
+    rows = "a,q1,1\na,q2,0\na,q3,1\n"
+    assert "looks like a summary" in desk.refusal(f"name,id,score\n{rows}{footer}")
+    assert [run.episodes for run in desk.load(f"name,id,score\nmean,q0,1\nsum,,1\n{rows}")] == [5]
