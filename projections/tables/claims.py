@@ -80,20 +80,37 @@ def _rule_differences(results: Results, recorded: Results, rules: str) -> Iterat
         yield f"{rules} scores {_episodes(count)} differently ({reason})"
 
 
+def _with_zeros(claim: ClaimRecorded, recorded: Results) -> tuple[float | None, int]:
+    """The statistic if answered episodes without a score are zeros, and how many those are."""
+    items = item_scores(recorded)
+    unscored = [e for e, m in recorded if m.status == "not_measured" and m.reason == "no score"]
+    for episode in unscored:
+        items.setdefault(episode.plan.item, []).append(0)
+    reduce = fmean if claim.statistic in _MEANS else _REDUCERS.get(claim.statistic)
+    return fmean(map(reduce, items.values())) if reduce and unscored else None, len(unscored)
+
+
 def _source_differences(
     claim: ClaimRecorded, divisor: int, recorded: Results, reproduced: bool | None
 ) -> Iterator[str]:
     scores = _scores(recorded)
     mean, stated = claim.statistic in _MEANS, claim.n or 0
+    with_zeros, unscored = _with_zeros(claim, recorded)
     if reproduced:
         if stated > len(recorded):
             yield f"it matches, but the file holds {len(recorded):,} of {_episodes(stated)}"
+    elif struck := sum(m.cause == "struck" for _, m in recorded):
+        yield f"every rule set leaves out {_episodes(struck)} struck from the record"
+        if stated > len(recorded):
+            yield f"the file holds {len(recorded):,} of {_episodes(stated)}"
     elif scores and reproduced is None:
         yield f"{claim.statistic} needs scores of 0 or 1, and enough repeats of an item"
     elif mean and scores and _matches(claim, divisor, fmean(scores)):
         yield "the source averages episodes, where we average each item's repeats first"
     elif mean and scores and _matches(claim, divisor, sum(scores) / len(recorded)):
         yield f"the source counts {_episodes(len(recorded) - len(scores))} without a score as zero"
+    elif scores and _matches(claim, divisor, with_zeros):
+        yield f"the source counts {_episodes(unscored)} without a score as zero"
     elif stated > len(scores):
         yield f"the source covers {_episodes(stated)}, and holds scores for {len(scores):,}"
     elif not scores:

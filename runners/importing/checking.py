@@ -25,6 +25,7 @@ from evalledger.projections.rules import BUILT_IN, RuleSet
 from evalledger.projections.transcripts import search
 from evalledger.runners.importing.events import run_of, transcribe
 from evalledger.runners.importing.facts import SourceRun
+from evalledger.runners.importing.grouping import KIND as TABLE
 
 _RENAME = "If it is another run, give it another name with --set run=NAME or in its run column."
 
@@ -63,11 +64,21 @@ def check(sources: Iterable[SourceRun], rules: RuleSet, snapshot: Snapshot | Non
         if (first := runs.get(source.id)) is None:
             runs[source.id] = _against_record(checked, snapshot) if snapshot else checked
         elif first.digest != checked.digest:
-            raise BadInput(
-                f"{source.where}: {_described(source)} is also in {first.source.where}, with "
-                f"different rows. If they are parts of one run, put them in one file. {_RENAME}"
-            )
+            raise BadInput(f"{source.where}: {_clash(source, first.source)}")
     return list(runs.values())
+
+
+def _clash(source: SourceRun, first: SourceRun) -> str:
+    if source.where == first.where:
+        return (
+            f"several of its runs would all be {_described(source)}. If --set gave them one "
+            "name, leave it out."
+        )
+    parts = " If they are parts of one run, put them in one file." if source.kind == TABLE else ""
+    return (
+        f"{_described(source)} is also in {first.where}, with different rows.{parts} To keep "
+        "both, import one of them on its own, with --set run=NAME."
+    )
 
 
 def _survey(source: SourceRun, rules: RuleSet) -> Checked:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from evalledger.ledger.events import ClaimRecorded, Outcome
 from evalledger.runners.importing.batch import Batch
-from evalledger.runners.importing.facts import Reply, SourceEpisode, SourceRun
+from evalledger.runners.importing.facts import Reply, Scores, SourceEpisode, SourceRun
 from evalledger.runners.importing.formats import trajectories
 from evalledger.runners.importing.formats.chat import Json
 from evalledger.runners.importing.loading import load_json, moment, name, number
@@ -125,6 +125,7 @@ def _run(job: Path, entrant: _Entrant, trials: list[_Trial], batch: Batch) -> So
     files += [file for trial in trials for file in (trial.path, *trial.trajectories)]
     stated = (summary, *(trial.result for trial in trials))
     versions = {trial.result["agent_info"].get("version") for trial in trials}
+    claims = tuple(_claims(summary, entrant, trials))
     return SourceRun(
         kind=KIND,
         where=str(job),
@@ -136,8 +137,8 @@ def _run(job: Path, entrant: _Entrant, trials: list[_Trial], batch: Batch) -> So
         ),
         model=name(entrant.model) if entrant.model else None,
         harness=_harness(entrant.agent, ", ".join(sorted(versions - {None, "unknown"}))),
-        claims=tuple(_claims(summary, entrant, trials)),
-        episodes=partial(_episodes, trials, batch),
+        claims=claims,
+        episodes=partial(_episodes, trials, {claim.metric: 0.0 for claim in claims}, batch),
     )
 
 
@@ -161,7 +162,8 @@ def _claims(summary: Json, entrant: _Entrant, trials: list[_Trial]) -> Iterator[
             )
 
 
-def _episodes(trials: list[_Trial], batch: Batch) -> Iterator[SourceEpisode]:
+def _episodes(trials: list[_Trial], zeros: Scores, batch: Batch) -> Iterator[SourceEpisode]:
+    """`zeros` is what the job's own figures count for a trial without a reward."""
     seen: Counter[str] = Counter()
     for trial in sorted(trials, key=lambda each: each.result.get("started_at") or ""):
         task, rewards = trial.result["task_name"], _rewards(trial)
@@ -175,13 +177,17 @@ def _episodes(trials: list[_Trial], batch: Batch) -> Iterator[SourceEpisode]:
         if outcome == "error":
             cause = f"{error.get('exception_type')}: {error.get('exception_message')}"
             steps += (Reply("", outcome, cause),)
+        checks: dict[str, Scores] = {"verifier": rewards} if rewards else {}
+        if zeros and not rewards:
+            # No verifier gave this score, so only `as-recorded@1` may count it.
+            checks, outcome = {"job": zeros}, "error" if error else "unknown"
         reward = next(iter(rewards.values())) if len(rewards) == 1 else rewards.get("reward")
         yield SourceEpisode(
             item=task,
             repeat=seen[task],
             outcome=outcome,
             transcript=steps,
-            checks={"verifier": rewards} if rewards else {},
+            checks=checks,
             claimed=parts[-1].claim if parts else None,
             verified=None if reward is None else reward >= 1,
         )

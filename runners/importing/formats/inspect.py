@@ -138,14 +138,19 @@ def _claims(log: Json) -> Iterator[ClaimRecorded]:
     # Where there was one reducer, older logs name it only in their settings.
     reducers = (log["eval"].get("config") or {}).get("epochs_reducer") or []
     unnamed = len(reducers) == 1 and not any(score.get("reducer") for score in scores)
+    keyed = {
+        score["scorer"] for score in scores if score.get("scorer") not in (None, score["name"])
+    }
     for score in scores:
         scorer, key = score.get("scorer", score["name"]), score["name"]
         reducer = reducers[0] if unnamed else score.get("reducer")
         for statistic, stated in (score.get("metrics") or {}).items():
             if (statistic := statistic.removeprefix("inspect_ai/")) not in _SPREADS:
                 value = number(stated.get("value"))
+                # A dictionary has no mean as a whole, so that is of a key named like its scorer.
+                of_key = key != scorer or (scorer in keyed and statistic in ("accuracy", "mean"))
                 yield ClaimRecorded(
-                    metric=metric_name(scorer, None if key == scorer else key),
+                    metric=metric_name(scorer, key if of_key else None),
                     statistic=name(_statistic(statistic, reducer)),
                     value=value,
                     n=results.get("total_samples") or None,

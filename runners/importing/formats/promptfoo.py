@@ -8,14 +8,14 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from evalledger.ledger.errors import BadInput
 from evalledger.ledger.events import ClaimRecorded
 from evalledger.runners.importing.batch import Batch
 from evalledger.runners.importing.facts import Reply, Said, SourceEpisode, SourceRun
 from evalledger.runners.importing.formats.chat import Json, has_key, outcome_of, shown, text_of
-from evalledger.runners.importing.loading import load_json, moment, name, number
+from evalledger.runners.importing.loading import json_lines, load_json, moment, name, number
 
 KIND = "promptfoo"
 
@@ -34,11 +34,23 @@ class _Column(NamedTuple):
 
 
 def recognises(path: Path, head: bytes) -> bool:
-    return bool(_OPENING.match(head) or has_key(head, b"testPassCount"))
+    return bool(_OPENING.match(head) or has_key(head, b"testPassCount") or _is_lines(path, head))
+
+
+def _is_lines(path: Path, head: bytes) -> bool:
+    """Results alone, a line each. Read as a table, every provider's would be one subject's."""
+    keys = (rb'"promptIdx"\s*:', rb'"provider"\s*:\s*\{', rb'"prompt"\s*:\s*\{')
+    return path.suffix.lower() == ".jsonl" and all(re.search(key, head) for key in keys)
+
+
+def _load(path: Path) -> Any:
+    if path.suffix.lower() == ".jsonl" and "promptIdx" in (lines := list(json_lines(path)))[0]:
+        return {"version": 3, "results": lines}
+    return load_json(path)
 
 
 def read(path: Path, batch: Batch) -> Iterator[SourceRun]:
-    log = load_json(path)
+    log = _load(path)
     summary = log["results"] if isinstance(log["results"], dict) else log
     if summary["version"] not in (1, 2, 3):
         raise BadInput(

@@ -141,7 +141,8 @@ def test_a_harbor_job(desk, write):
     columns = ("true_claims", "false_claims", "no_claim", "no_artifact")
     assert desk.cells("gap", *columns) == [(1, 1, 2, 2)]
     assert desk.cells("claims", "claimed", "value") == [(1 / 6, 0.25)]
-    assert "counts 2 episodes without a score as zero" in desk.rows("claims")[0]["why"]
+    assert desk.cells("claims", "as_recorded", "reproduced") == [(pytest.approx(1 / 6), True)]
+    assert "1 episode as zero that strict@1 leaves out (error)" in desk.rows("claims")[0]["why"]
     desk.load(job / "false/agent/trajectory.json", values={"run": "one"})
     assert (0, 1, 0, 0) in desk.cells("gap", *columns)
 
@@ -172,3 +173,15 @@ def test_mini_swe_agent_2_with_the_harness_s_own_folders(desk, write):
     assert desk.cells("tool_calls", "tool", "output") == [("bash", "ok")] * 4
     write("a/report.json", {"resolved": True})
     assert "its reports disagree" in desk.refusal(desk.folder / "logs")
+
+
+def test_promptfoo_s_json_lines_keep_providers_apart(desk, write):
+    results = [
+        {"promptIdx": at, "provider": {"id": id}, "prompt": {"raw": "Q"}, "success": id == "good"}
+        | {"response": {"output": "A"}, "score": float(id == "good")}
+        for at, id in enumerate(("good", "bad"))
+    ]
+    path = write("out.jsonl", *results)
+    assert "If --set gave them one name" in desk.refusal(path, values={"subject": "one"})
+    desk.load(path)
+    assert set(desk.cells("scores", "subject", "score")) == {("good", 1), ("bad", 0)}

@@ -301,3 +301,33 @@ def test_an_interrupted_import_shows_no_claim_and_is_finished(desk, monkeypatch)
     assert desk.load(path)[0].state == "finished"
     assert desk.cells("claims", "value", "measured") == [(0.5, 4)]
     assert not desk.faults()
+
+
+def test_a_key_that_is_named_like_its_scorer(desk):
+    scores = [
+        {"name": key, "scorer": "s", "metrics": {"mean": {"value": value}}}
+        for key, value in (("s", 1), ("other", 0))
+    ]
+    desk.load(saved(desk, log(sample(1, {"s": 1, "other": 0})) | {"results": {"scores": scores}}))
+    assert desk.cells("claims", "metric", "agrees") == [("s/s", True), ("s/other", True)]
+
+
+def test_why_names_text_counted_as_zero_and_struck_scores(desk):
+    samples = (
+        sample(1),
+        sample(1, "unclear", epoch=2),
+        sample(2),
+        sample(3, error={"a": 1}, scores={}),
+    )
+    desk.load(saved(desk, log(*samples, claim=0.75)))
+    struck = sample(2, "I", invalidation={"author": "a"})
+    desk.load(saved(desk, log(sample(1), struck, claim=0.5, task_id="second")))
+    assert {row["why"] for row in desk.rows("claims")} == {
+        "the source counts 1 episode without a score as zero",
+        "every rule set leaves out 1 episode struck from the record",
+    }
+
+
+def test_a_log_beside_its_rescored_copy_says_what_to_do(desk):
+    first, second = saved(desk, log(sample(1))), saved(desk, log(sample(1, "I")), "scored.json")
+    assert "import one of them on its own, with --set run=NAME" in desk.refusal(first, second)
