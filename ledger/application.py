@@ -24,7 +24,7 @@ class LeafMapper(Mapper[str]):
     """The library's own mapper imports whatever module a row names; this one has a registry."""
 
     def to_stored_event(self, domain_event: Any) -> StoredEvent:
-        entry = cast(Entry[Event], domain_event)
+        entry = cast("Entry[Event]", domain_event)
         return Unstamped(
             entry.stream, entry.seq, entry.event.TYPE, entry.unstamped, entry.sealed or {}
         )

@@ -48,6 +48,8 @@ class Disclosure:
         return cls(manifest.disclose, runs, frozenset(used))
 
     def covers(self, entry: Entry[Event], name: str) -> bool:
+        if self.tier == "all" and self.runs is None:
+            return True
         if (tier := entry.tier(name)) == "public":
             return True
         return TIERS.index(tier) <= TIERS.index(self.tier) and (

@@ -50,10 +50,10 @@ def stored_subtrees(connection: Connection) -> Subtree:
 
 
 def sealed_content(connection: Connection, stream: str) -> dict[tuple[int, str], Sealed]:
-    rows = connection.execute(_SEALED_IN, {"stream": stream})
+    rows = connection.execute(_SEALED_IN, {"stream": stream}).all()
     return {(seq, name): Sealed(salt, packed) for seq, name, salt, packed in rows}
 
 
 def sealed_at(connection: Connection, position: int) -> dict[tuple[int, str], Sealed]:
-    rows = connection.execute(_SEALED_AT, {"position": position})
+    rows = connection.execute(_SEALED_AT, {"position": position}).all()
     return {(seq, name): Sealed(salt, packed) for seq, name, salt, packed in rows}

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
+from itertools import chain
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -94,7 +95,7 @@ class Snapshot:
         order = events.c.position + 0 if where else events.c.position
         query = _LEAVES.where(*where).order_by(order).execution_options(yield_per=2000)
         with self.connection.execute(query) as rows:
-            for count, (position, leaf) in enumerate(rows, 1):
+            for count, (position, leaf) in enumerate(chain.from_iterable(rows.partitions()), 1):
                 if position > self.size:
                     break
                 if not isinstance(leaf, bytes) or not (where or position == count):
@@ -106,11 +107,11 @@ class Snapshot:
         self, *kinds: type[E], stream: Streams = None, under: str | None = None
     ) -> Iterator[Entry[E]]:
         for position, leaf in self.leaves(*kinds, stream=stream, under=under):
-            yield cast(Entry[E], read_leaf(position, leaf))
+            yield cast("Entry[E]", read_leaf(position, leaf))
 
     def stream(self, id: str) -> Stream:
         """One stream with its content."""
-        rows = self.connection.execute(_STREAM, {"stream": id})
+        rows = self.connection.execute(_STREAM, {"stream": id}).all()
         entries = [read_leaf(position, leaf) for position, leaf in rows if position <= self.size]
         return Stream(id, entries, sealed_content(self.connection, id))
 

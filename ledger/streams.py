@@ -102,7 +102,7 @@ class Stream:
         return copy
 
     def of(self, kind: type[E]) -> Iterator[Entry[E]]:
-        return (cast(Entry[E], entry) for entry in self.entries if type(entry.event) is kind)
+        return (cast("Entry[E]", entry) for entry in self.entries if type(entry.event) is kind)
 
     def at(self, seq: int) -> Entry[Event]:
         if not 1 <= seq <= self.version:

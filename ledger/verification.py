@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from itertools import groupby
+from itertools import chain, groupby
 from operator import itemgetter
 from typing import Any
 
@@ -51,13 +51,13 @@ class Walk:
         entry = decode(leaf, self.tree.size + 1)
         if not leaf.isascii() or b"\n" in leaf or b"\r" in leaf:
             raise CheckFailed("the event is not one line of ASCII")
-        if isinstance(entry.event, LedgerCreated) != (entry.position == 1):
+        if (type(entry.event) is LedgerCreated) != (entry.position == 1):
             raise CheckFailed("ledger.created is the first event, and only the first")
         if entry.time < self.time:
             raise CheckFailed("the event is dated before the one that precedes it")
         if entry.seq != self.versions.get(entry.stream, 0) + 1:
             raise CheckFailed(f"the event is out of sequence in {entry.stream}")
-        if isinstance(entry.event, ContentErased) and locate(entry.stream)[1] is None:
+        if type(entry.event) is ContentErased and locate(entry.stream)[1] is None:
             raise CheckFailed("only an episode's content can be erased")
         self.time, self.versions[entry.stream] = entry.time, entry.seq
         return entry
@@ -119,7 +119,8 @@ def _check_events(connection: Connection, walk: Walk, observe: Observer) -> Iter
         .execution_options(yield_per=200)
     )
     with connection.execute(query) as rows:
-        for _, group in groupby(rows, itemgetter(0)):
+        # A partition at a time: fetching row by row costs as much as hashing the row.
+        for _, group in groupby(chain.from_iterable(rows.partitions()), itemgetter(0)):
             position = walk.tree.size + 1
             try:
                 observe(*_check_event(list(group), walk))
@@ -140,7 +141,8 @@ def _check_event(rows: list[Any], walk: Walk) -> tuple[Entry[Event], dict[str, b
     if (stream, seq, kind) != (entry.stream, entry.seq, entry.event.TYPE):
         raise CheckFailed("the index columns do not match the event")
     texts = {}
-    for *_, name, salt, packed in rows:
+    for row in rows:
+        name, salt, packed = row[6:]
         if name in entry.content:
             texts[name] = unseal(entry.content[name], Sealed(salt, packed))
         elif name is not None:

@@ -126,7 +126,9 @@ class Reading:
         if run.id in self._kept:
             return self._kept[run.id]
         episodes = self._searched(run, read_episodes(self.snapshot, run.id, self.rules_named))
-        if len(episodes) + sum(map(len, self._kept.values())) <= KEPT_EPISODES:
+        held = len(episodes) + sum(map(len, self._kept.values()))
+        # A lone run is in memory whenever a table is made of it, so keeping it costs little.
+        if held <= KEPT_EPISODES or len(self.runs) == 1:
             self._kept[run.id] = episodes
         return episodes
 
