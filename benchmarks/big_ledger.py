@@ -61,12 +61,12 @@ def _run(ledger: Ledger, random: Random, subject: str, items: int) -> None:
         run.record(e.EpisodesPlanned(episodes=tuple(plan)))
     ledger.commit(run)
     for batch in batches:
-        ledger.commit(*(_episode(Stream(episode_stream(id, n)), random) for n in batch))
+        ledger.commit(*(episode(Stream(episode_stream(id, n)), random) for n in batch))
     run.record(e.RunFinished())
     ledger.commit(run)
 
 
-def _episode(stream: Stream, random: Random) -> Stream:
+def episode(stream: Stream, random: Random) -> Stream:
     def call(key: e.Call, text: str, *parts: str) -> None:
         request = Content.of(random.randbytes(32).hex())
         stream.record(e.PromptSent(call=key, parts=parts), request=request)

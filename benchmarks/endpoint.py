@@ -38,13 +38,14 @@ def _completion(request: bytes) -> bytes:
         reasoning = prose(random, REASONING_WORDS)
         text = json.dumps({"reasoning": reasoning, "score": random.randint(1, 10)})
     message = {"role": "assistant", "content": text}
+    asked, said = len(request) // 4, len(text) // 4
     completion = {
         "id": f"chatcmpl-{random.randbytes(12).hex()}",
         "object": "chat.completion",
         "created": 1_700_000_000,
         "model": model,
         "choices": [{"index": 0, "message": message, "finish_reason": "stop"}],
-        "usage": {"prompt_tokens": len(request) // 4, "completion_tokens": len(text) // 4},
+        "usage": {"prompt_tokens": asked, "completion_tokens": said, "total_tokens": asked + said},
     }
     return json.dumps(completion).encode()
 

@@ -10,7 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
@@ -31,13 +31,16 @@ class Process:
 
 @dataclass(frozen=True)
 class Bench:
-    """What a benchmark is given: an empty folder, and how many timed runs to make."""
+    """What a benchmark is given: an empty folder, how many timed runs, and a big ledger's size."""
 
     folder: Path
     runs: int
+    events: int = 1_000_000
 
     def time(self, *command: str | Path) -> Process:
-        environment = os.environ | {"no_proxy": "127.0.0.1"}
+        # A benchmark signs with a key of its own, and leaves none in the user's home.
+        key = str(self.folder / "signing.key")
+        environment = os.environ | {"no_proxy": "127.0.0.1", "EVALLEDGER_KEY": key}
         environment.pop("PYTHONDONTWRITEBYTECODE", None)
         with tempfile.TemporaryFile("w+") as log:
             start = time.perf_counter()
@@ -54,6 +57,15 @@ class Bench:
     def evalledger(self, *arguments: str | Path) -> Process:
         return self.time(*EVALLEDGER, *arguments)
 
+    def script(self, name: str, *arguments: str | Path, python: str = sys.executable) -> Process:
+        return self.time(python, Path(__file__).with_name(name), *arguments)
+
+    def without(self, name: str) -> Path:
+        """The path of a ledger that does not exist, or no longer."""
+        for file in self.folder.glob(f"{name}*"):
+            file.unlink()
+        return self.folder / name
+
 
 @dataclass(frozen=True)
 class Figure:
@@ -62,17 +74,34 @@ class Figure:
     values: Sequence[float]
     digits: int = 2
     at_most: float | None = None
+    at_least: float | None = None
 
     @property
     def missed(self) -> bool:
-        return self.at_most is not None and median(self.values) > self.at_most
+        middle = median(self.values)
+        too_high = self.at_most is not None and middle > self.at_most
+        return too_high or (self.at_least is not None and middle < self.at_least)
 
     def __str__(self) -> str:
         middle, low, high = (f"{of(self.values):,.{self.digits}f}" for of in (median, min, max))
-        line = f"{self.name:<36}{middle:>8} {self.unit:<8} ({low} to {high})"
-        if self.at_most is None:
-            return line
-        return f"{line}  at most {self.at_most:g}: {'MISSED' if self.missed else 'met'}"
+        line = f"{self.name:<48}{middle:>8} {self.unit:<8} ({low} to {high})"
+        for side, target in (("at most", self.at_most), ("at least", self.at_least)):
+            if target is not None:
+                line += f"  {side} {target:g}: {'MISSED' if self.missed else 'met'}"
+        return line
+
+
+def ratios(above: Iterable[float], below: Iterable[float]) -> list[float]:
+    """Run by run, so that both sides of a ratio met the machine in the same state."""
+    return [a / b for a, b in zip(above, below, strict=True)]
+
+
+def walls(runs: Iterable[Process]) -> list[float]:
+    return [run.wall for run in runs]
+
+
+def cpus(runs: Iterable[Process]) -> list[float]:
+    return [run.cpu for run in runs]
 
 
 def require(holds: bool, otherwise: str) -> None:

@@ -1,0 +1,65 @@
+"""Ten times the events: how the time of each heavy command grows, and its peak memory."""
+
+import shutil
+from collections.abc import Callable, Iterator
+from functools import partial
+from random import Random
+
+from endpoint import instant_endpoint
+from harness import Bench, Figure, Process, cpus, ratios, require
+from judged_study import require_complete
+from reading import build, count_events
+from workload import PROMPT_WORDS, REASONING_WORDS, prose, write_study
+
+EVENTS_PER_ITEM, EVENTS_PER_ROW = 16, 4
+# One go at a size: the process, and how many events it dealt with.
+Work = Callable[[Bench, int], tuple[Process, int]]
+
+
+def _run(bench: Bench, events: int) -> tuple[Process, int]:
+    items, ledger = events // EVENTS_PER_ITEM, bench.without("ledger.db")
+    with instant_endpoint() as url:
+        study = write_study(bench.folder, url, items=items, in_flight=64)
+        process = bench.evalledger("run", study, "--ledger", ledger)
+    return process, require_complete(ledger, items)
+
+
+def _import(bench: Bench, events: int) -> tuple[Process, int]:
+    rows, random, table = events // EVENTS_PER_ROW, Random(0), bench.folder / "table.csv"
+    with table.open("w") as file:
+        file.write("item,domain,prompt,response,score\n")
+        for n in range(rows):
+            prompt, response = prose(random, PROMPT_WORDS), prose(random, REASONING_WORDS)
+            file.write(f'q{n},d{n % 5},"{prompt}","{response}",{random.randint(0, 1)}\n')
+    process = bench.evalledger("import", table, "--ledger", ledger := bench.without("ledger.db"))
+    require(f"{rows:,} episodes" in process.output, f"Rows are missing:\n{process.output}")
+    return process, count_events(ledger)
+
+
+def _read(command: tuple[str, ...], bench: Bench, events: int) -> tuple[Process, int]:
+    if not (ledger := bench.folder / f"{events}.db").exists():
+        build(bench, ledger.name, events)
+    shutil.rmtree(bench.folder / "tables", ignore_errors=True)
+    return bench.evalledger(*command, "--ledger", ledger), count_events(ledger)
+
+
+WORK: dict[str, Work] = {
+    "run": _run,
+    "import": _import,
+    "verify": partial(_read, ("verify",)),
+    "export": partial(_read, ("export", "tables")),
+    "bundle": partial(_read, ("bundle", "bundle.zip")),
+}
+
+
+def measure(name: str, bench: Bench) -> Iterator[Figure]:
+    work, sizes = WORK[name], (bench.events // 10, bench.events)
+    work(bench, 1000)  # Fills the bytecode cache.
+    taken = [[work(bench, size) for size in sizes] for _ in range(bench.runs)]
+    seconds = []
+    for samples in zip(*taken, strict=True):
+        runs, about = [run for run, _ in samples], f"{name}, {samples[0][1]:,} events"
+        seconds.append(cpus(runs))
+        yield Figure(f"{about}: CPU", "s", seconds[-1], 1)
+        yield Figure(f"{about}: peak memory", "MB", [run.memory / 1e6 for run in runs], 0, 1000)
+    yield Figure(f"{name}, ten times the events: CPU", "x", ratios(*seconds[::-1]), 1, at_most=12)
