@@ -54,6 +54,8 @@ class Layout:
         if title or heading:
             out(": ".join(filter(None, (title, heading))))
         _grid([name for name in names if name not in same], rows)
+        if not rows:
+            out("(no rows)")
         for note in self.footnotes(rows):
             out(f"* {note}")
 

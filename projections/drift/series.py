@@ -8,9 +8,9 @@ from typing import Any
 
 from evalledger.ledger.events import BaselineReset, Party, ResetCause, Substrate
 from evalledger.ledger.streams import Stream, model_stream
+from evalledger.projections.footing import Footing
 from evalledger.projections.history import Run, read_runs
 from evalledger.projections.instruments import Instrument
-from evalledger.projections.footing import Footing
 from evalledger.projections.reading import Reading
 
 Streams = Callable[[str], Stream]

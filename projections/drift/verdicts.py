@@ -163,7 +163,7 @@ def advice(stretch: Stretch, history: Sequence[Stretch]) -> str | None:
         (other.spread, other)
         for other in history
         if other.spread is not None and other.spread < spread
-        if _conditions(other) != here and _comparable(other, stretch)
+        if _conditions(other) != here and _comparable(other, stretch) and not _at_floor(other)
     ]
     if not quieter:
         paired = "" if stretch.paired else ", or draw more items"
@@ -177,6 +177,12 @@ def advice(stretch: Stretch, history: Sequence[Stretch]) -> str | None:
         f"noise is high: repeats differ by {spread:.3g}, but by {lowest:.3g} over "
         f"{len(best.baseline)} runs under {' and '.join(differing)}. Try that again"
     )
+
+
+def _at_floor(stretch: Stretch) -> bool:
+    """A set-up in which everything fails has no noise either, and is nothing to go back to."""
+    scale = stretch.runs[0].step.footing.rules_for(stretch.metric).scale
+    return all(run.overall.score == (scale.min if scale else 0) for run in stretch.baseline)
 
 
 def _conditions(stretch: Stretch) -> dict[str, str | float | None]:

@@ -39,9 +39,11 @@ def _over_items(
     if tallies is None:
         return Estimate(None, None, None, 0, "", "the scores are not all 0 or 1")
     # The formula has no value for an item with fewer than k measured repeats.
-    found = mean_of_items(
-        [[chance(*tally, k)] for tally in tallies if tally[0] >= k], bounds=(0, 1)
-    )
+    items = [[chance(*tally, k)] for tally in tallies if tally[0] >= k]
+    if k == 1:
+        # This is the pass rate, so it gets the interval that `scores` gives it.
+        items = [[1.0] * passes + [0.0] * (repeats - passes) for repeats, passes in tallies]
+    found = mean_of_items(items, bounds=(0, 1))
     return found if found.n else replace(found, reason=f"no item has {k} measured repeats")
 
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from evalledger.projections.figures import Domain, by_domain, counted_grades
-from evalledger.projections.instruments import Instrument
 from evalledger.projections.footing import Footing
+from evalledger.projections.instruments import Instrument
 from evalledger.projections.reading import Reading
 from evalledger.projections.rules import METHOD
 from evalledger.projections.statistics import agreement

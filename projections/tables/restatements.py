@@ -9,8 +9,8 @@ from evalledger.ledger.events import RunsRestated
 from evalledger.ledger.leaves import Entry
 from evalledger.ledger.streams import RESTATEMENTS_STREAM
 from evalledger.projections.figures import bands, figure
-from evalledger.projections.history import Run
 from evalledger.projections.footing import Footing
+from evalledger.projections.history import Run
 from evalledger.projections.reading import Measured, Reading
 from evalledger.projections.restating import Restated, close, moved, tally
 from evalledger.projections.tables import columns as c

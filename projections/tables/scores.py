@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterator
 
 from evalledger.projections.figures import Figure, Results, bands, by_domain, counted_grades, figure
-from evalledger.projections.instruments import Instrument
 from evalledger.projections.footing import Footing
+from evalledger.projections.instruments import Instrument
 from evalledger.projections.measuring import STATUSES
 from evalledger.projections.reading import Measured, Reading
 from evalledger.projections.rules import METHOD

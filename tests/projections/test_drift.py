@@ -233,6 +233,17 @@ def test_the_change_is_weighted_as_the_score_is(lab):
     assert (last["score"], last["delta"]) == pytest.approx((35, -15))
 
 
+def test_a_harness_in_which_everything_fails_is_not_recommended(lab):
+    load(lab, days(40, 50, 60, 50, first=4, harness="loud"))
+    rows = [f"{day},2020-01-0{day},broken,{item},0" for day in (1, 2, 3) for item in "ab"]
+    same = lab.table("runs")[0]
+    flags = ("--set", f"subject={same['subject']}", "--set", f"battery={same['battery']}")
+    table = lab.write("broken.csv", "\n".join(["run,time,harness,item,score", *rows]))
+    lab("import", table, *flags, "--rules", same["rules"])
+    first, *_, last = lab.table("drift")
+    assert first["harness"] == "broken" and "agent itself" in last["advice"]
+
+
 def test_high_noise_points_to_a_quieter_harness_before_the_agent(lab):
     load(lab, days(40, 50, 60, 50, first=4, harness="loud"))
     last = lab.table("drift")[-1]

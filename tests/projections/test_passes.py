@@ -20,6 +20,11 @@ def test_each_is_the_mean_over_every_way_to_draw_k_repeats(lab):
             assert row[column] == pytest.approx(fmean(fmean(map(rule, each)) for each in draws))
 
 
+def test_pass_at_1_is_the_score_with_its_interval(lab):
+    first, *_ = imported(lab, {"a": [1, 0], "b": [0, 0], "c": [1, 1]})
+    assert (first["ci_low"], first["ci_high"]) == (lab.score()["ci_low"], lab.score()["ci_high"])
+
+
 def test_pass_at_3_over_wrong_unscored_wrong_is_undefined(lab):
     _, second, third = imported(lab, {"a": [0, "", 0]})
     assert (second["pass_at_k"], third["pass_at_k"], third["n"]) == (0, None, 0)
