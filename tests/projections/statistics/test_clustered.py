@@ -38,9 +38,9 @@ def two_way(table):
     return (rows - error) / (total + k * (columns - error) / n), (rows - error) / total
 
 
-def rated(n, k):
+def rated(n, k, spread=2):
     random = np.random.RandomState(3)
-    return 50 + 2 * random.randn(n, 1) + np.arange(k) + random.randn(n, k)
+    return 50 + spread * random.randn(n, 1) + np.arange(k) + random.randn(n, k)
 
 
 @pytest.mark.parametrize("clusters", [5, 8])
@@ -63,8 +63,9 @@ def test_independent_pairs_get_fishers_interval(n):
     assert triple(found) == approx((expected.statistic, *expected.confidence_interval()))
 
 
-def test_repeatability_is_the_one_way_icc_with_unequal_repeats():
-    units = [row[: 2 + n % 3] for n, row in enumerate(rated(14, 4))]
+@pytest.mark.parametrize("spread", [0, 2])
+def test_repeatability_is_the_one_way_icc_with_unequal_repeats(spread):
+    units = [row[: 2 + n % 3] for n, row in enumerate(rated(14, 4, spread))]
 
     def icc(kept):
         groups = [unit for unit, keep in zip(units, kept, strict=True) if keep]
@@ -119,8 +120,9 @@ def test_what_cannot_be_stepped_up():
     assert stepped(Estimate(None, None, None, 9, "", "why"), 3).reason == "why"
 
 
-def test_shared_items_widen_one_judges_interval_in_quadrature():
-    table = rated(46, 3)
+@pytest.mark.parametrize("spread", [0, 2])
+def test_shared_items_widen_one_judges_interval_in_quadrature(spread):
+    table = rated(46, 3, spread) / 100
     units, item = [dict(zip("abc", row, strict=True)) for row in table], np.arange(46) // 2
     plain = triple(agreement(units, seed=1)["icc_2_1"])
     assert triple(one_judge(units, np.arange(46), 1)) == plain
@@ -160,6 +162,8 @@ def test_a_leaning_is_a_contrast_of_dense_least_squares(others):
     found = Leanings.of(value, episode, rater, item).against(1, others)
     assert triple(found) == approx(sandwich(weights @ value, weights, residual, item))
     assert found.n == sum(rater == 1)
+    tiny = Leanings.of(value * 1e-10, episode, rater, item).against(1, others)
+    assert np.multiply(triple(tiny), 1e10) == approx(triple(found))
 
 
 def test_a_slope_is_that_of_deviations_from_the_other_raters():

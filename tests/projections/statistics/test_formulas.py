@@ -142,20 +142,20 @@ def test_continuity_is_lins_concordance_about_the_means():
     assert change.continuity([1, 1], [2, 2], 0) == 1
 
 
-def panel(n, k=3):
+def panel(n, k=3, spread=3):
     """In the order in which units are resampled: by the last judge's grade."""
     random = np.random.RandomState(5)
-    table = 20 + 3 * random.randn(n, 1) + np.arange(k) + random.randn(n, k) / 2
+    table = 20 + spread * random.randn(n, 1) + np.arange(k) + random.randn(n, k) / 2
     table = table[table[:, -1].argsort()]
     return table, [dict(zip("abcdef", row, strict=False)) for row in table]
 
 
-@pytest.mark.parametrize("n", [5, 8, 29, 30])
-def test_alphas_interval_is_the_expanded_percentile_of_resampled_units(n):
+@pytest.mark.parametrize(("n", "spread"), [(5, 3), (8, 0), (29, 3), (30, 3), (31, 3)])
+def test_alphas_interval_is_the_expanded_percentile_of_resampled_units(n, spread):
     def alpha(t):
         return 1 - t.var(axis=-1, ddof=1).mean(axis=-1) / t.var(axis=(-1, -2), ddof=1)
 
-    table, units = panel(n)
+    table, units = panel(n, spread=spread)
     draws = np.sort(alpha(table[np.random.RandomState(2).randint(n, size=(999, n))]))
     tail = stats.norm.cdf(math.sqrt(n / (n - 1)) * stats.t.ppf(0.025, n - 1))
     rank = max(math.floor(1000 * tail), 1)
@@ -251,9 +251,12 @@ def test_alike_units_are_resampled_by_their_counts():
 
 
 @pytest.mark.parametrize("scale", [1e-12, 1e12])
-def test_the_unit_of_the_grades_changes_no_coefficient(scale):
+@pytest.mark.parametrize("complete", [True, False])
+def test_neither_the_unit_of_the_grades_nor_their_order_changes_a_coefficient(scale, complete):
     _, units = panel(8)
-    scaled = agreement([{j: scale * y for j, y in unit.items()} for unit in units], seed=1)
+    if not complete:
+        del units[0]["a"]
+    scaled = agreement([{j: scale * y for j, y in unit.items()} for unit in units[::-1]], seed=1)
     for name, found in list(agreement(units, seed=1).items())[:4]:
         assert triple(scaled[name]) == approx(triple(found))
 
@@ -274,6 +277,7 @@ def test_the_unit_of_the_grades_changes_no_coefficient(scale):
         ([[1, 2], [3, 4]], "icc_3_k", "only by constants"),
         ([[1, 2], [3, 4]], "mean_spread", "the same spread"),
         ([[1, 2], [2, 1]], "icc_3_k", "differ too little"),
+        ([[1, 2], [3, 2], [2, 4]], "icc_2_k", "too little data to bound"),
         ([[1, 2], [3]], "icc_2_1", "share too few units"),
     ],
 )
@@ -293,3 +297,26 @@ def test_equal_weights_give_the_standard_error_of_the_mean(n):
 def test_a_gap_under_a_billionth_of_the_scores_is_rounding(size):
     assert change.smallest_gap(size * np.array([1, 1 + 5e-10])) is None
     assert change.smallest_gap(size * np.array([1, 1 + 2e-9])) == approx(size * 2e-9, rel=1e-3)
+
+
+def test_a_negative_estimate_of_the_judges_variance_is_simulated_as_none():
+    table, _ = panel(12)
+    units = [dict(zip("abc", row, strict=True)) for row in table - table.mean(axis=0)]
+    del units[0]["a"]
+    fitted = components.fit(Grades.of(units))
+    assert fitted.variances(fitted.squares)[1] < 0
+    found = agreement(units, seed=1)["icc_2_1"]
+    assert found.low < found.value < found.high
+
+
+def test_nothing_has_an_n_of_zero():
+    assert {each.n for each in (mean_of_items([]), rate([]), *agreement([], seed=1).values())} == {
+        0
+    }
+
+
+def test_bounds_say_whether_scores_are_a_rate_and_where_a_mean_can_lie():
+    assert "Wilson" in mean_of_items([[0], [1], [1]], bounds=(0, 1)).method
+    assert "t interval" in mean_of_items([[0], [1], [1]], bounds=(-1, 1)).method
+    for bounds in ((0, 2), (5, 9)):
+        assert "outside the bounds" in mean_of_items([[3], [4]], bounds=bounds).reason
