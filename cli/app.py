@@ -31,7 +31,7 @@ from evalledger.cli import (
     viewing,
 )
 from evalledger.cli.terminal import say
-from evalledger.ledger.errors import EvalledgerError, Stopped
+from evalledger.ledger.errors import BadInput, EvalledgerError, Stopped
 
 app = typer.Typer(
     help="A ledger of AI evaluations, in which a published number can be proved from its record.",
@@ -88,9 +88,13 @@ def _explained(command: Callable[..., None]) -> Callable[..., None]:
         except KeyboardInterrupt:
             say("Interrupted. What was recorded is safe.")
             raise typer.Exit(Stopped.exit_status) from None
-        except BrokenPipeError:
-            # The reader, such as `head`, has all that it wants.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        except OSError as error:
+            # Whatever is still buffered cannot be written either.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+            # With a broken pipe the reader, such as `head`, has all that it wants.
+            if not isinstance(error, BrokenPipeError):
+                say(f"Error: {error}")
+                raise typer.Exit(BadInput.exit_status) from None
 
     return guarded
 

@@ -94,7 +94,8 @@ class Snapshot:
         # `+ 0` keeps the planner from walking the whole log just to save itself a sort.
         order = events.c.position + 0 if where else events.c.position
         query = _LEAVES.where(*where).order_by(order).execution_options(yield_per=2000)
-        with self.connection.execute(query) as rows:
+        rows = self.connection.execute(query)
+        try:
             for count, (position, leaf) in enumerate(chain.from_iterable(rows.partitions()), 1):
                 if position > self.size:
                     break
@@ -102,6 +103,10 @@ class Snapshot:
                     at = position if where else count
                     raise CheckFailed(f"The ledger is damaged at position {at}. Run `verify`.")
                 yield position, leaf
+        finally:
+            # A traceback can keep this generator alive for longer than its connection.
+            if not self.connection.closed:
+                rows.close()
 
     def entries(
         self, *kinds: type[E], stream: Streams = None, under: str | None = None

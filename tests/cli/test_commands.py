@@ -61,6 +61,15 @@ def test_filters_and_going_back_in_time(lab, endpoint):
     assert {e["run"] for e in lab.table("log", "--run", first)} == {first}
 
 
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
+def test_output_that_cannot_be_written_is_an_error_without_a_traceback(lab):
+    lab("import", lab.write("t.csv", "item,score\n" + "".join(f"{n},1\n" for n in range(200))))
+    with Path("/dev/full").open("w") as full:
+        command = [sys.executable, "-m", "evalledger.cli", "log", "--ledger", lab.ledger]
+        ended = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True)
+    assert (ended.returncode, ended.stderr) == (2, "Error: [Errno 28] No space left on device\n")
+
+
 def test_recorded_text_stays_text(lab):
     lab("import", lab.write("t.csv", "item,score,response\n=1+1,-2,\x1b[2J[red]x\n<b>|*,3,y\n"))
     rows = csv.DictReader(io.StringIO(lab("measurements", "--format", "csv").stdout))
