@@ -10,7 +10,7 @@ from contextlib import closing
 from pathlib import Path
 from random import Random
 
-from workload import JUDGES, PROMPT_WORDS, REASONING_WORDS, REPLY_WORDS, prose
+from workload import EVENTS_PER_ITEM, JUDGES, PROMPT_WORDS, REASONING_WORDS, REPLY_WORDS, prose
 
 from evalledger.ledger import events as e
 from evalledger.ledger.application import Ledger
@@ -24,8 +24,8 @@ from evalledger.ledger.streams import (
 )
 from evalledger.projections.rules import RuleSet, Scale
 
-# The subject's prompt and reply, each judge's prompt, reply and grade, and the end.
-EVENTS_PER_EPISODE = 2 + 3 * len(JUDGES) + 1
+# Runs share the item's definition.
+EVENTS_PER_EPISODE = EVENTS_PER_ITEM - 1
 RULES = RuleSet(name="bench", version="1", scale=Scale(min=1, max=10), seats=JUDGES)
 _BATCH, _SUBJECTS = 1000, 5
 

@@ -5,12 +5,13 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
+from typing import Any
 
 from harness import Bench, Figure, Process, cpus, ratios, require
-from workload import JUDGES
+from workload import EVENTS_PER_ITEM, JUDGES
 
-# The size of the run that is read from a small ledger and from a big one: 1,000 items.
-RUN_EVENTS = 16_000
+# The size of the run that is read from a small ledger and from a big one.
+RUN_EVENTS = 4000
 
 
 def build(bench: Bench, name: str, events: int, runs: int = 1) -> Path:
@@ -18,9 +19,13 @@ def build(bench: Bench, name: str, events: int, runs: int = 1) -> Path:
     return bench.folder / name
 
 
-def count_events(ledger: Path) -> int:
+def _ask(ledger: Path, query: str) -> Any:
     with closing(sqlite3.connect(ledger)) as database:
-        return database.execute("SELECT size FROM head").fetchone()[0]
+        return database.execute(query).fetchone()[0]
+
+
+def count_events(ledger: Path) -> int:
+    return _ask(ledger, "SELECT size FROM head")
 
 
 def whole(bench: Bench) -> Iterator[Figure]:
@@ -54,14 +59,14 @@ def whole(bench: Bench) -> Iterator[Figure]:
 
 
 def one_run(bench: Bench) -> Iterator[Figure]:
-    count = max(1, round(bench.events / RUN_EVENTS))
-    small = build(bench, "small.db", RUN_EVENTS)
-    big = build(bench, "big.db", (RUN_EVENTS - 1000) * count + 1000, count)
+    big = build(bench, "big.db", bench.events, bench.events // RUN_EVENTS)
+    items = _ask(big, "SELECT count(*) FROM events WHERE type = 'item.defined'")
+    small = build(bench, "small.db", items * EVENTS_PER_ITEM)
     chosen = {ledger: _last_run(ledger) for ledger in (small, big)}
     taken: dict[Path, list[Process]] = {small: [], big: []}
     for ledger in (small, big) * (bench.runs + 1):
         process = bench.evalledger("scores", "--run", chosen[ledger], "--ledger", ledger)
-        require("1000/1000" in process.output, f"Items are missing:\n{process.output}")
+        require(f"{items}/{items}" in process.output, f"Items are missing:\n{process.output}")
         taken[ledger].append(process)
     seconds = {ledger: cpus(runs[1:]) for ledger, runs in taken.items()}
     for ledger, values in seconds.items():
@@ -71,6 +76,5 @@ def one_run(bench: Bench) -> Iterator[Figure]:
 
 
 def _last_run(ledger: Path) -> str:
-    with closing(sqlite3.connect(ledger)) as database:
-        query = "SELECT stream FROM events WHERE type = 'run.finished' ORDER BY position DESC"
-        return database.execute(query).fetchone()[0].removeprefix("run/")
+    query = "SELECT stream FROM events WHERE type = 'run.finished' ORDER BY position DESC"
+    return _ask(ledger, query).removeprefix("run/")

@@ -9,9 +9,9 @@ from endpoint import instant_endpoint
 from harness import Bench, Figure, Process, cpus, ratios, require
 from judged_study import require_complete
 from reading import build, count_events
-from workload import PROMPT_WORDS, REASONING_WORDS, prose, write_study
+from workload import EVENTS_PER_ITEM, PROMPT_WORDS, REASONING_WORDS, prose, write_study
 
-EVENTS_PER_ITEM, EVENTS_PER_ROW = 16, 4
+EVENTS_PER_ROW = 4
 # One go at a size: the process, and how many events it dealt with.
 Work = Callable[[Bench, int], tuple[Process, int]]
 

@@ -8,6 +8,8 @@ from random import Random
 
 SUBJECT = "subject-model"
 JUDGES = ("judge-north", "judge-south", "judge-east", "judge-west")
+# Its definition, the subject's prompt and reply, each judge's prompt, reply and grade, and the end.
+EVENTS_PER_ITEM = 3 + 3 * len(JUDGES) + 1
 # Mean lengths in words. Each text is from half to one and a half times as long.
 RUBRIC_WORDS, PROMPT_WORDS, REPLY_WORDS, REASONING_WORDS = 150, 80, 300, 60
 
