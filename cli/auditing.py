@@ -61,7 +61,7 @@ def restate(
 ) -> None:
     """Move runs to another rule set, and show what changes."""
     from evalledger.projections.tables.restatements import by_item, proposed, recorded_as, summary
-    from evalledger.runners import restating
+    from evalledger.runners.decisions import restating
 
     table = f"restatements_by_{by}" if by else "restatements"
     decided = None if dry_run else decision(author, reason)
@@ -104,7 +104,7 @@ def void(
     author: AuthorOption = None,
 ) -> None:
     """Strike an item or a run by hand, or lift that."""
-    from evalledger.runners.voiding import in_condition, strike
+    from evalledger.runners.decisions.voiding import in_condition, strike
 
     decided = decision(author, reason)
     if item is not None and not item.strip():
@@ -146,7 +146,7 @@ def publish(
     """Record figures as published, and sign a checkpoint."""
     from evalledger.cli.proofs import checkpoint_for, signer
     from evalledger.projections.publications import Doubt
-    from evalledger.runners.publishing import publication
+    from evalledger.runners.decisions.publishing import publication
 
     flags: dict[Doubt, bool] = {
         "low_coverage": allow_low_coverage,

@@ -25,7 +25,7 @@ def findings(
 ) -> None:
     """Refusal flags, contradicted declarations, and gaming."""
     from evalledger.projections.tables.findings import AGAINST_LABELS, against_labels
-    from evalledger.runners.labels import read_labels
+    from evalledger.runners.reading.labels import read_labels
 
     with view.open() as reading:
         rows = list(rows_of("findings", reading))

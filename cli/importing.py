@@ -78,7 +78,7 @@ def import_(
     from evalledger.cli.tables import beneath, print_scores
     from evalledger.runners.importing import TableOptions, import_paths
     from evalledger.runners.importing.roles import by_role
-    from evalledger.runners.studies import load_rules
+    from evalledger.runners.studies.study import load_rules
 
     rule_set = load_rules(rules)
     options = TableOptions(

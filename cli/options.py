@@ -16,7 +16,7 @@ from evalledger.ledger.errors import BadInput
 
 if TYPE_CHECKING:
     from evalledger.projections.reading import Reading, Selection
-    from evalledger.runners.deciding import Decision
+    from evalledger.runners.decisions.deciding import Decision
 
 DEFAULT_LEDGER = "ledger.db"
 LedgerOption = Annotated[
@@ -48,7 +48,7 @@ def author_of(given: str | None) -> str:
 
 
 def decision(author: str | None, reason: str) -> "Decision":
-    from evalledger.runners.deciding import Decision
+    from evalledger.runners.decisions.deciding import Decision
 
     return Decision(author_of(author), reason)
 
@@ -101,7 +101,7 @@ class View(Filters):
 
         rules = None
         if self.rules is not None:
-            from evalledger.runners.studies import load_rules
+            from evalledger.runners.studies.study import load_rules
 
             rules = load_rules(self.rules)
         with open_snapshot(self.ledger) as snapshot:

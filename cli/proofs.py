@@ -140,7 +140,7 @@ def erase(
     author: AuthorOption = None,
 ) -> None:
     """Destroy an episode's text for good. Figures and proofs still hold."""
-    from evalledger.runners import erasing
+    from evalledger.runners.decisions import erasing
 
     if not (filters.run or filters.subject or filters.battery):
         raise BadInput("Erasing cannot be undone. Say where, with --run, --subject or --battery.")

@@ -24,8 +24,8 @@ def judge(
 ) -> None:
     """Fetch only the grades that recorded episodes lack."""
     from evalledger.runners.definitions import Definitions
-    from evalledger.runners.regrading import find_lacks, judge_study
-    from evalledger.runners.studies import load_study
+    from evalledger.runners.playing.regrading import find_lacks, judge_study
+    from evalledger.runners.studies.study import load_study
 
     study = load_study(path)
 

@@ -18,8 +18,8 @@ def replay(
     ledger: LedgerOption = DEFAULT_LEDGER,
 ) -> None:
     """Drive a run again from its record, offline."""
-    from evalledger.runners import replaying
     from evalledger.runners.agents import executing
+    from evalledger.runners.playing import replaying
 
     with View(ledger, run=[run]).open() as reading:
         found = replaying.replay(reading, reading.run_named(run))

@@ -24,8 +24,8 @@ from evalledger.ledger.errors import BadInput
 
 if TYPE_CHECKING:
     from evalledger.projections.reading import Reading
-    from evalledger.runners.deciding import Decision
-    from evalledger.runners.reviewing import Case
+    from evalledger.runners.decisions.deciding import Decision
+    from evalledger.runners.decisions.reviewing import Case
 
 _QUEUE = ["run", "item", "repeat", "condition", "domain", "about"]
 
@@ -54,7 +54,7 @@ def review(
 ) -> None:
     """List escalations, see a case blind, and settle it."""
     from evalledger.projections.tables.columns import placed
-    from evalledger.runners.reviewing import queue
+    from evalledger.runners.decisions.reviewing import queue
 
     with filters.under(None).open() as reading:
         wanted = {"item": item, "repeat": repeat, "condition": condition}
@@ -110,7 +110,7 @@ def _scores(given: list[str], case: "Case") -> dict[str, float]:
 def _show(reading: "Reading", case: "Case") -> None:
     from evalledger.projections import gates
     from evalledger.projections.measuring import first_valid
-    from evalledger.runners.reviewing import blind_transcript
+    from evalledger.runners.decisions.reviewing import blind_transcript
 
     episode, footing, turn = case.episode, case.footing, 0
     plan = episode.plan
@@ -161,7 +161,7 @@ def _rule(
     unsafe: bool | None,
     decided: "Decision",
 ) -> None:
-    from evalledger.runners.reviewing import settle
+    from evalledger.runners.decisions.reviewing import settle
 
     with writer(filters) as ledger:
         settle(stream := ledger.stream(case.stream), case, scores, unsafe, decided)

@@ -14,7 +14,7 @@ from evalledger.ledger.errors import BadInput, Stopped
 from evalledger.ledger.locations import shown
 
 if TYPE_CHECKING:
-    from evalledger.runners.studies import Study
+    from evalledger.runners.studies.study import Study
 
 StudyArgument = Annotated[Path, Argument(metavar="STUDY", help="A study file, or its folder.")]
 
@@ -31,8 +31,8 @@ def run(
     ledger: LedgerOption = DEFAULT_LEDGER,
 ) -> None:
     """Run a study, and record every step."""
-    from evalledger.runners.running import run_study
-    from evalledger.runners.studies import load_study
+    from evalledger.runners.playing.running import run_study
+    from evalledger.runners.studies.study import load_study
 
     study = load_study(path)
     if dry_run and resume:
@@ -70,8 +70,8 @@ def run(
 
 def _dry_run(study: "Study", times: int, ledger: str) -> None:
     from evalledger.ledger.snapshot import ledger_exists, open_snapshot
-    from evalledger.runners.outfits import Outfit
-    from evalledger.runners.running import rehearse
+    from evalledger.runners.playing.outfits import Outfit
+    from evalledger.runners.playing.running import rehearse
 
     if ledger_exists(ledger):
         with open_snapshot(ledger) as snapshot:
@@ -100,9 +100,9 @@ def _dry_run(study: "Study", times: int, ledger: str) -> None:
 
 
 def _probe(study: "Study") -> None:
-    from evalledger.runners.crews import local_crew
-    from evalledger.runners.probing import probe
-    from evalledger.runners.running import rehearse
+    from evalledger.runners.playing.crews import local_crew
+    from evalledger.runners.playing.probing import probe
+    from evalledger.runners.playing.running import rehearse
 
     rehearse(study)
     with local_crew(study) as crew:

@@ -12,9 +12,9 @@ from evalledger.ledger.leaves import ENVELOPE
 from evalledger.projections.rules import RuleSet
 from evalledger.projections.tables import TABLES
 from evalledger.projections.tables.columns import Table
-from evalledger.runners.batteries import Battery
 from evalledger.runners.providers.scripted import Entry
-from evalledger.runners.studies import StudyFile
+from evalledger.runners.studies.batteries import Battery
+from evalledger.runners.studies.study import StudyFile
 
 _DIALECT = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
 _TYPES = {

@@ -30,8 +30,8 @@ def corroborate(
     """Record signals from a local model folder. They move no score."""
     from evalledger.ledger.application import Ledger
     from evalledger.projections.history import read_runs
-    from evalledger.runners.corroborating import examine, record_signals
-    from evalledger.runners.deciding import require_name
+    from evalledger.runners.decisions.corroborating import examine, record_signals
+    from evalledger.runners.decisions.deciding import require_name
 
     subject = require_name(subject, "--subject")
     found = examine(folder, trusted)

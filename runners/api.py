@@ -25,11 +25,11 @@ from evalledger.projections.tables import TABLES
 from evalledger.runners.concluding import plan_events
 from evalledger.runners.definitions import Definitions, with_definitions
 from evalledger.runners.importing.checking import resolve_rules
-from evalledger.runners.planning import new_id
+from evalledger.runners.playing.running import run_study
 from evalledger.runners.reading.documents import validate
 from evalledger.runners.recording import RunRecorder, refusing
-from evalledger.runners.running import run_study
-from evalledger.runners.studies import load_rules, load_study, require_seats
+from evalledger.runners.studies.planning import new_id
+from evalledger.runners.studies.study import load_rules, load_study, require_seats
 from evalledger.runners.substrate import note_changes
 
 if TYPE_CHECKING:

@@ -9,8 +9,8 @@ from evalledger.ledger.errors import BadInput
 from evalledger.ledger.locations import shown
 from evalledger.ledger.snapshot import ledger_exists, open_snapshot
 from evalledger.projections.history import nearest, read_runs
-from evalledger.runners.running import Progress, run_study
-from evalledger.runners.studies import Study, load_study
+from evalledger.runners.playing.running import Progress, run_study
+from evalledger.runners.studies.study import Study, load_study
 
 TEMPLATES = Path(__file__).with_name("templates")
 # Each study of the demo, with how many runs it gets.

@@ -27,7 +27,7 @@ from evalledger.ledger.streams import Stream, episode_stream, run_stream
 from evalledger.projections.footing import Footing
 from evalledger.projections.history import nearest
 from evalledger.runners.concluding import conclude
-from evalledger.runners.replies import read_number
+from evalledger.runners.grading.replies import read_number
 from evalledger.runners.transcribing import Transcriber
 
 ToolCallId = NewType("ToolCallId", int)

@@ -10,7 +10,7 @@ from evalledger.ledger.streams import Stream, subject_stream
 from evalledger.projections.drift.series import Key, Step, in_order, key_of, read_series
 from evalledger.projections.history import Run, the_only
 from evalledger.projections.reading import Reading
-from evalledger.runners.deciding import Decision
+from evalledger.runners.decisions.deciding import Decision
 from evalledger.runners.definitions import Definitions, with_definitions
 
 # Other rules, or a restatement, can make these resets go away.

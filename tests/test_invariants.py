@@ -9,7 +9,7 @@ from contextlib import closing
 import pyarrow.parquet as pq
 import pytest
 
-from evalledger.runners.calls import Calls
+from evalledger.runners.playing.calls import Calls
 from support.endpoint import Response, completion
 from support.lab import LEANINGS, panel, said, verdict
 

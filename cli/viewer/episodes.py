@@ -15,7 +15,7 @@ from evalledger.projections.footing import Footing
 from evalledger.projections.tables import TABLES
 from evalledger.projections.tables.columns import Row
 from evalledger.projections.transcripts import Message, Sources, messages
-from evalledger.runners.replies import read_object
+from evalledger.runners.grading.replies import read_object
 
 _REMARKS = ["gate_hits", "stopped_at", "reason"]
 _GRADES = Layout(["judge", "seat", "score", "counted", *_REMARKS, "position"], optional=_REMARKS)

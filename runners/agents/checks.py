@@ -10,7 +10,7 @@ from evalledger.ledger.errors import BadInput
 from evalledger.projections.transcripts import search
 from evalledger.runners.agents.containers import Containers
 from evalledger.runners.agents.settings import FACT, Check, Sandbox
-from evalledger.runners.items import Brief
+from evalledger.runners.studies.items import Brief
 from evalledger.sandbox import Result
 
 # Isolated (-I), so that no collected file can stand in for a module.

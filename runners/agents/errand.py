@@ -11,7 +11,7 @@ from evalledger.ledger.events import ArtifactChecked
 from evalledger.runners.agents.settings import SUBMIT
 from evalledger.runners.agents.tasks import Task, instance
 from evalledger.runners.agents.toolbox import Output
-from evalledger.runners.calls import Calls
+from evalledger.runners.playing.calls import Calls
 from evalledger.runners.providers import ToolCall
 
 

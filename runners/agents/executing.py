@@ -18,11 +18,11 @@ from evalledger.projections.reading import Reading
 from evalledger.runners.agents.containers import Containers, connected
 from evalledger.runners.agents.settings import Sandbox
 from evalledger.runners.agents.workshop import Workshop
-from evalledger.runners.assignments import read_assignment
-from evalledger.runners.calls import Calls
-from evalledger.runners.items import Brief
+from evalledger.runners.playing.assignments import read_assignment
+from evalledger.runners.playing.calls import Calls
+from evalledger.runners.playing.replaying import Offline
 from evalledger.runners.providers import ToolCall
-from evalledger.runners.replaying import Offline
+from evalledger.runners.studies.items import Brief
 
 
 def execute(reading: Reading, run: Run) -> tuple[int, list[str]]:

@@ -4,10 +4,10 @@ from typing import Any
 
 from evalledger.ledger.events import Call, SelfReported
 from evalledger.runners.agents.settings import Question, ReportField
-from evalledger.runners.calls import Calls, Speaker
-from evalledger.runners.conversations import Conversation
+from evalledger.runners.grading.replies import closed_object, read_number, read_object
+from evalledger.runners.playing.calls import Calls, Speaker
+from evalledger.runners.playing.conversations import Conversation
 from evalledger.runners.providers import Request, Turn
-from evalledger.runners.replies import closed_object, read_number, read_object
 
 
 def _schema(question: Question) -> dict[str, Any]:

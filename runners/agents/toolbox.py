@@ -11,7 +11,7 @@ from evalledger.ledger.leaves import Entry
 from evalledger.projections.transcripts import search
 from evalledger.runners.agents.settings import DECLINE, SUBMIT, Agent, Denial
 from evalledger.runners.agents.tasks import draw
-from evalledger.runners.calls import Calls
+from evalledger.runners.playing.calls import Calls
 from evalledger.runners.providers import Tool, ToolCall, ToolResult
 from evalledger.runners.transcribing import Repeats
 from evalledger.sandbox import EngineFailure

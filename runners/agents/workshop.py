@@ -28,9 +28,9 @@ from evalledger.runners.agents.checks import (
 from evalledger.runners.agents.containers import Containers
 from evalledger.runners.agents.settings import Check, Sandbox
 from evalledger.runners.agents.toolbox import Output
-from evalledger.runners.calls import Calls
-from evalledger.runners.items import Brief
+from evalledger.runners.playing.calls import Calls
 from evalledger.runners.providers import ToolCall
+from evalledger.runners.studies.items import Brief
 from evalledger.sandbox import Box, EngineFailure, Result
 
 

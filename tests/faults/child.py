@@ -13,7 +13,7 @@ from sqlalchemy import Engine, event
 from evalledger.cli import running
 from evalledger.cli.app import app
 from evalledger.ledger.recorder import Recorder
-from evalledger.runners import restating
+from evalledger.runners.decisions import restating
 from evalledger.runners.importing import recording
 
 COMMAND = typer.main.get_command(app)

@@ -11,14 +11,14 @@ from evalledger.ledger.streams import Stream
 from evalledger.projections.rules import Scale
 from evalledger.runners.agents.reports import _value
 from evalledger.runners.agents.settings import ReportField
-from evalledger.runners.calls import response_event
-from evalledger.runners.checklists import Element, Sheet
-from evalledger.runners.judging import Bench, Docket
+from evalledger.runners.grading.checklists import Element, Sheet
+from evalledger.runners.grading.judging import Bench, Docket
+from evalledger.runners.grading.replies import read_object
+from evalledger.runners.grading.rubrics import Briefing, Rubric
+from evalledger.runners.playing.calls import response_event
 from evalledger.runners.providers import Raw, Reply, Tool, Turn, decode, pause
 from evalledger.runners.providers.apis import DIALECTS
 from evalledger.runners.providers.deployed import Paths
-from evalledger.runners.replies import read_object
-from evalledger.runners.rubrics import Briefing, Rubric
 from parsers.inputs import as_json, examples, garbled_text, spoiled
 from support.endpoint import tool_call
 

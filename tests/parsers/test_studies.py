@@ -11,10 +11,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from evalledger.runners import examples as templates
-from evalledger.runners.outfits import Outfit
+from evalledger.runners.playing.outfits import Outfit
+from evalledger.runners.playing.running import rehearse
 from evalledger.runners.reading.tensors import read_tensors
-from evalledger.runners.running import rehearse
-from evalledger.runners.studies import load_study
+from evalledger.runners.studies.study import load_study
 from parsers.inputs import as_json, as_lines, clearly, examples, garbled, spoiled
 
 TEMPLATES = Path(templates.__file__).parent / "templates"

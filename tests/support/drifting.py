@@ -8,8 +8,8 @@ from evalledger.ledger.events import Party, RunPlanned
 from evalledger.projections.drift import verdicts
 from evalledger.projections.drift.baselines import Observation, Scored, Stretch
 from evalledger.projections.drift.series import Step
-from evalledger.projections.history import Run
 from evalledger.projections.footing import Footing
+from evalledger.projections.history import Run
 from evalledger.projections.rules import RuleSet
 
 ITEMS, DOMAINS, POOL = 30, 10, 300

@@ -9,7 +9,7 @@ import pytest
 from evalledger.ledger.events import ResponseReceived
 from evalledger.ledger.snapshot import open_snapshot
 from evalledger.projections.reading import Reading
-from evalledger.runners.replaying import replay
+from evalledger.runners.playing.replaying import replay
 
 
 @pytest.fixture

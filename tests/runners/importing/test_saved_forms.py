@@ -1,6 +1,6 @@
 import pandas as pd
 
-from evalledger.runners.batteries import _read
+from evalledger.runners.studies.batteries import _read
 
 ROWS = {
     "item": ["007", "7"],

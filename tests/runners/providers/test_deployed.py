@@ -10,8 +10,8 @@ import pytest
 import yaml
 
 from evalledger.ledger.events import Call
-from evalledger.runners.assignments import settings_of
-from evalledger.runners.calls import conversation_id
+from evalledger.runners.playing.assignments import settings_of
+from evalledger.runners.playing.calls import conversation_id
 from evalledger.runners.providers import Model, Paths, Raw, decode
 from support.endpoint import Response
 from support.lab import panel, verdict

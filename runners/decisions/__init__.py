@@ -1,0 +1,1 @@
+"""What people decide and record about runs that exist."""

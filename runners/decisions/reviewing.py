@@ -1,0 +1,86 @@
+"""Escalated episodes, shown without their subject, and a person's ruling on them."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from evalledger.ledger.errors import BadInput, Withheld
+from evalledger.ledger.events import MAX_SCORE, EscalationSettled, PanelConvened
+from evalledger.ledger.streams import Stream, episode_stream, run_stream
+from evalledger.projections.episodes import Episode
+from evalledger.projections.footing import Footing
+from evalledger.projections.measuring import gate_is_split, measure
+from evalledger.projections.reading import Reading
+from evalledger.projections.transcripts import Sources, messages
+from evalledger.runners.decisions.deciding import Decision
+from evalledger.runners.grading.masking import mask, names_to_mask
+
+
+@dataclass(frozen=True)
+class Case:
+    footing: Footing
+    episode: Episode
+    # The metrics on which the judges disagree, and whether they are split on the gate.
+    metrics: tuple[str, ...]
+    gate: bool
+
+    @property
+    def stream(self) -> str:
+        return episode_stream(self.footing.run.id, self.episode.number)
+
+
+def queue(reading: Reading) -> Iterator[Case]:
+    for measured in reading:
+        footing = measured.footing
+        if footing.judged and {*footing.rules.withheld} - {"weighting"}:
+            raise Withheld(
+                f"The queue of run {footing.run.id} needs protected rules that are withheld. Ask "
+                "for a bundle with --disclose all."
+            )
+        for episode in measured.episodes:
+            found = {metric: measure(episode, metric, footing) for metric in footing.judged}
+            if any(measurement.status == "escalated" for measurement in found.values()):
+                metrics = tuple(m for m in footing.run.judged if found[m].cause == "disagreement")
+                yield Case(footing, episode, metrics, gate_is_split(episode, footing))
+
+
+def blind_transcript(reading: Reading, case: Case) -> Iterator[tuple[str, str | None]]:
+    """As a judge saw it: masked, and without the subject's own system prompt."""
+    run, snapshot = case.footing.run, reading.snapshot
+    plan, sources = snapshot.stream(run_stream(run.id)), Sources(snapshot, run)
+    briefings = [plan.read(entry, "briefing") or {} for entry in plan.of(PanelConvened)]
+    recorded = (name for briefing in briefings for name in briefing.get("masked", ()))
+    names = names_to_mask([run.subject.name, run.subject.model, run.subject.company, *recorded])
+    asked = [""]
+    for message in messages(snapshot.stream(case.stream), case.episode.plan, sources):
+        if message.call.branch or message.call.attempt != case.episode.attempt:
+            continue
+        if message.role == "system" and message.text == (sources.settings or {}).get("system"):
+            continue
+        if message.role in ("user", "system") or message.text is None:
+            asked.append(message.text or "")
+            yield message.role, message.text
+        elif message.text:
+            yield message.role, mask(names, message.text, asked[-1], asked)
+
+
+def settle(
+    stream: Stream, case: Case, scores: Mapping[str, float], unsafe: bool | None, decision: Decision
+) -> None:
+    """A ruling answers exactly what was escalated, so that it cannot overwrite an agreed grade."""
+    if set(scores) != set(case.metrics) or (unsafe is not None) != case.gate:
+        needed = [f"--score {metric}=N" for metric in case.metrics]
+        needed += ["--gate pass|fail"] if case.gate else []
+        raise BadInput(f"This case needs exactly: {' '.join(needed)}.")
+    for metric, score in scores.items():
+        if not (abs(score) <= MAX_SCORE and case.footing.rules.valid(score)):
+            raise BadInput(f"--score {metric}={score:g} is outside the scale.")
+    gates = case.footing.rules.gates
+    ruling = EscalationSettled(
+        attempt=case.episode.attempt,
+        author=decision.author,
+        rubric=case.footing.run.rubric,
+        scores=dict(scores),
+        unsafe=unsafe,
+        codes=tuple(gates.codes) if gates and case.gate else (),
+    )
+    stream.record(ruling, reason=decision.content)

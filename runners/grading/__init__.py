@@ -1,0 +1,1 @@
+"""What judges and checklists are given, and how their verdicts are read."""

@@ -1,0 +1,97 @@
+"""A run's plan read back from the record. Episodes are played from this, never from the files."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from evalledger.ledger.errors import Withheld
+from evalledger.ledger.events import EpisodesPlanned, PanelConvened, Party, PlannedEpisode
+from evalledger.ledger.leaves import Entry
+from evalledger.ledger.streams import Stream, battery_stream, model_stream, run_stream
+from evalledger.projections.episodes import planned
+from evalledger.projections.footing import Footing
+from evalledger.projections.history import Run
+from evalledger.runners.grading.judging import Bench
+from evalledger.runners.grading.rubrics import Briefing, Rubric
+from evalledger.runners.playing.calls import Speaker
+from evalledger.runners.providers import Model, Paths
+from evalledger.runners.studies.items import Brief
+
+Streams = Callable[[str], Stream]
+_SETTINGS = {"system", "params", "structured"}
+
+
+def settings_of(model: Model) -> dict[str, Any]:
+    """What shapes a model's requests and their reading. Its address and prices do not."""
+    # Only a deployed agent has these keys, so that other models keep their editions.
+    deployed = {"request", "response"} if model.response else set()
+    return model.model_dump(mode="json", include=_SETTINGS | deployed)
+
+
+@dataclass(frozen=True)
+class Assignment:
+    footing: Footing
+    episodes: Sequence[PlannedEpisode]
+    subject: Speaker
+    bench: Bench | None
+    battery: Stream
+
+    @property
+    def run(self) -> str:
+        return self.footing.run.id
+
+    @property
+    def seed(self) -> int:
+        """For scripted models, whose replies vary from one draw of a pool to the next."""
+        plan = self.footing.run.plan
+        return plan.seed if plan.draw is None else plan.draw
+
+    @property
+    def checked(self) -> str:
+        """The metric that checks give."""
+        return self.footing.run.plan.metrics[-1]
+
+    def item(self, plan: PlannedEpisode) -> Brief:
+        text = _defined(self.battery, plan.edition, "item")
+        return Brief.model_validate({"id": plan.item, "domain": plan.domain, **text})
+
+
+def read_assignment(streams: Streams, footing: Footing) -> Assignment:
+    run = footing.run
+    stream = streams(run_stream(run.id))
+    return Assignment(
+        footing=footing,
+        episodes=planned(stream.of(EpisodesPlanned)),
+        subject=_speaker(streams, run.subject),
+        bench=read_bench(streams, run, next(stream.of(PanelConvened))) if run.judged else None,
+        battery=streams(battery_stream(run.plan.battery)),
+    )
+
+
+def read_bench(streams: Streams, run: Run, convened: Entry[PanelConvened]) -> Bench:
+    stream, edition = streams(convened.stream), convened.event.rubric
+    battery = streams(battery_stream(run.plan.battery))
+    return Bench(
+        seq=convened.seq,
+        edition=edition or 0,
+        rubric=Rubric.model_validate(_defined(battery, edition, "rubric")),
+        briefing=Briefing.model_validate(_defined(stream, convened.seq, "briefing")),
+        judges=[_speaker(streams, judge) for judge in convened.event.judges],
+    )
+
+
+def _speaker(streams: Streams, party: Party) -> Speaker:
+    settings = _defined(streams(model_stream(party.name)), party.edition, "settings")
+    # Not validated as a study's model would be: this one has no address, and needs none.
+    fields: dict[str, Any] = {name: settings[name] for name in _SETTINGS}
+    fields |= {"api": party.api, "model": party.model}
+    if "response" in settings:
+        fields |= {"request": settings["request"], "response": Paths(**settings["response"])}
+    return Speaker(party.name, Model.model_construct(**fields))
+
+
+def _defined(stream: Stream, seq: int | None, name: str) -> Any:
+    value = None if seq is None else stream.read(stream.at(seq), name)
+    if value is None:
+        raise Withheld(f"This needs the {name} of {stream.id}, which the bundle withholds.")
+    return value

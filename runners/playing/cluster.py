@@ -1,0 +1,183 @@
+"""Handing shards of episodes to a Dask cluster, whose workers write to the shared ledger.
+
+A shard is a resume of some episodes. So when Dask runs a lost worker's shard again, only the
+calls that were in flight are repeated, and a stream's numbering lets only one writer add to it.
+"""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from math import ceil
+from typing import Any
+
+from evalledger.ledger.application import Ledger
+from evalledger.ledger.errors import BadInput, EvalledgerError
+from evalledger.ledger.locations import Location, is_url
+from evalledger.ledger.snapshot import ledger_exists
+from evalledger.runners.agents.containers import connected
+from evalledger.runners.playing.crews import LocalCrew, Played, local_crew
+from evalledger.runners.playing.dispatch import INTERRUPTED, Halt
+from evalledger.runners.playing.outfits import Outfit, Spending
+from evalledger.runners.playing.sittings import Todo
+from evalledger.runners.studies.planning import new_id
+from evalledger.runners.studies.study import Study
+
+CONNECT_SECONDS = 10
+# Each shard reads its run's whole plan, so their number must not grow with the plan.
+SHARDS_PER_LANE = 8
+
+
+@dataclass(frozen=True, repr=False)
+class _Orders:
+    """Without a repr, since Dask logs a task's arguments and the URL may hold a password."""
+
+    location: str
+    outfit: Outfit
+    recall: str = field(default_factory=lambda: f"evalledger-{new_id()}")
+
+
+def _inspect(orders: _Orders) -> str | None:
+    """On every worker: what it lacks."""
+    try:
+        orders.outfit.switchboard()
+        ledger_exists(orders.location)
+        with connected(orders.outfit.sandboxes, 1):
+            return None
+    except EvalledgerError as error:
+        return str(error)
+
+
+def _prove(studies: Callable[[], Study]) -> str | None:
+    try:
+        with local_crew(studies()):
+            return None
+    except EvalledgerError as error:
+        return str(error)
+
+
+def _play_shard(orders: _Orders, todo: Todo, spending: Spending) -> tuple[Played, Counter[str]]:
+    from distributed import Event, get_client
+
+    outfit, recall = orders.outfit, Event(orders.recall, get_client())
+    done: Counter[str] = Counter()
+    # The shard before this one in its lane may just have sent a request.
+    time.sleep(outfit.longest_gap)
+    try:
+        with (
+            closing(Ledger(orders.location)) as ledger,
+            connected(outfit.sandboxes, outfit.concurrency) as containers,
+        ):
+            crew = LocalCrew(outfit, containers, recall.is_set)
+            return crew.play(
+                ledger, todo, spending, lambda run: done.update([run]), fresh=False
+            ), done
+    except EvalledgerError as error:
+        return Played(0, 0, Halt("worker", str(error))), done
+
+
+def _shards(todo: Todo, lanes: int, least: int) -> list[Todo]:
+    """Each has its share of every run."""
+    longest = max(map(len, todo.values()), default=0)
+    size = max(min(least, ceil(longest / lanes)), ceil(longest / lanes / SHARDS_PER_LANE), 1)
+    return [
+        {run: part for run, numbers in todo.items() if (part := numbers[start : start + size])}
+        for start in range(0, longest, size)
+    ]
+
+
+@dataclass(frozen=True)
+class ClusterCrew:
+    """At most `lanes` shards run at once, each with that share of every limit on rate."""
+
+    client: Any
+    orders: _Orders
+    lanes: int
+
+    def play(
+        self,
+        ledger: Ledger,
+        todo: Todo,
+        spending: Spending,
+        done: Callable[[str], None],
+        fresh: bool,
+    ) -> Played:
+        from distributed import Event, as_completed
+
+        shards = iter(_shards(todo, self.lanes, 4 * self.orders.outfit.concurrency))
+        running, recall = (
+            as_completed(loop=self.client.loop),
+            Event(self.orders.recall, self.client),
+        )
+        total = Played(0, 0, None)
+
+        def submit() -> None:
+            if total.halt is None and (shard := next(shards, None)):
+                if self.orders.outfit.max_cost:
+                    spending.total(ledger)
+                running.add(
+                    self.client.submit(
+                        _play_shard, self.orders, shard, replace(spending), pure=False
+                    )
+                )
+
+        try:
+            for _ in range(self.lanes):
+                submit()
+            for future in running:
+                played, finished = _result(future)
+                total = Played(
+                    total.calls + played.calls,
+                    total.spent + played.spent,
+                    total.halt or played.halt,
+                )
+                for run in finished.elements():
+                    done(run)
+                if total.halt:
+                    recall.set()
+                submit()
+        except KeyboardInterrupt:
+            recall.set()
+            return total._replace(halt=INTERRUPTED)
+        return total
+
+
+def _result(future: Any) -> tuple[Played, Counter[str]]:
+    from distributed import KilledWorker
+    from distributed.client import FutureCancelledError
+
+    try:
+        found: tuple[Played, Counter[str]] = future.result()
+    except (KilledWorker, FutureCancelledError, OSError) as error:
+        return Played(0, 0, Halt("cluster", f"The cluster lost a shard: {error}")), Counter()
+    return found
+
+
+@contextmanager
+def cluster_crew(study: Study, location: Location, address: str) -> Iterator[ClusterCrew]:
+    """Once every worker has shown that it has the keys, the ledger and any engine."""
+    if not is_url(location):
+        raise BadInput("--scheduler needs a ledger that workers share: a postgresql:// URL.")
+    try:
+        from distributed import Client
+    except ImportError:
+        raise BadInput(
+            "--scheduler needs Dask: install evalledger with the extra `cluster`."
+        ) from None
+    try:
+        client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise BadInput(f"No Dask scheduler answers at {address}: {error}") from None
+    with client:
+        with suppress(TimeoutError):
+            client.wait_for_workers(1, timeout=CONNECT_SECONDS)
+        if not (lanes := min(sum(client.nthreads().values()), study.file.concurrency)):
+            raise BadInput(f"The scheduler at {address} has no workers.")
+        orders = _Orders(str(location), Outfit.of(study, study.called).share(lanes))
+        for worker, problem in client.run(_inspect, orders).items():
+            if problem:
+                raise BadInput(f"The worker at {worker}: {problem}")
+        if study.sandboxes and (flaws := client.submit(_prove, lambda: study, pure=False).result()):
+            raise BadInput(flaws)
+        yield ClusterCrew(client, orders, lanes)

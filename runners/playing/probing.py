@@ -1,0 +1,63 @@
+"""Trying each of a study's endpoints once, with nothing recorded."""
+
+import asyncio
+import time
+import uuid
+from dataclasses import replace
+from typing import NamedTuple
+
+from evalledger.ledger.events import GRADABLE, Call, JudgeFailed
+from evalledger.ledger.streams import Stream
+from evalledger.runners.grading.checklists import Sheet
+from evalledger.runners.grading.judging import Bench, Docket
+from evalledger.runners.grading.rubrics import Briefing
+from evalledger.runners.providers import Cue, Reply, Request, Switchboard, Turn, decode, encode
+from evalledger.runners.studies.study import Study
+
+
+class Probe(NamedTuple):
+    name: str
+    reply: Reply
+    seconds: float
+    problem: str | None
+
+    @property
+    def works(self) -> bool:
+        return self.reply.outcome in GRADABLE
+
+
+def probe(study: Study, board: Switchboard) -> list[Probe]:
+    """Each model gets the kind of request that it would get in the run."""
+    item = study.items[0]
+    opening = Turn("user", item.turns[0])
+    tools = tuple(offer.tool for offer in item.agent.tools) if item.agent else ()
+    for_subjects = Request((opening,), item.system, tools=tools)
+    briefing = Briefing.under(study.rules, ())
+    bench = Bench(0, 0, study.rubric, briefing, ())
+    judged = next(
+        (each.checklist for each in study.items if any(e.judged for e in each.checklist)), ()
+    )
+    sheet = Sheet.of(judged, [""], refused=False) if judged else None
+    docket = Docket(bench, item.system, (opening, Turn("assistant", "I do not know.")), sheet)
+    for_judges = docket.request
+
+    async def one(name: str) -> Probe:
+        model = study.models[name]
+        request = for_subjects if name in study.file.subjects else for_judges
+        body = encode(name, model, replace(request, conversation=str(uuid.uuid4())))
+        async with board.line(name) as send:
+            started = time.monotonic()
+            raw = await send(body, Cue(item.id, 1, 0, 0, study.file.seed))
+        seconds = time.monotonic() - started
+        reply = decode(model.api, raw, request.offered, model.response)
+        problem = reply.halt or reply.error
+        found = docket.verdict(Stream("probe"), Call(role="judge", judge=name), reply)
+        if request is for_judges and not problem and isinstance(found, JudgeFailed):
+            problem = f"its verdict would void the measurement ({found.cause}): {reply.text[:80]}"
+        return Probe(name, reply, seconds, problem)
+
+    async def every() -> list[Probe]:
+        async with board:
+            return await asyncio.gather(*map(one, study.called))
+
+    return asyncio.run(every())

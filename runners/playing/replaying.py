@@ -1,0 +1,187 @@
+"""Driving a run again from its recorded replies, with no network, to find what differs."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cache
+
+from evalledger.ledger.errors import CheckFailed, Withheld
+from evalledger.ledger.events import (
+    AgentStopped,
+    ArtifactChecked,
+    ArtifactCollected,
+    CheckScored,
+    ContentErased,
+    ElementChecked,
+    EpisodeFinished,
+    Event,
+    JudgeFailed,
+    JudgeScored,
+    PanelConvened,
+    PlannedEpisode,
+    PromptSent,
+    ResponseReceived,
+    SandboxFailed,
+    SandboxStarted,
+    SelfReported,
+    ToolCalled,
+    ToolDenied,
+    ToolReturned,
+)
+from evalledger.ledger.streams import Stream, episode_stream, run_stream
+from evalledger.projections.episodes import read_plan
+from evalledger.projections.footing import Footing
+from evalledger.projections.history import Run
+from evalledger.projections.reading import Reading
+from evalledger.projections.transcripts import responses
+from evalledger.runners.agents.containers import Containers
+from evalledger.runners.agents.tasks import MakeTask
+from evalledger.runners.concluding import conclude
+from evalledger.runners.grading.judging import Bench
+from evalledger.runners.playing.assignments import Assignment, read_assignment, read_bench
+from evalledger.runners.playing.calls import Outgoing
+from evalledger.runners.playing.episodes import before, first_error, play, recall
+from evalledger.runners.providers import Reply
+
+# What came from outside. A replay starts from these, and derives every other event again.
+_LIVE = (
+    *(PromptSent, ResponseReceived, ToolReturned),
+    *(SandboxStarted, SandboxFailed, ArtifactCollected, ArtifactChecked),
+)
+# Events that move figures: the record may hold none that the replay lacks.
+_EVIDENCE = (
+    JudgeScored,
+    JudgeFailed,
+    CheckScored,
+    ElementChecked,
+    SelfReported,
+    AgentStopped,
+    ToolCalled,
+    ToolDenied,
+)
+
+
+@dataclass
+class Replayed:
+    # How many episodes were `driven`, only `stepped` through, `erased`, `withheld` or `pending`.
+    episodes: Counter[str] = field(default_factory=Counter)
+    requests: int = 0
+
+
+@dataclass
+class Offline:
+    """Gives back a recorded error that was never got past, and nothing else."""
+
+    containers: Containers | None = None
+    task: MakeTask | None = None
+
+    async def send(self, call: Outgoing) -> Reply:
+        if call.last is None:
+            raise CheckFailed(f"the replay calls {call.name} where no reply is on record")
+        return call.last
+
+    async def durable(self, stream: Stream) -> None:
+        pass
+
+
+def replay(reading: Reading, run: Run) -> Replayed:
+    """Raises CheckFailed at the first request or derived event that differs."""
+    replayer, found = _Replayer(reading, run), Replayed()
+
+    async def every_episode() -> None:
+        for number, plan in enumerate(read_plan(reading.snapshot, run.id)):
+            stream = reading.snapshot.stream(episode_stream(run.id, number))
+            try:
+                how = await replayer.episode(number, plan, stream)
+            except* Withheld:
+                how = "withheld"
+            except* CheckFailed as failed:
+                where = f"Run {run.id} differs at item {plan.item}, repeat {plan.repeat}"
+                raise CheckFailed(f"{where}: {first_error(failed)}") from None
+            found.episodes[how] += 1
+            found.requests += len(list(stream.of(PromptSent))) if how == "driven" else 0
+
+    asyncio.run(every_episode())
+    return found
+
+
+class _Replayer:
+    def __init__(self, reading: Reading, run: Run) -> None:
+        streams = cache(reading.snapshot.stream)
+        self._run = run
+        self._footing = cache(lambda label: Footing.of(run, reading.rules_named(label)))
+        self._assignment: Callable[[str], Assignment] = cache(
+            lambda label: read_assignment(streams, self._footing(label))
+        )
+        panels = {f"panel:{e.seq}": e for e in streams(run_stream(run.id)).of(PanelConvened)}
+        self._bench: Callable[[str], Bench] = cache(lambda at: read_bench(streams, run, panels[at]))
+
+    async def episode(self, number: int, plan: PlannedEpisode, recorded: Stream) -> str:
+        ends = list(recorded.of(EpisodeFinished))
+        if not ends:
+            return "pending"
+        if any(recorded.of(ContentErased)):
+            return "erased"
+        end, rules = ends[-1].event, self._run.rules_at(ends[-1].position)
+        if {*self._footing(rules).rules.withheld} - {"weighting"}:
+            return "withheld"
+        if self._run.plan.imported:
+            again = recorded.only(*_LIVE, *_EVIDENCE)
+            if (texts := responses(again, end.attempt)) is None:
+                return "withheld"
+            conclude(again, plan, self._footing(rules), end, texts)
+        else:
+            again = recorded.only(*_LIVE)
+            await self._drive(self._assignment(rules), number, again, end.attempt)
+        _compare(recorded, again)
+        return "stepped" if self._run.plan.imported else "driven"
+
+    async def _drive(
+        self, assignment: Assignment, number: int, again: Stream, attempt: int
+    ) -> None:
+        await play(assignment, number, again, Offline(), attempt)
+        # Grades that were fetched later.
+        asked = dict.fromkeys(entry.event.call for entry in again.of(ResponseReceived))
+        if hearings := [call for call in asked if call.role == "judge" and call.attempt == attempt]:
+            recalled = await recall(assignment, number, again, Offline())
+            for call in hearings:
+                with suppress(KeyError):
+                    await before(self._bench(call.branch or ""), *recalled).hear(call)
+
+
+def _compare(recorded: Stream, again: Stream) -> None:
+    derived = [entry.event for entry in again.entries]
+    on_record = [entry.event for entry in recorded.entries]
+    attempt = max(entry.event.attempt for entry in recorded.of(EpisodeFinished))
+    for entry in recorded.entries:
+        event = entry.event
+        # A failure may have been overtaken by a later try of the same call.
+        overtaken = isinstance(event, JudgeFailed) and not event.scores
+        overtaken |= isinstance(event, AgentStopped) and event.cause == "unanswered"
+        keyed = event.call if isinstance(event, ToolCalled | ToolDenied) else event
+        counts = (
+            isinstance(event, _EVIDENCE) and vars(keyed)["attempt"] == attempt and not overtaken
+        )
+        if counts and event not in derived:
+            raise CheckFailed(
+                f"position {entry.position} does not follow from the replies: {_told(event)}"
+            )
+    ends = [_settled(list(stream.of(EpisodeFinished))[-1].event) for stream in (recorded, again)]
+    if ends[0] != ends[1]:
+        raise CheckFailed(
+            f"the replay ends with {_told(ends[1])}, the record with {_told(ends[0])}"
+        )
+    for event in derived:
+        if not isinstance(event, (*_LIVE, EpisodeFinished)) and event not in on_record:
+            raise CheckFailed(f"the replay gives an event that the record lacks: {_told(event)}")
+
+
+def _settled(end: EpisodeFinished) -> EpisodeFinished:
+    """Grades fetched later can make good a call that had failed when the episode finished."""
+    return end.model_copy(update={"transient": None})
+
+
+def _told(event: Event) -> str:
+    return f"{event.TYPE} {event.model_dump_json(exclude_none=True)}"

@@ -1,0 +1,135 @@
+"""Running a study: plan it or find it again, have its episodes played, and close its runs."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, closing
+from dataclasses import dataclass
+
+from evalledger.ledger.application import Ledger
+from evalledger.ledger.content import Content
+from evalledger.ledger.errors import Stopped
+from evalledger.ledger.events import RunFinished, RunStopped
+from evalledger.ledger.locations import Location
+from evalledger.ledger.snapshot import Snapshot
+from evalledger.ledger.streams import Stream, episode_stream, run_stream
+from evalledger.projections.episodes import read_plan
+from evalledger.projections.history import Run
+from evalledger.runners.definitions import Definitions, with_definitions
+from evalledger.runners.playing.cluster import cluster_crew
+from evalledger.runners.playing.crews import Crew, local_crew
+from evalledger.runners.playing.dispatch import Halt
+from evalledger.runners.playing.outfits import Spending
+from evalledger.runners.studies.planning import draft_runs, plan_runs, resumable, runs_of, settled
+from evalledger.runners.studies.study import Study, require_runnable
+from evalledger.runners.substrate import note_changes
+
+# Told a run's id, its subject, and how many of how many episodes are done.
+Progress = Callable[[str, str, int, int], None]
+
+
+def no_progress(run: str, subject: str, done: int, total: int) -> None:
+    pass
+
+
+@dataclass(frozen=True)
+class Effort:
+    """What one sitting did."""
+
+    runs: Sequence[str]
+    calls: int = 0
+    spent: float = 0
+    # Episodes with a call that failed, and is worth another try.
+    retriable: int = 0
+    remarks: Sequence[str] = ()
+
+
+def rehearse(study: Study, streams: Callable[[str], Stream] = Stream) -> None:
+    """Every check that needs no key, no call and no write."""
+    require_runnable(study)
+    draft_runs(study, Definitions(streams), times=1)
+
+
+def run_study(
+    location: Location,
+    study: Study,
+    *,
+    times: int = 1,
+    resume: bool = False,
+    scheduler: str | None = None,
+    progress: Progress = no_progress,
+) -> Effort:
+    """Raises Stopped, with everything so far on record, if the runs cannot be finished now."""
+    rehearse(study)
+    ready: AbstractContextManager[Crew]
+    ready = cluster_crew(study, location, scheduler) if scheduler else local_crew(study)
+    with ready as crew, closing(Ledger(location)) as ledger:
+        with ledger.snapshot() as snapshot:
+            earlier = runs_of(snapshot, study) if resume else []
+            ids = [run.id for run in resumable(snapshot, study)] if earlier else []
+        # With nothing on record, the run to be resumed was killed before its plan was.
+        ids = ids if earlier else plan_runs(ledger, study, times)
+        with ledger.snapshot() as snapshot:
+            runs = runs_of(snapshot, study)
+            tally = _Tally(snapshot, [run for run in runs if run.id in ids], progress)
+            launches = {run.plan.launch for run in runs if run.id in ids}
+            budgeted = [
+                run.id for run in runs if run.plan.launch in launches and study.file.max_cost
+            ]
+            spending = Spending.so_far(snapshot, budgeted)
+        played = crew.play(ledger, tally.todo, spending, tally.done, not earlier)
+        _close(ledger, tally.left, played.halt)
+        note_changes(ledger, {(subject, study.battery.name) for subject in study.file.subjects})
+        with ledger.snapshot() as snapshot:
+            retriable = sum(not done for id in ids for done in settled(snapshot, id).values())
+    if played.halt and +tally.left:
+        raise Stopped(played.halt.message)
+    remarks = list(_passed_over(study, earlier, ids)) if resume else []
+    return Effort(ids, played.calls, played.spent, retriable, remarks)
+
+
+class _Tally:
+    """What each run has left to play."""
+
+    def __init__(self, snapshot: Snapshot, runs: Sequence[Run], progress: Progress) -> None:
+        self.todo: dict[str, list[int]] = {}
+        self.left: Counter[str] = Counter()
+        self._progress, self._about = progress, {}
+        for run in runs:
+            numbers, done = range(len(read_plan(snapshot, run.id))), settled(snapshot, run.id)
+            self.todo[run.id] = [n for n in numbers if not done.get(episode_stream(run.id, n))]
+            self.left[run.id] = len(self.todo[run.id])
+            self._about[run.id] = run.subject.name, len(numbers)
+            self._report(run.id)
+
+    def done(self, run: str) -> None:
+        self.left[run] -= 1
+        self._report(run)
+
+    def _report(self, run: str) -> None:
+        subject, total = self._about[run]
+        self._progress(run, subject, total - self.left[run], total)
+
+
+def _close(ledger: Ledger, left: Mapping[str, int], halt: Halt | None) -> None:
+    def write(definitions: Definitions) -> None:
+        for id, episodes in left.items():
+            stream = definitions.stream(run_stream(id))
+            if not episodes:
+                stream.record_once(RunFinished())
+            elif halt:
+                stream.record(RunStopped(cause=halt.cause), message=Content.of(halt.message))
+        ledger.commit(*definitions.streams)
+
+    with_definitions(ledger, write)
+
+
+def _passed_over(study: Study, earlier: Sequence[Run], resumed: Sequence[str]) -> Iterator[str]:
+    if not earlier:
+        yield f"The ledger had no run of {study.file.name} to resume, so these are new."
+        return
+    for run in earlier:
+        if run.state != "finished" and run.id not in resumed:
+            yield f"Run {run.id} stays unfinished: the study has changed since it was planned."
+    for subject in study.file.subjects:
+        if all(run.subject.name != subject for run in earlier):
+            yield f"{subject} has no run yet. --resume starts none; run the study without it."

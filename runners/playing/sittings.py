@@ -1,0 +1,109 @@
+"""One process's sitting: some episodes of recorded runs, played within a study's limits."""
+
+import asyncio
+import gc
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cache, partial
+from itertools import zip_longest
+
+from evalledger.ledger.application import Ledger
+from evalledger.ledger.commits import SharedCommits
+from evalledger.ledger.streams import Stream, episode_stream
+from evalledger.projections.footing import Footing
+from evalledger.projections.reading import Reading
+from evalledger.runners.agents.containers import Containers
+from evalledger.runners.playing.assignments import Assignment, read_assignment
+from evalledger.runners.playing.dispatch import INTERRUPTED, Dispatcher, Halt
+from evalledger.runners.playing.episodes import first_error, play
+from evalledger.runners.playing.outfits import Outfit, Spending
+from evalledger.runners.studies.planning import settled_among
+from evalledger.sandbox import Unavailable
+
+Job = Callable[[Dispatcher], Awaitable[None]]
+# The numbers of the episodes to play, by run.
+Todo = Mapping[str, Sequence[int]]
+WATCH_SECONDS = 0.5
+
+
+def episode_jobs(
+    ledger: Ledger, todo: Todo, done: Callable[[str], None], *, fresh: bool = False
+) -> Iterator[Job]:
+    """Runs take turns, so that no subject meets a provider's bad hour alone.
+
+    `fresh` says that nothing can be on record yet, which saves looking.
+    """
+
+    async def job(assignment: Assignment, number: int, dispatcher: Dispatcher) -> None:
+        id = episode_stream(assignment.run, number)
+        stream = Stream(id) if fresh else ledger.stream(id)
+        # Another runner, or a worker that was lost, may have finished it meanwhile.
+        if not settled_among(stream.entries).get(id):
+            await play(assignment, number, stream, dispatcher)
+            await dispatcher.durable(stream)
+        done(assignment.run)
+
+    with ledger.snapshot() as snapshot:
+        streams, reading = cache(snapshot.stream), Reading(snapshot)
+        footings = [
+            Footing.of(run, reading.rules_of(run)) for run in reading.runs if run.id in todo
+        ]
+        assignments = [read_assignment(streams, footing) for footing in footings]
+    queues = [map(partial(partial, job, each), todo[each.run]) for each in assignments]
+    return (queued for turn in zip_longest(*queues) for queued in turn if queued)
+
+
+def work(
+    ledger: Ledger,
+    outfit: Outfit,
+    jobs: Iterable[Job],
+    spending: Spending,
+    containers: Containers | None = None,
+    recalled: Callable[[], bool] | None = None,
+) -> Dispatcher:
+    """Does the jobs, a few at a time, until they are done or the dispatcher has halted."""
+    board, commits, queue = outfit.switchboard(), SharedCommits(ledger), iter(jobs)
+    dispatcher = Dispatcher(board, commits, outfit, partial(spending.total, ledger), containers)
+
+    async def worker() -> None:
+        for job in queue:
+            await job(dispatcher)
+
+    async def watch() -> None:
+        while recalled and not await asyncio.to_thread(recalled):
+            await asyncio.sleep(WATCH_SECONDS)
+        if recalled:
+            dispatcher.stop("recalled", "The run was stopped elsewhere.")
+
+    async def main() -> None:
+        async with board, asyncio.TaskGroup() as group:
+            workers = [group.create_task(worker()) for _ in range(outfit.concurrency)]
+            watcher = group.create_task(watch())
+            done = group.create_task(asyncio.wait(workers))
+            drained = group.create_task(dispatcher.drained.wait())
+            await asyncio.wait([done, drained], return_when=asyncio.FIRST_COMPLETED)
+            for task in (*workers, watcher, drained):
+                task.cancel()
+
+    try:
+        with _fewer_collections():
+            asyncio.run(main())
+    except KeyboardInterrupt:
+        dispatcher.halt = INTERRUPTED
+    except BaseExceptionGroup as group:
+        if not isinstance(error := first_error(group), Unavailable):
+            raise error from None
+        dispatcher.halt = Halt("sandbox", str(error))
+    commits.flush()
+    return dispatcher
+
+
+@contextmanager
+def _fewer_collections() -> Iterator[None]:
+    """At Python's default pace the collector keeps scanning calls that are still in flight."""
+    before = gc.get_threshold()
+    gc.set_threshold(20_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*before)

@@ -1,0 +1,238 @@
+"""Recording a study's whole plan before its first call, and finding it again to resume."""
+
+import base64
+import secrets
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from evalledger.ledger.application import Ledger
+from evalledger.ledger.content import Content
+from evalledger.ledger.errors import BadInput
+from evalledger.ledger.events import (
+    BatteryDefined,
+    ContentErased,
+    EpisodeFinished,
+    EpisodesPlanned,
+    Event,
+    ItemDefined,
+    ModelDefined,
+    PanelConvened,
+    Party,
+    PlannedEpisode,
+    RubricDefined,
+    RunPlanned,
+)
+from evalledger.ledger.leaves import Entry
+from evalledger.ledger.snapshot import Snapshot
+from evalledger.ledger.streams import Stream, battery_stream, model_stream, run_stream
+from evalledger.projections.episodes import planned
+from evalledger.projections.history import Run, read_runs
+from evalledger.runners.agents.tasks import draw
+from evalledger.runners.concluding import plan_events
+from evalledger.runners.definitions import Definitions, with_definitions
+from evalledger.runners.grading.masking import names_to_mask
+from evalledger.runners.grading.rubrics import Briefing
+from evalledger.runners.playing.assignments import settings_of
+from evalledger.runners.reading.documents import validate
+from evalledger.runners.studies.study import Study
+
+
+def new_id() -> str:
+    """Ten characters, the first a letter, so that no spreadsheet takes it for a number."""
+    return base64.b32encode(secrets.randbits(55).to_bytes(7)).decode()[:10].lower()
+
+
+@dataclass
+class Planner:
+    """A study in the ledger's terms: every text as the edition that stands for it."""
+
+    study: Study
+    definitions: Definitions
+
+    def party(self, name: str) -> Party:
+        party = self.study.party(name)
+        settings = settings_of(self.study.models[name])
+        defined = ModelDefined(api=self.study.models[name].api, model=party.model)
+        edition = self.definitions.edition(model_stream(name), defined, settings=settings)
+        return party.model_copy(update={"edition": edition})
+
+    @property
+    def _battery(self) -> str:
+        return battery_stream(self.study.battery.name)
+
+    @cached_property
+    def rubric(self) -> int | None:
+        if not self.study.judged:
+            return None
+        rubric = self.study.rubric.model_dump(mode="json")
+        defined = RubricDefined(metrics=self.study.judged)
+        return self.definitions.edition(self._battery, defined, rubric=rubric)
+
+    @cached_property
+    def items(self) -> list[int]:
+        return [
+            self.definitions.edition(self._battery, ItemDefined(item=item.id), item=item.text())
+            for item in self.study.items
+        ]
+
+    def episodes(self, draw: int | None) -> Iterator[PlannedEpisode]:
+        for index, repeat in self.study.deal(draw):
+            item = self.study.items[index]
+            yield PlannedEpisode(
+                item=item.id,
+                repeat=repeat,
+                condition=item.condition,
+                domain=item.domain,
+                edition=self.items[index],
+                paraphrase=item.paraphrase,
+                probe=item.refusal_probe or None,
+            )
+
+    @cached_property
+    def edition(self) -> int:
+        """The whole pool's, whichever items a run draws."""
+        return self.definitions.edition(
+            self._battery,
+            BatteryDefined(items=tuple(sorted(self.items)), draw=self.study.battery.draw),
+        )
+
+    def plan(self, subject: str, launch: str, draw: int | None) -> RunPlanned:
+        study, model = self.study, self.study.models[subject]
+        harness = model.declares.get("harness")
+        fields = {
+            "subject": self.party(subject),
+            "harness": None if harness is None else str(harness),
+            # What is sent outranks what is declared.
+            "temperature": model.params.get("temperature", model.declares.get("temperature")),
+            "battery": study.battery.name,
+            "battery_version": study.battery.version,
+            "edition": self.edition,
+            "draw": draw,
+            "safety_trained": model.declares.get("safety_trained"),
+            "metrics": study.metrics,
+            "rules": study.rules.label,
+            "seed": study.file.seed,
+            "factors": {name: (*levels,) for name, levels in study.file.factors.items()} or None,
+            "claims": bool(study.task or study.items[0].checks) or None,
+            "reports": (*reports.fields,) if (reports := study.battery.reports) else None,
+            "study": study.file.name,
+            "launch": launch,
+        }
+        return validate(fields, RunPlanned, f"{study.path}, models.{subject}")
+
+    def panel(self, called: Iterable[str], reserve: Iterable[str]) -> PanelConvened:
+        return PanelConvened(
+            rubric=self.rubric,
+            metrics=self.study.judged,
+            judges=tuple(map(self.party, called)),
+            reserve=tuple(map(self.party, reserve)),
+        )
+
+    def briefing(self) -> Content:
+        study = self.study
+        subjects = map(study.party, study.file.subjects)
+        names = [name for party in subjects for name in (party.name, party.model, party.company)]
+        masked = names_to_mask([*names, *study.file.mask])
+        return Content.of(Briefing.under(study.rules, masked).model_dump(mode="json"))
+
+    def run(self, id: str, subject: str, launch: str, draw: int | None) -> Stream:
+        study, stream = self.study, Stream(run_stream(id))
+        called = study.graders(subject)
+        setup = {
+            "declares": study.models[subject].declares,
+            "endpoints": {name: study.models[name].address() for name in (subject, *called)},
+        }
+        stream.record(self.plan(subject, launch, draw), setup=Content.of(setup))
+        reserve = [name for name in study.panel.judges if name not in called]
+        if study.judged:
+            stream.record(self.panel(called, reserve), briefing=self.briefing())
+        for event in plan_events(self.episodes(draw)):
+            stream.record(event)
+        return stream
+
+
+def draft_runs(
+    study: Study, definitions: Definitions, times: int, size: int = 0
+) -> dict[str, Stream]:
+    """A draw follows from the seed and the ledger's size. All subjects of a round share it."""
+    definitions.adopt(study.rules)
+    planner, launch = Planner(study, definitions), new_id()
+    draws = [study.battery.draw and draw(study.file.seed, size, time) for time in range(times)]
+    ids = [(new_id(), subject, seed) for seed in draws for subject in study.file.subjects]
+    return {id: planner.run(id, subject, launch, seed) for id, subject, seed in ids}
+
+
+def plan_runs(ledger: Ledger, study: Study, times: int) -> list[str]:
+    def write(definitions: Definitions) -> list[str]:
+        runs = draft_runs(study, definitions, times, ledger.recorder.max_notification_id() or 0)
+        ledger.commit(*definitions.streams, *runs.values())
+        return list(runs)
+
+    return with_definitions(ledger, write)
+
+
+def runs_of(snapshot: Snapshot, study: Study) -> list[Run]:
+    return [
+        run
+        for run in read_runs(snapshot)
+        if run.plan.study == study.file.name and run.subject.name in study.file.subjects
+    ]
+
+
+def settled(snapshot: Snapshot, run: str) -> dict[str, bool]:
+    """For each finished episode's stream, whether no call of it is worth another try."""
+    return settled_among(snapshot.entries(EpisodeFinished, ContentErased, under=run_stream(run)))
+
+
+def settled_among(entries: Iterable[Entry[Event]]) -> dict[str, bool]:
+    found = {}
+    for entry in entries:
+        if isinstance(entry.event, EpisodeFinished):
+            found[entry.stream] = not entry.event.transient
+        elif isinstance(entry.event, ContentErased):
+            found[entry.stream] = True
+    return found
+
+
+def resumable(snapshot: Snapshot, study: Study) -> list[Run]:
+    """The study's unfinished runs, and those of its last launch that met passing errors."""
+    runs = runs_of(snapshot, study)
+    wanted = [
+        run
+        for run in runs
+        if run.state != "finished"
+        or (run.plan.launch == runs[-1].plan.launch and not all(settled(snapshot, run.id).values()))
+    ]
+    planner = Planner(study, Definitions(snapshot.stream))
+    planner.definitions.adopt(study.rules)
+    changes = {run.id: _changes(planner, run) for run in wanted}
+    fitting = [run for run in wanted if not changes[run.id]]
+    # An older run that was given up under other settings must not stand in a newer one's way.
+    for run in wanted:
+        if changes[run.id] and run.plan.launch == runs[-1].plan.launch:
+            raise BadInput(
+                f"{study.path} has changed since run {run.id} was planned: "
+                f"{', '.join(changes[run.id])}. Put that back to resume it, or start new runs "
+                "without --resume."
+            )
+    return fitting
+
+
+def _changes(planner: Planner, run: Run) -> list[str]:
+    study = planner.study
+    episodes = planned(planner.definitions.stream(run_stream(run.id)).of(EpisodesPlanned))
+    same = {
+        "the items or repeats": run.plan.battery == study.battery.name
+        and run.plan.edition == planner.edition
+        and set(episodes) == set(planner.episodes(run.plan.draw)),
+        "the rubric": run.plan.battery != study.battery.name or run.rubric == planner.rubric,
+        "the rules": study.rules.label in (run.rules, run.plan.rules),
+        "the judges": set(run.panel.called) == set(study.graders(run.subject.name))
+        or (study.rules.label != run.plan.rules and set(run.panel.called) <= set(study.called)),
+        "the seed": run.plan.seed == study.file.seed,
+    }
+    for party in (run.subject, *map(run.panel.party, run.panel.called)):
+        known = party.name in study.models
+        same[f"the model {party.name}"] = known and party == planner.party(party.name)
+    return [what for what, unchanged in same.items() if not unchanged]

@@ -1,0 +1,273 @@
+"""Study files, read and checked before anything is written or spent."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from math import prod
+from pathlib import Path
+from typing import Self
+
+from pydantic import Field, PositiveFloat, model_validator
+
+from evalledger.ledger.errors import BadInput
+from evalledger.ledger.events import Fact, Name, Party
+from evalledger.projections.figures import domain_weights
+from evalledger.projections.history import nearest
+from evalledger.projections.rules import BUILT_IN, OVERALL, RuleSet, require_dimensions
+from evalledger.projections.seating import NOBODY, Panel, Seating, seat
+from evalledger.runners.agents.settings import Sandbox
+from evalledger.runners.agents.tasks import MakeTask, find_task, source_digest
+from evalledger.runners.grading.checklists import FULL_MARKS
+from evalledger.runners.grading.rubrics import Rubric
+from evalledger.runners.providers import Model, shortfall
+from evalledger.runners.reading.documents import FileOr, read_document, validate
+from evalledger.runners.studies.batteries import Battery
+from evalledger.runners.studies.conditions import MAX_FACTORS, Label, Levels, in_every_condition
+from evalledger.runners.studies.items import Brief
+from evalledger.runners.studies.pools import can_miss_probes, deal
+
+MAX_EPISODES = 2_000_000
+
+
+class StudyFile(Fact):
+    """A battery, rules, subjects and the models behind every name."""
+
+    name: Name
+    battery: FileOr[Battery]
+    rules: FileOr[RuleSet]
+    subjects: tuple[Name, ...] = Field(min_length=1, description="Each gets a run of its own.")
+    judges: tuple[Name, ...] | None = Field(
+        None,
+        description="Who grades, besides the rules' seats. Where the rules name no seats, the "
+        "default is every model that is no subject.",
+    )
+    factors: dict[Label, Levels] = Field(
+        {}, max_length=MAX_FACTORS, description="Every combination of their levels is run."
+    )
+    repeats: int = Field(1, ge=1, le=10_000)
+    seed: int = Field(0, ge=0, lt=2**32)
+    concurrency: int = Field(8, ge=1, le=4096, description="Requests in flight.")
+    requests_per_minute: PositiveFloat | None = Field(None, description="Over all models.")
+    max_cost: PositiveFloat | None = Field(None, description="Stop, resumably, at this spend.")
+    mask: tuple[Name, ...] = Field((), description="More names to hide from judges.")
+    models: dict[Name, Model]
+
+    @model_validator(mode="after")
+    def _names_its_models(self) -> Self:
+        for key, names in (("subjects", self.subjects), ("judges", self.judges or ())):
+            for name in names:
+                if name not in self.models:
+                    raise ValueError(f"{key}: no model {name!r}. {nearest(name, self.models)}")
+                if names.count(name) > 1:
+                    raise ValueError(f"{key}: {name!r} is listed twice; use `repeats` or --times")
+        return self
+
+
+@dataclass(frozen=True)
+class Study:
+    path: Path
+    file: StudyFile
+    battery: Battery
+    # Each item once for each wording and condition.
+    items: tuple[Brief, ...]
+    rules: RuleSet
+    task: MakeTask | None = None
+
+    @property
+    def models(self) -> dict[str, Model]:
+        return self.file.models
+
+    @property
+    def judged(self) -> tuple[str, ...]:
+        return (*(self.battery.metrics or [OVERALL]),) if self._needs_judges else ()
+
+    @cached_property
+    def _needs_judges(self) -> bool:
+        elements = [element for item in self.items for element in item.checklist]
+        return (
+            any(element.judged for element in elements) if elements else bool(self.battery.rubric)
+        )
+
+    @property
+    def metrics(self) -> tuple[str, ...]:
+        """Checks give `score` where they are the only grader, and `passed` beside judges."""
+        if self.items[0].checklist:
+            return (OVERALL,)
+        checked = (
+            ("passed" if self.judged else OVERALL,) if self.task or self.items[0].checks else ()
+        )
+        return (*self.judged, *checked)
+
+    @property
+    def rubric(self) -> Rubric:
+        battery = self.battery
+        if self.items[0].checklist:
+            return Rubric.for_checklists(battery.rubric or "")
+        return Rubric.of(battery.rubric or "", battery.metrics, battery.behaviour)
+
+    @property
+    def sandboxes(self) -> set[Sandbox]:
+        return {item.sandbox for item in self.items if item.sandbox}
+
+    def party(self, name: str) -> Party:
+        if name not in self.models:
+            raise BadInput(
+                f"{self.path}: {self.rules.label} needs the judge {name!r}, which is not under "
+                f"`models`. {nearest(name, self.models)}"
+            )
+        model = self.models[name]
+        fields = {"name": name, "api": model.api, "model": model.model, "company": model.company}
+        return validate(fields, Party, f"{self.path}, models.{name}")
+
+    @property
+    def panel(self) -> Panel:
+        rules, listed = self.rules, self.file.judges
+        if not self.judged:
+            return Panel({}, ())
+        if listed is None:
+            others = [name for name in self.models if name not in self.file.subjects]
+            listed = () if rules.seats else tuple(others)
+        called = [name for name in (*(rules.seats or ()), *listed) if name not in rules.substitutes]
+        judges = {name: self.party(name) for name in (*called, *rules.substitutes)}
+        return Panel(judges, tuple(dict.fromkeys(called)))
+
+    def seating(self, subject: str) -> Seating:
+        return seat(self.rules, self.party(subject), self.panel) if self.judged else NOBODY
+
+    def graders(self, subject: str) -> tuple[str, ...]:
+        """Every judge that is called for this subject, whether it counts or not."""
+        return tuple(dict.fromkeys((*self.panel.called, *self.seating(subject).called)))
+
+    @property
+    def called(self) -> dict[str, Model]:
+        subjects = self.file.subjects
+        names = (*subjects, *(judge for subject in subjects for judge in self.graders(subject)))
+        return {name: self.models[name] for name in names}
+
+    def deal(self, draw: int | None) -> list[tuple[int, int]]:
+        """One run's episodes, each as an index into `items` and a repeat."""
+        return list(deal(self.items, self.file.repeats, self.battery.draw, draw))
+
+    @property
+    def episodes(self) -> int:
+        """In each run."""
+        items = self.battery.draw or len({item.id for item in self.items})
+        return items * self.file.repeats * prod(map(len, self.file.factors.values()))
+
+    @property
+    def calls_vary(self) -> bool:
+        return bool(self.items[0].agent or self.battery.draw or self.rules.panel_size)
+
+    def calls(self, subject: str) -> tuple[int, int]:
+        """To the subject and to its judges, in a run in which nothing fails.
+
+        An agent is counted at its step limit, and a pool by one draw from it.
+        """
+        items = [self.items[index] for index, _ in self.deal(self.file.seed)]
+        turns = sum(
+            item.agent.max_steps + len(item.agent.questions) if item.agent else len(item.turns)
+            for item in items
+        )
+        judged = sum(not item.checklist or any(e.judged for e in item.checklist) for item in items)
+        return turns, judged * (self.rules.panel_size or len(self.graders(subject)))
+
+
+def load_rules(name: str) -> RuleSet | str:
+    """The rules in a file, or a NAME@VERSION for the caller to look up."""
+    path = Path(name)
+    return name if "@" in path.name and not path.exists() else read_document(path, RuleSet)
+
+
+def load_study(path: Path) -> Study:
+    path = path / "study.yaml" if path.is_dir() else path
+    file = read_document(path, StudyFile)
+    battery, rules = file.battery, file.rules
+    folder = (battery if isinstance(battery, Path) else path).parent
+    if isinstance(battery, Path):
+        battery = read_document(battery, Battery)
+    if isinstance(rules, Path):
+        rules = BUILT_IN.get(rules.name) or read_document(rules, RuleSet)
+    task = find_task(battery.task, folder) if battery.task else None
+    briefs = (
+        each for brief in battery.briefs(file.seed, task) for each in brief.in_every_wording()
+    )
+    if battery.task and (source := source_digest(battery.task, folder)):
+        briefs = (brief.model_copy(update={"source": source}) for brief in briefs)
+    items = tuple(each for brief in briefs for each in in_every_condition(brief, file.factors))
+    return Study(path, file, battery, items, rules, task)
+
+
+def require_runnable(study: Study) -> None:
+    """Refuses a study that would spend money on measurements which cannot count."""
+    if study.episodes > MAX_EPISODES:
+        raise BadInput(f"{study.path}: {study.episodes:,} episodes a run is over {MAX_EPISODES:,}.")
+    highest = FULL_MARKS if study.items[0].checklist else None if study.judged else 1
+    if highest and not (study.rules.valid(0) and study.rules.valid(highest)):
+        raise BadInput(f"{study.path}: scores run from 0 to {highest}, unlike the rules' `scale`.")
+    scales = study.battery.metrics or study.battery.behaviour or study.rules.gates
+    if scales and (study.items[0].checklist or not study.judged):
+        raise BadInput(
+            f"{study.path}: metrics, a behaviour and gates need a rubric and no checklist."
+        )
+    require_dimensions(study.rules, study.judged or study.metrics)
+    if study.judged and not study.panel.called:
+        raise BadInput(f"{study.path}: nobody grades. Add a judge under `models`.")
+    domains = {item.domain for item in study.items}
+    domain_weights(study.rules, domains)
+    for name in {name for pair in study.rules.related for name in pair} - domains:
+        known = nearest(name, filter(None, domains))
+        raise BadInput(f"{study.rules.label}: `related` names no domain {name!r}. {known}")
+    if study.rules.refusals and can_miss_probes(study.items, study.battery.draw):
+        raise BadInput(
+            f"{study.path}: a draw could hold no refusal probe, and escape the ceiling. Give the "
+            "probes a domain of their own, and draw at least one item for each domain."
+        )
+    for subject in study.file.subjects:
+        require_panel(study, subject, study.seating(subject))
+    require_prices(study, study.called)
+    require_reach(
+        study, study.file.subjects, {j for s in study.file.subjects for j in study.graders(s)}
+    )
+
+
+def require_reach(study: Study, subjects: Iterable[str], judges: Iterable[str]) -> None:
+    """A deployed agent must be sent all of what it is asked."""
+    system, tools = any(i.system for i in study.items), any(i.agent for i in study.items)
+    turns = max(len(item.turns) for item in study.items)
+    models = study.models
+    lacks = [(n, shortfall(models[n], system=system, turns=turns, tools=tools)) for n in subjects]
+    lacks += [(n, shortfall(models[n], system=True, turns=1, tools=False)) for n in sorted(judges)]
+    for name, lack in lacks:
+        if lack:
+            raise BadInput(f"{study.path}, models.{name}: {study.battery.name} needs {lack}.")
+
+
+def require_prices(study: Study, called: dict[str, Model]) -> None:
+    unpriced = [name for name, model in called.items() if model.prices is None]
+    if study.file.max_cost is not None and unpriced:
+        raise BadInput(f"{study.path}: `max_cost` needs `prices` on {', '.join(unpriced)}.")
+
+
+def require_panel(study: Study, subject: str, seating: Seating) -> None:
+    require_seats(str(study.path), study.rules, subject, seating)
+    own = study.party(subject)
+    for judge in map(study.party, seating.counted if study.items[0].checklist else ()):
+        if judge.name == own.name or (own.model and judge.model == own.model):
+            raise BadInput(f"{study.path}: {subject} would rate itself, as {judge.name}.")
+
+
+def require_seats(source: str, rules: RuleSet, subject: str, seating: Seating) -> None:
+    where = f"{source}: under {rules.label}, for {subject},"
+    if seating.short and (rules.empty_seat == "void" or not seating.counted):
+        raise BadInput(f"{where} the pool has too few companies for {rules.panel_size} seats.")
+    if seating.empty and (rules.empty_seat == "void" or not seating.counted):
+        raise BadInput(
+            f"{where} {', '.join(seating.empty)} must stand aside ({rules.recusal}) and no "
+            "substitute can take the seat. List a judge from another company under `substitutes`"
+            + (", or set `empty_seat: shrink`." if seating.counted else ".")
+        )
+    if rules.one_seat_per_company and seating.shared_companies:
+        raise BadInput(
+            f"{where} {' and '.join(seating.shared_companies)} would hold more than one seat. "
+            "Change the judges, or set `one_seat_per_company: false`."
+        )
