@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from evalledger.ledger import database, recorder
+from evalledger.ledger import recorder, sqlite
 from evalledger.ledger.application import Ledger
 from evalledger.ledger.errors import Stopped
 from evalledger.ledger.events import RunFinished
@@ -62,7 +62,7 @@ def test_text_that_an_earlier_write_left_in_free_pages_goes_too(recorded):
 
 
 def test_a_reader_delays_the_scrubbing_and_repeating_only_scrubs(recorded, monkeypatch):
-    monkeypatch.setattr(database, "SCRUB_SECONDS", 0)
+    monkeypatch.setattr(sqlite, "SCRUB_SECONDS", 0)
     lab, rows = recorded, doomed(recorded)
     with connect(lab) as reader:
         reader.execute("BEGIN").execute("SELECT * FROM head").fetchall()

@@ -59,7 +59,7 @@ def test_size_is_limited_before_and_after_decompression(exchange):
     assert zipped(MAX_BODY_BYTES + 1).fault == "too_large"
     endless, _ = exchange(Response(body=itertools.repeat(bytes(2**20))))
     assert endless.fault == "too_large"
-    assert not decode("openai-chat", endless).retry
+    assert decode("openai-chat", endless).retry
 
 
 def test_a_redirect_is_not_followed(exchange):
