@@ -137,9 +137,11 @@ def test_an_edit_to_any_column(original, copy, table, column, change):
 
 
 @pytest.mark.parametrize("table", ["events", "content"])
-def test_deleting_the_first_row_of_each_type(original, copy, table):
+def test_deleting_the_first_row_of_each_type(original, tmp_path_factory, table):
     for at in original.first.values():
         if table == "events" or "content" in original.leaves[at - 1]:
+            # A new folder: a journal left by the last round would be replayed over the copy.
+            copy = Lab(tmp_path_factory.mktemp("deleted"))
             copy.ledger.write_bytes(original.ledger.read_bytes())
             tamper(copy, f"DELETE FROM {table} WHERE position = {at}")
             assert_caught(copy, at)
