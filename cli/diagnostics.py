@@ -7,25 +7,13 @@ from typing import Annotated
 from typer import Option
 
 from evalledger.cli.formats import Row
-from evalledger.cli.layout import Layout, interval
+from evalledger.cli.layout import CHECKS, Layout, interval
 from evalledger.cli.options import Format, FormatOption, MetricsOption, View, with_flags
 from evalledger.cli.tables import write
 from evalledger.cli.terminal import count, one_line, out
 from evalledger.ledger.errors import BadInput
 
-# Each check's title, and the heading of its targets.
-_SECTIONS = {
-    "severity": ("Severity against the other judges", "judge"),
-    "own_company": ("Favour to its own company, net of severity", "judge"),
-    "length": ("Deviation from the other judges by response length", "judge"),
-    "failure_rate": ("Episodes left without a valid grade", "judge"),
-    "disagreement": ("Items with the most disagreement", "item"),
-    "panel_size": ("Agreement expected from other panels", "panel"),
-    "retest": ("Reliability on re-administration", "subject"),
-    "correlation": ("Correlations", "between"),
-    "factors": ("Factors", "among"),
-    "reference": ("Agreement with the reference", "judge"),
-}
+_SECTIONS = CHECKS | {"reference": ("Agreement with the reference", "judge")}
 
 
 @with_flags

@@ -83,4 +83,5 @@ def environment() -> Environment:
         tone=tone,
         text=plain,
     )
+    pages.globals["CHECKS"] = layout.CHECKS
     return pages
