@@ -6,6 +6,7 @@ gets a forked process and the tests that reach its statement. See docs/mutation.
 
 import argparse
 import gc
+import json
 import random
 import resource
 import signal
@@ -15,6 +16,7 @@ from collections import Counter
 from contextlib import suppress
 from difflib import unified_diff
 from importlib import import_module
+from pathlib import Path
 
 import pytest
 from _pytest.runner import runtestprotocol
@@ -32,12 +34,14 @@ TESTS = (
     "--ignore=tests/projections/statistics/test_coverage.py",
 )
 LIBRARIES = ("hypothesis.strategies", "krippendorff", "pingouin", "scipy.sparse", "scipy.stats")
+TERSE = ("--tb=no", "--assert=plain")
 MEMORY = 4 * 2**30
 # A test that needs more seconds of processor time than this is left out.
 SLOW = 0.25
 
 
 def passes(item):
+    item.repr_failure = lambda *_: "failed"  # Wording a failure costs more than most tests do.
     return not any(report.failed for report in runtestprotocol(item, log=False))
 
 
@@ -133,7 +137,7 @@ def afresh(root, mutant, ids):
     def run():
         limit(60)
         files = sorted({id.partition("::")[0] for id in ids})
-        return int(run_pytest(root, [*files, "--exitfirst", "--tb=no"], Chosen(ids)))
+        return int(run_pytest(root, [*files, "--exitfirst", *TERSE], Chosen(ids)))
 
     if not ids:
         return told(mutant, "survived")
@@ -153,7 +157,7 @@ def told(mutant, result):
 
 def survey(root, mutants):
     def serve():
-        if run_pytest(root, [*TESTS, "--tb=no"], server := Server(mutants)):
+        if run_pytest(root, [*TESTS, *TERSE], server := Server(mutants)):
             raise RuntimeError("pytest did not finish")
         return server.results, server.tests_of
 
@@ -169,7 +173,10 @@ def main():
     parser.add_argument("modules", nargs="*", help="such as merkle; by default all")
     parser.add_argument("--sample", type=int, help="how many mutants; by default all")
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--record", type=Path, help="a file of kills, which are not tried again")
     options = parser.parse_args()
+    record = options.record
+    dead = json.loads(record.read_text()) if record and record.exists() else {}
     with copied(LIBRARIES) as root:
         paths = [path for each in SOURCES for path in sorted(root.glob(f"evalledger/{each}"))]
         paths = [path for path in paths if not options.modules or path.stem in options.modules]
@@ -177,8 +184,13 @@ def main():
         size = min(options.sample or len(every), len(every))
         numbers = sorted(random.Random(options.seed).sample(range(len(every)), size))
         chosen = [every[number] for number in numbers if every[number].parses()]
-        print(f"Trying {len(chosen)} of {len(every)} mutants, and listing those that survive.")
-        results = survey(root, chosen)
+        results = {mutant: dead[mutant.name] for mutant in chosen if mutant.name in dead}
+        left = [mutant for mutant in chosen if mutant not in results]
+        print(f"Trying {len(left)} of {len(every)} mutants, and listing those that survive.")
+        results |= survey(root, left)
+    if record:
+        dead |= {mutant.name: result for mutant, result in results.items() if result != "survived"}
+        record.write_text(json.dumps(dead, indent=0))
     print("\n| Module | Mutants | Tried | Killed | Hung | Survived |\n|---|---|---|---|---|---|")
     for name, among in [*((f"`{path.stem}`", {path}) for path in paths), ("All", paths)]:
         counts = Counter(result for mutant, result in results.items() if mutant.path in among)
