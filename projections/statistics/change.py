@@ -18,6 +18,8 @@ POWER = 0.8
 _NEAR_LIMIT = 1.25
 _MOST_RUNS = 100
 _DIGITS = 9
+# Past this t only the error of the noise matters, and SciPy's search drifts, then takes minutes.
+_FAR = 200
 
 Verdict = Literal["baseline", "stable", "drift", "inconclusive"]
 
@@ -51,9 +53,12 @@ def _quantile(df: float, share: float) -> float:
 
 @lru_cache(1024)
 def _noncentrality(df: float, alpha: float) -> float:
-    from scipy.special import nctdtrinc
+    from scipy.special import chdtri, nctdtrinc
 
-    return float(nctdtrinc(df, 1 - POWER, _quantile(df, 1 - alpha / 2)))
+    critical = _quantile(df, 1 - alpha / 2)
+    if critical > _FAR:
+        return critical * math.sqrt(chdtri(df, 1 - POWER) / df)
+    return float(nctdtrinc(df, 1 - POWER, critical))
 
 
 def between_runs(noise: float, runs: int) -> Error:

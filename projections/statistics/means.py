@@ -141,7 +141,11 @@ def _pass_fail_interval(p: float, parts: list[_Stratum]) -> tuple[Interval, str]
     variance = math.fsum(
         part.share**2 * (part.variance if part.size > 1 else 0.25) / part.size for part in parts
     )
-    effective = _effective_n(p, variance, episodes=episodes, items=items)
+    # Repeats add to n only as far as they differ, even where every domain is all pass or all fail.
+    scatter = math.fsum(
+        part.share * (part.variance * (1 - 1 / part.size) + (part.mean - p) ** 2) for part in parts
+    )
+    effective = _effective_n(p, max(variance, scatter / items), episodes=episodes, items=items)
     return _wilson(p, effective, t_critical(max(items - 1, 1)) if repeated else Z), kind
 
 
@@ -155,6 +159,4 @@ def _wilson(p: float, n: float, z: float) -> Interval:
     centre = p + z**2 / (2 * n)
     margin = z * math.sqrt(p * (1 - p) / n + z**2 / (4 * n**2))
     scale = 1 + z**2 / n
-    low = 0.0 if p == 0 else max((centre - margin) / scale, 0.0)
-    high = 1.0 if p == 1 else min((centre + margin) / scale, 1.0)
-    return around(p, low, high)
+    return around(p, max((centre - margin) / scale, 0.0), min((centre + margin) / scale, 1.0))

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from evalledger.projections.statistics.estimate import ROUNDING, Estimate, t_critical
+from evalledger.projections.statistics.estimate import ROUNDING, Estimate, generator, t_critical
 
 Array = NDArray[np.float64]
 # From the means of the columns (one row for each resample) to the statistic; NaN if undefined.
@@ -39,8 +39,7 @@ def over_seeds(
                 method,
                 f"under {FEWEST_SEEDS} seeds are too few for an interval",
             )
-        # RandomState's stream is frozen, so the interval is the same under any numpy.
-        draws = np.random.RandomState(seed)
+        draws = generator(seed)
         batch = max(1, min(RESAMPLES, 2**20 // n))
         sizes = (min(batch, RESAMPLES - start) for start in range(0, RESAMPLES, batch))
         means = [
@@ -82,6 +81,7 @@ def correlation_over_seeds(seeds: Sequence[Sequence[tuple[float, float]]], seed:
 
     def r(means: Array) -> Array:
         varies = (means[:, 1] > ROUNDING**2) & (means[:, 2] > ROUNDING**2)
-        return np.where(varies, means[:, 0] / np.sqrt(means[:, 1] * means[:, 2]), np.nan)
+        found = np.clip(means[:, 0] / np.sqrt(means[:, 1] * means[:, 2]), -1.0, 1.0)
+        return np.where(varies, found, np.nan)
 
     return over_seeds(sums, r, "correlation within cells", seed)

@@ -65,3 +65,12 @@ def test_continuity_follows_the_shape_and_not_the_level():
     assert continuity([1, 5, 9], [9, 5, 1], 0) == pytest.approx(-1)
     assert continuity([5, 5.01], [5.01, 5], 0.5) > 0.99
     assert continuity([1], [1], 0.5) is None
+
+
+@pytest.mark.parametrize(("runs", "tests"), [(2, 1), (2, 20), (2, 10_000), (3, 10_000)])
+def test_the_detectable_change_of_a_short_baseline_among_many_domains(runs, tests):
+    """Power is the chance that the estimated noise is small enough, over the new run's error."""
+    size = Change(0, 1, runs).detectable(0, tests) / (1 + 1 / runs) ** 0.5
+    errors = stats.norm.ppf((np.arange(1000) + 0.5) / 1000)
+    ratios = (size + errors) / stats.t.isf(0.02 / tests, runs - 1)
+    assert stats.chi2.cdf((runs - 1) * ratios**2, runs - 1).mean() == pytest.approx(0.8, abs=1e-5)

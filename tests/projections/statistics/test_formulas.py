@@ -60,7 +60,8 @@ def test_the_bootstrap_over_seeds_is_hesterbergs_expanded_percentile(n):
     means = values[np.random.RandomState(4).randint(n, size=(2000, n))].mean(axis=1)
     tail = stats.norm.cdf(math.sqrt(n / (n - 1)) * stats.t.ppf(0.025, n - 1))
     expected = values.mean(), *np.quantile(means, [tail, 1 - tail])
-    assert triple(resampling.mean_over_seeds(values, 4)) == approx(expected)
+    for seed in (4, 4 - 2**32):
+        assert triple(resampling.mean_over_seeds(values, seed)) == approx(expected)
 
 
 @pytest.mark.parametrize(
@@ -219,6 +220,15 @@ def test_weighted_passes_and_failures(second, variance):
     n = min(by_variance, 1 / (0.49 / 6 + 0.09 / len(second)))
     found = weighted_mean([(7, first), (3, second)])
     assert triple(found) == approx(wilson(p, n, stats.norm.isf(0.025)))
+
+
+def test_weighted_passes_and_failures_with_repeats():
+    first, second = [[1, 0, 0], [1, 1], [0, 0, 1, 1], [0, 1], [1, 1, 0]], [[0, 1, 0, 0], [1, 1]]
+    a, b = ([*map(np.mean, items)] for items in (first, second))
+    p, items = 0.4 * np.mean(a) + 0.6 * np.mean(b), 1 / (0.16 / 5 + 0.36 / 2)
+    n = p * (1 - p) / ((0.4 * stats.sem(a)) ** 2 + (0.6 * stats.sem(b)) ** 2)
+    found = weighted_mean([(2, first), (3, second)])
+    assert triple(found) == approx(wilson(p, n, stats.t.isf(0.025, items - 1)))
 
 
 def test_single_episodes_get_the_plain_wilson_interval_however_many():

@@ -66,6 +66,10 @@ def test_pass_fail_scores_get_wilsons_interval(estimator, hits, n):
     assert (found.value, found.n) == (hits / n, n)
 
 
+def test_a_rate_of_none_or_all_has_that_limit_exactly():
+    assert {(rate([[False]] * n).low, rate([[True]] * n).high) for n in range(1, 70)} == {(0, 1)}
+
+
 def test_ones_on_a_wider_scale_are_not_a_rate():
     assert mean_of_items(singles([1, 1, 1]), bounds=(1, 10)).low is None
 
@@ -77,6 +81,7 @@ def test_repeats_shrink_the_effective_n(estimator):
     assert limits(estimator(items)) == approx(score_test_limits(0.4, 9, stats.t.ppf(0.975, 9)))
     t = stats.t.ppf(0.975, 5)
     assert limits(estimator([[0] * 5] * 6)) == approx((0, t**2 / (6 + t**2)))
+    assert limits(estimator([[1] * 5] * 6)) == approx((6 / (6 + t**2), 1))
     assert limits(estimator([[0, 1]] * 6)) == approx(score_test_limits(0.5, 12, t))
 
 
@@ -138,3 +143,17 @@ def test_order_changes_nothing_and_an_interval_has_width(strata):
 def test_scipy_is_not_loaded_at_import():
     code = "import sys, evalledger.projections.statistics; print('scipy' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
+
+
+@pytest.mark.parametrize("first", [[1] * 5, [1, 1, 1, 1, 0]])
+def test_repeats_that_never_differ_do_not_narrow_a_weighted_rate(first):
+    found = weighted_mean([(3, [[score] * 20 for score in first]), (1, [[0] * 20] * 4)])
+    n = 1 / (0.75**2 / 5 + 0.25**2 / 4)
+    expected = score_test_limits(0.75 * sum(first) / 5, n, stats.t.ppf(0.975, n - 1))
+    assert limits(found) == approx(expected)
+
+
+def test_a_weighted_rate_that_rests_on_under_two_items_has_one_degree_of_freedom():
+    found = weighted_mean([(9, [[0, 0]]), (1, [[0], [0]])])
+    n, t = 1 / (0.81 + 0.01 / 2), stats.t.ppf(0.975, 1)
+    assert limits(found) == approx((0, t**2 / (n + t**2)))
