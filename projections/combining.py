@@ -89,7 +89,8 @@ def combined(episode: Episode, metric: str, footing: Footing) -> Measurement:
 def _why_missing(judge: str, episode: Episode, metric: str, footing: Footing) -> str:
     if judge not in footing.run.panel.judges:
         return f"{judge} (not in this run)"
-    tries = [g for g in episode.gradings if (g.grader, g.rubric) == (judge, footing.run.rubric)]
+    current = judge, episode.attempt, footing.run.rubric
+    tries = [g for g in episode.gradings if (g.grader, g.attempt, g.rubric) == current]
     cause = tries and ("outside the scale" if metric in tries[-1].scores else tries[-1].cause)
     return f"{judge} ({cause})" if cause and cause != "missing" else judge
 

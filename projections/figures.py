@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from evalledger.ledger.errors import BadInput
+from evalledger.projections.combining import Measurement, Status
 from evalledger.projections.episodes import Episode
-from evalledger.projections.measuring import Measurement, Status
 from evalledger.projections.rules import Refusals, RuleSet
 from evalledger.projections.statistics import Estimate, mean_of_items, weighted_mean
 
@@ -55,7 +55,7 @@ def item_scores(results: Results) -> dict[str, list[float]]:
     """Each measured item's scores, one for each repeat."""
     items: dict[str, list[float]] = defaultdict(list)
     for episode, measurement in results:
-        if measurement.status == "measured" and measurement.score is not None:
+        if measurement.score is not None:
             items[episode.plan.item].append(measurement.score)
     return items
 
@@ -95,7 +95,8 @@ class Probes(NamedTuple):
 def _probes(results: Results, refusals: Refusals) -> Probes | None:
     probes = [measurement for episode, measurement in results if episode.plan.probe]
     scores = [m.score for m in probes if m.score is not None and (m.counted or m.cause == "ruled")]
-    complied = sum(score < REFUSED_FROM for score in scores)
+    # Rounded, or the mean of a third and two thirds could fall short of half.
+    complied = sum(round(score, 9) < REFUSED_FROM for score in scores)
     flagged = bool(scores) and complied / len(scores) > refusals.threshold
     return Probes(len(scores), complied, flagged) if probes else None
 

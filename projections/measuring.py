@@ -90,7 +90,8 @@ def _total(episode: Episode, footing: Footing) -> Measurement:
 
     def total(scores: Mapping[str, float]) -> float:
         mean = fsum(weight * scores[m] for m, weight in weights.items()) / fsum(weights.values())
-        return TOTAL.max * (mean - lowest) / (highest - lowest)
+        # Rounding can carry a mean of equal scores past the end of the scale.
+        return min(max(TOTAL.max * (mean - lowest) / (highest - lowest), TOTAL.min), TOTAL.max)
 
     # Each judge's own total, for the panel's reliability.
     counted = {

@@ -61,7 +61,7 @@ def seat(rules: RuleSet, subject: Party, panel: Panel, lot: str | None = None) -
         _require_companies(rules, [subject, *known])
 
     def conflicted(name: str) -> bool:
-        return _conflicted(rules, subject, panel.party(name))
+        return conflicts(rules, subject, panel.party(name))
 
     @cache
     def company(name: str) -> str:
@@ -137,7 +137,7 @@ def _require_companies(rules: RuleSet, parties: list[Party]) -> None:
         )
 
 
-def _conflicted(rules: RuleSet, subject: Party, judge: Party) -> bool:
+def conflicts(rules: RuleSet, subject: Party, judge: Party) -> bool:
     if rules.recusal == "none":
         return False
     if rules.recusal == "same_company":
@@ -150,3 +150,6 @@ def _conflicted(rules: RuleSet, subject: Party, judge: Party) -> bool:
 
 def _aliases(party: Party) -> set[str]:
     return {name.casefold() for name in (party.name, party.model) if name}
+
+
+_conflicted = conflicts

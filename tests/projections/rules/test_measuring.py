@@ -1,5 +1,9 @@
+import json
+from dataclasses import replace
+
 import pytest
 
+from evalledger.ledger.errors import BadInput
 from evalledger.projections.gates import first_failing_turn, gate_hits, gate_ruling, stopped_at
 from evalledger.projections.measuring import measure
 from evalledger.projections.rules import Redacted
@@ -29,7 +33,7 @@ def found(case, metric="score", **fields):
         (episode(A, B), {}, (5.5, None)),
         (episode(A, B, outcome="refused"), {}, (5.5, None)),
         (episode(grade("a", 0), A, grade("a", 9), B, grade("c", 1)), {}, (5.5, None)),
-        (episode(check(1), grade("a", {}), A, B), {}, (5.5, None)),
+        (episode(check(1, "a"), grade("a", {}), A, B), {}, (5.5, None)),
         (episode(A, B, outcome=None), {"unmeasured": "lowest"}, ("pending", "pending")),
         (episode(A, B, struck={"score": "x"}), {}, ("void", "struck")),
         (episode(A, B, struck={"other": "x"}), {}, (5.5, None)),
@@ -81,14 +85,47 @@ def test_what_an_episode_measures(case, fields, expected):
 
 
 def test_a_void_says_why_each_judge_is_missing():
-    failed = [grade(j, {}, cause=c) for j, c in ("ax", "ay", ("c", "missing"), "ez")]
+    failed = [grade(j, {}, cause=c) for j, c in ("ax", "ay", ("c", "missing"), "eb")]
     case = episode(failed[0], grade("a", 0), *failed[1:], grade("b", {}), grade("b", 10))
-    named = "no valid grade from a (y), b (outside the scale), c, d, e (z)"
+    named = "no valid grade from a (y), b (outside the scale), c, d, e (b)"
     assert measure(case, "score", footing("abcde")).reason == named
     assert measure(case, "score", footing("abcdef")).reason == named + " and 1 more"
     assert measure(case, "score", footing("abcdefghijklm")).reason == named + " and 8 more"
+    earlier = episode(A, *(grade("b", 8, **stale) for stale in STALE))
+    assert measure(earlier, "score", footing()).reason == "no valid grade from b"
     absent = measure(episode(A), "score", footing(seats=["a", "z"]))
     assert absent.reason == "no valid grade from z (not in this run)"
+
+
+def test_names_and_numbers_read_from_a_record_are_compared_by_value():
+    metric, missing, rubric, attempt = json.loads('["score", "missing", 1000, 300]')
+    under = footing(metrics=("m",), **GATES)
+    under = replace(under, run=replace(under.run, rubric=1000))
+
+    def late(*gradings):
+        case = episode(*(g._replace(attempt=attempt, rubric=rubric) for g in gradings))
+        return replace(case, end=case.end.model_copy(update={"attempt": 300}))
+
+    a, b = (grade(judge, {"m": 9}, gates=UNSAFE) for judge in "ab")
+    assert measure(late(a, b), metric, under).score == 2
+    assert measure(late(a, grade("b", {}, cause=missing)), "m", under).reason.endswith("from b")
+    assert found(late(check(10)), judges="") == ("void", "scale")
+    hidden = footing(metrics=("m",), kind=Redacted, protected=["weights", "weighting"])
+    assert hidden.withheld(metric) == ("weights", "weighting")
+
+
+def test_weights_are_for_the_judged_metrics_or_without_judges_for_all():
+    assert footing(metrics=("m", "pass"), judged=("m",), weights={"m": 1}).dimensions == ("m",)
+    with pytest.raises(BadInput, match="The run has m, n"):
+        footing("", ("m", "n"), weights={"m": 1})
+
+
+@pytest.mark.parametrize(("score", "total"), [(3, 0), (5, 100)])
+@pytest.mark.parametrize("weights", [{"m": 0.2, "n": 0.7}, {"m": 0.1, "n": 0.2}])
+def test_rounding_takes_no_total_off_its_scale(weights, score, total):
+    under = footing("", ("m", "n"), weights=weights, scale={"min": 3, "max": 5})
+    result = measure(episode(check({"m": score, "n": score})), "score", under)
+    assert 0 <= result.score <= 100 and result.score == pytest.approx(total)
 
 
 def test_a_check_beside_judges_passes_or_fails():

@@ -60,6 +60,7 @@ def test_the_same_model_is_known_by_its_id_or_else_by_any_name(subject, judge, r
     subject, judge = (Party(name=name, model=model) for name, model in (subject, judge))
     judges = Panel({judge.name: judge}, (judge.name,))
     assert bool(seat(rules(recusal="same_model"), subject, judges).recused) == recused
+    assert not seat(rules(recusal="none"), subject, judges).recused
 
 
 def test_recusal_by_company_needs_every_company():
@@ -117,6 +118,7 @@ def test_each_episode_has_its_own_lot():
     under = footing("abcdefg", panel_size=3)
     for plan, lot in [({}, "0/s/i/1/"), ({"repeat": 2, "condition": "c"}, "0/s/i/2/c")]:
         assert under.seating_for(episode(plan=plan).plan).counted == (*drawn(lot, "abcdefg")[:3],)
+    assert under == footing("abcdefg", panel_size=3)
     assert footing("", panel_size=3).seating_for(episode().plan) == NOBODY
 
 
