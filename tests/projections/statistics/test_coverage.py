@@ -39,6 +39,11 @@ def pass_fail_domains(rng):
     return [(weighted_mean(strata(4)), 0.79), (weighted_mean(strata(1)), 0.79)]
 
 
+def repeated_domains(rng):
+    strata = [(1, (rng.rand(5, 1) < p).repeat(20, axis=1).tolist()) for p in (0.8, 0.02)]
+    return [(weighted_mean(strata), 0.41)]
+
+
 def panel(n, judges, seats, rng):
     """Vs = 1, Vr = 0.25 and Ve = 0.5. Alpha describes the judges drawn, not all judges."""
     leniency = 0.5 * rng.randn(judges)
@@ -60,6 +65,7 @@ SETTINGS = {
     "rate, 12 tasks with repeats (even, uneven, mean of items)": repeated_rate,
     "domains of 3, 8 and 20 items": domains,
     "pass/fail domains (smallest 4, smallest 1)": pass_fail_domains,
+    "pass/fail domains of 5 items, 20 identical repeats": repeated_domains,
     "full table, 30 units, 4 judges (ICC(2,k), ICC(2,1), alpha)": partial(panel, 30, 4, 4),
     "4 of 5 judges, 10 units": partial(panel, 10, 5, 4),
     "4 of 5 judges, 30 units": partial(panel, 30, 5, 4),
