@@ -15,6 +15,8 @@ Statistic = Callable[[Array], Array]
 
 RESAMPLES = 2000
 FEWEST_SEEDS = 5
+# Bounds the memory that resamples take.
+_ROWS_AT_ONCE = 1_000_000
 METHOD = "expanded percentile bootstrap over seeds"
 
 
@@ -40,7 +42,7 @@ def over_seeds(
                 f"under {FEWEST_SEEDS} seeds are too few for an interval",
             )
         draws = generator(seed)
-        batch = max(1, min(RESAMPLES, 2**20 // n))
+        batch = math.ceil(_ROWS_AT_ONCE / n)
         sizes = (min(batch, RESAMPLES - start) for start in range(0, RESAMPLES, batch))
         means = [
             table[draws.randint(n, size=(size, n), dtype=np.int32)].mean(axis=1) for size in sizes
@@ -67,7 +69,7 @@ def deviation_over_seeds(variances: Sequence[float], seed: int) -> Estimate:
         return np.sqrt(np.maximum(means[:, 0], 0))
 
     found = over_seeds([[variance] for variance in variances], root, "standard deviation", seed)
-    if found.value == 0 and found.low is None and min(variances) < 0 and found.n >= FEWEST_SEEDS:
+    if found.low is None and min(variances) < 0 and found.n >= FEWEST_SEEDS:
         return replace(found, reason="there is no spread beyond the sampling noise")
     return found
 

@@ -157,3 +157,22 @@ def test_a_weighted_rate_that_rests_on_under_two_items_has_one_degree_of_freedom
     found = weighted_mean([(9, [[0, 0]]), (1, [[0], [0]])])
     n, t = 1 / (0.81 + 0.01 / 2), stats.t.ppf(0.975, 1)
     assert limits(found) == approx((0, t**2 / (n + t**2)))
+
+
+@pytest.mark.parametrize("scores", [[-3, -2, 1], [-1, 0, 1], [1e-20, 3e-20, 4e-20]])
+def test_negative_and_tiny_scores_get_the_t_interval(scores):
+    expected = stats.ttest_1samp(scores, 0).confidence_interval()
+    assert limits(mean_of_items(singles(scores))) == approx(tuple(expected), abs=0, rel=1e-9)
+
+
+@pytest.mark.parametrize("bounds", [(3, 9), (0, 3)])
+def test_a_mean_at_an_end_of_the_scale_lies_on_it(bounds):
+    assert limits(mean_of_items([[2], [4]], bounds=bounds)) == bounds
+
+
+def test_hundreds_of_measured_domains_leave_nothing_to_own_up_to():
+    assert weighted_mean([(1, [[2]])] * 300).method.endswith("t interval")
+
+
+def test_the_largest_score_is_1e100():
+    assert mean_of_items([[1e100], [-1e100]]).high == approx(stats.t.ppf(0.975, 1) * 1e100)

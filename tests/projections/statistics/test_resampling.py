@@ -58,6 +58,14 @@ def test_the_correlation_is_pearsons():
     assert correlation_over_seeds([[(0, 1)], [(0, -1)]], 0).value is None
 
 
+@pytest.mark.parametrize("slope", [-3, 3])
+@pytest.mark.parametrize("size", [1e-9, 1])
+def test_an_exact_line_has_a_correlation_of_one_and_no_more(slope, size):
+    for x in size * np.random.RandomState(1).normal(size=(20, 3)):
+        found = correlation_over_seeds([[(each, slope * each)] for each in x], 0).value
+        assert 1 - 1e-12 < found * np.sign(slope) <= 1
+
+
 if __name__ == "__main__":
     for name in OUTCOMES:
         print(
