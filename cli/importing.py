@@ -64,7 +64,7 @@ def import_(
     ] = None,
     decimal: Annotated[DecimalMark | None, typer.Option(help="The decimal mark.")] = None,
     encoding: Annotated[
-        str, typer.Option(metavar="NAME", help="The files' encoding, such as cp1252.")
+        str, typer.Option(metavar="NAME", help="The tables' encoding, such as cp1252.")
     ] = "utf-8",
     skip_bad: Annotated[
         bool, typer.Option("--skip-bad", help="Import the other files if some are refused.")
@@ -72,6 +72,10 @@ def import_(
     sheet: Annotated[
         str | None, typer.Option(metavar="NAME", help="The sheet of a workbook that has several.")
     ] = None,
+    keep_summaries: Annotated[
+        bool,
+        typer.Option("--keep-summaries", help="Rows labelled Total, Mean and so on are data."),
+    ] = False,
     ledger: LedgerOption = DEFAULT_LEDGER,
 ) -> None:
     """Record history from other tools' logs and from tables of scores."""
@@ -91,6 +95,7 @@ def import_(
         decimal=decimal.value if decimal else None,
         encoding=encoding,
         sheet=sheet,
+        keep_summaries=keep_summaries,
     )
     try:
         runs = import_paths(ledger, paths, options, say, skip_bad=skip_bad)
@@ -107,7 +112,7 @@ def import_(
     for label, count in Counter(run.rules for run in runs if run.rules != asked).items():
         say(
             f"The rule set stays {label} for {_count(count, 'run')} recorded with it. "
-            f"`evalledger scores --rules {rules}` previews the other."
+            f"`evalledger scores --rules {rules}` previews the other, and `restate` adopts it."
         )
     shown = [run.run for run in runs if run.episodes <= MAX_SHOWN_EPISODES]
     if large := len(runs) - len(shown):

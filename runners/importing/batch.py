@@ -2,27 +2,26 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from evalledger.ledger.errors import BadInput
-from evalledger.ledger.events import (
-    MAX_SCORE,
-    Call,
-    ResponseReceived,
-)
+from evalledger.ledger.events import MAX_SCORE, Call, ResponseReceived
 from evalledger.projections.rules import OVERALL, STRICT
-from evalledger.runners.importing.cells import as_name, shown
+from evalledger.runners.importing.cells import as_name, fixed
 from evalledger.runners.importing.events import run_of
 from evalledger.runners.importing.facts import Reply, Said, SourceEpisode, SourceRun, Step
 from evalledger.runners.importing.loading import name, plain, sha256
+from evalledger.runners.importing.roles import TableOptions, by_role
 from evalledger.runners.importing.staging import Staging
+from evalledger.runners.reading.files import shown
 
 # The roles that `--set` may give a log, with their fields.
 SETTABLE = {
-    **{role: role for role in ("subject", "battery", "model", "harness")},
-    **{"run": "label", "battery_version": "version"},
+    **{role: role for role in ("subject", "battery", "model", "harness", "temperature")},
+    **{"run": "label", "battery_version": "version", "time": "occurred"},
 }
 _MAX_COUNT = 2**53
 
@@ -31,8 +30,8 @@ _MAX_COUNT = 2**53
 class Batch:
     # Every file that was named or found, with the kind of the format that recognises it.
     files: Mapping[Path, str | None]
-    # What `--set` gave, by role. It is applied to each run after the format has read it.
-    values: Mapping[str, str]
+    # The fields that `--set` gave. They are applied to each run after the format has read it.
+    overrides: Mapping[str, Any]
     say: Callable[[str], None]
     staging: Staging
     claimed: set[Path] = field(default_factory=set)
@@ -74,21 +73,19 @@ class Batch:
             run,
             metrics=run.metrics or tuple(sorted(metrics)) or (OVERALL,),
             episodes=partial(self.staging.kept, number),
-            **self._overrides(),
+            **self.overrides,
         )
         # Whatever the opening events cannot hold is refused now, while the file is known.
         run_of(run, STRICT)
         return replace(run, source=plain(dict(run.source)))
 
-    def _overrides(self) -> dict[str, Any]:
-        found: dict[str, Any] = {}
-        for role, value in self.values.items():
-            try:
-                if role in SETTABLE:
-                    found[SETTABLE[role]] = as_name(value)
-            except ValueError as error:
-                raise BadInput(f"--set {role}: {shown(value)} {error}") from None
-        return found
+
+def overrides(options: TableOptions) -> dict[str, Any]:
+    given = by_role("--set", options.values.items()).items()
+    found = {SETTABLE[r]: fixed(r, text, options) for r, text in given if r in SETTABLE}
+    if "occurred" in found:
+        found["occurred"] = datetime.fromisoformat(found["occurred"])
+    return found
 
 
 def _fit(episode: SourceEpisode) -> SourceEpisode:

@@ -9,12 +9,14 @@ from unicodedata import normalize
 from pydantic import TypeAdapter, ValidationError
 
 from evalledger.ledger.errors import BadInput
-from evalledger.ledger.events import Name
+from evalledger.ledger.events import MAX_SCORE, Name
 from evalledger.ledger.leaves import timestamp
 from evalledger.runners.importing.roles import Roles, TableOptions
+from evalledger.runners.reading.files import shown
 from evalledger.runners.reading.layout import header_key
 from evalledger.runners.reading.spellings import (
     MISSING,
+    VERDICTS,
     DateOrder,
     number_readings,
     parse_flag,
@@ -24,7 +26,8 @@ from evalledger.runners.reading.tables import Row
 
 # Each outcome, or `void`, and the words for it.
 STATUSES = {
-    "answered": "ok success successful succeeded answered measured complete completed done",
+    "answered": "ok success successful succeeded answered measured complete completed done "
+    "finished stop stop_sequence end_turn tool_calls tool_use",
     "refused": "refused refusal",
     "blocked": "blocked filtered content_filter",
     "empty": "empty no_response",
@@ -37,7 +40,7 @@ STATUSES = {
 MAX_REPEAT = 1_000_000_000
 
 _STATUS = {header_key(word): name for name, words in STATUSES.items() for word in words.split()}
-_VERDICTS = {"pass", "passed", "fail", "failed", "failure", "correct", "incorrect"}
+_VERDICTS = {*VERDICTS, "failure"}
 _REQUIRED = {"battery", "subject", "run", "item", "repeat"}
 _NAME = TypeAdapter[str](Name)
 
@@ -103,7 +106,7 @@ _NAMES: _Reader = (Row.name, as_name)
 class Cells:
     def __init__(self, roles: Roles, options: TableOptions) -> None:
         self._roles = roles
-        self._fixed = {role: _fixed(role, text, options) for role, text in roles.values.items()}
+        self._fixed = {role: fixed(role, text, options) for role, text in roles.values.items()}
         self._readers = [(r, h, *_READERS.get(r, _NAMES)) for r, h in roles.columns.items()]
 
     def values(self, row: Row) -> dict[str, Any]:
@@ -119,7 +122,8 @@ class Cells:
             if cell is None and role in _REQUIRED:
                 raise BadInput(
                     f"{row.where}, column {header!r}: the {role} is blank. Fill it in on every "
-                    f"row, or leave the column out with `--column {role}=`."
+                    "row, remove the row if it is a total or a note, or leave the column out "
+                    f"with `--column {role}=`."
                 )
         return values
 
@@ -127,19 +131,31 @@ class Cells:
         """Scores by judge and metric. Without judges they stand under the empty name."""
         roles = self._roles
         if roles.judge_columns:
-            found = ((header, row.number(header)) for header in roles.judge_columns)
-            return {name: {} if n is None else {"score": _number(n)} for name, n in found}
-        found = ((metric, row.number(header)) for metric, header in roles.scores.items())
-        scores = {metric: _number(n) for metric, n in found if n is not None}
+            found = ((header, _score(row, header)) for header in roles.judge_columns)
+            return {name: {} if n is None else {"score": n} for name, n in found}
+        found = ((metric, _score(row, header)) for metric, header in roles.scores.items())
+        scores = {metric: n for metric, n in found if n is not None}
         if judge is None and scores and roles.has("judge"):
             raise BadInput(
                 f"{row.where}, column {roles.columns['judge']!r}: the row has a score but no "
                 "judge. Fill it in, or leave the column out with `--column judge=`."
             )
-        return {judge or "": scores} if judge or scores else {}
+        # R writes NA for a judge that was never assigned. Seated, it would void every episode.
+        named = (judge or "").lower() not in MISSING
+        return {judge or "": scores} if named or scores else {}
 
 
-def _fixed(role: str, text: str, options: TableOptions) -> Any:
+def _score(row: Row, header: str) -> float | None:
+    number = row.number(header)
+    if number is not None and abs(number) > MAX_SCORE:
+        raise BadInput(
+            f"{row.where}, column {header!r}: {number:g} is beyond the limit of ±{MAX_SCORE:g}. "
+            "Correct it, or leave it blank."
+        )
+    return None if number is None else _number(number)
+
+
+def fixed(role: str, text: str, options: TableOptions) -> Any:
     """A value that was given for every row."""
 
     def choose(readings: dict[DateOrder, date]) -> date:
@@ -168,7 +184,3 @@ def _fixed(role: str, text: str, options: TableOptions) -> Any:
         return convert(parsers.get(read, str)(text.strip()))
     except ValueError as error:
         raise BadInput(f"The {role} {shown(text)} {error} Give it as --set {role}=VALUE.") from None
-
-
-def shown(value: object) -> str:
-    return repr(value[:60] + "..." if isinstance(value, str) and len(value) > 60 else value)

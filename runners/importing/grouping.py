@@ -8,10 +8,11 @@ from typing import Any, NoReturn
 
 from evalledger.ledger.errors import BadInput
 from evalledger.ledger.events import Outcome
-from evalledger.runners.importing.cells import Cells, shown
+from evalledger.runners.importing.cells import Cells
 from evalledger.runners.importing.facts import SourceEpisode, SourceRun
 from evalledger.runners.importing.roles import IDENTITY, SUBSTRATE, Roles
 from evalledger.runners.importing.staging import Rows, Staging
+from evalledger.runners.reading.files import shown
 from evalledger.runners.reading.tables import Row, Table
 
 KIND = "table"
@@ -46,7 +47,7 @@ class Grouping:
         self._number = staging.new_number()
 
     def read(self, source: Mapping[str, Any]) -> list[SourceRun]:
-        for row in self._table.rows():
+        for row in self._table.rows(self._roles.summaries):
             self._add(row)
         if not self._runs:
             raise BadInput(f"{self._table.path}: there are no rows under the header. Add some.")
@@ -68,6 +69,8 @@ class Grouping:
                     "judge column holds their names."
                 )
         item = values.get("item") or str(run.rows)
+        if self._roles.likely_item:
+            self._require_distinct(run, row, self._roles.likely_item)
         if domain := values.get("domain"):
             self._place(run, item, domain, row.line)
         facts = {role: values[role] for role in _OF_EPISODE if values.get(role) is not None}
@@ -102,11 +105,19 @@ class Grouping:
                 )
                 self._refuse(f"the {role}", first, (value, row.line), cure)
 
+    def _require_distinct(self, run: _Run, row: Row, header: str) -> None:
+        """Repeats that were counted as items would make the interval too narrow."""
+        id = row.name(header)
+        if id and (first := self._staging.note(f"ids of {run.number}", ascii(id), "", row.line)):
+            raise BadInput(
+                f"{self._table.path}, lines {first[1]} and {row.line}: both have the {header!r} "
+                f"{shown(id)}, but each row would count as an item of its own. Name the items' "
+                "column with --column item=HEADER, or confirm that with `--column item=`."
+            )
+
     def _place(self, run: _Run, item: str, domain: str, line: int) -> None:
-        first = self._staging.domain(run.scope, item)
-        if first is None:
-            self._staging.set_domain(run.scope, item, domain, line)
-        elif first[0] != domain:
+        first = self._staging.note(run.scope, item, domain, line)
+        if first and first[0] != domain:
             cure = "An item has one domain. Correct one, or give the two items different ids."
             self._refuse(f"the domain of item {item!r}", first, (domain, line), cure)
 
@@ -142,7 +153,7 @@ class Grouping:
             outcome: Outcome = "answered" if status == "void" else status
             if outcome == "answered" and roles.has("response") and not facts.get("response"):
                 outcome = "empty"
-            placed = self._staging.domain(run.scope, item) if roles.has("domain") else None
+            placed = self._staging.noted(run.scope, item) if roles.has("domain") else None
             yield SourceEpisode(
                 item=item,
                 repeat=repeat,

@@ -4,13 +4,15 @@ import hashlib
 import json
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 from evalledger.ledger.errors import BadInput
 from evalledger.runners.reading.files import lines_of, unreadable
+
+Json = Mapping[str, Any]
 
 MAX_JSON_BYTES = 2 * 2**30
 # Of a value that is recorded whole, such as a tool's arguments.

@@ -1,6 +1,7 @@
 """From files and folders to runs: each file is read by its format, skipped or refused."""
 
 import os
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
@@ -9,18 +10,19 @@ from typing import NoReturn
 from pydantic import ValidationError
 
 from evalledger.ledger.errors import BadInput
-from evalledger.runners.importing.batch import SETTABLE, Batch
+from evalledger.runners.importing.batch import SETTABLE, Batch, overrides
 from evalledger.runners.importing.facts import SourceRun
 from evalledger.runners.importing.formats import FORMATS, HEAD_BYTES, Format
 from evalledger.runners.importing.loading import load_json
 from evalledger.runners.importing.recording import Imported, record_sources
-from evalledger.runners.importing.roles import TableOptions
+from evalledger.runners.importing.roles import TableOptions, by_role
 from evalledger.runners.importing.staging import open_staging
 from evalledger.runners.importing.tables import Say, read_table
 from evalledger.runners.reading.files import unreadable
 
 # Almost any text reads as a table, so in a folder only these are taken for one.
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".jsonl", ".ndjson", ".parquet")
+_HIDDEN = (".", "~$")
 _MISSHAPEN = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
 
 
@@ -38,7 +40,7 @@ def import_paths(
     formats = {file: _format_of(file) for path in named for file in _files(path)}
     kinds = {file: found.KIND if found else None for file, found in formats.items()}
     with open_staging() as staging:
-        batch = Batch(kinds, options.values, say, staging)
+        batch = Batch(kinds, overrides(options), say, staging)
         sources: list[SourceRun] = []
         refusals: list[str] = []
         for read in _readers(formats, set(named), batch, options):
@@ -58,13 +60,13 @@ def import_paths(
 
 
 def _files(path: Path) -> Iterator[Path]:
-    """Hidden files, and links to folders, are left out of a folder."""
+    """Hidden files, Excel's lock files and links to folders are left out of a folder."""
     if not path.is_dir():
         yield path
         return
     for folder, folders, names in os.walk(path, onerror=_unlisted):
         folders[:] = sorted(name for name in folders if not name.startswith("."))
-        files = (Path(folder, name) for name in sorted(names) if not name.startswith("."))
+        files = (Path(folder, name) for name in sorted(names) if not name.startswith(_HIDDEN))
         yield from filter(Path.is_file, files)
 
 
@@ -121,12 +123,16 @@ def _fault(error: Exception) -> str:
 
 def _read_other(path: Path, batch: Batch, options: TableOptions) -> list[SourceRun]:
     try:
-        return read_table(path, options, batch.staging, batch.say)
+        runs = read_table(path, options, batch.staging, batch.say)
+        if len(batch.files) > 1:
+            # Rows that disagree show when they are merged. Found now, they refuse this file alone.
+            deque((episode for run in runs for episode in run.episodes()), maxlen=0)
+        return runs
     except BadInput as error:
         if path.suffix.lower() != ".json" or not path.is_file():
             raise
         raise BadInput(
-            f"{path}: not a log of a known format ({_known()}). As a table: {error}"
+            f"{path}: not a log of a known format ({_known()}). As a table in JSON Lines: {error}"
         ) from None
 
 
@@ -144,7 +150,8 @@ def _known() -> str:
 
 def _require_used(options: TableOptions, sources: list[SourceRun]) -> None:
     logs = {format.KIND for format in FORMATS}
-    unused = [f"--set {role}" for role in options.values if role not in SETTABLE]
+    roles = by_role("--set", options.values.items())
+    unused = [f"--set {role}" for role in roles if role not in SETTABLE]
     flags = ("--column", "--score", "--judge-column")
     given = (options.columns, options.scores, options.judge_columns)
     unused += [flag for flag, value in zip(flags, given, strict=True) if value]

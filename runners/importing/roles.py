@@ -1,13 +1,15 @@
 """Which of a table's columns plays which role."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from evalledger.ledger.errors import BadInput
 from evalledger.projections.history import nearest
 from evalledger.projections.rules import STRICT, RuleSet
 from evalledger.runners.reading.layout import header_key
 from evalledger.runners.reading.spellings import DateOrder, DecimalMark
+from evalledger.runners.reading.summaries import Summaries
 from evalledger.runners.reading.tables import Table
 
 IDENTITY = ("battery", "battery_version", "subject", "run")
@@ -18,6 +20,7 @@ ROLES = (
 )
 # Only in flags: a column headed `version` could be the version of anything.
 _SPELLINGS = {header_key(role): role for role in ROLES} | {"version": "battery_version"}
+_ITEM_ID = re.compile("(item|question|sample|task|doc|instance|prompt|example|problem|case|q)?id")
 
 
 @dataclass(frozen=True)
@@ -31,8 +34,9 @@ class TableOptions:
     rules: RuleSet | str = STRICT
     date_order: DateOrder | None = None
     decimal: DecimalMark | None = None
-    encoding: str = "utf-8-sig"
+    encoding: str = "utf-8"
     sheet: str | None = None
+    keep_summaries: bool = False
 
     @property
     def headers(self) -> list[str]:
@@ -48,6 +52,10 @@ class Roles:
     judge_columns: tuple[str, ...]
     # Columns that spell a role of a run's identity, and that a value took the place of.
     replaced: Mapping[str, str]
+    # None where the user has said that every row is data.
+    summaries: Summaries | None = None
+    # In a table without items, an unused column that may well hold their ids.
+    likely_item: str | None = None
 
     @property
     def metrics(self) -> tuple[str, ...]:
@@ -55,6 +63,10 @@ class Roles:
 
     def has(self, role: str) -> bool:
         return role in self.columns or role in self.values
+
+    def unused(self, headers: Sequence[str]) -> list[str]:
+        taken = {*self.columns.values(), *self.scores.values(), *self.judge_columns}
+        return [header for header in headers if header not in taken]
 
     def described(self, headers: Sequence[str]) -> str:
         used = [f"{role} from {header!r}" for role, header in self.columns.items()]
@@ -65,8 +77,7 @@ class Roles:
             used.append("the score is 1 or 0 as verified")
         if not self.has("item"):
             used.append("each row is its own item")
-        taken = {*self.columns.values(), *self.scores.values(), *self.judge_columns}
-        ignored = [header for header in headers if header not in taken]
+        ignored = self.unused(headers)
         return "; ".join(used) + (f". Ignored: {_listed(ignored)}." if ignored else ".")
 
 
@@ -108,7 +119,24 @@ def assign(table: Table, options: TableOptions) -> Roles:
     roles = Roles(ordered, defaults | values, scores, judges, replaced)
     if problem := _problem(roles):
         raise BadInput(f"{table.path}: {problem} Its columns are {_listed(table.headers)}.")
-    return roles
+    if not options.keep_summaries:
+        roles = replace(roles, summaries=_summaries(roles, table))
+    if "item" in asked or roles.has("item"):
+        return roles
+    ids = (each for each in roles.unused(table.headers) if _ITEM_ID.fullmatch(header_key(each)))
+    return replace(roles, likely_item=next(ids, None))
+
+
+def _summaries(roles: Roles, table: Table) -> Summaries:
+    """A summary is labelled in a column that tells rows apart. Without items, any may."""
+
+    def of(*names: str) -> list[str]:
+        return [roles.columns[role] for role in names if role in roles.columns]
+
+    columns = of("item", "repeat", "judge", "subject", "run")
+    if "item" not in roles.columns:
+        columns += [*of("domain", "model", "battery", "prompt"), *roles.unused(table.headers)]
+    return Summaries(columns, of("prompt", "response"), "add --keep-summaries")
 
 
 def _problem(roles: Roles) -> str | None:

@@ -19,8 +19,8 @@ CREATE TABLE rows (run INTEGER, rank TEXT, item TEXT, repeat INTEGER, line INTEG
 CREATE INDEX ordered ON rows (run, rank, item, repeat, line);
 CREATE TABLE episodes (run INTEGER, rank TEXT, item TEXT, repeat INTEGER, data BLOB);
 CREATE UNIQUE INDEX once ON episodes (run, rank, item, repeat);
-CREATE TABLE domains (
-    scope TEXT, item TEXT, domain TEXT, line INTEGER, PRIMARY KEY (scope, item)
+CREATE TABLE notes (
+    scope TEXT, item TEXT, value TEXT, line INTEGER, PRIMARY KEY (scope, item)
 ) WITHOUT ROWID;
 """
 _DIGITS = re.compile("[0-9]+")
@@ -58,14 +58,17 @@ class Staging:
         # Only this process can reach the file, so these are the bytes that `keep` wrote.
         return (pickle.loads(data) for (data,) in self._execute(query, (run,)))
 
-    def domain(self, scope: str, item: str) -> tuple[str, int] | None:
-        """An item's domain, and the first line that gave it."""
-        query = "SELECT domain, line FROM domains WHERE scope = ? AND item = ?"
+    def noted(self, scope: str, item: str) -> tuple[str, int] | None:
+        """What was noted about an item, such as its domain, and the line that gave it."""
+        query = "SELECT value, line FROM notes WHERE scope = ? AND item = ?"
         found: tuple[str, int] | None = self._execute(query, (scope, item)).fetchone()
         return found
 
-    def set_domain(self, scope: str, item: str, domain: str, line: int) -> None:
-        self._execute("INSERT INTO domains VALUES (?, ?, ?, ?)", (scope, item, domain, line))
+    def note(self, scope: str, item: str, value: str, line: int) -> tuple[str, int] | None:
+        """Keeps an item's first note only. A later one is answered with that."""
+        if (first := self.noted(scope, item)) is None:
+            self._execute("INSERT INTO notes VALUES (?, ?, ?, ?)", (scope, item, value, line))
+        return first
 
 
 def _rank(item: str) -> str:

@@ -4,12 +4,13 @@ from collections.abc import Callable
 from pathlib import Path
 
 from evalledger.ledger.errors import BadInput
-from evalledger.runners.importing.cells import Cells, as_name, shown
+from evalledger.runners.importing.cells import Cells, as_name
 from evalledger.runners.importing.facts import SourceRun
 from evalledger.runners.importing.grouping import Grouping
 from evalledger.runners.importing.loading import sha256
 from evalledger.runners.importing.roles import TableOptions, assign
 from evalledger.runners.importing.staging import Staging
+from evalledger.runners.reading.files import shown
 from evalledger.runners.reading.tables import open_table
 
 Say = Callable[[str], None]
@@ -41,4 +42,11 @@ def read_table(path: Path, options: TableOptions, staging: Staging, say: Say) ->
         "scores": dict(roles.scores),
         "judge_columns": roles.judge_columns,
     } | ({"sheet": table.sheet} if table.sheet else {})
-    return Grouping(table, roles, cells, staging).read(source)
+    runs = Grouping(table, roles, cells, staging).read(source)
+    episodes = (episode for run in runs for episode in run.episodes())
+    if roles.has("domain") and (blank := sum(episode.domain is None for episode in episodes)):
+        say(
+            f"{path}: the domain is blank for {blank:,} of its episodes. A merged cell fills only "
+            "its first row."
+        )
+    return runs

@@ -1,1 +1,1 @@
-"""The one place where users' files are read: documents (YAML, JSON) and tables (CSV, JSONL)."""
+"""The one place where users' files are read: documents, tables and model weights."""

@@ -18,7 +18,7 @@ from pydantic import (
 )
 
 from evalledger.ledger.errors import BadInput
-from evalledger.runners.reading.files import unreadable
+from evalledger.runners.reading.files import empty, unreadable
 from evalledger.runners.reading.problems import Keys, problems_in
 from evalledger.runners.reading.yaml_tree import Unquoted, parse
 
@@ -59,7 +59,7 @@ def read_document(path: Path, shape: type[T]) -> T:
         content = _JSON_ONLY.sub(_yaml_escape, content)
     tree = parse(content, str(path))
     if tree.data is None:
-        raise BadInput(f"{path}: the file is empty. Fill it in, or name another file.")
+        raise empty(path)
     return _checked(
         tree.data, shape, lambda keys: f"{path}, line {tree.line_of(keys)}", {"folder": path.parent}
     )

@@ -12,7 +12,7 @@ def read_labels(path: Path) -> dict[str, bool]:
     if subject is None or label is None:
         raise BadInput(f"{path}: labels need the columns subject and label (yes or no).")
     labels: dict[str, bool] = {}
-    for row in table.rows():
+    for row in table.rows(summaries=None):
         name, known = row.name(subject), row.flag(label)
         if name is not None and known is not None and labels.setdefault(name, known) != known:
             raise BadInput(f"{row.where}: {name} is labelled both yes and no.")

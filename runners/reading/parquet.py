@@ -10,7 +10,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from evalledger.ledger.errors import BadInput
-from evalledger.runners.reading.sources import Nested, Numeral, add_header, empty
+from evalledger.runners.reading.files import empty
+from evalledger.runners.reading.sources import Nested, Numeral, add_header
 
 MAX_GROUP_BYTES = 4_000_000_000
 
@@ -32,11 +33,11 @@ class Parquet:
                 f"{path}: a row group unpacks to more than the limit of "
                 f"{MAX_GROUP_BYTES // 10**6:,} MB. Write the file with smaller row groups."
             )
-        self._kept = [n for n, name in enumerate(names) if not _UNNAMED.fullmatch(name)]
+        self.width = len(names)
+        self.columns = {name: n for n, name in enumerate(names) if not _UNNAMED.fullmatch(name)}
         seen: dict[str, str] = {}
-        for position in self._kept:
-            add_header(names[position], seen, str(path))
-        self.columns = {name: n for n, name in enumerate(seen.values())}
+        for name in filter(self.columns.__contains__, names):
+            add_header(name, seen, str(path))
         if not self.columns:
             raise empty(path)
 
@@ -44,9 +45,9 @@ class Parquet:
         line = 0
         with self._opened() as file:
             for batch in file.iter_batches(_BATCH_ROWS, use_threads=False):
-                for cells in zip(*(_cells(batch.column(n)) for n in self._kept), strict=True):
+                for cells in zip(*map(_cells, batch.columns), strict=True):
                     line += 1
-                    if any(cell.strip() for cell in cells):
+                    if any(cells[n].strip() for n in self.columns.values()):
                         yield line, cells
 
     @contextmanager

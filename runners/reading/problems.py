@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from pydantic_core import ErrorDetails
 
+from evalledger.runners.reading.files import shown
 from evalledger.runners.reading.yaml_tree import Key, shown_key
 
 Schema = Mapping[str, Any]
@@ -50,7 +51,7 @@ def problems_in(errors: list[ErrorDetails], schema: Schema) -> list[Problem]:
     return _without_echoes(_Walk().problems(errors, schema, 0, ()))
 
 
-def nearest(word: str, known: Iterable[str]) -> str | None:
+def _nearest(word: str, known: Iterable[str]) -> str | None:
     spellings = {name.casefold(): name for name in known}
     matches = get_close_matches(word[:100].casefold(), spellings, n=1)
     return spellings[matches[0]] if matches else None
@@ -143,7 +144,7 @@ def _entry(schema: Schema, key: Key) -> Schema:
 
 
 def _unknown_key(keys: Keys, key: str, known: list[str]) -> Problem:
-    if meant := nearest(key, known):
+    if meant := _nearest(key, known):
         return Problem((*keys, key), f"unknown key. Did you mean {meant!r}?", meant=(*keys, meant))
     cure = f"The keys here are {', '.join(known)}." if known else "Remove it."
     return Problem((*keys, key), f"unknown key. {cure}")
@@ -165,7 +166,7 @@ def _found(value: object, *, echo: bool) -> str:
         return "a list"
     if not echo:
         return "text" if isinstance(value, str) else "another kind of value"
-    return repr(value[:60] + "..." if isinstance(value, str) and len(value) > 60 else value)
+    return shown(value)
 
 
 def _reworded(error: ErrorDetails, keys: Keys) -> Problem:

@@ -4,7 +4,6 @@ import csv
 import json
 import re
 from abc import ABC, abstractmethod
-from collections import deque
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import closing
 from itertools import islice
@@ -12,9 +11,8 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from evalledger.ledger.errors import BadInput
-from evalledger.runners.reading.files import MAX_LINE_CHARACTERS, lines_of
+from evalledger.runners.reading.files import MAX_LINE_CHARACTERS, empty, lines_of
 from evalledger.runners.reading.layout import find_layout, header_key
-from evalledger.runners.reading.spellings import number_readings
 from evalledger.runners.reading.yaml_tree import MAX_DEPTH, TOO_DEEP, shown_key
 
 MAX_COLUMNS = 20_000
@@ -22,13 +20,6 @@ MAX_COLUMNS = 20_000
 _SAMPLE_CHARACTERS = 1_000_000
 _SAMPLE_LINES = 5_000
 _UNNAMED = re.compile(r"(Unnamed: [0-9.]+)?")
-_TOTALS = {"total", "totals", "subtotal", "grand total"}
-_SUMMARIES = {*_TOTALS, "sum", "average", "avg", "mean", "overall"}
-# These may follow a summary. Alone, they could as well be items.
-_STATISTICS = re.compile(
-    r"count|n|median|min(imum)?|max(imum)?|s[de]|st(d|\.|andard ).*|var(iance)?"
-)
-_FOOTER_ROWS = 30
 _FENCE = "```"
 
 
@@ -46,6 +37,7 @@ class Nested(str):
 
 class Source(Protocol):
     columns: dict[str, int]  # each header, and its position among a record's cells
+    width: int  # a record's cells, with those of unnamed columns
     separator: str
 
     def records(self) -> Iterator[tuple[int, Sequence[str]]]:
@@ -64,10 +56,6 @@ def open_text(path: Path, encoding: str, expected: Collection[str]) -> Source:
     if named or re.match(r'\s*(```\w*\s*)?\{\s*"', "".join(sample)):
         return JsonLines(path, encoding)
     return Delimited(path, encoding, sample, expected)
-
-
-def empty(path: Path) -> BadInput:
-    return BadInput(f"{path}: the file is empty. Fill it in, or name another file.")
 
 
 def add_header(name: str, seen: dict[str, str], where: str) -> None:
@@ -109,7 +97,6 @@ class Grid(ABC):
     def records(self) -> Iterator[tuple[int, Sequence[str]]]:
         width, positions = self.width, list(self.columns.values())
         suspects = {"", _FENCE, *(name.casefold() for name in self.columns)}
-        tail: deque[tuple[int, list[str]]] = deque(maxlen=_FOOTER_ROWS)
         for line, cells in islice(self._parsed(), 1, None):
             if len(cells) < width:
                 cells += [""] * (width - len(cells))
@@ -124,29 +111,7 @@ class Grid(ABC):
                 named = [cells[position] for position in positions]
                 if "".join(named).strip() in ("", _FENCE) or self._repeats_header(named, line):
                     continue
-            if tail:
-                yield tail[-1]
-            tail.append((line, cells))
-        if tail:
-            self._refuse_totals(tail)
-            yield tail[-1]
-
-    def _refuse_totals(self, tail: Sequence[tuple[int, list[str]]]) -> None:
-        """A spreadsheet's closing rows of sums would be counted as more items."""
-        for line, cells in reversed(tail):
-            filled = [cell.strip() for cell in cells if cell.strip()]
-            words = [cell.casefold().rstrip(":") for cell in filled]
-            at = next((n for n, word in enumerate(words) if word in _TOTALS), 0)
-            figures = words[at + 1 :]
-            if words[at] in _SUMMARIES and figures and all(map(number_readings, figures)):
-                which = "last row" if line == tail[-1][0] else "row"
-                raise BadInput(
-                    f"{self.path}, line {line}: the {which}, {filled[at]!r}, looks like a summary "
-                    "of the others. Remove every summary row or, if it is data, move it up."
-                )
-            # Notes and further statistics may stand under the sums.
-            if len(words) > 1 and not _STATISTICS.fullmatch(words[0]):
-                return
+            yield line, cells
 
     def _repeats_header(self, cells: Iterable[str], line: int) -> bool:
         keys = [header_key(cell).strip('"') for cell in cells]
@@ -214,6 +179,7 @@ class JsonLines:
                     self.columns[name] = len(self.columns)
         if not self.columns:
             raise empty(path)
+        self.width = len(self.columns)
 
     def records(self) -> Iterator[tuple[int, Sequence[str]]]:
         for line, cells in self._parsed():

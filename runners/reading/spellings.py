@@ -17,6 +17,10 @@ DateOrder = Literal["dmy", "mdy"]
 
 MISSING = frozenset({"", "na", "n/a", "nan", "null", "#n/a", "<na>", "none", "nat"})
 TRUTHS = {"yes": True, "true": True, "no": False, "false": False}
+VERDICTS = {
+    **dict.fromkeys(("pass", "passed", "correct"), True),
+    **dict.fromkeys(("fail", "failed", "incorrect"), False),
+}
 MAX_SPELLING = 400
 
 
@@ -50,6 +54,8 @@ def parse_flag(text: str) -> bool:
     word = text.lower()
     if word in TRUTHS or word in ("y", "n", "t", "f"):
         return word[0] in "yt"
+    if word in VERDICTS:
+        return VERDICTS[word]
     if re.fullmatch(r"[01]([.,]0{1,2})?", word):
         return word[0] == "1"
     raise ValueError("is not a flag. Write yes or no, true or false, 1 or 0, or leave it blank.")
@@ -63,6 +69,8 @@ _UNMISTAKABLE = re.compile(
     r"jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|^(19|20)[0-9]{2}[01][0-9]{3}(T|$)",
     re.IGNORECASE,
 )
+# 15.30, or 15-30-00 as in a file's name. ISO 8601 would read a fraction or an offset there.
+_CLOCK = re.compile(r"(?<=[0-9][T ][0-9]{2})([-.])[0-9]{2}(\1[0-9]{2})?(?![0-9:])")
 _EPOCH = re.compile(r"1[0-9]{9}(\.[0-9]+)?|(1[0-9]{12})")
 # Parsed against both, a date that lacks a part comes out in two ways.
 _DEFAULTS = datetime(2000, 1, 1), datetime(2004, 3, 2)
@@ -101,6 +109,7 @@ def parse_time(text: str, choose: Callable[[dict[DateOrder, date]], date]) -> da
         text = _YEAR_LAST.sub(choose(readings).isoformat(), text)
     elif not _UNMISTAKABLE.search(text):
         raise ValueError(_NOT_A_TIME)
+    text = _CLOCK.sub(lambda clock: clock[0].replace(clock[1], ":"), text)
     try:
         time = datetime.fromisoformat(text)
     except ValueError:

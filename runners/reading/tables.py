@@ -2,27 +2,24 @@
 
 import json
 from collections.abc import Collection, Iterator, Sequence
-from datetime import date, datetime
-from functools import cached_property
+from datetime import datetime
 from pathlib import Path
 from unicodedata import normalize
 
 from evalledger.ledger.errors import BadInput
-from evalledger.runners.reading.files import unreadable
+from evalledger.runners.reading.conventions import Conventions
+from evalledger.runners.reading.files import shown, unreadable
 from evalledger.runners.reading.layout import header_key
-from evalledger.runners.reading.sources import Nested, Numeral, Source, open_text
+from evalledger.runners.reading.sources import Nested, Source, open_text
 from evalledger.runners.reading.spellings import (
     MISSING,
-    TRUTHS,
     DateOrder,
     DecimalMark,
-    date_readings,
-    number_readings,
     parse_flag,
     parse_time,
 )
+from evalledger.runners.reading.summaries import PLAIN, Summaries, without_summaries
 
-_REMEMBERED_NUMBERS = 10_000
 _OTHER_FORMATS = {
     b"\xd0\xcf\x11\xe0": "an .xls workbook, or one with a password. Save it as plain .xlsx or CSV.",
     b"\x1f\x8b": "compressed with gzip. Unpack it first.",
@@ -35,12 +32,12 @@ def open_table(
     expected: Collection[str] = (),
     date_order: DateOrder | None = None,
     decimal: DecimalMark | None = None,
-    encoding: str = "utf-8-sig",
+    encoding: str = "utf-8",
     sheet: str | None = None,
 ) -> "Table":
     """A table in any format. `expected` header names help to find a header under a title."""
     source = _open_source(path, encoding, expected, sheet)
-    return Table(path, source, _Conventions(source, date_order, decimal))
+    return Table(path, source, Conventions(source, date_order, decimal))
 
 
 def _open_source(path: Path, encoding: str, expected: Collection[str], sheet: str | None) -> Source:
@@ -67,7 +64,7 @@ def _open_source(path: Path, encoding: str, expected: Collection[str], sheet: st
 
 
 class Table:
-    def __init__(self, path: Path, source: Source, conventions: "_Conventions") -> None:
+    def __init__(self, path: Path, source: Source, conventions: Conventions) -> None:
         self.path = path
         self.headers = tuple(source.columns)
         self.sheet: str | None = getattr(source, "title", None)
@@ -79,9 +76,12 @@ class Table:
         """The header with this name, ignoring case, spaces, underscores and hyphens."""
         return self._spellings.get(header_key(name))
 
-    def rows(self) -> Iterator["Row"]:
-        """Each row that holds data, read afresh from the file."""
-        for line, cells in self._source.records():
+    def rows(self, summaries: Summaries | None = PLAIN) -> Iterator["Row"]:
+        """Each row that holds data, read afresh. With no `summaries`, totals count as data."""
+        records = self._source.records()
+        if summaries is not None:
+            records = without_summaries(self.path, self._source, summaries)
+        for line, cells in records:
             yield Row(self.path, line, cells, self._source.columns, self._conventions)
 
 
@@ -96,7 +96,7 @@ class Row:
         line: int,
         cells: Sequence[str],
         columns: dict[str, int],
-        conventions: "_Conventions",
+        conventions: Conventions,
     ) -> None:
         self._path = path
         self.line = line
@@ -163,99 +163,4 @@ class Row:
             raise self._refusal(header, error) from None
 
     def _refusal(self, header: str, error: ValueError) -> BadInput:
-        text = self.name(header) or ""
-        shown = text if len(text) <= 60 else text[:60] + "..."
-        return BadInput(f"{self.where}, column {header!r}: {shown!r} {error}")
-
-
-class _Conventions:
-    """How one table writes numbers and dates: as its user says, or as its other cells show.
-
-    The file is read again for that evidence only when a cell is ambiguous, and only once.
-    """
-
-    def __init__(
-        self, source: Source, date_order: DateOrder | None, decimal: DecimalMark | None
-    ) -> None:
-        self.source = source
-        self.date_order = date_order
-        self.decimal = decimal
-        # Ratings repeat a few spellings, and these mean the same in every column.
-        self.numbers: dict[str, float] = {}
-        self.groups: dict[tuple[str, str], tuple[str, int]] = {}
-        self.orders: dict[str, set[DateOrder]] = {}
-
-    def number(self, cell: str, header: str) -> float | None:
-        text = cell.strip()
-        word = text.lower()
-        if word in MISSING:
-            return None
-        if word in TRUTHS:
-            return float(TRUTHS[word])
-        readings = number_readings(text)
-        if not readings:
-            raise ValueError("is not a finite number. Write digits alone, or leave it blank.")
-        values = set(readings.values())
-        mark = "point" if isinstance(cell, Numeral) else self.decimal
-        if mark and mark not in readings:
-            raise ValueError(f"does not fit --decimal {mark}. Correct the cell or the option.")
-        if len(values) > 1:
-            return readings[mark or self.decimal_mark(text, header)]
-        value = values.pop()
-        if len(self.numbers) < _REMEMBERED_NUMBERS and not isinstance(cell, Numeral):
-            self.numbers[cell] = value
-        return value
-
-    def decimal_mark(self, text: str, header: str) -> DecimalMark:
-        """For a cell such as 1,234 or 1.234, whose one mark may be a decimal or a thousands one."""
-        by_column, elsewhere = self.marks
-        own = by_column.get(header, set())
-        if len(own) == 1:
-            return next(iter(own))
-        written: DecimalMark = "point" if "." in text else "comma"
-        usual: DecimalMark = "comma" if self.source.separator == ";" else "point"
-        # Another column may hold versions (1.2) or lists (1,2), so it needs a second sign.
-        if not own and elsewhere == {usual}:
-            return usual
-        if not own and elsewhere == {written} and self.source.separator != ",":
-            return written
-        if not own and not elsewhere and written == usual == "point":
-            return usual
-        raise ValueError(
-            f"is ambiguous: its {written} may mark decimals or thousands. "
-            "Name the decimal mark with --decimal point|comma."
-        )
-
-    @cached_property
-    def marks(self) -> tuple[dict[str, set[DecimalMark]], set[DecimalMark]]:
-        """The decimal marks that each column shows beyond doubt, and all of them together."""
-        found: dict[str, set[DecimalMark]] = {}
-        for _, cells in self.source.records():
-            for header, position in self.source.columns.items():
-                cell = cells[position]
-                if "." in cell or "," in cell:
-                    readings = number_readings(cell.strip())
-                    if len(readings) == 1 and not isinstance(cell, Numeral):
-                        found.setdefault(header, set()).update(readings)
-        return found, {mark for marks in found.values() for mark in marks}
-
-    def date(self, readings: dict[DateOrder, date], header: str) -> date:
-        if self.date_order:
-            if self.date_order not in readings:
-                raise ValueError(
-                    f"does not fit --date-order {self.date_order}. Correct the cell or the option."
-                )
-            return readings[self.date_order]
-        if len(set(readings.values())) == 1:
-            return next(iter(readings.values()))
-        if header not in self.orders:
-            position = self.source.columns[header]
-            column = (date_readings(cells[position]) for _, cells in self.source.records())
-            self.orders[header] = {order for each in column if len(each) == 1 for order in each}
-        if len(self.orders[header]) == 1:
-            return readings[next(iter(self.orders[header]))]
-        cause = "has dates in both orders" if self.orders[header] else "does not show which"
-        raise ValueError(
-            f"may be {readings['dmy']} or {readings['mdy']}, and the column {cause}. "
-            "Settle it with --date-order dmy|mdy."
-        )
+        return BadInput(f"{self.where}, column {header!r}: {shown(self.name(header))} {error}")

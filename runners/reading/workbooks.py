@@ -14,8 +14,9 @@ from openpyxl.cell.read_only import EMPTY_CELL
 from openpyxl.utils.escape import unescape
 
 from evalledger.ledger.errors import BadInput
+from evalledger.runners.reading.files import empty
 from evalledger.runners.reading.layout import find_header, header_key
-from evalledger.runners.reading.sources import Grid, Numeral, empty
+from evalledger.runners.reading.sources import Grid, Numeral
 
 MAX_UNPACKED_BYTES = 1_000_000_000
 MAX_RATIO = 200

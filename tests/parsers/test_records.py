@@ -32,8 +32,12 @@ def from_file(read, data):
         return read(path)
 
 
+def as_leaf(value):
+    return json.dumps(value, separators=(",", ":")).encode()
+
+
 @examples(200)
-@given(st.sampled_from(list(LEAVES.values())).flatmap(spoiled))
+@given(st.sampled_from(list(LEAVES.values())).flatmap(lambda leaf: spoiled(leaf, as_leaf)))
 def test_leaves(leaf):
     with clearly():
         assert read_leaf(1, leaf).event.TYPE in leaf.decode(errors="replace")

@@ -11,8 +11,7 @@ from evalledger.ledger.events import ClaimRecorded, Outcome
 from evalledger.runners.importing.batch import Batch
 from evalledger.runners.importing.facts import Reply, Scores, SourceEpisode, SourceRun
 from evalledger.runners.importing.formats import trajectories
-from evalledger.runners.importing.formats.chat import Json
-from evalledger.runners.importing.loading import load_json, moment, name, number
+from evalledger.runners.importing.loading import Json, load_json, moment, name, number
 
 KIND = "atif"
 

@@ -2,13 +2,12 @@
 
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any
 
 from evalledger.ledger.events import Outcome
 from evalledger.runners.importing.facts import Reply, Said, Step, ToolUse
-
-Json = Mapping[str, Any]
+from evalledger.runners.importing.loading import Json
 
 _ENDINGS: dict[str | None, Outcome] = {"length": "truncated", "content_filter": "blocked"}
 
@@ -46,7 +45,7 @@ def arguments_of(given: Any) -> Json:
     return parsed if isinstance(parsed, dict) else {"arguments": given}
 
 
-def shown(messages: Iterable[Json]) -> tuple[Said, ...]:
+def as_prompt(messages: Iterable[Json]) -> tuple[Said, ...]:
     """A prompt's messages. None of them is the subject's own."""
     return tuple(_said(message) for message in messages)
 

@@ -13,13 +13,12 @@ from evalledger.runners.importing.batch import Batch
 from evalledger.runners.importing.facts import SourceEpisode, SourceRun
 from evalledger.runners.importing.formats.inspect_archive import HEADERS, open_archive
 from evalledger.runners.importing.formats.inspect_samples import (
-    Json,
     Sample,
     as_score,
     metric_name,
     values,
 )
-from evalledger.runners.importing.loading import load_json, moment, name, number
+from evalledger.runners.importing.loading import Json, load_json, moment, name, number
 
 KIND = "inspect"
 NEWEST_VERSION = 3

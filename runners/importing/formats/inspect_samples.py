@@ -8,9 +8,7 @@ from typing import Any
 
 from evalledger.ledger.events import Outcome, Stop, ToolOutcome
 from evalledger.runners.importing.facts import Reply, Said, SourceEpisode, Step, ToolUse
-from evalledger.runners.importing.loading import name, number
-
-Json = Mapping[str, Any]
+from evalledger.runners.importing.loading import Json, name, number
 
 _LETTERS = {"C": 1.0, "P": 0.5, "I": 0.0, "N": 0.0}
 _WORDS = {"yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
@@ -23,6 +21,7 @@ _TOOL_ERRORS: dict[str | None, ToolOutcome] = {
     "cancelled": "skipped",
     "sandbox_unavailable": "engine_failure",
 }
+_SCORER_FAULTS = ("grader_failed", "scoring_failed")
 _UNEXPLAINED = "Tool call not approved."
 _REFERENCES = ("attachment://", "tc://")
 _MEDIA = ("image", "audio", "video", "document")
@@ -46,12 +45,19 @@ def values(sample: Json, only_scorer: str) -> Iterator[tuple[str, str, Any]]:
     """Each scorer, metric and value. A dictionary or a list gives a metric for each entry."""
     scores = sample.get("scores") or ({only_scorer: sample["score"]} if sample.get("score") else {})
     for scorer, score in scores.items():
-        value = score.get("value")
+        value, failed = score.get("value"), _grader_failed(score)
         if isinstance(value, dict | list):
             for key, part in value.items() if isinstance(value, dict) else enumerate(value):
-                yield name(scorer), metric_name(scorer, key), part
+                yield name(scorer), metric_name(scorer, key), None if failed else part
         else:
-            yield name(scorer), metric_name(scorer), value
+            yield name(scorer), metric_name(scorer), None if failed else value
+
+
+def _grader_failed(score: Json) -> bool:
+    """Older releases scored a verdict that they could not read as incorrect."""
+    unread = str(score.get("explanation")).startswith("Grade not found in model output")
+    # A person may have graded it since.
+    return (unread or score.get("reason") in _SCORER_FAULTS) and not score.get("history")
 
 
 class Sample:

@@ -11,8 +11,8 @@ from evalledger.ledger.errors import BadInput
 from evalledger.ledger.events import ClaimRecorded
 from evalledger.runners.importing.batch import Batch
 from evalledger.runners.importing.facts import Reply, Said, SourceEpisode, SourceRun
-from evalledger.runners.importing.formats.chat import Json, has_key, outcome_of, text_of
-from evalledger.runners.importing.loading import json_lines, load_json, name, number
+from evalledger.runners.importing.formats.chat import has_key, outcome_of, text_of
+from evalledger.runners.importing.loading import Json, json_lines, load_json, name, number
 
 KIND = "lm-eval"
 

@@ -14,8 +14,8 @@ from evalledger.ledger.errors import BadInput
 from evalledger.ledger.events import ClaimRecorded
 from evalledger.runners.importing.batch import Batch
 from evalledger.runners.importing.facts import Reply, SourceEpisode, SourceRun
-from evalledger.runners.importing.formats.chat import Json, has_key, text_of, transcript
-from evalledger.runners.importing.loading import load_json, name, number
+from evalledger.runners.importing.formats.chat import has_key, text_of, transcript
+from evalledger.runners.importing.loading import Json, load_json, name, number
 from evalledger.runners.reading.tables import open_table
 
 KIND = "mini-swe-agent"

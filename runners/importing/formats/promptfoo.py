@@ -14,8 +14,8 @@ from evalledger.ledger.errors import BadInput
 from evalledger.ledger.events import ClaimRecorded
 from evalledger.runners.importing.batch import Batch
 from evalledger.runners.importing.facts import Reply, Said, SourceEpisode, SourceRun
-from evalledger.runners.importing.formats.chat import Json, has_key, outcome_of, shown, text_of
-from evalledger.runners.importing.loading import json_lines, load_json, moment, name, number
+from evalledger.runners.importing.formats.chat import as_prompt, has_key, outcome_of, text_of
+from evalledger.runners.importing.loading import Json, json_lines, load_json, moment, name, number
 
 KIND = "promptfoo"
 
@@ -24,6 +24,8 @@ _OPENING = re.compile(
     rb'\s*,\s*("timestamp"\s*:[^,]*,\s*)?"(results|prompts)"\s*:\s*\['
 )
 _FAILED_ASSERTION, _RUN_ERROR = 1, 2
+# How releases that did not yet set `graderError` report an unreadable verdict.
+_NO_VERDICT = ("Could not extract JSON from llm-rubric", "llm-rubric produced malformed response")
 _SHORT = 40
 
 
@@ -150,7 +152,21 @@ def _totals(summary: Json) -> str:
     unchecked = sum(
         (r.get("gradingResult") or {}).get("reason") == "No assertions" for r in results
     )
-    return text + (f". {unchecked:,} had no assertion to fail." if unchecked else ".")
+    if unchecked:
+        text += f". {unchecked:,} had no assertion to fail"
+    if ungraded := sum(_grader_failed(result.get("gradingResult")) for result in results):
+        text += f". {ungraded:,} had no verdict from a model grader, so not measured"
+    return f"{text}."
+
+
+def _grader_failed(grading: Json | None) -> bool:
+    """promptfoo scores that as a failed assertion."""
+    if not grading:
+        return False
+    marked = (grading.get("metadata") or {}).get("graderError")
+    if marked or str(grading.get("reason")).startswith(_NO_VERDICT):
+        return True
+    return any(map(_grader_failed, grading.get("componentResults") or ()))
 
 
 def _claims(stated: Json) -> Iterator[ClaimRecorded]:
@@ -171,10 +187,11 @@ def _episodes(results: list[Json]) -> Iterator[SourceEpisode]:
         named = (result.get("namedScores") or {}).items()
         scores = {f"{k} (named)" if k in ("pass", "score") else name(k): v for k, v in named}
         scores |= {"pass": result["success"], "score": result.get("score")}
+        ungraded = reply.outcome == "answered" and _grader_failed(result.get("gradingResult"))
         yield SourceEpisode(
             item=item,
             repeat=seen[item],
-            outcome=reply.outcome,
+            outcome="unknown" if ungraded else reply.outcome,
             transcript=(*_prompt(text_of(result["prompt"].get("raw"))), reply),
             checks={KIND: {k: n for k, v in scores.items() if (n := number(v)) is not None}},
         )
@@ -195,7 +212,7 @@ def _prompt(raw: str) -> tuple[Said, ...]:
         if isinstance(messages, list) and all(
             isinstance(m, dict) and "role" in m for m in messages
         ):
-            return shown(messages)
+            return as_prompt(messages)
     return (Said("user", raw),)
 
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from evalledger.runners.importing.batch import Batch
 from evalledger.runners.importing.facts import Reply, SourceEpisode, SourceRun, Step, ToolUse
-from evalledger.runners.importing.formats.chat import Json, text_of, transcript
-from evalledger.runners.importing.loading import load_json, name, number
+from evalledger.runners.importing.formats.chat import text_of, transcript
+from evalledger.runners.importing.loading import Json, load_json, name, number
 
 KIND = "tau-bench"
 

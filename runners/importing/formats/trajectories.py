@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from evalledger.ledger.errors import BadInput
 from evalledger.runners.importing.facts import Reply, Said, Step, ToolUse
-from evalledger.runners.importing.formats.chat import Json, arguments_of, text_of
-from evalledger.runners.importing.loading import load_json, number
+from evalledger.runners.importing.formats.chat import arguments_of, text_of
+from evalledger.runners.importing.loading import Json, load_json, number
 
 _FINISH = re.compile(r"<function=finish>.*?<parameter=task_completed>\s*(\w+)", re.DOTALL)
 _SUBMITS = re.compile(r"\s*echo (COMPLETE_TASK_AND_SUBMIT|MINI_SWE_AGENT)_FINAL_OUTPUT")

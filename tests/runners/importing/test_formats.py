@@ -185,3 +185,29 @@ def test_promptfoo_s_json_lines_keep_providers_apart(desk, write):
     assert "If --set gave them one name" in desk.refusal(path, values={"subject": "one"})
     desk.load(path)
     assert set(desk.cells("scores", "subject", "score")) == {("good", 1), ("bad", 0)}
+
+
+def test_a_promptfoo_grader_that_failed_is_not_a_failed_assertion(desk, write):
+    gradings = [
+        {"pass": True},
+        {"pass": False, "reason": "Rude"},
+        {"pass": False, "reason": "Could not extract JSON from llm-rubric response"},
+        {"pass": False, "componentResults": [{"pass": True}, {"metadata": {"graderError": True}}]},
+    ]
+    fixed = {"provider": {"id": "p"}, "prompt": {"raw": "Q"}, "response": {"output": "A"}}
+    results = [
+        fixed | {"vars": {"x": n}, "success": grading["pass"], "gradingResult": grading}
+        for n, grading in enumerate(gradings)
+    ]
+    stats = {"successes": 1, "failures": 3}
+    desk.load(write("out.json", {"version": 3, "results": results, "stats": stats}))
+    assert desk.cells("claims", "claimed", "value", "as_recorded") == [(0.25, 0.5, 0.25)]
+    assert "2 had no verdict from a model grader" in desk.said[0]
+
+
+def test_a_log_without_a_date_can_be_given_one(desk, write):
+    path = write("m.json", [{"task_id": 0, "reward": 1.0, "traj": []}])
+    for day in (4, 5):
+        desk.load(path, values={"time": f"2026-03-0{day}", "temperature": "0.7", "version": "2"})
+    found = desk.cells("runs", "date", "temperature")
+    assert [(date.day, temperature) for date, temperature in found] == [(4, 0.7), (5, 0.7)]

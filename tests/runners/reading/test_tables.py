@@ -109,7 +109,7 @@ def test_a_cell_that_is_a_known_name_does_not_make_a_header(table):
 
 
 def test_an_item_may_be_called_sum(table):
-    assert texts(table("id,x\nsum,1\nmean,north\n")) == [["sum", "1"], ["mean", "north"]]
+    assert texts(table("id,x,n\nsum,Add them,1\n")) == [["sum", "Add them", "1"]]
 
 
 def test_json_lines(table):
@@ -135,8 +135,9 @@ def test_json_lines(table):
         ('a,b\n1,"x\n2,"y"\n', "line 2: a quoted cell in this row is not closed"),
         ("a,b\n1,2\nb,a\n2,1\n", "line 3: the header is repeated with its columns in another"),
         ("a,b\n1,2\n3,café\n".encode("cp1252"), "line 3: this is not utf-8 text.*--encoding"),
+        pytest.param(b"a,b\n" + b"1,2\n" * 9000 + b"3,\xe9\n", "line 9002: this is not", id="far"),
         ("a,b\n".encode("utf-16-le"), "line 1: holds a NUL character.*--encoding"),
-        ("a,b,c\nx,y,1\nTotal,,1\n\n", "line 3: the last row, 'Total', looks like a summary"),
+        ("a,b,c\nx,y,1\nTotal,,1\n\n", "line 3: this row, 'Total', looks like a summary"),
         ("", "the file is empty"),
         ("\n,,\n", "the file is empty"),
         ('{"a": 1}\n{"a": \n', "line 2, column 8: not valid JSON"),
@@ -178,10 +179,11 @@ def test_a_named_encoding(table, encoding):
 def test_numbers(column):
     spelled = {
         **dict.fromkeys(["", " ", "NA", "n/a", "NaN", "null", "#N/A"]),
-        **{"Yes": 1, "FALSE": 0, " 007 ": 7, "-.5": -0.5, "\u22122": -2, "1e-3": 0.001},
+        **{" 007 ": 7, "-.5": -0.5, "\u22122": -2, "1e-3": 0.001},
         **{"0,125": 0.125, "1,234.5": 1234.5, "1.234,5": 1234.5, "1\xa0234,5": 1234.5},
     }
     assert column("number", spelled) == list(spelled.values())
+    assert column("number", ["Yes", "FALSE"]) == [1, 0]
 
 
 @pytest.mark.parametrize("cell", ["inf", "1e999", "1_0", "4/5", "85%", "-", ".", "1,2,3", "4 5"])
@@ -237,6 +239,8 @@ def test_flags(column):
         "2026-03-14T15:30:00Z",
         "2026-03-14 17:30+02:00",
         "2026/3/14 15:30",
+        "2026-03-14T15-30-00",
+        "14.03.2026 15.30",
         "14.03.2026 15:30",
         "3/14/26 3:30 PM",
         "March 14, 2026 3:30pm",

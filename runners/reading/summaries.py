@@ -1,0 +1,97 @@
+"""A spreadsheet's rows of totals and averages, which would be counted as more items.
+
+They are refused, not left out: a label does not prove that a row is one, nor do all have a label.
+"""
+
+import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+from evalledger.ledger.errors import BadInput
+from evalledger.runners.reading.sources import Source
+from evalledger.runners.reading.spellings import MISSING, number_readings
+
+_SUMMARY = re.compile(
+    r"\b(total[es]?|sum|averages?|avg|mean|median|overall|std(d?ev)?|standard deviation"
+    r"|gesamt(ergebnis)?|summe|mittelwert|durchschnitt|moyenne|somme|promedio|totaal|gemiddelde)\b"
+)
+_FILLERS = {"grand", "sub", "macro", "micro", "weighted", "dev", "of", "for", "score", "scores"}
+_MAX_LABEL = 100
+
+
+class Summaries(NamedTuple):
+    """How they would show, besides as a label in an unnamed column or before a row of numbers."""
+
+    # The columns that tell rows apart, where such a row would have its label.
+    labels: Collection[str] = ()
+    # Words in any of these mark a row as data, whatever its label.
+    texts: Collection[str] = ()
+    # What to do if it is data after all.
+    cure: str = "rename it"
+
+
+PLAIN = Summaries()
+
+
+def without_summaries(
+    path: Path, source: Source, summaries: Summaries
+) -> Iterator[tuple[int, Sequence[str]]]:
+    def refusal(line: int, what: str) -> BadInput:
+        return BadInput(
+            f"{path}, line {line}: this row, {what}, looks like a summary of other rows. Remove "
+            f"every row of totals or averages or, if this one is data, {summaries.cure}."
+        )
+
+    named = [source.columns[header] for header in summaries.labels]
+    texts = [source.columns[header] for header in summaries.texts]
+    everywhere = range(source.width)
+    labelled = [*named, *sorted(set(everywhere).difference(source.columns.values()))]
+    above: Sequence[str] = ()
+    rows = nameless = line = 0
+    blank = False
+    for line, cells in source.records():
+        first = next((at for at in everywhere if cells[at].strip()), 0)
+        for at in labelled if first in labelled else (*labelled, first):
+            if len(cells[at]) > _MAX_LABEL or (rest := _qualifier(cells[at])) is None:
+                continue
+            if _names_group(rest, at, above, source.columns) and _holds_figures(
+                at, cells, texts if at in labelled else everywhere
+            ):
+                raise refusal(line, repr(cells[at].strip()))
+        blank = not any(cells[at].strip() for at in (*named, *texts))
+        rows, nameless, above = rows + 1, nameless + blank, cells
+        yield line, cells
+    if blank and nameless == 1 and rows > 2:
+        raise refusal(line, "the last and the only one without a name")
+
+
+@lru_cache(maxsize=1000)
+def _qualifier(cell: str) -> set[str] | None:
+    """The words beside a word such as Total, or None if the cell has no such word."""
+    text = cell.casefold()
+    # pandas labels its margins All. In lower case it is more often the name of a data split.
+    if cell == "All" or "subtotal" in text:
+        return set()
+    return _words(_SUMMARY.sub("", text)) - _FILLERS if _SUMMARY.search(text) else None
+
+
+def _names_group(rest: set[str], at: int, above: Sequence[str], headers: Iterable[str]) -> bool:
+    """`Total`, `Mean accuracy`, or `north Average` under a row of north's. Not `Two Sum`."""
+    if not rest:
+        return True
+    # A number in another column is more likely a score than a group.
+    groups = (each for n, each in enumerate(above) if n == at or not number_readings(each.strip()))
+    return any(len(each) <= _MAX_LABEL and rest == _words(each) for each in (*groups, *headers))
+
+
+def _words(text: str) -> set[str]:
+    return set(re.findall(r"\w+", text.casefold()))
+
+
+def _holds_figures(at: int, cells: Sequence[str], wordless: Iterable[int]) -> bool:
+    others = (cells[n].strip() for n in wordless if n != at)
+    if not all(text.lower() in MISSING or number_readings(text) for text in others):
+        return False
+    return any(number_readings(cell.strip()) for cell in cells)
