@@ -69,7 +69,7 @@ class Connection:
         except self.errors as error:
             self.check_open()
             raise EngineFailure(f"The Docker engine failed to {what}: {reason(error)}") from error
-        except Unavailable:
+        except (Unavailable, EngineFailure):
             self.check_open()
             raise
         self.check_open()

@@ -117,7 +117,6 @@ class Container:
         """From inside, only memory can stop the container. Any other stop is not its doing."""
         state: Json = self.connection.api.inspect_container(self.name)["State"]
         if not state["Running"]:
-            self.connection.check_open()  # Closing kills the container too.
             events = self._events_since(None)
             if "kill" in events or not (state["OOMKilled"] or "oom" in events):
                 raise EngineFailure("The container was stopped from outside.")

@@ -154,3 +154,28 @@ def test_a_reused_pid_does_not_keep_a_container():
     mine = owners.labels()
     assert not owners.is_gone(mine)
     assert owners.is_gone(mine | {owners.STARTED: "earlier"}) == (sys.platform == "linux")
+
+
+def test_a_command_that_closing_kills_is_not_blamed_on_anything_else(
+    engine, start, api, monkeypatch
+):
+    box, remove = start(seconds=600), docker.APIClient.remove_container
+
+    def once_the_command_has_seen_it_stopped(*given, **named):
+        running.exception(30)
+        return remove(*given, **named)
+
+    def once_it_has_stopped(self, name, inspect=docker.APIClient.inspect_container):
+        self.wait(name, timeout=30)
+        return inspect(self, name)
+
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(box.run, "sleep 600")
+        wait_for_sleep(api, box)
+        monkeypatch.setattr(
+            docker.APIClient, "remove_container", once_the_command_has_seen_it_stopped
+        )
+        monkeypatch.setattr(docker.APIClient, "inspect_container", once_it_has_stopped)
+        engine.close()
+    assert str(running.exception()) == "The sandbox was closed."
+    assert not exists(api, box._container.name)
