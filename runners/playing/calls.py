@@ -9,7 +9,6 @@ import uuid
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 from evalledger.ledger.content import Content
@@ -19,7 +18,7 @@ from evalledger.ledger.leaves import Entry
 from evalledger.ledger.streams import Stream
 from evalledger.runners.agents.containers import Containers
 from evalledger.runners.agents.tasks import MakeTask
-from evalledger.runners.providers import Cue, Model, Raw, Reply, Request, decode, encode
+from evalledger.runners.providers import Cue, Model, Raw, Reply, Request, decoder, encode
 
 
 class Speaker(NamedTuple):
@@ -83,7 +82,7 @@ class Calls:
         request = replace(request, conversation=conversation_id(self.stream.id, call))
         body = encode(speaker.name, model, request)
         digest = hashlib.sha256(body).hexdigest()
-        read = partial(decode, model.api, tools=request.offered, paths=model.response)
+        read = decoder(model, request)
         prompts, replies = self._prompts[call], self._replies[call]
         for prompt in prompts:
             if self.read(prompt, "request") != digest:

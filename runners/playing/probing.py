@@ -11,7 +11,7 @@ from evalledger.ledger.streams import Stream
 from evalledger.runners.grading.checklists import Sheet
 from evalledger.runners.grading.judging import Bench, Docket
 from evalledger.runners.grading.rubrics import Briefing
-from evalledger.runners.providers import Cue, Reply, Request, Switchboard, Turn, decode, encode
+from evalledger.runners.providers import Cue, Reply, Request, Switchboard, Turn, decoder, encode
 from evalledger.runners.studies.study import Study
 
 
@@ -49,7 +49,7 @@ def probe(study: Study, board: Switchboard) -> list[Probe]:
             started = time.monotonic()
             raw = await send(body, Cue(item.id, 1, 0, 0, study.file.seed))
         seconds = time.monotonic() - started
-        reply = decode(model.api, raw, request.offered, model.response)
+        reply = decoder(model, request)(raw)
         problem = reply.halt or reply.error
         found = docket.verdict(Stream("probe"), Call(role="judge", judge=name), reply)
         if request is for_judges and not problem and isinstance(found, JudgeFailed):

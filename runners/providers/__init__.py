@@ -3,7 +3,7 @@
 Only the middle step touches the world, so a recorded `Raw` always gives the same `Reply`.
 """
 
-from evalledger.runners.providers.apis import decode, encode
+from evalledger.runners.providers.apis import decode, decoder, encode
 from evalledger.runners.providers.calls import (
     Cue,
     Outcome,
@@ -38,6 +38,7 @@ __all__ = [
     "Turn",
     "Usage",
     "decode",
+    "decoder",
     "encode",
     "pause",
     "shortfall",

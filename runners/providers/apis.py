@@ -1,7 +1,8 @@
 """The two pure ends of a call, and the table of APIs behind them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, Protocol
 
 from evalledger.runners.providers import (
@@ -47,7 +48,7 @@ _HARMLESS = (("stream", False), ("n", 1), ("candidateCount", 1))
 
 def check_params(api: str, params: Mapping[str, Any]) -> None:
     reserved = DIALECTS[api].RESERVED
-    for name, value in (gemini.flat_params(params) if api == "gemini" else params).items():
+    for name, value in params.items():
         if name in reserved and (name, value) not in _HARMLESS:
             raise ValueError(f"`params` cannot set `{name}`: {reserved[name]}")
 
@@ -56,16 +57,29 @@ def encode(name: str, model: "Model", request: Request) -> bytes:
     """The body to send. The same arguments always give the same bytes."""
     system = "\n\n".join(filter(None, (model.system, request.system))) or None
     schema = request.schema if model.structured else None
-    request = replace(request, system=system, schema=schema)
+    # An agent may end its turn in silence, but providers refuse a request that holds such a turn.
+    turns = tuple(t for t in request.turns if t.role != "assistant" or t.calls or t.text.strip())
+    request = replace(request, turns=turns, system=system, schema=schema)
     if model.api in deployed.APIS:
         return untrusted.dump(deployed.write(model, request))
     return untrusted.dump(DIALECTS[model.api].write(name, model, request))
 
 
+def decoder(model: "Model", request: Request) -> Callable[[Raw], Reply]:
+    """`decode`, for the tries of one request."""
+    return partial(
+        decode, model.api, tools=request.offered, paths=model.response, params=model.params
+    )
+
+
 def decode(
-    api: str, raw: Raw, tools: Sequence[Tool] = (), paths: deployed.Paths | None = None
+    api: str,
+    raw: Raw,
+    tools: Sequence[Tool] = (),
+    paths: deployed.Paths | None = None,
+    params: Mapping[str, Any] | None = None,
 ) -> Reply:
-    """What a try amounts to, given the tools on offer and a deployed agent's `response`.
+    """What a try amounts to, given the tools on offer and the model's `response` and `params`.
 
     No bytes make it raise.
     """
@@ -78,6 +92,8 @@ def decode(
         reply = deployed.read(body, paths)
     elif isinstance(body, dict):
         reply = DIALECTS[api].read(body)
+        if api == "openai-responses" and params:
+            reply = openai_responses.held_to_cap(reply, body, params)
         if reply.calls and (fault := _fault_in_calls(api, raw, reply, tools)):
             # `native` stays, which tells the redactor that these are a model's words.
             reply = replace(reply, outcome="malformed", error=fault, retry=True, calls=())

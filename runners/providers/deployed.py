@@ -15,11 +15,10 @@ if TYPE_CHECKING:
     from evalledger.runners.providers.model import Model
 
 APIS = ("http", "command")
+VARIABLE = re.compile(r"\$\{([^}]*)\}")
 
-_PLACEHOLDER = re.compile(r"\$\{([^}]*)\}")
 _TEXTS = ("message", "conversation", "system")
 _STRUCTURES = ("messages", "schema")
-_SECRET_KEY = re.compile(r"(?:.*[-_])?(?:token|auth)|key|.*(?:Token|Auth)")
 
 
 def _dotted(path: str) -> str:
@@ -63,25 +62,20 @@ def _texts(value: Any, key: str = "") -> Iterator[tuple[str, str]]:
 
 
 def placeholders(template: Any) -> set[str]:
-    return {name for _, text in _texts(template) for name in _PLACEHOLDER.findall(text)}
+    return {name for _, text in _texts(template) for name in VARIABLE.findall(text)}
 
 
 def check_template(template: dict[str, Any]) -> None:
     for key, text in _texts(template):
-        names = _PLACEHOLDER.findall(text)
+        names = VARIABLE.findall(text)
         if len(names) != text.count("${") or set(names) - {*_TEXTS, *_STRUCTURES}:
             known = ", ".join(f"${{{name}}}" for name in (*_TEXTS, *_STRUCTURES))
             raise ValueError(
                 f"`{key}` holds a placeholder that is none of {known}. "
                 "Environment variables are filled in only in `headers`"
             )
-        if set(names) & set(_STRUCTURES) and not _PLACEHOLDER.fullmatch(text):
+        if set(names) & set(_STRUCTURES) and not VARIABLE.fullmatch(text):
             raise ValueError(f"in `{key}`, ${{messages}} or ${{schema}} must be the whole value")
-        if text and not names and _SECRET_KEY.fullmatch(key):
-            raise ValueError(
-                f"`{key}` looks like a credential, and this is recorded. "
-                "Use `api_key_env`, or ${NAME} in `headers`"
-            )
     if not placeholders(template) & {"message", "messages"}:
         raise ValueError("the agent would be told nothing: put in ${message} or ${messages}")
 
@@ -125,9 +119,9 @@ def _filled(template: Any, values: Mapping[str, Any]) -> Any:
         return [_filled(each, values) for each in template]
     if not isinstance(template, str):
         return template
-    if whole := _PLACEHOLDER.fullmatch(template):
+    if whole := VARIABLE.fullmatch(template):
         return values[whole[1]]
-    return _PLACEHOLDER.sub(lambda match: values[match[1]] or "", template)
+    return VARIABLE.sub(lambda match: values[match[1]] or "", template)
 
 
 def _follow(value: Any, path: str | None) -> Any:

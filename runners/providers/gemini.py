@@ -72,7 +72,7 @@ def write(name: str, model: "Model", request: Request) -> dict[str, Any]:
     if request.offered:
         declared = [dialect.declared(tool, "parametersJsonSchema") for tool in request.offered]
         body["tools"] = [{"functionDeclarations": declared}]
-    config = flat_params(model.params)
+    config = dict(model.params)
     outer = {key: config.pop(key) for key in _OUTER_PARAMS if key in config}
     config.pop("stream", None)  # It can only be false, and the URL says as much.
     if request.schema is not None and "responseSchema" not in config:

@@ -16,17 +16,21 @@ from pydantic import (
     model_validator,
 )
 
-from evalledger.runners.providers import deployed, dialect
+from evalledger.runners.providers import deployed, dialect, gemini
 from evalledger.runners.providers.apis import DIALECTS, check_params
 from evalledger.runners.providers.calls import Usage
+from evalledger.runners.providers.deployed import VARIABLE
 from evalledger.runners.reading.documents import AsGiven, PathIn
 
-VARIABLE = re.compile(r"\$\{([^}]*)\}")
 HEADER_VALUE = re.compile(r"[ -~]*")
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _OUR_HEADERS = {"accept-encoding", "connection", "content-length", "transfer-encoding"}
 _CREDENTIAL = re.compile(
     r'"([\w-]*(?:api[-_]?key|authorization|password|secret|(?:access|auth)[-_]token))": "', re.I
+)
+# In a deployed agent's request. A model API has settings with such names, such as `eos_token`.
+_ACCESS = re.compile(
+    r'"((?:[\w-]*[-_])?(?:token|auth)|key|[\w-]*(?:Token|Auth))": \[?"(?!"|[^"]*\$\{)'
 )
 _CONFIG = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, hide_input_in_errors=True)
 
@@ -152,10 +156,18 @@ class Model(BaseModel):
             )
         return name
 
+    @field_validator("params")
+    @classmethod
+    def _spelled_one_way(cls, params: dict[str, Any], info: ValidationInfo) -> dict[str, Any]:
+        """So that another spelling is no new edition, and the temperature is found."""
+        return gemini.flat_params(params) if info.data.get("api") == "gemini" else params
+
     @field_validator("params", "declares", "request")
     @classmethod
-    def _holds_no_credential(cls, values: dict[str, Any]) -> dict[str, Any]:
-        if found := _CREDENTIAL.search(json.dumps(values, default=str)):
+    def _holds_no_credential(cls, values: dict[str, Any], info: ValidationInfo) -> dict[str, Any]:
+        text = json.dumps(values, default=str)
+        sent_to_agent = info.data.get("api") in deployed.APIS and info.field_name != "declares"
+        if found := _CREDENTIAL.search(text) or (_ACCESS.search(text) if sent_to_agent else None):
             raise ValueError(
                 f"`{found[1]}` looks like a credential, and this is recorded. "
                 "Use `api_key_env`, or ${NAME} in `headers`"

@@ -80,12 +80,17 @@ def read(body: dict[str, Any]) -> Reply:
         reply = failures.of_status(200, {"error": error})
     else:
         reply = _read_choice(choice, body)
-    usage = Usage(
-        tokens(at(body, "usage", "prompt_tokens")),
-        tokens(at(body, "usage", "completion_tokens")),
-        tokens(at(body, "usage", "prompt_tokens_details", "cached_tokens")),
+    return replace(reply, served=model_id(body.get("model")), usage=_usage(body.get("usage")))
+
+
+def _usage(counts: Any) -> Usage:
+    prompt, output, total = (
+        tokens(at(counts, f"{kind}_tokens")) for kind in ("prompt", "completion", "total")
     )
-    return replace(reply, served=model_id(body.get("model")), usage=usage)
+    # xAI and Google bill reasoning as output, but count it only in the total.
+    if prompt is not None and output is not None and total is not None:
+        output = max(output, total - prompt)
+    return Usage(prompt, output, tokens(at(counts, "prompt_tokens_details", "cached_tokens")))
 
 
 def _read_choice(choice: Any, body: dict[str, Any]) -> Reply:

@@ -92,6 +92,16 @@ def read(body: dict[str, Any]) -> Reply:
     return replace(reply, served=model_id(body.get("model")), usage=usage)
 
 
+def held_to_cap(reply: Reply, body: dict[str, Any], params: Mapping[str, Any]) -> Reply:
+    """llama.cpp has no `incomplete_details` and calls every reply completed, so the count tells."""
+    cap = tokens(params.get("max_output_tokens"))
+    unsaid = reply.finish == "completed" and "incomplete_details" not in body
+    if not (unsaid and cap and (reply.usage.output or 0) >= cap):
+        return reply
+    cut_off = dialect.settle("truncated", reply.finish, reply.native, reply.text)
+    return replace(cut_off, served=reply.served, usage=reply.usage)
+
+
 def _read_output(body: dict[str, Any]) -> Reply:
     finish = code(body.get("status"))
     outcome: Outcome = "answered" if finish == "completed" else "unknown"

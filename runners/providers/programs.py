@@ -19,6 +19,7 @@ from evalledger.runners.providers.wire import MAX_BODY_BYTES
 
 MAX_STDERR_BYTES = 16 * 2**10
 _SECRET_NAME = re.compile(r"(key|token|secret|password|passwd|credentials?)$", re.I)
+_PASSWORD_IN_URL = re.compile(r"://[^/:\s]*:([^/\s]+)@")
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -47,7 +48,10 @@ def program_for(name: str, model: Model) -> Program:
         *((flag, value) for flag, value in pairwise(rest) if flag.startswith("-")),
         *(each.partition("=")[::2] for each in rest),
     ]
-    secrets = {value for key, value in named if _SECRET_NAME.search(key) and value.isprintable()}
+    found_in = (*os.environ.values(), *rest)
+    secrets = {value for key, value in named if _SECRET_NAME.search(key)}
+    secrets.update(password for text in found_in for password in _PASSWORD_IN_URL.findall(text))
+    secrets = set(filter(str.isprintable, secrets))
     if model.api_key_env:
         secrets.add(variable_for(name, model.api_key_env))
     return Program((str(Path(found).absolute()), *rest), folder, model.timeout, frozenset(secrets))

@@ -1,4 +1,8 @@
-"""Whether and when to try again."""
+"""Whether and when to try again.
+
+No retry library: the decoded reply decides both, and a library would replace only the four
+lines of the loop, with more lines of hooks.
+"""
 
 import random
 import re

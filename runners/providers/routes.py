@@ -10,7 +10,8 @@ from dataclasses import dataclass
 import httpx
 
 from evalledger.ledger.errors import BadInput
-from evalledger.runners.providers.model import HEADER_VALUE, VARIABLE, Model
+from evalledger.runners.providers.deployed import VARIABLE
+from evalledger.runners.providers.model import HEADER_VALUE, Model
 
 _SECRET_NAME = re.compile(r"key|token|secret|auth|pass|sig|credential|cookie|^code$", re.I)
 

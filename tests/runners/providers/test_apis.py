@@ -32,6 +32,7 @@ from evalledger.runners.providers import (
     Turn,
     Usage,
     decode,
+    decoder,
     encode,
 )
 from support.endpoint import Response, completion, tool_call
@@ -629,3 +630,28 @@ def test_no_shape_makes_decode_raise_or_passes_a_call_that_cannot_be_run(api, ot
         assert (reply.error or "").isprintable()
         assert all(call.id and isinstance(call.arguments["command"], str) for call in reply.calls)
         assert encode("n", model, after(reply))
+
+
+@pytest.mark.parametrize(
+    ("cap", "details", "outcome"),
+    [(5, False, "truncated"), (6, False, "answered"), (5, True, "answered")],
+)
+def test_the_count_tells_a_cut_off_where_the_server_cannot(cap, details, outcome):
+    body = body_of(RESPONSES, "It began", [("a", "bash", LS)])
+    if not details:
+        del body["incomplete_details"]
+    model = Model(api=RESPONSES, model="m", params={"max_output_tokens": cap})
+    reply = decoder(model, Request((ASK,), tools=(BASH,)))(Raw(200, json.dumps(body).encode()))
+    assert (reply.outcome, len(reply.calls)) == (outcome, outcome == "answered")
+    assert (reply.text, reply.usage.output) == ("It began", 5)
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_a_silent_turn_is_not_echoed(api):
+    silent = Turn("assistant", "", read(api, body_of(api)).native)
+    assert written(api, Request((ASK, silent, ASK))) == written(api, Request((ASK, ASK)))
+
+
+def test_geminis_params_are_recorded_in_one_spelling():
+    params = {"generation_config": {"temperature": 0, "top_k": 3}}
+    assert Model(api=GEMINI, model="m", params=params).params == {"temperature": 0, "topK": 3}

@@ -200,7 +200,7 @@ def test_senseless_counts_and_codes_are_dropped(reply_to, count):
     body = completion("Hi", "a whole sentence", model="\x1b[2J", score=float("inf"))
     reply = reply_to(body | {"usage": {"prompt_tokens": count, "completion_tokens": 2}})
     assert (reply.usage, reply.served, reply.finish) == (Usage(None, 2), None, None)
-    assert b'"score":null' in encode("n", MODEL, Request((Turn("assistant", "", reply.native),)))
+    assert b'"score":null' in encode("n", MODEL, Request((Turn("assistant", "Hi", reply.native),)))
 
 
 def test_an_error_message_is_one_short_printable_line(reply_to):
@@ -260,3 +260,8 @@ def test_nothing_makes_decode_raise(value, noise, after):
             reply = decode("openai-chat", Raw(status, body, {"retry-after": after}))
             assert (reply.error or "").isprintable()
             assert encode("n", MODEL, Request((Turn("assistant", reply.text, reply.native),)))
+
+
+def test_reasoning_that_is_counted_only_in_the_total_is_output(reply_to):
+    usage = {"prompt_tokens": 32, "completion_tokens": 9, "total_tokens": 135}
+    assert reply_to(completion("Hi") | {"usage": usage}).usage == Usage(32, 135 - 32)
