@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import shlex
 from collections.abc import Mapping, Sequence
+from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
 from evalledger.ledger.errors import BadInput
@@ -94,16 +95,43 @@ async def _failures(
     return failures
 
 
+def _misfit(item: Brief, spec: Sandbox) -> str | None:
+    """What would keep files from getting in or out, and so fail any agent's episode."""
+    solved = item.files | (item.solution or {})
+    paths = {*solved, *item.collect, *(path for check in item.checks for path in check.files)}
+    for folder in sorted(paths & {str(up) for p in paths for up in PurePosixPath(p).parents}):
+        return f"{folder} is a folder, but is named as a file. List the files in it, one by one"
+    for path, data in as_bytes(solved).items():
+        if path in item.collect and len(data) > spec.file_bytes:
+            return f"{path} has {len(data):,} bytes, too many to collect. Raise `file_bytes`"
+    if sum(map(len, as_bytes(item.files).values())) > spec.scratch_mb * 2**20:
+        return "its files do not fit in the working folder. Raise `scratch_mb`"
+    return None
+
+
+def _shortfall(item: Brief, number: int, seen: Observation | None) -> str:
+    told = f"check {number} fails on its `solution`"
+    if seen:
+        ending = (
+            f"exit code {seen['exit_code']}" if seen["outcome"] == "exited" else seen["outcome"]
+        )
+        ending += ", more output than `output_bytes`" * seen["truncated"]
+        told += f" ({ending}): {(seen['stdout'] + seen['stderr'])[-300:]!r}"
+    if left := sorted({*item.files, *(item.solution or ())} - {*item.collect}):
+        told += f". A check gets only what is under `collect`, and not {', '.join(left[:5])}"
+    return told
+
+
 async def _flaw(containers: Containers, item: Brief, spec: Sandbox) -> str | None:
+    if misfit := _misfit(item, spec):
+        return misfit
     if all(check.called for check in item.checks):
         return None
     if not await _failures(containers, item, spec, item.files):
         return "its checks pass on the starting files, so they cannot show that work was done"
     if item.solution is not None:
         for number, seen in await _failures(containers, item, spec, item.files | item.solution):
-            said = f" ({seen['outcome']}, {seen['exit_code']})" if seen else ""
-            printed = f": {(seen['stdout'] + seen['stderr'])[-300:]!r}" if seen else ""
-            return f"check {number} fails on its `solution`{said}{printed}"
+            return _shortfall(item, number, seen)
     return None
 
 
@@ -121,4 +149,5 @@ def prove(containers: Containers, items: Sequence[Brief], concurrency: int) -> N
         return await asyncio.gather(*(flaw(item, spec) for item, spec in boxed.values() if spec))
 
     if flaws := list(filter(None, asyncio.run(every()))):
-        raise BadInput("\n".join([*flaws[:10], "No model was called."]))
+        more = [f"{len(flaws) - 10} more items have flaws."] if len(flaws) > 10 else []
+        raise BadInput("\n".join([*flaws[:10], *more, "No model was called."]))

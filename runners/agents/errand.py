@@ -5,11 +5,14 @@ from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
-from evalledger.ledger.errors import CheckFailed, Stopped
+from pydantic import TypeAdapter, ValidationError
+
+from evalledger.ledger.errors import BadInput, CheckFailed, Stopped
 from evalledger.ledger.events import ArtifactChecked
 from evalledger.runners.agents.settings import SUBMIT
-from evalledger.runners.agents.tasks import Task, instance
+from evalledger.runners.agents.tasks import Task, adapter, instance, is_right
 from evalledger.runners.agents.toolbox import Output
 from evalledger.runners.playing.calls import Calls
 from evalledger.runners.providers import ToolCall
@@ -30,6 +33,10 @@ class Errand:
             raise CheckFailed("the episode needs its task for a step that is not on record")
         return instance(self.calls.world.task, self.seed)
 
+    @cached_property
+    def _tools(self) -> dict[str, TypeAdapter[Any]]:
+        return {tool.__name__: adapter(tool) for tool in self._task.tools}
+
     async def execute(self, call: ToolCall, earlier: Sequence[ToolCall]) -> Output:
         self._catch_up(earlier)
         self.done += 1
@@ -44,11 +51,14 @@ class Errand:
     def _run(self, call: ToolCall) -> Output:
         if call.name == SUBMIT.name:
             return Output("Submitted.")
-        tool = next(tool for tool in self._task.tools if tool.__name__ == call.name)
+        tool = self._tools[call.name]
         try:
             # A copy, or a tool that sorts its argument would rewrite the transcript.
-            result = tool(**deepcopy(call.arguments))
+            result = tool.validate_python(deepcopy(call.arguments))
             return Output(result if isinstance(result, str) else json.dumps(result, default=str))
+        except ValidationError as error:
+            faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
+            return Output(f"Error: {'; '.join(faults)}", "failed")
         except Exception as error:
             return Output(f"Error: {error}", "failed")
 
@@ -57,11 +67,10 @@ class Errand:
             return entry.event.passed
         self._catch_up(carried_out)
         answers = [call.arguments["answer"] for call in carried_out if call.name == SUBMIT.name]
-        task = self._task
         try:
-            passed = bool(answers and task.check(answers[0]))
-        except Exception as error:
-            raise Stopped(f"The task's check fails on {answers[0][:80]!r}: {error!r}") from error
+            passed = bool(answers) and is_right(self._task, answers[0])
+        except BadInput as error:
+            raise Stopped(str(error)) from error
         checked = ArtifactChecked(
             attempt=self.attempt, check="answer", passed=passed, forgeable=False
         )

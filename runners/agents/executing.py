@@ -31,26 +31,23 @@ def execute(reading: Reading, run: Run) -> tuple[int, list[str]]:
         return 0, []
     assignment = read_assignment(reading.snapshot.stream, Footing.of(run, reading.rules_of(run)))
     items = [assignment.item(plan) for plan in assignment.episodes]
-    specs = [item.sandbox for item in items]
     executed, differences = 0, []
 
     async def every(containers: Containers) -> None:
         nonlocal executed
-        for number, (plan, item, spec) in enumerate(
-            zip(assignment.episodes, items, specs, strict=True)
-        ):
+        for number, (plan, item) in enumerate(zip(assignment.episodes, items, strict=True)):
             recorded = reading.snapshot.stream(episode_stream(run.id, number))
             attempt = max((e.event.attempt for e in recorded.of(EpisodeFinished)), default=0)
             collected = [e for e in recorded.of(ArtifactCollected) if e.event.attempt == attempt]
-            if spec and collected and (made := recorded.read(collected[0], "files")):
+            if item.sandbox and collected and (made := recorded.read(collected[0], "files")):
                 calls = Calls(Stream(recorded.id), plan, 0, Offline(containers))
                 where = filter(None, (plan.item, f"repeat {plan.repeat}", plan.condition))
                 place = ", ".join(where)
-                async for found in _again(recorded, made, calls, attempt, item, spec):
+                async for found in _again(recorded, made, calls, attempt, item, item.sandbox):
                     differences.append(f"{place}: {found}")
                 executed += 1
 
-    with connected(filter(None, specs), concurrency=1) as containers:
+    with connected((item.sandbox for item in items if item.sandbox), concurrency=1) as containers:
         if containers:
             asyncio.run(every(containers))
     return executed, differences

@@ -1,5 +1,6 @@
 """What a battery says about its agents, in the form in which each item records it."""
 
+import posixpath
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, model_validator
@@ -25,7 +26,7 @@ OneOrMany = BeforeValidator(
 def _inside(path: str) -> str:
     if problem := check_path(path):
         raise ValueError(f"{path!r} must be a file inside the working folder ({problem})")
-    return path
+    return posixpath.normpath(path)  # ./calc.py and calc.py are one file.
 
 
 Inside = Annotated[str, AfterValidator(_inside)]
@@ -40,8 +41,8 @@ class Sandbox(Fact):
     cpus: float = Field(Limits.cpus, ge=0.01)
     pids: int = Field(Limits.pids, ge=16)
     scratch_mb: int = Field(Limits.scratch_mb, ge=1)
-    seconds: float = Field(Limits.seconds, gt=0, le=86_400, description="For one command.")
-    output_bytes: int = Field(Limits.output_bytes, ge=1, le=2**24, description="Of one command.")
+    seconds: float = Field(Limits.seconds, ge=0.001, le=86_400, description="For one command.")
+    output_bytes: int = Field(Limits.output_bytes, ge=1, le=2**24, description="Of each stream.")
     file_bytes: int = Field(Limits.file_bytes, ge=1, le=2**24, description="Of a collected file.")
 
     @property

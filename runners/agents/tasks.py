@@ -5,9 +5,10 @@ import inspect
 import runpy
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import wraps
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, cast, get_type_hints
 
 from pydantic import PydanticUserError, TypeAdapter
 
@@ -21,7 +22,7 @@ class Task:
     """One instance of a task. The same seed must always give the same one.
 
     A tool is a function with type hints and a docstring, which the model is shown. `check` is
-    given the text that the agent submits.
+    given the text that the agent submits, whatever it is, and returns True or False.
     """
 
     prompt: str
@@ -45,6 +46,14 @@ def register_task(name: str) -> Callable[[MakeTask], MakeTask]:
 
 def find_task(name: str, folder: Path) -> MakeTask:
     """A registered name, or FILE.py:FUNCTION. Only a study's own files are ever run."""
+    make = _named(name, folder)
+    # Tried now: to mend the check in mid-run would make another instrument, and lose the run.
+    for answer in ("", "I do not know."):
+        is_right(instance(make, 0), answer)
+    return make
+
+
+def _named(name: str, folder: Path) -> MakeTask:
     file, _, function = name.rpartition(":")
     if not file:
         if name not in _REGISTERED:
@@ -55,9 +64,10 @@ def find_task(name: str, folder: Path) -> MakeTask:
         defined = runpy.run_path(str(folder / file))
     except Exception as error:
         raise BadInput(f"{folder / file}: {type(error).__name__}: {error}") from error
-    if not callable(defined.get(function)):
+    make: MakeTask | None = defined.get(function)
+    if not callable(make):
         raise BadInput(f"{folder / file} has no function {function!r}.")
-    return cast(MakeTask, defined[function])
+    return make
 
 
 def source_digest(name: str, folder: Path) -> str | None:
@@ -87,18 +97,50 @@ def _is_plain(tool: object) -> bool:
     return inspect.isroutine(tool) and not inspect.iscoroutinefunction(tool)
 
 
+def is_right(task: Task, answer: str) -> bool:
+    """Only a plain yes or no is believed: `(False, "why")` and a half mark are both truthy."""
+    try:
+        if (verdict := task.check(answer)) in (True, False):
+            return bool(verdict)
+        fault = f"returns {verdict!r:.80}"
+    except Exception as error:
+        fault = f"raises {error!r}"
+    raise BadInput(
+        f"The task's check {fault} for the answer {answer[:80]!r}. "
+        "Make it return True or False, whatever text an agent submits."
+    )
+
+
+def adapter(tool: Callable[..., Any]) -> TypeAdapter[Any]:
+    """Gives a tool's JSON Schema, and calls it with arguments of the types that it names."""
+
+    @wraps(tool)
+    def call(*given: Any, **named: Any) -> Any:
+        return tool(*given, **named)
+
+    try:
+        # pydantic would look quoted hints up in a module, and a task's file is none.
+        call.__annotations__ = get_type_hints(tool, include_extras=True)
+        adapted: TypeAdapter[Any] = TypeAdapter(cast(Any, call))
+        if adapted.json_schema()["type"] == "object":
+            return adapted
+        fault = "one of them cannot be given by name"
+    except (PydanticUserError, NameError, ValueError) as error:
+        fault = str(error).partition("\n")[0]
+    raise BadInput(f"The parameters of the tool {tool.__name__} must be JSON values: {fault}")
+
+
 def offers(task: Task) -> tuple[Offer, ...]:
     names = [tool.__name__ for tool in task.tools] + [SUBMIT.name, DECLINE.name]
     if len(set(names)) < len(names) or not all(map(str.isidentifier, names)):
         raise BadInput(f"Each tool needs a name of its own: {', '.join(names)}.")
-    try:
-        schemas = [TypeAdapter(tool).json_schema() for tool in task.tools]  # type: ignore[var-annotated,arg-type,unused-ignore]
-    except PydanticUserError as error:
-        raise BadInput(f"A tool's parameters must be plain JSON types: {error.message}") from error
-    described = zip(task.tools, schemas, strict=True)
     own = (
-        Offer(name=t.__name__, description=inspect.getdoc(t) or "", parameters=s)
-        for t, s in described
+        Offer(
+            name=tool.__name__,
+            description=inspect.getdoc(tool) or "",
+            parameters=adapter(tool).json_schema(),
+        )
+        for tool in task.tools
     )
     return (*own, SUBMIT)
 

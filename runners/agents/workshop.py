@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 from evalledger.ledger.content import Content
 from evalledger.ledger.errors import CheckFailed
@@ -50,8 +50,9 @@ def told(result: Result, spec: Sandbox) -> Output:
         "timeout": f"[stopped after {spec.seconds:g} seconds]",
         "out_of_memory": f"[killed for using over {spec.memory_mb} MB of memory]",
     }.get(result.outcome, f"[exit code {result.exit_code}]" if result.exit_code else "")
-    printed = (result.stdout + result.stderr).decode(errors="replace").removesuffix("\n")
-    lines = (printed, "[output cut off]" if result.truncated else "", ending)
+    streams = result.stdout, result.stderr
+    printed = (each.decode(errors="replace").removesuffix("\n") for each in streams)
+    lines = (*printed, "[output cut off]" if result.truncated else "", ending)
     return Output("\n".join(filter(None, lines)) or "[no output]", result.outcome, result.exit_code)
 
 
@@ -70,7 +71,7 @@ class Workshop:
         self._stack = AsyncExitStack()
         self._box: Box | None = None
 
-    async def __aenter__(self) -> "Workshop":
+    async def __aenter__(self) -> Self:
         if not any(e.event.attempt == self.attempt for e in self._stream.of(SandboxStarted)):
             async with AsyncExitStack() as stack:
                 containers = self._containers()
