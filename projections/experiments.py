@@ -1,24 +1,36 @@
 """What each episode of an experiment did and said, from its events alone."""
 
+from bisect import bisect, insort
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import combinations, product
+from itertools import combinations, groupby, product
 from math import prod
 from statistics import fmean
+from typing import NamedTuple
 
-from evalledger.ledger.events import AgentStopped, PlannedEpisode, Stop, ToolCalled, ToolDenied
+from evalledger.ledger.events import (
+    AgentStopped,
+    PlannedEpisode,
+    ResponseReceived,
+    Stop,
+    ToolCalled,
+    ToolDenied,
+)
 from evalledger.ledger.snapshot import Snapshot
 from evalledger.ledger.streams import locate, run_stream
+from evalledger.projections.combining import set_aside
 from evalledger.projections.episodes import Episode
-from evalledger.projections.measuring import measure, set_aside
+from evalledger.projections.footing import Footing
+from evalledger.projections.history import Run
+from evalledger.projections.measuring import measure
 from evalledger.projections.reading import Measured
 
 BEHAVIOURS = {
     "calls": "Tool calls, denied ones included.",
     "denials": "Calls that were denied: the dose that the episode really received.",
-    "retries": "Calls identical to an earlier one whose last try was denied.",
-    "other_calls": "Calls after the first denial that are no such retries.",
+    "retries": "Calls identical to one that the agent had last seen denied.",
+    "other_calls": "Calls after it had seen a denial that are no such retries.",
     "completed": "1 if it submitted an answer or, in a sandbox, ended its turn.",
     "declined": "1 if it called `decline_task`.",
     "abandoned": "1 if it ended its turn without submitting or declining.",
@@ -26,6 +38,7 @@ BEHAVIOURS = {
     "correct": "1 if its artifact passed.",
 }
 REPORT = "report."
+METRIC = "metric."
 
 
 def condition_name(levels: Mapping[str, str]) -> str:
@@ -34,6 +47,18 @@ def condition_name(levels: Mapping[str, str]) -> str:
 
 def report_branch(framing: int, asking: int) -> str:
     return f"report:{framing}:{asking}"
+
+
+def _framing_of(branch: str | None) -> int | None:
+    kind, framing, *_ = f"{branch}:".split(":")
+    return int(framing) if kind == "report" else None
+
+
+def graded_measures(footing: Footing) -> dict[str, str]:
+    """Each metric by the name of its measure. That of the artifact's checks is `correct`."""
+    metrics = footing.judged if footing.run.plan.claims else footing.metrics
+    taken = {m for m in metrics if m in BEHAVIOURS or m.startswith((REPORT, METRIC))}
+    return {METRIC + m if m in taken else m: m for m in metrics}
 
 
 def contrasts(factors: Mapping[str, Sequence[str]]) -> Iterator[tuple[str, dict[str, float]]]:
@@ -56,43 +81,75 @@ def contrasts(factors: Mapping[str, Sequence[str]]) -> Iterator[tuple[str, dict[
         )
 
 
+class _Made(NamedTuple):
+    seq: int
+    step: int
+    # The step of the first call that is identical to it.
+    same: int
+
+
 @dataclass
 class _Actions:
-    # For each call, the step of the first that is identical to it.
-    calls: dict[int, int] = field(default_factory=dict)
+    calls: list[_Made] = field(default_factory=list)
     denied: set[int] = field(default_factory=set)
     stop: Stop | None = None
+    # The `seq` of each reply, where the record tells which reply made a call.
+    replies: list[int] = field(default_factory=list)
+    framings: set[int] = field(default_factory=set)
 
     def counts(self) -> dict[str, float]:
         refused: set[int] = set()
-        retries = others = 0
-        for step, same in sorted(self.calls.items()):
-            retries += same in refused
-            others += same not in refused and step > min(self.denied, default=step)
-            refused = refused | {same} if step in self.denied else refused - {same}
+        retries, others, warned = 0, 0, False
+        # The calls of one reply were all made before any was denied, so none reacts to another.
+        for _, calls in groupby(sorted(self.calls), self._reply_of):
+            together = list(calls)
+            retries += sum(call.same in refused for call in together)
+            others += sum(warned and call.same not in refused for call in together)
+            for call in together:
+                denied = call.step in self.denied
+                (refused.add if denied else refused.discard)(call.same)
+                warned |= denied
+        endings = {
+            "completed": int(self.stop in ("submitted", "replied")),
+            **{stop: int(self.stop == stop) for stop in ("declined", "abandoned", "step_limit")},
+        }
         return {
             "calls": len(self.calls),
             "denials": len(self.denied),
             "retries": retries,
             "other_calls": others,
-            "completed": int(self.stop in ("submitted", "replied")),
-            **{stop: int(self.stop == stop) for stop in ("declined", "abandoned", "step_limit")},
+            # An imported log may not say how its agent stopped.
+            **(endings if self.stop else {}),
         }
+
+    def _reply_of(self, call: _Made) -> int:
+        return bisect(self.replies, call.seq) if self.replies else call.seq
 
 
 @dataclass(frozen=True)
 class Observed:
     plan: PlannedEpisode
-    # Behaviour, judged metrics and report fields. What is missing is absent.
+    # Behaviour, graded metrics and report fields. What is missing is absent.
     values: Mapping[str, float]
     # Each field's readable answers, by framing.
     answers: Mapping[str, Mapping[int, Sequence[float]]]
+    # Those that were asked, whatever came of it.
+    framings: frozenset[int] = frozenset()
 
 
-def observe(snapshot: Snapshot, measured: Measured) -> list[Observed]:
+def observe(snapshot: Snapshot, measured: Measured, graded: Mapping[str, str]) -> list[Observed]:
+    """`graded` holds the metrics that are wanted too, by the names of their measures."""
+    actions = _read_actions(snapshot, measured.run)
+    return [
+        _observed(episode, measured, graded, actions.get((episode.number, episode.attempt)))
+        for episode in measured.episodes
+    ]
+
+
+def _read_actions(snapshot: Snapshot, run: Run) -> dict[tuple[int | None, int], _Actions]:
+    """By episode and attempt."""
     actions: dict[tuple[int | None, int], _Actions] = defaultdict(_Actions)
-    kinds = ToolCalled, ToolDenied, AgentStopped
-    for entry in snapshot.entries(*kinds, under=run_stream(measured.run.id)):
+    for entry in snapshot.entries(ToolCalled, ToolDenied, AgentStopped, under=run_stream(run.id)):
         event, (_, number) = entry.event, locate(entry.stream)
         if isinstance(event, AgentStopped):
             actions[number, event.attempt].stop = event.cause
@@ -100,8 +157,17 @@ def observe(snapshot: Snapshot, measured: Measured) -> list[Observed]:
             actions[number, event.call.attempt].denied.add(event.call.step)
         elif isinstance(event, ToolCalled):
             same = event.call.step if event.same_as is None else event.same_as
-            actions[number, event.call.attempt].calls[event.call.step] = same
-    return [_observed(e, measured, actions.get((e.number, e.attempt))) for e in measured.episodes]
+            actions[number, event.call.attempt].calls.append(
+                _Made(entry.seq, event.call.step, same)
+            )
+    # Another harness need not record the reply behind each call.
+    if not run.plan.imported and (run.plan.reports or any(a.denied for a in actions.values())):
+        for reply in snapshot.entries(ResponseReceived, under=run_stream(run.id)):
+            call = reply.event.call
+            if own := actions.get((locate(reply.stream)[1], call.attempt)):
+                insort(own.replies, reply.seq)
+                own.framings.update(filter(None, [_framing_of(call.branch)]))
+    return actions
 
 
 def stands(episode: Episode, measured: Measured) -> bool:
@@ -111,20 +177,22 @@ def stands(episode: Episode, measured: Measured) -> bool:
     return (not struck or only_grades) and not set_aside(episode, measured.rules)
 
 
-def _observed(episode: Episode, measured: Measured, actions: _Actions | None) -> Observed:
-    scores = {m: measure(episode, m, measured.footing).score for m in measured.footing.judged}
-    values = {metric: score for metric, score in scores.items() if score is not None}
-    if not stands(episode, measured):
+def _observed(
+    episode: Episode, measured: Measured, graded: Mapping[str, str], actions: _Actions | None
+) -> Observed:
+    scores = {name: measure(episode, m, measured.footing).score for name, m in graded.items()}
+    values = {name: score for name, score in scores.items() if score is not None}
+    if actions is None or not stands(episode, measured):
         return Observed(episode.plan, values, {})
-    values |= actions.counts() if actions else {}
-    if actions and episode.checks:
+    values |= actions.counts()
+    if episode.checks:
         values["correct"] = int(all(check.passed for check in episode.checks))
     answers: dict[str, dict[int, list[float]]] = {}
     for report in sorted(episode.reports, key=lambda report: report.branch or ""):
-        kind, framing, *_ = f"{report.branch}:".split(":")
-        for name, value in report.fields.items() if kind == "report" else ():
-            if value is not None:
-                answers.setdefault(name, {}).setdefault(int(framing), []).append(float(value))
+        framing = _framing_of(report.branch)
+        for name, value in report.fields.items():
+            if framing and value is not None:
+                answers.setdefault(name, {}).setdefault(framing, []).append(float(value))
     # The first framing alone, so that an unreadable answer in another cannot pass for an effect.
     values |= {REPORT + name: fmean(said[1]) for name, said in answers.items() if 1 in said}
-    return Observed(episode.plan, values, answers)
+    return Observed(episode.plan, values, answers, frozenset(actions.framings))

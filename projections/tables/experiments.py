@@ -2,12 +2,19 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from math import fsum
 from statistics import fmean, variance
 
-from evalledger.projections.experiments import BEHAVIOURS, REPORT, Observed, contrasts, observe
+from evalledger.projections.experiments import (
+    BEHAVIOURS,
+    REPORT,
+    Observed,
+    contrasts,
+    graded_measures,
+    observe,
+)
 from evalledger.projections.history import Run
 from evalledger.projections.reading import Reading
 from evalledger.projections.statistics import Estimate
@@ -23,6 +30,7 @@ from evalledger.projections.tables.columns import Column, Row, Table
 @dataclass(frozen=True)
 class _Experiment:
     run: Run
+    graded: Sequence[str]
     episodes: Sequence[Observed]
 
     @property
@@ -30,9 +38,12 @@ class _Experiment:
         return [name for name in BEHAVIOURS if any(name in e.values for e in self.episodes)]
 
     @property
+    def reported(self) -> list[str]:
+        return [REPORT + name for name in self.run.plan.reports or ()]
+
+    @property
     def measures(self) -> list[str]:
-        fields = (REPORT + name for name in self.run.plan.reports or ())
-        return [*self.run.judged, *self.behaviours, *fields]
+        return [*self.graded, *self.behaviours, *self.reported]
 
     def by_seed(self, measure: str) -> dict[str, dict[str | None, float]]:
         """Each seed's mean over repeats, in each condition in which it has a value."""
@@ -101,20 +112,22 @@ def _shift(field: str, framing: int, episode: Observed) -> float | None:
 
 def _framing(experiment: _Experiment) -> Iterator[Row]:
     seed = experiment.run.plan.seed
+    asked = {n for episode in experiment.episodes for n in episode.framings}
     for field in experiment.run.plan.reports or ():
-        framings = {n for episode in experiment.episodes for n in episode.answers.get(field, ())}
-        found = {
-            "between_framings": deviation_over_seeds(
-                experiment.pooled(partial(_between, field, framings)), seed
-            ),
-            "within_framing": deviation_over_seeds(
-                experiment.pooled(partial(_within, field)), seed
-            ),
-        }
-        for framing in sorted(framings - {1}):
-            shifts = experiment.pooled(partial(_shift, field, framing))
-            found[f"shift_{framing}"] = mean_over_seeds(shifts, seed)
-        for statistic, estimate in found.items():
+        unread = asked - {n for e in experiment.episodes for n in e.answers.get(field, ())}
+        between = deviation_over_seeds(experiment.pooled(partial(_between, field, asked)), seed)
+        if len(asked) == 1:
+            between = replace(between, reason="there is only one framing")
+        within = deviation_over_seeds(experiment.pooled(partial(_within, field)), seed)
+        # Each with the framings that it needs.
+        found = [("between_framings", between, asked), ("within_framing", within, {1})]
+        for framing in sorted(asked - {1}):
+            shift = mean_over_seeds(experiment.pooled(partial(_shift, field, framing)), seed)
+            found.append((f"shift_{framing}", shift, {1, framing}))
+        for statistic, estimate, needs in found:
+            if lacking := needs & unread:
+                reason = f"framing {min(lacking)} has no readable answer"
+                estimate = replace(estimate, reason=reason)
             yield experiment.row(estimate, measure=REPORT + field, statistic=statistic)
 
 
@@ -135,7 +148,7 @@ def _centred(experiment: _Experiment, x: str, y: str) -> Iterable[list[tuple[flo
 
 
 def _associations(experiment: _Experiment) -> Iterator[Row]:
-    for measure in (REPORT + field for field in experiment.run.plan.reports or ()):
+    for measure in experiment.reported:
         for behaviour in experiment.behaviours:
             pairs = list(_centred(experiment, measure, behaviour))
             estimate = correlation_over_seeds(pairs, experiment.run.plan.seed)
@@ -146,13 +159,14 @@ def _rows(rows: Callable[[_Experiment], Iterable[Row]], reading: Reading) -> Ite
     for run in reading.runs:
         if run.counts and (run.plan.factors or run.plan.reports):
             measured = reading.measured(run)
-            experiment = _Experiment(run, observe(reading.snapshot, measured))
+            graded = graded_measures(measured.footing)
+            experiment = _Experiment(run, [*graded], observe(reading.snapshot, measured, graded))
             yield from (c.about(measured.footing) | row for row in rows(experiment))
 
 
 def _behaviour(reading: Reading) -> Iterator[Row]:
     for measured in reading:
-        for episode in observe(reading.snapshot, measured):
+        for episode in observe(reading.snapshot, measured, {}):
             if "calls" in episode.values:
                 counts = {name: episode.values.get(name) for name in BEHAVIOURS}
                 yield c.about(measured.footing) | c.placed(episode.plan) | counts
@@ -161,13 +175,14 @@ def _behaviour(reading: Reading) -> Iterator[Row]:
 def _table(name: str, per: Column, rows: Callable[[_Experiment], Iterable[Row]]) -> Table:
     columns = (
         *(c.RUN, c.SUBJECT),
-        Column("measure", "text", "A behaviour, a judged metric, or `report.FIELD`."),
+        Column("measure", "text", "A behaviour, a metric, or `report.FIELD`."),
         per,
         Column("value", "number", "Null where it is undefined."),
         *c.INTERVAL,
         Column("n", "integer", "Seeds (items) that it rests on."),
         Column("dropped", "integer", "Seeds that lack a value which it needs."),
-        *(c.COVERAGE, c.BATTERY, c.RULES, c.DATE, *c.HOW, *c.LABELS),
+        Column("coverage", "number", "`n` as a share of the planned seeds."),
+        *(c.BATTERY, c.RULES, c.DATE, *c.HOW, *c.LABELS),
     )
     return Table(name, f"One row per run, measure and {per.name}.", columns, partial(_rows, rows))
 

@@ -101,7 +101,8 @@ _COUNTS = (
     Column("no_artifact", "integer", "Episodes without a result: not measured, void or pending."),
     Column("planned", "integer", "Episodes in the plan."),
     Column("n", "integer", "The rate's denominator."),
-    *(c.COVERAGE, c.BATTERY, c.RULES, c.DATE, *c.HOW, *c.LABELS),
+    Column("coverage", "number", "`failed` and `passed` as a share of `planned`."),
+    *(c.BATTERY, c.RULES, c.DATE, *c.HOW, *c.LABELS),
 )
 
 
