@@ -95,6 +95,21 @@ def test_every_consistency_proof_holds_and_no_damaged_one_does(size):
 def test_bytes_cannot_be_moved_from_one_hash_to_its_neighbour():
     left, right = (merkle.leaf_hash(leaf) for leaf in LEAVES[:2])
     assert not merkle.check_inclusion(left + right[:1], 0, 2, [right[1:]], ROOTS[2])
+    assert not merkle.check_inclusion(left + right, 0, 1, [], left + right)
+
+
+def test_a_negative_size_is_consistent_with_nothing():
+    assert not merkle.check_consistency(-1, -1, [], STRANGER, STRANGER)
+
+
+def test_proofs_at_the_right_edge_of_a_tree_of_hundreds():
+    leaves = [b"%d" % number for number in range(601)]
+    subtree, root = stored(leaves), defined_root(leaves)
+    proof = merkle.prove_inclusion(600, 601, subtree)
+    assert merkle.check_inclusion(merkle.leaf_hash(b"600"), 600, 601, proof, root)
+    for old in (300, 600, len(leaves)):
+        proof = merkle.prove_consistency(old, 601, subtree)
+        assert merkle.check_consistency(old, 601, proof, defined_root(leaves[:old]), root)
 
 
 @pytest.mark.parametrize(
@@ -104,12 +119,14 @@ def test_bytes_cannot_be_moved_from_one_hash_to_its_neighbour():
         (merkle.Frontier.at, [-1]),
         (merkle.prove_inclusion, [-1, 4]),
         (merkle.prove_inclusion, [4, 4]),
+        (merkle.prove_inclusion, [5, 4]),
+        (merkle.prove_consistency, [-1, 4]),
         (merkle.prove_consistency, [0, 4]),
         (merkle.prove_consistency, [5, 4]),
     ],
 )
 def test_what_cannot_exist_is_refused(function, numbers):
-    with pytest.raises(ValueError, match="leaves"):
+    with pytest.raises(ValueError, match=f" {numbers[-1]} leaves|from {numbers[0]} leaves"):
         function(*numbers, stored(LEAVES))
 
 

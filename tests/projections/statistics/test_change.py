@@ -51,19 +51,24 @@ def test_the_detectable_change_is_found_four_times_in_five():
 def test_the_runs_wanted_are_the_fewest_that_detect_the_margin():
     wanted = Change(0, 1, 3).runs_wanted(margin=4)
     assert Change(0, 1, wanted).detectable(0) <= 4 < Change(0, 1, wanted - 1).detectable(0)
+    assert Change(0, 0.01, 3).runs_wanted(margin=0.04) == wanted
     assert Change(0, 0.1, 3).runs_wanted(margin=4) == 3
 
 
 def test_resolution():
     assert smallest_gap(np.array([0.1 + 0.2, 0.3, 0.8])) == pytest.approx(0.5)
+    assert smallest_gap(np.array([0.0, 3, 4, 4.5, 9])) == 0.5
+    assert smallest_gap(np.array([1.0, 2])) == 1
     assert smallest_gap(np.zeros(3)) is None
-    assert [last_digit(np.array(s)) for s in ([0.0, 50], [0.7, 2])] == [1, 0.1]
+    assert [last_digit(np.array(s)) for s in ([0.0, 50], [0.7, 2], [0.1 + 0.2])] == [1, 0.1, 0.1]
 
 
 def test_continuity_follows_the_shape_and_not_the_level():
     assert continuity([1, 5, 9], [3, 7, 11], 0.5) == pytest.approx(1)
     assert continuity([1, 5, 9], [9, 5, 1], 0) == pytest.approx(-1)
     assert continuity([5, 5.01], [5.01, 5], 0.5) > 0.99
+    for profile in np.random.RandomState(1).rand(20, 3).tolist():
+        assert 1 - 1e-12 < continuity(profile, profile, 0) <= 1
     assert continuity([1], [1], 0.5) is None
 
 
