@@ -1,20 +1,22 @@
 """What the checks read: every gradable episode of one instrument under one rule set."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import compress
 from statistics import fmean
 from typing import NamedTuple, TypeVar
 
 from evalledger.ledger.errors import BadInput
 from evalledger.ledger.events import Party, PlannedEpisode
+from evalledger.projections.combining import Measurement, first_valid, set_aside
+from evalledger.projections.drift.series import spelled
 from evalledger.projections.episodes import Episode
 from evalledger.projections.footing import Footing
 from evalledger.projections.instruments import Instrument
-from evalledger.projections.measuring import first_valid, measure, set_aside
 from evalledger.projections.reading import Reading
 from evalledger.projections.rules import RuleSet
-from evalledger.projections.seating import _conflicted, company_of
+from evalledger.projections.seating import company_of, conflicts
 from evalledger.projections.statistics import Estimate
 
 FEWEST_SUBJECTS = 5
@@ -39,13 +41,39 @@ def too_few(n: int, needed: int, what: str = "subjects") -> Estimate:
     return undefined(f"too few {what} to say: {n}, and it takes {needed}", n)
 
 
+class Subject(NamedTuple):
+    """A name can be run under several models or settings, and each is then a subject of its own."""
+
+    name: str
+    model: str | None
+    harness: str | None
+    temperature: float | None
+    edition: int | None
+
+
+def titles(subjects: Iterable[Subject]) -> dict[Subject, str]:
+    """Each one's name, with what tells it from others of that name."""
+    found = {}
+    for name, namesakes in grouped((subject.name, subject) for subject in subjects).items():
+        parts = [
+            part
+            for part in ("model", "harness", "temperature")
+            if len({getattr(each, part) for each in namesakes}) > 1
+        ]
+        if len({each._replace(edition=None) for each in namesakes}) < len(namesakes):
+            parts.append("edition")
+        for each in namesakes:
+            told = ", ".join(f"{part} {spelled(getattr(each, part))}" for part in parts)
+            found[each] = f"{name} ({told})" if told else name
+    return found
+
+
 @dataclass(frozen=True)
 class Sitting:
     """A run, and how each of its judges stands to its subject."""
 
     footing: Footing
-    # A name can be run under several models or settings, and each is then a subject of its own.
-    subject: Hashable
+    subject: Subject
     company: str | None
     companies: Mapping[str, str | None]
     own: frozenset[str]
@@ -60,9 +88,9 @@ class Sitting:
         recused = own
         if rules.recusal != "same_company":
             judges = run.panel.judges.items()
-            recused = frozenset(n for n, party in judges if _conflicted(rules, run.subject, party))
+            recused = frozenset(n for n, party in judges if conflicts(rules, run.subject, party))
         party, plan = run.subject, run.plan
-        subject = party.name, party.model, party.edition, plan.harness, plan.temperature
+        subject = Subject(party.name, party.model, plan.harness, plan.temperature, party.edition)
         # Its own model is its own company's, even where no company is known.
         return cls(footing, subject, company, companies, own | recused, recused)
 
@@ -108,18 +136,19 @@ def read_sheets(reading: Reading, metrics: Sequence[str] = ()) -> list[Sheet]:
         sheet = sheets.setdefault((instrument, measured.rules.label), Sheet(instrument))
         sheet.footings.append(footing)
         sitting = Sitting.of(footing)
-        gradable = [e for e in measured.episodes if set_aside(e, footing.rules) is None]
+        gradable = [set_aside(episode, footing.rules) is None for episode in measured.episodes]
         for metric in footing.metrics:
             if not metrics or metric in metrics:
-                kept = (e for e in gradable if not e.struck or metric not in e.struck)
-                cases = sheet.cases.setdefault(metric, [])
-                cases += (_case(episode, metric, sitting) for episode in kept)
+                sheet.cases.setdefault(metric, []).extend(
+                    _case(episode, metric, found, sitting)
+                    for episode, found in compress(measured.of(metric), gradable)
+                    if metric not in (episode.struck or ())
+                )
     return list(sheets.values())
 
 
-def _case(episode: Episode, metric: str, sitting: Sitting) -> Case:
+def _case(episode: Episode, metric: str, found: Measurement, sitting: Sitting) -> Case:
     footing, length = sitting.footing, episode.end.length if episode.end else None
-    found = measure(episode, metric, footing)
     # `unmeasured: lowest` puts a score in the place of one that was never given.
     score = found.score if found.status == "measured" and found.cause != "unscored" else None
     if not footing.judges(episode, metric):
@@ -130,13 +159,18 @@ def _case(episode: Episode, metric: str, sitting: Sitting) -> Case:
         # Escalated, or since settled. Leaving out what split the panel would flatter it.
         counted = footing.seating_for(episode.plan).counted
     panel = {judge: grades[judge] for judge in counted if judge in grades}
-    asked = True, episode.attempt, footing.run.rubric
-    failed = {
-        g.grader
-        for g in episode.gradings
-        if g.grader not in grades and (g.by_judge, g.attempt, g.rubric) == asked
-    }
-    return Case(sitting, episode.number, episode.plan, length, score, grades, panel, (*failed,))
+    failed = tuple(_asked(episode, footing) - grades.keys())
+    return Case(sitting, episode.number, episode.plan, length, score, grades, panel, failed)
+
+
+def _asked(episode: Episode, footing: Footing) -> set[str]:
+    run = footing.run
+    current = True, episode.attempt, run.rubric
+    asked = {g.grader for g in episode.gradings if (g.by_judge, g.attempt, g.rubric) == current}
+    if run.plan.imported:
+        # In a source, a seated judge's absent row means the same as a blank score.
+        asked |= run.panel.judges.keys() & footing.seating_for(episode.plan).counted
+    return asked
 
 
 def judges_of(cases: Iterable[Case]) -> list[str]:

@@ -12,6 +12,7 @@ from evalledger.projections.diagnostics.sheets import (
     Diagnosis,
     grouped,
     item_means,
+    titles,
     too_few,
     undefined,
 )
@@ -32,7 +33,8 @@ MOST_VARIABLES = 60
 def retest(cases: Sequence[Case]) -> Iterator[Diagnosis]:
     scored = [(case, case.score) for case in cases if case.score is not None]
     subjects = grouped((case.sitting.subject, (case, score)) for case, score in scored)
-    found = [each for own in subjects.values() for each in _retest_of_items(own)]
+    names = titles(subjects)
+    found = [each for who, own in subjects.items() for each in _retest_of_items(names[who], own)]
     yield from sorted(found, key=lambda diagnosis: diagnosis.target or "")
     means = item_means(
         (((c.sitting.subject, c.sitting.footing.run.id), c.plan.item), s) for c, s in scored
@@ -47,14 +49,13 @@ def retest(cases: Sequence[Case]) -> Iterator[Diagnosis]:
         yield Diagnosis(None, "between_runs", "items", undefined("nothing was measured twice"))
 
 
-def _retest_of_items(scored: Sequence[tuple[Case, float]]) -> Iterator[Diagnosis]:
+def _retest_of_items(name: str, scored: Sequence[tuple[Case, float]]) -> Iterator[Diagnosis]:
     """Of one subject. Another condition or wording is another question."""
     within = grouped(
         ((c.plan.item, c.plan.condition, c.plan.paraphrase, c.sitting.footing.run.id), score)
         for c, score in scored
     )
     between = grouped((key[:-1], fmean(scores)) for key, scores in within.items())
-    name = scored[0][0].sitting.footing.run.subject.name
     for statistic, groups in (
         ("between_repeats", within.items()),
         ("between_runs", between.items()),

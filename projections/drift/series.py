@@ -84,7 +84,7 @@ def _steps(
 
 
 def spelled(value: str | float | None) -> str:
-    return "undeclared" if value is None else value if isinstance(value, str) else f"{value:g}"
+    return "undeclared" if value is None else value if isinstance(value, str) else f"{value:.15g}"
 
 
 def _changes(before: Run, run: Run, streams: Streams) -> Iterator[tuple[Substrate, str]]:

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pingouin
 import pytest
+import yaml
 from pytest import approx
 
 from support.lab import panel
@@ -119,6 +120,31 @@ def test_repeats_runs_and_domains(lab):
     halves = scores[:, :, :4].mean(axis=(1, 2, 3)), scores[:, :, 4:].mean(axis=(1, 2, 3))
     assert found["p ~ q", "r"] == approx(np.corrcoef(*halves)[0, 1])
     assert found["domains", "factors"] is None
+
+
+def test_an_absent_row_is_a_failure_just_as_a_blank_score_is(lab):
+    rows = [("s", f"i{i}", j, i) for i in range(4) for j in "abc" if (i, j) != (0, "a")]
+    rows[0] = ("s", "i0", "b", "")
+    load(lab, "subject,item,judge,score", rows)
+    assert by_target(lab, "failure_rate") == {"a": 1 / 4, "b": 1 / 4, "c": 0}
+
+
+def test_each_set_up_of_one_name_has_a_retest_row_of_its_own(lab):
+    scores = np.random.RandomState(4).normal(size=(3, 6, 2))
+    setups = [("s", "m", 0), ("s", "m", 0.7), ("t", "m", 0)]
+    rows = [(*setups[s], f"r{s}", i, r + 1, v) for (s, i, r), v in np.ndenumerate(scores)]
+    load(lab, "subject,model,temperature,run,item,repeat,score", rows)
+    names = ["s (temperature 0)", "s (temperature 0.7)", "t"]
+    expected = {name: reference_icc(own, 1) for name, own in zip(names, scores, strict=True)}
+    assert by_target(lab, "retest") == approx(expected)
+
+
+def test_set_ups_that_differ_only_in_their_prompt_are_told_apart(lab, endpoint):
+    for system in ("Be brief.", "Be kind."):
+        study = yaml.safe_load(lab.study(endpoint.url, repeats=2).read_text())
+        study["models"]["central"]["system"] = system
+        lab("run", lab.write("study.yaml", study))
+    assert [*by_target(lab, "retest")] == ["central (edition 1)", "central (edition 2)"]
 
 
 def test_two_factors_among_metrics(lab):
