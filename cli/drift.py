@@ -4,7 +4,6 @@ from typing import Annotated
 
 from typer import Option
 
-from evalledger.cli.auditing import writer
 from evalledger.cli.options import (
     AuthorOption,
     Filters,
@@ -56,7 +55,7 @@ def reset(filters: Filters, reason: ReasonOption, author: AuthorOption = None) -
         streams, runs = reset_by_hand(reading, decided)
     if not runs:
         return say("This reset is already on record. Nothing was written.")
-    with writer(filters) as ledger:
+    with filters.writer() as ledger:
         ledger.commit(*streams)
     for run in runs:
         where = f"{'at' if filters.run else 'after'} run {run.id}"

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from fractions import Fraction
 from functools import cached_property
-from math import fsum, isclose, sqrt
+from math import fsum, isclose, lcm, sqrt
 from statistics import fmean, stdev
 from typing import NamedTuple
 
@@ -30,6 +31,7 @@ from evalledger.projections.statistics.estimate import ROUNDING, Floats
 
 MARGIN = 0.05
 _SIMILAR_DRAW = 0.9
+_MOST_PARTS = 1000
 
 
 class Scored(NamedTuple):
@@ -159,7 +161,7 @@ def of_runs(baseline: Sequence[Scored], new: Scored) -> Contrast:
     scores = np.array([score for each in baseline for score in each.items.values()])
     # Nothing else guards against one stray item where the baseline's scores are all alike.
     step = smallest_gap(scores) or smallest_gap(np.append(scores, [*new.items.values()]))
-    floor = (step or last_digit(scores)) * len(baseline) / len(scores)
+    floor = (step or _resolution(scores)) * len(baseline) / len(scores)
     found = _contrast(means, new.score or 0.0, floor, len(new.items), None)
     share = len(new.items) / min(len(each.items) for each in baseline)
     if found.change is None or share >= _SIMILAR_DRAW:
@@ -184,9 +186,20 @@ def of_items(
     table: Floats = np.array([[each.items[item] for item in weights] for each in (*baseline, new)])
     *means, mean = (fsum(shares * row) for row in table)
     before = table[:-1]
-    step = min(smallest_gap(before) or np.inf, last_digit(before))
+    step = min(smallest_gap(before) or np.inf, _resolution(before))
     items = between_items(table[-1] - before.mean(axis=0), shares)
     return _contrast(means, mean, step / len(weights), len(weights), items)
+
+
+def _resolution(scores: Floats) -> float:
+    """1 for whole numbers, and 1/12 for means of twelve of them, which no decimal place shows."""
+    parts = 1
+    for score in np.unique(scores):
+        nearest = Fraction(score).limit_denominator(_MOST_PARTS)
+        parts = lcm(parts, nearest.denominator)
+        if parts > _MOST_PARTS or not isclose(nearest, score, rel_tol=1e-12):
+            return last_digit(scores)
+    return 1 / parts
 
 
 def _contrast(
@@ -199,7 +212,7 @@ def _contrast(
     spread = stdev(means)
     change = Change(delta, max(spread, floor), len(means), items)
     raised = "the repeats differ by less than a score can resolve, so the noise is set at that"
-    return Contrast(delta, n, spread, change, raised if floor > spread else None)
+    return Contrast(delta, n, spread, change, raised if floor > spread * (1 + ROUNDING) else None)
 
 
 def shared_items(runs: Sequence[Scored]) -> list[str]:

@@ -142,9 +142,10 @@ def _undecided(p: float, margin: float) -> str:
 
 
 def continuity_of(stretch: Stretch, run: Observation) -> float | None:
-    if run.unfit or stretch.margin is None:
-        return None
     baseline, before, after = _baseline_for(stretch, run), [], []
+    # A run that is its own baseline would only be found to resemble itself.
+    if run.unfit or stretch.margin is None or baseline == [run]:
+        return None
     for name, scored in run.domains.items():
         scores = (each.domains[name].score for each in baseline if name in each.domains)
         if (known := [s for s in scores if s is not None]) and scored.score is not None:
@@ -181,7 +182,7 @@ def advice(stretch: Stretch, history: Sequence[Stretch]) -> str | None:
 
 def _at_floor(stretch: Stretch) -> bool:
     """A set-up in which everything fails has no noise either, and is nothing to go back to."""
-    scale = stretch.runs[0].step.footing.rules_for(stretch.metric).scale
+    scale = stretch.rules.scale
     return all(run.overall.score == (scale.min if scale else 0) for run in stretch.baseline)
 
 

@@ -202,6 +202,18 @@ def test_identical_repeats_do_not_prove_zero_noise(lab):
     assert {(row["spread"], row["noise"]) for row in lab.table("drift")} == {(0, 1 / 20)}
 
 
+@pytest.mark.parametrize("parts", [3, 8])
+def test_the_noise_floor_of_a_panel_is_the_step_of_its_mean(lab, parts):
+    scores = {f"i{n}": 10 * n + n % 2 / parts for n in range(10)}
+    load(lab, [row for day in (1, 2, 3) for row in run(day, scores)])
+    assert [row["noise"] for row in lab.table("drift")] == pytest.approx([1 / parts / 10] * 3)
+
+
+def test_a_lone_run_has_no_continuity_with_itself(lab):
+    load(lab, by_domain(wild=[40], quiet=[60]))
+    assert lab.table("drift")[0]["continuity"] is None
+
+
 def by_domain(**levels):
     return [
         row | {"domain": name, "item": name + row["item"]}
