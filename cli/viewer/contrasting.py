@@ -19,7 +19,17 @@ from evalledger.projections.tables.scores import score_row
 RUNS_PER_PAGE = 20
 # The ledger as it stands, and as the URL's rules and time describe it.
 _SIDES = ("now", "here")
+_OF_EACH_SIDE = ("rules", "score", "n", "relaxed", "low_coverage")
 _UNSCOPED = {"rules": None, "as_of": None}
+
+
+def _side_notes(row: Row) -> Iterator[str]:
+    for side in _SIDES:
+        if relaxed := row[f"relaxed_{side}"]:
+            yield f"{row[f'rules_{side}']} relaxes the defaults: {relaxed}"
+        if row.get(f"low_coverage_{side}"):
+            yield f"low coverage {side}: too much of the plan is in no figure"
+
 
 _ITEMS = Layout(["item", "domain", "score_a", "score_b", "delta"], optional=["domain"])
 _FIGURES = Layout(
@@ -29,6 +39,8 @@ _FIGURES = Layout(
     ],
     shared=["metric", "rules_now", "rules_here"],
     optional=["note"],
+    notes=_side_notes,
+    keys=["subject", "run", "metric"],
 )
 _CHANGED = Layout(
     [
@@ -36,6 +48,7 @@ _CHANGED = Layout(
         *("status_here", "score_here", "causes", "reason_here"),
     ],
     optional=["condition", "domain", "causes", "reason_here"],
+    notes=_side_notes,
 )
 
 
@@ -118,15 +131,13 @@ def _side_by_side(now: Measured, here: Measured | None) -> list[Row]:
     rows = []
     for metric in dict.fromkeys([*now.footing.metrics, *(here.footing.metrics if here else ())]):
         row: Row = {"run": now.run.id, "subject": now.run.subject.name, "metric": metric}
-        relaxed = here and here.footing.relaxed
-        row |= {"note": None, "relaxed": relaxed, "rules": here and here.rules.label}
         for side, measured in zip(_SIDES, (now, here), strict=True):
             has = measured and metric in measured.footing.metrics
             found = score_row(measured, metric) if measured and has else {}
-            row |= {f"{name}_{side}": found.get(name) for name in ("rules", "score", "n")}
+            row |= {f"{name}_{side}": found.get(name) for name in _OF_EACH_SIDE}
         both = here and all(metric in side.footing.metrics for side in (now, here))
         changed = sum(1 for _ in _differing(now, here, metric)) if here and both else None
-        rows.append(row | {"changed": changed, "scripted": now.run.scripted})
+        rows.append(row | {"changed": changed, "note": None, "scripted": now.run.scripted})
     return rows
 
 
@@ -165,6 +176,10 @@ def changed(visit: Visit, id: str) -> Page:
         standing = visit.url("runs", id, row["episode"], metric=metric, **_UNSCOPED)
         return {"item": there, "score_here": there, "score_now": standing}
 
-    shown = [row | {"causes": causes.get(row["episode"])} for row in rows[:PAGE]]
+    labels: Row = {"scripted": run.scripted}
+    for side, measured in zip(_SIDES, (now, here), strict=True):
+        labels[f"rules_{side}"] = measured.rules.label
+        labels[f"relaxed_{side}"] = measured.footing.relaxed
+    shown = [row | labels | {"causes": causes.get(row["episode"])} for row in rows[:PAGE]]
     context = {"grid": grid("changed", shown, _CHANGED, link), "run": run, "metric": metric}
     return Page("changes", "What changes", context | visit.paged(rows, start))

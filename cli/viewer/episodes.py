@@ -12,6 +12,7 @@ from evalledger.ledger import events
 from evalledger.ledger.streams import Stream, episode_stream, locate
 from evalledger.projections.episodes import Episode
 from evalledger.projections.footing import Footing
+from evalledger.projections.history import Run
 from evalledger.projections.tables import TABLES
 from evalledger.projections.tables.columns import Row
 from evalledger.projections.transcripts import Message, Sources, messages
@@ -20,8 +21,8 @@ from evalledger.runners.grading.replies import read_object
 _REMARKS = ["gate_hits", "stopped_at", "reason"]
 _GRADES = Layout(["judge", "seat", "score", "counted", *_REMARKS, "position"], optional=_REMARKS)
 _MARKS = Layout(
-    ["element", "text", "weight", "by", "met", "confidence", "reasoning", "position"],
-    optional=["confidence", "reasoning"],
+    ["element", "text", "weight", "by", "met", "confidence", "reasoning", "note", "position"],
+    optional=["confidence", "reasoning", "note"],
 )
 
 
@@ -65,7 +66,7 @@ def episode_page(visit: Visit, id: str, number: int) -> Page:
         ],
         "turns": [message for message in said if message.call.role != "judge"],
         "verdicts": list(_verdicts(said, episode)),
-        "marks": grid("marks", _marks(stream, absent["absent"]), _MARKS, link),
+        "marks": grid("marks", _marks(stream, episode, run, absent["absent"]), _MARKS, link),
         "checks": _with(stream, events.ArtifactChecked, "output"),
         "collected": _with(stream, events.ArtifactCollected, "files"),
         "rulings": _with(stream, events.EscalationSettled, "reason"),
@@ -111,10 +112,16 @@ def _verdicts(said: Sequence[Message], episode: Episode) -> Iterator[Row]:
         }
 
 
-def _marks(stream: Stream, absent: str) -> list[Row]:
+def _marks(stream: Stream, episode: Episode, run: Run, absent: str) -> list[Row]:
+    def outdated(mark: events.ElementChecked) -> str | None:
+        if episode.end and mark.attempt != episode.attempt:
+            return "from an earlier attempt"
+        return "under another rubric" if mark.judge and mark.rubric != run.rubric else None
+
     return [
         vars(entry.event)
         | {"by": entry.event.judge or "matching", "position": entry.position}
+        | {"note": outdated(entry.event)}
         | (stream.read(entry, "detail") or {"text": f"[{absent}]"})
         for entry in stream.of(events.ElementChecked)
     ]

@@ -1,10 +1,9 @@
 """Where each cell of a table leads: one step nearer to the record."""
 
-from evalledger.cli.viewer.visits import Visit
-from evalledger.ledger.events import FiguresPublished
+from evalledger.cli.viewer.visits import SELECTION, Visit
 from evalledger.ledger.streams import locate
+from evalledger.projections.combining import STATUSES
 from evalledger.projections.experiments import BEHAVIOURS, REPORT
-from evalledger.projections.measuring import STATUSES
 from evalledger.projections.tables.columns import Row
 
 Links = dict[str, str]
@@ -12,8 +11,10 @@ Links = dict[str, str]
 # The columns that hold a row's own figure.
 _FIGURES = (
     *("score", "value", "rate", "delta", "pass_at_k", "pass_hat_k", "episodes", "blocks"),
-    *("before", "after", "changed", "finding"),
+    *("changed", "finding"),
 )
+# The diagnostics that rest on their target's grades alone, and the column that holds the target.
+_OWN_GRADES = {"failure_rate": "judge", "disagreement": "item"}
 _GAP_CELLS = {
     "false_claims": "false_claim",
     "true_claims": "true_claim",
@@ -43,7 +44,23 @@ def links(visit: Visit, table: str, row: Row) -> Links:
         found["finished"] = visit.table("measurements", run=row["run"])
     elif table == "rules":
         found["rules"] = visit.url("changes", rules=row["rules"])
+    elif table == "restatements":
+        found |= _either_side(visit, row)
+    elif table == "publications":
+        # This position is the ledger's size before the publication, and not an event of its own.
+        found["position"] = visit.url(rules=None, as_of=row["position"])
+        now = visit.table("measurements", **_same(row, "run", "metric"))
+        found |= dict.fromkeys(("value_now", "value now"), now)
     return found
+
+
+def _either_side(visit: Visit, row: Row) -> Links:
+    where, at = _same(row, "run", "metric"), row["position"]
+    before, after = ({"rules": None}, {}) if at is None else ({"as_of": at - 1}, {"as_of": at})
+    return {
+        "before": visit.table("measurements", **where, **before),
+        "after": visit.table("measurements", **where, **after),
+    }
 
 
 def episode_url(visit: Visit, row: Row) -> str:
@@ -62,27 +79,30 @@ def _behind(visit: Visit, table: str, row: Row) -> str | None:
         where = _same(row, "run", "metric")
         return visit.table("restatements_by_item", **where, position=row["position"])
     if table == "publications":
-        published = visit.present.entry(row["position"]).event
-        size = published.size if isinstance(published, FiguresPublished) else None
-        where = _same(row, "run", "metric", "rules")
-        return visit.table("measurements", **where, as_of=size)
+        where = _same(row, "run", "metric")
+        return visit.table("measurements", **where, rules=None, as_of=row["position"])
+    if table == "exclusions":
+        return visit.table("measurements", **_same(row, "run", "metric", "status", "reason"))
     if table == "blocks" and row["role"] == "judge":
-        return visit.table("grades", **visit.only(["run"]), judge=row["name"], reason="blocked")
+        return visit.table("grades", **visit.only(SELECTION), judge=row["name"], reason="blocked")
     if table == "blocks":
-        return visit.table("measurements", subject=row["name"], cause="blocked")
+        where = visit.only(SELECTION) | {"subject": row["name"]}
+        return visit.table("measurements", **where, cause="blocked")
     if "measure" in row:
         return _observations(visit, row)
     if row.get("run"):
-        where = _same(row, "run", "metric", "domain", "status", "cause")
-        return visit.table("measurements", **where)
-    if "instrument" in row:
-        where = visit.only(["run", "subject"]) | _same(row, "battery", "domain", "instrument")
-        # A diagnostic may span metrics, and reads recused judges' grades as well.
-        counted = None if table == "diagnostics" else "true"
-        return visit.table(
-            "grades", **where | _graded(visit, row), under=row["rules"], counted=counted
-        )
-    return None
+        return visit.table("measurements", **_same(row, "run", "metric", "domain"))
+    return _pooled(visit, row) if "instrument" in row else None
+
+
+def _pooled(visit: Visit, row: Row) -> str:
+    """The grades behind a row of `reliability`, or of `diagnostics`, which reads uncounted ones."""
+    where = visit.only(["run", "subject"]) | _same(row, "battery", "domain", "instrument")
+    if "check" not in row:
+        where["counted"] = "true"
+    elif row["check"] in _OWN_GRADES:
+        where[_OWN_GRADES[row["check"]]] = row["target"]
+    return visit.table("grades", **where | _graded(visit, row), under=row["rules"])
 
 
 def _graded(visit: Visit, row: Row) -> Row:

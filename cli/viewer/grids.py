@@ -8,14 +8,14 @@ from evalledger.cli.layout import Layout, interval
 from evalledger.cli.layouts import LAYOUTS
 from evalledger.cli.viewer.evidence import Links, links
 from evalledger.cli.viewer.visits import Visit
-from evalledger.projections.measuring import STATUSES
+from evalledger.projections.combining import STATUSES
 from evalledger.projections.tables import TABLES
 from evalledger.projections.tables.columns import Row
 
 INTERVAL = "95% interval"
 _SAID_ONCE = ("battery", "metric", "rules", "instrument", "date")
 # These go last, so that a narrow window shows the figure.
-_CONTEXT = ("battery", "rules", "instrument", "date")
+_CONTEXT = ("rules", "instrument", "date")
 _LEFT_OUT = (
     "ci_low",
     "ci_high",
@@ -104,7 +104,9 @@ def _layout(name: str, rows: Sequence[Row]) -> Layout:
     if name.startswith("scores"):
         at = columns.index("measured") + 1
         columns[at:at] = [status for status in STATUSES[1:] if any(row[status] for row in rows)]
-        columns.remove("instrument")
+        # It is worth its room only where it warns that scores of one battery do not compare.
+        if len({row["instrument"] for row in rows}) == len({row["battery"] for row in rows}):
+            columns.remove("instrument")
     if name in ("measurements", "grades"):
         columns.insert(columns.index("condition") + 1, "domain")
     return replace(layout, columns=columns, shared=shared, optional=[*layout.optional, "domain"])

@@ -10,13 +10,13 @@ from evalledger.cli.viewer.evidence import episode_url
 from evalledger.cli.viewer.grids import Grid, table_grid
 from evalledger.cli.viewer.source import KeptReading
 from evalledger.cli.viewer.visits import PAGE, SCOPE, SELECTION, NotFound, Page, Visit
-from evalledger.cli.viewer.walking import FILTERS, matcher, rows_about, walk
+from evalledger.cli.viewer.walking import FILTERS, PLANNED, matcher, rows_about, walk
 from evalledger.ledger.errors import BadInput
 from evalledger.ledger.streams import episode_stream, run_stream
+from evalledger.projections.combining import STATUSES
 from evalledger.projections.episodes import Episode, read_strikes
 from evalledger.projections.footing import Footing
 from evalledger.projections.history import Run
-from evalledger.projections.measuring import STATUSES
 from evalledger.projections.tables import EXPORTED, TABLES
 from evalledger.projections.tables.columns import Row, about, placed
 from evalledger.projections.transcripts import Sources, messages
@@ -48,10 +48,11 @@ def table(visit: Visit, name: str) -> Page:
     if name not in _LISTED:
         raise NotFound(f"There is no table {name!r}.")
     columns = [n for n in TABLES[name].names if n not in (*SCOPE, *SELECTION)]
-    filters = [*columns, *(FILTERS if name in _BY_EPISODE else ["blank"])]
-    visit.accept(*SELECTION, *filters, "from", "columns")
-    if visit.query.get("blank", columns[0]) not in filters:
-        raise BadInput(f"The table {name} has no column {visit.query['blank']!r}.")
+    filters = [*columns, *(FILTERS if name in _BY_EPISODE else ())]
+    visit.accept(*SELECTION, *filters, "blank", "from", "columns")
+    blankable = [*columns, *(PLANNED if name in _BY_EPISODE else ())]
+    if (blank := visit.query.get("blank")) and blank not in blankable:
+        raise BadInput(f"The table {name} has no column {blank!r} that can be blank.")
     family = name.partition("_by_")[0]
     context = {
         "description": TABLES[name].description,
@@ -90,7 +91,7 @@ def _figures(visit: Visit, reading: KeptReading, run: Run, name: str) -> list[Ro
 
 
 def _figure(visit: Visit) -> Grid | None:
-    """The score that a list of one run's measurements adds up to."""
+    """The score of the run, or the domain, that a list of measurements comes from."""
     reading = visit.reading
     if len(reading.runs) != 1 or len(reading.plan(reading.runs[0])) > QUICK_EPISODES:
         return None
@@ -122,8 +123,7 @@ def run_page(visit: Visit, id: str) -> Page:
         for name in ("scores", "scores_by_domain", "exclusions", "gap"):
             rows = _figures(visit, reading, run, name)
             if any(row.get("domain", True) for row in rows):
-                rows = rows[:PAGE] if name == "scores_by_domain" else rows
-                grids[name] = title_of(name), table_grid(visit, name, rows)
+                grids[name] = title_of(name), table_grid(visit, name, rows[:PAGE]), len(rows)
     stream = run_stream(run.id)
     context = {
         "run": run,

@@ -1,6 +1,7 @@
 """The routes, and what every response has in common."""
 
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -51,6 +52,13 @@ _ASSETS = {
 }
 
 
+def _require_single(query: Sequence[tuple[str, str]]) -> None:
+    """Only the last would count, and the page would pass for one of them all."""
+    for name, times in Counter(name for name, value in query if value).items():
+        if times > 1:
+            raise BadInput(f"The address gives {name!r} {times} times. Keep one.")
+
+
 def site(source: Source) -> Starlette:
     pages = environment()
     # Compiled now, so that no first page waits for it.
@@ -74,6 +82,7 @@ def site(source: Source) -> Starlette:
             with source.open() as (snapshot, memo):
                 visit = Visit(snapshot, memo, request.url.path, request.query_params)
                 try:
+                    _require_single(request.query_params.multi_items())
                     found = view(visit, **request.path_params)
                 except BadInput as error:
                     return problem(str(error), 404 if isinstance(error, NotFound) else 400, visit)

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from datetime import datetime
 from itertools import islice
 from typing import NamedTuple
 
@@ -17,9 +18,9 @@ from evalledger.projections.tables.columns import Row, Table
 
 SECONDS = 0.4
 _BATCH = 100
-_PLANNED = ("item", "repeat", "condition", "domain")
-# `under` and `instrument` pick the runs that a figure pools. `blank` names a column that is null.
-FILTERS = (*_PLANNED, "metric", "status", "under", "instrument", "blank")
+PLANNED = ("item", "repeat", "condition", "domain")
+# `under` and `instrument` pick the runs that a figure pools.
+FILTERS = (*PLANNED, "metric", "status", "under", "instrument")
 
 
 class Walked(NamedTuple):
@@ -31,10 +32,24 @@ class Walked(NamedTuple):
 
 def matcher(visit: Visit, names: Iterable[str]) -> Callable[[Row], bool]:
     """Whether a row has the values that the URL gives for any of these columns."""
-    wanted = visit.only(names := set(names))
+    wanted: dict[str, str | None] = {**visit.only(names := set(names))}
     if (blank := visit.query.get("blank")) in names:
-        wanted[blank] = ""
-    return lambda row: all(exact(row[name]) == value for name, value in wanted.items())
+        wanted[blank] = None
+    return lambda row: all(_spells(text, row[name]) for name, text in wanted.items())
+
+
+def _spells(text: str | None, value: object) -> bool:
+    """As people type it: 5 is 5.0, yes is true, and a date is any time on that day."""
+    if text is None or value is None or isinstance(value, str):
+        return text == value
+    if isinstance(value, bool):
+        return text.casefold() in (("true", "yes") if value else ("false", "no"))
+    if isinstance(value, datetime):
+        return exact(value).startswith(text.replace(" ", "T", 1))
+    try:
+        return float(text) == value
+    except ValueError:
+        return False
 
 
 def walk(visit: Visit, rows_of: Callable[[Footing, Episode], Iterable[Row]]) -> Walked:
@@ -51,7 +66,7 @@ def walk(visit: Visit, rows_of: Callable[[Footing, Episode], Iterable[Row]]) -> 
 
 
 def _episodes(visit: Visit) -> Iterator[tuple[Footing, Sequence[str], Episode]]:
-    reading, query, fits = visit.reading, visit.query, matcher(visit, _PLANNED)
+    reading, query, fits = visit.reading, visit.query, matcher(visit, PLANNED)
     runs = [run for run in reading.runs if run.counts]
     first, start = _cursor(query.get("from"), [run.id for run in runs])
     for run in runs[first:]:

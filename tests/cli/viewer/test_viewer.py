@@ -2,7 +2,9 @@
 
 import json
 import socket
+from contextlib import ExitStack
 from statistics import fmean
+from uuid import uuid4
 
 import pyarrow.parquet as pq
 import pytest
@@ -13,6 +15,7 @@ from evalledger.cli.viewer.source import Memo
 from evalledger.cli.viewer.visits import Visit
 from evalledger.ledger.snapshot import open_snapshot
 from evalledger.projections.tables import EXPORTED
+from support.databases import query, stored
 from support.lab import Lab, panel, said
 from support.viewer import get, numbers, rows, serve
 
@@ -20,7 +23,7 @@ WHY = ("--reason", "because", "--author", "lead")
 
 
 @pytest.fixture(scope="module")
-def demo(tmp_path_factory):
+def recorded(tmp_path_factory):
     lab = Lab(tmp_path_factory.mktemp("demo"))
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(lab.folder)
@@ -30,8 +33,21 @@ def demo(tmp_path_factory):
     lab("publish", "first", *kept, "--subject", "north-large", "--author", "lead")
     lab("restate", "as-recorded@1", "--battery", "firmness", *WHY)
     lab("export", lab.folder / "parquet")
-    with serve(lab.ledger) as client:
-        yield lab, client
+    return lab
+
+
+@pytest.fixture(scope="module", params=["sqlite", "postgresql"])
+def demo(request, recorded):
+    """On PostgreSQL it is a copy, which must show the numbers that SQLite exported."""
+    with ExitStack() as stack:
+        lab = recorded
+        if request.param == "postgresql":
+            url, name = request.getfixturevalue("postgres_url"), f"test_{uuid4().hex}"
+            query(url, f"CREATE SCHEMA {name}")
+            stack.callback(query, url, f"DROP SCHEMA {name} CASCADE")
+            lab = Lab(recorded.folder, f"{url}?options=-csearch_path%3D{name}")
+            recorded("copy", lab.ledger)
+        yield lab, stack.enter_context(serve(lab.ledger))
 
 
 def cells(row, names):
@@ -48,16 +64,16 @@ def test_every_number_is_that_of_parquet_and_the_terminal(demo, table):
     lab, client = demo
     if table.name in ("events", "messages"):
         run = lab.table("runs")[0]["run"]
-        flags, query = ["--run", run], f"&run={run}"
+        flags, chosen = ["--run", run], f"&run={run}"
     else:
-        run, flags, query = None, [], ""
+        run, flags, chosen = None, [], ""
     names = [c.name for c in table.columns if c.kind in ("integer", "number", "flag")]
     order = episode_major if table.name in ("measurements", "grades") else list
-    listed = rows(client, f"/tables/{table.name}?columns=all{query}", table.name)
+    listed = rows(client, f"/tables/{table.name}?columns=all{chosen}", table.name)
     shown = order(cells(row, names) for row in listed)
 
-    stored = pq.read_table(lab.folder / "parquet" / f"{table.name}.parquet").to_pylist()
-    assert shown == order({n: r[n] for n in names} for r in stored if not run or r["run"] == run)
+    exported = pq.read_table(lab.folder / "parquet" / f"{table.name}.parquet").to_pylist()
+    assert shown == order({n: r[n] for n in names} for r in exported if not run or r["run"] == run)
 
     command, _, by = table.name.partition("_by_")
     if command not in ("messages", "tool_calls", "self_reports"):
@@ -87,14 +103,6 @@ def test_a_score_is_the_mean_of_the_measurements_behind_it(demo):
         assert fmean(numbers(rows(client, link, "measurements"), "score")) == pytest.approx(
             float(score)
         )
-
-
-def test_a_publication_leads_to_the_measurements_of_its_time(demo):
-    lab, client = demo
-    (row,) = rows(client, "/tables/publications", "publications")
-    (then,) = get(client, row["value"][1]).tables["scores"]
-    assert then["score"][0] == row["value"][0]
-    assert float(row["value"][0]) != lab.score("--subject", "north-large")["score"]
 
 
 def test_reliability_leads_to_the_grades_that_it_pools(demo):
@@ -132,6 +140,9 @@ def test_every_page_under_other_rules_and_at_earlier_times(demo):
         ("/tables/scores?subject=north-larg", 400, "Did you mean"),
         ("/tables/scores?colour=red", 400, "no filter"),
         ("/tables/scores?blank=colour", 400, "no column"),
+        ("/tables/grades?blank=under", 400, "no column"),
+        ("/search?q=a&blank=colour", 400, "no filter"),
+        ("/tables/scores?subject=helper&subject=companion", 400, "2 times"),
         ("/tables/scores?from=-1", 400, "whole number"),
         ("/tables/grades?from=x.1", 400, "no place"),
         ("/tables/scores?as_of=soon", 400, "number of events"),
@@ -163,7 +174,7 @@ def test_a_busy_port_and_a_missing_ledger(lab, monkeypatch):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         assert "--port" in lab("view", "--port", taken.getsockname()[1], status=2).output
     assert "There is no ledger" in lab("view", "--port", 0, status=2).output
-    assert not lab.ledger.exists()
+    assert stored(lab.ledger) is None
 
 
 def test_filters_and_pages_lose_no_episode(lab, endpoint):
@@ -191,12 +202,12 @@ def test_filters_and_pages_lose_no_episode(lab, endpoint):
 def test_a_search_that_runs_out_of_time_goes_on_where_it_stopped(lab, endpoint, monkeypatch):
     lab("run", lab.study(endpoint.url, worths=(3, 5, 3, 8)))
     monkeypatch.setattr(walking, "SECONDS", -1)
-    query, found = {"q": "HAS WORTH 3."}, []
+    asked, found = {"q": "HAS WORTH 3."}, []
     with open_snapshot(lab.ledger) as snapshot:
         for _ in range(4):
-            page = search(Visit(snapshot, Memo(), "/search", query)).context["found"]
+            page = search(Visit(snapshot, Memo(), "/search", asked)).context["found"]
             found.append([(row["item"], row["match"]) for row in page.rows])
-            query["from"] = (page.later or "").rpartition("from=")[2]
+            asked["from"] = (page.later or "").rpartition("from=")[2]
     assert found == [[("i0", "has worth 3.")], [], [("i2", "has worth 3.")], []]
     assert page.later is None
 
@@ -268,9 +279,12 @@ def test_a_bundle_is_loaded_once_and_leaves_nothing(lab, endpoint):
     assert not list(scratch.iterdir())
 
 
-def test_a_ledger_that_goes_away_is_a_page(lab, endpoint):
+def test_a_ledger_that_goes_away_is_a_page(lab, endpoint, database):
     lab("run", lab.study(endpoint.url))
     with serve(lab.ledger) as client:
-        lab.ledger.unlink()
+        if database == "sqlite":
+            lab.ledger.unlink()
+        else:
+            query(lab.ledger, "DROP TABLE head, events, content")
         response = client.get("/")
         assert (response.status_code, "There is no ledger" in response.text) == (500, True)

@@ -2,6 +2,7 @@
 
 import json
 import threading
+import time
 from contextlib import contextmanager
 
 import pytest
@@ -144,3 +145,19 @@ def test_a_run_grows_without_a_reload(browser, lab, endpoint):
         finally:
             go_on.set()
             process.communicate()
+
+
+@pytest.mark.sqlite_only
+def test_a_slow_page_says_that_it_is_on_its_way(browser, study):
+    with visit(browser, study.ledger) as page:
+        # While a page is leaving it can only be heard from, not asked.
+        page.evaluate("""() => {
+            const working = document.querySelector("#working");
+            const tell = () => sessionStorage.setItem("said", working.textContent);
+            new MutationObserver(tell).observe(working, {childList: true});
+        }""")
+        page.route("**/tables/scores", lambda route: (time.sleep(3), route.continue_()))
+        page.get_by_role("link", name="Scores").click()
+        expect(page.locator("h1")).to_have_text("Scores")
+        assert page.evaluate("sessionStorage.getItem('said')").startswith("Working.")
+        expect(page.locator("#working")).to_be_empty()

@@ -1,5 +1,6 @@
-// Shows a run as it grows. Every page works without this.
+// Shows a run as it grows, and that a slow page is on its way. Every page works without this.
 const PAUSE_MS = 2000;
+const PATIENCE_MS = 700;
 
 // A new page would take away what the reader is typing, selecting or tabbing through.
 function inUse(main) {
@@ -33,5 +34,20 @@ async function follow() {
     document.querySelector("#state").append(" (the viewer has stopped)");
   }
 }
+
+// This page stays on show until the next has been worked out.
+let waiting;
+addEventListener("beforeunload", () => {
+  const working = document.querySelector("#working");
+  const words = "Working. A figure reads every episode of its runs, which can take a while.";
+  waiting = setTimeout(() => (working.textContent = words), PATIENCE_MS);
+});
+// The reader has stopped waiting, or has come back.
+function settle() {
+  clearTimeout(waiting);
+  document.querySelector("#working").textContent = "";
+}
+addEventListener("pageshow", settle);
+globalThis.navigation?.addEventListener("navigateerror", settle);
 
 if (document.querySelector("main[data-live]")) setTimeout(follow, PAUSE_MS);
