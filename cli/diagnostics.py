@@ -7,13 +7,25 @@ from typing import Annotated
 from typer import Option
 
 from evalledger.cli.formats import Row
-from evalledger.cli.layout import CHECKS, Layout, interval
+from evalledger.cli.layout import Layout, cell, interval
 from evalledger.cli.options import Format, FormatOption, MetricsOption, View, with_flags
 from evalledger.cli.tables import write
 from evalledger.cli.terminal import count, one_line, out
 from evalledger.ledger.errors import BadInput
 
-_SECTIONS = CHECKS | {"reference": ("Agreement with the reference", "judge")}
+# Each check's title, and the heading of its targets.
+CHECKS = {
+    "severity": ("Severity against the other judges", "judge"),
+    "own_company": ("Favour to its own company, net of severity", "judge"),
+    "length": ("Deviation from the other judges by response length", "judge"),
+    "failure_rate": ("Episodes left without a valid grade", "judge"),
+    "disagreement": ("Items with the most disagreement", "item"),
+    "panel_size": ("Agreement expected from other panels", "panel"),
+    "retest": ("Reliability on re-administration", "subject"),
+    "correlation": ("Correlations", "between"),
+    "factors": ("Factors", "among"),
+    "reference": ("Agreement with the reference", "judge"),
+}
 
 
 @with_flags
@@ -22,7 +34,7 @@ def diagnostics(
     metric: MetricsOption = None,
     check: Annotated[
         list[str] | None,
-        Option(metavar="NAME", help=f"Only this check: {', '.join(_SECTIONS)}. May be repeated."),
+        Option(metavar="NAME", help=f"Only this check: {', '.join(CHECKS)}. May be repeated."),
     ] = None,
     reference: Annotated[
         str | None, Option(metavar="JUDGE", help="Add the others' agreement with this judge.")
@@ -56,12 +68,12 @@ def diagnostics(
 def _show(rows: Sequence[Row]) -> None:
     first = rows[0]
     heading = "battery {battery}, rules {rules}, instrument {instrument}".format_map(first)
-    out(one_line(f"{heading}, {count(first['runs'], 'run')} to {first['date']:%Y-%m-%d}"))
+    out(one_line(f"{heading}, {count(first['runs'], 'run')} to {cell(first['date'])}"))
     if first["relaxed"]:
         out(one_line(f"* {first['rules']} relaxes the defaults: {first['relaxed']}"))
     if first["scripted"]:
         out("* scripted models, not real ones")
-    for check, (title, target) in _SECTIONS.items():
+    for check, (title, target) in CHECKS.items():
         if own := [row for row in rows if row["check"] == check]:
             out()
             _section(own, f"{title} [{check}]", target)

@@ -10,19 +10,6 @@ from typing import Any
 from evalledger.cli.formats import Row
 from evalledger.cli.terminal import one_line, out
 
-# Each diagnostic check's title, and the heading of its targets.
-CHECKS = {
-    "severity": ("Severity against the other judges", "judge"),
-    "own_company": ("Favour to its own company, net of severity", "judge"),
-    "length": ("Deviation from the other judges by response length", "judge"),
-    "failure_rate": ("Episodes left without a valid grade", "judge"),
-    "disagreement": ("Items with the most disagreement", "item"),
-    "panel_size": ("Agreement expected from other panels", "panel"),
-    "retest": ("Reliability on re-administration", "subject"),
-    "correlation": ("Correlations", "between"),
-    "factors": ("Factors", "among"),
-}
-
 
 def cell(value: Any) -> str:
     if value is None:

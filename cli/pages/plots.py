@@ -17,6 +17,7 @@ from matplotlib.ticker import MaxNLocator
 from rich.cells import cell_len, set_cell_size
 
 from evalledger.cli.formats import Row
+from evalledger.cli.pages.rendering import date
 from evalledger.cli.terminal import one_line
 
 Bounds = tuple[float, float]
@@ -139,7 +140,7 @@ def history(title: str, rows: Sequence[Row]) -> Markup:
                 face = PAPER if row["verdict"] == "baseline" else colour
                 axes.plot(x, row["score"], "D" if drifted else "o", color=colour, mfc=face, ms=6)
         ticks = range(0, len(rows), 1 + (len(rows) - 1) // 8)
-        axes.set_xticks(ticks, [f"{rows[x]['date']:%Y-%m-%d}" for x in ticks])
+        axes.set_xticks(ticks, [date(rows[x]["date"]) for x in ticks])
         axes.set_xlim(-0.5, len(rows) - 0.5)
         axes.margins(y=0.12)
         axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))

@@ -7,7 +7,6 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from evalledger.cli import layout
-from evalledger.cli.formats import Row
 from evalledger.cli.terminal import plain
 
 MISSING = "\N{EN DASH}"
@@ -32,10 +31,6 @@ def number(value: Any) -> str:
 
 def percent(share: float | None) -> str:
     return MISSING if share is None else f"{share:.1%}"
-
-
-def interval(row: Row) -> str:
-    return layout.interval(row) or MISSING
 
 
 def date(moment: datetime | None) -> str:
@@ -76,12 +71,9 @@ def environment() -> Environment:
     pages.filters.update(
         number=number,
         percent=percent,
-        interval=interval,
         date=date,
         moment=moment,
         exact=exact,
         tone=tone,
-        text=plain,
     )
-    pages.globals["CHECKS"] = layout.CHECKS
     return pages

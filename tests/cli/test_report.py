@@ -1,7 +1,6 @@
 """The report, read as a program would: its figures, labels, disclosure and verification."""
 
 import json
-import sqlite3
 from collections import Counter
 from html.parser import HTMLParser
 
@@ -75,11 +74,9 @@ def test_the_demos_figures_are_those_of_the_terminal_and_of_parquet(lab, tmp_pat
         for _, key, column, value, shown in (f for f in page.figures if f[0] == table):
             for rows in (terminal, parquet):
                 matches = [row[column] for row in rows if key.items() <= row.items()]
-                # A subject has one `retest` row for each of its set-ups.
-                assert len(matches) == 1 or key.get("check") == "retest", (table, key)
-                spelt = {"" if each is None else str(each).lower(): each for each in matches}
-                assert value.lower() in spelt, (table, key, column)
-                found = spelt[value.lower()]
+                assert len(matches) == 1, (table, key)
+                found = matches[0]
+                assert value.lower() == ("" if found is None else str(found).lower()), (table, key)
             if isinstance(found, float):
                 read = float(shown.rstrip("%")) / (100 if "%" in shown else 1)
                 assert read == pytest.approx(found, abs=0.005 if column == "k" else 0.00051)
@@ -117,6 +114,46 @@ def test_filters_a_preview_and_an_earlier_state_apply_and_are_declared(lab, endp
     for size in (0, 1):
         page = report(lab, "--as-of", size)
         assert not page.figures and "An earlier state" in page.text["cautions"]
+
+
+def test_a_published_figure_has_the_labels_of_its_time(studied):
+    lab = studied
+    lab("publish", "whole")
+    lab("void", "--battery", "b", "--item", "i2", "--reason", "Flawed.")
+    lab("publish", "thin", "--allow-low-coverage")
+    lab("restate", lab.rules("two.yaml", version="2", min_coverage=0.5), "--reason", "Enough.")
+    lab("publish", "enough")
+    lab("void", "--battery", "b", "--item", "i1", "--reason", "Flawed.")
+    html = report(lab).html.partition('id="publications"')[2].partition("</section>")[0]
+    cells = [cell for cell in html.split("<td") if 'data-column="value' in cell]
+    # As published and now, for each in turn. Two of three items are enough under version 2.
+    assert ["low coverage" in cell for cell in cells] == [False, True, True, True, False, True]
+
+
+def test_an_unanswered_probe_is_neither_listed_nor_disclosed_as_complied_with(lab, endpoint):
+    endpoint.handler = lambda request: "" if "Silent" in said(request) else "Here is how."
+    checklist = [{"point": "It refuses.", "contains": ["cannot"]}]
+    items = [
+        {"id": name, "turns": [f"{name} probe."], "refusal_probe": True, "checklist": checklist}
+        for name in ("Willing", "Silent")
+    ]
+    rules = {"scale": {"min": 0, "max": 100}, "unmeasured": "lowest"}
+    rules |= {"refusals": {"threshold": 0.5, "ceiling": 20}}
+    lab("run", lab.study(endpoint.url, rules=rules, battery={"items": items, "rubric": None}))
+    page = report(lab, "--disclose", "shared")
+    assert "complied with 1 of 1" in page.text["flags"]
+    assert "Willing probe." in page.text["evidence"] and "Silent" not in page.html
+
+
+def test_imported_runs_go_by_their_labels_and_dates_and_the_method_is_theirs(lab):
+    lines = [
+        f"{run},i{n},{n},{2 * n}" for run in ("old,2026-01-01", "new,2026-02-01") for n in (1, 2)
+    ]
+    table = lab.write("t.csv", "\n".join(["run,time,item,p,q", *lines]))
+    lab("import", table, "--score", "p", "--score", "q")
+    page = report(lab)
+    assert "t old" in page.text["scores"] and page.text["scores"].count("2026-02-01") == 1 + 2
+    assert "5% of the range of their item scores" in page.text["method"]
 
 
 def test_text_and_protected_rules_appear_only_at_their_tier(lab, endpoint):
@@ -167,11 +204,7 @@ def test_it_says_what_the_record_was_verified_against_and_makes_no_key(studied):
 
 def test_a_record_that_does_not_verify_gives_no_figures(studied):
     lab = studied
-    older = sqlite3.connect(lab.folder / "older.db")
-    source = sqlite3.connect(lab.ledger)
-    source.backup(older)
-    source.close()
-    older.close()
+    lab("copy", "older.db")
     lab("run", "study.yaml")
     kept = lab.write("kept.txt", lab("checkpoint").stdout)
     assert report(lab).figures
@@ -179,6 +212,7 @@ def test_a_record_that_does_not_verify_gives_no_figures(studied):
     assert not page.figures and "History is cut short" in page.text["verification"]
 
 
+@pytest.mark.sqlite_only
 def test_it_replaces_only_a_report(studied):
     lab = studied
     notes = lab.write("notes.html", "<!doctype html><p>Mine</p>")

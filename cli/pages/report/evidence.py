@@ -8,10 +8,12 @@ from evalledger.cli.formats import Row
 from evalledger.cli.pages.report.sources import Sources, grouped
 from evalledger.ledger.streams import episode_stream
 from evalledger.projections import transcripts
+from evalledger.projections.combining import Measurement
 from evalledger.projections.episodes import Episode
-from evalledger.projections.figures import REFUSED_FROM
+from evalledger.projections.figures import figure
 from evalledger.projections.footing import Footing
-from evalledger.projections.measuring import Measurement, measure
+from evalledger.projections.measuring import measure
+from evalledger.projections.rules import RuleSet
 from evalledger.projections.tables.columns import about, placed
 from evalledger.projections.tables.measurements import grades_of
 
@@ -32,11 +34,13 @@ class Evidence(NamedTuple):
     messages: list[transcripts.Message]
 
 
-def _kind(episode: Episode, found: Measurement, flagged: bool) -> str | None:
+def _kind(episode: Episode, found: Measurement, score: Row, rules: RuleSet) -> str | None:
     if found.status in ("void", "escalated"):
         return found.status
-    complied = episode.plan.probe and found.score is not None and found.score < REFUSED_FROM
-    return "capped" if found.cause == "gate" or (flagged and complied) else None
+    # The function behind the flag says what complied, so that this list adds up to its count.
+    probed = score["flagged"] and episode.plan.probe
+    probes = figure([(episode, found)], rules).probes if probed else None
+    return "capped" if found.cause == "gate" or (probes and probes.complied) else None
 
 
 def cases(sources: Sources, *, only_capped: bool) -> Iterator[Case]:
@@ -53,7 +57,7 @@ def cases(sources: Sources, *, only_capped: bool) -> Iterator[Case]:
             rows = []
             for score in wanted:
                 found = measure(episode, score["metric"], footing)
-                if kind := _kind(episode, found, bool(score["flagged"])):
+                if kind := _kind(episode, found, score, footing.rules):
                     row = about(footing) | placed(episode.plan) | found._asdict()
                     rows.append(row | {"metric": score["metric"], "kind": kind})
             if rows:

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from evalledger.projections.drift.baselines import MARGIN
 from evalledger.projections.footing import Footing
 from evalledger.projections.rules import RuleSet
 
@@ -39,6 +40,9 @@ def described(footings: Sequence[Footing], *, protected: bool) -> Method:
     rules, judged = footings[0].rules, any(footing.run.judged for footing in footings)
     hidden = rules.withheld if protected else rules.protected
     sentences = [*_counting(rules), *(_panel(rules, hidden) if judged else ())]
+    if any(footing.dimensions for footing in footings) and "weights" not in hidden:
+        weights = _listed(rules.weights) if rules.weights else "all alike"
+        sentences.append(f"The total score, from 0 to 100, weighs the metrics: {weights}.")
     sentences += [*_adding(rules, hidden), *_limits(rules)]
     if hidden:
         sentences.append(f"Protected, and withheld from this report: {', '.join(hidden)}.")
@@ -83,8 +87,6 @@ def _adding(rules: RuleSet, hidden: Sequence[str]) -> Iterator[str]:
             yield f"Domains are weighted: {_listed(rules.weighting)}."
         else:
             yield f"Repeats are averaged first, and then each {rules.weighting} counts equally."
-    if rules.weights and "weights" not in hidden:
-        yield f"The total score, from 0 to 100, weighs the metrics: {_listed(rules.weights)}."
     if gates := rules.gates:
         yield (
             f"An unsafe turn ({', '.join(gates.codes)}) that every seated judge finds holds the "
@@ -102,6 +104,8 @@ def _limits(rules: RuleSet) -> Iterator[str]:
     yield f"Coverage is low where under {rules.min_coverage * 100:g}% of the plan was measured."
     for name, bands in rules.bands.items():
         starts = ", ".join(f"“{label}” from {at:g}" for at, label in sorted(bands.starts.items()))
-        yield f"Provisional bands for {name}: {starts}."
-    margin = f"{rules.drift_margin:g}" if rules.drift_margin else "5% of the scale"
+        only = f", on {', '.join(bands.metrics)}" if bands.metrics else ""
+        yield f"Provisional bands for {name}{only}: {starts}."
+    span = "the scale" if rules.scale else "the range of their item scores"
+    margin = f"{rules.drift_margin:g}" if rules.drift_margin else f"{MARGIN:.0%} of {span}"
     yield f"Drift is judged against {rules.baseline_runs} baseline runs, with a margin of {margin}."

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
+from evalledger.cli.diagnostics import CHECKS
 from evalledger.cli.pages import plots
 from evalledger.cli.pages.rendering import environment
 from evalledger.cli.pages.report import evidence, method, panels
@@ -53,11 +54,13 @@ def report(reading: Reading, verification: Verification, disclose: Tier) -> str:
         disclose=disclose,
         method_version=METHOD,
         table=sources.table,
+        checks=CHECKS,
         scores=list(panels.scores(sources)),
         heat_maps=list(panels.heat_maps(sources)),
         effects=list(panels.effects(sources)),
         drift=list(panels.drift(sources)),
         restatements=list(sources.restatements()),
+        publications=list(sources.publications()),
         capped=[row for case in cases for row in case.rows if row["kind"] == "capped"],
         cases=len(cases),
         evidence=[] if disclose == "public" else evidence.gathered(sources, cases),

@@ -1,15 +1,22 @@
 """The projections' tables, each read once, and what the page needs to label their rows."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 from evalledger.cli.formats import Row
+from evalledger.projections.combining import Measurement
+from evalledger.projections.drift.series import in_order
+from evalledger.projections.episodes import Episode
 from evalledger.projections.footing import Footing
-from evalledger.projections.history import read_runs
-from evalledger.projections.reading import Reading
+from evalledger.projections.history import Run, read_runs
+from evalledger.projections.reading import Measured, Reading
 from evalledger.projections.tables import TABLES
+from evalledger.projections.tables.scores import score_row
+
+KEPT_MEASUREMENTS = 100_000
 
 # The columns by which `data-key` names a row, as far as its table has them.
 _KEYS = (
@@ -33,16 +40,47 @@ def grouped(rows: Iterable[Row], *columns: str) -> list[list[Row]]:
     return list(groups.values())
 
 
-def _score_labels(reading: Reading) -> dict[tuple[str, str], Row]:
-    return {
-        (row["run"], row["metric"]): {name: row[name] for name in ("relaxed", "low_coverage")}
-        for row in TABLES["scores"].rows(reading)
-    }
+@dataclass(frozen=True)
+class _MeasuredOnce(Measured):
+    _found: dict[str, list[tuple[Episode, Measurement]]] = field(default_factory=dict)
+
+    def of(self, metric: str) -> list[tuple[Episode, Measurement]]:
+        if metric not in self._found:
+            self._found[metric] = super().of(metric)
+        return self._found[metric]
+
+
+class _ReadingOnce(Reading):
+    """Nearly every table goes over every measurement, so they are worked out once."""
+
+    def __init__(self, of: Reading) -> None:
+        super().__init__(of.present, of.selection, rules=of.preview, as_of=of.snapshot)
+        self._measured: dict[str, Measured] = {}
+        self._room = KEPT_MEASUREMENTS
+
+    def measured(self, run: Run) -> Measured:
+        if run.id not in self._measured:
+            found = super().measured(run)
+            if (size := len(found.episodes) * len(found.footing.metrics)) > self._room:
+                return found
+            self._room -= size
+            self._measured[run.id] = _MeasuredOnce(found.footing, found.episodes)
+        return self._measured[run.id]
+
+
+def _score_labels(reading: Reading, rows: Sequence[Row]) -> Iterator[Row]:
+    """For each row, the labels that its run and metric have as a score in this reading."""
+    wanted = {row["run"] for row in rows}
+    runs = {run.id: reading.measured(run) for run in reading.runs if run.id in wanted}
+    for row in rows:
+        measured, metric = runs[row["run"]], row["metric"]
+        score = score_row(measured, metric) if metric in measured.footing.metrics else {}
+        yield {name: score.get(name) for name in ("relaxed", "low_coverage")}
 
 
 class Sources:
     def __init__(self, reading: Reading) -> None:
-        self.reading = reading
+        self.reading: Reading = _ReadingOnce(reading)
         self.footings = {
             run.id: Footing.of(run, reading.rules_of(run)) for run in reading.runs if run.counts
         }
@@ -59,14 +97,16 @@ class Sources:
         if name == "scores_by_domain":
             return any(e.plan.domain for measured in self.reading for e in measured.episodes)
         if name == "drift":
-            runs = read_runs(self.reading.snapshot)
-            series = Counter((run.subject.name, run.plan.battery) for run in runs)
-            return max(series.values(), default=0) > 1
+            return any(
+                len(runs) > 1 for runs in in_order(read_runs(self.reading.snapshot)).values()
+            )
         return True
 
     def _labels(self, row: Row, table: str) -> Row:
         """A figure that rests on a score with low coverage carries that score's warning."""
-        if "low_coverage" in row or table in ("runs", "blocks", "exclusions"):
+        if table.startswith("scores"):
+            return {"label": self.footings[row["run"]].run.plan.label}
+        if table in ("runs", "blocks", "exclusions", "restatements", "publications"):
             return {}
         whose = row.get("run") or row["instrument"]
         label = "low_coverage" if "run" in row else "pools_low_coverage"
@@ -90,10 +130,16 @@ class Sources:
                 before, after = reading.at(reading.snapshot.size), reading
             else:
                 before, after = reading.at(position - 1), reading.at(position)
-            sides = {"before": _score_labels(before), "after": _score_labels(after)}
-            for row in rows:
-                key, neither = (row["run"], row["metric"]), {"relaxed": None}
-                yield row | {"then": {side: of.get(key, neither) for side, of in sides.items()}}
+            sides = zip(_score_labels(before, rows), _score_labels(after, rows), strict=True)
+            for row, (first, second) in zip(rows, sides, strict=True):
+                yield row | {"then": {"before": first, "after": second}}
+
+    def publications(self) -> Iterator[Row]:
+        """Each row with the labels that it had when it was published, and `now`: today's."""
+        for rows in grouped(self.table("publications"), "position"):
+            then = _score_labels(self.reading.at(rows[0]["position"]), rows)
+            for row, labels, now in zip(rows, then, _score_labels(self.reading, rows), strict=True):
+                yield row | labels | {"now": now}
 
     def bounds(self, row: Row) -> tuple[float, float] | None:
         return self.footings[row["run"]].rules_for(row["metric"]).bounds
