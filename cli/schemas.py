@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from evalledger.ledger.events import REGISTRY
-from evalledger.ledger.leaves import ENVELOPE
+from evalledger.ledger.leaves import Envelope
 from evalledger.projections.rules import RuleSet
 from evalledger.projections.tables import TABLES
 from evalledger.projections.tables.columns import Table
@@ -27,7 +27,7 @@ _TYPES = {
 
 
 def _leaf(type: str) -> dict[str, Any]:
-    kind, envelope = REGISTRY[type], ENVELOPE.json_schema()
+    kind, envelope = REGISTRY[type], TypeAdapter(Envelope[Any]).json_schema()
     data = kind.model_json_schema()
     definitions = {"$defs": data.pop("$defs")} if "$defs" in data else {}
     own = {"type": {"const": type}, "v": {"const": kind.version()}, "data": data}

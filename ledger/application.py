@@ -40,13 +40,20 @@ class Ledger(Application[str]):
         self.database = open_database(location, write=True)
         self._clock = clock
         super().__init__()
+        try:
+            self.id = self._begin()
+        except BaseException:
+            self.close()
+            raise
+
+    def _begin(self) -> str:
         if self.recorder.max_notification_id() is None:
             first = Stream(LEDGER_STREAM)
             first.record(LedgerCreated(format=FORMAT, id=secrets.token_hex(16)))
             with suppress(Conflict):
                 self.commit(first)
         with self.snapshot() as snapshot:
-            self.id = snapshot.id
+            return snapshot.id
 
     def construct_env(self, name: str, env: Any = None) -> Environment:
         # Variables meant for another eventsourcing application must not configure this one.

@@ -5,7 +5,7 @@ import secrets
 from collections.abc import Collection, Iterator
 from io import BufferedWriter
 from pathlib import Path
-from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile, ZipInfo
+from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 
 from sqlalchemy import select
 
@@ -24,7 +24,6 @@ from evalledger.ledger.events import FORMAT
 from evalledger.ledger.manifest import Bundle, Manifest
 from evalledger.ledger.schema import content, events
 from evalledger.ledger.snapshot import Snapshot, read_leaf
-from evalledger.ledger.sqlite import starts_as_zip
 from evalledger.ledger.unbundling import Piece
 
 _PIECES = (
@@ -56,15 +55,26 @@ def require_target(target: Path, ledger: Path) -> None:
     """A bundle replaces an earlier bundle, and nothing else."""
     own = [Path(f"{ledger.resolve()}{suffix}") for suffix in ("", "-wal", "-shm")]
     try:
-        if target.resolve() in own or (target.exists() and target.samefile(ledger)):
+        if target.resolve() in own or (
+            target.exists() and ledger.exists() and target.samefile(ledger)
+        ):
             raise BadInput(f"{target} is the ledger itself. Name another file for the bundle.")
         if not target.parent.is_dir():
             raise BadInput(f"{target}: there is no folder {target.parent}. Make it first.")
-        replaceable = target.is_file() and (not target.stat().st_size or starts_as_zip(target))
+        replaceable = target.is_file() and (not target.stat().st_size or _is_bundle(target))
         if target.exists() and not replaceable:
             raise BadInput(f"{target} exists and is not a bundle. Name another file.")
     except OSError as error:
         raise BadInput(f"{target}: {error.strerror}. Name another file.") from error
+
+
+def _is_bundle(path: Path) -> bool:
+    """Workbooks and other tools' logs are ZIP files too."""
+    try:
+        with ZipFile(path) as archive:
+            return {MANIFEST, CHECKPOINT} <= {*archive.namelist()}
+    except BadZipFile:
+        return False
 
 
 def write_bundle(snapshot: Snapshot, target: Path, manifest: Manifest, checkpoint: str) -> None:

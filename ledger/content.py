@@ -47,15 +47,15 @@ def seal(content: Content) -> tuple[str, Sealed]:
     return f"{content.tier}:{digest(salt, content.data)}", Sealed(salt, zlib.compress(content.data))
 
 
-def unseal(name: str, sealed: Sealed) -> bytes:
+def unseal(name: str, sealed: tuple[bytes, bytes]) -> bytes:
     """The JSON that a leaf names. Nothing is read without this check."""
-    unpacker = zlib.decompressobj()
+    (salt, packed), unpacker = sealed, zlib.decompressobj()
     try:
-        data = unpacker.decompress(sealed.packed, MAX_CONTENT_BYTES + 1)
+        data = unpacker.decompress(packed, MAX_CONTENT_BYTES + 1)
         # With a salt of any other length, the start of the text could be moved into it.
-        whole = unpacker.eof and not unpacker.unused_data and len(sealed.salt) == SALT_BYTES
+        whole = unpacker.eof and not unpacker.unused_data and len(salt) == SALT_BYTES
         small = len(data) <= MAX_CONTENT_BYTES
-        if whole and small and digest(sealed.salt, data) == name.partition(":")[2]:
+        if whole and small and digest(salt, data) == name.partition(":")[2]:
             return data
     except (zlib.error, TypeError):
         pass

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 from evalledger.ledger.content import TIERS, Tier
@@ -47,9 +48,11 @@ class Disclosure:
                 used.add((rules_stream(entry.event.rules), 1))
         return cls(manifest.disclose, runs, frozenset(used))
 
+    @cached_property
+    def partial(self) -> bool:
+        return self.tier != "all" or self.runs is not None
+
     def covers(self, entry: Entry[Event], name: str) -> bool:
-        if self.tier == "all" and self.runs is None:
-            return True
         if (tier := entry.tier(name)) == "public":
             return True
         return TIERS.index(tier) <= TIERS.index(self.tier) and (

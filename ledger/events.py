@@ -125,6 +125,7 @@ class RunPlanned(Event):
     battery_version: Name | None = None
     edition: int | None = Field(None, description="The battery's; an import has none.")
     metrics: tuple[Name, ...]
+    full_marks: int | None = Field(None, ge=1, description="Set where scores run from 0 to this.")
     rules: Name
     seed: int = 0
     draw: int | None = Field(None, description="The seed by which items were drawn from a pool.")
@@ -505,6 +506,7 @@ class PublishedFigure(Fact):
     planned: int
     icc_2_k: float | None = None
     icc_2_1: float | None = None
+    flagged: bool | None = Field(None, description="Whether it is held under a ceiling.")
 
 
 class FiguresPublished(Event):

@@ -6,12 +6,21 @@ A leaf is one line of ASCII JSON, and those exact bytes are what the tree hashes
 """
 
 import json
-from collections.abc import Mapping
+import re
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import cache
 from typing import Annotated, Any, Generic, NotRequired, TypeVar, cast
 
-from pydantic import ConfigDict, StringConstraints, TypeAdapter, ValidationError, with_config
+from pydantic import (
+    BeforeValidator,
+    ConfigDict,
+    StringConstraints,
+    TypeAdapter,
+    ValidationError,
+    with_config,
+)
 from typing_extensions import TypedDict
 
 from evalledger.ledger.content import Sealed, Tier
@@ -23,22 +32,20 @@ TIME_PATTERN = r"^[0-9-]{10}T[0-9:]{8}\.[0-9]{6}Z$"
 UPGRADE = "Upgrade evalledger to open it."
 
 E = TypeVar("E", bound=Event, covariant=True)
+Data = TypeVar("Data")
 
 
 @with_config(ConfigDict(extra="forbid", strict=True))
-class Envelope(TypedDict):
+class Envelope(TypedDict, Generic[Data]):
     time: Annotated[str, StringConstraints(pattern=TIME_PATTERN)]
     type: str
     v: int
     stream: str
     seq: int
-    data: dict[str, Any]
+    data: Data
     content: NotRequired[
         dict[str, Annotated[str, StringConstraints(pattern=r"^(public|shared|all):[0-9a-f]{64}$")]]
     ]
-
-
-ENVELOPE = TypeAdapter(Envelope)
 
 
 @dataclass(slots=True)
@@ -94,23 +101,38 @@ def stamp(unstamped: bytes, time: str) -> bytes:
     return b'{"time":"%s",%s' % (time.encode(), unstamped[1:])
 
 
+_OPENING = re.compile(rb'\{"time":"[^"]*","type":"([^"]{1,99})","v":([0-9]{1,9}),')
+
+
+@cache
+def _reader(opening: tuple[bytes, ...]) -> tuple[str, int, Callable[[bytes], Envelope[Event]]]:
+    """Knowing the type first, a leaf is parsed and validated in one pass."""
+    name, version = opening[0].decode(errors="replace"), int(opening[1])
+    kind = REGISTRY.get(name)
+    if kind is None or not 1 <= version <= kind.version():
+        raise CheckFailed(f"unknown type of event {name!r}, version {version}")
+    data: Any = kind
+    # The last validator that is added runs first.
+    for upcast in reversed(kind.UPCASTS[version - 1 :]):
+        data = Annotated[data, BeforeValidator(upcast)]
+    return name, version, TypeAdapter(Envelope[data]).validator.validate_json
+
+
 def decode(leaf: bytes, position: int = 0) -> Entry[Event]:
     """The event in a leaf, upcast to the present version of its type."""
+    if not (opening := _OPENING.match(leaf)):
+        raise CheckFailed("not a well-formed event (it does not start with its time, type and v)")
+    name, version, read = _reader(opening.groups())
     try:
-        envelope = ENVELOPE.validator.validate_json(leaf)
-        kind, version, data = REGISTRY.get(envelope["type"]), envelope["v"], envelope["data"]
-        if kind is None or not 1 <= version <= len(kind.UPCASTS) + 1:
-            raise CheckFailed(f"unknown type of event {envelope['type']!r}, version {version}")
-        for upcast in kind.UPCASTS[version - 1 :]:
-            data = upcast(data)
-        event = kind.__pydantic_validator__.validate_python(data)
+        envelope = read(leaf)
+        datetime.fromisoformat(time := envelope["time"])
     except ValidationError as error:
         problem = error.errors()[0]
         place = ".".join(map(str, problem["loc"]))
         raise CheckFailed(f"not a well-formed event ({place}: {problem['msg']})") from error
-    try:
-        datetime.fromisoformat(envelope["time"])
     except ValueError as error:
         raise CheckFailed(f"not a well-formed event (time: {error})") from error
+    if envelope["type"] != name or envelope["v"] != version:
+        raise CheckFailed("not a well-formed event (it has two types)")
     content = envelope.get("content", {})
-    return Entry(envelope["stream"], envelope["seq"], event, content, envelope["time"], position)
+    return Entry(envelope["stream"], envelope["seq"], envelope["data"], content, time, position)

@@ -33,6 +33,17 @@ UNION ALL
 SELECT concat_ws(' ', tgname, tgenabled, tgtype, tgqual IS NULL, prosrc)
 FROM pg_trigger JOIN pg_proc ON pg_proc.oid = tgfoid WHERE tgrelid IN ({_OURS})
 """
+_INDEXES = {
+    "events_by_stream": ("events", "stream, seq"),
+    "events_by_type": ("events", "type, stream"),
+    "content_by_event": ("content", "position, name"),
+}
+# The keys come from the table's own rows, as the index leads to them.
+_IN_ORDER = """
+SELECT count(DISTINCT ctid) FILTER (WHERE in_order IS NOT FALSE), count(*) FROM (
+  SELECT ctid, ({keys}) >= lag(({keys})) OVER (ORDER BY {keys}) AS in_order FROM {table}
+) AS listed
+"""
 
 
 def _parsed(text: str) -> URL:
@@ -88,13 +99,18 @@ class PostgreSQL(Database):
 
     def faults(self, connection: Connection) -> Iterator[str]:
         described = set(connection.exec_driver_sql(_DESCRIBE).scalars())
-        return schema_faults(described, schema.POSTGRESQL_DESCRIBED)
+        wrong = list(schema_faults(described, schema.POSTGRESQL_DESCRIBED))
+        yield from wrong or _index_faults(connection)
 
     def _explain(self, error: BaseException | None) -> EvalledgerError:
-        said = " ".join(str(error).split()).rstrip(".")
+        # The server's own words, without the statement that the driver quotes after them.
+        primary = getattr(getattr(error, "diag", None), "message_primary", None)
+        said = " ".join(str(primary or error).split()).rstrip(".")
         for secret in self._secrets:
             said = said.replace(secret, "***")
         code = getattr(error, "sqlstate", None) or "08"
+        if code == "3F000":
+            return BadInput(f"{self.name}: its schema does not exist. Make it with CREATE SCHEMA.")
         # Missing tables and columns, and corrupt data.
         if code in ("42P01", "42703", "42883") or code.startswith("XX"):
             return CheckFailed(f"{self.name} is damaged: {said}.")
@@ -102,3 +118,25 @@ class PostgreSQL(Database):
         if self._opened and code[:2] in ("08", "40", "53", "55", "57", "58"):
             return Stopped(f"{self.name}: {said}. What was recorded before this is safe.")
         return BadInput(f"{self.name}: {said}.")
+
+
+def _index_faults(connection: Connection) -> list[str]:
+    """An altered index hides rows from projections. `amcheck` would need a superuser."""
+
+    def ask(query: str, *without: str) -> tuple[int, ...]:
+        with connection.begin_nested() as savepoint:
+            for way in without:
+                connection.exec_driver_sql(f"SET LOCAL enable_{way} = off")
+            found = tuple(connection.exec_driver_sql(query).one())
+            savepoint.rollback()
+        return found
+
+    faults = []
+    for name, (table, keys) in _INDEXES.items():
+        (rows,) = ask(f"SELECT count(*) FROM {table}", "indexscan", "bitmapscan")
+        listed = ask(
+            _IN_ORDER.format(table=table, keys=keys), "seqscan", "sort", "incremental_sort"
+        )
+        if listed != (rows, rows):
+            faults.append(f"the index {name} does not list each row once, in order")
+    return faults

@@ -1,7 +1,9 @@
 """The look-ups that the recorder and snapshots share."""
 
 import re
-from typing import NamedTuple
+from collections.abc import Generator
+from itertools import chain
+from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, bindparam, select
 
@@ -18,6 +20,13 @@ _SEALED = select(events.c.seq, content.c.name, content.c.salt, content.c.packed)
 )
 _SEALED_IN = _SEALED.where(events.c.stream == bindparam("stream"))
 _SEALED_AT = _SEALED.where(events.c.position == bindparam("position"))
+_WHOLE = (
+    select(events, content.c.name, content.c.salt, content.c.packed)
+    .outerjoin_from(events, content, events.c.position == content.c.position)
+    .order_by(events.c.position)
+    .execution_options(yield_per=200)
+)
+Row = tuple[Any, ...]
 
 
 class Head(NamedTuple):
@@ -57,3 +66,22 @@ def sealed_content(connection: Connection, stream: str) -> dict[tuple[int, str],
 def sealed_at(connection: Connection, position: int) -> dict[tuple[int, str], Sealed]:
     rows = connection.execute(_SEALED_AT, {"position": position}).all()
     return {(seq, name): Sealed(salt, packed) for seq, name, salt, packed in rows}
+
+
+def events_with_content(connection: Connection) -> Generator[tuple[Row, list[Row]], None, None]:
+    """Every row of `events` in order, with the name, salt and bytes of each piece stored for it."""
+    with connection.execute(_WHOLE) as result:
+        row: Row = ()
+        pieces: list[Row] = []
+        # A partition at a time: fetching row by row costs as much as hashing the row.
+        for position, stream, seq, kind, leaf, nodes, name, salt, packed in chain.from_iterable(
+            result.partitions()
+        ):
+            if not row or position != row[0]:
+                if row:
+                    yield row, pieces
+                row, pieces = (position, stream, seq, kind, leaf, nodes), []
+            if name is not None:
+                pieces.append((name, salt, packed))
+        if row:
+            yield row, pieces

@@ -1,26 +1,26 @@
 """Checks a stored ledger against itself: every byte that a reader could be shown."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
-from itertools import chain, groupby
-from operator import itemgetter
 from typing import Any
 
 from sqlalchemy import Connection, func, select
 
-from evalledger.ledger.content import Sealed, unseal
+from evalledger.ledger.content import unseal
 from evalledger.ledger.disclosure import Disclosure
 from evalledger.ledger.errors import CheckFailed
 from evalledger.ledger.events import FORMAT, ContentErased, Event, LedgerCreated
 from evalledger.ledger.leaves import Entry, decode
 from evalledger.ledger.merkle import Frontier
-from evalledger.ledger.queries import read_head
+from evalledger.ledger.queries import events_with_content, read_head
 from evalledger.ledger.schema import content, events
 from evalledger.ledger.snapshot import Snapshot
 from evalledger.ledger.streams import locate
 
 # Sees each event with its content once both are hashed, and raises CheckFailed to object.
 Observer = Callable[[Entry[Event], Mapping[str, bytes]], None]
+_LINE_FEED, _RETURN = b"\n\r"
 
 
 @dataclass(frozen=True)
@@ -46,21 +46,38 @@ class Walk:
     erased: int = 0
     withheld: int = 0
 
-    def step(self, leaf: bytes) -> Entry[Event]:
-        """The checks on a leaf that hold wherever it is stored. The caller extends the tree."""
-        entry = decode(leaf, self.tree.size + 1)
-        if not leaf.isascii() or b"\n" in leaf or b"\r" in leaf:
+    def step(self, leaf: bytes, position: int) -> Entry[Event]:
+        """The checks on a leaf that hold wherever it is stored."""
+        entry = decode(leaf, position)
+        kind, stream = type(entry.event), entry.stream
+        if not leaf.isascii() or _LINE_FEED in leaf or _RETURN in leaf:
             raise CheckFailed("the event is not one line of ASCII")
-        if (type(entry.event) is LedgerCreated) != (entry.position == 1):
+        if (kind is LedgerCreated) != (position == 1):
             raise CheckFailed("ledger.created is the first event, and only the first")
         if entry.time < self.time:
             raise CheckFailed("the event is dated before the one that precedes it")
-        if entry.seq != self.versions.get(entry.stream, 0) + 1:
-            raise CheckFailed(f"the event is out of sequence in {entry.stream}")
-        if type(entry.event) is ContentErased and locate(entry.stream)[1] is None:
+        if entry.seq != self.versions.get(stream, 0) + 1:
+            raise CheckFailed(f"the event is out of sequence in {stream}")
+        if kind is ContentErased and locate(stream)[1] is None:
             raise CheckFailed("only an episode's content can be erased")
-        self.time, self.versions[entry.stream] = entry.time, entry.seq
+        self.time, self.versions[stream] = entry.time, entry.seq
         return entry
+
+    def unseal(self, entry: Entry[Event], pieces: Sequence[Sequence[Any]]) -> dict[str, bytes]:
+        texts = {}
+        for name, salt, packed in pieces:
+            if name not in entry.content:
+                raise CheckFailed(f"there is content {name!r} that the event does not name")
+            texts[name] = unseal(entry.content[name], (salt, packed))
+        self.pieces += len(texts)
+        if (
+            len(texts) < len(entry.content)
+            or self.disclosure.partial
+            or entry.stream in self.erasures
+        ):
+            for name in entry.content:
+                self.account(entry, name, name in texts)
+        return texts
 
     def account(self, entry: Entry[Event], name: str, present: bool) -> None:
         """A piece of content is there exactly when nothing explains its absence."""
@@ -75,7 +92,6 @@ class Walk:
             self.withheld += 1
         elif not present:
             raise CheckFailed(f"content {name!r} is missing")
-        self.pieces += present
 
 
 @dataclass(frozen=True)
@@ -112,44 +128,28 @@ def _erasures(connection: Connection) -> dict[str, int]:
 
 def _check_events(connection: Connection, walk: Walk, observe: Observer) -> Iterator[Fault]:
     """Stops at the first bad position: every hash after it is in doubt."""
-    query = (
-        select(events, content.c.name, content.c.salt, content.c.packed)
-        .outerjoin_from(events, content, events.c.position == content.c.position)
-        .order_by(events.c.position)
-        .execution_options(yield_per=200)
-    )
-    with connection.execute(query) as rows:
-        # A partition at a time: fetching row by row costs as much as hashing the row.
-        for _, group in groupby(chain.from_iterable(rows.partitions()), itemgetter(0)):
-            position = walk.tree.size + 1
+    with closing(events_with_content(connection)) as rows:
+        for position, (row, pieces) in enumerate(rows, 1):
             try:
-                observe(*_check_event(list(group), walk))
+                entry = _check_row(row, position, walk)
+                observe(entry, walk.unseal(entry, pieces) if pieces or entry.content else {})
             except CheckFailed as error:
                 yield Fault(str(error), position)
                 return
 
 
-def _check_event(rows: list[Any], walk: Walk) -> tuple[Entry[Event], dict[str, bytes]]:
-    position, stream, seq, kind, leaf, nodes = rows[0][:6]
-    if position != walk.tree.size + 1:
-        raise CheckFailed(f"the event is missing (the next row is numbered {position})")
-    if not isinstance(leaf, bytes):
+def _check_row(row: Sequence[Any], position: int, walk: Walk) -> Entry[Event]:
+    numbered, stream, seq, kind, leaf, nodes = row
+    if numbered != position:
+        raise CheckFailed(f"the event is missing (the next row is numbered {numbered})")
+    if type(leaf) is not bytes:
         raise CheckFailed("the event is not stored as bytes")
-    entry = walk.step(leaf)
+    entry = walk.step(leaf, position)
     if walk.tree.append(leaf) != nodes:
         raise CheckFailed("the event does not match its hash in the tree")
-    if (stream, seq, kind) != (entry.stream, entry.seq, entry.event.TYPE):
+    if stream != entry.stream or seq != entry.seq or kind != entry.event.TYPE:
         raise CheckFailed("the index columns do not match the event")
-    texts = {}
-    for row in rows:
-        name, salt, packed = row[6:]
-        if name in entry.content:
-            texts[name] = unseal(entry.content[name], Sealed(salt, packed))
-        elif name is not None:
-            raise CheckFailed(f"there is content {name!r} that the event does not name")
-    for name in entry.content:
-        walk.account(entry, name, name in texts)
-    return entry, texts
+    return entry
 
 
 def _check_head(connection: Connection, walk: Walk) -> Iterator[Fault]:
