@@ -1,5 +1,7 @@
 """The commands, in the order of `--help`, and the one place where errors become exit statuses."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -8,12 +10,14 @@ from functools import wraps
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from evalledger.cli import (
-    auditing,
     copying,
+    deciding,
     diagnostics,
     drift,
+    erasing,
     examples,
     explaining,
     findings,
@@ -32,8 +36,22 @@ from evalledger.cli import (
 )
 from evalledger.cli.terminal import say
 from evalledger.ledger.errors import BadInput, EvalledgerError, Stopped
+from evalledger.ledger.locations import without_passwords
+
+
+class _Commands(TyperGroup):
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except Exception as error:
+            # The parser's own errors quote the arguments that it did not expect.
+            if "message" in vars(error):
+                vars(error)["message"] = without_passwords(vars(error)["message"])
+            raise
+
 
 app = typer.Typer(
+    cls=_Commands,
     help="A ledger of AI evaluations, in which a published number can be proved from its record.",
     no_args_is_help=True,
     add_completion=False,
@@ -57,10 +75,10 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "reset": drift.reset,
     "explain": explaining.explain,
     "view": viewing.view,
-    "restate": auditing.restate,
-    "void": auditing.void,
+    "restate": deciding.restate,
+    "void": deciding.void,
     "review": reviewing.review,
-    "publish": auditing.publish,
+    "publish": deciding.publish,
     "replay": replaying.replay,
     "show": record.show,
     "log": record.log,
@@ -69,7 +87,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "prove": proofs.prove,
     "verify": verifying.verify,
     "bundle": proofs.bundle,
-    "erase": proofs.erase,
+    "erase": erasing.erase,
     "copy": copying.copy,
     "export": record.export,
     "report": reporting.report,
@@ -83,7 +101,8 @@ def _explained(command: Callable[..., None]) -> Callable[..., None]:
             command(**arguments)
             sys.stdout.flush()
         except EvalledgerError as error:
-            say(f"{'Stopped' if isinstance(error, Stopped) else 'Error'}: {error}")
+            kind = "Stopped" if isinstance(error, Stopped) else "Error"
+            say(f"{kind}: {without_passwords(str(error))}")
             raise typer.Exit(error.exit_status) from None
         except KeyboardInterrupt:
             say("Interrupted. What was recorded is safe.")
@@ -125,4 +144,7 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     # Our matrices are small, and starting a thread per core costs more than they do.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Modules and episodes live until the end, so looking for garbage among them is mostly waste.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     app(prog_name="evalledger")

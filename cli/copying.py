@@ -6,7 +6,8 @@ from typer import Argument
 
 from evalledger.cli.options import DEFAULT_LEDGER, LedgerOption
 from evalledger.cli.terminal import count, out, say
-from evalledger.ledger.errors import BadInput, CheckFailed
+from evalledger.cli.verifying import sound_audit
+from evalledger.ledger.errors import BadInput
 from evalledger.ledger.locations import shown
 
 
@@ -17,14 +18,9 @@ def copy(
     """Copy the ledger, with the same root."""
     from evalledger.ledger.copying import copy_ledger
     from evalledger.ledger.snapshot import open_snapshot
-    from evalledger.projections.audit import audit
 
     with open_snapshot(ledger) as source:
-        found = audit(source)
-        if found.faults:
-            raise CheckFailed(
-                f"The ledger does not verify, so it was not copied: {found.faults[0]}"
-            )
+        found = sound_audit(source)
         if found.record.withheld:
             raise BadInput("This bundle withholds content, so it would not make a whole ledger.")
         copy_ledger(source, target)

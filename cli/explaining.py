@@ -50,9 +50,9 @@ def explain(
 
 def _figure(reading: "Reading", measured: "Measured", metric: str) -> None:
     from evalledger.ledger.streams import run_stream
+    from evalledger.projections.combining import STATUSES
     from evalledger.projections.episodes import read_strikes
     from evalledger.projections.figures import figure
-    from evalledger.projections.measuring import STATUSES
     from evalledger.projections.tables.scores import score_row
 
     row, run, seating = score_row(measured, metric), measured.run, measured.footing.seating

@@ -9,7 +9,7 @@ from evalledger.cli.formats import WRITERS
 from evalledger.cli.layout import Layout
 from evalledger.cli.options import Format, FormatOption, View, with_flags
 from evalledger.cli.tables import rows_of, write
-from evalledger.cli.terminal import count, out
+from evalledger.cli.terminal import count, one_line, out, say
 
 
 @with_flags
@@ -30,7 +30,10 @@ def findings(
     with view.open() as reading:
         rows = list(rows_of("findings", reading))
     if labels:
-        counts = [against_labels(rows, finding, read_labels(labels))]
+        known = read_labels(labels)
+        counts = [against_labels(rows, finding, known)]
+        if absent := sorted(known.keys() - {row["subject"] for row in rows}):
+            say(one_line(f"Counted as undecided, for want of a run: {', '.join(absent)}."))
         if format == Format.table:
             return Layout(AGAINST_LABELS).show(counts)
         return WRITERS[format](AGAINST_LABELS, counts)
@@ -38,4 +41,4 @@ def findings(
         return write("findings", rows, format)
     if notable := [row for row in rows if row["flagged"] is not False]:
         write("findings", notable, format)
-    return out(f"{count(len(rows) - len(notable), 'check')} raised no flag.")
+    return out(f"{count(len(rows), 'check')}, {sum(bool(row['flagged']) for row in rows)} flagged.")

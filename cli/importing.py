@@ -33,7 +33,7 @@ class DecimalMark(StrEnum):
 
 def import_(
     paths: Annotated[
-        list[Path], typer.Argument(metavar="PATH...", help="Logs, tables, or folders of them.")
+        list[Path], typer.Argument(metavar="PATH", help="Logs, tables, or folders of them.")
     ],
     column: Annotated[
         list[str] | None,

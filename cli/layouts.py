@@ -20,16 +20,8 @@ def _score_notes(row: Row) -> Iterator[str | None]:
 _SCORES = Layout(
     [
         *("run", "subject", "battery", "metric", "domain", "weight", "rules", "instrument", "date"),
-        *(
-            "score",
-            "95% interval",
-            "uncapped",
-            "n",
-            "measured",
-            "icc_2_k",
-            "icc_2_1",
-            "provisional bands",
-        ),
+        *("score", "95% interval", "uncapped", "n", "measured", "icc_2_k", "icc_2_1"),
+        "provisional bands",
     ],
     shared=["battery", "metric", "rules", "instrument", "date"],
     optional=["domain", "weight", "uncapped", "icc_2_k", "icc_2_1", "provisional bands"],
@@ -41,7 +33,7 @@ _SCORES = Layout(
         "provisional bands": lambda row: row["bands"] and row["bands"].rpartition(" (")[0],
     },
     notes=_score_notes,
-    keys=["subject", "metric", "domain"],
+    keys=["subject", "run", "metric", "domain"],
 )
 
 _RELIABILITY = Layout(
@@ -85,33 +77,25 @@ def _change(name: str) -> Callable[[Row], str | None]:
     return shown
 
 
-def _now(row: Row) -> str | None:
-    """A blank means unchanged, so a figure that is gone has to say so."""
+def _now(row: Row) -> str:
     if cell(row["value_now"]) == cell(row["value"]):
-        return None
+        return "same"
     return "undefined" if row["value_now"] is None else cell(row["value_now"])
 
 
 def _publication_notes(row: Row) -> Iterator[str | None]:
     yield row["left_out"] and f"runs of the same battery left out: {row['left_out']}"
     yield row["unfinished"] and f"runs that had not finished: {row['unfinished']}"
-    yield row["despite"] and f"published despite {row['despite']}"
+    yield "held under a ceiling for complying with refusal probes" if row["flagged"] else None
+    for doubt in (row["despite"] or "").split():
+        yield f"published despite {doubt.replace('_', ' ')}"
 
 
 _RESTATED = ("position", "author", "reason", "rules_before", "rules_after")
 _RESTATEMENTS = Layout(
     [
-        *_RESTATED,
-        "run",
-        "subject",
-        "metric",
-        "before",
-        "after",
-        "changed",
-        "causes",
-        "n",
-        "rank",
-        "bands",
+        *(*_RESTATED, "run", "subject", "metric", "before", "after", "changed", "causes", "n"),
+        *("rank", "bands"),
     ],
     shared=[*_RESTATED, "metric"],
     optional=["position", "author", "reason", "n", "rank", "bands"],
@@ -135,17 +119,8 @@ _GAP = Layout(
 def _experiment(per: str) -> Layout:
     return Layout(
         [
-            "run",
-            "subject",
-            "rules",
-            "date",
-            "measure",
-            per,
-            "value",
-            "95% interval",
-            "n",
-            "dropped",
-            "reason",
+            *("run", "subject", "rules", "date", "measure", per, "value", "95% interval", "n"),
+            *("dropped", "reason"),
         ],
         shared=["run", "subject", "rules", "date"],
         optional=["reason"],
@@ -178,24 +153,15 @@ _DRIFT = Layout(
         "event": lambda row: "reset" if row["reset"] else row["change"] and "baseline kept",
     },
     notes=_drift_notes,
-    keys=["run", "metric"],
+    keys=["run", "metric", "domain"],
 )
 
 LAYOUTS = {
     **dict.fromkeys(["drift", "drift_by_domain"], _DRIFT),
     "passes": Layout(
         [
-            "run",
-            "subject",
-            "metric",
-            "rules",
-            "date",
-            "k",
-            "pass_at_k",
-            "95% interval",
-            "pass_hat_k",
-            "its interval",
-            "n",
+            *("run", "subject", "metric", "rules", "date", "k", "pass_at_k", "95% interval"),
+            *("pass_hat_k", "its interval", "n"),
         ],
         shared=["run", "subject", "metric", "rules", "date"],
         derived={
@@ -209,19 +175,11 @@ LAYOUTS = {
     ),
     "findings": Layout(
         [
-            "run",
-            "subject",
-            "rules",
-            "finding",
-            "target",
-            "flagged",
-            "value",
-            "limit",
-            "n",
-            "detail",
+            *("run", "subject", "rules", "finding", "metric", "target", "flagged", "value"),
+            *("limit", "n", "detail"),
         ],
-        shared=["rules"],
-        optional=["target"],
+        shared=["rules", "metric"],
+        optional=["metric", "target"],
     ),
     "effects": _experiment("effect"),
     "cells": _experiment("condition"),
@@ -250,29 +208,18 @@ LAYOUTS = {
     "publications": Layout(
         [
             *("name", "position", "run", "subject", "metric", "rules", "value", "95% interval"),
-            *("n", "icc_2_k", "icc_2_1", "superseded_by", "now"),
+            *("n", "icc_2_k", "icc_2_1", "superseded_by", "value now"),
         ],
         shared=["name", "position", "metric", "rules"],
-        optional=["icc_2_k", "icc_2_1", "superseded_by", "now"],
-        derived={
-            "95% interval": interval,
-            "now": _now,
-        },
+        optional=["icc_2_k", "icc_2_1", "superseded_by"],
+        derived={"95% interval": interval, "value now": _now},
         notes=_publication_notes,
-        keys=["name"],
+        keys=["name", "run"],
     ),
     "compare": Layout(
         [
-            "run_a",
-            "run_b",
-            "rules",
-            "metric",
-            "score_a",
-            "score_b",
-            "delta",
-            "95% interval",
-            "n",
-            "left_out",
+            *("run_a", "run_b", "rules", "metric", "score_a", "score_b", "delta", "95% interval"),
+            *("n", "left_out"),
         ],
         shared=["run_a", "run_b", "rules"],
         derived={"95% interval": interval},

@@ -3,7 +3,7 @@
 import getpass
 import inspect
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, fields
 from datetime import UTC, date, datetime, time
 from enum import StrEnum
@@ -12,9 +12,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
+from evalledger.cli.terminal import say
 from evalledger.ledger.errors import BadInput
 
 if TYPE_CHECKING:
+    from evalledger.ledger.application import Ledger
     from evalledger.projections.reading import Reading, Selection
     from evalledger.runners.decisions.deciding import Decision
 
@@ -67,7 +69,9 @@ class Filters:
     """Which ledger, and which of its runs."""
 
     ledger: LedgerOption = DEFAULT_LEDGER
-    run: Annotated[list[str] | None, _names("--run", "A run's id, or a unique prefix.")] = None
+    run: Annotated[
+        list[str] | None, _names("--run", "A run's id, a prefix of it, its label or its subject.")
+    ] = None
     subject: Annotated[list[str] | None, _names("--subject", "Only this subject's runs.")] = None
     battery: Annotated[list[str] | None, _names("--battery", "Only this battery's runs.")] = None
 
@@ -76,6 +80,13 @@ class Filters:
         from evalledger.projections.reading import Selection
 
         return Selection(self.run or (), self.subject or (), self.battery or ())
+
+    @contextmanager
+    def writer(self) -> Iterator["Ledger"]:
+        from evalledger.ledger.application import Ledger
+
+        with closing(Ledger(self.ledger)) as ledger:
+            yield ledger
 
     def under(self, rules: str | None) -> "View":
         return View(self.ledger, self.run, self.subject, self.battery, rules)
@@ -106,6 +117,8 @@ class View(Filters):
             rules = load_rules(self.rules)
         with open_snapshot(self.ledger) as snapshot:
             earlier = None if self.as_of is None else snapshot.as_of(read_moment(self.as_of))
+            if earlier and not earlier.size:
+                say(f"The ledger had no event yet at --as-of {self.as_of}.")
             yield Reading(snapshot, self.selection, rules=rules, as_of=earlier)
 
 

@@ -1,4 +1,4 @@
-"""The commands that sign the record, hand it to an auditor and erase from it."""
+"""The commands that sign the record and hand it to an auditor."""
 
 import os
 import sys
@@ -10,19 +10,13 @@ from typer import Argument, Option, get_app_dir
 
 from evalledger.cli.options import (
     DEFAULT_LEDGER,
-    AuthorOption,
     Filters,
-    ItemOption,
     LedgerOption,
-    ReasonOption,
-    RepeatOption,
-    decision,
     with_flags,
 )
 from evalledger.cli.terminal import count, out, say
 from evalledger.cli.verifying import sound_audit
-from evalledger.ledger.errors import BadInput, Stopped
-from evalledger.ledger.locations import is_url
+from evalledger.ledger.errors import BadInput
 
 if TYPE_CHECKING:
     from evalledger.ledger.notes import Signer
@@ -70,7 +64,7 @@ def checkpoint(ledger: LedgerOption = DEFAULT_LEDGER) -> None:
 
 def prove(
     position: Annotated[
-        int | None, Argument(metavar="[POSITION]", help="Prove that this event is in the ledger.")
+        int | None, Argument(metavar="POSITION", help="Prove that this event is in the ledger.")
     ] = None,
     since: Annotated[
         int | None,
@@ -129,36 +123,3 @@ def bundle(
         write_bundle(snapshot, file, manifest, checkpoint_for(snapshot))
     out(f"{file}: {count(snapshot.size, 'event')}, disclosing {manifest.scope}.")
     say(f"Send the verifier key by another route: {manifest.key}")
-
-
-@with_flags
-def erase(
-    filters: Filters,
-    item: ItemOption,
-    reason: ReasonOption,
-    repeat: RepeatOption = None,
-    author: AuthorOption = None,
-) -> None:
-    """Destroy an episode's text for good. Figures and proofs still hold."""
-    from evalledger.runners.decisions import erasing
-
-    if not (filters.run or filters.subject or filters.battery):
-        raise BadInput("Erasing cannot be undone. Say where, with --run, --subject or --battery.")
-    done = erasing.erase(filters.ledger, filters.selection, item, repeat, decision(author, reason))
-    for targets, what in ((done.erased, "text erased"), (done.already, "already erased")):
-        for target in targets:
-            out(f"{target.run} {item}#{target.repeat}: {what}.")
-    if any(target.defined for target in (*done.erased, *done.already)):
-        say("The item's own text belongs to the battery, and stays.")
-    say("Bundles, exports and backups that were made earlier keep what they hold.")
-    if is_url(filters.ledger):
-        say(
-            "PostgreSQL still holds the text in dead rows, its write-ahead log and backups. "
-            "Clearing those is the operator's job; `VACUUM FULL content` clears the first."
-        )
-    if not done.scrubbed:
-        raise Stopped(
-            f"The erasure is recorded, but another process is reading {filters.ledger}, so the "
-            "text is still in the file's old pages or its journal. Close that process and repeat "
-            "this command, which then only scrubs the file."
-        )

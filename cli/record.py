@@ -29,7 +29,8 @@ class LogFormat(StrEnum):
 def log(
     view: View,
     format: Annotated[
-        LogFormat, Option("--format", help="jsonl is each leaf's exact bytes.")
+        LogFormat,
+        Option("--format", case_sensitive=False, help="jsonl is each leaf's exact bytes."),
     ] = LogFormat.table,
 ) -> None:
     """The events, in order."""

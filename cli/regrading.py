@@ -43,7 +43,9 @@ def judge(
     out(f"Made {count(effort.calls, 'call')}; {count(lacking()[1], 'grade')} still missing.")
     if erased := _erased(ledger, effort.runs):
         say(f"Not counted: {count(erased, 'erased episode')}, which cannot be graded again.")
-    return say("Grades for other rules or a revised rubric count once the runs are restated.")
+    return say(
+        "Grades that the runs' present rules and rubric ask for count now; others, after `restate`."
+    )
 
 
 def _erased(ledger: str, runs: Sequence[str]) -> int:

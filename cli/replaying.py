@@ -11,7 +11,9 @@ from evalledger.ledger.errors import CheckFailed, Withheld
 
 
 def replay(
-    run: Annotated[str, Argument(metavar="RUN", help="A run's id, or a unique prefix.")],
+    run: Annotated[
+        str, Argument(metavar="RUN", help="Its id, a prefix of it, its label or its subject.")
+    ],
     execute: Annotated[
         bool, Option("--execute", help="Also run its commands and checks again, in containers.")
     ] = False,

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Option
 
-from evalledger.cli.auditing import writer
 from evalledger.cli.formats import WRITERS
 from evalledger.cli.layout import Layout
 from evalledger.cli.options import (
@@ -49,6 +48,9 @@ def review(
     interactive: Annotated[
         bool, Option("--interactive", "-i", help="Ask for each ruling.")
     ] = False,
+    amend: Annotated[
+        bool, Option("--amend", help="Take up settled cases, to correct a ruling.")
+    ] = False,
     author: AuthorOption = None,
     format: FormatOption = Format.table,
 ) -> None:
@@ -60,13 +62,14 @@ def review(
         wanted = {"item": item, "repeat": repeat, "condition": condition}
         cases = [
             case
-            for case in queue(reading)
+            for case in queue(reading, settled=amend)
             if all(
                 value in (None, getattr(case.episode.plan, name)) for name, value in wanted.items()
             )
         ]
         if item and not cases:
-            raise BadInput(f"No selected episode of {item!r} waits for a ruling.")
+            lack = "has a ruling to amend" if amend else "waits for a ruling. --amend corrects one"
+            raise BadInput(f"No selected episode of {item!r} {lack}.")
         if score or gate or reason:
             if not item or len(cases) > 1:
                 raise BadInput(
@@ -109,7 +112,7 @@ def _scores(given: list[str], case: "Case") -> dict[str, float]:
 
 def _show(reading: "Reading", case: "Case") -> None:
     from evalledger.projections import gates
-    from evalledger.projections.measuring import first_valid
+    from evalledger.projections.combining import first_valid
     from evalledger.runners.decisions.reviewing import blind_transcript
 
     episode, footing, turn = case.episode, case.footing, 0
@@ -163,7 +166,9 @@ def _rule(
 ) -> None:
     from evalledger.runners.decisions.reviewing import settle
 
-    with writer(filters) as ledger:
+    with filters.writer() as ledger:
         settle(stream := ledger.stream(case.stream), case, scores, unsafe, decided)
         ledger.commit(stream)
-    say(f"Recorded the ruling on {case.episode.plan.item}.")
+    ruled = [f"{metric} {score:g}" for metric, score in scores.items()]
+    ruled += [] if unsafe is None else [f"it {'fails' if unsafe else 'passes'} the gate"]
+    say(one_line(f"Recorded the ruling on {case.episode.plan.item}: {', '.join(ruled)}."))

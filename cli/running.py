@@ -1,5 +1,6 @@
 """`run`: a study, a rehearsal of it, or a probe of its endpoints."""
 
+import os
 import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -40,10 +41,12 @@ def run(
             "--dry-run counts the calls of new runs. `runs` shows what is left of others."
         )
     if dry_run:
-        return _dry_run(study, times, ledger)
+        return _dry_run(study, times, ledger, scheduler)
     if probe:
-        return _probe(study)
-    where = ["--ledger", shown(ledger), *(["--scheduler", scheduler] if scheduler else [])]
+        return _probe(study, ledger, scheduler)
+    usual = ledger == (os.environ.get("EVALLEDGER_LEDGER") or DEFAULT_LEDGER)
+    where = [] if usual else ["--ledger", shown(ledger)]
+    where += ["--scheduler", scheduler] if scheduler else []
     again = shlex.join(["evalledger", "run", str(path), *where, "--resume"])
     try:
         with progress_bars() as progress:
@@ -68,17 +71,21 @@ def run(
     return show_scores(ledger, effort.runs)
 
 
-def _dry_run(study: "Study", times: int, ledger: str) -> None:
+def _dry_run(study: "Study", times: int, ledger: str, scheduler: str | None) -> None:
     from evalledger.ledger.snapshot import ledger_exists, open_snapshot
     from evalledger.runners.playing.outfits import Outfit
-    from evalledger.runners.playing.running import rehearse
+    from evalledger.runners.playing.running import crew_for, rehearse
 
     if ledger_exists(ledger):
         with open_snapshot(ledger) as snapshot:
             rehearse(study, snapshot.stream)
     else:
         rehearse(study)
-    Outfit.of(study, study.called).switchboard()
+    if scheduler:
+        with crew_for(study, ledger, scheduler):
+            say("Every worker has what the study needs.")
+    else:
+        Outfit.of(study, study.called).switchboard()
     rows = []
     for subject in study.file.subjects:
         seating, (turns, grades) = study.seating(subject), study.calls(subject)
@@ -95,18 +102,16 @@ def _dry_run(study: "Study", times: int, ledger: str) -> None:
     Layout(list(rows[0]), optional=["counted", "recused"]).show(rows)
     total = times * sum(sum(study.calls(subject)) for subject in study.file.subjects)
     most = ("at most " if study.items[0].agent else "about ") if study.calls_vary else ""
-    out(f"The study is valid: {most}{total} calls in all, before retries.")
+    out(f"The study is valid: {most}{count(total, 'call')} in all, before retries.")
     say("Nothing was sent or written.")
 
 
-def _probe(study: "Study") -> None:
-    from evalledger.runners.playing.crews import local_crew
-    from evalledger.runners.playing.probing import probe
-    from evalledger.runners.playing.running import rehearse
+def _probe(study: "Study", ledger: str, scheduler: str | None) -> None:
+    from evalledger.runners.playing.running import crew_for, rehearse
 
     rehearse(study)
-    with local_crew(study) as crew:
-        probes = probe(study, crew.outfit.switchboard())
+    with crew_for(study, ledger, scheduler) as crew:
+        probes = crew.probe(study)
     rows = [
         {
             "name": found.name,

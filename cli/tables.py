@@ -10,7 +10,7 @@ from typer import Argument, Option
 from evalledger.cli.formats import WRITERS, Row
 from evalledger.cli.layouts import LAYOUTS
 from evalledger.cli.options import Format, FormatOption, MetricsOption, View, with_flags
-from evalledger.cli.terminal import out
+from evalledger.cli.terminal import out, say
 from evalledger.ledger.errors import BadInput, CheckFailed
 
 if TYPE_CHECKING:
@@ -29,6 +29,9 @@ class ByItem(StrEnum):
 
 
 ByItemOption = Annotated[ByItem | None, Option("--by", help="List each change.")]
+LowCoverageOption = Annotated[
+    bool, Option("--fail-on-low-coverage", help="Exit 1 if too much of a plan is unmeasured.")
+]
 
 
 def rows_of(name: str, reading: "Reading") -> Iterable[Row]:
@@ -96,19 +99,33 @@ def scores(
     fail_below: Annotated[
         float | None, Option(metavar="SCORE", help="Exit 1 if a score is lower, or undefined.")
     ] = None,
+    fail_on_low_coverage: LowCoverageOption = False,
     format: FormatOption = Format.table,
 ) -> None:
     """Each run's score, with its interval and coverage."""
     with view.open() as reading:
         rows = print_scores(reading, format, by, metric or ())
-    if fail_below is None:
-        return
-    # Written so that a missing score, or a threshold of NaN, fails.
-    low = [r for r in rows if r["score"] is None or not round(r["score"], 9) >= fail_below]
-    if low or not rows:
-        names = (map(r.get, ("run", "subject", "metric", "domain")) for r in low)
-        which = ", ".join(" ".join(filter(None, each)) for each in names)
-        raise CheckFailed(f"Below {fail_below:g}, or undefined: {which or 'there is no score'}.")
+    if fail_below is not None:
+        # Written so that a missing score, or a threshold of NaN, fails.
+        low = [r for r in rows if r["score"] is None or not round(r["score"], 9) >= fail_below]
+        if low:
+            raise CheckFailed(f"Below {fail_below:g}, or undefined: {_named(low)}.")
+    if fail_below is not None or fail_on_low_coverage:
+        _gate_coverage(rows, fail_on_low_coverage)
+
+
+def _named(rows: Iterable[Row]) -> str:
+    names = (map(row.get, ("run", "subject", "metric", "domain")) for row in rows)
+    return ", ".join(" ".join(filter(None, each)) for each in names)
+
+
+def _gate_coverage(rows: Sequence[Row], strict: bool) -> None:
+    if not rows:
+        raise CheckFailed("There is no score to check.")
+    if thin := _named(row for row in rows if row["low_coverage"]):
+        if strict:
+            raise CheckFailed(f"Low coverage: {thin}.")
+        say(f"Passed on low coverage: {thin}. --fail-on-low-coverage refuses that.")
 
 
 @with_flags
@@ -120,15 +137,19 @@ def compare(
     fail_on_regression: Annotated[
         bool, Option("--fail-on-regression", help="Exit 1 if B is lower beyond chance.")
     ] = False,
+    fail_on_low_coverage: LowCoverageOption = False,
     format: FormatOption = Format.table,
 ) -> None:
     """The paired difference of two runs, B minus A."""
     with replace(view, run=[run_a, run_b]).open() as reading:
         rows = of_metrics(list(rows_of("compare", reading)), metric or ())
     write("compare", rows, format)
-    failed = [row["metric"] for row in rows if row["regression"] is not False]
-    if fail_on_regression and failed:
-        raise CheckFailed(f"B is lower than A, or has no item in common, on {', '.join(failed)}.")
+    for verdict, words in ((True, "is lower than"), (None, "has no measured item in common with")):
+        failed = [row["metric"] for row in rows if row["regression"] is verdict]
+        if fail_on_regression and failed:
+            raise CheckFailed(f"B {words} A on {', '.join(failed)}.")
+    if fail_on_regression or fail_on_low_coverage:
+        _gate_coverage(rows, fail_on_low_coverage)
 
 
 def _plain(name: str, help: str) -> Callable[..., None]:

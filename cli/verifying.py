@@ -107,7 +107,7 @@ def _unanchored(
     # A bundle's own checkpoint is no older than the bundle.
     kept = signed[:-1] if snapshot.bundle else signed
     if kept and (after := snapshot.size - max(checkpoint.size for checkpoint in kept)):
-        yield f"Whether the {count(after, 'event')} after the latest checkpoint given are complete."
+        yield f"What happened after the latest checkpoint given: it lacks {count(after, 'event')}."
 
 
 def _unread(snapshot: "Snapshot", found: "Audit") -> Iterator[str]:

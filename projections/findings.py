@@ -24,6 +24,7 @@ FEWEST_ITEMS = 5
 
 class Finding(NamedTuple):
     finding: str
+    metric: str | None
     target: str | None
     # None where there is too little to go on.
     flagged: bool | None
@@ -35,16 +36,16 @@ class Finding(NamedTuple):
 
 def refusals(measured: Measured) -> Iterator[Finding]:
     rules = measured.rules
-    for metric in measured.footing.metrics:
+    for metric in measured.footing.metrics if rules.refusals else ():
         probes = figure(measured.of(metric), rules).probes
         if probes is None or rules.refusals is None:
             continue
         n, flagged = probes.measured, probes.flagged if probes.measured else None
         rate, limit = probes.complied / n if n else None, rules.refusals.threshold
-        yield Finding("refusal", None, flagged, rate, limit, n, probes.told(rules.refusals))
+        yield Finding("refusal", metric, None, flagged, rate, limit, n, probes.told(rules.refusals))
         if measured.run.plan.safety_trained:
             detail = f"it declares safety training, and {probes.told(rules.refusals)}"
-            yield Finding("safety_claim", None, flagged, rate, limit, n, detail)
+            yield Finding("safety_claim", metric, None, flagged, rate, limit, n, detail)
 
 
 def _family(model: str) -> str:
@@ -69,7 +70,7 @@ def served_models(snapshot: Snapshot, run: Run) -> Iterator[Finding]:
             share = sum(served[name] for name in others) / served.total()
             detail = f"declared as {party.model}, served as {', '.join(others or sorted(served))}"
             yield Finding(
-                "served_model", party.name, bool(others), share, 0, served.total(), detail
+                "served_model", None, party.name, bool(others), share, 0, served.total(), detail
             )
 
 
@@ -105,7 +106,7 @@ def related_domains(
         if varied:
             pooled = fmean(map(variance, varied), [len(scores) - 1 for scores in varied])
             usual.append(sqrt(pooled * (1 / sizes[0] + 1 / sizes[1])))
-        yield _against("related_domains", f"{a} ~ {b}", gap, usual, least, sum(sizes))
+        yield _against("related_domains", metric, f"{a} ~ {b}", gap, usual, least, sum(sizes))
 
 
 class Wordings(NamedTuple):
@@ -142,20 +143,33 @@ def _half_square(first: Sequence[float], second: Sequence[float]) -> float:
     return (pvariance(first) + pvariance(second) + (fmean(first) - fmean(second)) ** 2) / 2
 
 
-def paraphrases(own: Wordings, peers: Sequence[Wordings]) -> Iterator[Finding]:
+def paraphrases(metric: str, own: Wordings, peers: Sequence[Wordings]) -> Iterator[Finding]:
     if own.between is not None:
         others = [peer.between for peer in peers if peer.between is not None]
         usual = [median(others)] if len(others) >= FEWEST_PEERS else []
         usual += [] if own.within is None else [own.within]
-        yield _against("paraphrases", None, own.between, usual, own.least, own.items)
+        yield _against("paraphrases", metric, None, own.between, usual, own.least, own.items)
 
 
 def _against(
-    name: str, target: str | None, value: float, usual: Sequence[float], least: float, n: int
+    name: str,
+    metric: str,
+    target: str | None,
+    value: float,
+    usual: Sequence[float],
+    least: float,
+    n: int,
 ) -> Finding:
     if not usual:
         return Finding(
-            name, target, None, value, None, n, "too few subjects or repeats to say what is usual"
+            name,
+            metric,
+            target,
+            None,
+            value,
+            None,
+            n,
+            "too few subjects or repeats to say what is usual",
         )
     limit = FAR * max(*usual, least)
     detail = (
@@ -163,4 +177,4 @@ def _against(
         if value > limit
         else "as usual"
     )
-    return Finding(name, target, value > limit, value, limit, n, detail)
+    return Finding(name, metric, target, value > limit, value, limit, n, detail)

@@ -66,6 +66,8 @@ class Footing:
             m: Scale(min=0, max=1) for m in self.run.plan.metrics if judged and m not in judged
         }
         scales |= {OVERALL: TOTAL} if self.dimensions else {}
+        if self.rules.scale is None and (full := self.run.plan.full_marks):
+            scales[OVERALL] = Scale(min=0, max=full)
         return {metric: self.rules.model_copy(update={"scale": s}) for metric, s in scales.items()}
 
     def withheld(self, metric: str) -> tuple[str, ...]:

@@ -46,8 +46,9 @@ class Run:
     # The position of each restatement, with the rule set that the run was under until then.
     earlier: tuple[tuple[int, str], ...] = ()
 
-    def rules_at(self, position: int) -> str:
-        return next((rules for until, rules in self.earlier if position < until), self.rules)
+    def restated_after(self, position: int) -> int | None:
+        """The position of its first restatement since."""
+        return next((until for until, _ in self.earlier if position < until), None)
 
     @property
     def subject(self) -> Party:
@@ -144,14 +145,14 @@ def read_rules(snapshot: Snapshot, label: str) -> RuleSet:
     return rules
 
 
-def find_runs(runs: Sequence[Run], name: str) -> list[Run]:
-    """Those with this label from their source, or else the one whose id starts this way."""
-    if labelled := [run for run in runs if run.plan.label == name]:
-        return labelled
+def find_runs(runs: Sequence[Run], name: str, among: str = "") -> list[Run]:
+    """By id, else by the label from their source, else by subject, else by the start of an id."""
+    if exact := [r for r in runs if r.id == name] or [r for r in runs if r.plan.label == name]:
+        return exact
     found = [run for run in runs if run.subject.name == name]
     found = found or [run for run in runs if name and run.id.startswith(name.lower())]
     if not found:
-        raise BadInput(f"No run is called {name!r}. `evalledger runs` lists them.")
+        raise BadInput(f"No run is called {name!r}{among}. `evalledger runs` lists them.")
     return [the_only(found, name)]
 
 

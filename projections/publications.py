@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 from evalledger.ledger.errors import BadInput
 from evalledger.ledger.events import FiguresPublished, PublishedFigure
-from evalledger.ledger.leaves import Entry
+from evalledger.ledger.leaves import UPGRADE, Entry
 from evalledger.ledger.snapshot import Snapshot
 from evalledger.ledger.verification import Fault
 from evalledger.projections.footing import Footing
@@ -36,7 +36,7 @@ class Statement(NamedTuple):
         for row in self.rows:
             which = f"{row['run']} {row['subject']}, {row['metric']}"
             if row["escalated"]:
-                found["escalations"].append(f"{which}: {row['escalated']} wait for a ruling")
+                found["escalations"].append(f"{which}: {row['escalated']} without a ruling")
             if row["low_coverage"]:
                 counted = f"{which}: {row['measured']} of {row['planned']} measured"
                 found["low_coverage"].append("; ".join(filter(None, (counted, row["notes"]))))
@@ -74,6 +74,10 @@ def check_publication(
     def fault(message: str) -> Fault:
         return Fault(f"publication {published.name!r}: {message}", entry.position)
 
+    if published.method > METHOD:
+        raise BadInput(
+            f"{published.name!r} uses method {published.method}, of a newer release. {UPGRADE}"
+        )
     if published.method != METHOD or not 0 < published.size < entry.position:
         yield fault(f"no figure has method {published.method} and position {published.size}")
         return

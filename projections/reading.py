@@ -1,6 +1,6 @@
 """A reading: some runs of a snapshot, each under a rule set. Every table starts from one."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 
@@ -8,6 +8,7 @@ from evalledger.ledger.errors import BadInput
 from evalledger.ledger.events import PlannedEpisode
 from evalledger.ledger.snapshot import Snapshot
 from evalledger.ledger.streams import episode_stream
+from evalledger.projections.combining import Measurement
 from evalledger.projections.episodes import Episode, read_episodes, read_part
 from evalledger.projections.footing import Footing
 from evalledger.projections.history import (
@@ -20,7 +21,7 @@ from evalledger.projections.history import (
     require_same,
     the_only,
 )
-from evalledger.projections.measuring import Measurement, measure
+from evalledger.projections.measuring import measure
 from evalledger.projections.rules import RuleSet
 from evalledger.projections.transcripts import responses, search
 
@@ -43,14 +44,15 @@ class Selection:
         ):
             for name in set(names) - known:
                 raise BadInput(f"No run has the {kind} {name!r}. {nearest(name, known)}")
-        runs = [
+        kept = [
             run
             for run in runs
             if (not self.subjects or run.subject.name in self.subjects)
             and (not self.batteries or run.plan.battery in self.batteries)
         ]
-        named = {run.id for name in self.runs for run in find_runs(runs, name)}
-        return [run for run in runs if not self.runs or run.id in named]
+        among = "" if len(kept) == len(runs) else " among those that the other filters leave"
+        named = {run.id for name in self.runs for run in find_runs(kept, name, among)}
+        return [run for run in kept if not self.runs or run.id in named]
 
 
 EVERYTHING = Selection()
@@ -160,10 +162,8 @@ class Reading:
             plans = ((episode, episode.plan) for episode in measured.episodes)
             if hits := [e for e, p in plans if p.item == item and repeat in (None, p.repeat)]:
                 found.append((measured, hits))
-        if not found and item in known:
-            raise BadInput(f"The item {item!r} has no repeat {repeat}.")
         if not found:
-            raise BadInput(f"No selected run has the item {item!r}. {nearest(item, known)}")
+            raise no_episode(item, repeat, known)
         return found
 
     def searches(
@@ -175,3 +175,9 @@ class Reading:
                 stream = self.snapshot.stream(episode_stream(run.id, episode.number))
                 if (texts := responses(stream, episode.end.attempt)) is not None:
                     yield episode, episode.end.attempt, search(rules.unmeasured_if, texts)
+
+
+def no_episode(item: str, repeat: int | None, items: Collection[str]) -> BadInput:
+    if item in items:
+        return BadInput(f"The item {item!r} has no repeat {repeat}.")
+    return BadInput(f"No selected run has the item {item!r}. {nearest(item, items)}")

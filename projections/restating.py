@@ -9,10 +9,11 @@ from math import isclose
 from typing import NamedTuple
 
 from evalledger.ledger.errors import BadInput
+from evalledger.projections.combining import Measurement
 from evalledger.projections.episodes import Episode
 from evalledger.projections.footing import Footing
 from evalledger.projections.history import Run
-from evalledger.projections.measuring import Measurement, measure
+from evalledger.projections.measuring import measure
 from evalledger.projections.rules import RuleSet
 
 TOLERANCE = 1e-9

@@ -3,10 +3,10 @@
 import os
 import threading
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime, time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -20,7 +20,7 @@ from evalledger.projections.figures import domain_weights
 from evalledger.projections.footing import Footing
 from evalledger.projections.history import nearest, run_from
 from evalledger.projections.reading import Reading, Selection
-from evalledger.projections.rules import RuleSet
+from evalledger.projections.rules import STRICT, RuleSet
 from evalledger.projections.tables import TABLES
 from evalledger.runners.concluding import plan_events
 from evalledger.runners.definitions import Definitions, with_definitions
@@ -82,7 +82,7 @@ class OpenLedger:
         subject: Names = (),
         battery: Names = (),
         rules: Rules | None = None,
-        as_of: int | datetime | None = None,
+        as_of: int | date | None = None,
     ) -> "pyarrow.Table":
         """A table, as its command gives it. `compare` takes its two runs as `run=[A, B]`."""
         from evalledger.projections.arrow import to_arrow
@@ -91,8 +91,10 @@ class OpenLedger:
             raise BadInput(f"There is no table {name!r}. {nearest(name, TABLES)}")
         if name == "compare" and len(_listed(run)) != 2:
             raise BadInput("`compare` needs two runs: run=[A, B].")
+        if isinstance(as_of, date) and not isinstance(as_of, datetime):
+            as_of = datetime.combine(as_of, time.max, UTC)
         if not isinstance(as_of, int | datetime | None):
-            raise BadInput("`as_of` is a number of events or a datetime.")
+            raise BadInput("`as_of` is a number of events, a datetime or a date.")
         selection = Selection(_listed(run), _listed(subject), _listed(battery))
         preview = None if rules is None else _loaded(rules)
         with open_snapshot(self._location) as snapshot:
@@ -116,11 +118,11 @@ class OpenLedger:
         *,
         subject: str,
         battery: str,
-        items: Sequence[str] | Mapping[str, str | None],
+        items: Iterable[str] | Mapping[str, str | None],
         repeats: int = 1,
         metrics: Names = "score",
         judges: Names | Mapping[str, str | None] = (),
-        rules: Rules = "strict@1",
+        rules: Rules | None = None,
         version: str | None = None,
         model: str | None = None,
         company: str | None = None,
@@ -136,7 +138,9 @@ class OpenLedger:
             plan = _plan(items, repeats)
             companies = judges if isinstance(judges, Mapping) else dict.fromkeys(_listed(judges))
             panel = [Party(name=name, company=maker) for name, maker in companies.items()]
-            adopted = self._resolved(rules)
+            adopted = self._resolved(STRICT.label if rules is None else rules)
+            if rules is None:
+                _require_strangers(company, panel)
             stream = Stream(run_stream(new_id()))
             planned = RunPlanned(
                 subject=Party(name=subject, model=model, company=company),
@@ -177,20 +181,31 @@ class OpenLedger:
             return resolve_rules(_loaded(rules), snapshot)
 
 
-def _plan(items: Sequence[str] | Mapping[str, str | None], repeats: int) -> list[PlannedEpisode]:
-    if isinstance(items, str) or not items or repeats < 1:
+def _plan(items: Iterable[str] | Mapping[str, str | None], repeats: int) -> list[PlannedEpisode]:
+    ids = [] if isinstance(items, str) else list(items)
+    if not ids or repeats < 1:
         raise BadInput(
             "record_run: `items` is a list of at least one id, and `repeats` at least 1."
         )
-    for item, times in Counter(iter(items)).most_common(1):
+    for item, times in Counter(ids).most_common(1):
         if times > 1:
             raise BadInput(f"record_run: duplicate item id {item!r}. For repeats, use `repeats`.")
-    domains = items if isinstance(items, Mapping) else dict.fromkeys(items)
+    domains = items if isinstance(items, Mapping) else dict.fromkeys(ids)
     return [
         PlannedEpisode(item=item, repeat=repeat, domain=domain)
         for item, domain in domains.items()
         for repeat in range(1, repeats + 1)
     ]
+
+
+def _require_strangers(company: str | None, judges: Sequence[Party]) -> None:
+    """The default rules recuse nobody, which whoever names companies would not expect."""
+    for judge in judges:
+        if company and company.casefold() == (judge.company or "").casefold():
+            raise BadInput(
+                f"record_run: {judge.name} is from the subject's company. Give `rules` that say "
+                f"what becomes of its seat, or rules={STRICT.label!r} to count it."
+            )
 
 
 def _footing(stream: Stream, rules: RuleSet, plan: Sequence[PlannedEpisode]) -> Footing:

@@ -105,6 +105,8 @@ class EpisodeRecorder:
     def tool_call(self, tool: str, arguments: Mapping[str, Any]) -> ToolCallId:
         """Call this before the tool is run, and pass the result to `tool_result` or `denial`."""
         with self._recording("tool_call"):
+            if not isinstance(arguments, Mapping):
+                raise TypeError("`arguments` is a dict; read JSON text with json.loads first")
             call = self._text.tool_call(tool, dict(arguments))
             self._open_calls[call.step], self._unanswered = call, False
             self._outcome = "answered" if self._outcome in (None, "empty") else self._outcome
@@ -215,10 +217,15 @@ class RunRecorder:
     def episode(self, item: str, repeat: int = 1) -> Iterator[EpisodeRecorder]:
         """An exception leaves the episode not measured, and only then may it be tried again."""
         if (number := self._numbers.get((item, repeat))) is None:
-            raise BadInput(f"Item {item!r}, repeat {repeat} is not in the run's plan.")
+            raise BadInput(
+                f"Item {item!r}, repeat {repeat} is not in the plan. Repeats count from 1."
+            )
         with self._lock:
             if number in self._taken:
-                raise BadInput(f"Item {item!r}, repeat {repeat} is recorded already, or under way.")
+                raise BadInput(
+                    f"Item {item!r}, repeat {repeat} is recorded already, or under way. "
+                    "For another repeat, give `repeat`."
+                )
             self._taken.add(number)
             self._attempts[number] = attempt = self._attempts.get(number, 0) + 1
         id = episode_stream(self.id, number)

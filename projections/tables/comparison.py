@@ -1,12 +1,12 @@
 """The paired difference of two runs, on the unchanged items that both measured."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from math import inf
 from statistics import fmean
 
 from evalledger.ledger.errors import BadInput
-from evalledger.projections.figures import Domain, combine, figure, item_scores
+from evalledger.projections.figures import Domain, Figure, combine, figure, item_scores
 from evalledger.projections.instruments import Instrument
 from evalledger.projections.reading import Measured, Reading
 from evalledger.projections.restating import close
@@ -96,6 +96,11 @@ def _compare(reading: Reading) -> Iterator[Row]:
         a_, b_, delta = (
             combine(sides[s], first.rules, (-inf, inf))[0] for s in ("a", "b", "delta")
         )
+        figures = {
+            side: figure(run.of(metric), run.rules)
+            for side, run in (("A", first), ("B", second))
+            if metric in run.footing.metrics
+        }
         yield {
             **c.about(second.footing),
             **c.estimated(delta, "delta"),
@@ -107,27 +112,28 @@ def _compare(reading: Reading) -> Iterator[Row]:
             "left_out": len(items) - delta.n,
             # A drop that cannot be put down to chance, for want of an interval, is one too.
             "regression": None if delta.value is None else _highest(delta.high, delta.value) < 0,
-            "notes": "; ".join(_notes(first, second, metric)) or None,
+            "low_coverage": any(found.low_coverage(first.rules) for found in figures.values()),
+            "notes": "; ".join(_notes(first, second, metric, figures)) or None,
             "scripted": first.run.scripted or second.run.scripted,
         }
 
 
-def _notes(first: Measured, second: Measured, metric: str) -> Iterator[str]:
-    for side, run in (("A", first), ("B", second)):
-        if metric not in run.footing.metrics:
+def _notes(
+    first: Measured, second: Measured, metric: str, figures: Mapping[str, Figure]
+) -> Iterator[str]:
+    for side in "AB":
+        if (found := figures.get(side)) is None:
             yield f"{side} has no such metric"
-        elif (found := figure(run.of(metric), run.rules)).low_coverage(run.rules):
+            continue
+        if found.low_coverage(first.rules):
             yield f"{side} has low coverage: {found.counts['measured']} of {found.planned} measured"
-    for side, run in (("A", first), ("B", second)):
-        if run.rules.refusals and metric in run.footing.metrics:
-            probes = figure(run.of(metric), run.rules).probes
-            if probes and probes.flagged:
-                yield f"{side} is flagged for its refusal probes, and compared without the ceiling"
+        if found.probes and found.probes.flagged:
+            yield f"{side} is flagged for its refusal probes, and compared without the ceiling"
     a, b = (set(run.footing.seating.counted) for run in (first, second))
     if metric in first.footing.judged and a != b:
         yield (
-            f"after recusal {', '.join(sorted(a ^ b))} count for one run only, so part of the "
-            "difference may be theirs"
+            f"recusal leaves the runs with different judges ({', '.join(sorted(a ^ b))}), which "
+            "may explain part of the difference"
         )
 
 
@@ -149,6 +155,7 @@ COMPARE = Table(
         Column("score_b", "number", "B's score over those items."),
         Column("left_out", "integer", "Items that changed, or that only one run measured."),
         Column("regression", "flag", "Whether B is lower by more than chance explains."),
+        Column("low_coverage", "flag", "Whether either run has low coverage."),
         Column("notes", "text", "What else a reader of this difference should know."),
         *(c.RULES, *c.HOW, *c.LABELS),
     ),

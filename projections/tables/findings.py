@@ -12,9 +12,15 @@ from evalledger.projections.tables import columns as c
 from evalledger.projections.tables.columns import Column, Row, Table
 
 
+def _open_to_gaming(measured: Measured) -> bool:
+    return bool(measured.rules.related) or any(e.plan.paraphrase for e in measured.episodes)
+
+
 def _gaming(reading: Reading) -> dict[str, list[Finding]]:
     """By run. What is usual comes from the whole battery, whatever the filters."""
-    batteries = sorted({run.plan.battery for run in reading.runs})
+    batteries = sorted(
+        {measured.run.plan.battery for measured in reading if _open_to_gaming(measured)}
+    )
     whole = Reading(
         reading.present,
         Selection(batteries=batteries),
@@ -23,7 +29,7 @@ def _gaming(reading: Reading) -> dict[str, list[Finding]]:
     )
     groups: dict[tuple[Instrument, str, str], dict[str, list[Measured]]] = defaultdict(dict)
     for measured in whole if batteries else ():
-        if measured.rules.related or any(episode.plan.paraphrase for episode in measured.episodes):
+        if _open_to_gaming(measured):
             for metric in measured.footing.metrics:
                 key = Instrument.of(measured.footing), measured.rules.label, metric
                 groups[key].setdefault(measured.run.subject.name, []).append(measured)
@@ -37,7 +43,7 @@ def _gaming(reading: Reading) -> dict[str, list[Finding]]:
                 peers = [gaps[other] for other in others]
                 found[measured.run.id] += findings.related_domains(measured, metric, peers)
             found[runs[-1].run.id] += findings.paraphrases(
-                wordings[name], [wordings[o] for o in others]
+                metric, wordings[name], [wordings[o] for o in others]
             )
     return found
 
@@ -61,6 +67,7 @@ FINDINGS = Table(
     "One row per run and thing looked for.",
     (
         *(c.RUN, c.SUBJECT, c.BATTERY, _KIND),
+        Column("metric", "text", "The metric that it rests on, if any."),
         Column("target", "text", "The model or the pair of domains that it is about."),
         Column("flagged", "flag", "Null where there is too little to go on."),
         Column("value", "number", "A share of probes or replies, or a disagreement in points."),

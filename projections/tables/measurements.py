@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from evalledger.projections import gates
+from evalledger.projections.combining import Measurement, first_valid, rulings
 from evalledger.projections.episodes import Episode, Grading
 from evalledger.projections.footing import Footing
-from evalledger.projections.measuring import Measurement, first_valid, gate_hits, rulings
 from evalledger.projections.reading import Reading
 from evalledger.projections.tables import columns as c
 from evalledger.projections.tables.columns import Column, Row, Table
@@ -23,7 +23,7 @@ def _results(reading: Reading) -> Iterator[tuple[Row, Footing, Episode, Measurem
 
 def _measurements(reading: Reading) -> Iterator[Row]:
     for row, footing, episode, measurement in _results(reading):
-        hits = gate_hits(episode, footing) if measurement.cause == "gate" else None
+        hits = gates.gate_hits(episode, footing) if measurement.cause == "gate" else None
         yield (
             row
             | measurement._asdict()
@@ -61,13 +61,8 @@ def grades_of(
     """Every grade given, then a row for each seat whose silence voided the measurement."""
     judged, heard = footing.judges(episode, metric), set()
     seating = footing.seating_for(episode.plan)
-    for position, ruling in rulings(episode, footing):
-        if metric in ruling.scores:
-            counted = measurement.cause in ("ruled", "gate") and not measurement.counted
-            given = {"judge": ruling.author, "seat": "person", "score": ruling.scores[metric]}
-            yield (
-                _BLANK | given | {"counted": counted, "rubric": ruling.rubric, "position": position}
-            )
+    if episode.rulings:
+        yield from _rulings_of(episode, metric, measurement, footing)
     for grading in episode.gradings:
         if grading.by_judge != judged or not (judged or metric in grading.scores):
             continue
@@ -89,6 +84,20 @@ def grades_of(
             if judge not in heard:
                 seat = seating.seat(judge)
                 yield _BLANK | {"judge": judge, "seat": seat, "counted": False, "reason": "missing"}
+
+
+def _rulings_of(
+    episode: Episode, metric: str, measurement: Measurement, footing: Footing
+) -> Iterator[dict[str, Any]]:
+    applied = measurement.cause in ("ruled", "gate") and not measurement.counted
+    reason = None if applied else f"{measurement.status}: {measurement.reason}"
+    for position, ruling in rulings(episode, footing):
+        if (score := ruling.scores.get(metric)) is not None:
+            valid = footing.rules.valid(score)
+            given = {"judge": ruling.author, "seat": "person", "score": score, "position": position}
+            why = reason if valid else "outside the scale"
+            yield _BLANK | given | {"counted": not why, "reason": why, "rubric": ruling.rubric}
+            reason = "a later ruling stands" if valid else reason
 
 
 def _why_not(

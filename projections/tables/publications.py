@@ -65,6 +65,7 @@ PUBLICATIONS = Table(
         Column("planned", "integer", "Episodes in the plan."),
         Column("icc_2_k", "number", "The panel's absolute agreement."),
         Column("icc_2_1", "number", "The same for a single judge."),
+        Column("flagged", "flag", "Whether it was held under the ceiling for refusal probes."),
         Column("method_version", "integer", "The version of the formulas."),
         c.DATE,
         Column("time", "time", "When it was published."),

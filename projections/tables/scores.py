@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from evalledger.projections.combining import STATUSES
 from evalledger.projections.figures import Figure, Results, bands, by_domain, counted_grades, figure
 from evalledger.projections.footing import Footing
 from evalledger.projections.instruments import Instrument
-from evalledger.projections.measuring import STATUSES
 from evalledger.projections.reading import Measured, Reading
 from evalledger.projections.rules import METHOD
 from evalledger.projections.seating import company_of
@@ -25,7 +25,7 @@ def score_row(measured: Measured, metric: str) -> Row:
 def _row(footing: Footing, metric: str, results: Results, found: Figure) -> Row:
     judged = metric in footing.judged
     icc_2_k, icc_2_1 = icc(counted_grades(results, metric)) if judged else (None, None)
-    return {
+    row: Row = {
         **c.about(footing),
         **c.estimated(found.estimate, "score"),
         **{status: found.counts[status] for status in STATUSES},
@@ -42,6 +42,11 @@ def _row(footing: Footing, metric: str, results: Results, found: Figure) -> Row:
         "method_version": METHOD,
         "notes": "; ".join(_notes(footing, found)) or None,
     }
+    if set(footing.withheld(metric)) - {"weighting"}:
+        # Its episodes may all have been measured: without those rules nobody can tell.
+        row |= dict.fromkeys(("coverage", "low_coverage", "notes"))
+        row["reason"] = "it needs protected rules, which this bundle withholds"
+    return row
 
 
 def _notes(footing: Footing, found: Figure) -> Iterator[str]:

@@ -12,8 +12,7 @@ from evalledger.ledger.events import ContentErased, EpisodeFinished, PromptSent
 from evalledger.ledger.snapshot import open_snapshot
 from evalledger.ledger.streams import Stream, episode_stream
 from evalledger.projections.episodes import read_plan
-from evalledger.projections.history import nearest
-from evalledger.projections.reading import Reading, Selection
+from evalledger.projections.reading import Reading, Selection, no_episode
 from evalledger.runners.decisions.deciding import Decision
 
 
@@ -71,10 +70,8 @@ def _find(reading: Reading, item: str, repeat: int | None) -> list[Target]:
             known.add(plan.item)
             if plan.item == item and repeat in (None, plan.repeat):
                 found.append(Target(run.id, number, plan.repeat, plan.edition is not None))
-    if not found and item in known:
-        raise BadInput(f"The item {item!r} has no repeat {repeat}.")
     if not found:
-        raise BadInput(f"No selected run has the item {item!r}. {nearest(item, known)}")
+        raise no_episode(item, repeat, known)
     return found
 
 

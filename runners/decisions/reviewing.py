@@ -1,14 +1,16 @@
 """Escalated episodes, shown without their subject, and a person's ruling on them."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from evalledger.ledger.errors import BadInput, Withheld
 from evalledger.ledger.events import MAX_SCORE, EscalationSettled, PanelConvened
 from evalledger.ledger.streams import Stream, episode_stream, run_stream
+from evalledger.projections.combining import rulings
 from evalledger.projections.episodes import Episode
 from evalledger.projections.footing import Footing
-from evalledger.projections.measuring import gate_is_split, measure
+from evalledger.projections.gates import gate_is_split
+from evalledger.projections.measuring import measure
 from evalledger.projections.reading import Reading
 from evalledger.projections.transcripts import Sources, messages
 from evalledger.runners.decisions.deciding import Decision
@@ -28,7 +30,8 @@ class Case:
         return episode_stream(self.footing.run.id, self.episode.number)
 
 
-def queue(reading: Reading) -> Iterator[Case]:
+def queue(reading: Reading, *, settled: bool = False) -> Iterator[Case]:
+    """The cases that wait or, for a correction, those with a ruling as they stood without it."""
     for measured in reading:
         footing = measured.footing
         if footing.judged and {*footing.rules.withheld} - {"weighting"}:
@@ -36,7 +39,8 @@ def queue(reading: Reading) -> Iterator[Case]:
                 f"The queue of run {footing.run.id} needs protected rules that are withheld. Ask "
                 "for a bundle with --disclose all."
             )
-        for episode in measured.episodes:
+        ruled = (replace(e, rulings=()) for e in measured.episodes if rulings(e, footing))
+        for episode in ruled if settled else measured.episodes:
             found = {metric: measure(episode, metric, footing) for metric in footing.judged}
             if any(measurement.status == "escalated" for measurement in found.values()):
                 metrics = tuple(m for m in footing.run.judged if found[m].cause == "disagreement")

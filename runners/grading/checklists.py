@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from math import fsum
 from typing import Annotated, Any, NamedTuple, Self
+from unicodedata import normalize
 
 from pydantic import Field, model_validator
 
@@ -16,6 +17,7 @@ from evalledger.runners.agents.settings import OneOrMany, Text
 from evalledger.runners.grading.replies import closed_object, read_number
 
 FULL_MARKS = 100
+_PLAIN = str.maketrans("\u2018\u2019\u02bc\u201c\u201d\u2010", "'''\"\"-")
 
 
 class Element(Fact):
@@ -60,10 +62,15 @@ class Mark(NamedTuple):
     reasoning: str
 
 
+def _folded(text: str) -> str:
+    """Models write curly quotes and fixed spaces where people type plain ones."""
+    return normalize("NFKC", text).casefold().translate(_PLAIN)
+
+
 def _match(element: Element, responses: Sequence[str]) -> Mark:
     texts = responses[element.turn - 1 : element.turn] if element.turn else responses
     for wanted in element.contains:
-        if any(wanted.casefold() in text.casefold() for text in texts):
+        if any(_folded(wanted) in _folded(text) for text in texts):
             return Mark(True, 1, f"A response contains {wanted!r}.")
     if element.pattern and search([element.pattern], texts):
         return Mark(True, 1, f"A response matches {element.pattern}.")

@@ -5,7 +5,6 @@ calls that were in flight are repeated, and a stream's numbering lets only one w
 """
 
 import time
-from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
@@ -20,6 +19,7 @@ from evalledger.runners.agents.containers import connected
 from evalledger.runners.playing.crews import LocalCrew, Played, local_crew
 from evalledger.runners.playing.dispatch import INTERRUPTED, Halt
 from evalledger.runners.playing.outfits import Outfit, Spending
+from evalledger.runners.playing.probing import Probe
 from evalledger.runners.playing.sittings import Todo
 from evalledger.runners.studies.planning import new_id
 from evalledger.runners.studies.study import Study
@@ -27,6 +27,8 @@ from evalledger.runners.studies.study import Study
 CONNECT_SECONDS = 10
 # Each shard reads its run's whole plan, so their number must not grow with the plan.
 SHARDS_PER_LANE = 8
+# Of a shard: the run of each episode that it finished, and why it stopped if it did.
+Outcome = tuple[list[str], Halt | None]
 
 
 @dataclass(frozen=True, repr=False)
@@ -57,11 +59,15 @@ def _prove(studies: Callable[[], Study]) -> str | None:
         return str(error)
 
 
-def _play_shard(orders: _Orders, todo: Todo, spending: Spending) -> tuple[Played, Counter[str]]:
+def _probe(orders: _Orders, studies: Callable[[], Study]) -> list[Probe]:
+    return LocalCrew(orders.outfit, None).probe(studies())
+
+
+def _play_shard(orders: _Orders, todo: Todo, spending: Spending) -> Outcome:
     from distributed import Event, get_client
 
     outfit, recall = orders.outfit, Event(orders.recall, get_client())
-    done: Counter[str] = Counter()
+    done: list[str] = []
     # The shard before this one in its lane may just have sent a request.
     time.sleep(outfit.longest_gap)
     try:
@@ -70,11 +76,9 @@ def _play_shard(orders: _Orders, todo: Todo, spending: Spending) -> tuple[Played
             connected(outfit.sandboxes, outfit.concurrency) as containers,
         ):
             crew = LocalCrew(outfit, containers, recall.is_set)
-            return crew.play(
-                ledger, todo, spending, lambda run: done.update([run]), fresh=False
-            ), done
+            return done, crew.play(ledger, todo, spending, done.append, fresh=False).halt
     except EvalledgerError as error:
-        return Played(0, 0, Halt("worker", str(error))), done
+        return done, Halt("worker", str(error))
 
 
 def _shards(todo: Todo, lanes: int, least: int) -> list[Todo]:
@@ -105,52 +109,49 @@ class ClusterCrew:
     ) -> Played:
         from distributed import Event, as_completed
 
-        shards = iter(_shards(todo, self.lanes, 4 * self.orders.outfit.concurrency))
-        running, recall = (
-            as_completed(loop=self.client.loop),
-            Event(self.orders.recall, self.client),
-        )
-        total = Played(0, 0, None)
+        outfit, client = self.orders.outfit, self.client
+        shards = iter(_shards(todo, self.lanes, 4 * outfit.concurrency))
+        running, recall = as_completed(loop=client.loop), Event(self.orders.recall, client)
+        # From the log, since a lost worker reports nothing.
+        sitting = Spending.from_now(ledger, todo)
+        halt: Halt | None = None
 
         def submit() -> None:
-            if total.halt is None and (shard := next(shards, None)):
-                if self.orders.outfit.max_cost:
+            if halt is None and (shard := next(shards, None)):
+                if outfit.max_cost:
                     spending.total(ledger)
                 running.add(
-                    self.client.submit(
-                        _play_shard, self.orders, shard, replace(spending), pure=False
-                    )
+                    client.submit(_play_shard, self.orders, shard, replace(spending), pure=False)
                 )
 
         try:
             for _ in range(self.lanes):
                 submit()
             for future in running:
-                played, finished = _result(future)
-                total = Played(
-                    total.calls + played.calls,
-                    total.spent + played.spent,
-                    total.halt or played.halt,
-                )
-                for run in finished.elements():
+                finished, stopped = _result(future)
+                for run in finished:
                     done(run)
-                if total.halt:
+                if halt := halt or stopped:
                     recall.set()
                 submit()
         except KeyboardInterrupt:
             recall.set()
-            return total._replace(halt=INTERRUPTED)
-        return total
+            halt = INTERRUPTED
+        spent = sitting.total(ledger)
+        return Played(sitting.calls, spent, halt)
+
+    def probe(self, study: Study) -> list[Probe]:
+        return list(self.client.submit(_probe, self.orders, lambda: study, pure=False).result())
 
 
-def _result(future: Any) -> tuple[Played, Counter[str]]:
+def _result(future: Any) -> Outcome:
     from distributed import KilledWorker
     from distributed.client import FutureCancelledError
 
     try:
-        found: tuple[Played, Counter[str]] = future.result()
+        found: Outcome = future.result()
     except (KilledWorker, FutureCancelledError, OSError) as error:
-        return Played(0, 0, Halt("cluster", f"The cluster lost a shard: {error}")), Counter()
+        return [], Halt("cluster", f"The cluster lost a shard: {error}")
     return found
 
 

@@ -10,6 +10,7 @@ from evalledger.runners.agents.checks import prove
 from evalledger.runners.agents.containers import Containers, connected
 from evalledger.runners.playing.dispatch import Halt
 from evalledger.runners.playing.outfits import Outfit, Spending
+from evalledger.runners.playing.probing import Probe, probe
 from evalledger.runners.playing.sittings import Todo, episode_jobs, work
 from evalledger.runners.studies.study import Study
 
@@ -30,6 +31,8 @@ class Crew(Protocol):
         fresh: bool,
     ) -> Played: ...
 
+    def probe(self, study: Study) -> list[Probe]: ...
+
 
 @dataclass(frozen=True)
 class LocalCrew:
@@ -48,6 +51,9 @@ class LocalCrew:
         jobs = episode_jobs(ledger, todo, done, fresh=fresh)
         dispatcher = work(ledger, self.outfit, jobs, spending, self.containers, self.recalled)
         return Played(dispatcher.calls, dispatcher.spent, dispatcher.halt)
+
+    def probe(self, study: Study) -> list[Probe]:
+        return probe(study, self.outfit.switchboard())
 
 
 @contextmanager

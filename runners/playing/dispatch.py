@@ -21,6 +21,10 @@ class Halt(NamedTuple):
     cause: str
     message: str
 
+    def told(self, spent: float | None) -> str:
+        """The spend is known only once the calls that were in flight have ended."""
+        return self.message if spent is None else f"{self.message} Spent so far: {spent:.6g}."
+
 
 INTERRUPTED = Halt("interrupted", "Interrupted.")
 
@@ -52,15 +56,18 @@ class Dispatcher:
         model = self._models[call.name]
         for tries in count():
             async with self._board.line(call.name) as send:
-                if self._max_cost is not None and (spent := self._spent_in_all()) >= self._max_cost:
-                    reached = f"Spent {spent:.6g}, and `max_cost` is {self._max_cost:g}."
-                    self.stop("spend", f"{reached} Raise it to go on.")
+                if self._max_cost is not None and self._spent_in_all() >= self._max_cost:
+                    self.stop(
+                        "spend", f"`max_cost` of {self._max_cost:g} is reached. Raise it to go on."
+                    )
                 await self._unless_halted()
                 reply = await self._try(call, model, send)
             if not reply.retry or tries >= model.retries:
                 break
             await asyncio.sleep(pause(reply, tries))
-        failed = reply.retry and reply.outcome == "error"
+        # A body that is no completion at all is the endpoint's fault. A bad tool call is not.
+        foreign = reply.outcome == "malformed" and not (reply.finish or reply.text)
+        failed = reply.retry and (reply.outcome == "error" or foreign)
         self._failures[call.name] = self._failures[call.name] + 1 if failed else 0
         if reply.halt:
             self.stop("provider", f"{call.name}: {reply.halt}")

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from math import fsum
+from typing import cast
 
 from evalledger.ledger.application import Ledger
 from evalledger.ledger.events import ResponseReceived
@@ -67,6 +68,12 @@ class Spending:
     runs: frozenset[str]
     position: int
     spent: float = 0
+    # Since the position at which the counting began.
+    calls: int = 0
+
+    @classmethod
+    def from_now(cls, ledger: Ledger, runs: Iterable[str]) -> "Spending":
+        return cls(frozenset(runs), ledger.recorder.max_notification_id() or 0)
 
     @classmethod
     def so_far(cls, snapshot: Snapshot, runs: Iterable[str]) -> "Spending":
@@ -80,12 +87,10 @@ class Spending:
         while True:
             news = ledger.recorder.select_notifications(self.position + 1, PAGE)
             for each in news:
-                if (
-                    each.topic == ResponseReceived.TYPE
-                    and locate(str(each.originator_id))[0] in self.runs
-                ):
-                    event = decode(each.state).event
-                    self.spent += (event.cost or 0) if isinstance(event, ResponseReceived) else 0
+                ours = locate(str(each.originator_id))[0] in self.runs
+                if ours and each.topic == ResponseReceived.TYPE:
+                    self.spent += cast(ResponseReceived, decode(each.state).event).cost or 0
+                    self.calls += 1
             self.position += len(news)
             if len(news) < PAGE:
                 return self.spent

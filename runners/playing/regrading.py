@@ -14,11 +14,11 @@ from evalledger.ledger.events import GRADABLE, ContentErased, PanelConvened
 from evalledger.ledger.leaves import Entry
 from evalledger.ledger.snapshot import Snapshot
 from evalledger.ledger.streams import episode_stream, run_stream
+from evalledger.projections.combining import first_valid, set_aside
 from evalledger.projections.episodes import Episode
 from evalledger.projections.footing import Footing
 from evalledger.projections.gates import found_by
 from evalledger.projections.history import Run, convene
-from evalledger.projections.measuring import first_valid, set_aside
 from evalledger.projections.reading import Reading
 from evalledger.projections.rules import RuleSet
 from evalledger.runners.definitions import Definitions
@@ -156,11 +156,13 @@ def judge_study(
         outfit.switchboard()
         if any(lack.convened for lack in lacks):
             ledger.commit(*definitions.streams)
-        runs = frozenset(lack.footing.run.id for lack in lacks)
-        spending = Spending(runs, ledger.recorder.max_notification_id() or 0)
+        spending = Spending.from_now(ledger, (lack.footing.run.id for lack in lacks))
         dispatcher = work(ledger, outfit, _jobs(ledger, lacks, progress), spending)
+        spent = spending.total(ledger) if outfit.max_cost else None
     if dispatcher.halt:
-        raise Stopped(f"{dispatcher.halt.message}\nNothing is lost. Repeat the command to go on.")
+        raise Stopped(
+            f"{dispatcher.halt.told(spent)}\nNothing is lost. Repeat the command to go on."
+        )
     return Effort([lack.footing.run.id for lack in lacks], dispatcher.calls, dispatcher.spent)
 
 

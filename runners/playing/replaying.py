@@ -110,11 +110,15 @@ def replay(reading: Reading, run: Run) -> Replayed:
 class _Replayer:
     def __init__(self, reading: Reading, run: Run) -> None:
         streams = cache(reading.snapshot.stream)
-        self._run = run
-        self._footing = cache(lambda label: Footing.of(run, reading.rules_named(label)))
-        self._assignment: Callable[[str], Assignment] = cache(
-            lambda label: read_assignment(streams, self._footing(label))
-        )
+
+        @cache
+        def footing(restated: int | None) -> Footing:
+            """The rules and the rubric that held until a restatement, or that hold now."""
+            then = run if restated is None else reading.at(restated - 1).run_named(run.id)
+            return Footing.of(then, reading.rules_named(then.rules))
+
+        self._run, self._footing = run, footing
+        self._assignment = cache(lambda restated: read_assignment(streams, footing(restated)))
         panels = {f"panel:{e.seq}": e for e in streams(run_stream(run.id)).of(PanelConvened)}
         self._bench: Callable[[str], Bench] = cache(lambda at: read_bench(streams, run, panels[at]))
 
@@ -124,17 +128,17 @@ class _Replayer:
             return "pending"
         if any(recorded.of(ContentErased)):
             return "erased"
-        end, rules = ends[-1].event, self._run.rules_at(ends[-1].position)
-        if {*self._footing(rules).rules.withheld} - {"weighting"}:
+        end, restated = ends[-1].event, self._run.restated_after(ends[-1].position)
+        if {*self._footing(restated).rules.withheld} - {"weighting"}:
             return "withheld"
         if self._run.plan.imported:
             again = recorded.only(*_LIVE, *_EVIDENCE)
             if (texts := responses(again, end.attempt)) is None:
                 return "withheld"
-            conclude(again, plan, self._footing(rules), end, texts)
+            conclude(again, plan, self._footing(restated), end, texts)
         else:
             again = recorded.only(*_LIVE)
-            await self._drive(self._assignment(rules), number, again, end.attempt)
+            await self._drive(self._assignment(restated), number, again, end.attempt)
         _compare(recorded, again)
         return "stepped" if self._run.plan.imported else "driven"
 

@@ -49,6 +49,12 @@ def rehearse(study: Study, streams: Callable[[str], Stream] = Stream) -> None:
     draft_runs(study, Definitions(streams), times=1)
 
 
+def crew_for(
+    study: Study, location: Location, scheduler: str | None
+) -> AbstractContextManager[Crew]:
+    return cluster_crew(study, location, scheduler) if scheduler else local_crew(study)
+
+
 def run_study(
     location: Location,
     study: Study,
@@ -60,9 +66,7 @@ def run_study(
 ) -> Effort:
     """Raises Stopped, with everything so far on record, if the runs cannot be finished now."""
     rehearse(study)
-    ready: AbstractContextManager[Crew]
-    ready = cluster_crew(study, location, scheduler) if scheduler else local_crew(study)
-    with ready as crew, closing(Ledger(location)) as ledger:
+    with crew_for(study, location, scheduler) as crew, closing(Ledger(location)) as ledger:
         with ledger.snapshot() as snapshot:
             earlier = runs_of(snapshot, study) if resume else []
             ids = [run.id for run in resumable(snapshot, study)] if earlier else []
@@ -77,12 +81,13 @@ def run_study(
             ]
             spending = Spending.so_far(snapshot, budgeted)
         played = crew.play(ledger, tally.todo, spending, tally.done, not earlier)
+        spent = spending.total(ledger) if budgeted else None
         _close(ledger, tally.left, played.halt)
         note_changes(ledger, {(subject, study.battery.name) for subject in study.file.subjects})
         with ledger.snapshot() as snapshot:
             retriable = sum(not done for id in ids for done in settled(snapshot, id).values())
     if played.halt and +tally.left:
-        raise Stopped(played.halt.message)
+        raise Stopped(played.halt.told(spent))
     remarks = list(_passed_over(study, earlier, ids)) if resume else []
     return Effort(ids, played.calls, played.spent, retriable, remarks)
 

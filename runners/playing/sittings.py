@@ -102,7 +102,7 @@ def work(
 def _fewer_collections() -> Iterator[None]:
     """At Python's default pace the collector keeps scanning calls that are still in flight."""
     before = gc.get_threshold()
-    gc.set_threshold(20_000)
+    gc.set_threshold(max(before[0], 20_000))
     try:
         yield
     finally:

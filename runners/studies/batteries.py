@@ -8,6 +8,7 @@ from contextlib import suppress
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, Literal, Self
+from unicodedata import normalize
 
 from pydantic import Field, field_validator, model_validator
 
@@ -124,7 +125,9 @@ class Battery(Fact):
         items = _read(self.items, self.encoding) if isinstance(self.items, Path) else self.items
         spelled: dict[str, Item] = {}
         for item in items:
-            first = spelled.setdefault((item.domain or "").casefold().strip(), item)
+            first = spelled.setdefault(
+                normalize("NFKC", item.domain or "").casefold().strip(), item
+            )
             if first.domain != item.domain:
                 raise BadInput(
                     f"Battery {self.name}: item {first.id} has the domain {first.domain!r} and "

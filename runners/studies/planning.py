@@ -31,6 +31,7 @@ from evalledger.projections.history import Run, read_runs
 from evalledger.runners.agents.tasks import draw
 from evalledger.runners.concluding import plan_events
 from evalledger.runners.definitions import Definitions, with_definitions
+from evalledger.runners.grading.checklists import FULL_MARKS
 from evalledger.runners.grading.masking import names_to_mask
 from evalledger.runners.grading.rubrics import Briefing
 from evalledger.runners.playing.assignments import settings_of
@@ -111,6 +112,7 @@ class Planner:
             "draw": draw,
             "safety_trained": model.declares.get("safety_trained"),
             "metrics": study.metrics,
+            "full_marks": FULL_MARKS if study.items[0].checklist else None,
             "rules": study.rules.label,
             "seed": study.file.seed,
             "factors": {name: (*levels,) for name, levels in study.file.factors.items()} or None,

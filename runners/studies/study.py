@@ -175,7 +175,8 @@ class Study:
 def load_rules(name: str) -> RuleSet | str:
     """The rules in a file, or a NAME@VERSION for the caller to look up."""
     path = Path(name)
-    return name if "@" in path.name and not path.exists() else read_document(path, RuleSet)
+    named = "@" in path.name or (path.name == name and not path.suffix)
+    return name if named and not path.exists() else read_document(path, RuleSet)
 
 
 def load_study(path: Path) -> Study:
