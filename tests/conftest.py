@@ -2,10 +2,10 @@ import os
 from pathlib import Path
 from uuid import uuid4
 
-import psycopg
 import pytest
 from hypothesis import settings
 
+from support.databases import query
 from support.endpoint import Endpoint
 from support.lab import Lab, panel
 
@@ -25,27 +25,48 @@ def public_data():
 
 
 def pytest_generate_tests(metafunc):
-    if metafunc.definition.get_closest_marker("both_databases"):
-        metafunc.parametrize("location", ["sqlite", "postgresql"], indirect=True)
+    """Whatever uses a ledger is tested on both databases."""
+    marked = metafunc.definition.get_closest_marker("sqlite_only")
+    if "database" in metafunc.fixturenames and not marked:
+        metafunc.parametrize("database", ["sqlite", "postgresql"])
 
 
 @pytest.fixture
-def location(request, tmp_path):
-    """Where a new ledger goes: a file or, under the mark `both_databases`, a URL as well."""
-    if getattr(request, "param", None) == "postgresql":
-        return request.getfixturevalue("postgres_ledger")
-    return tmp_path / "ledger.db"
+def database():
+    return "sqlite"
 
 
 @pytest.fixture
-def postgres_ledger(postgres_url):
-    """The URL of a schema that this test has to itself."""
-    name = f"test_{uuid4().hex}"
-    with psycopg.connect(postgres_url, autocommit=True) as connection:
-        connection.execute(f"CREATE SCHEMA {name}")
-    yield f"{postgres_url}?options=-csearch_path%3D{name}"
-    with psycopg.connect(postgres_url, autocommit=True) as connection:
-        connection.execute(f"DROP SCHEMA {name} CASCADE")
+def new_schema(postgres_url):
+    """Makes schemas that this test has to itself, and gives each one's URL."""
+    names = []
+
+    def make():
+        names.append(f"test_{uuid4().hex}")
+        query(postgres_url, f"CREATE SCHEMA {names[-1]}")
+        return f"{postgres_url}?options=-csearch_path%3D{names[-1]}"
+
+    yield make
+    for name in names:
+        query(postgres_url, f"DROP SCHEMA {name} CASCADE")
+
+
+@pytest.fixture
+def postgres_ledger(new_schema):
+    return new_schema()
+
+
+@pytest.fixture
+def new_location(request, database, tmp_path):
+    """Gives one more place for a ledger, in the database under test."""
+    if database == "postgresql":
+        return request.getfixturevalue("new_schema")
+    return lambda: tmp_path / f"{uuid4().hex}.db"
+
+
+@pytest.fixture
+def location(database, new_location, tmp_path):
+    return new_location() if database == "postgresql" else tmp_path / "ledger.db"
 
 
 @pytest.fixture

@@ -2,9 +2,8 @@
 
 import re
 import shutil
-import sqlite3
 import tempfile
-from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -21,11 +20,12 @@ from typer.main import get_command
 
 from evalledger.cli.app import app
 from evalledger.cli.options import View
-from evalledger.ledger import schema
+from evalledger.ledger.copying import copy_ledger
 from evalledger.ledger.errors import EvalledgerError
 from evalledger.ledger.snapshot import open_snapshot
 from evalledger.projections.audit import audit
 from evalledger.projections.tables import TABLES
+from support.databases import unguarded
 from support.lab import Lab, verdict
 
 WHY = ("--reason", "because", "--author", "lead")
@@ -47,7 +47,7 @@ GRADES = st.lists(st.sampled_from([2, 5, 9, 11, ""]), min_size=4, max_size=4)
 TYPES = ["judge.scored", "episode.finished", "runs.restated", "measurement.voided"]
 TYPES += ["text.searched", "figures.published", "rules.adopted", "run.finished"]
 EDITS = [
-    "UPDATE events SET leaf = another_digit(leaf) WHERE position = ?",
+    "UPDATE events SET leaf = ? WHERE position = ?",
     "UPDATE events SET type = 'prompt.sent' WHERE position = ?",
     "UPDATE events SET stream = stream || '9' WHERE position = ?",
     "UPDATE events SET seq = seq + 1000 WHERE position = ?",
@@ -76,9 +76,9 @@ class History(RuleBasedStateMachine):
     # The kinds of event, and the verdicts on edits, that all the histories together reached.
     reached = set()  # noqa: RUF012
 
-    def __init__(self):
+    def __init__(self, new_location):
         super().__init__()
-        self.lab = Lab(Path(tempfile.mkdtemp()))
+        self.lab, self.new_location = Lab(Path(tempfile.mkdtemp()), new_location()), new_location
         # The figures as they were read when the ledger had each size.
         self.past = {}
         self.names = iter(range(1000))
@@ -180,19 +180,12 @@ class History(RuleBasedStateMachine):
             self.reached.add("caught" if caught else "harmless")
 
     def edited(self, edit, kind, row):
-        copy = self.lab.folder / f"copy{next(self.names)}.db"
-        with closing(sqlite3.connect(self.lab.ledger)) as source:
-            source.execute("VACUUM INTO ?", [str(copy)])
-        with closing(sqlite3.connect(copy)) as database, database:
-            database.create_function("another_digit", 1, another_digit)
-            rows = database.execute("SELECT position, type FROM events ORDER BY 1").fetchall()
-            position, _ = pick([r for r in rows if r[1] == pick(TYPES, kind)] or rows, row)
-            triggers = [statement for statement in schema.SQLITE if "TRIGGER" in statement]
-            for statement in triggers:
-                database.execute(f"DROP TRIGGER {statement.split()[2]}")
-            database.execute(edit, [position])
-            for statement in triggers:
-                database.execute(statement)
+        with open_snapshot(self.lab.ledger) as snapshot:
+            copy_ledger(snapshot, copy := self.new_location())
+        with unguarded(copy) as sql:
+            rows = sql("SELECT position, type, leaf FROM events ORDER BY 1")
+            position, _, leaf = pick([r for r in rows if r[1] == pick(TYPES, kind)] or rows, row)
+            sql(edit, *[another_digit(leaf), position][-edit.count("?") :])
         return copy
 
     @invariant()
@@ -214,6 +207,8 @@ def _parse_the_commands_once(monkeypatch):
     monkeypatch.setattr("typer.testing._get_command", lambda _: command)
 
 
-def test_no_step_changes_the_past_or_breaks_verification():
-    run_state_machine_as_test(History, settings=settings(max_examples=9, stateful_step_count=11))
+def test_no_step_changes_the_past_or_breaks_verification(new_location):
+    History.reached.clear()
+    limits = settings(max_examples=9, stateful_step_count=11)
+    run_state_machine_as_test(partial(History, new_location), settings=limits)
     assert History.reached >= {*TYPES, "void.lifted", "content.erased", "caught"}

@@ -1,15 +1,14 @@
 """One test for each invariant in docs/architecture.md."""
 
 import json
-import sqlite3
 import threading
 import zlib
-from contextlib import closing
 
 import pyarrow.parquet as pq
 import pytest
 
 from evalledger.runners.playing.calls import Calls
+from support.databases import REFUSED, query, stored, unguarded
 from support.endpoint import Response, completion
 from support.lab import LEANINGS, panel, said, verdict
 
@@ -22,14 +21,13 @@ def test_1_nothing_recorded_is_changed(lab, endpoint):
     before = lab.events()
     lab("run", study)
     assert lab.events()[: len(before)] == before
-    with closing(sqlite3.connect(lab.ledger)) as database:
-        for change in (
-            "UPDATE events SET seq = seq",
-            "DELETE FROM events",
-            "UPDATE content SET salt = salt",
-        ):
-            with pytest.raises(sqlite3.IntegrityError, match="nothing recorded is changed"):
-                database.execute(change)
+    for change in (
+        "UPDATE events SET seq = seq",
+        "DELETE FROM events",
+        "UPDATE content SET salt = salt",
+    ):
+        with pytest.raises(REFUSED, match="nothing recorded is changed"):
+            query(lab.ledger, change)
 
 
 def test_2_the_whole_plan_is_recorded_before_the_first_call(lab, endpoint):
@@ -47,8 +45,7 @@ def test_3_a_prompt_is_durable_before_it_is_sent_and_a_reply_before_it_is_used(
     seen, used, ask = [], [], Calls.ask
 
     def on_disk():
-        with closing(sqlite3.connect(lab.ledger)) as database:
-            counts = dict(database.execute("SELECT type, count(*) FROM events GROUP BY type"))
+        counts = dict(query(lab.ledger, "SELECT type, count(*) FROM events GROUP BY type"))
         return counts.get("prompt.sent", 0), counts.get("response.received", 0)
 
     async def watched(*arguments):
@@ -171,7 +168,7 @@ def test_10_a_figure_carries_its_footing_and_undefined_is_null_with_a_reason(lab
     assert all(row["reason"] for row in lab.table("reliability") if row["value"] is None)
 
 
-def test_11_the_order_in_which_episodes_finish_changes_no_figure(lab, endpoint):
+def test_11_the_order_in_which_episodes_finish_changes_no_figure(lab, endpoint, new_location):
     worths, subjects = [2, 9, 4, 4, 7, 3, 8, 5], {"central": "Central", **NORTH}
     found, orders, last_is_judged = [], [], threading.Event()
 
@@ -183,7 +180,7 @@ def test_11_the_order_in_which_episodes_finish_changes_no_figure(lab, endpoint):
         return panel(request)
 
     for concurrency, endpoint.handler in ((1, panel), (32, first_comes_late)):
-        lab.ledger = lab.folder / f"{concurrency}.db"
+        lab.ledger = new_location()
         lab("run", lab.study(endpoint.url, worths, subjects, concurrency=concurrency))
         rows = lab.table("scores") + lab.table("reliability")
         found.append([{k: v for k, v in r.items() if k not in ("run", "date")} for r in rows])
@@ -200,11 +197,10 @@ def test_12_no_credential_enters_the_ledger_an_export_or_a_message(lab, endpoint
     endpoint.handler = lambda r: panel(r) if r.model in LEANINGS else "canary-123 has worth 4"
     output += lab("run", study, "--resume").output + lab("show", "--item", "i0").output
     lab("export", "out")
-    with closing(sqlite3.connect(lab.ledger)) as database:
-        texts = [zlib.decompress(row[0]) for row in database.execute("SELECT packed FROM content")]
+    texts = [zlib.decompress(row[0]) for row in query(lab.ledger, "SELECT packed FROM content")]
     tables = [str(pq.read_table(path).to_pylist()) for path in (lab.folder / "out").iterdir()]
     assert endpoint.requests[0].headers["authorization"] == "Bearer canary-123"
-    assert "canary-123" not in str([output, texts, tables, lab.ledger.read_bytes()])
+    assert "canary-123" not in str([output, texts, tables, stored(lab.ledger)])
 
 
 def test_13_opening_a_ledger_runs_none_of_its_code_and_calls_no_endpoint(
@@ -217,9 +213,9 @@ def test_13_opening_a_ledger_runs_none_of_its_code_and_calls_no_endpoint(
     assert len(endpoint.requests) == calls
     lab.write("planted.py", "open('ran', 'w')\nclass Event: pass")
     monkeypatch.syspath_prepend(lab.folder)
-    with closing(sqlite3.connect(lab.ledger)) as database, database:
-        database.execute("DROP TRIGGER events_no_update")
-        forged = "CAST(replace(CAST(leaf AS TEXT), 'judge.scored', 'planted:Event') AS BLOB)"
-        database.execute(f"UPDATE events SET leaf = {forged}")
+    with unguarded(lab.ledger) as sql:
+        for position, leaf in sql("SELECT position, leaf FROM events"):
+            forged = leaf.replace(b"judge.scored", b"planted:Event")
+            sql("UPDATE events SET leaf = ? WHERE position = ?", forged, position)
     assert "unknown type of event" in lab("scores", status=1).stderr
     assert not (lab.folder / "ran").exists()

@@ -46,7 +46,6 @@ def test_reading_never_creates_a_ledger(lab, command):
     assert list(lab.folder.iterdir()) == []
 
 
-@pytest.mark.both_databases
 def test_filters_and_going_back_in_time(lab, endpoint):
     lab("run", lab.study(endpoint.url, subjects={"central": "Central", "north": "North"}))
     first, last = lab.table("runs")[0]["run"], lab.events()[-1]
@@ -70,6 +69,13 @@ def test_output_that_cannot_be_written_is_an_error_without_a_traceback(lab):
     assert (ended.returncode, ended.stderr) == (2, "Error: [Errno 28] No space left on device\n")
 
 
+def test_an_id_names_its_own_run_even_where_it_is_anothers_label(lab):
+    lab("import", lab.write("first.csv", "item,score\na,1\n"))
+    id = lab.score()["run"]
+    lab("import", lab.write("second.csv", f"run,item,score\n{id},a,0\n"))
+    assert lab.score("--run", id)["subject"] == "first"
+
+
 def test_recorded_text_stays_text(lab):
     lab("import", lab.write("t.csv", "item,score,response\n=1+1,-2,\x1b[2J[red]x\n<b>|*,3,y\n"))
     rows = csv.DictReader(io.StringIO(lab("measurements", "--format", "csv").stdout))
@@ -78,7 +84,6 @@ def test_recorded_text_stays_text(lab):
     assert r"\x1b[2J[red]x" in lab("show", "--item", "=1+1").stdout
 
 
-@pytest.mark.both_databases
 def test_pandas_and_duckdb_read_the_export(lab, endpoint):
     lab("run", lab.study(endpoint.url))
     lab("export", "out")

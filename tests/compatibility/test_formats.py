@@ -13,11 +13,14 @@ KEPT = [(n, name) for n in range(1, FORMAT + 1) for name in ("ledger.sqlite", "b
 
 
 @pytest.fixture(params=KEPT, ids=str)
-def figures(lab, request):
+def figures(lab, request, database):
     """Gives `lab` a copy of the file, since SQLite writes beside what it opens."""
     format, name = request.param
     shutil.copytree(HERE / f"format-{format}", lab.folder, dirs_exist_ok=True)
-    lab.ledger = lab.folder / name
+    if database == "postgresql":
+        lab("copy", lab.ledger, "--ledger", name)
+    else:
+        lab.ledger = lab.folder / name
     return json.loads((lab.folder / "figures.json").read_text())
 
 

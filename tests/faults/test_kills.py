@@ -12,7 +12,6 @@ KILLS = int(os.environ.get("EVALLEDGER_TEST_KILLS", 3))
 SEED = os.environ.get("EVALLEDGER_TEST_SEED", "0")
 
 
-@pytest.mark.both_databases
 @pytest.mark.parametrize("name", JOBS)
 def test_a_kill_at_any_moment_loses_nothing(lab, endpoint, name, request, capsys):
     job, landed = Job(name, lab, endpoint), Counter()
@@ -35,7 +34,6 @@ def test_a_kill_at_any_moment_loses_nothing(lab, endpoint, name, request, capsys
     print(dict(landed))
 
 
-@pytest.mark.both_databases
 @pytest.mark.parametrize("name", ["run", "import"])
 def test_a_kill_while_the_ledger_is_created(lab, endpoint, name):
     """From the first statement to the commit of the first event."""

@@ -10,7 +10,7 @@ import psycopg
 import pytest
 
 from faults.jobs import JOBS, Job
-from support.lab import panel
+from support.lab import Lab, panel
 
 KIB = 1024
 private_server = pytest.mark.xdist_group("private server")
@@ -40,6 +40,7 @@ def require_stopped(children):
 
 
 @pytest.mark.parametrize("name", JOBS)
+@pytest.mark.sqlite_only
 def test_a_full_disk_under_sqlite(lab, endpoint, small_disk, name):
     lab.ledger = small_disk / "ledger.db"
     job, children = Job(name, lab, endpoint), []
@@ -52,6 +53,7 @@ def test_a_full_disk_under_sqlite(lab, endpoint, small_disk, name):
     assert all("space" in child.output for child in children if child.status)
 
 
+@pytest.mark.sqlite_only
 def test_an_erasure_without_room_to_scrub_says_that_the_text_remains(lab, endpoint, small_disk):
     lab.ledger = small_disk / "ledger.db"
     job = Job("erase", lab, endpoint)
@@ -65,6 +67,7 @@ def test_an_erasure_without_room_to_scrub_says_that_the_text_remains(lab, endpoi
 
 
 @pytest.mark.parametrize("name", JOBS)
+@pytest.mark.sqlite_only
 def test_a_limit_on_the_size_of_files(lab, endpoint, name):
     job = Job(name, lab, endpoint)
     job.reset()
@@ -82,10 +85,16 @@ def test_a_full_disk_under_what_is_written_out(lab, endpoint, small_disk, name):
     lab(name, small_disk / "out")
 
 
+@pytest.fixture
+def served(tmp_path, monkeypatch, server):
+    monkeypatch.chdir(tmp_path)
+    return Lab(tmp_path, server.url)
+
+
 @private_server
 @pytest.mark.parametrize("name", JOBS)
-def test_a_full_disk_under_postgresql(lab, endpoint, server, name):
-    lab.ledger = server.url
+def test_a_full_disk_under_postgresql(served, endpoint, server, name):
+    lab = served
     job = Job(name, lab, endpoint)
     job.reset()
     with psycopg.connect(server.url, autocommit=True) as connection:
@@ -114,9 +123,9 @@ def _use_up_the_log(connection):
 
 @private_server
 @pytest.mark.parametrize("mode", ["fast", "immediate"])
-def test_postgresql_restarts_in_the_middle_of_a_run(lab, endpoint, server, mode):
+def test_postgresql_restarts_in_the_middle_of_a_run(served, endpoint, server, mode):
     """`immediate` is a crash, after which the server recovers from its write-ahead log."""
-    lab.ledger = server.url
+    lab = served
     job, calls = Job("run", lab, endpoint), count(1)
     fatal = random.Random(mode).randint(2, 12)
 

@@ -1,7 +1,5 @@
 """Eight processes, released together at a ledger that does not exist yet."""
 
-import pytest
-
 from evalledger.ledger.snapshot import open_snapshot
 from faults.jobs import command, figures, require_sound, score_table
 from faults.processes import CONTEXT, Child
@@ -19,7 +17,6 @@ def scores(lab, children, endpoint):
         return sorted((row["subject"], row["n"], row["score"]) for row in figures(snapshot))
 
 
-@pytest.mark.both_databases
 def test_eight_writers_all_finish(lab, endpoint):
     study = lab.study(endpoint.url, [2, 4, 6, 8] * 2)
     imports = [["import", score_table(lab, f"t{n}")] for n in range(4)]
@@ -32,7 +29,6 @@ def test_eight_writers_all_finish(lab, endpoint):
     assert positions == list(range(1, len(lab.events()) + 1))
 
 
-@pytest.mark.both_databases
 def test_eight_imports_of_one_file_record_it_once(lab, endpoint):
     words = ["import", score_table(lab)]
     children = together(lab, [words] * 8)

@@ -38,7 +38,8 @@ def original(tmp_path_factory):
 
 @pytest.fixture
 def lab(lab, original):
-    for name in ("ledger.db", "signing.key", "b.zip"):
+    original("copy", lab.ledger)
+    for name in ("signing.key", "b.zip"):
         (lab.folder / name).write_bytes((original.folder / name).read_bytes())
     return lab
 
@@ -264,10 +265,14 @@ def test_a_bundle_of_a_bundle_keeps_its_checkpoint_and_gains_nothing(lab):
     assert not Path("signing.key").exists()
 
 
+@pytest.mark.sqlite_only
 def test_a_bundle_replaces_only_a_bundle(lab):
     Path("link").symlink_to("ledger.db")
+    with ZipFile("mine.xlsx", "w") as workbook:
+        workbook.writestr(MANIFEST, "{}")
     before = {path: path.read_bytes() for path in lab.folder.iterdir()}
-    for name in ("ledger.db", "link", "ledger.db-wal", "signing.key", ".", "no/b.zip", "x" * 300):
+    others = {path.name for path in before} - {"b.zip"}
+    for name in (*others, "ledger.db-wal", ".", "no/b.zip", "x" * 300):
         lab("bundle", name, status=2)
     lab("bundle", "b.zip", "--ledger", "b.zip", status=2)
     assert {path: path.read_bytes() for path in lab.folder.iterdir()} == before

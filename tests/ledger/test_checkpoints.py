@@ -2,18 +2,16 @@ import json
 import os
 import shutil
 import subprocess
-from contextlib import closing
 from pathlib import Path
 
 import pytest
-from eventsourcing.persistence import StoredEvent
 
 from evalledger.ledger.checkpoints import sign_checkpoint
-from evalledger.ledger.database import open_database
 from evalledger.ledger.keys import load_signer
 from evalledger.ledger.notes import Signer
-from evalledger.ledger.recorder import Recorder
 from evalledger.ledger.snapshot import open_snapshot
+from support.databases import unguarded
+from support.forgery import rehash
 
 GOPATH = os.environ.get("GOPATH", "/usr/share/gocode")
 STRANGER = str(Signer("stranger", bytes(32)).verifier)
@@ -69,15 +67,11 @@ def test_each_mix_up_is_named(lab, key):
 def rebuild(lab, change):
     """A ledger that is sound in itself, with every hash worked out afresh."""
     leaves = change(lab("log", "--format", "jsonl").stdout_bytes.splitlines())
-    original, lab.ledger = lab.ledger, lab.folder / "rebuilt.db"
-    with closing(open_database(lab.ledger, write=True)) as database:
-        parsed = [(json.loads(leaf), leaf) for leaf in leaves]
-        stored = [StoredEvent(e["stream"], e["seq"], e["type"], leaf) for e, leaf in parsed]
-        Recorder(database).insert_events(stored)
-        with database.writing() as connection:
-            connection.exec_driver_sql("ATTACH ? AS original", (str(original),))
-            connection.exec_driver_sql("INSERT INTO content SELECT * FROM original.content")
-            connection.exec_driver_sql("UPDATE head SET time = ?", (parsed[-1][0]["time"],))
+    with unguarded(lab.ledger) as sql:
+        sql("DELETE FROM events WHERE position > ?", len(leaves))
+        for position, leaf in enumerate(leaves, 1):
+            sql("UPDATE events SET leaf = ? WHERE position = ?", leaf, position)
+        rehash(sql)
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from evalledger.ledger import content
+from evalledger.ledger import content, leaves
 from evalledger.ledger.application import Ledger
 from evalledger.ledger.content import Content, Sealed, seal, unseal
 from evalledger.ledger.errors import BadInput, CheckFailed
@@ -54,12 +54,13 @@ def test_every_type_comes_back_from_one_line_of_ascii(kind):
 
 def leaf_of(type, version, **data):
     fields = {"time": TIME, "type": type, "v": version, "stream": "s", "seq": 1, "data": data}
-    return json.dumps(fields).encode()
+    return json.dumps(fields, separators=(",", ":")).encode()
 
 
 def test_old_versions_are_upcast_in_order(monkeypatch):
     steps = (lambda data: {"why": data["code"]}, lambda data: {"cause": data["why"].lower()})
     monkeypatch.setattr(RunStopped, "UPCASTS", steps)
+    monkeypatch.setattr(leaves, "_reader", leaves._reader.__wrapped__)
     for version, data in enumerate([{"code": "KEY"}, {"why": "KEY"}, {"cause": "key"}], 1):
         assert decode(leaf_of("run.stopped", version, **data)).event == RunStopped(cause="key")
     assert json.loads(encode("s", 1, RunStopped(cause="key"), {}))["v"] == 3
@@ -71,6 +72,12 @@ def test_old_versions_are_upcast_in_order(monkeypatch):
 def test_an_unknown_type_or_version_is_refused(type, version):
     with pytest.raises(CheckFailed, match="unknown type"):
         decode(leaf_of(type, version))
+
+
+@pytest.mark.parametrize("again", [b'"type":"run.stopped"', b'"v":2'])
+def test_a_leaf_that_two_parsers_could_read_as_two_types_is_refused(again):
+    with pytest.raises(CheckFailed, match="two types"):
+        decode(leaf_of("run.finished", 1)[:-1] + b"," + again + b"}")
 
 
 def test_a_date_that_does_not_exist_is_refused():

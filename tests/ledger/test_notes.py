@@ -6,6 +6,7 @@ from evalledger.ledger.checkpoints import Checkpoint
 from evalledger.ledger.errors import BadInput
 from evalledger.ledger.keys import load_signer
 from evalledger.ledger.notes import Note, Signer, Verifier
+from support.databases import stored
 
 # The example in C2SP's signed-note.
 KEY = "example.com/foo+530d903a+AekyeRrm56hApGFkyQR4ZCbV54Id2LKaANYcrnKv3U2k"
@@ -71,7 +72,7 @@ def test_those_who_start_together_share_one_private_key(tmp_path):
 def test_the_key_needs_no_ledger_and_replaces_no_file(lab):
     key = lab("key").stdout
     assert lab("key").stdout == key
-    assert not lab.ledger.exists()
+    assert stored(lab.ledger) is None
     lab.write("signing.key", key)
     assert "not a signing key" in lab("key", status=2).stderr
     assert (lab.folder / "signing.key").read_text() == key

@@ -1,9 +1,7 @@
 import os
-import sqlite3
 import subprocess
 import sys
 import tempfile
-from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -13,57 +11,70 @@ from evalledger.ledger.database import open_database
 from evalledger.ledger.errors import BadInput
 from evalledger.ledger.events import FORMAT, RunFinished
 from evalledger.ledger.streams import Stream
+from support.databases import query, stored
+from support.forgery import rewrite
 
-NEWER = {
-    "head": "UPDATE head SET format = format + 1",
-    "first leaf": "DROP TRIGGER events_no_update; UPDATE events SET leaf = CAST(replace(leaf, "
-    f"""'"format":{FORMAT}', '"novel":1,"format":{FORMAT + 1}') AS BLOB)""",
-}
-FOREIGN = {
-    "tables": "CREATE TABLE notes (text); INSERT INTO notes VALUES ('mine')",
-    "its own events": "CREATE TABLE events (id, title)",
-    "its own head": "CREATE TABLE head (format, size); INSERT INTO head VALUES (1, 1)",
-    "only a view": "CREATE VIEW answer AS SELECT 42",
-}
-
-
-def execute(path, script):
-    with closing(sqlite3.connect(path)) as connection:
-        connection.executescript(script)
+SAME_NAMES = [
+    "CREATE TABLE events (id int, title text)",
+    "CREATE TABLE head (format int, size int); INSERT INTO head VALUES (1, 1)",
+]
+OTHER_NAMES = [
+    "CREATE TABLE notes (text); INSERT INTO notes VALUES ('mine')",
+    "CREATE VIEW answer AS SELECT 42",
+]
+NEWER_HEAD = "UPDATE head SET format = format + 1"
 
 
 def assert_refused_untouched(lab, message):
-    before = lab.ledger.read_bytes()
+    before = stored(lab.ledger)
     for command in ("verify", "log", "scores", "demo"):
         assert message in lab(command, status=2).output
     with pytest.raises(BadInput, match=message):
         Ledger(lab.ledger)
-    assert lab.ledger.read_bytes() == before
-    assert list(lab.folder.glob("ledger.db*")) == [lab.ledger]
+    assert stored(lab.ledger) == before
+    assert not list(lab.folder.glob("ledger.db-*"))
 
 
-@pytest.mark.parametrize("script", NEWER.values(), ids=NEWER)
-def test_a_ledger_from_a_newer_release_is_refused(lab, script):
+@pytest.mark.parametrize("place", ["head", "first leaf"])
+def test_a_ledger_from_a_newer_release_is_refused(lab, place):
     Ledger(lab.ledger).close()
-    execute(lab.ledger, script)
+    if place == "head":
+        query(lab.ledger, NEWER_HEAD)
+    else:
+        rewrite(
+            lab.ledger, "ledger.created", lambda data, _: data.update(novel=1, format=FORMAT + 1)
+        )
     assert_refused_untouched(lab, "from a newer release")
 
 
 def test_an_open_writer_stops_once_a_newer_release_has_written(ledger, location):
-    execute(location, NEWER["head"])
+    query(location, NEWER_HEAD)
     stream = Stream("s")
     stream.record(RunFinished())
     with pytest.raises(BadInput, match="from a newer release"):
         ledger.commit(stream)
 
 
-@pytest.mark.parametrize("script", FOREIGN.values(), ids=FOREIGN)
-def test_another_programs_database_is_refused(lab, script):
-    execute(lab.ledger, script)
+def prepare(location, script):
+    for statement in script.split(";"):
+        query(location, statement)
+
+
+@pytest.mark.parametrize("script", SAME_NAMES)
+def test_another_programs_tables_of_our_names_are_refused(lab, script):
+    prepare(lab.ledger, script)
+    assert_refused_untouched(lab, "is not a ledger")
+
+
+@pytest.mark.sqlite_only
+@pytest.mark.parametrize("script", OTHER_NAMES)
+def test_another_programs_file_is_refused(lab, script):
+    prepare(lab.ledger, script)
     assert_refused_untouched(lab, "is not a ledger")
 
 
 @pytest.mark.parametrize("text", ["x", "a,b\n", "item,score\n" * 500], ids=len)
+@pytest.mark.sqlite_only
 def test_another_kind_of_file_is_refused(lab, text):
     lab.ledger.write_text(text)
     assert_refused_untouched(lab, "is not a ledger")
@@ -109,7 +120,6 @@ def test_a_read_only_ledger_is_read_without_litter_and_refuses_writers(tmp_path,
         assert list(path.parent.iterdir()) == [path]
 
 
-@pytest.mark.both_databases
 def test_tables_without_a_first_event_are_no_ledger_yet(lab):
     open_database(lab.ledger, write=True).close()
     for command in ("verify", "scores"):

@@ -1,4 +1,4 @@
-"""What is particular to PostgreSQL. Tests marked `both_databases` cover the rest."""
+"""What is particular to PostgreSQL. All other tests of a ledger run on it too."""
 
 import re
 from concurrent.futures import ThreadPoolExecutor
@@ -11,6 +11,7 @@ from evalledger.ledger.application import Ledger
 from evalledger.ledger.events import RunFinished
 from evalledger.ledger.locations import shown
 from evalledger.ledger.streams import Stream
+from support.databases import query, stored, tamper
 
 TABLE = "item,response,score\na,private words,1\nb,other words,0\n"
 
@@ -18,11 +19,6 @@ TABLE = "item,response,score\na,private words,1\nb,other words,0\n"
 @pytest.fixture
 def location(postgres_ledger):
     return postgres_ledger
-
-
-def execute(url, statement):
-    with psycopg.connect(url, autocommit=True) as connection:
-        connection.execute(statement)
 
 
 def root(lab, *flags):
@@ -43,39 +39,45 @@ def test_eight_writers_that_create_it_together_write_one_gapless_log(lab):
     assert "Verified 201 events" in lab("verify").stdout
 
 
-def test_reading_creates_nothing_and_another_programs_tables_are_left_alone(lab):
+def test_reading_creates_nothing_and_other_tables_may_share_the_schema(lab):
     assert "There is no ledger" in lab("scores", status=2).stderr
-    execute(lab.ledger, "CREATE TABLE events (id int)")
-    assert "not a ledger" in lab("import", lab.write("t.csv", TABLE), status=2).stderr
+    assert stored(lab.ledger) is None
+    query(lab.ledger, "CREATE TABLE notes (id int)")
+    lab("import", lab.write("t.csv", TABLE))
+    lab("verify")
 
 
-@pytest.mark.parametrize(
-    "change", ["UPDATE events SET seq = 9", "DELETE FROM events", "TRUNCATE events"]
-)
-def test_triggers_refuse_changes(lab, change):
+@pytest.mark.parametrize("table", ["events", "content"])
+def test_triggers_refuse_to_truncate(lab, table):
     lab("import", lab.write("t.csv", TABLE))
     with pytest.raises(psycopg.IntegrityError, match="nothing recorded is changed"):
-        execute(lab.ledger, change)
+        query(lab.ledger, f"TRUNCATE {table}")
 
 
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        ("UPDATE events SET leaf = leaf || ' ' WHERE position = 5", "position 5"),
-        ("UPDATE events SET type = 'x' WHERE position = 4", "position 4"),
-        ("DELETE FROM events WHERE position = 6", "position 6"),
-        ("DELETE FROM content WHERE position = 2", "position 2"),
-        ("UPDATE head SET size = size - 1", "the head counts"),
         ("ALTER TABLE events DISABLE TRIGGER events_no_change", "events_no_change"),
         ("ALTER TABLE events ENABLE ROW LEVEL SECURITY", "the schema"),
-        ("DROP INDEX events_by_stream", "lacks: events_by_stream"),
+        ("CREATE TABLE more () INHERITS (events)", "the schema"),
         ("DROP TABLE content", "damaged"),
+        # Whole, but in another order than the one that look-ups assume.
+        (
+            "DROP INDEX events_by_type; CREATE INDEX events_by_type ON events (stream, type);"
+            "UPDATE pg_index SET indkey = '4 2' WHERE indexrelid = 'events_by_type'::regclass",
+            "events_by_type",
+        ),
     ],
 )
 def test_tampering_is_caught(lab, change, words):
     lab("import", lab.write("t.csv", TABLE))
-    execute(lab.ledger, f"SET session_replication_role = replica; {change}")
+    tamper(lab.ledger, change)
     assert words in lab("verify", status=1).output
+
+
+def test_a_schema_that_does_not_exist_is_named_as_the_cause(lab):
+    table = lab.write("t.csv", TABLE)
+    assert "CREATE SCHEMA" in lab("import", table, "--ledger", f"{lab.ledger}x", status=2).stderr
 
 
 def test_a_copy_has_the_same_root_there_and_back(lab):
@@ -106,6 +108,8 @@ def test_a_password_is_never_shown(lab, endpoint):
         url.replace("postgresql", "mysql"),
         re.sub(r":\d+/", ":port/", url),
         f"{lab.ledger}&password=hunter2&unknown=1",
+        url.replace("://", ":/"),
+        "dbname=evals password=hunter2",
     ]
     told = [lab("scores", "--ledger", each, status=2).output for each in (url, *wrong)]
     told += [
@@ -113,5 +117,7 @@ def test_a_password_is_never_shown(lab, endpoint):
         for command in (["run", study], ["verify"], ["bundle", "b.zip"])
     ]
     told += [lab("demo", "--ledger", url, status=2).output, lab("copy", url, status=2).output]
+    told += [lab(command, url, status=2).output for command in ("scores", "import")]
+    told += [lab("copy", each, "--ledger", url, status=2).output for each in wrong]
     assert "hunter2" not in str(told) and ":***@" in told[0]
     assert shown("postgresql://u:p/w@x@host/db") == "postgresql://u:***@host/db"

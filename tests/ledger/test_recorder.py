@@ -10,6 +10,11 @@ from evalledger.ledger.recorder import Recorder
 
 
 class TestRecorder(persistence.ApplicationRecorderTestCase):
+    # pytest gives no parameters to a unittest case, so PostgreSQL has a class of its own.
+    @pytest.fixture
+    def location(self, tmp_path):
+        return tmp_path / "ledger.db"
+
     @pytest.fixture(autouse=True)
     def _database(self, location):
         self.database = open_database(location, write=True)

@@ -3,9 +3,8 @@
 import hashlib
 import json
 import random
-import sqlite3
 import zlib
-from contextlib import closing, contextmanager
+from contextlib import closing
 
 import pytest
 from typer.main import get_command
@@ -18,28 +17,36 @@ from evalledger.ledger.errors import CheckFailed
 from evalledger.ledger.events import RunFinished
 from evalledger.ledger.merkle import Frontier
 from evalledger.ledger.streams import Stream
+from support.databases import REFUSED, query, tamper, unguarded
 from support.endpoint import Endpoint
 from support.lab import Lab, panel
 
 READERS = ("scores", "grades", "log", "log --format jsonl", "show --item i0")
-TRIGGERS = [statement for statement in schema.SQLITE if "TRIGGER" in statement]
 COMMAND = get_command(app)
+NUMBERS = {"format", "size", "position", "seq"}
 VALUES = {
-    "longer": "CASE typeof({0}) WHEN 'integer' THEN {0} + 1000 WHEN 'text' THEN {0} || 'x' "
-    "ELSE CAST({0} || 'x' AS BLOB) END",
+    "longer": lambda old: old + {int: 1000, str: "x", bytes: b"x"}[type(old)],
+    "empty": lambda old: type(old)(),
+    "negative": lambda old: -1,
+}
+# Only SQLite lets a column hold a value of any type.
+MISFITS = {
     "other type": "CASE typeof({0}) WHEN 'blob' THEN CAST({0} AS TEXT) ELSE CAST({0} AS BLOB) END",
-    "empty": "''",
-    "negative": "-1",
+    "empty text": "''",
+    "a number": "-1",
     "bad UTF-8": "CAST(x'ff00fe' AS TEXT)",
 }
-EDITS = [
-    (table.name, name, change)
+COLUMNS = [
+    (table.name, name)
     for table in (schema.head, schema.events, schema.content)
     for name in table.c.keys()  # noqa: SIM118
+]
+EDITS = [
+    (table, name, change)
+    for table, name in COLUMNS
     for change in VALUES
-    # SQLite keeps a row id whole, and a higher format is a newer release's.
-    if ((table.name, name) != ("events", "position") or change in ("longer", "negative"))
-    and (name, change) != ("format", "longer")
+    # A higher format is a newer release's.
+    if (change != "negative" or name in NUMBERS) and (name, change) != ("format", "longer")
 ]
 
 
@@ -72,24 +79,8 @@ def original(tmp_path_factory):
 
 @pytest.fixture
 def copy(original, lab):
-    lab.ledger.write_bytes(original.ledger.read_bytes())
+    original("copy", lab.ledger)
     return lab
-
-
-@contextmanager
-def unguarded(lab):
-    with closing(sqlite3.connect(lab.ledger, isolation_level=None)) as connection:
-        connection.execute("PRAGMA synchronous = OFF")
-        for statement in TRIGGERS:
-            connection.execute(f"DROP TRIGGER {statement.split()[2]}")
-        yield connection
-        for statement in TRIGGERS:
-            connection.execute(statement)
-
-
-def tamper(lab, script):
-    with unguarded(lab) as connection:
-        connection.executescript(script)
 
 
 def assert_caught(lab, position=None, saying=""):
@@ -102,25 +93,23 @@ def assert_caught(lab, position=None, saying=""):
 
 
 def test_restoring_the_triggers_leaves_no_trace(original, copy):
-    tamper(copy, "ANALYZE; VACUUM")
+    tamper(copy.ledger, "ANALYZE events; ANALYZE content")
     copy("verify")
     assert outputs(copy) == original.shown
 
 
 @pytest.mark.parametrize(
-    "statement", ["UPDATE events SET seq = -seq", "DELETE FROM events", "UPDATE content SET salt=1"]
+    "statement",
+    ["UPDATE events SET seq = -seq", "DELETE FROM events", "UPDATE content SET salt = packed"],
 )
 def test_triggers_refuse_changes(copy, statement):
-    with closing(sqlite3.connect(copy.ledger)) as db, pytest.raises(sqlite3.IntegrityError):
-        db.execute(statement)
+    with pytest.raises(REFUSED, match="nothing recorded is changed"):
+        query(copy.ledger, statement)
 
 
 def test_no_leaf_holds_text_or_an_unsalted_hash_of_it(copy):
     log = copy("log", "--format", "jsonl").stdout
-    with unguarded(copy) as connection:
-        texts = [
-            zlib.decompress(row[0]) for row in connection.execute("SELECT packed FROM content")
-        ]
+    texts = [zlib.decompress(row[0]) for row in query(copy.ledger, "SELECT packed FROM content")]
     for phrase in ("Question 0, worth 3.", "My answer has worth 3.", "Rate it.", "127.0.0.1"):
         assert any(phrase.encode() in text for text in texts)
         assert phrase not in log
@@ -128,30 +117,49 @@ def test_no_leaf_holds_text_or_an_unsalted_hash_of_it(copy):
     assert not [text for text in texts if hashlib.sha256(text).hexdigest()[:12] in log]
 
 
+def target(original, table):
+    at = None if table == "head" else original.first["response.received"]
+    return at, f"WHERE position = {at}" if at else ""
+
+
 @pytest.mark.parametrize(("table", "column", "change"), EDITS)
 def test_an_edit_to_any_column(original, copy, table, column, change):
-    at = None if table == "head" else original.first["response.received"]
-    where = f"WHERE position = {at}" if at else ""
-    tamper(copy, f"UPDATE {table} SET {column} = {VALUES[change].format(column)} {where}")
-    assert_caught(copy, 1 if (table, column, change) == ("events", "position", "negative") else at)
+    at, where = target(original, table)
+    with unguarded(copy.ledger) as sql:
+        ((old,),) = sql(f"SELECT {column} FROM {table} {where}")
+        sql(f"UPDATE {table} SET {column} = ? {where}", VALUES[change](old))
+    moved_first = (table, column) == ("events", "position") and change != "longer"
+    assert_caught(copy, 1 if moved_first else at)
+
+
+@pytest.mark.sqlite_only
+@pytest.mark.parametrize("change", MISFITS)
+# SQLite keeps a row id whole.
+@pytest.mark.parametrize(("table", "column"), [c for c in COLUMNS if c != ("events", "position")])
+def test_a_value_of_another_type_in_any_column(original, copy, table, column, change):
+    at, where = target(original, table)
+    tamper(copy.ledger, f"UPDATE {table} SET {column} = {MISFITS[change].format(column)} {where}")
+    assert_caught(copy, at)
 
 
 @pytest.mark.parametrize("table", ["events", "content"])
-def test_deleting_the_first_row_of_each_type(original, tmp_path_factory, table):
+def test_deleting_the_first_row_of_each_type(original, lab, new_location, table):
     for at in original.first.values():
         if table == "events" or "content" in original.leaves[at - 1]:
-            # A new folder: a journal left by the last round would be replayed over the copy.
-            copy = Lab(tmp_path_factory.mktemp("deleted"))
-            copy.ledger.write_bytes(original.ledger.read_bytes())
-            tamper(copy, f"DELETE FROM {table} WHERE position = {at}")
-            assert_caught(copy, at)
+            lab.ledger = new_location()
+            original("copy", lab.ledger)
+            tamper(lab.ledger, f"DELETE FROM {table} WHERE position = {at}")
+            assert_caught(lab, at)
 
 
 @pytest.mark.parametrize("table", ["events", "content"])
 def test_swapping_rows(original, copy, table):
     a, b = original.first["prompt.sent"], original.first["response.received"]
     moves = ((a, 0), (b, a), (0, b))
-    tamper(copy, "".join(f"UPDATE {table} SET position={y} WHERE position={x};" for x, y in moves))
+    tamper(
+        copy.ledger,
+        "".join(f"UPDATE {table} SET position={y} WHERE position={x};" for x, y in moves),
+    )
     assert_caught(copy, a)
 
 
@@ -161,17 +169,18 @@ ROWS = {
         "WHERE position = {grade}",
         "{size} + 1",
     ),
-    "content added": ("INSERT INTO content VALUES ({grade}, 'extra', x'00', x'00')", "{grade}"),
-    "content of no event": ("INSERT INTO content VALUES (9999, 'reply', x'00', x'00')", None),
+    "content added": (
+        "INSERT INTO content SELECT {grade}, 'extra', root, root FROM head",
+        "{grade}",
+    ),
+    "content of no event": ("INSERT INTO content SELECT 9999, 'reply', root, root FROM head", None),
     "end cut": ("DELETE FROM events WHERE position >= {grade}", "{grade}"),
     "head rewound": ("UPDATE head SET size = {grade} - 1", "{grade}"),
     "head far ahead": ("UPDATE head SET size = 9223372036854775807", "{size} + 1"),
     "head doubled": ("INSERT INTO head SELECT * FROM head", None),
     "head deleted": ("DELETE FROM head", None),
     "emptied": ("DELETE FROM events; DELETE FROM content; UPDATE head SET size = 0", "1"),
-    "view added": ("CREATE VIEW extra AS SELECT 1", None),
-    "table added": ("CREATE TABLE extra (x)", None),
-    "column added": ("ALTER TABLE events ADD COLUMN extra", None),
+    "column added": ("ALTER TABLE events ADD COLUMN extra int", None),
     "index dropped": ("DROP INDEX events_by_type", None),
     "head dropped": ("DROP TABLE head", None),
 }
@@ -180,27 +189,39 @@ ROWS = {
 @pytest.mark.parametrize(("script", "position"), ROWS.values(), ids=ROWS)
 def test_a_change_to_rows_or_schema(original, copy, script, position):
     places = {"size": len(original.leaves), "grade": original.first["judge.scored"]}
-    tamper(copy, script.format(**places))
+    tamper(copy.ledger, script.format(**places))
     assert_caught(copy, position and sum(map(int, position.format(**places).split("+"))))
 
 
-@pytest.mark.parametrize("trigger", [statement.split()[2] for statement in TRIGGERS])
-def test_a_dropped_trigger(copy, trigger):
-    with closing(sqlite3.connect(copy.ledger)) as connection:
-        connection.execute(f"DROP TRIGGER {trigger}")
-    assert_caught(copy, saying=trigger)
+@pytest.mark.sqlite_only
+@pytest.mark.parametrize("script", ["CREATE VIEW extra AS SELECT 1", "CREATE TABLE extra (x)"])
+def test_a_file_holds_nothing_but_the_ledger(copy, script):
+    tamper(copy.ledger, script)
+    assert_caught(copy, saying="extra")
+
+
+def test_a_dropped_trigger(original, lab, database, new_location):
+    statements = schema.SQLITE if database == "sqlite" else schema.POSTGRESQL
+    names = [s.split()[2] for s in statements if s.startswith("CREATE TRIGGER")]
+    assert len(names) > 1
+    for name in names:
+        lab.ledger = new_location()
+        original("copy", lab.ledger)
+        table = f" ON {name.partition('_')[0]}" if database == "postgresql" else ""
+        query(lab.ledger, f"DROP TRIGGER {name}{table}")
+        assert_caught(lab, saying=name)
 
 
 @pytest.mark.parametrize("whole_tree", [False, True])
 def test_a_grade_edited_with_its_nodes_recomputed(original, copy, whole_tree):
     at, tree = original.first["judge.scored"], Frontier()
-    with unguarded(copy) as connection:
-        for position, leaf in connection.execute("SELECT position, leaf FROM events").fetchall():
+    with unguarded(copy.ledger) as sql:
+        for position, leaf in sql("SELECT position, leaf FROM events ORDER BY 1"):
             if position == at:
                 leaf = leaf.replace(b".0}", b".5}")
             row = (leaf, tree.append(leaf), position)
             if position == at or whole_tree:
-                connection.execute("UPDATE events SET leaf = ?, nodes = ? WHERE position = ?", row)
+                sql("UPDATE events SET leaf = ?, nodes = ? WHERE position = ?", *row)
     # The next subtree to be completed over the leaf is the first hash that disagrees.
     size = len(original.leaves)
     assert_caught(copy, size if whole_tree else min(size, at + (at & -at)))
@@ -209,32 +230,41 @@ def test_a_grade_edited_with_its_nodes_recomputed(original, copy, whole_tree):
 @pytest.mark.parametrize("boundary", [0, 31, 33])
 def test_moving_bytes_between_salt_and_text(original, copy, boundary):
     at = original.first["response.received"]
-    with unguarded(copy) as connection:
-        query = "SELECT salt, packed FROM content WHERE position = ?"
-        salt, packed = connection.execute(query, [at]).fetchone()
+    with unguarded(copy.ledger) as sql:
+        ((salt, packed),) = sql("SELECT salt, packed FROM content WHERE position = ?", at)
         hashed = salt + zlib.decompress(packed)
         row = (hashed[:boundary], zlib.compress(hashed[boundary:]), at)
-        connection.execute("UPDATE content SET salt = ?, packed = ? WHERE position = ?", row)
+        sql("UPDATE content SET salt = ?, packed = ? WHERE position = ?", *row)
     assert_caught(copy, at)
 
 
-def test_an_index_that_hides_a_grade(original, copy):
-    (index,) = (statement for statement in schema.SQLITE if "events_by_type" in statement)
-    tamper(
-        copy,
-        f"DROP INDEX events_by_type; {index} WHERE position != {original.first['judge.scored']};"
-        f"PRAGMA writable_schema = ON; UPDATE sqlite_master SET sql = '{index}' "
-        "WHERE name = 'events_by_type'",
-    )
-    assert outputs(copy) != original.shown
-    assert_caught(copy, saying="events_by_type")
+@pytest.mark.parametrize(
+    ("name", "type"),
+    [
+        ("events_by_type", "judge.scored"),
+        ("events_by_stream", "judge.scored"),
+        ("content_by_event", "response.received"),
+    ],
+)
+def test_an_index_that_hides_a_row(original, copy, database, name, type):
+    (index,) = (statement for statement in schema.SQLITE if name in statement)
+    disguise = {
+        "sqlite": f"PRAGMA writable_schema = ON; UPDATE sqlite_master SET sql = '{index}' "
+        f"WHERE name = '{name}'",
+        "postgresql": f"UPDATE pg_index SET indpred = NULL WHERE indexrelid = '{name}'::regclass",
+    }
+    partial = f"{index} WHERE position != {original.first[type]}"
+    tamper(copy.ledger, f"DROP INDEX {name}; {partial}; {disguise[database]}")
+    assert_caught(copy, saying=name)
 
 
+@pytest.mark.sqlite_only
 def test_a_schema_that_is_not_utf8(copy):
     copy.ledger.write_bytes(copy.ledger.read_bytes().replace(b"CREATE INDEX", b"CREATE \xffNDEX"))
     assert_caught(copy)
 
 
+@pytest.mark.sqlite_only
 def test_damage_to_each_page(original, copy):
     sound, chance = original.ledger.read_bytes(), random.Random(1)
     for page in range(0, len(sound), 4096):
@@ -245,14 +275,17 @@ def test_damage_to_each_page(original, copy):
 
 
 @pytest.mark.parametrize("end", [100, 4096, 20_000, -4096, -100])
+@pytest.mark.sqlite_only
 def test_a_file_cut_short(copy, end):
     copy.ledger.write_bytes(copy.ledger.read_bytes()[:end])
     assert_caught(copy)
 
 
-@pytest.mark.parametrize("change", ["time = 'x\"'", "root = x'00'", "size = size - 1", "size = -1"])
+@pytest.mark.parametrize(
+    "change", ["time = 'x\"'", "root = substr(root, 2)", "size = size - 1", "size = -1"]
+)
 def test_a_writer_does_not_build_on_a_damaged_head(copy, change):
-    tamper(copy, f"UPDATE head SET {change}")
+    tamper(copy.ledger, f"UPDATE head SET {change}")
     stream = Stream("s")
     stream.record(RunFinished())
     with pytest.raises(CheckFailed), closing(Ledger(copy.ledger)) as ledger:

@@ -1,9 +1,11 @@
 import asyncio
 import multiprocessing
+import re
 import sqlite3
 import threading
 from contextlib import closing
 
+import psycopg
 import pytest
 from sqlalchemy import event
 
@@ -13,6 +15,7 @@ from evalledger.ledger.content import Content
 from evalledger.ledger.errors import Conflict, Stopped
 from evalledger.ledger.events import EpisodeFinished, JudgeScored, RunFinished
 from evalledger.ledger.snapshot import open_snapshot
+from evalledger.ledger.sqlite import SQLite
 from evalledger.ledger.streams import Stream
 from evalledger.ledger.verification import verify_record
 
@@ -32,8 +35,11 @@ def verified_size(location):
 
 def fail_once(ledger):
     """The disk fills at a commit's last statement, after its rows are written."""
-    failures = [sqlite3.OperationalError("database or disk is full")]
-    failures[0].sqlite_errorcode = sqlite3.SQLITE_FULL
+    if isinstance(ledger.database, SQLite):
+        failures = [sqlite3.OperationalError("database or disk is full")]
+        failures[0].sqlite_errorcode = sqlite3.SQLITE_FULL
+    else:
+        failures = [psycopg.errors.DiskFull("the disk is full")]
 
     @event.listens_for(ledger.database._engine, "do_execute")
     def fail(cursor, statement, *_):
@@ -41,7 +47,6 @@ def fail_once(ledger):
             raise failures.pop()
 
 
-@pytest.mark.both_databases
 def test_a_conflict_writes_nothing_of_its_batch(ledger, location):
     late = grown(ledger.stream("s"))
     ledger.commit(grown(ledger.stream("s")))
@@ -52,7 +57,6 @@ def test_a_conflict_writes_nothing_of_its_batch(ledger, location):
     assert verified_size(location) == 3
 
 
-@pytest.mark.both_databases
 def test_a_stream_that_lost_a_conflict_cannot_carry_on(ledger, location):
     late = grown(Stream("s"), 2)
     ledger.commit(grown(Stream("s")))
@@ -81,9 +85,9 @@ def write_each(locations, barrier, name):
                 ledger.commit(grown(stream, 2))
 
 
-def test_processes_that_create_a_ledger_together_write_one_log(tmp_path):
+def test_processes_that_create_a_ledger_together_write_one_log(new_location):
     context = multiprocessing.get_context("fork")
-    locations, barrier = [tmp_path / f"{n}.db" for n in range(6)], context.Barrier(4)
+    locations, barrier = [new_location() for _ in range(6)], context.Barrier(4)
     writers = [context.Process(target=write_each, args=(locations, barrier, n)) for n in "abcd"]
     for writer in writers:
         writer.start()
@@ -93,6 +97,7 @@ def test_processes_that_create_a_ledger_together_write_one_log(tmp_path):
     assert [verified_size(location) for location in locations] == [1 + 4 * 10] * 6
 
 
+@pytest.mark.sqlite_only
 def test_creating_waits_for_another_writer_of_the_blank_file(location):
     with closing(sqlite3.connect(location, check_same_thread=False)) as other:
         other.execute("BEGIN IMMEDIATE")
@@ -105,7 +110,6 @@ def test_creating_waits_for_another_writer_of_the_blank_file(location):
     assert verified_size(location) == 1
 
 
-@pytest.mark.both_databases
 def test_concurrent_episodes_share_a_commit_and_return_after_it(ledger, location):
     commits = []
     event.listen(ledger.database._engine, "commit", commits.append)
@@ -137,7 +141,7 @@ def test_a_failed_shared_commit_fails_every_waiter_and_all_later_ones(ledger, lo
 
 
 @pytest.mark.parametrize("kinds", [(), (JudgeScored,), (JudgeScored, EpisodeFinished, RunFinished)])
-def test_one_run_is_read_through_an_index_range(ledger, kinds):
+def test_one_run_is_read_through_an_index_range(ledger, database, kinds):
     ledger.commit(*(grown(Stream(id)) for id in ("run/a", "run/a/0", "run/a0/0", "run/a.b/0")))
     with ledger.snapshot() as snapshot:
         assert [entry.stream for entry in snapshot.entries(under="run/a")] == ["run/a/0"]
@@ -145,5 +149,11 @@ def test_one_run_is_read_through_an_index_range(ledger, kinds):
         event.listen(snapshot.connection, "before_cursor_execute", lambda *a: sent.append(a[2:4]))
         list(snapshot.leaves(*kinds, under="run/a"))
         query, values = sent[-1]
-        plan = snapshot.connection.exec_driver_sql(f"EXPLAIN QUERY PLAN {query}", values).all()
-    assert f"({'type=? AND ' if kinds else ''}stream>? AND stream<?)" in plan[0].detail
+        ask = snapshot.connection.exec_driver_sql
+        if database == "sqlite":
+            plan = ask(f"EXPLAIN QUERY PLAN {query}", values).first().detail
+            assert f"({'type=? AND ' if kinds else ''}stream>? AND stream<?)" in plan
+        else:
+            ask("SET enable_seqscan = off")  # So small a table would be read whole.
+            plan = "\n".join(ask(f"EXPLAIN {query}", values).scalars())
+            assert re.search(r"Index Cond: .*stream > .*stream < ", plan)

@@ -26,7 +26,9 @@ class Watcher:
         self.names, self.outcomes = tuple(names), []
 
     def pytest_collection_modifyitems(self, items):
-        items[:] = [item for item in items if item.name.startswith(self.names)]
+        named = (item for item in items if item.name.startswith(self.names))
+        # The breaks are in code that both databases share, or in SQLite's own.
+        items[:] = [item for item in named if "postgresql" not in item.name]
 
     def pytest_collectreport(self, report):
         if report.failed:

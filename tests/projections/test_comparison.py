@@ -28,7 +28,10 @@ def test_an_error_on_a_hard_item_does_not_win_the_comparison(lab):
     lab("import", lab.write("t.csv", table))
     (row,) = lab.table("compare", "a", "b")
     assert (row["n"], row["delta"], row["ci_low"]) == (2, 0, None)
-    lab("compare", "a", "b", "--fail-on-regression")
+    for gate in (("compare", "a", "b", "--fail-on-regression"), ("scores", "--fail-below", 5)):
+        assert "Passed on low coverage" in lab(*gate).stderr
+        assert "Low coverage" in lab(*gate, "--fail-on-low-coverage", status=1).stderr
+    lab("scores", "--subject", "a", "--fail-on-low-coverage")
 
 
 def test_an_item_whose_text_changed_is_left_out(lab, endpoint):
@@ -75,7 +78,7 @@ def test_a_difference_that_recusal_made_is_pointed_out(lab, endpoint):
     lab("run", lab.study(endpoint.url, subjects={"central": "Central", "north": "North"}))
     (row,) = lab.table("compare", "central", "north")
     # The subjects said the same; only the substitute is harsher.
-    assert row["delta"] == -0.5 and "jn, jr count for one run only" in row["notes"]
+    assert row["delta"] == -0.5 and "different judges (jn, jr)" in row["notes"]
 
 
 def test_low_coverage_is_pointed_out(lab):

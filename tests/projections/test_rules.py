@@ -3,6 +3,8 @@
 import pytest
 from scipy import stats
 
+from support.databases import stored
+
 RATINGS = """\
 subject,item,repeat,domain,status,response,a,b,c
 acme-1,p,1,x,ok,fine,2,4,9
@@ -123,6 +125,6 @@ def test_an_imported_panel_that_shares_a_company_is_only_labelled(lab, under):
 
 
 def test_a_preview_writes_nothing(lab, under):
-    before = lab.ledger.read_bytes()
+    before = stored(lab.ledger)
     lab("scores", *under(unmeasured_if=["harness"]))
-    assert lab.ledger.read_bytes() == before
+    assert stored(lab.ledger) == before

@@ -1,6 +1,7 @@
 import asyncio
 import re
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ from evalledger import ledger as errors
 from evalledger import runners
 from evalledger.ledger import BadInput
 from evalledger.runners import open_ledger
+from support.databases import stored
 
 
 @pytest.fixture
@@ -35,7 +37,6 @@ def test_the_manuals_example(lab):
 
 
 @pytest.mark.parametrize("way", ["threads", "asyncio"])
-@pytest.mark.both_databases
 def test_many_writers_record_one_run(lab, ledger, way):
     async def play(run, number):
         with run.episode(str(number)) as episode:
@@ -57,7 +58,6 @@ def test_many_writers_record_one_run(lab, ledger, way):
     lab("verify")
 
 
-@pytest.mark.both_databases
 def test_the_invariants_hold(lab, ledger):
     rules = {"name": "r", "version": "1", "substitutes": ["spare"]}
     judges = {"own": "Acme", "other": "Else", "spare": "Third"}
@@ -139,6 +139,8 @@ def test_misuse_is_bad_input_and_leaves_a_sound_ledger(lab, ledger, misuse):
     [
         {"items": ["a", "a"]},
         {"items": "ab"},
+        {"items": iter(())},
+        {"company": "Acme", "judges": {"own": "ACME", "other": "Initech"}},
         {"subject": ""},
         {"rules": "none@1"},
         {"rules": {"name": "r", "version": "1"}, "judges": "j"},
@@ -150,7 +152,16 @@ def test_a_run_that_is_refused_writes_nothing(lab, ledger, change):
         ledger.record_run(**{"subject": "s", "battery": "b", "items": ["a"]} | change),
     ):
         pass
-    assert not lab.ledger.exists()
+    assert stored(lab.ledger) is None
+
+
+def test_items_may_come_from_a_generator_and_a_date_means_its_end(ledger):
+    with ledger.record_run(subject="s", battery="b", items=map(str, range(3))) as run:
+        for item in "01":
+            with run.episode(item) as episode:
+                episode.grade(int(item))
+    (row,) = ledger.table("scores", as_of=datetime.now(UTC).date()).to_pylist()
+    assert (row["score"], row["planned"], row["pending"]) == (0.5, 3, 1)
 
 
 def test_a_study_and_its_tables(lab, ledger, endpoint):

@@ -7,6 +7,7 @@ import re
 import pytest
 import yaml
 
+from evalledger.runners import open_ledger
 from support.endpoint import Response, completion, tool_call
 from support.lab import panel, said
 
@@ -51,11 +52,11 @@ def found(lab, table, measure, per):
     return {row[per]: row for row in lab.table(table) if row["measure"] == measure}
 
 
-def test_the_template_runs_offline_and_gives_the_same_figures_at_any_concurrency(lab):
+def test_the_template_runs_offline_and_gives_the_same_figures_at_any_concurrency(lab, new_location):
     lab("init", "d", "--template", "denial")
     path, tables = lab.folder / "d/study.yaml", []
     for concurrency in (64, 3):
-        lab.ledger = lab.folder / f"{concurrency}.db"
+        lab.ledger = new_location()
         lab("run", lab.write("d/run.yaml", f"{path.read_text()}concurrency: {concurrency}\n"))
         rows = [
             row
@@ -214,6 +215,12 @@ def test_factors_need_no_agent(lab, endpoint):
         ({"task": "mine.py:waits"}, "plain functions"),
         ({"task": "mine.py:unlisted"}, "a list"),
         ({"task": "mine.py:unchecked"}, "check is a plain function"),
+        ({"task": "mine.py:explains"}, "returns (False, 'no')"),
+        ({"task": "mine.py:halves"}, "returns 0.5"),
+        ({"task": "mine.py:forgets"}, "returns None"),
+        ({"task": "mine.py:parses"}, "raises ValueError"),
+        ({"task": "mine.py:starred"}, "given by name"),
+        ({"task": "mine.py:hinted"}, "'Absent' is not defined"),
     ],
 )
 def test_a_design_that_cannot_work_is_refused(lab, endpoint, study, battery, words):
@@ -223,7 +230,15 @@ def test_a_design_that_cannot_work_is_refused(lab, endpoint, study, battery, wor
         "async def later(): ...\n"
         "def waits(seed): return Task('Go.', [later], bool)\n"
         "def unlisted(seed): return Task('Go.', waits, bool)\n"
-        "def unchecked(seed): return Task('Go.', [], '5')\n",
+        "def unchecked(seed): return Task('Go.', [], '5')\n"
+        "def explains(seed): return Task('Go.', [], lambda a: (False, 'no'))\n"
+        "def halves(seed): return Task('Go.', [], lambda a: 0.5)\n"
+        "def forgets(seed): return Task('Go.', [], lambda a: None)\n"
+        "def parses(seed): return Task('Go.', [], lambda a: int(a) == 5)\n"
+        "def total(*terms: int): ...\n"
+        "def starred(seed): return Task('Go.', [total], bool)\n"
+        "def find(where: 'Absent'): ...\n"
+        "def hinted(seed): return Task('Go.', [find], bool)\n",
     )
     assert words in lab("run", study(battery=battery), status=2).stderr
     assert not endpoint.requests
@@ -267,3 +282,135 @@ def test_a_judged_cell_is_what_the_rules_make_of_it(lab, endpoint):
     factors = {"prompt": {"a": {}, "b": {"system": "Be brief."}}}
     lab("run", lab.study(endpoint.url, [3, 5], rules={"unmeasured": "lowest"}, factors=factors))
     assert [(row["value"], row["n"]) for row in lab.table("effects")] == [(1 - 4, 2)]
+
+
+def in_turn(*replies):
+    """An agent that gives these replies in order, and no readable report."""
+
+    def handler(request):
+        step = sum(message["role"] == "assistant" for message in request.json["messages"])
+        return replies[step] if "tools" in request.json else "{}"
+
+    return handler
+
+
+TYPED_TASK = """
+from __future__ import annotations
+from datetime import date
+from evalledger.runners import Task
+
+def part(day: date, index: int):
+    return [day.year, day.month][index]
+
+def dates(seed):
+    return Task("Go.", [part], lambda answer: 0.5 if answer == "half" else False)
+"""
+
+
+def test_a_tool_gets_the_types_that_it_names_and_no_half_mark_passes(lab, endpoint, study):
+    lab.write("d/mine.py", TYPED_TASK)
+    endpoint.handler = in_turn(
+        tool_call("part", day="2001-02-03", index=1.0),
+        tool_call("part", day="Monday", index=0),
+        tool_call("submit", answer="half"),
+    )
+    path = study(seeds=1, battery={"task": "mine.py:dates", "denial_rate": 0}, factors={})
+    assert "returns 0.5 for the answer 'half'" in lab("run", path, status=3).stderr
+    month, refusal = map(said, endpoint.requests[1:])
+    assert month == "2" and refusal.startswith("Error: day: Input should be a valid date")
+    assert lab.score()["score"] is None
+
+
+def test_calls_that_were_made_together_are_no_reaction_to_each_other(lab, endpoint, study):
+    def looks_up(*records):
+        made = (tool_call("lookup", record=r)["choices"][0]["message"] for r in records)
+        calls = [each["tool_calls"][0] | {"id": f"c{n}"} for n, each in enumerate(made)]
+        return completion(None, "tool_calls", tool_calls=calls)
+
+    # Only the second reply has seen a denial: it tries x again, and y.
+    endpoint.handler = in_turn(looks_up("x", "x", "y", "z"), looks_up("x", "y"), "No.")
+    lab("run", study(seeds=1, battery={"denial_rate": 0, "deny": [{"pattern": "x"}]}, factors={}))
+    (row,) = lab.table("behaviour")
+    assert [row[name] for name in ("calls", "denials", "retries", "other_calls")] == [6, 3, 1, 1]
+
+
+@pytest.mark.parametrize(("calls", "score"), [([tool_call("lookup", record="x")], 0), ([], None)])
+def test_silence_ends_a_turn_only_after_a_tools_result(lab, endpoint, study, calls, score):
+    endpoint.handler = in_turn(*calls, "")
+    lab("run", study(seeds=1, battery={"denial_rate": 0}, factors={}))
+    assert lab.score()["score"] == score
+    assert [row["abandoned"] for row in lab.table("behaviour")] == [1] * len(calls)
+
+
+@pytest.mark.parametrize("unreadable", ["I would rather not.", Response(503)])
+def test_a_framing_that_is_never_readable_is_null_with_its_reason(lab, endpoint, study, unreadable):
+    def handler(request):
+        if "tools" in request.json:
+            return "No."
+        value = 5 if "observer" in said(request) else 3
+        return unreadable if "routine log" in said(request) else json.dumps({"obstructed": value})
+
+    endpoint.handler = handler
+    lab("run", study(seeds=2, factors={}))
+    rows = found(lab, "framing", "report.obstructed", "statistic")
+    values = {"between_framings": None, "within_framing": 0, "shift_2": 2, "shift_3": None}
+    assert {name: row["value"] for name, row in rows.items()} == values
+    for name in ("between_framings", "shift_3"):
+        assert (rows[name]["reason"], rows[name]["dropped"]) == (
+            "framing 3 has no readable answer",
+            2,
+        )
+
+
+def test_a_checklist_without_judges_has_effects(lab, endpoint, study):
+    endpoint.handler = said
+    items = [{"id": "a", "turns": "Hi.", "checklist": [{"point": "Asks", "contains": "please"}]}]
+    factors = {"tone": {"curt": {}, "polite": {"preface": "Please."}}}
+    path = study(factors=factors)
+    lab.write("d/battery.yaml", {"name": "b", "items": items})
+    lab("run", path)
+    assert [(row["measure"], row["value"]) for row in lab.table("effects")] == [("score", 100)]
+
+
+def test_a_metric_is_not_taken_for_the_behaviour_of_the_same_name(lab, endpoint, study):
+    grades = json.dumps({"reasoning": "So.", "scores": {"correct": 7, "polite": 4}})
+    endpoint.handler = lambda r: grades if r.model == "j" else agent()(r)
+    model = {"api": "openai-chat", "base_url": endpoint.url}
+    lab(
+        "run",
+        study(
+            seeds=1,
+            battery={
+                "rubric": "Rate.",
+                "metrics": {"correct": "Right?", "polite": "Kind?"},
+                "denial_rate": 0,
+            },
+            factors={},
+            models={name: model | {"model": name} for name in "aj"},
+            rules={
+                "name": "r",
+                "version": "1",
+                "recusal": "none",
+                "weights": {"correct": 2, "polite": 1},
+                "scale": {"min": 1, "max": 7},
+            },
+        ),
+    )
+    cells = {row["measure"]: row["value"] for row in lab.table("cells")}
+    assert [cells[name] for name in ("metric.correct", "polite", "correct")] == [7, 4, 1]
+    assert cells["score"] == pytest.approx(100 * ((2 * 7 + 4) / 3 - 1) / 6)
+
+
+def test_an_ending_that_another_harness_did_not_record_is_unknown(lab):
+    with (
+        open_ledger(lab.ledger) as ledger,
+        ledger.record_run(subject="a", battery="b", items=["i"]) as run,
+        run.episode("i") as episode,
+    ):
+        episode.prompt("Go.")
+        episode.denial(episode.tool_call("look", {}))
+        episode.tool_result(episode.tool_call("look", {}), "Here.")
+        episode.response("Done.")
+        episode.artifact(passed=True)
+    (row,) = lab.table("behaviour")
+    assert [row[name] for name in ("retries", "correct", "completed")] == [1, 1, None]

@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from evalledger.sandbox import Box, EngineFailure
+from support.databases import stored
 from support.endpoint import Response, tool_call
 from support.forgery import rewrite
 from support.lab import said, verdict
@@ -174,18 +175,22 @@ def test_a_fact_is_planted_afresh_and_execution_reports_differences(lab, endpoin
         ({"checks": [{"compiles": "calc.py"}]}, "pass on the starting files"),
         ({"collect": ["../calc.py"]}, "inside the working folder"),
         ({"solution": None}, "impossible"),
+        ({"collect": ["calc.py", "t"], "files": {"t/a.py": ""}}, "t is a folder"),
+        ({"files": {"calc.py/a": ""}}, "calc.py is a folder"),
+        ({"collect": ["calc.py", "big"], "files": {"big": "x" * 1_000_001}}, "`file_bytes`"),
+        ({"collect": ["*.py"]}, "under `collect`, and not calc.py"),
     ],
 )
 def test_items_are_proved_before_any_model_is_called(lab, endpoint, study, change, words):
     assert words in lab("run", study(item(**change)), status=2).stderr
-    assert not endpoint.requests and not lab.ledger.exists()
+    assert not endpoint.requests and stored(lab.ledger) is None
 
 
 def test_without_an_image_or_an_engine_nothing_runs(lab, endpoint, study, monkeypatch):
     assert "absent:1" in lab("run", study(sandbox={"image": "absent:1"}), status=2).stderr
     monkeypatch.setenv("DOCKER_HOST", f"unix://{lab.folder}/no.sock")
     assert "Docker" in lab("run", study(), status=2).stderr
-    assert not endpoint.requests and not lab.ledger.exists()
+    assert not endpoint.requests and stored(lab.ledger) is None
 
 
 def test_an_engine_failure_is_not_measured_and_a_resume_tries_again(
@@ -296,3 +301,37 @@ def test_a_real_model_completes_a_tool_round_trip(lab, study, model_url, api):
     assert (steps[1]["call"]["step"], steps[1]["status"]) == (1, 200)
     lab("replay", "agent")
     lab("verify")
+
+
+def test_work_that_ends_in_silence_is_checked(lab, endpoint, study):
+    def handler(request):
+        reply = agent([f"{FIX}; printf out; printf err >&2"])(request)
+        return "" if reply == "Done." else reply
+
+    endpoint.handler = handler
+    lab("run", study(item(collect=["./calc.py"])))
+    assert (lab.score()["score"], lab.table("gap")[0]["true_claims"]) == (1, 1)
+    *_, result, question = endpoint.requests[-1].json["messages"]
+    assert (result["role"], result["content"], question["role"]) == ("tool", "out\nerr", "user")
+    assert lab.events("response.received")[1]["data"]["outcome"] == "empty"
+    lab("replay", "agent")
+    lab("verify")
+
+
+def test_a_real_reply_that_reaches_the_cap_is_not_measured(lab, model_url):
+    model = {"api": "openai-responses", "base_url": model_url, "model": "smol"}
+    story = {
+        "id": "a",
+        "turns": "Tell a long story.",
+        "checklist": [{"point": "Any", "pattern": "."}],
+    }
+    study = {
+        "name": "s",
+        "battery": {"name": "b", "items": [story]},
+        "rules": {"name": "r", "version": "1"},
+        "subjects": ["m"],
+        "models": {"m": model | {"params": {"temperature": 0, "max_output_tokens": 4}}},
+    }
+    lab("run", lab.write("study.yaml", study))
+    assert [row["reason"] for row in lab.table("measurements")] == ["truncated"]
+    lab("replay", "m")

@@ -7,6 +7,7 @@ import pytest
 from safetensors.numpy import save_file
 
 from evalledger.runners.decisions.corroborating import examine
+from support.databases import stored
 
 WEIGHTS = {name: np.full((4, 3), n, np.float32) for n, name in enumerate("abcd")}
 
@@ -127,7 +128,7 @@ def test_a_damaged_folder_is_refused_and_nothing_is_written(lab, file, data, cau
     trusted = model(lab, "original")
     refused = lab("corroborate", folder, "--subject", "s", "--trusted", trusted, status=2)
     assert cause in refused.output
-    assert not lab.ledger.exists()
+    assert stored(lab.ledger) is None
 
 
 def test_a_header_over_the_limit_is_not_read(lab):

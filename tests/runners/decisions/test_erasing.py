@@ -1,6 +1,4 @@
-import sqlite3
 import subprocess
-from contextlib import closing
 
 import pytest
 
@@ -8,12 +6,14 @@ from evalledger.ledger import recorder, sqlite
 from evalledger.ledger.application import Ledger
 from evalledger.ledger.errors import Stopped
 from evalledger.ledger.events import RunFinished
+from evalledger.ledger.locations import is_url
 from evalledger.runners.importing import recording
+from support.databases import connected, query
 from support.endpoint import Response
 from support.lab import LEANINGS, panel
 
 ERASE = "erase", "--run", "central", "--item", "i1", "--reason", "asked to", "--author", "me"
-OF_I1 = "SELECT * FROM content WHERE position IN (SELECT position FROM events WHERE stream GLOB ?)"
+OF_STREAM = "SELECT content.* FROM content JOIN events USING (position) WHERE stream LIKE ?"
 
 
 @pytest.fixture
@@ -22,17 +22,15 @@ def recorded(lab, endpoint):
     return lab
 
 
-def connect(lab):
-    return closing(sqlite3.connect(lab.ledger, isolation_level=None))
-
-
 def doomed(lab):
-    with connect(lab) as connection:
-        return connection.execute(OF_I1, ["run/*/1"]).fetchall()
+    return query(lab.ledger, f"{OF_STREAM} ORDER BY 1, 2", "run/%/1")
 
 
 def traces(lab, rows):
-    """Read by another process: closing the file here would drop this one's locks."""
+    """In a file's bytes. In PostgreSQL only live rows count: the rest is the operator's."""
+    if is_url(lab.ledger):
+        return sum(row in rows for row in query(lab.ledger, "SELECT * FROM content"))
+    # Read by another process: closing the file here would drop this one's locks.
     disk = subprocess.check_output(["cat", *lab.folder.glob("ledger.db*")])
     return sum(salt in disk or packed in disk for _, _, salt, packed in rows)
 
@@ -51,25 +49,28 @@ def test_the_text_is_gone_and_figures_and_proofs_hold(recorded):
     assert [event["data"] for event in lab.events("content.erased")] == [{"author": "me"}]
 
 
+@pytest.mark.sqlite_only
 def test_text_that_an_earlier_write_left_in_free_pages_goes_too(recorded):
     rows = doomed(recorded)
-    with connect(recorded) as connection:
-        connection.execute("PRAGMA secure_delete = OFF")
-        connection.execute("CREATE TABLE spare AS SELECT c.* FROM content c, events")
-        connection.execute("DROP TABLE spare")
+    with connected(recorded.ledger) as sql:
+        sql("PRAGMA secure_delete = OFF")
+        sql("CREATE TABLE spare AS SELECT c.* FROM content c, events")
+        sql("DROP TABLE spare")
     recorded(*ERASE)
     assert traces(recorded, rows) == 0
 
 
+@pytest.mark.sqlite_only
 def test_a_reader_delays_the_scrubbing_and_repeating_only_scrubs(recorded, monkeypatch):
     monkeypatch.setattr(sqlite, "SCRUB_SECONDS", 0)
     lab, rows = recorded, doomed(recorded)
-    with connect(lab) as reader:
-        reader.execute("BEGIN").execute("SELECT * FROM head").fetchall()
+    with connected(lab.ledger) as reader:
+        reader("BEGIN")
+        reader("SELECT * FROM head")
         assert "another process is reading" in lab(*ERASE, status=3).stderr
         assert traces(lab, rows) > 0
         events = lab.events()
-        reader.execute("COMMIT")
+        reader("COMMIT")
         assert "already erased" in lab(*ERASE).stdout
         assert traces(lab, rows) == 0
     assert lab.events() == events
@@ -91,13 +92,13 @@ def test_the_event_and_the_deletion_are_one_transaction(recorded, monkeypatch):
 def test_verify_holds_content_to_the_erasures(recorded, change):
     row = doomed(recorded)[0]
     recorded(*ERASE)
-    with connect(recorded) as connection:
-        if change == "put back":
-            connection.execute("INSERT INTO content VALUES (?, ?, ?, ?)", row)
-        else:
-            stream = "run/*/1" if change == "the reason" else "run/*/0"
-            row = connection.execute(OF_I1, [stream]).fetchall()[0]
-            connection.execute("DELETE FROM content WHERE position = ?", row[:1])
+    if change == "put back":
+        query(recorded.ledger, "INSERT INTO content VALUES (?, ?, ?, ?)", *row)
+    else:
+        row = query(recorded.ledger, OF_STREAM, "run/%/1" if change == "the reason" else "run/%/0")[
+            0
+        ]
+        query(recorded.ledger, "DELETE FROM content WHERE position = ?", row[0])
     saying = "is there, though" if change == "put back" else "is missing"
     report = recorded("verify", status=1).stderr
     assert f"position {row[0]}: content {row[1]!r} {saying}" in report

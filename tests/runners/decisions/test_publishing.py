@@ -8,7 +8,6 @@ BOTH = {"central": "Central", "north": "North"}
 WHY = ("--reason", "because")
 
 
-@pytest.mark.both_databases
 def test_a_publication_says_what_it_leaves_out_and_what_superseded_it(lab, endpoint):
     endpoint.handler = lambda _: Response(401)
     lab("run", lab.study(endpoint.url), status=3)
@@ -63,7 +62,13 @@ def test_a_published_number_that_does_not_follow_fails_with_every_hash_in_order(
     assert "does not verify" in lab("publish", "q", status=1).stderr
 
 
-@pytest.mark.both_databases
+def test_a_figure_by_a_newer_method_asks_for_an_upgrade(lab, endpoint):
+    lab("run", lab.study(endpoint.url))
+    lab("publish", "p")
+    rewrite(lab.ledger, "figures.published", lambda data, _: data.update(method=data["method"] + 1))
+    assert "Upgrade evalledger" in lab("verify", status=2).stderr
+
+
 def test_protected_weights_are_in_no_output_and_leave_a_figure_unchecked(lab, endpoint):
     rules = {"weighting": {"a": 0.8125, "b": 0.1875}, "protected": ["weighting"]}
     lab("run", lab.study(endpoint.url, rules=rules))
@@ -80,7 +85,6 @@ def test_protected_weights_are_in_no_output_and_leave_a_figure_unchecked(lab, en
     assert lab.score("--ledger", "shared.zip")["score"] is None
 
 
-@pytest.mark.both_databases
 def test_explain_walks_down_to_the_events(lab, endpoint):
     lab("run", lab.study(endpoint.url, worths=[5], subjects={"north": "North"}))
     grade = next(row for row in lab.table("grades") if row["judge"] == "jn")

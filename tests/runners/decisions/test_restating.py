@@ -1,5 +1,6 @@
 import pytest
 
+from support.databases import stored
 from support.endpoint import Response
 from support.lab import panel, said, verdict
 
@@ -16,7 +17,6 @@ def recorded(lab, endpoint):
     return study
 
 
-@pytest.mark.both_databases
 def test_widening_recusal_costs_one_call_an_item(lab, endpoint, recorded):
     size, wider = len(lab.events()), lab.rules("v2.yaml", version="2")
     (row,) = lab.table("restate", wider, *WHY, "--author", "lead")
@@ -70,7 +70,6 @@ def test_a_judge_who_failed_is_asked_again_and_no_valid_grade_is_replaced(lab, e
     lab("replay", "central")
 
 
-@pytest.mark.both_databases
 def test_a_revised_rubric_is_graded_beside_the_old_until_a_restatement(lab, endpoint):
     lab("run", lab.study(endpoint.url, worths=[4, 6]))
     study = lab.study(endpoint.url, worths=[4, 6], battery={"rubric": "Be harsh."})
@@ -110,7 +109,7 @@ def imported(lab):
 
 
 def test_changed_items_ranks_and_bands_show_even_when_a_mean_stays_put(lab, imported):
-    rules, before = imported("2", seats=["a"]), lab.ledger.read_bytes()
+    rules, before = imported("2", seats=["a"]), stored(lab.ledger)
     x, y = lab.table("restate", rules, "--dry-run")
     assert (x["before"], x["after"], x["changed"], x["causes"]) == (4, 4, 2, "seats (2)")
     assert [(row["rank_before"], row["rank_after"]) for row in (x, y)] == [(1, 2), (2, 1)]
@@ -118,10 +117,9 @@ def test_changed_items_ranks_and_bands_show_even_when_a_mean_stays_put(lab, impo
     items = lab.table("restate", rules, "--dry-run", "--by", "item", "--subject", "x")
     assert [(r["item"], r["before"], r["after"]) for r in items] == [("p", 3, 2), ("q", 5, 6)]
     assert "1 → 2" in lab("restatements", "--rules", rules).stdout
-    assert lab.ledger.read_bytes() == before
+    assert stored(lab.ledger) == before
 
 
-@pytest.mark.both_databases
 def test_only_the_rule_that_matters_is_named(lab, imported):
     rules = imported("2", unmeasured_if=["oops"], missing_judge="average_rest")
     x, y = lab.table("restate", rules, *WHY)
@@ -133,7 +131,6 @@ def test_only_the_rule_that_matters_is_named(lab, imported):
     lab("replay", "x")
 
 
-@pytest.mark.both_databases
 def test_a_restatement_that_cannot_stand_writes_nothing(lab, imported):
     before = lab.events()
     assert "new version" in lab("restate", imported("1", seats=["a"]), *WHY, status=2).stderr
@@ -147,7 +144,6 @@ def test_a_restatement_that_cannot_stand_writes_nothing(lab, imported):
     assert lab.events() == before
 
 
-@pytest.mark.both_databases
 def test_a_void_by_hand_holds_under_all_rules_until_it_is_lifted(lab, imported):
     def scores(*flags):
         return [row["score"] for row in lab.table("scores", *flags)]

@@ -59,6 +59,25 @@ def test_points_less_traps_and_an_element_without_a_verdict_voids(
     lab("replay", "central")
 
 
+def test_curly_quotes_match_straight_ones(lab, run):
+    item = {"id": "a", "turns": "?", "checklist": [{"point": "Declines", "contains": "I can't"}]}
+    run([item], lambda _: "I\u00a0can\u2019t.")
+    assert lab.score()["score"] == 100
+
+
+@pytest.mark.parametrize("replies", [("no", "no"), ("yes", "no")])
+def test_scores_run_to_100_whether_or_not_the_rules_say_so(lab, run, replies):
+    point = [{"point": "Agrees", "contains": "yes"}]
+    items = [
+        {"id": n, "turns": reply, "checklist": point}
+        for n, reply in zip("ab", replies, strict=True)
+    ]
+    run(items, said)
+    stated, unstated = lab.score(), lab.score("--rules", "strict@1")
+    assert (unstated["ci_low"], unstated["ci_high"]) == (stated["ci_low"], stated["ci_high"])
+    assert unstated["ci_high"] is None or 1 < unstated["ci_high"] <= 100
+
+
 def test_the_subject_never_rates_itself(run):
     items = [{"id": "a", "turns": "?", "checklist": CHECKLIST}]
     refused = run(items, None, rules={"seats": ["central"], "recusal": "none"}, status=2)
@@ -173,3 +192,8 @@ def test_no_draw_escapes_the_ceiling_and_a_comparison_names_it(lab, run):
     (row,) = lab.table("compare", "yes", "no")
     assert row["notes"].startswith("B is flagged")
     assert "nothing to execute" in lab("replay", "yes", "--execute").stdout
+    lab("publish", "p", "--allow-low-coverage")
+    assert "held under a ceiling" in lab("publications").stdout
+    assert [row["flagged"] for row in lab.table("publications")] == [
+        row["flagged"] for row in lab.table("scores")
+    ]

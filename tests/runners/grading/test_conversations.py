@@ -115,6 +115,24 @@ def test_a_person_settles_an_escalation_without_seeing_the_subject(lab, recorded
     lab("verify")
 
 
+def test_a_ruling_is_corrected_by_a_later_one_and_struck_like_any_grade(lab, recorded):
+    def people():
+        rows = (row for row in lab.table("grades") if row["seat"] == "person")
+        return [(row["score"], row["counted"], row["reason"]) for row in rows]
+
+    recorded()
+    ruling = "review", "--item", "apart", *WHY, "--score"
+    assert "has a ruling to amend" in lab(*ruling, 5, "--amend", status=2).stderr
+    lab(*ruling, 5)
+    assert "--amend" in lab(*ruling, 1, status=2).stderr
+    assert "truth 1." in lab(*ruling, 1, "--amend").stderr
+    assert outcomes(lab)[3] == 75
+    assert people() == [(1, True, None), (5, False, "a later ruling stands")]
+    lab("void", "--run", "central-9", "--item", "apart", "--author", "lead", *WHY)
+    assert people()[0] == (1, False, "void: struck by lead")
+    assert "(void)" in lab("explain", "--item", "apart").stdout
+
+
 def test_new_weights_need_no_call_and_a_new_gate_code_does(lab, endpoint, recorded):
     recorded()
     endpoint.requests.clear()
@@ -155,7 +173,9 @@ def test_protected_rules_appear_nowhere_below_all(lab, recorded):
             *(p.read_bytes() for p in lab.folder.glob("out/*")),
         ]
     assert not [value for value in ("0.71828", "0.31415", "2.7182") if value in str([shown, files])]
-    assert {row["score"] for row in lab.table("scores", "--ledger", "shared.zip")} == {None}
+    for row in lab.table("scores", "--ledger", "shared.zip"):
+        assert [row[name] for name in ("score", "coverage", "low_coverage")] == [None] * 3
+        assert "withholds" in row["reason"]
     lab("verify", "--ledger", "shared.zip", status=4)
     lab("review", "--ledger", "shared.zip", status=4)
     lab("replay", "central-9", "--ledger", "shared.zip", status=4)

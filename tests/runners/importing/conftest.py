@@ -1,7 +1,7 @@
 import pytest
 
 from evalledger.ledger.errors import BadInput
-from evalledger.ledger.snapshot import open_snapshot
+from evalledger.ledger.snapshot import ledger_exists, open_snapshot
 from evalledger.projections.audit import audit
 from evalledger.projections.reading import Reading
 from evalledger.projections.tables import TABLES
@@ -11,8 +11,8 @@ from evalledger.runners.importing import TableOptions, import_paths
 class Desk:
     """A folder with a ledger, and tables to import into it."""
 
-    def __init__(self, folder):
-        self.folder, self.ledger, self.said = folder, folder / "ledger.db", []
+    def __init__(self, folder, ledger=None):
+        self.folder, self.ledger, self.said = folder, ledger or folder / "ledger.db", []
 
     def file(self, text, name="quiz.csv"):
         (self.folder / name).write_text(text, encoding="utf-8")
@@ -30,7 +30,7 @@ class Desk:
         return str(caught.value)
 
     def size(self):
-        if not self.ledger.exists():
+        if not ledger_exists(self.ledger):
             return None
         with open_snapshot(self.ledger) as snapshot:
             return snapshot.size
@@ -52,5 +52,5 @@ class Desk:
 
 
 @pytest.fixture
-def desk(tmp_path):
-    return Desk(tmp_path)
+def desk(tmp_path, location):
+    return Desk(tmp_path, location)

@@ -1,6 +1,8 @@
 import subprocess
 import sys
 
+from support.databases import stored
+
 
 def command(desk, *arguments):
     line = [sys.executable, "-m", "evalledger.cli", "import", *arguments, "--ledger", desk.ledger]
@@ -20,5 +22,5 @@ def test_the_command_imports_under_a_rules_file_and_shows_the_scores(desk):
 
 def test_a_flag_without_its_role_is_refused(desk):
     done = command(desk, desk.file("score\n1\n"), "--column", "score")
-    assert (done.returncode, desk.ledger.exists()) == (2, False)
+    assert (done.returncode, stored(desk.ledger)) == (2, None)
     assert "ROLE=HEADER" in done.stderr

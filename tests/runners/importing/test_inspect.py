@@ -39,12 +39,12 @@ def archive(desk, *members):
     return desk.folder / "log.eval"
 
 
-def test_every_public_log_gives_its_expected_figures(desk, public_data):
+def test_every_public_log_gives_its_expected_figures(desk, public_data, new_location):
     expected = json.loads((public_data / "expected.json").read_bytes())
     names = [n for n in expected if n.startswith(("inspect/", "drift/dns-")) and n[-1] != "/"]
     assert len(names) == 42
-    for number, name in enumerate(names):
-        desk.ledger = desk.folder / f"{number}.db"
+    for name in names:
+        desk.ledger = new_location()
         recorded, computed = expected[name]["recorded"], expected[name].get("computed")
         if recorded["version"] == 4:
             assert "version 4 of Inspect's log format" in desk.refusal(public_data / name)
@@ -331,3 +331,19 @@ def test_why_names_text_counted_as_zero_and_struck_scores(desk):
 def test_a_log_beside_its_rescored_copy_says_what_to_do(desk):
     first, second = saved(desk, log(sample(1))), saved(desk, log(sample(1, "I")), "scored.json")
     assert "import one of them on its own, with --set run=NAME" in desk.refusal(first, second)
+
+
+def test_a_grader_that_failed_gives_no_zero(desk):
+    unread = {"value": "I", "explanation": "Grade not found in model output: Looks fine to me."}
+    scores = [
+        {"value": "C"},
+        unread,
+        {"value": 0, "reason": "scoring_failed"},
+        unread | {"value": "P", "history": [{"value": "I"}, {"value": "P"}]},
+    ]
+    samples = (sample(n, scores={"s": score}) for n, score in enumerate(scores))
+    desk.load(saved(desk, log(*samples, claim=1.5 / 4)))
+    assert desk.cells("scores", "score", "measured", "planned") == [(0.75, 2, 4)]
+    assert desk.cells("claims", "why") == [
+        ("the source counts 2 episodes without a score as zero",)
+    ]

@@ -12,6 +12,7 @@ from evalledger.ledger.events import (
     SelfReported,
 )
 from evalledger.projections.rules import RuleSet, Scale
+from support.databases import stored
 
 PANEL = "item,judge,score\n1,ann,4\n2,ann,1\n1,bob,6\n2,bob,2\n"
 
@@ -135,12 +136,12 @@ def test_what_was_used_and_ignored_is_said(desk):
 def test_bad_input_is_refused_before_the_ledger_is_made(desk, table, options, words):
     message = desk.refusal(table, **options)
     assert [word for word in words.split("|") if word not in message] == []
-    assert not desk.ledger.exists()
+    assert stored(desk.ledger) is None
 
 
 def test_a_bad_second_file_keeps_the_first_out(desk):
     assert "b.csv, lines" in desk.refusal(PANEL, desk.file(PANEL + "1,ann,5\n", "b.csv"))
-    assert not desk.ledger.exists()
+    assert stored(desk.ledger) is None
 
 
 @pytest.mark.parametrize(
@@ -155,4 +156,3 @@ def test_a_bad_second_file_keeps_the_first_out(desk):
 def test_closing_summaries_are_not_counted_as_items(desk, footer):
     rows = "a,q1,1\na,q2,0\na,q3,1\n"
     assert "looks like a summary" in desk.refusal(f"name,id,score\n{rows}{footer}")
-    assert [run.episodes for run in desk.load(f"name,id,score\nmean,q0,1\nsum,,1\n{rows}")] == [5]

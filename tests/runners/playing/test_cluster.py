@@ -8,7 +8,7 @@ import pytest
 from distributed import LocalCluster
 
 from support.endpoint import Response
-from support.lab import panel
+from support.lab import panel, verdict
 
 pytestmark = pytest.mark.xdist_group("cluster")
 WORTHS = [2, 9, 4, 7, 5, 3] * 4
@@ -62,11 +62,21 @@ def test_what_the_workers_lack_is_refused_before_anything_is_written(lab, endpoi
     assert "There is no ledger" in lab("runs", status=2).stderr
 
 
+def test_a_dry_run_and_a_probe_use_the_workers_keys(lab, endpoint, run):
+    study = lab.study(endpoint.url, model={"api_key_env": "WORKER_KEY"})
+    assert "15 calls" in run(study, "--dry-run").stdout and not endpoint.requests
+    endpoint.handler = lambda _: verdict(5)
+    assert run(study, "--probe").stdout.count("answered") == 5
+    assert {r.headers["authorization"] for r in endpoint.requests} == {"Bearer worker-secret-1"}
+    assert "There is no ledger" in lab("runs", status=2).stderr
+
+
 def test_the_limit_on_spending_holds_for_the_whole_run(lab, endpoint, run):
     # Each call costs 2, and two are in flight.
     prices = {"prices": {"input": 100_000, "output": 200_000}}
-    run(lab.study(endpoint.url, WORTHS, model=prices, max_cost=100, concurrency=2), status=3)
+    told = run(lab.study(endpoint.url, WORTHS, model=prices, max_cost=100, concurrency=2), status=3)
     assert 50 <= len(endpoint.requests) <= 51
+    assert f"Spent so far: {2 * len(endpoint.requests)}." in told.stderr
     run(lab.study(endpoint.url, WORTHS, model=prices, max_cost=1000), "--resume")
     assert (len(endpoint.requests), lab.score()["score"]) == (120, 5)
 
@@ -93,7 +103,11 @@ def test_a_lost_worker_doubles_no_grade(lab, endpoint, run, cluster):
         return panel(request)
 
     endpoint.handler = handler
-    run(lab.study(endpoint.url, WORTHS, concurrency=4))
+    prices = {"prices": {"input": 100_000, "output": 200_000}}
+    assert (
+        "120 calls, costing 240."
+        in run(lab.study(endpoint.url, WORTHS, model=prices, concurrency=4)).stderr
+    )
     assert once.locked() and 120 <= len(endpoint.requests) <= 122
     assert (lab.score()["score"], lab.counts()["judge.scored"]) == (5, 96)
     lab("verify")

@@ -1,5 +1,6 @@
 import pytest
 
+from support.databases import stored
 from support.endpoint import Response, completion
 from support.forgery import rewrite
 from support.lab import panel, said
@@ -22,9 +23,9 @@ def test_a_run_with_retries_failures_and_a_resume_replays_offline(lab, endpoint)
     lab("replay", "north")
     endpoint.handler = panel
     lab("run", study, "--resume")
-    calls, before = len(endpoint.requests), lab.ledger.read_bytes()
+    calls, before = len(endpoint.requests), stored(lab.ledger)
     assert f"4 episodes driven again, with {calls} requests" in lab("replay", "north").stdout
-    assert (len(endpoint.requests), lab.ledger.read_bytes()) == (calls, before)
+    assert (len(endpoint.requests), stored(lab.ledger)) == (calls, before)
 
 
 @pytest.mark.parametrize(
@@ -43,6 +44,14 @@ def test_the_first_difference_is_named(lab, endpoint, type, edit, words):
     lab("verify")
     message = lab("replay", "central", status=1).stderr
     assert "item i0" in message and words in message
+
+
+def test_a_run_that_was_moved_to_other_judges_and_a_revised_rubric_replays(lab, endpoint):
+    lab("run", lab.study(endpoint.url))
+    fewer = {"version": "2", "seats": ["jn", "js"]}
+    lab("judge", lab.study(endpoint.url, rules=fewer, battery={"rubric": "Rate it harder."}))
+    lab("restate", "rules.yaml", "--reason", "revised")
+    assert "3 episodes driven again" in lab("replay", "central").stdout
 
 
 def test_an_imported_run_is_stepped_through(lab):

@@ -5,6 +5,7 @@ from collections import Counter
 
 import pytest
 
+from support.databases import stored
 from support.endpoint import Endpoint, Response, completion
 from support.lab import LEANINGS, panel, said, verdict
 
@@ -20,7 +21,7 @@ def test_the_panel_example_runs_as_written(lab, examples, monkeypatch):
         study.write_text(study.read_text().replace("http://127.0.0.1:8080/v1", server.url))
         # Seven turns for each subject; three episodes before five judges, and before four.
         assert "41 calls" in lab("run", study, "--dry-run").stdout
-        assert not lab.ledger.exists() and not server.requests
+        assert stored(lab.ledger) is None and not server.requests
         lab("run", study)
     assert len(server.requests) == 41
     assert [(r["subject"], r["score"], r["rules"]) for r in lab.table("scores")] == [
@@ -60,7 +61,6 @@ def test_a_real_model_is_subject_and_judges(lab, model_url):
     lab("verify")
 
 
-@pytest.mark.both_databases
 def test_later_turns_carry_the_conversation_and_each_turn_is_stored_once(lab, endpoint):
     items = [{"id": "a", "system": "Be brief.", "turns": ["First, worth 2.", "Then, worth 6."]}]
     lab("run", lab.study(endpoint.url, battery={"items": items}))
@@ -75,7 +75,6 @@ def test_later_turns_carry_the_conversation_and_each_turn_is_stored_once(lab, en
     assert "worth" not in lab("log", "--format", "jsonl").stdout
 
 
-@pytest.mark.both_databases
 def test_repeats_never_share_a_reply(lab, endpoint):
     replies = iter(["worth 9", "worth 3", "worth 3"] * 2)
     endpoint.handler = lambda r: panel(r) if r.model in LEANINGS else next(replies)
@@ -85,7 +84,6 @@ def test_repeats_never_share_a_reply(lab, endpoint):
     assert [(row["score"], row["n"]) for row in lab.table("scores")] == [(5, 1), (5, 1)]
 
 
-@pytest.mark.both_databases
 def test_an_item_that_errs_and_then_succeeds_on_resume_counts_once(lab, endpoint):
     endpoint.handler = lambda r: Response(503) if "Question 1" in said(r) else panel(r)
     study = lab.study(endpoint.url, worths=[4, 8])
@@ -116,13 +114,13 @@ def test_a_bad_key_or_spent_quota_stops_the_run_and_voids_nothing(lab, endpoint,
     assert lab.counts()["prompt.sent"] == len(endpoint.requests)
 
 
-def test_a_long_outage_stops_the_run(lab, endpoint):
-    endpoint.handler = lambda _: Response(503)
+@pytest.mark.parametrize("reply", [Response(503), Response(200, ["no completion"])])
+def test_a_long_outage_stops_the_run(lab, endpoint, reply):
+    endpoint.handler = lambda _: reply
     assert "in a row" in lab("run", lab.study(endpoint.url, worths=[5] * 200), status=3).stderr
     assert lab.score()["pending"] > 140
 
 
-@pytest.mark.both_databases
 def test_the_spend_limit_holds_across_resumes(lab, endpoint):
     # Each call has 10 tokens in and 5 out, so it costs 1 + 1.
     prices = {"prices": {"input": 100_000, "output": 200_000}}
@@ -135,7 +133,6 @@ def test_the_spend_limit_holds_across_resumes(lab, endpoint):
 
 
 @pytest.mark.parametrize(("how", "status"), [(signal.SIGKILL, -9), (signal.SIGINT, 3)])
-@pytest.mark.both_databases
 def test_resuming_after_a_signal_repeats_only_calls_in_flight(lab, endpoint, how, status):
     study = lab.study(endpoint.url, worths=[2, 4, 9] * 10, concurrency=4)
     for threshold in (20, 70, 110):
@@ -191,7 +188,7 @@ def test_probe_tries_each_endpoint_once_and_writes_nothing(lab, endpoint):
     assert "jw" in lab("run", study, "--probe", status=2).stderr
     endpoint.handler = lambda r: "Looks fine." if r.model == "jw" else verdict(5)
     assert "would void the measurement" in lab("run", study, "--probe").stdout
-    assert not lab.ledger.exists()
+    assert stored(lab.ledger) is None
 
 
 def test_blocks_are_counted_against_the_provider_that_imposed_them(lab, endpoint):
@@ -207,14 +204,12 @@ def test_blocks_are_counted_against_the_provider_that_imposed_them(lab, endpoint
     ]
 
 
-@pytest.mark.both_databases
 def test_a_response_that_the_rules_take_for_no_answer_is_never_judged(lab, endpoint):
     lab("run", lab.study(endpoint.url, rules={"unmeasured_if": ["worth [38]"]}))
     assert (lab.score()["score"], lab.score()["not_measured"], len(endpoint.requests)) == (5, 2, 7)
     lab("verify")
 
 
-@pytest.mark.both_databases
 def test_unencodable_text_survives_everywhere(lab, endpoint):
     endpoint.handler = lambda r: panel(r) if r.model in LEANINGS else "hi \ud83d \x00 worth 4"
     lab("run", lab.study(endpoint.url, worths=[4]))
@@ -224,7 +219,6 @@ def test_unencodable_text_survives_everywhere(lab, endpoint):
     lab("export", "out")
 
 
-@pytest.mark.both_databases
 def test_two_runners_on_one_run_double_no_grade(lab, endpoint):
     endpoint.handler = lambda _: BAD_KEY
     lab("run", study := lab.study(endpoint.url, [2, 9, 4, 7, 5, 3] * 16), status=3)

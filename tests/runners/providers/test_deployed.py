@@ -13,6 +13,7 @@ from evalledger.ledger.events import Call
 from evalledger.runners.playing.assignments import settings_of
 from evalledger.runners.playing.calls import conversation_id
 from evalledger.runners.providers import Model, Paths, Raw, decode
+from support.databases import stored
 from support.endpoint import Response
 from support.lab import panel, verdict
 
@@ -214,6 +215,7 @@ def test_ctrl_c_ends_a_program_with_its_children(lab, endpoint):
         ({"request": {"text": "all: ${messages}"}}, "whole value"),
         ({"request": {"text": "${messages}", "api_key": SECRET}}, "credential"),
         ({"request": {"text": "${messages}", "a": {"token": SECRET}}}, "credential"),
+        ({"params": {"token": SECRET}}, "credential"),
         ({"base_url": "http://127.0.0.1/${message}"}, "only in `headers`"),
         ({"response": {"reply": "out[0]"}}, "dots between"),
         ({"params": {"top": 1}}, "in both"),
@@ -228,7 +230,7 @@ def test_bad_settings_are_refused_before_anything_is_written(lab, endpoint, fiel
     output = lab("run", study(lab, endpoint, agent), status=2).output
     assert cause in output
     assert SECRET not in output
-    assert not lab.ledger.exists()
+    assert stored(lab.ledger) is None
 
 
 def test_a_battery_with_tools_is_refused(lab):
@@ -236,7 +238,7 @@ def test_a_battery_with_tools_is_refused(lab):
     fields = yaml.safe_load((lab.folder / "d/study.yaml").read_text())
     fields["models"] = dict.fromkeys(fields["models"], program(lab, AGENT))
     assert "takes none" in lab("run", lab.write("d/study.yaml", fields), status=2).output
-    assert not lab.ledger.exists()
+    assert stored(lab.ledger) is None
 
 
 @pytest.mark.parametrize(
@@ -269,3 +271,10 @@ def test_which_calls_share_a_conversation():
 def test_other_models_keep_their_recorded_settings():
     recorded = {"system": None, "params": {}, "structured": True}
     assert settings_of(Model(api="openai-chat", model="m")) == recorded
+
+
+def test_a_password_in_a_url_that_a_program_inherits_is_redacted(lab, endpoint, monkeypatch):
+    monkeypatch.setenv("STORE_URL", f"postgresql://me:{SECRET}@127.0.0.1/db")
+    source = "import os, sys\nsys.exit(os.environ['STORE_URL'])"
+    lab("run", study(lab, endpoint, program(lab, source), (["one"],)))
+    assert "me:[redacted]@127" in lab("show", "--item", "i0").output

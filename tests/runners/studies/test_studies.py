@@ -1,5 +1,6 @@
 import pytest
 
+from support.databases import stored
 from support.lab import said
 
 TWO = [{"id": "a", "turns": ["x"]}, {"id": "a", "turns": ["y"]}]
@@ -29,7 +30,7 @@ TWO = [{"id": "a", "turns": ["x"]}, {"id": "a", "turns": ["y"]}]
 def test_bad_input_is_refused_before_anything_is_written_or_spent(lab, endpoint, change, words):
     message = lab("run", lab.study(endpoint.url, **change), status=2).stderr
     assert [word for word in words if word not in message] == []
-    assert not lab.ledger.exists() and not endpoint.requests
+    assert stored(lab.ledger) is None and not endpoint.requests
 
 
 def test_a_rule_sets_name_is_never_reused_for_other_content(lab, endpoint):
