@@ -90,7 +90,7 @@ def _absolute(
         return value, NOT_ASKED
     if not disagreement:
         return value, no_interval(PERFECT)
-    return value, around(value, _spearman_brown(limits[0], k), _spearman_brown(limits[1], k))
+    return value, around(value, spearman_brown(limits[0], k), spearman_brown(limits[1], k))
 
 
 def _consistency(fitted: Fit, interval: bool) -> tuple[float | None, Interval]:
@@ -136,7 +136,7 @@ def _f_quantiles(numerator: float, denominator: float) -> tuple[float, float]:
     return float(upper), float(lower)
 
 
-def _spearman_brown(single: float, k: float) -> float:
+def spearman_brown(single: float, k: float) -> float:
     scale = 1 + (k - 1) * single
     return k * single / scale if scale > FITTING_ERROR else -math.inf
 

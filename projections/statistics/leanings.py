@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from evalledger.projections.statistics.clustered import EXACT, FEWEST_CLUSTERS, standard
+from evalledger.projections.statistics.clustered import EXACT, FEWEST_CLUSTERS
 from evalledger.projections.statistics.estimate import (
     Estimate,
     Floats,
@@ -65,7 +65,7 @@ class Leanings:
         kept = np.isin(self.rater, raters) & ~np.isnan(of_episode[self.episode])
         episode, rater, n = self.episode[kept], self.rater[kept], int(kept.sum())
         x = _within(of_episode[episode], rater)
-        if n < 3 or not standard(x).any() or np.ptp(x) < FITTING_ERROR:
+        if n < 3 or np.ptp(x) < FITTING_ERROR:
             return Estimate(None, None, None, n, SLOPE, "too few responses differ in length")
         size = np.bincount(self.episode)[episode]
         # A residual is from a mean that includes the rater itself; a deviation is from the others.

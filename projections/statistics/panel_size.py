@@ -15,7 +15,7 @@ from evalledger.projections.statistics.estimate import (
     no_interval,
 )
 from evalledger.projections.statistics.grades import Grades
-from evalledger.projections.statistics.intraclass import correlations
+from evalledger.projections.statistics.intraclass import correlations, spearman_brown
 
 GROUPS = 20
 METHOD = "Spearman-Brown from ICC(2,1), its interval widened by a jackknife over items"
@@ -51,7 +51,7 @@ def _without_each(units: Sequence[Mapping[str, float]], group: Integers, noise: 
         per_unit, kept = sizes[group != left_out], np.repeat(group != left_out, sizes)
         _, judges, per_judge = np.unique(judge[kept], return_inverse=True, return_counts=True)
         unit = np.repeat(np.arange(len(per_unit)), per_unit)
-        if len(per_unit) > 1 and per_unit.max() > 1:
+        if kept.any():
             fitted = fit(Grades(value[kept], unit, judges, per_unit, per_judge, noise))
             if fitted and sum(variances := fitted.variances(fitted.squares)) > 0:
                 found[left_out] = variances[0] / sum(variances)
@@ -60,17 +60,13 @@ def _without_each(units: Sequence[Mapping[str, float]], group: Integers, noise: 
 
 def stepped(single: Estimate, k: float) -> Estimate:
     """Spearman and Brown's formula. A k below 1 steps down from a panel to its members."""
-
-    def step(r: float) -> float:
-        return k * r / (1 + (k - 1) * r) if 1 + (k - 1) * r > 0 else -np.inf
-
     if single.value is None:
         return single
-    if (value := step(single.value)) == -np.inf:
+    if (value := spearman_brown(single.value, k)) == -np.inf:
         reason = "the judges agree less than chance, so more of them would not help"
         return replace(single, value=None, low=None, high=None, reason=reason)
     if single.low is None or single.high is None:
         interval = no_interval(single.reason or "")
     else:
-        interval = around(value, step(single.low), step(single.high))
+        interval = around(value, spearman_brown(single.low, k), spearman_brown(single.high, k))
     return Estimate(value, interval.low, interval.high, single.n, single.method, interval.reason)

@@ -112,7 +112,9 @@ def test_spearman_and_brown(k):
 
 
 def test_what_cannot_be_stepped_up():
-    assert triple(stepped(Estimate(-0.5, -0.6, 0.1, 9, ""), 3)) == (None, None, None)
+    for r in (-0.5, -0.5 + 1e-15, -0.55):
+        assert triple(stepped(Estimate(r, -0.6, 0.1, 9, ""), 3)) == (None, None, None)
+    assert stepped(Estimate(-0.4, -0.6, 0.1, 9, ""), 3).value == approx(-6)
     assert triple(stepped(Estimate(-0.25, -0.6, 0.1, 9, ""), 3)) == (-1.5, None, None)
     assert stepped(Estimate(0.5, None, None, 9, "", "why"), 3) == Estimate(
         0.75, None, None, 9, "", "why"
@@ -156,7 +158,7 @@ def dense(value, episode, rater):
 
 @pytest.mark.parametrize("others", [[2], [0, 2, 3]])
 def test_a_leaning_is_a_contrast_of_dense_least_squares(others):
-    value, episode, rater, item = graded()
+    value, episode, rater, item = graded(21)
     solver, residual = dense(value, episode, rater)
     weights = solver[1] - solver[others].mean(axis=0)
     found = Leanings.of(value, episode, rater, item).against(1, others)
@@ -179,7 +181,7 @@ def test_a_slope_is_that_of_deviations_from_the_other_raters():
     expected = sandwich(line.slope, weights, y - line.intercept - line.slope * x, item[own])
     leanings = Leanings.of(value, episode, rater, item)
     assert triple(leanings.slope([1], length)) == approx(expected)
-    assert leanings.slope([1], np.full(24, 0.1)).value is None
+    assert leanings.slope([1], 0.1 + 1e-15 * np.arange(24)).value is None
     for known, defined in [(3, False), (4, True)]:  # The rater missed episode 1.
         some = np.where(np.arange(24) < known, np.arange(24.0), math.nan)
         assert (leanings.slope([1], some).value is not None) == defined
@@ -207,4 +209,52 @@ def test_raters_are_grouped_by_chains_of_shared_episodes():
 
 def test_a_correlation_that_is_exact_but_for_one_item_has_no_interval():
     assert c.jackknife(0.8, np.array([0.7, 0.8, 0.75, 0.8, 1 - 1e-12])).reason == c.EXACT
-    assert c.jackknife(0.8, np.full(5, 0.8 + 1e-12)).reason == c.EXACT
+    assert c.jackknife(0.8, 0.8 + 1e-12 * np.arange(5)).reason == c.EXACT
+
+
+def test_what_is_left_without_an_item_varies_or_is_only_rounding():
+    x, item = np.array([1.0, 3, 2, 5, 4, 4]), np.arange(6)
+    for level in np.arange(1, 20) / 7:
+        assert c.correlation(x, np.array([*[level] * 5, 9]), item).reason == c.EXACT
+    y = np.array([0, 1e-5, 3e-5, 2e-5, 4e-5, 1])
+    expected = left_out(lambda kept: stats.pearsonr(x[kept], y[kept]).statistic, item)
+    assert triple(c.correlation(x, y, item)) == approx(expected, abs=1e-5)
+
+
+def test_rounding_takes_no_coefficient_past_one():
+    item = np.arange(4)
+    for x in rated(40, 4):
+        assert -1 <= c.correlation(x, -3 * x, item).value < -1 + 1e-12
+        assert 1 - 1e-12 < c.pair_agreement(x, x + 0.7, item)["icc_3_1"].value <= 1
+
+
+def test_standard_scores_are_centred_on_a_range_of_one():
+    assert c.standard(np.array([5.0, 6, 10])) == approx([-0.4, -0.2, 0.6])
+
+
+@pytest.mark.parametrize(("far", "bounded"), [(3, True), (30, False)])
+def test_a_slope_that_rests_on_under_two_items_has_no_interval(far, bounded):
+    value, episode, rater, _ = graded()
+    length = np.arange(24) % 2 / 10
+    length[[0, 2]] = far, -3
+    found = Leanings.of(value, episode, rater, episode).slope([1], length)
+    assert (found.low is not None) == bounded
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_rater_with_one_grade_adds_nothing_to_a_slope():
+    value, episode, rater, item = graded()
+    value, episode, rater, item = map(np.append, (value, episode, rater, item), (50, 23, 4, 11))
+    leanings, length = Leanings.of(value, episode, rater, item), np.sqrt(np.arange(24.0))
+    assert triple(leanings.slope([1, 4], length)) == approx(triple(leanings.slope([1], length)))
+
+
+def pairs(grades):
+    return [dict(zip("ab", map(float, pair), strict=True)) for pair in grades.split()]
+
+
+def test_one_judges_interval_at_its_edges():
+    units, item = pairs("46 13 49 24 44 81"), np.array([0, 0, 1, 2, 3, 4])
+    assert agreement(units, seed=1)["icc_2_1"].low < -1 == one_judge(units, item, 1).low
+    assert one_judge(units, 0 * item, 1).reason == "an interval needs 5 items"
+    assert one_judge(pairs("12 78 33 33 33 33"), item, 1).reason == c.EXACT
