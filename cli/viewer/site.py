@@ -66,7 +66,7 @@ def site(source: Source) -> Starlette:
         pages.get_template(template)
 
     def render(page: Page, visit: Visit | None, status: int = 200) -> Response:
-        name = visit and Path(visit.present.database.name).name
+        name = visit and Path(visit.present.database.name.partition("?")[0]).name
         template = pages.get_template(f"viewer/{page.template}.html")
         html = template.render(page.context, title=page.title, visit=visit, ledger=name)
         return Response(html, status, HEADERS, "text/html")

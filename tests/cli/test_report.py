@@ -54,9 +54,10 @@ def studied(lab, endpoint):
     return lab
 
 
-def test_the_demos_figures_are_those_of_the_terminal_and_of_parquet(lab, tmp_path):
-    assert "ledger-report.html" in lab("demo").stdout
-    assert "public: figures only" in Page(tmp_path / "ledger-report.html").html
+def test_the_demos_figures_are_those_of_the_terminal_and_of_parquet(lab, tmp_path, database):
+    name = "ledger-report.html" if database == "sqlite" else "evalledger-demo-report.html"
+    assert name in lab("demo").stdout
+    assert "public: figures only" in Page(tmp_path / name).html
     lab("publish", "first", "--subject", "north-large")
     lab("restate", "as-recorded@1", "--battery", "firmness", "--reason", "To compare.")
     page = report(lab, "--disclose", "shared")
@@ -154,6 +155,9 @@ def test_imported_runs_go_by_their_labels_and_dates_and_the_method_is_theirs(lab
     page = report(lab)
     assert "t old" in page.text["scores"] and page.text["scores"].count("2026-02-01") == 1 + 2
     assert "5% of the range of their item scores" in page.text["method"]
+    assert "date of import" not in page.html
+    lab("import", lab.write("undated.csv", "item,score\ni1,1\n"))
+    assert "For 1, that is the date of import" in report(lab).html
 
 
 def test_text_and_protected_rules_appear_only_at_their_tier(lab, endpoint):

@@ -14,6 +14,7 @@ from evalledger.cli.terminal import plain
 from evalledger.ledger.checkpoints import Checkpoint
 from evalledger.ledger.content import Tier
 from evalledger.ledger.errors import EvalledgerError
+from evalledger.ledger.events import OWN_HARNESS
 from evalledger.projections.reading import Reading
 from evalledger.projections.rules import METHOD
 
@@ -50,6 +51,10 @@ def report(reading: Reading, verification: Verification, disclose: Tier) -> str:
         latest=datetime.fromisoformat(snapshot.entry(snapshot.size).time)
         if snapshot.size
         else None,
+        undated=sum(
+            run.plan.imported not in (None, OWN_HARNESS) and run.plan.occurred is None
+            for run in reading.runs
+        ),
         verification=verification,
         disclose=disclose,
         method_version=METHOD,

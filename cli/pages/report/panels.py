@@ -44,14 +44,11 @@ class Plotted(NamedTuple):
 
 def _namer(rows: Sequence[Row]) -> Callable[[Row], str]:
     """A run goes by its subject's name, and by its label or id too where that is not enough."""
-    firsts = [run[0] for run in grouped(rows, "run")]
-    runs = Counter(row["subject"] for row in firsts)
-    labels = Counter((row["subject"], row["label"]) for row in firsts if row["label"])
+    runs = Counter(run[0]["subject"] for run in grouped(rows, "run"))
     mixed = len({row["scripted"] for row in rows}) > 1
 
     def name(row: Row) -> str:
-        which = row["label"] if labels[row["subject"], row["label"]] == 1 else row["run"]
-        run = f" {which}" if runs[row["subject"]] > 1 else ""
+        run = f" {row['label'] or row['run']}" if runs[row["subject"]] > 1 else ""
         return f"{row['subject']}{run}{' (scripted)' if mixed and row['scripted'] else ''}"
 
     return name

@@ -105,12 +105,22 @@ class Sources:
     def _labels(self, row: Row, table: str) -> Row:
         """A figure that rests on a score with low coverage carries that score's warning."""
         if table.startswith("scores"):
-            return {"label": self.footings[row["run"]].run.plan.label}
+            return {"label": self._telling.get(row["run"])}
         if table in ("runs", "blocks", "exclusions", "restatements", "publications"):
             return {}
         whose = row.get("run") or row["instrument"]
         label = "low_coverage" if "run" in row else "pools_low_coverage"
         return {label: (whose, row["rules"], row.get("metric")) in self._thin}
+
+    @cached_property
+    def _telling(self) -> dict[str, str | None]:
+        """The labels from their sources, of runs that these tell from a subject's others."""
+        return {
+            run.id: run.plan.label
+            for runs in in_order(self.reading.runs).values()
+            if 1 < len(runs) == len({run.plan.label for run in runs})
+            for run in runs
+        }
 
     @cached_property
     def _thin(self) -> set[tuple[str, str, str | None]]:

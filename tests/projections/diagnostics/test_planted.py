@@ -10,7 +10,7 @@ from pytest import approx
 from evalledger.ledger.events import PlannedEpisode
 from evalledger.projections.diagnostics import panels
 from evalledger.projections.diagnostics.judges import Bench
-from evalledger.projections.diagnostics.sheets import Case, Sitting
+from evalledger.projections.diagnostics.sheets import Case, Sitting, Subject
 from evalledger.projections.diagnostics.structure import Variables, retest
 
 JUDGES = "abcde"
@@ -18,9 +18,10 @@ JUDGES = "abcde"
 
 def sitting(subject):
     """Subject `a` is of judge `a`'s company."""
-    footing = Stub(run=Stub(id=subject, subject=Stub(name=subject)))
+    footing = Stub(run=Stub(id=subject))
     own = frozenset({subject} & set(JUDGES))
-    return Sitting(footing, subject, subject, {j: j for j in JUDGES}, own, own)
+    who = Subject(subject, None, None, None, None)
+    return Sitting(footing, who, subject, {j: j for j in JUDGES}, own, own)
 
 
 def graded(seed, items=30, harsh=0.0, favour=0.0, length=0.0, drawn=4, leniency=0.0):
@@ -33,7 +34,7 @@ def graded(seed, items=30, harsh=0.0, favour=0.0, length=0.0, drawn=4, leniency=
             size = wordy[item] + random.normal(0, 0.7)
             row = ease[item] + random.normal(0, 0.5**0.5) + quirks[item] + leans
             row += random.normal(0, 0.5, 5)
-            row[0] += harsh + favour * (subject.subject == "a") + length * (size - 9)
+            row[0] += harsh + favour * (subject.subject.name == "a") + length * (size - 9)
             grades = {JUDGES[j]: row[j] for j in random.permutation(5)[:drawn]}
             plan = PlannedEpisode(item=str(item))
             cases.append(Case(subject, item, plan, round(2**size), row[0], grades, grades, ()))
