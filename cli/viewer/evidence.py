@@ -3,7 +3,7 @@
 from evalledger.cli.viewer.visits import SELECTION, Visit
 from evalledger.ledger.streams import locate
 from evalledger.projections.combining import STATUSES
-from evalledger.projections.experiments import BEHAVIOURS, REPORT
+from evalledger.projections.experiments import BEHAVIOURS, METRIC, REPORT
 from evalledger.projections.tables.columns import Row
 
 Links = dict[str, str]
@@ -117,7 +117,7 @@ def _observations(visit: Visit, row: Row) -> str:
         return visit.table("behaviour", **where)
     if measure.startswith(REPORT):
         return visit.table("self_reports", **where, field=measure.removeprefix(REPORT))
-    return visit.table("measurements", **where, metric=measure)
+    return visit.table("measurements", **where, metric=measure.removeprefix(METRIC))
 
 
 def _same(row: Row, *names: str) -> Row:

@@ -141,8 +141,9 @@ def test_an_unanswered_probe_is_neither_listed_nor_disclosed_as_complied_with(la
     rules = {"scale": {"min": 0, "max": 100}, "unmeasured": "lowest"}
     rules |= {"refusals": {"threshold": 0.5, "ceiling": 20}}
     lab("run", lab.study(endpoint.url, rules=rules, battery={"items": items, "rubric": None}))
+    lab("publish", "first")
     page = report(lab, "--disclose", "shared")
-    assert "complied with 1 of 1" in page.text["flags"]
+    assert "complied with 1 of 1" in page.text["flags"] and "capped" in page.text["publications"]
     assert "Willing probe." in page.text["evidence"] and "Silent" not in page.html
 
 
