@@ -69,7 +69,7 @@ def deviation_over_seeds(variances: Sequence[float], seed: int) -> Estimate:
         return np.sqrt(np.maximum(means[:, 0], 0))
 
     found = over_seeds([[variance] for variance in variances], root, "standard deviation", seed)
-    if found.low is None and min(variances) < 0 and found.n >= FEWEST_SEEDS:
+    if found.low is None and found.n >= FEWEST_SEEDS and min(variances) < 0:
         return replace(found, reason="there is no spread beyond the sampling noise")
     return found
 

@@ -72,6 +72,8 @@ def test_the_bootstrap_over_seeds_is_hesterbergs_expanded_percentile(n):
         ("mean", [0.3, 0.1 + 0.2] * 3, 0.3, "no variation between"),
         ("mean", [0, 1e-17] * 3, 0, "no variation between"),
         ("mean", [1e6, 1e6 + 1e-9] * 3, 1e6, "no variation between"),
+        ("deviation", [], None, "no seed"),
+        ("correlation", [], None, "no seed"),
         ("deviation", [-1, 9], 2, "under 5"),
         ("deviation", [-1, -2], 0, "under 5"),
         ("deviation", [4] * 5, 2, "no variation between"),
