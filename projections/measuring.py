@@ -4,11 +4,8 @@ from collections.abc import Mapping
 from math import fsum
 
 from evalledger.projections.combining import (
-    STATUSES,
     Measurement,
-    Status,
     combined,
-    first_valid,
     rulings,
     set_aside,
 )
@@ -16,19 +13,6 @@ from evalledger.projections.episodes import Episode
 from evalledger.projections.footing import TOTAL, Footing
 from evalledger.projections.gates import gate_hits, gate_is_split, gate_ruling, told
 from evalledger.projections.rules import OVERALL
-
-__all__ = [
-    "STATUSES",
-    "Footing",
-    "Measurement",
-    "Status",
-    "first_valid",
-    "gate_hits",
-    "gate_is_split",
-    "measure",
-    "rulings",
-    "set_aside",
-]
 
 
 def measure(episode: Episode, metric: str, footing: Footing) -> Measurement:

@@ -150,6 +150,3 @@ def conflicts(rules: RuleSet, subject: Party, judge: Party) -> bool:
 
 def _aliases(party: Party) -> set[str]:
     return {name.casefold() for name in (party.name, party.model) if name}
-
-
-_conflicted = conflicts
