@@ -128,6 +128,14 @@ def test_rounding_takes_no_total_off_its_scale(weights, score, total):
     assert 0 <= result.score <= 100 and result.score == pytest.approx(total)
 
 
+@pytest.mark.parametrize(("scale", "bounds"), [(None, (0, 100)), ({"min": 1, "max": 9}, (1, 9))])
+def test_full_marks_give_a_scale_where_the_rules_have_none(scale, bounds):
+    under = footing(scale=scale)
+    run = replace(under.run, plan=under.run.plan.model_copy(update={"full_marks": 100}))
+    assert replace(under, run=run).rules_for("score").bounds == bounds
+    assert under.rules_for("score").bounds == under.rules.bounds
+
+
 def test_a_check_beside_judges_passes_or_fails():
     under = footing(metrics=("m", "pass"), judged=("m",))
     assert [under.rules_for(m).bounds for m in under.metrics] == [(1, 9), (0, 1)]

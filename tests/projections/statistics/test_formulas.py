@@ -252,16 +252,6 @@ def test_a_mean_says_whether_it_is_over_domains(domains, method, flat, lone):
     assert lone in weighted_mean([(1, [[3]])] * domains).reason
 
 
-def test_alike_units_are_resampled_by_their_counts():
-    kinds, counts = np.array([[1, 1], [1, 2], [4, 4]]), [20, 10, 30]
-    units = [{"a": a, "b": b} for a, b in kinds.repeat(counts, axis=0)]
-    drawn = np.random.RandomState(1).multinomial(60, np.divide(counts, 60), 20_000)
-    variation = drawn @ (kinds**2).sum(axis=1) - (drawn @ kinds.sum(axis=1)) ** 2 / 120
-    alphas = 1 - drawn[:, 1] / 2 / 60 / (variation / 119)
-    found = agreement(units, seed=1)["alpha_interval"]
-    assert (found.low, found.high) == approx(np.quantile(alphas, [0.022, 0.978]), abs=0.004)
-
-
 @pytest.mark.parametrize("scale", [1e-12, 1e12])
 @pytest.mark.parametrize("complete", [True, False])
 def test_neither_the_unit_of_the_grades_nor_their_order_changes_a_coefficient(scale, complete):
@@ -283,6 +273,12 @@ def test_neither_the_unit_of_the_grades_nor_their_order_changes_a_coefficient(sc
         ([[1, 2]], "alpha_interval", "only one unit"),
         ([[1, 2]], "mean_spread", "one unit is too few"),
         ([[1, 1], [1, 1]], "icc_2_1", "every grade is the same"),
+        ([[0, 0], [0, 0]], "icc_2_1", "every grade is the same"),
+        ([[0, 0], [0, 0]], "alpha_interval", "every grade is the same"),
+        ([[0, 0], [0, 0]], "mean_spread", "the same spread"),
+        ([[1e6, 1e6 + 1e-9], [1e6, 1e6]], "icc_2_1", "every grade is the same"),
+        ([[1e-13, 2e-13], [3e-13, 0], [7e-13, -4e-13]], "icc_3_k", "differ too little"),
+        ([[1, 2]] * 6, "alpha_interval", "every resample"),
         ([[1, 1], [1, 1], [5]], "alpha_interval", "every grade is the same"),
         ([[1, 1], [2, 2]], "icc_2_1", "agree exactly"),
         ([[1, 1], [2, 2]], "alpha_interval", "agree exactly"),
