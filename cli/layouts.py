@@ -63,6 +63,8 @@ _MEASUREMENTS = Layout(
 def _advice(row: Row) -> Iterator[str]:
     if "truncated" in row["reason"]:
         yield "a truncated reply is never used: raise that model's token cap in `params`"
+    if row["cause"] == "missing_judge":
+        yield "for a study's run, `judge STUDY` asks for the grades that are missing"
     if row["status"] == "escalated":
         yield "`review` lists the cases that wait for a person"
     if row["cause"] == "error" or "(error)" in row["reason"]:

@@ -59,6 +59,7 @@ def _names(flag: str, help: str) -> Any:
     return Option(flag, metavar="NAME", help=f"{help} May be repeated.")
 
 
+SubjectsOption = Annotated[list[str] | None, _names("--subject", "Only this subject's runs.")]
 MetricsOption = Annotated[list[str] | None, _names("--metric", "Only this metric.")]
 ItemOption = Annotated[str, Option("--item", metavar="ID", help="The item's id.")]
 RepeatOption = Annotated[int | None, Option("--repeat", help="Only this repeat.")]
@@ -72,7 +73,7 @@ class Filters:
     run: Annotated[
         list[str] | None, _names("--run", "A run's id, a prefix of it, its label or its subject.")
     ] = None
-    subject: Annotated[list[str] | None, _names("--subject", "Only this subject's runs.")] = None
+    subject: SubjectsOption = None
     battery: Annotated[list[str] | None, _names("--battery", "Only this battery's runs.")] = None
 
     @property

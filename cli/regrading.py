@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from evalledger.cli.options import DEFAULT_LEDGER, LedgerOption, View
+from evalledger.cli.options import DEFAULT_LEDGER, LedgerOption, SubjectsOption, View
 from evalledger.cli.running import StudyArgument
 from evalledger.cli.terminal import count, out, progress_bars, say
 
@@ -20,6 +20,7 @@ def judge(
         Option(metavar="NAME@VERSION|FILE", help="By default the study's, unless restated."),
     ] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Only count the calls.")] = False,
+    subject: SubjectsOption = None,
     ledger: LedgerOption = DEFAULT_LEDGER,
 ) -> None:
     """Fetch only the grades that recorded episodes lack."""
@@ -27,7 +28,7 @@ def judge(
     from evalledger.runners.playing.regrading import find_lacks, judge_study
     from evalledger.runners.studies.study import load_study
 
-    study = load_study(path)
+    study = load_study(path).only(subject or ())
 
     def lacking() -> tuple["RuleSet | None", int]:
         with View(ledger, rules=rules).open() as reading:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from evalledger.cli.layout import Layout
-from evalledger.cli.options import DEFAULT_LEDGER, LedgerOption
+from evalledger.cli.options import DEFAULT_LEDGER, LedgerOption, SubjectsOption
 from evalledger.cli.tables import show_scores
 from evalledger.cli.terminal import count, out, progress_bars, say
 from evalledger.ledger.errors import BadInput, Stopped
@@ -26,6 +26,7 @@ def run(
     probe: Annotated[bool, Option("--probe", help="Only try each endpoint once.")] = False,
     times: Annotated[int, Option(min=1, max=1000, help="Runs for each subject.")] = 1,
     resume: Annotated[bool, Option("--resume", help="Continue unfinished runs.")] = False,
+    subject: SubjectsOption = None,
     scheduler: Annotated[
         str | None, Option(metavar="ADDRESS", help="Hand the episodes to this Dask cluster.")
     ] = None,
@@ -35,7 +36,7 @@ def run(
     from evalledger.runners.playing.running import run_study
     from evalledger.runners.studies.study import load_study
 
-    study = load_study(path)
+    study = load_study(path).only(subject or ())
     if dry_run and resume:
         raise BadInput(
             "--dry-run counts the calls of new runs. `runs` shows what is left of others."
@@ -46,6 +47,7 @@ def run(
         return _probe(study, ledger, scheduler)
     usual = ledger == (os.environ.get("EVALLEDGER_LEDGER") or DEFAULT_LEDGER)
     where = [] if usual else ["--ledger", shown(ledger)]
+    where += [word for name in study.chosen for word in ("--subject", name)]
     where += ["--scheduler", scheduler] if scheduler else []
     again = shlex.join(["evalledger", "run", str(path), *where, "--resume"])
     try:
@@ -87,7 +89,7 @@ def _dry_run(study: "Study", times: int, ledger: str, scheduler: str | None) -> 
     else:
         Outfit.of(study, study.called).switchboard()
     rows = []
-    for subject in study.file.subjects:
+    for subject in study.subjects:
         seating, (turns, grades) = study.seating(subject), study.calls(subject)
         rows.append(
             {
@@ -100,7 +102,7 @@ def _dry_run(study: "Study", times: int, ledger: str, scheduler: str | None) -> 
             }
         )
     Layout(list(rows[0]), optional=["counted", "recused"]).show(rows)
-    total = times * sum(sum(study.calls(subject)) for subject in study.file.subjects)
+    total = times * sum(sum(study.calls(subject)) for subject in study.subjects)
     most = ("at most " if study.items[0].agent else "about ") if study.calls_vary else ""
     out(f"The study is valid: {most}{count(total, 'call')} in all, before retries.")
     say("Nothing was sent or written.")

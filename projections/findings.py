@@ -55,7 +55,9 @@ def _family(model: str) -> str:
 
 def _serves(served: str, declared: str) -> bool:
     snapshot = r"(?:[-@:_](?:\d{4}-?\d{2}-?\d{2}|\d{3,4}))?"
-    return re.fullmatch(re.escape(_family(declared)) + snapshot, _family(served)) is not None
+    # An alias may spell out a minor version of 0, which its snapshots leave out.
+    names = _family(declared), _family(declared).removesuffix("-0")
+    return any(re.fullmatch(re.escape(name) + snapshot, _family(served)) for name in names)
 
 
 def served_models(snapshot: Snapshot, run: Run) -> Iterator[Finding]:

@@ -43,7 +43,7 @@ def probe(study: Study, board: Switchboard) -> list[Probe]:
 
     async def one(name: str) -> Probe:
         model = study.models[name]
-        request = for_subjects if name in study.file.subjects else for_judges
+        request = for_subjects if name in study.subjects else for_judges
         body = encode(name, model, replace(request, conversation=str(uuid.uuid4())))
         async with board.line(name) as send:
             started = time.monotonic()

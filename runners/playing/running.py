@@ -83,7 +83,7 @@ def run_study(
         played = crew.play(ledger, tally.todo, spending, tally.done, not earlier)
         spent = spending.total(ledger) if budgeted else None
         _close(ledger, tally.left, played.halt)
-        note_changes(ledger, {(subject, study.battery.name) for subject in study.file.subjects})
+        note_changes(ledger, {(subject, study.battery.name) for subject in study.subjects})
         with ledger.snapshot() as snapshot:
             retriable = sum(not done for id in ids for done in settled(snapshot, id).values())
     if played.halt and +tally.left:
@@ -135,6 +135,6 @@ def _passed_over(study: Study, earlier: Sequence[Run], resumed: Sequence[str]) -
     for run in earlier:
         if run.state != "finished" and run.id not in resumed:
             yield f"Run {run.id} stays unfinished: the study has changed since it was planned."
-    for subject in study.file.subjects:
+    for subject in study.subjects:
         if all(run.subject.name != subject for run in earlier):
-            yield f"{subject} has no run yet. --resume starts none; run the study without it."
+            yield f"{subject} has no run yet. Start one with --subject."

@@ -161,7 +161,7 @@ def draft_runs(
     definitions.adopt(study.rules)
     planner, launch = Planner(study, definitions), new_id()
     draws = [study.battery.draw and draw(study.file.seed, size, time) for time in range(times)]
-    ids = [(new_id(), subject, seed) for seed in draws for subject in study.file.subjects]
+    ids = [(new_id(), subject, seed) for seed in draws for subject in study.subjects]
     return {id: planner.run(id, subject, launch, seed) for id, subject, seed in ids}
 
 
@@ -178,7 +178,7 @@ def runs_of(snapshot: Snapshot, study: Study) -> list[Run]:
     return [
         run
         for run in read_runs(snapshot)
-        if run.plan.study == study.file.name and run.subject.name in study.file.subjects
+        if run.plan.study == study.file.name and run.subject.name in study.subjects
     ]
 
 

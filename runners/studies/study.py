@@ -1,7 +1,7 @@
 """Study files, read and checked before anything is written or spent."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import prod
 from pathlib import Path
@@ -72,6 +72,18 @@ class Study:
     items: tuple[Brief, ...]
     rules: RuleSet
     task: MakeTask | None = None
+    # If only some subjects are to be run. The others are still no judges, and still masked.
+    chosen: tuple[str, ...] = ()
+
+    @property
+    def subjects(self) -> tuple[str, ...]:
+        return self.chosen or self.file.subjects
+
+    def only(self, names: Collection[str]) -> "Study":
+        listed = self.file.subjects
+        for name in set(names) - {*listed}:
+            raise BadInput(f"{self.path} has no subject {name!r}. {nearest(name, listed)}")
+        return replace(self, chosen=tuple(name for name in listed if name in names))
 
     @property
     def models(self) -> dict[str, Model]:
@@ -140,7 +152,7 @@ class Study:
 
     @property
     def called(self) -> dict[str, Model]:
-        subjects = self.file.subjects
+        subjects = self.subjects
         names = (*subjects, *(judge for subject in subjects for judge in self.graders(subject)))
         return {name: self.models[name] for name in names}
 
@@ -223,12 +235,10 @@ def require_runnable(study: Study) -> None:
             f"{study.path}: a draw could hold no refusal probe, and escape the ceiling. Give the "
             "probes a domain of their own, and draw at least one item for each domain."
         )
-    for subject in study.file.subjects:
+    for subject in study.subjects:
         require_panel(study, subject, study.seating(subject))
     require_prices(study, study.called)
-    require_reach(
-        study, study.file.subjects, {j for s in study.file.subjects for j in study.graders(s)}
-    )
+    require_reach(study, study.subjects, {j for s in study.subjects for j in study.graders(s)})
 
 
 def require_reach(study: Study, subjects: Iterable[str], judges: Iterable[str]) -> None:

@@ -164,6 +164,15 @@ def test_items_may_come_from_a_generator_and_a_date_means_its_end(ledger):
     assert (row["score"], row["planned"], row["pending"]) == (0.5, 3, 1)
 
 
+@pytest.mark.parametrize(("declared", "flagged"), [("big-4-0", False), ("big-4-1", True)])
+def test_an_alias_ending_in_0_is_served_by_snapshots_without_it(ledger, declared, flagged):
+    plan = {"subject": "s", "battery": "b", "items": ["a"], "model": declared}
+    with ledger.record_run(**plan) as run, run.episode("a") as episode:
+        episode.prompt("?")
+        episode.response("!", served="big-4-20250514")
+    assert ledger.table("findings")["flagged"].to_pylist() == [flagged]
+
+
 def test_a_study_and_its_tables(lab, ledger, endpoint):
     first, second = ledger.run_study(lab.study(endpoint.url), times=2)
     assert ledger.table("scores", by="domain", run=first)["score"].to_pylist() == [5.5, 5]

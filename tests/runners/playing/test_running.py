@@ -121,6 +121,15 @@ def test_a_long_outage_stops_the_run(lab, endpoint, reply):
     assert lab.score()["pending"] > 140
 
 
+def test_one_subject_can_be_run_alone_and_the_other_is_still_no_judge(lab, endpoint):
+    subjects = {"central": "Central", "later": "Elsewhere"}
+    study = lab.study(endpoint.url, subjects=subjects, rules={"seats": None})
+    assert "Did you mean 'later'" in lab("run", study, "--subject", "latr", status=2).stderr
+    lab("run", study, "--subject", "later")
+    assert (lab.score()["subject"], lab.score()["measured"]) == ("later", 3)
+    assert {request.model for request in endpoint.requests} == {"later", "jn", "js", "je", "jw"}
+
+
 def test_the_spend_limit_holds_across_resumes(lab, endpoint):
     # Each call has 10 tokens in and 5 out, so it costs 1 + 1.
     prices = {"prices": {"input": 100_000, "output": 200_000}}
