@@ -120,6 +120,9 @@ def _reader(opening: tuple[bytes, ...]) -> tuple[str, int, Callable[[bytes], Env
 
 def decode(leaf: bytes, position: int = 0) -> Entry[Event]:
     """The event in a leaf, upcast to the present version of its type."""
+    # SQLite hands back whatever was put into a column.
+    if type(leaf) is not bytes:
+        raise CheckFailed("the event is not stored as bytes")
     if not (opening := _OPENING.match(leaf)):
         raise CheckFailed("not a well-formed event (it does not start with its time, type and v)")
     name, version, read = _reader(opening.groups())

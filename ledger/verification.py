@@ -142,8 +142,6 @@ def _check_row(row: Sequence[Any], position: int, walk: Walk) -> Entry[Event]:
     numbered, stream, seq, kind, leaf, nodes = row
     if numbered != position:
         raise CheckFailed(f"the event is missing (the next row is numbered {numbered})")
-    if type(leaf) is not bytes:
-        raise CheckFailed("the event is not stored as bytes")
     entry = walk.step(leaf, position)
     if walk.tree.append(leaf) != nodes:
         raise CheckFailed("the event does not match its hash in the tree")

@@ -34,7 +34,7 @@ def test_verify_says_what_it_could_not_check(lab, key):
     before = len(lab.events())
     lab("import", lab.write("b.csv", "item,score\na,1\n"))
     report = lab("verify", "--checkpoint", "held", "--key", key).stdout
-    assert f"the {len(lab.events()) - before} events after" in report
+    assert f"it lacks {len(lab.events()) - before} events" in report
     assert not (lab.folder / "signing.key").exists()
 
 

@@ -29,7 +29,7 @@ def test_the_manuals_example(lab):
     (code,) = re.findall(
         r"```python\n(.*?)```", (Path(__file__).parents[2] / "docs/python.md").read_text(), re.S
     )
-    exec(code, {})
+    exec(code.replace('"ledger.db"', repr(str(lab.ledger))), {})
     assert (lab.table("gap")[0]["false_claims"], lab.counts()["tool.returned"]) == (1, 2)
     assert "It is 4." in lab("show", "--item", "a").stdout
     lab("verify")
