@@ -33,7 +33,7 @@ def found(case, metric="score", **fields):
         (episode(A, B), {}, (5.5, None)),
         (episode(A, B, outcome="refused"), {}, (5.5, None)),
         (episode(grade("a", 0), A, grade("a", 9), B, grade("c", 1)), {}, (5.5, None)),
-        (episode(check(1, "a"), grade("a", {}), A, B), {}, (5.5, None)),
+        (episode(grade("a", 1, by_judge=False), grade("a", {}), A, B), {}, (5.5, None)),
         (episode(A, B, outcome=None), {"unmeasured": "lowest"}, ("pending", "pending")),
         (episode(A, B, struck={"score": "x"}), {}, ("void", "struck")),
         (episode(A, B, struck={"other": "x"}), {}, (5.5, None)),

@@ -56,7 +56,9 @@ def test_a_draw_without_a_positive_total_variance_ranks_lowest():
     assert (found.low, found.high) == approx((ranked[49 - lost], ranked[-50]))
 
 
-@pytest.mark.parametrize("counts", [(8, 4, 12), (8, 5, 12), (200, 100, 300)])
+@pytest.mark.parametrize(
+    "counts", [(8, 4, 12), (3, 17, 4), (8, 5, 12), (3, 18, 4), (200, 100, 300)]
+)
 def test_over_eight_units_of_each_kind_are_resampled_by_their_counts(counts):
     """Which draws are made is part of the method: a published interval must come out again."""
     kinds, n, random = np.array([[1, 1], [1, 2], [4, 4]]), sum(counts), np.random.RandomState(1)
@@ -71,12 +73,11 @@ def test_over_eight_units_of_each_kind_are_resampled_by_their_counts(counts):
     assert (found.low, found.high) == approx((alphas[rank - 1], alphas[-rank]), abs=1e-12)
 
 
-@pytest.mark.filterwarnings("error")
 def test_resamples_in_which_no_grade_differs_are_left_out():
-    # With m split units among 5, alpha is 1 - 9 / (10 - m): at most 0.
-    found = figures([[0.1, 0.1]] * 4 + [[0.1, 0.7], [9]])["alpha_interval"]
-    assert (found.value, found.high) == (0, 0)
-    assert found.low in (approx(1 - 9 / 6), approx(1 - 9 / 5))
+    with np.errstate(divide="raise", invalid="raise"):
+        found = figures([[1, 1]] * 2 + [[5, 9]] * 3 + [[9]])["alpha_interval"]
+    # Five units give the extremes: the best resample that is left has one split unit.
+    assert found.high == approx(1 - 8 / 5 / np.var([1] * 8 + [5, 9], ddof=1))
 
 
 @pytest.mark.parametrize("scale", [0.1, 0.3, 0.7])

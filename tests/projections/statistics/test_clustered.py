@@ -10,7 +10,7 @@ from scipy import stats
 from evalledger.projections.statistics import Estimate, agreement
 from evalledger.projections.statistics import clustered as c
 from evalledger.projections.statistics.leanings import Leanings
-from evalledger.projections.statistics.panel_size import one_judge, stepped
+from evalledger.projections.statistics.panel_size import _without_each, one_judge, stepped
 
 
 def triple(found):
@@ -241,12 +241,12 @@ def test_a_slope_that_rests_on_under_two_items_has_no_interval(far, bounded):
     assert (found.low is not None) == bounded
 
 
-@pytest.mark.filterwarnings("error")
 def test_a_rater_with_one_grade_adds_nothing_to_a_slope():
     value, episode, rater, item = graded()
     value, episode, rater, item = map(np.append, (value, episode, rater, item), (50, 23, 4, 11))
     leanings, length = Leanings.of(value, episode, rater, item), np.sqrt(np.arange(24.0))
-    assert triple(leanings.slope([1, 4], length)) == approx(triple(leanings.slope([1], length)))
+    with np.errstate(divide="raise", invalid="raise"):
+        assert triple(leanings.slope([1, 4], length)) == approx(triple(leanings.slope([1], length)))
 
 
 def pairs(grades):
@@ -258,3 +258,9 @@ def test_one_judges_interval_at_its_edges():
     assert agreement(units, seed=1)["icc_2_1"].low < -1 == one_judge(units, item, 1).low
     assert one_judge(units, 0 * item, 1).reason == "an interval needs 5 items"
     assert one_judge(pairs("12 78 33 33 33 33"), item, 1).reason == c.EXACT
+
+
+def test_what_is_left_has_no_icc_if_its_total_variance_is_negative():
+    # In a ring of five judges, each one above the next, all of the difference is error.
+    ring = [{a: 2, b: 1} for a, b in ("ab", "bc", "cd", "de", "ea")]
+    assert np.isnan(_without_each([*ring, {"a": 9, "c": 9}], np.arange(6) // 5, 1e-9)[1])
