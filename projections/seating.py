@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -65,7 +66,7 @@ def seat(rules: RuleSet, subject: Party, panel: Panel, lot: str | None = None) -
 
     @cache
     def company(name: str) -> str:
-        return (company_of(rules, panel.party(name)) or "").casefold()
+        return company_key(company_of(rules, panel.party(name)) or "")
 
     def crowds(name: str) -> bool:
         return rules.one_seat_per_company and company(name) in {*map(company, counted)} - {""}
@@ -121,6 +122,12 @@ def company_of(rules: RuleSet, party: Party) -> str | None:
     return found[0] if found else party.company
 
 
+def company_key(name: str) -> str:
+    """The same for every spelling of a company: `Open AI`, `openai`, `Open-AI`."""
+    folded = unicodedata.normalize("NFKC", name).casefold()
+    return "".join(filter(str.isalnum, folded)) or folded
+
+
 def _matches(pattern: str, name: str) -> bool:
     first, *rest = map(re.escape, pattern.split("*"))
     # Atomic groups, so that many stars cannot make the match take exponential time.
@@ -142,7 +149,7 @@ def conflicts(rules: RuleSet, subject: Party, judge: Party) -> bool:
         return False
     if rules.recusal == "same_company":
         theirs, ours = company_of(rules, judge), company_of(rules, subject)
-        return theirs is not None and ours is not None and theirs.casefold() == ours.casefold()
+        return theirs is not None and ours is not None and company_key(theirs) == company_key(ours)
     if subject.model and judge.model:
         return subject.model.casefold() == judge.model.casefold()
     return bool(_aliases(subject) & _aliases(judge))

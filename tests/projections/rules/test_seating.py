@@ -125,3 +125,15 @@ def test_each_episode_has_its_own_lot():
 def test_a_substitute_of_no_known_company_can_join_those_of_a_known_one():
     under = rules(recusal="same_model", seats=["s", "x"], substitutes=["y"])
     assert seat(under, SUBJECT, panel(s="S", x="X", y=None)).counted == ("x", "y")
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "same"),
+    [
+        *(("OpenAI", other, True) for other in ("Open AI", "open-ai ", "\uff2fpenAI")),
+        *[("Caf\u00e9", "Cafe\u0301", True), ("AI21", "AI2", False), ("+", "#", False)],
+    ],
+)
+def test_a_company_is_known_however_it_is_spelled(one, other, same):
+    assert bool(seat(rules(), Party(name="s", company=one), panel(a=other)).recused) == same
+    assert bool(seat(rules(), SUBJECT, panel(a=one, b=other)).shared_companies) == same
