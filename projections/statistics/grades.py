@@ -9,6 +9,8 @@ from evalledger.projections.statistics.estimate import ROUNDING, Floats, Integer
 
 # Long sums and linear solves round more than single values do; this is a share of the range.
 FITTING_ERROR = 1e-9
+# The squares of smaller differences could underflow.
+SMALLEST = 1e-100
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,14 @@ class Grades:
         per_unit = np.sort(sizes)
         unit = np.repeat(np.arange(len(sizes)), per_unit)
         noise = ROUNDING * np.abs(value).max() + FITTING_ERROR * np.ptp(value) if names else 0.0
-        return cls(value[order], unit, judge[order], per_unit, np.bincount(judge), float(noise))
+        return cls(
+            value[order],
+            unit,
+            judge[order],
+            per_unit,
+            np.bincount(judge),
+            max(float(noise), SMALLEST),
+        )
 
     @property
     def units(self) -> int:

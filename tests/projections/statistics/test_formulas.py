@@ -275,6 +275,8 @@ def test_neither_the_unit_of_the_grades_nor_their_order_changes_a_coefficient(sc
         ([[1, 1], [1, 1]], "icc_2_1", "every grade is the same"),
         ([[0, 0], [0, 0]], "icc_2_1", "every grade is the same"),
         ([[0, 0], [0, 0]], "alpha_interval", "every grade is the same"),
+        ([[1e-300, 2e-300], [4e-300, 3e-300]], "alpha_interval", "every grade is the same"),
+        ([[1e-300, 2e-300], [4e-300, 3e-300]], "icc_2_1", "every grade is the same"),
         ([[0, 0], [0, 0]], "mean_spread", "the same spread"),
         ([[1e6, 1e6 + 1e-9], [1e6, 1e6]], "icc_2_1", "every grade is the same"),
         ([[1e-13, 2e-13], [3e-13, 0], [7e-13, -4e-13]], "icc_3_k", "differ too little"),
