@@ -10,7 +10,7 @@ from typer import Argument, Option
 from evalledger.cli.options import View, with_flags
 from evalledger.cli.proofs import Disclose
 from evalledger.cli.terminal import count, out, say
-from evalledger.cli.verifying import audit_lines
+from evalledger.cli.verifying import CheckpointsOption, KeyOption, audit_lines
 from evalledger.ledger.errors import BadInput, CheckFailed, Withheld
 
 if TYPE_CHECKING:
@@ -36,14 +36,8 @@ def report(
             "episodes; all adds protected rule fields.",
         ),
     ] = Disclose.public,
-    checkpoint: Annotated[
-        list[Path] | None,
-        Option("--checkpoint", metavar="FILE", help="Verify against it. May be repeated."),
-    ] = None,
-    key: Annotated[
-        str | None,
-        Option("--key", metavar="VERIFIER_KEY", help="The signer's, or a file that holds it."),
-    ] = None,
+    checkpoint: CheckpointsOption = None,
+    key: KeyOption = None,
 ) -> None:
     """One HTML file with every result, which needs no network."""
     from evalledger.ledger.checkpoints import Checkpoint

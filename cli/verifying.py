@@ -17,15 +17,19 @@ if TYPE_CHECKING:
     from evalledger.projections.audit import Audit
 
 
+CheckpointsOption = Annotated[
+    list[Path] | None,
+    Option("--checkpoint", metavar="FILE", help="A kept one to verify against. May be repeated."),
+]
+KeyOption = Annotated[
+    str | None,
+    Option("--key", metavar="VERIFIER_KEY", help="The signer's, or a file that holds it."),
+]
+
+
 def verify(
-    checkpoint: Annotated[
-        list[Path] | None,
-        Option("--checkpoint", metavar="FILE", help="One that you kept. May be repeated."),
-    ] = None,
-    key: Annotated[
-        str | None,
-        Option("--key", metavar="VERIFIER_KEY", help="The signer's, or a file that holds it."),
-    ] = None,
+    checkpoint: CheckpointsOption = None,
+    key: KeyOption = None,
     ledger: LedgerOption = DEFAULT_LEDGER,
 ) -> None:
     """Check the whole record, and derive every published figure again."""

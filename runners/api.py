@@ -21,6 +21,7 @@ from evalledger.projections.footing import Footing
 from evalledger.projections.history import nearest, run_from
 from evalledger.projections.reading import Reading, Selection
 from evalledger.projections.rules import STRICT, RuleSet
+from evalledger.projections.seating import company_key
 from evalledger.projections.tables import TABLES
 from evalledger.runners.concluding import plan_events
 from evalledger.runners.definitions import Definitions, with_definitions
@@ -201,7 +202,7 @@ def _plan(items: Iterable[str] | Mapping[str, str | None], repeats: int) -> list
 def _require_strangers(company: str | None, judges: Sequence[Party]) -> None:
     """The default rules recuse nobody, which whoever names companies would not expect."""
     for judge in judges:
-        if company and company.casefold() == (judge.company or "").casefold():
+        if company and company_key(company) == company_key(judge.company or ""):
             raise BadInput(
                 f"record_run: {judge.name} is from the subject's company. Give `rules` that say "
                 f"what becomes of its seat, or rules={STRICT.label!r} to count it."

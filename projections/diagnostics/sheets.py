@@ -16,7 +16,7 @@ from evalledger.projections.footing import Footing
 from evalledger.projections.instruments import Instrument
 from evalledger.projections.reading import Reading
 from evalledger.projections.rules import RuleSet
-from evalledger.projections.seating import company_of, conflicts
+from evalledger.projections.seating import company_key, company_of, conflicts
 from evalledger.projections.statistics import Estimate
 
 FEWEST_SUBJECTS = 5
@@ -97,7 +97,7 @@ class Sitting:
 
 def _company(rules: RuleSet, party: Party) -> str | None:
     try:
-        return (company_of(rules, party) or "").casefold() or None
+        return company_key(company_of(rules, party) or "") or None
     except BadInput:
         # Patterns that contradict each other leave it unknown, and the findings say so.
         return None

@@ -140,7 +140,7 @@ def test_misuse_is_bad_input_and_leaves_a_sound_ledger(lab, ledger, misuse):
         {"items": ["a", "a"]},
         {"items": "ab"},
         {"items": iter(())},
-        {"company": "Acme", "judges": {"own": "ACME", "other": "Initech"}},
+        {"company": "Acme", "judges": {"own": "A.C.M.E. ", "other": "Initech"}},
         {"subject": ""},
         {"rules": "none@1"},
         {"rules": {"name": "r", "version": "1"}, "judges": "j"},
