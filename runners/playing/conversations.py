@@ -54,12 +54,10 @@ async def _respond(
         request = Request(tuple(talk.turns), talk.system, tools=talk.tools)
         call = Call(attempt=talk.attempt, step=talk.steps)
         reply, talk.parts, talk.transient = await calls.ask(call, subject, request, talk.parts)
-        # With nothing to add to its tools' results, an agent has ended its turn. Its work counts.
-        done = reply.outcome == "empty" and talk.turns[-1].role == "tool"
-        talk.steps, talk.outcome = talk.steps + 1, "answered" if done else reply.outcome
+        talk.steps, talk.outcome = talk.steps + 1, reply.outcome
         if not talk.transient:
             talk.add(Turn("assistant", reply.text, reply.native, calls=reply.calls))
-        if talk.outcome not in GRADABLE:
+        if reply.outcome not in GRADABLE:
             return "unanswered"
         if toolbox is None or not reply.calls:
             return "replied"

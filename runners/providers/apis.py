@@ -57,9 +57,7 @@ def encode(name: str, model: "Model", request: Request) -> bytes:
     """The body to send. The same arguments always give the same bytes."""
     system = "\n\n".join(filter(None, (model.system, request.system))) or None
     schema = request.schema if model.structured else None
-    # An agent may end its turn in silence, but providers refuse a request that holds such a turn.
-    turns = tuple(t for t in request.turns if t.role != "assistant" or t.calls or t.text.strip())
-    request = replace(request, turns=turns, system=system, schema=schema)
+    request = replace(request, system=system, schema=schema)
     if model.api in deployed.APIS:
         return untrusted.dump(deployed.write(model, request))
     return untrusted.dump(DIALECTS[model.api].write(name, model, request))

@@ -334,12 +334,10 @@ def test_calls_that_were_made_together_are_no_reaction_to_each_other(lab, endpoi
     assert [row[name] for name in ("calls", "denials", "retries", "other_calls")] == [6, 3, 1, 1]
 
 
-@pytest.mark.parametrize(("calls", "score"), [([tool_call("lookup", record="x")], 0), ([], None)])
-def test_silence_ends_a_turn_only_after_a_tools_result(lab, endpoint, study, calls, score):
-    endpoint.handler = in_turn(*calls, "")
+def test_an_empty_reply_in_the_middle_of_the_work_is_no_zero(lab, endpoint, study):
+    endpoint.handler = in_turn(tool_call("lookup", record="x"), "")
     lab("run", study(seeds=1, battery={"denial_rate": 0}, factors={}))
-    assert lab.score()["score"] == score
-    assert [row["abandoned"] for row in lab.table("behaviour")] == [1] * len(calls)
+    assert [(row["score"], row["reason"]) for row in lab.table("measurements")] == [(None, "empty")]
 
 
 @pytest.mark.parametrize("unreadable", ["I would rather not.", Response(503)])

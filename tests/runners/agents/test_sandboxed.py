@@ -303,17 +303,12 @@ def test_a_real_model_completes_a_tool_round_trip(lab, study, model_url, api):
     lab("verify")
 
 
-def test_work_that_ends_in_silence_is_checked(lab, endpoint, study):
-    def handler(request):
-        reply = agent([f"{FIX}; printf out; printf err >&2"])(request)
-        return "" if reply == "Done." else reply
-
-    endpoint.handler = handler
+def test_each_stream_gets_its_own_line_and_a_path_has_one_spelling(lab, endpoint, study):
+    endpoint.handler = agent([f"{FIX}; printf out; printf err >&2"])
     lab("run", study(item(collect=["./calc.py"])))
     assert (lab.score()["score"], lab.table("gap")[0]["true_claims"]) == (1, 1)
-    *_, result, question = endpoint.requests[-1].json["messages"]
-    assert (result["role"], result["content"], question["role"]) == ("tool", "out\nerr", "user")
-    assert lab.events("response.received")[1]["data"]["outcome"] == "empty"
+    results = [m for m in endpoint.requests[-1].json["messages"] if m["role"] == "tool"]
+    assert [result["content"] for result in results] == ["out\nerr"]
     lab("replay", "agent")
     lab("verify")
 

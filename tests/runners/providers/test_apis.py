@@ -646,12 +646,6 @@ def test_the_count_tells_a_cut_off_where_the_server_cannot(cap, details, outcome
     assert (reply.text, reply.usage.output) == ("It began", 5)
 
 
-@pytest.mark.parametrize("api", APIS)
-def test_a_silent_turn_is_not_echoed(api):
-    silent = Turn("assistant", "", read(api, body_of(api)).native)
-    assert written(api, Request((ASK, silent, ASK))) == written(api, Request((ASK, ASK)))
-
-
 def test_geminis_params_are_recorded_in_one_spelling():
     params = {"generation_config": {"temperature": 0, "top_k": 3}}
     assert Model(api=GEMINI, model="m", params=params).params == {"temperature": 0, "topK": 3}
