@@ -25,7 +25,7 @@ def asked(name, field, was, now):
 
 
 DURABLE = "await self.durable(call.stream)\n        "
-TYPE = 'REGISTRY.get(envelope["type"])'
+TYPE = "REGISTRY.get(name)"
 
 INVARIANTS = [
     invariant(1, "an event can be updated", {'_refuse("UPDATE", "events"),': ""}),
@@ -61,7 +61,7 @@ INVARIANTS = [
     invariant(
         6,
         "nobody is recused",
-        {"theirs.casefold() == ours.casefold()": "False"},
+        {"company_key(theirs) == company_key(ours)": "False"},
         "a_judge_does_not_count",
     ),
     invariant(
@@ -107,7 +107,7 @@ INVARIANTS = [
     invariant(
         13,
         "a type's module is imported",
-        {TYPE: TYPE + ' or (__import__(envelope["type"].split(":")[0]) and None)'},
+        {TYPE: TYPE + ' or (__import__(name.split(":")[0]) and None)'},
     ),
 ]
 

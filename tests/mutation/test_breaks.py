@@ -22,6 +22,13 @@ def test_every_invariant_and_every_control_has_a_break():
     }
 
 
+def test_every_break_still_fits_the_source():
+    packages = (marker.parent for marker in CHECKOUT.glob("*/py.typed"))
+    sources = {path: path.read_text() for package in packages for path in package.rglob("*.py")}
+    for fault in (*INVARIANTS, *CONTROLS):
+        assert applied(fault.edits, sources), fault.what
+
+
 @pytest.mark.parametrize("sources", [{"a": "y"}, {"a": "x x"}, {"a": "x", "b": "x"}])
 def test_an_anchor_that_is_missing_or_ambiguous_is_refused(sources):
     with pytest.raises(LookupError, match="not once"):
