@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, fields
-from datetime import UTC, date, datetime, time
+from datetime import UTC, date, datetime
 from enum import StrEnum
 from functools import wraps
 from typing import TYPE_CHECKING, Annotated, Any
@@ -123,14 +123,14 @@ class View(Filters):
             yield Reading(snapshot, self.selection, rules=rules, as_of=earlier)
 
 
-def read_moment(text: str) -> int | datetime:
-    """A date alone means the end of that day, and a time without a zone is UTC."""
+def read_moment(text: str) -> int | date:
+    """A time without a zone is UTC."""
     text = text.strip()
     try:
         if text.isdecimal():
             return int(text)
         if len(text) <= len("2026-01-31"):
-            return datetime.combine(date.fromisoformat(text), time.max, UTC)
+            return date.fromisoformat(text)
         moment = datetime.fromisoformat(text)
         return moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC)
     except (ValueError, OverflowError):

@@ -6,7 +6,7 @@ from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import UTC, date, datetime, time
 from itertools import chain
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -61,9 +61,11 @@ class Snapshot:
             raise CheckFailed("The ledger is damaged at position 1. Run `verify`.")
         return first.id
 
-    def as_of(self, moment: int | datetime) -> "Snapshot":
-        """The first N events, or those recorded by a time."""
-        if isinstance(moment, datetime):
+    def as_of(self, moment: int | date) -> "Snapshot":
+        """The first N events, or those recorded by a time, or by the end of a day in UTC."""
+        if isinstance(moment, date):
+            if not isinstance(moment, datetime):
+                moment = datetime.combine(moment, time.max, UTC)
             positions = range(1, self.size + 1)
             moment = bisect_right(positions, timestamp(moment), key=lambda at: self.entry(at).time)
         if not 0 <= moment <= self.size:

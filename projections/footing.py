@@ -79,6 +79,10 @@ class Footing:
         }
         return tuple(name for name in self.rules.withheld if needs[name])
 
+    def unmeasurable(self, metric: str) -> bool:
+        """Whether its measurements need withheld rules too. Only a figure needs the weighting."""
+        return any(name != "weighting" for name in self.withheld(metric))
+
     @property
     def relaxed(self) -> str | None:
         return self.rules.relaxed(judged=bool(self.run.judged))

@@ -33,7 +33,7 @@ def measure(episode: Episode, metric: str, footing: Footing) -> Measurement:
 
 def _graded(episode: Episode, metric: str, footing: Footing) -> Measurement:
     rules = footing.rules
-    if rules.withheld and set(footing.withheld(metric)) - {"weighting"}:
+    if rules.withheld and footing.unmeasurable(metric):
         return Measurement("not_measured", None, "withheld", "it needs rules that are withheld")
     if metric == OVERALL and footing.dimensions:
         found = _total(episode, footing)

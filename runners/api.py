@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from datetime import UTC, date, datetime, time
+from datetime import UTC, date, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -92,9 +92,7 @@ class OpenLedger:
             raise BadInput(f"There is no table {name!r}. {nearest(name, TABLES)}")
         if name == "compare" and len(_listed(run)) != 2:
             raise BadInput("`compare` needs two runs: run=[A, B].")
-        if isinstance(as_of, date) and not isinstance(as_of, datetime):
-            as_of = datetime.combine(as_of, time.max, UTC)
-        if not isinstance(as_of, int | datetime | None):
+        if not isinstance(as_of, int | date | None):
             raise BadInput("`as_of` is a number of events, a datetime or a date.")
         selection = Selection(_listed(run), _listed(subject), _listed(battery))
         preview = None if rules is None else _loaded(rules)

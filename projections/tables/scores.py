@@ -42,7 +42,7 @@ def _row(footing: Footing, metric: str, results: Results, found: Figure) -> Row:
         "method_version": METHOD,
         "notes": "; ".join(_notes(footing, found)) or None,
     }
-    if set(footing.withheld(metric)) - {"weighting"}:
+    if footing.unmeasurable(metric):
         # Its episodes may all have been measured: without those rules nobody can tell.
         row |= dict.fromkeys(("coverage", "low_coverage", "notes"))
         row["reason"] = "it needs protected rules, which this bundle withholds"

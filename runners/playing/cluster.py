@@ -28,7 +28,7 @@ CONNECT_SECONDS = 10
 # Each shard reads its run's whole plan, so their number must not grow with the plan.
 SHARDS_PER_LANE = 8
 # Of a shard: the run of each episode that it finished, and why it stopped if it did.
-Outcome = tuple[list[str], Halt | None]
+_ShardEnd = tuple[list[str], Halt | None]
 
 
 @dataclass(frozen=True, repr=False)
@@ -63,7 +63,7 @@ def _probe(orders: _Orders, studies: Callable[[], Study]) -> list[Probe]:
     return LocalCrew(orders.outfit, None).probe(studies())
 
 
-def _play_shard(orders: _Orders, todo: Todo, spending: Spending) -> Outcome:
+def _play_shard(orders: _Orders, todo: Todo, spending: Spending) -> _ShardEnd:
     from distributed import Event, get_client
 
     outfit, recall = orders.outfit, Event(orders.recall, get_client())
@@ -144,12 +144,12 @@ class ClusterCrew:
         return list(self.client.submit(_probe, self.orders, lambda: study, pure=False).result())
 
 
-def _result(future: Any) -> Outcome:
+def _result(future: Any) -> _ShardEnd:
     from distributed import KilledWorker
     from distributed.client import FutureCancelledError
 
     try:
-        found: Outcome = future.result()
+        found: _ShardEnd = future.result()
     except (KilledWorker, FutureCancelledError, OSError) as error:
         return [], Halt("cluster", f"The cluster lost a shard: {error}")
     return found
