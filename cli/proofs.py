@@ -118,7 +118,7 @@ def bundle(
         if snapshot.bundle:
             manifest = narrowed(snapshot.bundle, disclose.value, runs)
         else:
-            manifest = manifest_for(str(signer().verifier), disclose.value, runs)
+            manifest = manifest_for(snapshot.format, str(signer().verifier), disclose.value, runs)
         sound_audit(snapshot)
         write_bundle(snapshot, file, manifest, checkpoint_for(snapshot))
     out(f"{file}: {count(snapshot.size, 'event')}, disclosing {manifest.scope}.")

@@ -12,7 +12,8 @@ from eventsourcing.utils import Environment
 
 from evalledger.ledger.database import open_database
 from evalledger.ledger.errors import Conflict
-from evalledger.ledger.events import FORMAT, Event, LedgerCreated
+from evalledger.ledger.events import Event, LedgerCreated
+from evalledger.ledger.formats import FIRST_FORMAT, format_needed
 from evalledger.ledger.leaves import Entry, decode
 from evalledger.ledger.queries import sealed_content
 from evalledger.ledger.recorder import Clock, Recorder, Unstamped, wall_clock
@@ -25,9 +26,8 @@ class LeafMapper(Mapper[str]):
 
     def to_stored_event(self, domain_event: Any) -> StoredEvent:
         entry = cast("Entry[Event]", domain_event)
-        return Unstamped(
-            entry.stream, entry.seq, entry.event.TYPE, entry.unstamped, entry.sealed or {}
-        )
+        stored = entry.stream, entry.seq, entry.event.TYPE, entry.unstamped
+        return Unstamped(*stored, entry.sealed or {}, format_needed(entry.event))
 
     def to_domain_event(self, stored_event: StoredEvent) -> Entry[Event]:
         return decode(stored_event.state)
@@ -49,7 +49,7 @@ class Ledger(Application[str]):
     def _begin(self) -> str:
         if self.recorder.max_notification_id() is None:
             first = Stream(LEDGER_STREAM)
-            first.record(LedgerCreated(format=FORMAT, id=secrets.token_hex(16)))
+            first.record(LedgerCreated(format=FIRST_FORMAT, id=secrets.token_hex(16)))
             with suppress(Conflict):
                 self.commit(first)
         with self.snapshot() as snapshot:

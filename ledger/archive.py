@@ -13,7 +13,7 @@ from pydantic import ValidationError
 
 from evalledger.ledger.content import MAX_CONTENT_BYTES
 from evalledger.ledger.errors import BadInput, CheckFailed
-from evalledger.ledger.events import FORMAT
+from evalledger.ledger.formats import FORMAT
 from evalledger.ledger.leaves import MAX_LEAF_BYTES, UPGRADE
 from evalledger.ledger.manifest import Manifest
 from evalledger.ledger.notes import MAX_NOTE_BYTES

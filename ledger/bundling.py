@@ -20,7 +20,6 @@ from evalledger.ledger.archive import (
 from evalledger.ledger.content import TIERS, Sealed, Tier, unseal
 from evalledger.ledger.disclosure import Disclosure
 from evalledger.ledger.errors import BadInput
-from evalledger.ledger.events import FORMAT
 from evalledger.ledger.manifest import Bundle, Manifest
 from evalledger.ledger.schema import content, events
 from evalledger.ledger.snapshot import Snapshot, read_leaf
@@ -33,9 +32,9 @@ _PIECES = (
 )
 
 
-def manifest_for(key: str, tier: Tier, runs: Collection[str] | None) -> Manifest:
+def manifest_for(format: int, key: str, tier: Tier, runs: Collection[str] | None) -> Manifest:
     listed = None if runs is None else tuple(sorted(runs))
-    return Manifest(format=FORMAT, key=key, disclose=tier, runs=listed)
+    return Manifest(format=format, key=key, disclose=tier, runs=listed)
 
 
 def narrowed(source: Bundle, tier: Tier, runs: Collection[str] | None) -> Manifest:
@@ -48,7 +47,7 @@ def narrowed(source: Bundle, tier: Tier, runs: Collection[str] | None) -> Manife
         )
     if runs and has.runs is not None and (lacking := set(runs) - set(has.runs)):
         raise BadInput(f"{source.path} withholds the text of run {min(lacking)}. Leave it out.")
-    return manifest_for(has.key, tier, has.runs if runs is None else runs)
+    return manifest_for(has.format, has.key, tier, has.runs if runs is None else runs)
 
 
 def require_target(target: Path, ledger: Path) -> None:

@@ -11,12 +11,12 @@ from sqlalchemy.exc import DBAPIError, IntegrityError
 
 from evalledger.ledger import schema
 from evalledger.ledger.errors import BadInput, EvalledgerError
-from evalledger.ledger.events import FORMAT
+from evalledger.ledger.formats import FIRST_FORMAT, FORMAT
 from evalledger.ledger.leaves import UPGRADE
 from evalledger.ledger.locations import Location, is_url
 from evalledger.ledger.merkle import Frontier
 
-_NEW_HEAD = {"format": FORMAT, "size": 0, "root": Frontier().root(), "time": ""}
+_NEW_HEAD = {"format": FIRST_FORMAT, "size": 0, "root": Frontier().root(), "time": ""}
 
 
 class NoLedger(BadInput):

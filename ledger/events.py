@@ -1,7 +1,8 @@
 """Every kind of event, in a closed registry of stable names.
 
 An event's fields are public for ever, so they hold only names, numbers and codes. Free text is
-content: each docstring lists the pieces that the event may name, and their tiers.
+content: each docstring lists the pieces that the event may name, and their tiers. A type, field
+or code that format 1 lacks is marked as `formats.py` shows.
 """
 
 from collections.abc import Callable
@@ -9,9 +10,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, StringConstraints
 
-# A reader skips the types it does not need, so it would overlook one it has never heard of.
-# Any new type, field or code therefore raises this number.
-FORMAT = 1
+from evalledger.ledger.formats import FIRST_FORMAT, Since
 
 Name = Annotated[
     str, StringConstraints(min_length=1, max_length=500, pattern=r"^[^\x00-\x1f\x7f-\x9f]+$")
@@ -43,6 +42,7 @@ class Fact(BaseModel):
 
 class Event(Fact):
     TYPE: ClassVar[str]
+    SINCE: ClassVar[int] = FIRST_FORMAT
     # UPCASTS[0] turns the fields of version 1 into those of version 2, and so on.
     UPCASTS: ClassVar[tuple[Upcast, ...]] = ()
 
@@ -103,6 +103,13 @@ class ModelDefined(Event):
 # A run's stream.
 
 
+RunnerVersion = Annotated[
+    int | None,
+    Since(2),
+    Field(ge=1, description="Of the code that builds requests and reads replies. Absent is 1."),
+]
+
+
 class Party(Fact):
     """A subject or a judge, as one run knew it."""
 
@@ -137,6 +144,7 @@ class RunPlanned(Event):
     label: Name | None = Field(None, description="The source's own name for the run.")
     imported: Name | None = Field(None, description="The kind of source.")
     occurred: AwareDatetime | None = Field(None, description="The source's own date.")
+    runner: RunnerVersion = None
 
 
 class PlannedEpisode(Fact):
@@ -164,6 +172,7 @@ class PanelConvened(Event):
     metrics: tuple[Name, ...]
     judges: tuple[Party, ...]
     reserve: tuple[Party, ...] = Field((), description="Substitutes that were not called.")
+    runner: RunnerVersion = None
 
 
 class ClaimRecorded(Event):

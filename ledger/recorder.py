@@ -33,6 +33,8 @@ class Unstamped(StoredEvent):
     """A leaf that gets its time under the head lock, and the content that it names."""
 
     sealed: Mapping[str, Sealed]
+    # The oldest format that can hold it.
+    format: int
 
 
 def _erase_before(connection: Connection, erasure: StoredEvent) -> None:
@@ -64,11 +66,11 @@ class Recorder(ApplicationRecorder):
         before = read_head(connection)
         frontier = self._take_frontier(connection, before)
         time = max(before.time, timestamp(self._clock()))
-        event_rows, content_rows = [], []
+        event_rows, content_rows, format = [], [], before.format
         for position, stored in enumerate(batch, before.size + 1):
             leaf = stored.state
             if isinstance(stored, Unstamped):
-                leaf = stamp(leaf, time)
+                leaf, format = stamp(leaf, time), max(format, stored.format)
                 content_rows += [
                     {"position": position, "name": name, "salt": salt, "packed": packed}
                     for name, (salt, packed) in stored.sealed.items()
@@ -89,7 +91,7 @@ class Recorder(ApplicationRecorder):
         for stored in batch:
             if stored.topic == ContentErased.TYPE:
                 _erase_before(connection, stored)
-        after = Head(before.format, frontier.size, frontier.root(), time)
+        after = Head(format, frontier.size, frontier.root(), time)
         connection.execute(_UPDATE_HEAD, after._asdict())
         self._known = after, frontier
         return list(range(before.size + 1, after.size + 1))

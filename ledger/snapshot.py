@@ -48,11 +48,16 @@ class Snapshot:
     @classmethod
     def of(cls, database: Database, connection: Connection) -> "Snapshot":
         snapshot = cls(database, connection, read_head(connection).size)
-        # The first event is the authority on the format. If it is damaged, `verify` says so.
+        # A later release may begin a ledger in another way. If it is damaged, `verify` says so.
         with suppress(ValueError, LookupError, TypeError, RecursionError):
             _, leaf = connection.execute(_AT, {"position": 1}).all()[0]
             database.require_format(json.loads(leaf)["data"]["format"])
         return snapshot
+
+    @property
+    def format(self) -> int:
+        """The oldest format whose readers can read the whole ledger."""
+        return read_head(self.connection).format
 
     @property
     def id(self) -> str:

@@ -106,7 +106,7 @@ def _load(archive: Archive, checkpoint: Checkpoint, connection: Connection) -> N
         raise archive.altered(f"it has content for position {piece.position}, but no such event")
     batch.flush()
     head = {"size": checkpoint.size, "root": checkpoint.root, "time": time}
-    connection.execute(update(schema.head), head)
+    connection.execute(update(schema.head), head | {"format": archive.manifest.format})
 
 
 def _pieces(archive: Archive) -> Iterator[Piece]:

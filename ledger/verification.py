@@ -10,7 +10,8 @@ from sqlalchemy import Connection, func, select
 from evalledger.ledger.content import unseal
 from evalledger.ledger.disclosure import Disclosure
 from evalledger.ledger.errors import CheckFailed
-from evalledger.ledger.events import FORMAT, ContentErased, Event, LedgerCreated
+from evalledger.ledger.events import ContentErased, Event, LedgerCreated
+from evalledger.ledger.formats import FIRST_FORMAT, FORMAT, format_needed
 from evalledger.ledger.leaves import Entry, decode
 from evalledger.ledger.merkle import Frontier
 from evalledger.ledger.queries import events_with_content, read_head
@@ -41,6 +42,7 @@ class Walk:
     erasures: Mapping[str, int]
     tree: Frontier = field(default_factory=Frontier)
     time: str = ""
+    format: int = FIRST_FORMAT
     versions: dict[str, int] = field(default_factory=dict)
     pieces: int = 0
     erased: int = 0
@@ -61,6 +63,7 @@ class Walk:
         if kind is ContentErased and locate(stream)[1] is None:
             raise CheckFailed("only an episode's content can be erased")
         self.time, self.versions[stream] = entry.time, entry.seq
+        self.format = max(self.format, format_needed(entry.event))
         return entry
 
     def unseal(self, entry: Entry[Event], pieces: Sequence[Sequence[Any]]) -> dict[str, bytes]:
@@ -157,7 +160,10 @@ def _check_head(connection: Connection, walk: Walk) -> Iterator[Fault]:
         yield Fault(message, max(0, min(head.size, size)) + 1)
     elif (head.root, head.time) != (walk.tree.root(), walk.time):
         yield Fault("the head does not match the last event", size)
-    if not 1 <= head.format <= FORMAT:
+    if not FIRST_FORMAT <= head.format <= FORMAT:
         yield Fault(f"the head has the unknown format {head.format}")
+    elif head.format < walk.format:
+        # An older release would open it, skip what it does not know, and print wrong numbers.
+        yield Fault(f"it claims format {head.format}, but its events need format {walk.format}")
     if connection.scalar(select(func.count()).select_from(content)) != walk.pieces:
         yield Fault("there is content that belongs to no event")

@@ -11,7 +11,6 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from evalledger.ledger.errors import BadInput
-from evalledger.ledger.events import FORMAT
 from evalledger.projections.reading import Reading
 from evalledger.projections.rules import METHOD
 from evalledger.projections.tables import EXPORTED
@@ -36,7 +35,7 @@ def provenance(reading: Reading) -> dict[str, str]:
         "evalledger.size": str(reading.snapshot.size),
         "evalledger.root": reading.snapshot.root().hex(),
         "evalledger.ledger": reading.snapshot.id,
-        "evalledger.format": str(FORMAT),
+        "evalledger.format": str(reading.snapshot.format),
         "evalledger.method_version": str(METHOD),
         "evalledger.rules": json.dumps(definitions),
     }

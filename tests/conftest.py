@@ -9,7 +9,7 @@ from support.databases import query
 from support.endpoint import Endpoint
 from support.lab import Lab, panel
 
-pytest_plugins = ["support.services"]
+pytest_plugins = ["support.services", "support.releases"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")

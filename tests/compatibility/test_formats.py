@@ -6,17 +6,19 @@ from pathlib import Path
 
 import pytest
 
-from evalledger.ledger.events import FORMAT
-
 HERE = Path(__file__).parent
-KEPT = [(n, name) for n in range(1, FORMAT + 1) for name in ("ledger.sqlite", "bundle.zip")]
+KEPT = [
+    (folder.name, name)
+    for folder in sorted(HERE.glob("format-*"))
+    for name in ("ledger.sqlite", "bundle.zip")
+]
 
 
 @pytest.fixture(params=KEPT, ids=str)
 def figures(lab, request, database):
     """Gives `lab` a copy of the file, since SQLite writes beside what it opens."""
-    format, name = request.param
-    shutil.copytree(HERE / f"format-{format}", lab.folder, dirs_exist_ok=True)
+    folder, name = request.param
+    shutil.copytree(HERE / folder, lab.folder, dirs_exist_ok=True)
     if database == "postgresql":
         lab("copy", lab.ledger, "--ledger", name)
     else:

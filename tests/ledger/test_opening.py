@@ -9,7 +9,8 @@ import pytest
 from evalledger.ledger.application import Ledger
 from evalledger.ledger.database import open_database
 from evalledger.ledger.errors import BadInput
-from evalledger.ledger.events import FORMAT, RunFinished
+from evalledger.ledger.events import RunFinished
+from evalledger.ledger.formats import FORMAT
 from evalledger.ledger.streams import Stream
 from support.databases import query, stored
 from support.forgery import rewrite
@@ -22,7 +23,7 @@ OTHER_NAMES = [
     "CREATE TABLE notes (text); INSERT INTO notes VALUES ('mine')",
     "CREATE VIEW answer AS SELECT 42",
 ]
-NEWER_HEAD = "UPDATE head SET format = format + 1"
+NEWER_HEAD = f"UPDATE head SET format = {FORMAT + 1}"
 
 
 def assert_refused_untouched(lab, message):

@@ -96,7 +96,7 @@ def verify(path, key):
         assert sorted(bundle.namelist()) == names, "members"
         note, content, leaves, manifest = map(bundle.read, names)
     manifest, leaves = json.loads(manifest), leaves.splitlines()
-    assert manifest["format"] == 1, "format"
+    assert manifest["format"] in (1, 2), "format"
     name, id, public = key.split("+", 2)
     text, signatures = note.decode().split("\n\n")
     marks = [b64decode(s.split()[2]) for s in signatures.splitlines() if s.split()[1] == name]
