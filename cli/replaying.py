@@ -50,3 +50,10 @@ def replay(
         raise CheckFailed("Carrying the run out again does not give what is on record.")
     if found.episodes["withheld"]:
         raise Withheld("A replay needs the text, and any protected rules. Ask for a fuller bundle.")
+    if erased := found.episodes["erased"]:
+        raise Withheld(
+            f"The grades of {count(erased, 'episode')} still count, but cannot be checked: "
+            "text that a replay needs was erased."
+        )
+    if not found.episodes["driven"] + found.episodes["stepped"]:
+        raise Withheld("No episode of this run is finished, so nothing was checked.")

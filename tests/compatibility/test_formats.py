@@ -45,4 +45,5 @@ def test_the_import_has_the_figures_that_arithmetic_gives(lab, figures):
 
 def test_it_replays(lab, figures):
     for row in figures["runs"]:
-        assert "nothing differs" in lab("replay", row["run"]).stdout
+        erased = any(row["run"] in event["stream"] for event in lab.events("content.erased"))
+        assert "nothing differs" in lab("replay", row["run"], status=4 if erased else 0).stdout

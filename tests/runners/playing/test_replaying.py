@@ -59,3 +59,18 @@ def test_an_imported_run_is_stepped_through(lab):
     assert "2 episodes recorded elsewhere" in lab("replay", "t").stdout
     rewrite(lab.ledger, "measurement.voided", lambda data, _: data.update(cause="other"))
     assert "the record lacks" in lab("replay", "t", status=1).stderr
+
+
+def test_erasing_an_episode_does_not_get_its_forged_grade_past_a_replay(lab, endpoint):
+    lab("run", lab.study(endpoint.url, concurrency=1))
+    rewrite(lab.ledger, "judge.scored", lambda data, _: data["scores"].update(score=10.0))
+    assert "item i0" in lab("replay", "central", status=1).stderr
+    for item in ("i0", "i1", "i2"):
+        lab("erase", "--run", "central", "--item", item, "--reason", "asked to")
+    assert "grades of 3 episodes" in lab("replay", "central", status=4).stderr
+
+
+def test_a_replay_that_checked_nothing_does_not_pass(lab, endpoint):
+    endpoint.handler = lambda request: Response(401, {})
+    lab("run", lab.study(endpoint.url), status=3)
+    assert "nothing was checked" in lab("replay", "central", status=4).stderr
