@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from copy import copy
 from typing import Any, NewType
 
 from pydantic import ValidationError
@@ -58,6 +59,10 @@ class EpisodeRecorder:
         self._graded: set[tuple[str | None, str]] = set()
         self._passed: list[bool] = []
         self._outcome: Outcome | None = None
+        # How the attempt stood when it was last graded or checked, if the subject had replied.
+        self._graded_as: Outcome | None = None
+        # Set once it has ended with a grade. From then on it takes only those that it lacks.
+        self._settled: Outcome | None = None
         self._prompted = self._unanswered = self._grade_offered = self._finished = False
 
     @property
@@ -65,10 +70,28 @@ class EpisodeRecorder:
         """Whom to ask: the seats, any substitute, and any recused judge, who will not count."""
         return self._footing.seating_for(self._plan).called
 
+    @property
+    def graded(self) -> bool:
+        """Whether this attempt has a grade or an artifact check, and so cannot be replaced."""
+        return bool(self._graded or self._passed)
+
+    @property
+    def missing(self) -> tuple[tuple[str | None, str], ...]:
+        """Each judge and metric without a grade. The judge is None if the run has none."""
+        run = self._footing.run
+        judges = self.judges if run.panel.judges else (None,)
+        wanted = ((judge, metric) for judge in judges for metric in run.plan.metrics)
+        return tuple(each for each in wanted if each not in self._graded)
+
     @contextmanager
-    def _recording(self, what: str) -> Iterator[None]:
+    def _recording(self, what: str, *, grading: bool = False) -> Iterator[None]:
         if self._finished:
             raise BadInput(f"{what}: the episode is finished, and nothing recorded is changed.")
+        if self._settled and not grading:
+            raise BadInput(
+                f"{what}: this attempt has a grade, so it stands. Give only the grades in "
+                "`episode.missing`. To ask the subject again, plan more `repeats`."
+            )
         with refusing(what):
             yield
         self._ledger.commit(self._stream)
@@ -132,7 +155,7 @@ class EpisodeRecorder:
     ) -> None:
         """A judge's grade, or a check's if the run has no judges. None: the judge gave none."""
         attempt = self._text.attempt
-        with self._recording("grade"):
+        with self._recording("grade", grading=True):
             self._require_gradable(judge, metric)
             number = read_number(float(score)) if score is not None else None
             if judge is None:
@@ -145,7 +168,9 @@ class EpisodeRecorder:
                     JudgeScored(attempt=attempt, judge=judge, scores={metric: number})
                 )
             self._grade_offered = True
-            self._graded |= {(judge, metric)} if number is not None else set()
+            if number is not None:
+                self._graded.add((judge, metric))
+                self._graded_as = self._outcome and self._standing()
 
     def _require_gradable(self, judge: str | None, metric: str) -> None:
         run = self._footing.run
@@ -173,25 +198,39 @@ class EpisodeRecorder:
 
     def artifact(self, passed: bool, *, check: str = "artifact") -> None:
         """A check on what the subject made. Without judges or `grade`, the checks give `score`."""
-        with self._recording("artifact"):
+        with self._recording("artifact", grading=(None, "score") not in self._graded):
             checked = ArtifactChecked(attempt=self._text.attempt, check=check, passed=passed)
             self._passed.append(self._stream.record(checked).event.passed)
+            self._graded_as = self._outcome and self._standing()
+
+    def _standing(self) -> Outcome:
+        # Scores alone are a whole record. A prompt that nothing answers is not.
+        outcome = self._outcome or "answered"
+        return "unknown" if self._unanswered and outcome in GRADABLE else outcome
 
     def _finish(self, *, failed: bool) -> Outcome:
         run, attempt = self._footing.run, self._text.attempt
+        outcome = self._standing()
+        if failed:
+            outcome = (self._graded_as or outcome) if self.graded else "error"
+        outcome = self._settled or outcome
+        # An exception may have cut off a check that would have failed.
+        decided = self._passed and not (failed and all(self._passed))
         # A pass is no grade on another scale, nor a stand-in for one that could not be had.
         ungraded = not (self._grade_offered or run.judged) and "score" in run.plan.metrics
-        if self._passed and ungraded and self._footing.rules.bounds in (None, (0, 1)):
+        if decided and ungraded and self._footing.rules.bounds in (None, (0, 1)):
             self.grade(all(self._passed))
-        # Scores alone are a whole record. A prompt that nothing answers is not.
-        outcome: Outcome = "error" if failed else self._outcome or "answered"
-        if self._unanswered and outcome in GRADABLE:
-            outcome = "unknown"
+        self._settled = outcome if self.graded else None
         end = EpisodeFinished(attempt=attempt, outcome=outcome)
         conclude(self._stream, self._plan, self._footing, end, self._text.responses)
         self._ledger.commit(self._stream)
         self._finished = True
         return outcome
+
+    def _reopened(self) -> "EpisodeRecorder":
+        again = copy(self)
+        again._finished = False
+        return again
 
 
 def _require_text(*texts: object) -> None:
@@ -212,10 +251,15 @@ class RunRecorder:
         # Episodes that are under way or done with, and those that have an end on record.
         self._taken: set[int] = set()
         self._ended: set[int] = set()
+        # Graded attempts that an exception left short of some grades.
+        self._partly_graded: dict[int, EpisodeRecorder] = {}
 
     @contextmanager
     def episode(self, item: str, repeat: int = 1) -> Iterator[EpisodeRecorder]:
-        """An exception leaves the episode not measured, and only then may it be tried again."""
+        """An attempt that fails before any grade may be tried again. One with a grade stands.
+
+        Opening that one again gives the same attempt, for the grades that it lacks.
+        """
         if (number := self._numbers.get((item, repeat))) is None:
             raise BadInput(
                 f"Item {item!r}, repeat {repeat} is not in the plan. Repeats count from 1."
@@ -224,25 +268,36 @@ class RunRecorder:
             if number in self._taken:
                 raise BadInput(
                     f"Item {item!r}, repeat {repeat} is recorded already, or under way. "
-                    "For another repeat, give `repeat`."
+                    "An attempt that has a grade stands. For another repeat, give `repeat`."
                 )
             self._taken.add(number)
-            self._attempts[number] = attempt = self._attempts.get(number, 0) + 1
-        id = episode_stream(self.id, number)
-        stream = self._ledger.stream(id) if attempt > 1 else Stream(id)
-        episode = EpisodeRecorder(self._ledger, self._footing, self._plan[number], stream, attempt)
-        outcome = None
+            earlier = self._partly_graded.pop(number, None)
+        episode = earlier._reopened() if earlier else self._new_attempt(number)
+        outcome, failed = None, False
         try:
             try:
                 yield episode
-            except Exception:
-                outcome = episode._finish(failed=True)
+            except BaseException as error:
+                failed = True
+                # A cancelled task leaves its episode pending, but cannot take a grade back.
+                if isinstance(error, Exception) or episode.graded:
+                    outcome = episode._finish(failed=True)
                 raise
             outcome = episode._finish(failed=False)
         finally:
             with self._lock:
                 self._ended |= {number} if outcome else set()
-                self._taken -= {number} if outcome in (None, "error") else set()
+                if not episode.graded:
+                    self._taken -= {number} if outcome in (None, "error") else set()
+                elif outcome is None or (failed and episode.missing):
+                    self._partly_graded[number] = episode
+                    self._taken.remove(number)
+
+    def _new_attempt(self, number: int) -> EpisodeRecorder:
+        self._attempts[number] = attempt = self._attempts.get(number, 0) + 1
+        id = episode_stream(self.id, number)
+        stream = self._ledger.stream(id) if attempt > 1 else Stream(id)
+        return EpisodeRecorder(self._ledger, self._footing, self._plan[number], stream, attempt)
 
     def _close(self) -> None:
         with self._lock:

@@ -1,6 +1,7 @@
 import asyncio
 import re
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -89,11 +90,11 @@ def test_the_invariants_hold(lab, ledger):
     lab("verify")
 
 
-def test_only_a_failed_episode_is_tried_again_and_its_old_grade_does_not_count(lab, ledger):
+def test_an_episode_that_failed_before_any_grade_is_tried_again(lab, ledger):
     arguments = {"t": 0}
     with ledger.record_run(subject="s", battery="b", items=["a"]) as run:
         with pytest.raises(OSError), run.episode("a") as episode:
-            episode.grade(9)
+            episode.grade(None)
             raise OSError
         with run.episode("a") as episode:
             episode.denial(episode.tool_call("t", arguments), "no")
@@ -106,6 +107,65 @@ def test_only_a_failed_episode_is_tried_again_and_its_old_grade_does_not_count(l
     assert lab.score()["score"] == 1
     assert ledger.table("tool_calls")["arguments"].to_pylist() == ['{"t": 0}']
     lab("verify")
+    lab("replay", "s")
+
+
+@pytest.mark.sqlite_only
+@pytest.mark.parametrize(
+    ("mark", "error"),
+    [
+        (lambda e, right: e.grade(right), ValueError),
+        (lambda e, right: e.grade(right), asyncio.CancelledError),
+        (lambda e, right: e.artifact(right), ValueError),
+        (lambda e, right: (e.grade(right), right or e.prompt("Try again.")), OSError),
+    ],
+)
+def test_trying_until_the_answer_is_right_does_not_raise_the_score(lab, ledger, mark, error):
+    with ledger.record_run(subject="s", battery="b", items=list("abcd")) as run:
+        for item, answers in zip("abcd", ([1], [0, 1], [0, 0, 1], [0, 1]), strict=True):
+            for right in map(bool, answers):
+                with suppress(error, BadInput), run.episode(item) as episode:
+                    episode.prompt("?")
+                    episode.response("!")
+                    mark(episode, right)
+                    if not right:
+                        raise error
+    assert (lab.score()["score"], lab.score()["measured"]) == (1 / 4, 4)
+    assert lab.counts()["response.received"] == 4
+    lab("verify")
+    lab("replay", "s")
+
+
+def test_an_attempt_with_some_grades_takes_only_the_others(lab, ledger):
+    with ledger.record_run(subject="s", battery="b", items=["a"], judges=["x", "y"]) as run:
+        with pytest.raises(OSError), run.episode("a") as first:
+            first.prompt("?")
+            first.response("!")
+            first.grade(2, judge="x")
+            raise OSError
+        assert lab.score()["void"] == 1
+        with pytest.raises(BadInput, match="it stands"), run.episode("a") as episode:
+            episode.prompt("?")
+        with run.episode("a") as episode:
+            assert (episode.graded, episode.missing) == (True, (("y", "score"),))
+            with pytest.raises(BadInput, match="first one stands"):
+                episode.grade(10, judge="x")
+            episode.grade(4, judge="y")
+    assert (lab.score()["score"], lab.table("runs")[0]["state"]) == (3, "finished")
+    lab("verify")
+    lab("replay", "s")
+
+
+@pytest.mark.sqlite_only
+def test_checks_that_an_exception_cut_short_are_no_pass(lab, ledger):
+    with ledger.record_run(subject="s", battery="b", items=["a"]) as run:
+        with pytest.raises(OSError), run.episode("a") as episode:
+            episode.artifact(True, check="builds")
+            raise OSError
+        assert lab.score()["not_measured"] == 1
+        with run.episode("a") as episode:
+            episode.artifact(False, check="tests")
+    assert lab.score()["score"] == 0
     lab("replay", "s")
 
 
