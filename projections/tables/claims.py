@@ -16,7 +16,9 @@ from evalledger.projections.tables import columns as c
 from evalledger.projections.tables.columns import Column, Row, Table
 from evalledger.projections.tables.passes import pass_at_k, pass_hat_k
 
-_MEANS = ("mean", "accuracy")
+# The weights are the source's own, and are not on record.
+_WEIGHTED = "weighted mean"
+_MEANS = ("mean", "accuracy", _WEIGHTED)
 # A mean over items, each of whose repeats the source reduced to one score in this way.
 _REDUCERS: dict[str, Callable[[Sequence[float]], float]] = {
     "max of repeats": max,
@@ -103,6 +105,8 @@ def _source_differences(
         yield f"every rule set leaves out {_episodes(struck)} struck from the record"
         if stated > len(recorded):
             yield f"the file holds {len(recorded):,} of {_episodes(stated)}"
+    elif scores and claim.statistic == _WEIGHTED:
+        yield "the source weights its tests, where we count each item once"
     elif scores and reproduced is None:
         yield f"{claim.statistic} needs scores of 0 or 1, and enough repeats of an item"
     elif mean and scores and _matches(claim, divisor, fmean(scores)):

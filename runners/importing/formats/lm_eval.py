@@ -1,6 +1,7 @@
 """lm-evaluation-harness: a results file, and a file of samples for each task beside it."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, datetime
 from functools import partial
@@ -95,8 +96,17 @@ def _run(log: Json, task: str, samples: Samples, source: Json, where: str) -> So
         claims=tuple(
             _claims(log["results"][task], statistic, (of_task("n-samples") or {}).get("effective"))
         ),
-        episodes=partial(_episodes, samples, statistic, where),
+        episodes=partial(
+            _episodes, samples, statistic, _filters(config, log["results"][task]), where
+        ),
     )
+
+
+def _filters(config: Json, results: Json) -> list[str]:
+    """In the order in which they ran. A list keeps it even if the file's keys were sorted."""
+    stated = dict.fromkeys(key.partition(",")[2] for key in results if "," in key)
+    listed = [each.get("name") for each in config.get("filter_list") or ()]
+    return (listed if set(listed) == set(stated) else list(stated)) or ["none"]
 
 
 def _model(log: Json) -> str:
@@ -137,15 +147,19 @@ def _claims(
 
 
 def _episodes(
-    samples: Samples, statistic: Callable[[str], str], where: str
+    samples: Samples, statistic: Callable[[str], str], filters: list[str], where: str
 ) -> Iterator[SourceEpisode]:
     # A document has a line for each filter, far apart. Only the scores are held between passes.
     scores: dict[int, dict[str, float]] = {}
+    seen: Counter[int] = Counter()
     for sample in samples():
         known = scores.setdefault(sample["doc_id"], {})
+        # Up to 0.4.5 a line does not name its filter. A document's lines are in their order.
+        filter = sample.get("filter", filters[seen[sample["doc_id"]] % len(filters)])
+        seen[sample["doc_id"]] += 1
         for metric in sample.get("metrics") or sample.keys() - _FIELDS:
             if statistic(metric) == "mean" and (value := number(sample.get(metric))) is not None:
-                key = _metric(metric, sample.get("filter"))
+                key = _metric(metric, filter)
                 if known.setdefault(key, value) != value:
                     raise BadInput(
                         f"{where}: document {sample['doc_id']} has two values for {key}. If the "

@@ -15,6 +15,12 @@ from evalledger.ledger.events import ClaimRecorded
 from evalledger.runners.importing.batch import Batch
 from evalledger.runners.importing.facts import Reply, Said, SourceEpisode, SourceRun
 from evalledger.runners.importing.formats.chat import as_prompt, has_key, outcome_of, text_of
+from evalledger.runners.importing.formats.promptfoo_grading import (
+    grader_failed,
+    metric_name,
+    named_claims,
+    named_scores,
+)
 from evalledger.runners.importing.loading import Json, json_lines, load_json, moment, name, number
 
 KIND = "promptfoo"
@@ -24,8 +30,6 @@ _OPENING = re.compile(
     rb'\s*,\s*("timestamp"\s*:[^,]*,\s*)?"(results|prompts)"\s*:\s*\['
 )
 _FAILED_ASSERTION, _RUN_ERROR = 1, 2
-# How releases that did not yet set `graderError` report an unreadable verdict.
-_NO_VERDICT = ("Could not extract JSON from llm-rubric", "llm-rubric produced malformed response")
 _SHORT = 40
 
 
@@ -78,7 +82,7 @@ def read(path: Path, batch: Batch) -> Iterator[SourceRun]:
             model=name(model) if model else None,
             occurred=moment(summary["timestamp"]) if summary.get("timestamp") else None,
             harness=name(f"promptfoo, prompt {_short(column.prompt)}"),
-            claims=tuple(_claims(stated)),
+            claims=(*_claims(stated), *named_claims(stated, columns[column])),
             episodes=partial(_episodes, columns[column]),
         )
 
@@ -154,19 +158,9 @@ def _totals(summary: Json) -> str:
     )
     if unchecked:
         text += f". {unchecked:,} had no assertion to fail"
-    if ungraded := sum(_grader_failed(result.get("gradingResult")) for result in results):
+    if ungraded := sum(grader_failed(result.get("gradingResult")) for result in results):
         text += f". {ungraded:,} had no verdict from a model grader, so not measured"
     return f"{text}."
-
-
-def _grader_failed(grading: Json | None) -> bool:
-    """promptfoo scores that as a failed assertion."""
-    if not grading:
-        return False
-    marked = (grading.get("metadata") or {}).get("graderError")
-    if marked or str(grading.get("reason")).startswith(_NO_VERDICT):
-        return True
-    return any(map(_grader_failed, grading.get("componentResults") or ()))
 
 
 def _claims(stated: Json) -> Iterator[ClaimRecorded]:
@@ -184,10 +178,9 @@ def _episodes(results: list[Json]) -> Iterator[SourceEpisode]:
         seen[item] += 1
         if not isinstance(result["success"], bool):
             raise ValueError("`success` is neither true nor false")
-        named = (result.get("namedScores") or {}).items()
-        scores = {f"{k} (named)" if k in ("pass", "score") else name(k): v for k, v in named}
+        scores: dict[str, Any] = {metric_name(k): v for k, v in named_scores(result).items()}
         scores |= {"pass": result["success"], "score": result.get("score")}
-        ungraded = reply.outcome == "answered" and _grader_failed(result.get("gradingResult"))
+        ungraded = reply.outcome == "answered" and grader_failed(result.get("gradingResult"))
         yield SourceEpisode(
             item=item,
             repeat=seen[item],
