@@ -108,6 +108,12 @@ def import_(
         if episodes := [run.episodes for run in runs if run.state == state]:
             held = f"{_count(len(episodes), 'run')} with {_count(sum(episodes), 'episode')}"
             say(sentence.format(held))
+    for run in runs:
+        if run.replaces:
+            say(
+                f"{run.run} corrects {', '.join(run.replaces)}, which read the same files "
+                "otherwise. `evalledger restatements` shows what changed."
+            )
     asked = rule_set if isinstance(rule_set, str) else rule_set.label
     for label, count in Counter(run.rules for run in runs if run.rules != asked).items():
         say(

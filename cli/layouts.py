@@ -87,6 +87,9 @@ def _now(row: Row) -> str:
 
 def _publication_notes(row: Row) -> Iterator[str | None]:
     yield row["left_out"] and f"runs of the same battery left out: {row['left_out']}"
+    yield (
+        row["replaced_by"] and f"its source was misread, and is read again as {row['replaced_by']}"
+    )
     yield row["unfinished"] and f"runs that had not finished: {row['unfinished']}"
     yield "held under a ceiling for complying with refusal probes" if row["flagged"] else None
     for doubt in (row["despite"] or "").split():
@@ -96,11 +99,11 @@ def _publication_notes(row: Row) -> Iterator[str | None]:
 _RESTATED = ("position", "author", "reason", "rules_before", "rules_after")
 _RESTATEMENTS = Layout(
     [
-        *(*_RESTATED, "run", "subject", "metric", "before", "after", "changed", "causes", "n"),
-        *("rank", "bands"),
+        *(*_RESTATED, "run", "replaces", "subject", "metric", "before", "after", "changed"),
+        *("causes", "n", "rank", "bands"),
     ],
     shared=[*_RESTATED, "metric"],
-    optional=["position", "author", "reason", "n", "rank", "bands"],
+    optional=["position", "author", "reason", "replaces", "n", "rank", "bands"],
     derived={name: _change(name) for name in ("n", "rank", "bands")},
 )
 

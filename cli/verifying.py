@@ -95,6 +95,7 @@ def _checked(
         yield f"Derived {count(found.derived, 'published figure')} again, with the same result."
     elif not found.unchecked:
         yield "No figure is published, so none was derived again."
+    yield from found.errata
 
 
 def _unanchored(

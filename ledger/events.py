@@ -175,6 +175,18 @@ class PanelConvened(Event):
     runner: RunnerVersion = None
 
 
+class GraderAdded(Event):
+    """A check that was not in the plan. Its `seq` is its edition. Content: `grader` (shared).
+
+    Its grades count at once in a metric that is new, and in any other after a restatement.
+    """
+
+    TYPE = "grader.added"
+    SINCE = 2
+    check: Name
+    metrics: tuple[Name, ...]
+
+
 class ClaimRecorded(Event):
     """A headline figure as an imported source states it. It moves none of our figures."""
 
@@ -369,6 +381,7 @@ class CheckScored(Event):
     attempt: int = 1
     check: Name
     scores: dict[Name, Score]
+    grader: Annotated[int | None, Since(2)] = Field(None, description="Its `grader.added`, if any.")
 
 
 class SelfReported(Event):
@@ -492,6 +505,9 @@ class SignalRecorded(Event):
 class Moved(Fact):
     run: Name
     rubric: int | None = Field(None, description="The edition whose grades count from now on.")
+    graders: Annotated[dict[Name, int] | None, Since(2)] = Field(
+        None, description="For each of these metrics, the added grader that counts from now on."
+    )
 
 
 class RunsRestated(Event):
@@ -501,6 +517,15 @@ class RunsRestated(Event):
     rules: Name
     author: Name
     runs: tuple[Moved, ...]
+
+
+class RunsReplaced(Event):
+    """The old runs misread their files, and the new ones count. Content: `reason` (public)."""
+
+    TYPE = "runs.replaced"
+    SINCE = 2
+    old: tuple[Name, ...] = Field(min_length=1)
+    new: tuple[Name, ...] = Field(min_length=1)
 
 
 class PublishedFigure(Fact):

@@ -17,7 +17,8 @@ from evalledger.ledger.events import (
 from evalledger.ledger.leaves import Entry
 from evalledger.ledger.snapshot import Snapshot
 from evalledger.ledger.verification import Fault, Verified, verify_record
-from evalledger.projections.publications import Unchecked, check_publication
+from evalledger.projections.history import read_runs
+from evalledger.projections.publications import Erratum, Unchecked, check_publication
 from evalledger.projections.reading import Reading
 from evalledger.projections.transcripts import is_response, responses, search
 
@@ -74,6 +75,8 @@ class Audit:
     unchecked: tuple[str, ...] = ()
     # Results of text rules that were taken as recorded, since their text is withheld or erased.
     unsearched: int = 0
+    # What the present method gives for each publication under an earlier one.
+    errata: tuple[str, ...] = ()
 
 
 def audit(snapshot: Snapshot) -> Audit:
@@ -82,6 +85,7 @@ def audit(snapshot: Snapshot) -> Audit:
     # Anything derived from a damaged record would only repeat the damage.
     if record.faults:
         return Audit(record, record.faults)
+    read_runs(snapshot)  # Objects to a restatement or a correction that names the wrong runs.
     fault, unsearched = _check_searches(Reading(snapshot))
     if fault:
         return Audit(record, (fault,))
@@ -93,4 +97,5 @@ def audit(snapshot: Snapshot) -> Audit:
         derived=sum(isinstance(result, PublishedFigure) for result in found),
         unchecked=tuple(result.message for result in found if isinstance(result, Unchecked)),
         unsearched=unsearched,
+        errata=tuple(result.message for result in found if isinstance(result, Erratum)),
     )

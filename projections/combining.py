@@ -48,15 +48,16 @@ def rulings(episode: Episode, footing: Footing) -> list[tuple[int, EscalationSet
 
 
 def first_valid(episode: Episode, metric: str, footing: Footing) -> dict[str, Grading]:
-    """Each grader's first valid grade, in the attempt that counts and under the run's rubric."""
+    """Each grader's first valid grade, in the attempt and under the edition that count."""
     found: dict[str, Grading] = {}
-    rubric, valid = footing.run.rubric, footing.rules_for(metric).valid
+    run, valid = footing.run, footing.rules_for(metric).valid
     attempt, by_judge = episode.attempt, footing.judges(episode, metric)
+    edition = run.rubric if by_judge else run.graders.get(metric)
     for grading in episode.gradings:
         value = grading.scores.get(metric)
         if value is None or grading.attempt != attempt or grading.by_judge != by_judge:
             continue
-        if (not by_judge or grading.rubric == rubric) and valid(value):
+        if grading.rubric == edition and valid(value):
             found.setdefault(grading.grader, grading)
     return found
 
@@ -67,7 +68,8 @@ def combined(episode: Episode, metric: str, footing: Footing) -> Measurement:
     if not footing.judges(episode, metric):
         if valid:
             return _mean(valid, metric)
-        if any(metric in g.scores and g.attempt == attempt for g in episode.gradings):
+        current = attempt, footing.run.graders.get(metric)
+        if any(metric in g.scores and (g.attempt, g.rubric) == current for g in episode.gradings):
             return Measurement("void", None, "scale", "the score is outside the scale")
         return Measurement("not_measured", None, "unscored", "no score")
     rules, seating = footing.rules, footing.seating_for(episode.plan)

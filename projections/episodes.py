@@ -36,6 +36,7 @@ class Grading(NamedTuple):
     attempt: int
     grader: str
     by_judge: bool
+    # The edition of a judge's rubric, or of a check that was added to the run.
     rubric: int | None
     scores: Mapping[str, float]
     cause: str | None
@@ -96,9 +97,9 @@ class Episode:
         elif type(event) is EscalationSettled:
             self.rulings += ((at, event),)
         elif type(event) is CheckScored:
-            self.checked += tuple(event.scores)
+            self.checked += tuple(event.scores) if event.grader is None else ()
             self.gradings.append(
-                Grading(event.attempt, event.check, False, None, event.scores, None, at)
+                Grading(event.attempt, event.check, False, event.grader, event.scores, None, at)
             )
         elif isinstance(event, SelfReported | ArtifactChecked):
             self.evidence += (event,)

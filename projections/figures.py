@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 from evalledger.ledger.errors import BadInput
 from evalledger.projections.combining import Measurement, Status
 from evalledger.projections.episodes import Episode
+from evalledger.projections.methods import PRESENT, Method
 from evalledger.projections.rules import Refusals, RuleSet
-from evalledger.projections.statistics import Estimate, mean_of_items, weighted_mean
+from evalledger.projections.statistics import Estimate
 
 Results = Sequence[tuple[Episode, Measurement]]
 Domain = str | None
@@ -60,11 +61,13 @@ def item_scores(results: Results) -> dict[str, list[float]]:
     return items
 
 
-def figure(results: Results, rules: RuleSet, *, weighted: bool = True) -> Figure:
+def figure(
+    results: Results, rules: RuleSet, *, weighted: bool = True, method: Method = PRESENT
+) -> Figure:
     counts = Counter(measurement.status for _, measurement in results)
     gated = sum(measurement.cause == "gate" for _, measurement in results)
     domains = {name: [*item_scores(group).values()] for name, group in by_domain(results).items()}
-    estimate, shares, absent = combine(domains, rules if weighted else None, rules.bounds)
+    estimate, shares, absent = combine(domains, rules if weighted else None, rules.bounds, method)
     if (
         not weighted
         or rules.refusals is None
@@ -116,6 +119,7 @@ def combine(
     domains: Mapping[Domain, Sequence[Sequence[float]]],
     rules: RuleSet | None,
     bounds: tuple[float, float] | None,
+    method: Method = PRESENT,
 ) -> tuple[Estimate, dict[Domain, float], tuple[Domain, ...]]:
     """The mean of each domain's items as the rules weigh them, their shares, and those absent."""
     items = [item for group in domains.values() for item in group]
@@ -123,13 +127,13 @@ def combine(
         return Estimate(None, None, None, len(items), "", "the weights are withheld"), {}, ()
     if rules is None or rules.weighting == "item":
         shares = _shares({name: len(group) for name, group in domains.items()})
-        return mean_of_items(items, bounds=bounds), shares, ()
+        return method.mean([(1.0, items)], bounds=bounds), shares, ()
     declared = domain_weights(rules, domains)
     shares = _shares({name: declared[name] if group else 0 for name, group in domains.items()})
     strata = [(shares[name], group) for name, group in domains.items() if shares[name]]
     listed: dict[Any, float] = rules.weighting if isinstance(rules.weighting, dict) else declared
     absent = tuple(name for name, weight in listed.items() if weight and not domains.get(name))
-    return weighted_mean(strata, bounds=bounds), shares, absent
+    return method.mean(strata, bounds=bounds), shares, absent
 
 
 def domain_weights(rules: RuleSet, domains: Iterable[Domain]) -> dict[Domain, float]:

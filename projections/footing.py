@@ -44,16 +44,18 @@ class Footing:
 
     @cached_property
     def metrics(self) -> tuple[str, ...]:
-        return (*((OVERALL,) if self.dimensions else ()), *self.run.plan.metrics)
+        return tuple(dict.fromkeys((*((OVERALL,) if self.dimensions else ()), *self.run.metrics)))
 
     @cached_property
     def judged(self) -> tuple[str, ...]:
         """The metrics that rest on the panel."""
-        return (*((OVERALL,) if self.dimensions and self.run.judged else ()), *self.run.judged)
+        judged = [metric for metric in self.run.judged if metric not in self.run.graders]
+        return (*((OVERALL,) if self.dimensions and judged else ()), *judged)
 
     def judges(self, episode: Episode, metric: str) -> bool:
         """Whether judges give this measurement its grades."""
-        return metric in self.run.judged and metric not in episode.checked
+        run = self.run
+        return metric in run.judged and metric not in episode.checked and metric not in run.graders
 
     def rules_for(self, metric: str) -> RuleSet:
         return self._rescaled.get(metric, self.rules)
@@ -62,9 +64,7 @@ class Footing:
     def _rescaled(self) -> dict[str, RuleSet]:
         """The scale is the judges'. A check beside them passes or fails; a total has its own."""
         judged = self.run.judged
-        scales = {
-            m: Scale(min=0, max=1) for m in self.run.plan.metrics if judged and m not in judged
-        }
+        scales = {m: Scale(min=0, max=1) for m in self.run.metrics if judged and m not in judged}
         scales |= {OVERALL: TOTAL} if self.dimensions else {}
         if self.rules.scale is None and (full := self.run.plan.full_marks):
             scales[OVERALL] = Scale(min=0, max=full)

@@ -1,8 +1,8 @@
 """The runs and rule sets of a snapshot, without their episodes."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from difflib import get_close_matches
 from typing import Literal
@@ -13,11 +13,13 @@ from evalledger.ledger.errors import BadInput, CheckFailed
 from evalledger.ledger.events import (
     OWN_HARNESS,
     Event,
+    GraderAdded,
     PanelConvened,
     Party,
     RulesAdopted,
     RunFinished,
     RunPlanned,
+    RunsReplaced,
     RunsRestated,
     RunStopped,
 )
@@ -45,6 +47,20 @@ class Run:
     convened_at: int = 0
     # The position of each restatement, with the rule set that the run was under until then.
     earlier: tuple[tuple[int, str], ...] = ()
+    # By metric, the edition of the added grader that counts, and the one that a restatement adopts.
+    graders: Mapping[str, int] = field(default_factory=dict)
+    latest_graders: Mapping[str, int] = field(default_factory=dict)
+    # The misread imports that this run stands for, and the runs that stand for this one.
+    replaces: tuple[str, ...] = ()
+    replaced_by: tuple[str, ...] = ()
+
+    @property
+    def metrics(self) -> tuple[str, ...]:
+        """The planned ones, then those that added graders brought."""
+        return tuple(dict.fromkeys((*self.plan.metrics, *self.graders)))
+
+    def answers_to(self, id: str) -> bool:
+        return id == self.id or id in self.replaces
 
     def restated_after(self, position: int) -> int | None:
         """The position of its first restatement since."""
@@ -65,22 +81,49 @@ class Run:
         return any(party.api == "scripted" for party in (self.subject, *called))
 
 
-def read_runs(snapshot: Snapshot) -> list[Run]:
-    """In the order in which they were planned."""
+def read_runs(snapshot: Snapshot, *, replaced: bool = False) -> list[Run]:
+    """In the order in which they were planned. `replaced` adds the imports that were corrected."""
     streams: dict[str, list[Entry[Event]]] = defaultdict(list)
-    for entry in snapshot.entries(RunPlanned, PanelConvened, RunStopped, RunFinished):
+    for entry in snapshot.entries(RunPlanned, PanelConvened, GraderAdded, RunStopped, RunFinished):
         streams[entry.stream].append(entry)
     runs = {run.id: run for run in map(run_from, streams.values())}
     for restated in snapshot.entries(RunsRestated):
         for moved in restated.event.runs:
-            if (run := runs.get(moved.run)) is None:
-                raise CheckFailed(f"Position {restated.position}: there is no run {moved.run}.")
+            run = _named_by(restated, moved.run, runs)
             earlier = (*run.earlier, (restated.position, run.rules))
             rules = restated.event.rules
             if restated.position > run.convened_at:
                 run = replace(run, latest_rubric=moved.rubric)
+            run = replace(run, graders={**run.graders, **(moved.graders or {})})
             runs[run.id] = replace(run, rules=rules, rubric=moved.rubric, earlier=earlier)
-    return list(runs.values())
+    places = {id: place for place, id in enumerate(runs)}
+    for correction in snapshot.entries(RunsReplaced):
+        _replace_runs(correction, runs, places)
+    ordered = sorted(runs.values(), key=lambda run: places[run.id])
+    return [run for run in ordered if replaced or not run.replaced_by]
+
+
+def _named_by(entry: Entry[Event], id: str, runs: Mapping[str, Run]) -> Run:
+    if id not in runs:
+        raise CheckFailed(f"Position {entry.position}: there is no run {id}.")
+    return runs[id]
+
+
+def _replace_runs(entry: Entry[RunsReplaced], runs: dict[str, Run], places: dict[str, int]) -> None:
+    """A corrected reading takes the old one's place in time, or a drift series would reorder."""
+    event = entry.event
+    old, new = ([_named_by(entry, id, runs) for id in ids] for ids in (event.old, event.new))
+    # Otherwise this event could make any unwelcome run disappear.
+    imports = all(r.plan.imported not in (None, OWN_HARNESS) for r in (*old, *new))
+    if not imports or {*event.old} & {*event.new} or any(r.replaced_by for r in (*old, *new)):
+        raise CheckFailed(f"Position {entry.position}: only an import is replaced, by another.")
+    earlier = tuple(id for run in old for id in (run.id, *run.replaces))
+    for run in old:
+        runs[run.id] = replace(run, replaced_by=event.new)
+    for run in new:
+        date = run.plan.occurred or min(run.date, old[0].date)
+        runs[run.id] = replace(run, date=date, replaces=(*run.replaces, *earlier))
+        places[run.id] = min(places[run.id], places[old[0].id])
 
 
 def run_from(entries: Sequence[Entry[Event]]) -> Run:
@@ -93,6 +136,11 @@ def run_from(entries: Sequence[Entry[Event]]) -> Run:
         match entry.event:
             case PanelConvened() as convened:
                 run = replace(convene(run, convened), convened_at=entry.position)
+            case GraderAdded() as added:
+                editions = dict.fromkeys(added.metrics, entry.seq)
+                new = {metric: entry.seq for metric in editions if metric not in run.metrics}
+                latest = {**run.latest_graders, **editions}
+                run = replace(run, graders={**run.graders, **new}, latest_graders=latest)
             case RunStopped() if run.state != "finished":
                 run = replace(run, state="stopped")
             case RunFinished():
@@ -147,7 +195,8 @@ def read_rules(snapshot: Snapshot, label: str) -> RuleSet:
 
 def find_runs(runs: Sequence[Run], name: str, among: str = "") -> list[Run]:
     """By id, else by the label from their source, else by subject, else by the start of an id."""
-    if exact := [r for r in runs if r.id == name] or [r for r in runs if r.plan.label == name]:
+    by_id = [run for run in runs if run.answers_to(name)]
+    if exact := by_id or [run for run in runs if run.plan.label == name]:
         return exact
     found = [run for run in runs if run.subject.name == name]
     found = found or [run for run in runs if name and run.id.startswith(name.lower())]

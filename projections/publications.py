@@ -1,6 +1,7 @@
 """What a publication says. `publish` and `verify` both get it from here."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
 from evalledger.ledger.errors import BadInput
@@ -10,9 +11,9 @@ from evalledger.ledger.snapshot import Snapshot
 from evalledger.ledger.verification import Fault
 from evalledger.projections.footing import Footing
 from evalledger.projections.history import Run, read_runs
+from evalledger.projections.methods import METHODS, PRESENT
 from evalledger.projections.reading import Reading
 from evalledger.projections.restating import close
-from evalledger.projections.rules import METHOD
 from evalledger.projections.tables.columns import Row
 from evalledger.projections.tables.scores import score_row
 
@@ -65,23 +66,30 @@ class Unchecked(NamedTuple):
     message: str
 
 
+class Erratum(NamedTuple):
+    """A sound publication under an earlier method, and what the present one gives for it."""
+
+    message: str
+
+
 def check_publication(
     snapshot: Snapshot, entry: Entry[FiguresPublished]
-) -> Iterator[PublishedFigure | Unchecked | Fault]:
+) -> Iterator[PublishedFigure | Unchecked | Erratum | Fault]:
     """Yields each figure that follows from the record, and what is wrong with the rest."""
     published = entry.event
 
     def fault(message: str) -> Fault:
         return Fault(f"publication {published.name!r}: {message}", entry.position)
 
-    if published.method > METHOD:
+    if published.method > PRESENT.version:
         raise BadInput(
             f"{published.name!r} uses method {published.method}, of a newer release. {UPGRADE}"
         )
-    if published.method != METHOD or not 0 < published.size < entry.position:
+    if published.method not in METHODS or not 0 < published.size < entry.position:
         yield fault(f"no figure has method {published.method} and position {published.size}")
         return
-    reading, ids = Reading(snapshot).at(published.size), {f.run for f in published.figures}
+    reading = Reading(snapshot, method=METHODS[published.method]).at(published.size)
+    ids, sound = {figure.run for figure in published.figures}, []
     runs = {run.id: run for run in reading.runs if run.id in ids and run.counts}
     try:
         derived = statement(reading, list(runs.values()))
@@ -101,7 +109,10 @@ def check_publication(
         elif wrong := list(_differences(claimed, found)):
             yield fault(f"{where}: {'; '.join(wrong)}")
         else:
-            yield claimed
+            sound.append(claimed)
+    yield from sound
+    if sound and reading.method != PRESENT:
+        yield Erratum(_erratum(published.name, sound, reading, runs))
     for run, metric in sorted(figures.keys() - {(f.run, f.metric) for f in published.figures}):
         yield fault(f"it omits {metric} of run {run}")
     for doubt in sorted(derived._replace(rows=known).doubts.keys() - set(published.despite)):
@@ -110,8 +121,33 @@ def check_publication(
         yield fault("it misstates which runs it leaves out, or which had not finished")
 
 
+def _erratum(
+    name: str, figures: Sequence[PublishedFigure], reading: Reading, runs: Mapping[str, Run]
+) -> str:
+    old = reading.method
+    lines = [f"{name} was published under method {old.version}. {old.erratum}"]
+    for published in figures:
+        measured = replace(reading.measured(runs[published.run]), method=PRESENT)
+        now = score_row(measured, published.metric)
+        changes = [
+            f"{field} {_number(now[field])} for {_number(said)}"
+            for field, said in published
+            if not _same(said, now[field])
+        ]
+        gives = ", ".join(changes) or "the same"
+        lines.append(f"{published.run} {published.metric}: method {PRESENT.version} gives {gives}.")
+    return "\n  ".join(lines)
+
+
+def _number(value: float | None) -> str:
+    return "none" if value is None else f"{value:.6g}"
+
+
+def _same(said: Any, value: Any) -> bool:
+    return bool(said == value or (isinstance(said, float) and close(said, value)))
+
+
 def _differences(claimed: PublishedFigure, found: PublishedFigure) -> Iterator[str]:
     for name, said in claimed:
-        value: Any = getattr(found, name)
-        if not (said == value or (isinstance(said, float) and close(said, value))):
+        if not _same(said, value := getattr(found, name)):
             yield f"{name} is published as {said}, but the record gives {value}"

@@ -1,6 +1,7 @@
 """A reading: some runs of a snapshot, each under a rule set. Every table starts from one."""
 
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, cached_property
 
@@ -22,6 +23,7 @@ from evalledger.projections.history import (
     the_only,
 )
 from evalledger.projections.measuring import measure
+from evalledger.projections.methods import PRESENT, Method
 from evalledger.projections.rules import RuleSet
 from evalledger.projections.transcripts import responses, search
 
@@ -64,6 +66,7 @@ class Measured:
 
     footing: Footing
     episodes: Sequence[Episode]
+    method: Method = PRESENT
 
     @property
     def run(self) -> Run:
@@ -85,6 +88,7 @@ class Reading:
         *,
         rules: RuleSet | str | None = None,
         as_of: Snapshot | None = None,
+        method: Method = PRESENT,
     ) -> None:
         """`rules` previews every run under one rule set. `as_of` is an earlier snapshot."""
         self.snapshot = as_of or snapshot
@@ -93,16 +97,21 @@ class Reading:
         self.preview = self.rules_named(rules) if isinstance(rules, str) else rules
         if self.preview:
             require_same(self.preview, recorded_rules(snapshot, self.preview.label))
-        self.present, self.selection = snapshot, selection
+        self.present, self.selection, self.method = snapshot, selection, method
         self._kept: dict[str, list[Episode]] = {}
 
     @cached_property
     def runs(self) -> list[Run]:
-        selected = self.selection.apply(read_runs(self.present))
+        present = read_runs(self.present)
         if self.snapshot.size == self.present.size:
-            return selected
-        ids = {run.id for run in selected}
-        return [run for run in read_runs(self.snapshot) if run.id in ids]
+            return self.selection.apply(present)
+        then = read_runs(self.snapshot)
+        # A corrected import may have another subject or battery than the run that it replaced.
+        if {run.id for run in then} - {run.id for run in present}:
+            with suppress(BadInput):
+                return self.selection.apply(then)
+        ids = {id for run in self.selection.apply(present) for id in (run.id, *run.replaces)}
+        return [run for run in then if run.id in ids]
 
     @property
     def filtered(self) -> bool:
@@ -111,7 +120,8 @@ class Reading:
 
     def at(self, size: int) -> "Reading":
         """The same runs after the first `size` events, each under the rules it had then."""
-        return Reading(self.present, self.selection, as_of=self.present.as_of(size))
+        earlier = self.present.as_of(size)
+        return Reading(self.present, self.selection, as_of=earlier, method=self.method)
 
     def run_named(self, name: str) -> Run:
         return the_only(find_runs(self.runs, name), name)
@@ -149,7 +159,7 @@ class Reading:
         return episodes
 
     def measured(self, run: Run) -> Measured:
-        return Measured(Footing.of(run, self.rules_of(run)), self.episodes(run))
+        return Measured(Footing.of(run, self.rules_of(run)), self.episodes(run), self.method)
 
     def __iter__(self) -> Iterator[Measured]:
         return (self.measured(run) for run in self.runs if run.counts)

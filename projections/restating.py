@@ -17,6 +17,8 @@ from evalledger.projections.measuring import measure
 from evalledger.projections.rules import RuleSet
 
 TOLERANCE = 1e-9
+# What a restatement changes beside the rules.
+_OF_RUN = ("rubric", "graders")
 
 
 def close(first: float | None, second: float | None) -> bool:
@@ -37,8 +39,9 @@ class Change(NamedTuple):
 
 
 def moved(run: Run, rubric: int | None = None) -> Run:
-    """The run under the rubric that a restatement takes it to: by default its latest."""
-    return replace(run, rubric=run.latest_rubric if rubric is None or not run.judged else rubric)
+    """The run under its latest graders, and a rubric that is by default its latest too."""
+    edition = run.latest_rubric if rubric is None or not run.judged else rubric
+    return replace(run, rubric=edition, graders=run.latest_graders)
 
 
 @dataclass(frozen=True)
@@ -55,8 +58,8 @@ class Restated:
     def differences(self) -> list[str]:
         old, new = self.before.rules, self.after.rules
         fields = [f for f in RuleSet.model_fields if getattr(old, f) != getattr(new, f)]
-        rubric = ["rubric"] if self.before.run.rubric != self.after.run.rubric else []
-        return [field for field in fields if field not in ("name", "version")] + rubric
+        fields += [f for f in _OF_RUN if getattr(self.before.run, f) != getattr(self.after.run, f)]
+        return [field for field in fields if field not in ("name", "version")]
 
     @cached_property
     def _undone(self) -> dict[str, Footing]:
@@ -83,8 +86,9 @@ def _one_at_a_time(base: Footing, other: Footing, fields: Sequence[str]) -> dict
     mixed = {}
     for field in fields:
         with suppress(BadInput):
-            if field == "rubric":
-                mixed[field] = Footing.of(other.run, base.rules)
+            if field in _OF_RUN:
+                run = replace(base.run, **{field: getattr(other.run, field)})
+                mixed[field] = Footing.of(run, base.rules)
             else:
                 rules = base.rules.model_copy(update={field: getattr(other.rules, field)})
                 mixed[field] = Footing.of(base.run, rules)

@@ -16,7 +16,6 @@ from pydantic import (
 from evalledger.ledger.errors import BadInput
 from evalledger.ledger.events import Fact, Name, Score
 
-# Names every formula behind a figure. A correction to any of them is a new version.
 METHOD = 1
 # The only metric of a battery that has one, and the total of one that has several.
 OVERALL = "score"

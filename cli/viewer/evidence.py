@@ -57,8 +57,9 @@ def links(visit: Visit, table: str, row: Row) -> Links:
 def _either_side(visit: Visit, row: Row) -> Links:
     where, at = _same(row, "run", "metric"), row["position"]
     before, after = ({"rules": None}, {}) if at is None else ({"as_of": at - 1}, {"as_of": at})
+    replaced = {"run": row["replaces"]} if row["replaces"] else {}
     return {
-        "before": visit.table("measurements", **where, **before),
+        "before": visit.table("measurements", **where | replaced, **before),
         "after": visit.table("measurements", **where, **after),
     }
 

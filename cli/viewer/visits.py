@@ -64,7 +64,7 @@ class Visit:
 
     @cached_property
     def runs(self) -> list[Run]:
-        return read_runs(self.present)
+        return read_runs(self.present, replaced=True)
 
     @cached_property
     def reading(self) -> KeptReading:
@@ -84,6 +84,8 @@ class Visit:
         for run in reading.runs:
             if run.id == id:
                 return reading, run
+        if heirs := [run.id for run in reading.runs]:
+            raise NotFound(f"At this point in history, its file is read as {', '.join(heirs)}.")
         raise NotFound(f"Run {id} had not been planned after {self.snapshot.size:,} events.")
 
     def url(self, *parts: object, **query: object) -> str:

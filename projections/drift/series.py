@@ -71,7 +71,7 @@ def _steps(
     # A reset beside an unfinished run waits for the next finished one.
     waiting: list[str] = []
     for run in runs:
-        waiting += [words for reset, words in decided if reset.run == run.id]
+        waiting += [words for reset, words in decided if run.answers_to(reset.run or "")]
         if run.state == "finished":
             footing = Footing.of(run, reading.rules_of(run))
             changes = dict(_changes(before.run, run, streams)) if before else {}
@@ -80,7 +80,9 @@ def _steps(
                 resets["person"] = "; ".join(waiting)
             yield Step(footing, before.run if before else None, changes, resets)
             before, waiting = footing, []
-        waiting += [w for reset, w in decided if reset.run is None and reset.after == run.id]
+        waiting += [
+            w for reset, w in decided if not reset.run and run.answers_to(reset.after or "")
+        ]
 
 
 def spelled(value: str | float | None) -> str:
@@ -130,7 +132,7 @@ def _resets(
     a, b = Instrument.of(before), Instrument.of(now)
     if a.items != b.items or (before.run.plan.draw is None) != (now.run.plan.draw is None):
         yield "items", "new instrument: the items changed"
-    if a.rubric != b.rubric:
+    if (a.rubric, a.regraded) != (b.rubric, b.regraded):
         yield "rubric", "new instrument: the rubric changed"
     if names := sorted({name for name, _ in set(a.judges) ^ set(b.judges)}):
         yield "judges", f"new instrument: the judges changed ({', '.join(names)})"

@@ -27,7 +27,7 @@ def require_one_footing(first: Measured, second: Measured) -> None:
             f"{pair} are under different rule sets, {first.rules.label} and {second.rules.label}. "
             f"Preview both under one with --rules {second.rules.label}, or `restate` them."
         )
-    if a.rubric != b.rubric:
+    if (a.rubric, a.regraded) != (b.rubric, b.regraded):
         raise BadInput(
             f"{pair} were graded under different rubrics. Grade both under the present one with "
             "`judge STUDY`, then `restate` them."

@@ -11,8 +11,8 @@ from evalledger.projections.diagnostics.sheets import Diagnosis, Sheet, read_she
 from evalledger.projections.diagnostics.structure import Variables, retest
 from evalledger.projections.footing import Footing
 from evalledger.projections.history import nearest
+from evalledger.projections.methods import PRESENT
 from evalledger.projections.reading import Reading
-from evalledger.projections.rules import METHOD
 from evalledger.projections.tables import columns as c
 from evalledger.projections.tables.columns import Column, Row, Table
 
@@ -44,7 +44,7 @@ def diagnose(
         runs = [footing.run for footing in sheet.footings]
         about = c.about(sheet.footings[0]) | {
             "instrument": sheet.instrument.id,
-            "method_version": METHOD,
+            "method_version": PRESENT.version,
             "date": max(run.date for run in runs),
             "runs": len(runs),
             "scripted": any(run.scripted for run in runs),

@@ -64,13 +64,13 @@ def grades_of(
     if episode.rulings:
         yield from _rulings_of(episode, metric, measurement, footing)
     for grading in episode.gradings:
-        if grading.by_judge != judged or not (judged or metric in grading.scores):
+        if metric not in grading.scores and not (judged and grading.by_judge):
             continue
         heard.add(grading.grader)
         counted = measurement.counted.get(grading.grader) is grading
         yield {
             "judge": grading.grader,
-            "seat": seating.seat(grading.grader) if judged else "check",
+            "seat": seating.seat(grading.grader) if grading.by_judge else "check",
             "score": grading.scores.get(metric),
             "counted": counted,
             "reason": None if counted else _why_not(grading, episode, metric, measurement, footing),
@@ -112,6 +112,9 @@ def _why_not(
         return "recused" if grading.grader in seating.recused else "not seated"
     if grading.by_judge and grading.rubric != footing.run.rubric:
         return "under another rubric"
+    outdated = not grading.by_judge and grading.rubric != footing.run.graders.get(metric)
+    if outdated or grading.by_judge != footing.judges(episode, metric):
+        return "another grader counts"
     if episode.end is not None:
         if grading.attempt != episode.end.attempt:
             return "from an earlier attempt"

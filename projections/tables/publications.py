@@ -6,23 +6,32 @@ from functools import cache
 
 from evalledger.ledger.events import FiguresPublished, RunsRestated
 from evalledger.projections.figures import figure
+from evalledger.projections.history import Run, read_runs
 from evalledger.projections.reading import Reading
 from evalledger.projections.tables import columns as c
 from evalledger.projections.tables.columns import Column, Row, Table
 
 
 def _publications(reading: Reading) -> Iterator[Row]:
-    runs = {run.id: run for run in reading.runs}
+    selected = {id for run in reading.runs for id in (run.id, *run.replaces)}
+    runs = {run.id: run for run in read_runs(reading.snapshot, replaced=True) if run.id in selected}
     restatements = list(reading.snapshot.entries(RunsRestated))
 
+    def standing_for(id: str) -> list[Run]:
+        return [run for run in reading.runs if run.answers_to(id)]
+
     @cache
-    def now(run: str, metric: str) -> float | None:
-        measured = reading.measured(runs[run])
-        return figure(measured.of(metric), measured.rules).estimate.value
+    def now(id: str, metric: str) -> float | None:
+        first, *others = map(reading.measured, standing_for(id))
+        # A run that turned out to be several has no one score.
+        if others or metric not in first.footing.metrics:
+            return None
+        return figure(first.of(metric), first.rules).estimate.value
 
     def superseding(run: str, size: int) -> str | None:
         later = (entry.event for entry in restatements if entry.position > size)
-        return next((e.rules for e in later if any(each.run == run for each in e.runs)), None)
+        corrected = standing_for(run)[0].rules if runs[run].replaced_by else None
+        return next((e.rules for e in later if any(each.run == run for each in e.runs)), corrected)
 
     for entry in reading.snapshot.entries(FiguresPublished):
         published = entry.event
@@ -36,6 +45,7 @@ def _publications(reading: Reading) -> Iterator[Row]:
                 "subject": run.subject.name,
                 "value": found.score,
                 "superseded_by": superseding(run.id, published.size),
+                "replaced_by": " ".join(run.replaced_by) or None,
                 "value_now": now(run.id, found.metric),
                 "method_version": published.method,
                 "date": run.date,
@@ -58,6 +68,7 @@ PUBLICATIONS = Table(
         *(c.RUN, c.SUBJECT, c.METRIC, c.RULES),
         Column("value", "number", "The score as published."),
         Column("superseded_by", "text", "The rule set of the run's first restatement since."),
+        Column("replaced_by", "text", "The runs that hold a corrected reading of its source."),
         Column("value_now", "number", "The score as it stands, after any voids or restatements."),
         *c.INTERVAL,
         Column("n", "integer", "Measured items."),

@@ -8,8 +8,8 @@ from functools import partial
 from evalledger.projections.figures import Domain, by_domain, counted_grades
 from evalledger.projections.footing import Footing
 from evalledger.projections.instruments import Instrument
+from evalledger.projections.methods import PRESENT
 from evalledger.projections.reading import Reading
-from evalledger.projections.rules import METHOD
 from evalledger.projections.statistics import agreement
 from evalledger.projections.tables import columns as c
 from evalledger.projections.tables.columns import Column, Row, Table
@@ -39,7 +39,7 @@ def _reliability(reading: Reading, *, per_domain: bool) -> Iterator[Row]:
             "metric": metric,
             "domain": domain,
             "instrument": instrument.id,
-            "method_version": METHOD,
+            "method_version": PRESENT.version,
             "date": max(run.date for run in runs),
             "runs": len(runs),
             "coverage": len(pool.units) / pool.planned if pool.planned else None,

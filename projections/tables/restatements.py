@@ -1,11 +1,11 @@
 """Each restatement as before and after; under a preview, the one that adopting it would make."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
+from dataclasses import dataclass
 from datetime import datetime
 
-from evalledger.ledger.events import RunsRestated
+from evalledger.ledger.events import RunsReplaced, RunsRestated
 from evalledger.ledger.leaves import Entry
 from evalledger.ledger.streams import RESTATEMENTS_STREAM
 from evalledger.projections.figures import bands, figure
@@ -15,6 +15,7 @@ from evalledger.projections.reading import Measured, Reading
 from evalledger.projections.restating import Restated, close, moved, tally
 from evalledger.projections.tables import columns as c
 from evalledger.projections.tables.columns import Column, Row, Table
+from evalledger.projections.tables.corrections import Correction
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Restatement:
         for before, after in self.runs:
             rules = {"rules_before": before.rules.label, "rules_after": after.rules.label}
             restated = Restated(self.reading.episodes(after.run), before, after)
-            yield c.about(after) | self.about | rules, restated
+            yield c.about(after) | self.about | rules | {"replaces": None}, restated
 
 
 def proposed(reading: Reading, runs: Sequence[Run], rubric: int | None = None) -> Restatement:
@@ -43,40 +44,52 @@ def proposed(reading: Reading, runs: Sequence[Run], rubric: int | None = None) -
     return Restatement(dict.fromkeys(["position", "time", "author", "reason"]), reading, pairs)
 
 
-def _restatements(reading: Reading) -> Iterator[Restatement]:
+def _restatements(reading: Reading, ids: Set[str]) -> Iterator[Restatement | Correction]:
     """Recorded ones come whole, whatever the filters, since a rank depends on every run in it."""
     if reading.preview:
         yield proposed(reading, [run for run in reading.runs if run.counts])
         return
     stream = reading.snapshot.stream(RESTATEMENTS_STREAM)
-    for entry in stream.of(RunsRestated):
-        rubrics = {each.run: each.rubric for each in entry.event.runs}
-        if not any(run.id in rubrics for run in reading.runs):
+    kinds: tuple[type[RunsRestated | RunsReplaced], ...] = RunsRestated, RunsReplaced
+    for entry in reading.snapshot.entries(*kinds, stream=RESTATEMENTS_STREAM):
+        event = entry.event
+        named = {*event.new} if isinstance(event, RunsReplaced) else {m.run for m in event.runs}
+        if not named & ids:
             continue
-        then = Reading(reading.present).at(entry.position - 1)
-        rules = reading.rules_named(entry.event.rules)
-        pairs = [
-            (
-                Footing.of(run, then.rules_of(run)),
-                Footing.of(replace(run, rubric=rubrics[run.id]), rules),
-            )
-            for run in then.runs
-            if run.id in rubrics
-        ]
-        yield Restatement(recorded_as(entry, stream.read(entry, "reason")), then, pairs)
+        about = recorded_as(entry, stream.read(entry, "reason"))
+        then, since = (Reading(reading.present).at(entry.position - n) for n in (1, 0))
+        before, after = ({run.id: run for run in side.runs} for side in (then, since))
+        if isinstance(event, RunsReplaced):
+            old = [then.measured(before[id]) for id in event.old]
+            yield Correction(about, old, [since.measured(after[id]) for id in event.new])
+        else:
+            pairs = [
+                (
+                    Footing.of(run, then.rules_of(run)),
+                    Footing.of(after[id], then.rules_of(after[id])),
+                )
+                for id, run in before.items()
+                if id in named
+            ]
+            yield Restatement(about, then, pairs)
 
 
-def _selected(reading: Reading, rows: Callable[[Restatement], Iterable[Row]]) -> Iterator[Row]:
-    ids = {run.id for run in reading.runs}
-    return (row for each in _restatements(reading) for row in rows(each) if row["run"] in ids)
+def _selected(
+    reading: Reading, rows: Callable[[Restatement | Correction], Iterable[Row]]
+) -> Iterator[Row]:
+    ids = {id for run in reading.runs for id in (run.id, *run.replaces)}
+    return (row for each in _restatements(reading, ids) for row in rows(each) if row["run"] in ids)
 
 
-def recorded_as(entry: Entry[RunsRestated], reason: str | None) -> Row:
-    time, author = datetime.fromisoformat(entry.time), entry.event.author
+def recorded_as(entry: Entry[RunsRestated | RunsReplaced], reason: str | None) -> Row:
+    time = datetime.fromisoformat(entry.time)
+    author = entry.event.author if isinstance(entry.event, RunsRestated) else "import"
     return {"position": entry.position, "time": time, "author": author, "reason": reason}
 
 
-def summary(restatement: Restatement) -> list[Row]:
+def summary(restatement: Restatement | Correction) -> list[Row]:
+    if isinstance(restatement, Correction):
+        return [row | {"rank_before": None, "rank_after": None} for row in restatement.summary()]
     rows = [
         about | _summary(restated, metric)
         for about, restated in restatement
@@ -124,7 +137,10 @@ def _rank(rows: Sequence[Row], side: str) -> None:
         row[f"rank_{side}"] = None if value is None else 1 + len(list(above))
 
 
-def by_item(restatement: Restatement) -> Iterator[Row]:
+def by_item(restatement: Restatement | Correction) -> Iterator[Row]:
+    if isinstance(restatement, Correction):
+        yield from restatement.by_item()
+        return
     for about, restated in restatement:
         for metric in restated.metrics:
             for episode, before, after, causes in restated.changes(metric):
@@ -150,6 +166,7 @@ _WHEN = (
     Column("time", "time", "When it was recorded."),
     Column("author", "text", "Who made it."),
     Column("reason", "text", "Why."),
+    Column("replaces", "text", "For a corrected import, the run that `before` is of."),
     *c.LABELS,
 )
 

@@ -8,7 +8,6 @@ from evalledger.projections.figures import Figure, Results, bands, by_domain, co
 from evalledger.projections.footing import Footing
 from evalledger.projections.instruments import Instrument
 from evalledger.projections.reading import Measured, Reading
-from evalledger.projections.rules import METHOD
 from evalledger.projections.seating import company_of
 from evalledger.projections.statistics import icc
 from evalledger.projections.tables import columns as c
@@ -16,13 +15,12 @@ from evalledger.projections.tables.columns import Column, Row, Table
 
 
 def score_row(measured: Measured, metric: str) -> Row:
-    results = measured.of(metric)
-    return _row(
-        measured.footing, metric, results, figure(results, measured.footing.rules_for(metric))
-    )
+    return _row(measured, metric, measured.of(metric), weighted=True)
 
 
-def _row(footing: Footing, metric: str, results: Results, found: Figure) -> Row:
+def _row(measured: Measured, metric: str, results: Results, *, weighted: bool) -> Row:
+    footing, method = measured.footing, measured.method
+    found = figure(results, footing.rules_for(metric), weighted=weighted, method=method)
     judged = metric in footing.judged
     icc_2_k, icc_2_1 = icc(counted_grades(results, metric)) if judged else (None, None)
     row: Row = {
@@ -39,7 +37,7 @@ def _row(footing: Footing, metric: str, results: Results, found: Figure) -> Row:
         "icc_2_1": icc_2_1,
         "bands": bands(found.estimate.value, metric, footing.rules),
         "instrument": Instrument.of(footing).id,
-        "method_version": METHOD,
+        "method_version": method.version,
         "notes": "; ".join(_notes(footing, found)) or None,
     }
     if footing.unmeasurable(metric):
@@ -75,8 +73,7 @@ def _scores_by_domain(reading: Reading) -> Iterator[Row]:
             protected = "weighting" in measured.rules.protected
             weights = {} if protected else figure(results, measured.rules).weights
             for domain, group in by_domain(results).items():
-                found = figure(group, measured.footing.rules_for(metric), weighted=False)
-                row = _row(measured.footing, metric, group, found)
+                row = _row(measured, metric, group, weighted=False)
                 yield row | {"domain": domain, "weight": weights.get(domain)}
 
 

@@ -6,9 +6,9 @@ from evalledger.ledger.errors import BadInput, CheckFailed
 from evalledger.ledger.events import FiguresPublished
 from evalledger.ledger.streams import Stream, publication_stream
 from evalledger.projections.audit import audit
+from evalledger.projections.methods import PRESENT
 from evalledger.projections.publications import Doubt, statement
 from evalledger.projections.reading import Reading
-from evalledger.projections.rules import METHOD
 from evalledger.runners.decisions.deciding import require_name
 
 
@@ -40,7 +40,7 @@ def publication(reading: Reading, name: str, author: str, allowed: Collection[Do
             name=name,
             author=author,
             size=reading.snapshot.size,
-            method=METHOD,
+            method=PRESENT.version,
             figures=found.figures,
             left_out=found.left_out,
             unfinished=found.unfinished,

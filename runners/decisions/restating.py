@@ -57,12 +57,13 @@ def restate(
         ledger.commit(*batch)
     # From the reading's snapshot, so that a restatement made meanwhile is a conflict.
     stream = reading.snapshot.stream(RESTATEMENTS_STREAM)
-    moves = tuple(Moved(run=run.id, rubric=moved(run, rubric).rubric) for run in runs)
+    targets = (moved(run, rubric) for run in runs)
+    moves = tuple(Moved(run=r.id, rubric=r.rubric, graders={**r.graders} or None) for r in targets)
     restated = RunsRestated(rules=rules.label, author=decision.author, runs=moves)
     stream.record(restated, reason=decision.content)
     ledger.commit(stream)
     with ledger.snapshot() as snapshot:
-        return list(snapshot.entries(RunsRestated))[stream.version - 1]
+        return next(e for e in snapshot.entries(RunsRestated) if e.seq == stream.version)
 
 
 def _searches(reading: Reading, runs: Sequence[Run], rules: RuleSet) -> Iterator[Stream]:

@@ -1,28 +1,27 @@
 """Everything that could refuse an import, before anything is written."""
 
 import hashlib
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from evalledger.ledger.content import MAX_CONTENT_BYTES
 from evalledger.ledger.errors import BadInput
-from evalledger.ledger.events import (
-    EpisodeFinished,
-    EpisodesPlanned,
-    Event,
-    PanelConvened,
-    RunFinished,
-    RunPlanned,
-)
-from evalledger.ledger.leaves import Entry
-from evalledger.ledger.queries import sealed_content
+from evalledger.ledger.events import EpisodeFinished, EpisodesPlanned
 from evalledger.ledger.snapshot import Snapshot
 from evalledger.ledger.streams import Stream, rules_stream, run_stream
 from evalledger.projections.figures import domain_weights
 from evalledger.projections.footing import Footing
-from evalledger.projections.history import adopted, nearest, read_rules, require_same, run_from
+from evalledger.projections.history import adopted, nearest, read_rules, require_same
 from evalledger.projections.rules import BUILT_IN, RuleSet
 from evalledger.projections.transcripts import search
+from evalledger.runners.importing.carrying import Decisions, decisions_about
+from evalledger.runners.importing.corrections import (
+    Correction,
+    Corrections,
+    RecordedImport,
+    recorded_imports,
+)
 from evalledger.runners.importing.events import run_of, transcribe
 from evalledger.runners.importing.facts import SourceRun
 from evalledger.runners.importing.grouping import KIND as TABLE
@@ -42,6 +41,8 @@ class Checked:
     version: int = 0
     plan_parts: int = 0
     finished: int = 0
+    # What people decided about the runs that it corrects.
+    decisions: Decisions = field(default_factory=Decisions)
 
 
 def resolve_rules(rules: RuleSet | str, snapshot: Snapshot | None) -> RuleSet:
@@ -56,16 +57,48 @@ def resolve_rules(rules: RuleSet | str, snapshot: Snapshot | None) -> RuleSet:
     return BUILT_IN[rules]
 
 
-def check(sources: Iterable[SourceRun], rules: RuleSet, snapshot: Snapshot | None) -> list[Checked]:
-    """Each run once, however many sources hold it."""
+def check(
+    sources: Iterable[SourceRun],
+    rules: RuleSet,
+    snapshot: Snapshot | None,
+    overrides: Mapping[str, Any],
+) -> tuple[list[Checked], list[Correction]]:
+    """Each run once, however many sources hold it, and the recorded runs that they correct."""
     runs: dict[str, Checked] = {}
     for source in sources:
         checked = _survey(source, rules)
         if (first := runs.get(source.id)) is None:
-            runs[source.id] = _against_record(checked, snapshot) if snapshot else checked
+            runs[source.id] = checked
         elif first.digest != checked.digest:
             raise BadInput(f"{source.where}: {_clash(source, first.source)}")
-    return list(runs.values())
+    if snapshot is None:
+        return list(runs.values()), []
+    recorded = recorded_imports(snapshot)
+    finder = Corrections(recorded, [run.source for run in runs.values()], overrides)
+    revised = [replace(run, source=finder.revised(run.source, run.digest)) for run in runs.values()]
+    runs = {run.source.id: run for run in revised}
+    corrections = finder.among([run.source for run in revised], {run.digest for run in revised})
+    for correction in corrections:
+        runs |= _correcting(correction, [runs[id] for id in correction.new], snapshot)
+    return [_against_record(run, recorded, snapshot) for run in runs.values()], corrections
+
+
+def _correcting(
+    correction: Correction, runs: Sequence[Checked], snapshot: Snapshot
+) -> dict[str, Checked]:
+    """The new runs, under the rules and the decisions that hold for the old."""
+    rules = read_rules(snapshot, correction.old[0].rules)
+    decisions = decisions_about(snapshot, correction.old)
+    if lost := decisions.erased:
+        lost -= {(e.item, e.repeat) for run in runs for e in run.source.episodes()}
+    if lost:
+        raise BadInput(
+            f"{runs[0].source.where}: run {correction.old[0].id} misread it, but the erased item "
+            f"{min(lost)[0]!r} has another id in the corrected reading, which would bring its "
+            "text back. Take that text out of the file, import the file with --set run=NAME, "
+            "and strike the old run with `void --run`."
+        )
+    return {r.source.id: replace(_survey(r.source, rules), decisions=decisions) for r in runs}
 
 
 def _clash(source: SourceRun, first: SourceRun) -> str:
@@ -113,16 +146,14 @@ def _require_seats(source: SourceRun, rules: RuleSet) -> None:
             )
 
 
-def _against_record(checked: Checked, snapshot: Snapshot) -> Checked:
+def _against_record(
+    checked: Checked, imports: Mapping[str, RecordedImport], snapshot: Snapshot
+) -> Checked:
     source, id = checked.source, run_stream(checked.source.id)
-    # Not the whole stream, since its plan is as long as the file.
-    entries: list[Entry[Event]] = list(
-        snapshot.entries(RunPlanned, PanelConvened, RunFinished, stream=id)
-    )
-    if not entries:
-        return checked
-    stream = Stream(id, entries, sealed_content(snapshot.connection, id))
-    recorded = stream.read(entries[0], "source") or {}
+    if source.id not in imports:
+        footing = checked.footing
+        return replace(checked, footing=Footing.of(run_of(source, footing.rules), footing.rules))
+    run, recorded = imports[source.id].run, imports[source.id].source
     if recorded.get("digest") != checked.digest:
         how = (
             f"with different rows, from {recorded.get('file')}. Nothing recorded is changed."
@@ -133,7 +164,9 @@ def _against_record(checked: Checked, snapshot: Snapshot) -> Checked:
             f"{source.where}: {_described(source)} is already recorded as {source.id} {how} "
             f"{_RENAME}"
         )
-    run = run_from(entries)
+    # Such as a shard, of which the whole is on record.
+    while run.replaced_by:
+        run = imports[run.replaced_by[0]].run
     checked = replace(checked, footing=Footing.of(run, read_rules(snapshot, run.rules)))
     if run.state == "finished":
         return checked

@@ -23,7 +23,15 @@ from evalledger.projections.history import Run
 from evalledger.projections.rules import RuleSet
 from evalledger.projections.seating import Panel
 from evalledger.runners.concluding import conclude
-from evalledger.runners.importing.facts import Reply, Said, SourceEpisode, SourceRun, Step, ToolUse
+from evalledger.runners.importing.facts import (
+    READER,
+    Reply,
+    Said,
+    SourceEpisode,
+    SourceRun,
+    Step,
+    ToolUse,
+)
 from evalledger.runners.transcribing import Transcriber
 
 
@@ -49,7 +57,9 @@ def run_of(source: SourceRun, rules: RuleSet) -> Run:
 
 def opening(run: Run, source: SourceRun, digest: str) -> Stream:
     stream = Stream(run_stream(run.id))
-    stream.record(run.plan, source=Content.of({**source.source, "digest": digest}))
+    stream.record(
+        run.plan, source=Content.of({**source.source, "digest": digest, "reader": READER})
+    )
     if run.judged:
         judges = tuple(map(run.panel.party, source.judges))
         reserve = tuple(map(run.panel.party, source.reserve))

@@ -11,6 +11,9 @@ from typing import Any, Literal, NamedTuple
 from evalledger.ledger.events import ClaimRecorded, Outcome, PlannedEpisode, Stop, ToolOutcome
 from evalledger.ledger.leaves import timestamp
 
+# Raised with each release that reads some file otherwise, so that importing it again corrects it.
+READER = 2
+
 Scores = Mapping[str, float]
 
 
@@ -112,6 +115,8 @@ class SourceRun:
     # Those that graded this run, and the source's other judges.
     judges: tuple[str, ...] = ()
     reserve: tuple[str, ...] = ()
+    # How many misread runs of this name it follows.
+    revision: int = 0
     # What is recorded is read afresh on each call, in an order that does not depend on the
     # source's own. A format need not see to that: `Batch.kept` calls its function once, and sorts.
     episodes: Callable[[], Iterator[SourceEpisode]] = field(repr=False)
@@ -120,7 +125,8 @@ class SourceRun:
     def id(self) -> str:
         """The same in every ledger, so that a run is recognised when it comes again."""
         date = self.occurred and timestamp(self.occurred)
-        identity = json.dumps([self.battery, self.version, self.subject, self.label, date])
+        names = [self.battery, self.version, self.subject, self.label, date]
+        identity = json.dumps([*names, self.revision] if self.revision else names)
         digest = hashlib.sha256(identity.encode()).digest()
         # A letter first, or a spreadsheet could take the id for a number.
         return chr(ord("a") + digest[-1] % 26) + base64.b32encode(digest).decode().lower()[:9]

@@ -10,10 +10,12 @@ from typing import NoReturn
 from pydantic import ValidationError
 
 from evalledger.ledger.errors import BadInput
+from evalledger.ledger.snapshot import ledger_exists, open_snapshot
 from evalledger.runners.importing.batch import SETTABLE, Batch, overrides
+from evalledger.runners.importing.corrections import recorded_imports
 from evalledger.runners.importing.facts import SourceRun
 from evalledger.runners.importing.formats import FORMATS, HEAD_BYTES, Format
-from evalledger.runners.importing.loading import load_json
+from evalledger.runners.importing.loading import load_json, sha256
 from evalledger.runners.importing.recording import Imported, record_sources
 from evalledger.runners.importing.roles import TableOptions, by_role
 from evalledger.runners.importing.staging import open_staging
@@ -43,11 +45,11 @@ def import_paths(
         batch = Batch(kinds, overrides(options), say, staging)
         sources: list[SourceRun] = []
         refusals: list[str] = []
-        for read in _readers(formats, set(named), batch, options):
+        for path, read in _readers(formats, set(named), batch, options):
             try:
                 sources += read()
             except BadInput as error:
-                refusals.append(str(error))
+                refusals.append(f"{error}{_misread_before(location, path)}")
         if refusals and not (skip_bad and sources):
             cure = ["Nothing was written. --skip-bad imports the other files."] if sources else []
             raise BadInput("\n".join(refusals + cure))
@@ -56,7 +58,23 @@ def import_paths(
         if not sources:
             raise BadInput(f"There is nothing to import in {', '.join(map(str, named))}.")
         _require_used(options, sources)
-        return record_sources(location, sources, options.rules)
+        return record_sources(location, sources, options.rules, batch.overrides)
+
+
+def _misread_before(location: str | os.PathLike[str], path: Path) -> str:
+    """A refused file has no corrected reading, so what was once made of it would stay unnoticed."""
+    if not path.is_file() or not ledger_exists(location):
+        return ""
+    with open_snapshot(location) as snapshot:
+        imports = recorded_imports(snapshot).values()
+    current = [old for old in imports if old.outdated and not old.run.replaced_by]
+    digest = sha256(path) if current else None
+    if not (ids := [old.run.id for old in current if old.source["sha256"] == digest]):
+        return ""
+    return (
+        f" An earlier release imported this file as {', '.join(ids)}, perhaps wrongly. If the "
+        "file has to change, strike that with `void --run`, and import with --set run=NAME."
+    )
 
 
 def _files(path: Path) -> Iterator[Path]:
@@ -87,19 +105,19 @@ def _format_of(path: Path) -> Format | None:
 
 def _readers(
     formats: dict[Path, Format | None], named: set[Path], batch: Batch, options: TableOptions
-) -> Iterator[Callable[[], list[SourceRun]]]:
+) -> Iterator[tuple[Path, Callable[[], list[SourceRun]]]]:
     """Logs come first, since they may claim the other files."""
     for path, format in formats.items():
         if format and not batch.is_claimed(path):
             batch.claim(path)
-            yield partial(_read_log, format, path, batch)
+            yield path, partial(_read_log, format, path, batch)
     for path, format in formats.items():
         if format or batch.is_claimed(path):
             continue
         if path in named or path.suffix.lower() in TABLE_SUFFIXES:
-            yield partial(_read_other, path, batch, options)
+            yield path, partial(_read_other, path, batch, options)
         else:
-            yield partial(_skip, path, batch)
+            yield path, partial(_skip, path, batch)
 
 
 def _read_log(format: Format, path: Path, batch: Batch) -> list[SourceRun]:

@@ -15,8 +15,8 @@ from evalledger.ledger.checkpoints import Checkpoint
 from evalledger.ledger.content import Tier
 from evalledger.ledger.errors import EvalledgerError
 from evalledger.ledger.events import OWN_HARNESS
+from evalledger.projections.methods import PRESENT
 from evalledger.projections.reading import Reading
-from evalledger.projections.rules import METHOD
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ def report(reading: Reading, verification: Verification, disclose: Tier) -> str:
         ),
         verification=verification,
         disclose=disclose,
-        method_version=METHOD,
+        method_version=PRESENT.version,
         table=sources.table,
         checks=CHECKS,
         scores=list(panels.scores(sources)),

@@ -64,14 +64,18 @@ class _ReadingOnce(Reading):
             if (size := len(found.episodes) * len(found.footing.metrics)) > self._room:
                 return found
             self._room -= size
-            self._measured[run.id] = _MeasuredOnce(found.footing, found.episodes)
+            self._measured[run.id] = _MeasuredOnce(found.footing, found.episodes, found.method)
         return self._measured[run.id]
 
 
 def _score_labels(reading: Reading, rows: Sequence[Row]) -> Iterator[Row]:
     """For each row, the labels that its run and metric have as a score in this reading."""
     wanted = {row["run"] for row in rows}
-    runs = {run.id: reading.measured(run) for run in reading.runs if run.id in wanted}
+    runs = {
+        id: reading.measured(run)
+        for run in reading.runs
+        for id in wanted.intersection((run.id, *run.replaces))
+    }
     for row in rows:
         measured, metric = runs[row["run"]], row["metric"]
         score = score_row(measured, metric) if metric in measured.footing.metrics else {}
@@ -140,7 +144,8 @@ class Sources:
                 before, after = reading.at(reading.snapshot.size), reading
             else:
                 before, after = reading.at(position - 1), reading.at(position)
-            sides = zip(_score_labels(before, rows), _score_labels(after, rows), strict=True)
+            earlier = [row | {"run": row["replaces"] or row["run"]} for row in rows]
+            sides = zip(_score_labels(before, earlier), _score_labels(after, rows), strict=True)
             for row, (first, second) in zip(rows, sides, strict=True):
                 yield row | {"then": {"before": first, "after": second}}
 

@@ -1,0 +1,73 @@
+"""A corrected import as rows of the restatement tables: the misread run, and the one after it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import product
+
+from evalledger.ledger.events import PlannedEpisode
+from evalledger.projections.combining import Measurement
+from evalledger.projections.figures import bands, figure
+from evalledger.projections.reading import Measured
+from evalledger.projections.restating import alike
+from evalledger.projections.tables import columns as c
+from evalledger.projections.tables.columns import Row
+
+CAUSE = "import"
+Change = tuple[PlannedEpisode, Measurement | None, Measurement | None]
+
+
+@dataclass(frozen=True)
+class Correction:
+    # When it was made, and why.
+    about: Row
+    old: list[Measured]
+    new: list[Measured]
+
+    def summary(self) -> Iterator[Row]:
+        for row, old, new in self._figures():
+            metric = row["metric"]
+            changed = len(list(_changes(old, new, metric)))
+            causes = f"{CAUSE} ({changed})" if changed else None
+            counts = {"changed": changed, "causes": causes, "planned": len(new.episodes)}
+            yield row | counts | _side("before", old, metric) | _side("after", new, metric)
+
+    def by_item(self) -> Iterator[Row]:
+        for row, old, new in self._figures():
+            for plan, before, after in _changes(old, new, row["metric"]):
+                yield {
+                    **row,
+                    **c.placed(plan),
+                    "status_before": before and before.status,
+                    "status_after": after and after.status,
+                    "before": before and before.score,
+                    "after": after and after.score,
+                    "causes": CAUSE,
+                }
+
+    def _figures(self) -> Iterator[tuple[Row, Measured, Measured]]:
+        for new, old in product(self.new, self.old):
+            rules = {"rules_before": old.rules.label, "rules_after": new.rules.label}
+            row = c.about(new.footing) | self.about | rules | {"replaces": old.run.id}
+            for metric in dict.fromkeys((*new.footing.metrics, *old.footing.metrics)):
+                yield row | {"metric": metric}, old, new
+
+
+def _side(side: str, measured: Measured, metric: str) -> Row:
+    results = measured.of(metric) if metric in measured.footing.metrics else []
+    found = figure(results, measured.footing.rules_for(metric)).estimate
+    band = bands(found.value, metric, measured.rules)
+    return {side: found.value, f"n_{side}": found.n, f"bands_{side}": band}
+
+
+def _changes(old: Measured, new: Measured, metric: str) -> Iterator[Change]:
+    """An episode that only one reading has is None in the other."""
+    before, after = (
+        {(e.plan.item, e.plan.repeat): (e.plan, m) for e, m in side.of(metric)}
+        if metric in side.footing.metrics
+        else {}
+        for side in (old, new)
+    )
+    for key, (plan, _) in (before | after).items():
+        first, second = (side[key][1] if key in side else None for side in (before, after))
+        if first is None or second is None or not alike(first, second):
+            yield plan, first, second

@@ -1,0 +1,88 @@
+"""What people decided about a misread run holds for its corrected reading, episode by episode."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from evalledger.ledger.content import Content
+from evalledger.ledger.events import (
+    ContentErased,
+    EscalationSettled,
+    Event,
+    MeasurementVoided,
+    VoidLifted,
+)
+from evalledger.ledger.leaves import Entry
+from evalledger.ledger.snapshot import Snapshot
+from evalledger.ledger.streams import Stream, locate, run_stream
+from evalledger.projections.episodes import read_plan, read_strikes
+from evalledger.projections.history import Run
+
+# An item and a repeat: an episode's number differs from one reading to another.
+Key = tuple[str, int]
+
+
+class Void(NamedTuple):
+    event: MeasurementVoided | VoidLifted
+    reason: Content
+    # None for the whole run.
+    episodes: Collection[Key] | None
+    every_metric: bool
+
+
+@dataclass
+class Decisions:
+    voids: list[Void] = field(default_factory=list)
+    # Rulings and erasures, each with its reason.
+    by_episode: dict[Key, list[tuple[Event, Content]]] = field(
+        default_factory=lambda: defaultdict(list)
+    )
+
+    @property
+    def erased(self) -> set[Key]:
+        return {
+            key
+            for key, decided in self.by_episode.items()
+            if any(isinstance(event, ContentErased) for event, _ in decided)
+        }
+
+    def record_for_episode(self, stream: Stream, key: Key) -> None:
+        for event, reason in self.by_episode.get(key, ()):
+            if isinstance(event, ContentErased):
+                # Deleting it after the commit would leave the text in the file's free pages.
+                for entry in stream.entries:
+                    sealed = (entry.sealed or {}).items()
+                    entry.sealed = {n: piece for n, piece in sealed if n not in entry.private}
+            stream.record(event, reason=reason)
+
+    def record_voids(self, stream: Stream, plan: Sequence[Key], metrics: Sequence[str]) -> None:
+        numbers = {key: number for number, key in enumerate(plan)}
+        for event, reason, keys, every_metric in self.voids:
+            struck = tuple(m for m in metrics if every_metric or m in event.metrics)
+            episodes = None if keys is None else tuple(numbers[k] for k in keys if k in numbers)
+            if struck and episodes != ():
+                moved = event.model_copy(update={"metrics": struck, "episodes": episodes})
+                stream.record(moved, reason=reason)
+
+
+def decisions_about(snapshot: Snapshot, runs: Sequence[Run]) -> Decisions:
+    found = Decisions()
+
+    def reason(entry: Entry[Event], run: Run) -> Content:
+        given = snapshot.content(entry.stream, entry.seq, "reason")
+        return Content.of(f"As decided for run {run.id}{f': {given}' if given else '.'}", "public")
+
+    for run in runs:
+        keys = [(plan.item, plan.repeat) for plan in read_plan(snapshot, run.id)]
+        for void in read_strikes(snapshot, run.id):
+            numbers = void.event.episodes
+            # Where several runs become one, striking a whole one was the cure for that.
+            if numbers is not None or len(runs) == 1:
+                episodes = None if numbers is None else [keys[number] for number in numbers]
+                every_metric = set(run.plan.metrics) <= set(void.event.metrics)
+                found.voids.append(Void(void.event, reason(void, run), episodes, every_metric))
+        for entry in snapshot.entries(EscalationSettled, ContentErased, under=run_stream(run.id)):
+            key = keys[locate(entry.stream)[1] or 0]
+            found.by_episode[key].append((entry.event, reason(entry, run)))
+    return found
