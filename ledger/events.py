@@ -100,6 +100,14 @@ class ModelDefined(Event):
     model: Name | None = None
 
 
+class NameDefined(Event):
+    """A name for imported text that cannot be one, such as a prompt. Content: `text` (shared)."""
+
+    TYPE = "name.defined"
+    SINCE = 2
+    name: Name
+
+
 # A run's stream.
 
 
@@ -144,6 +152,9 @@ class RunPlanned(Event):
     label: Name | None = Field(None, description="The source's own name for the run.")
     imported: Name | None = Field(None, description="The kind of source.")
     occurred: AwareDatetime | None = Field(None, description="The source's own date.")
+    names: Annotated[tuple[int, ...] | None, Since(2)] = Field(
+        None, description="The editions, in the stream `names`, of the names that the run uses."
+    )
     runner: RunnerVersion = None
 
 
@@ -152,7 +163,9 @@ class PlannedEpisode(Fact):
     repeat: int = 1
     condition: Name | None = None
     domain: Name | None = None
-    edition: int | None = Field(None, description="The item's; an import has none.")
+    edition: int | None = Field(
+        None, description="The item's. An import's item with an id has none."
+    )
     paraphrase: int | None = Field(None, description="Which of them, from 1, if not the original.")
     probe: bool | None = Field(None, description="Set where refusing is right.")
 
