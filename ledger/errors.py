@@ -6,6 +6,7 @@ EvalledgerError
 ├── Stopped        3  stopped early; can be resumed
 │   └── Conflict      another writer got to a stream first
 └── Withheld       4  the record is sound, but what was asked needs content that it withholds
+    └── Erased        nobody has that content any more
 """
 
 from typing import ClassVar
@@ -35,3 +36,7 @@ class Conflict(Stopped):
 
 class Withheld(EvalledgerError):
     exit_status = 4
+
+
+class Erased(Withheld):
+    pass

@@ -11,9 +11,10 @@ from sqlalchemy import Connection, delete, exc, insert, select, update
 
 from evalledger.ledger.content import Sealed
 from evalledger.ledger.database import Database
+from evalledger.ledger.erasures import ERASURE_TYPES, Erasures
 from evalledger.ledger.errors import CheckFailed
-from evalledger.ledger.events import ContentErased
-from evalledger.ledger.leaves import decode, stamp, timestamp
+from evalledger.ledger.events import Event
+from evalledger.ledger.leaves import Entry, decode, stamp, timestamp
 from evalledger.ledger.merkle import Frontier
 from evalledger.ledger.queries import Head, read_head, stored_subtrees
 from evalledger.ledger.schema import content, events, head
@@ -37,13 +38,15 @@ class Unstamped(StoredEvent):
     format: int
 
 
-def _erase_before(connection: Connection, erasure: StoredEvent) -> None:
+def _erase_before(connection: Connection, erasure: Entry[Event]) -> None:
     """In the erasure's own transaction, so that neither is ever seen without the other."""
+    erased = Erasures([erasure])
     earlier = select(events.c.position, events.c.leaf).where(
-        events.c.stream == str(erasure.originator_id), events.c.seq < erasure.originator_version
+        events.c.stream == erasure.stream, events.c.seq < erasure.seq
     )
     for position, leaf in connection.execute(earlier).all():
-        if names := decode(leaf).private:
+        entry = decode(leaf)
+        if names := [name for name in entry.content if erased.of(entry, name)]:
             doomed = content.c.position == position, content.c.name.in_(names)
             connection.execute(delete(content).where(*doomed))
 
@@ -66,7 +69,7 @@ class Recorder(ApplicationRecorder):
         before = read_head(connection)
         frontier = self._take_frontier(connection, before)
         time = max(before.time, timestamp(self._clock()))
-        event_rows, content_rows, format = [], [], before.format
+        event_rows, content_rows, erasures, format = [], [], [], before.format
         for position, stored in enumerate(batch, before.size + 1):
             leaf = stored.state
             if isinstance(stored, Unstamped):
@@ -75,6 +78,8 @@ class Recorder(ApplicationRecorder):
                     {"position": position, "name": name, "salt": salt, "packed": packed}
                     for name, (salt, packed) in stored.sealed.items()
                 ]
+            if stored.topic in ERASURE_TYPES:
+                erasures.append(decode(leaf))
             event_rows.append(
                 {
                     "position": position,
@@ -88,9 +93,8 @@ class Recorder(ApplicationRecorder):
         connection.execute(_INSERT_EVENTS, event_rows)
         if content_rows:
             connection.execute(_INSERT_CONTENT, content_rows)
-        for stored in batch:
-            if stored.topic == ContentErased.TYPE:
-                _erase_before(connection, stored)
+        for erasure in erasures:
+            _erase_before(connection, erasure)
         after = Head(format, frontier.size, frontier.root(), time)
         connection.execute(_UPDATE_HEAD, after._asdict())
         self._known = after, frontier

@@ -15,6 +15,7 @@ from sqlalchemy import ColumnElement, Connection, bindparam, func, select
 
 from evalledger.ledger import merkle
 from evalledger.ledger.database import Database, NoLedger, open_database
+from evalledger.ledger.erasures import ERASURE_TYPES, Erasures
 from evalledger.ledger.errors import BadInput, CheckFailed
 from evalledger.ledger.events import Event, LedgerCreated
 from evalledger.ledger.leaves import Entry, decode, timestamp
@@ -32,6 +33,9 @@ _LEAVES = select(events.c.position, events.c.leaf)
 _AT = _LEAVES.where(events.c.position == bindparam("position"))
 _STREAM = _LEAVES.where(events.c.stream == bindparam("stream")).order_by(events.c.seq)
 _NUMBERED = _STREAM.where(events.c.seq == bindparam("seq"))
+_ERASURES = _LEAVES.where(
+    events.c.stream == bindparam("stream"), events.c.type.in_(ERASURE_TYPES)
+).order_by(events.c.position + 0)
 
 # One stream, or several.
 Streams = str | Sequence[str] | None
@@ -125,15 +129,31 @@ class Snapshot:
         """One stream with its content."""
         rows = self.connection.execute(_STREAM, {"stream": id}).all()
         entries = [read_leaf(position, leaf) for position, leaf in rows if position <= self.size]
-        return Stream(id, entries, sealed_content(self.connection, id))
+        stream = Stream(id, entries, sealed_content(self.connection, id))
+        if len(entries) < len(rows):
+            stream.erasures = self.erasures(id)
+        return stream
 
-    def content(self, id: str, seq: int, name: str) -> Any:
-        """What `Stream.read` gives for one event, without reading the rest of its stream."""
+    def erasures(self, id: str) -> Erasures:
+        """A stream's, however late: what is erased is gone from earlier snapshots too."""
+        rows = self.connection.execute(_ERASURES, {"stream": id}).all()
+        return Erasures(read_leaf(*row) for row in rows)
+
+    def numbered(self, id: str, seq: int) -> Entry[Event]:
+        """What `Stream.at` gives, without reading the rest of the stream."""
         row = self.connection.execute(_NUMBERED, {"stream": id, "seq": seq}).first()
         if row is None or row.position > self.size:
             raise CheckFailed(f"The record refers to event {seq} of {id}, which it lacks.")
-        entry, sealed = read_leaf(*row), sealed_at(self.connection, row.position)
-        return Stream(id, [entry], sealed).read(entry, name)
+        return read_leaf(*row)
+
+    def content(self, id: str, seq: int, name: str) -> Any:
+        """What `Stream.read` gives for one event, without reading the rest of its stream."""
+        entry = self.numbered(id, seq)
+        return Stream(id, [entry], sealed_at(self.connection, entry.position)).read(entry, name)
+
+    def absence(self, id: str, seq: int, name: str) -> str:
+        """What `Stream.absence` gives for one event."""
+        return self.erasures(id).absence(self.numbered(id, seq), name)
 
     def count_streams(self, kind: type[Event], *, under: str) -> int:
         """How many of the streams under one have an event of this type."""

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TypeVar, cast
 
 from evalledger.ledger.content import Content, Sealed, seal, unseal
-from evalledger.ledger.errors import CheckFailed
+from evalledger.ledger.erasures import REASON, Erasures
+from evalledger.ledger.errors import CheckFailed, Erased, Withheld
 from evalledger.ledger.events import Event
 from evalledger.ledger.leaves import Entry, encode
 
@@ -70,6 +71,14 @@ class Stream:
         self.version = len(self.entries)
         self._sealed = dict(sealed or {})
         self._saved = self.version
+        self.erasures = Erasures(self.entries)
+
+    @classmethod
+    def after(cls, id: str, version: int) -> "Stream":
+        """For adding to a stream of this many events without holding them."""
+        stream = cls(id)
+        stream.version = version
+        return stream
 
     def record(self, event: E, **content: Content) -> Entry[E]:
         names, sealed = {}, {}
@@ -80,6 +89,7 @@ class Stream:
         self._sealed |= {(self.version, name): piece for name, piece in sealed.items()}
         entry = Entry(self.id, self.version, event, names, unstamped=unstamped, sealed=sealed)
         self.entries.append(entry)
+        self.erasures.add(entry)
         return entry
 
     def record_once(self, event: Event, **content: Content) -> None:
@@ -98,7 +108,7 @@ class Stream:
         """A copy without the other events, in which to derive them again. It is never saved."""
         kept = (entry for entry in self.entries if isinstance(entry.event, kinds))
         copy = Stream(self.id, kept, self._sealed)
-        copy.version = self.version
+        copy.version, copy.erasures = self.version, Erasures(self.erasures.entries)
         return copy
 
     def of(self, kind: type[E]) -> Iterator[Entry[E]]:
@@ -122,3 +132,20 @@ class Stream:
     def read(self, entry: Entry[Event], name: str) -> Any:
         data = self.read_bytes(entry, name)
         return None if data is None else json.loads(data)
+
+    def absence(self, entry: Entry[Event], name: str) -> str:
+        return self.erasures.absence(entry, name)
+
+    def reason(self, entry: Entry[Event]) -> str:
+        """Why a decision was made, for people to read."""
+        reason: str | None = self.read(entry, REASON)
+        return f"[{self.absence(entry, REASON)}]" if reason is None else reason
+
+    def require(self, entry: Entry[Event], name: str) -> Any:
+        """A piece of content that the caller cannot do without."""
+        if (value := self.read(entry, name)) is not None:
+            return value
+        needs = f"This needs the {name} of {self.id}"
+        if self.erasures.of(entry, name):
+            raise Erased(f"{needs}, which was erased.")
+        raise Withheld(f"{needs}, which the bundle withholds.")

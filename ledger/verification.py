@@ -1,7 +1,7 @@
 """Checks a stored ledger against itself: every byte that a reader could be shown."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,8 +9,9 @@ from sqlalchemy import Connection, func, select
 
 from evalledger.ledger.content import unseal
 from evalledger.ledger.disclosure import Disclosure
+from evalledger.ledger.erasures import ERASURE_TYPES, Erasures
 from evalledger.ledger.errors import CheckFailed
-from evalledger.ledger.events import ContentErased, Event, LedgerCreated
+from evalledger.ledger.events import ContentErased, Event, LedgerCreated, RulesAdopted
 from evalledger.ledger.formats import FIRST_FORMAT, FORMAT, format_needed
 from evalledger.ledger.leaves import Entry, decode
 from evalledger.ledger.merkle import Frontier
@@ -38,8 +39,8 @@ class Walk:
     """What the leaves seen so far add up to."""
 
     disclosure: Disclosure
-    # The position of each stream's last erasure.
-    erasures: Mapping[str, int]
+    # By stream, for those that have any.
+    erasures: Mapping[str, Erasures]
     tree: Frontier = field(default_factory=Frontier)
     time: str = ""
     format: int = FIRST_FORMAT
@@ -47,6 +48,8 @@ class Walk:
     pieces: int = 0
     erased: int = 0
     withheld: int = 0
+    # The stream, seq and name of each erased piece that has passed.
+    gone: set[tuple[str, int, str]] = field(default_factory=set)
 
     def step(self, leaf: bytes, position: int) -> Entry[Event]:
         """The checks on a leaf that hold wherever it is stored."""
@@ -62,6 +65,11 @@ class Walk:
             raise CheckFailed(f"the event is out of sequence in {stream}")
         if kind is ContentErased and locate(stream)[1] is None:
             raise CheckFailed("only an episode's content can be erased")
+        if kind.TYPE in ERASURE_TYPES and any(
+            (stream, *piece) not in self.gone
+            for piece in self.erasures.get(stream, Erasures()).named_by(entry)
+        ):
+            raise CheckFailed(f"it erases content that no earlier event of {stream} names")
         self.time, self.versions[stream] = entry.time, entry.seq
         self.format = max(self.format, format_needed(entry.event))
         return entry
@@ -84,11 +92,16 @@ class Walk:
 
     def account(self, entry: Entry[Event], name: str, present: bool) -> None:
         """A piece of content is there exactly when nothing explains its absence."""
-        erasure = self.erasures.get(entry.stream, 0)
-        if entry.position < erasure and name in entry.private:
+        erasures = self.erasures.get(entry.stream)
+        if erasure := erasures and erasures.of(entry, name):
+            by = f"position {erasure.position}"
             if present:
-                raise CheckFailed(f"content {name!r} is there, though position {erasure} erased it")
+                raise CheckFailed(f"content {name!r} is there, though {by} erased it")
+            # Otherwise a forged figure could be put beyond checking.
+            if type(entry.event) is RulesAdopted:
+                raise CheckFailed(f"{by} erases a rule set, which figures need")
             self.erased += 1
+            self.gone.add((entry.stream, entry.seq, name))
         elif not self.disclosure.covers(entry, name):
             if present:
                 raise CheckFailed(f"content {name!r} is there, though the manifest withholds it")
@@ -122,11 +135,16 @@ def verify_record(snapshot: Snapshot, observe: Observer) -> Verified:
     return Verified(tree.size, tree.root(), walk.pieces, tuple(faults), walk.erased, walk.withheld)
 
 
-def _erasures(connection: Connection) -> dict[str, int]:
-    """From the index columns, which the walk then compares with the leaves."""
-    query = select(events.c.stream, events.c.position).where(events.c.type == ContentErased.TYPE)
-    rows = connection.execute(query.order_by(events.c.position))
-    return {row.stream: row.position for row in rows}
+def _erasures(connection: Connection) -> dict[str, Erasures]:
+    """Found by the index columns, which the walk then compares with the leaves."""
+    query = select(events.c.position, events.c.leaf).where(events.c.type.in_(ERASURE_TYPES))
+    found: dict[str, Erasures] = {}
+    for position, leaf in connection.execute(query.order_by(events.c.position)).all():
+        # The walk reports a leaf that cannot be read.
+        with suppress(CheckFailed):
+            entry = decode(leaf, position)
+            found.setdefault(entry.stream, Erasures()).add(entry)
+    return found
 
 
 def _check_events(connection: Connection, walk: Walk, observe: Observer) -> Iterator[Fault]:

@@ -71,12 +71,16 @@ def expected(events, manifest):
     runs = manifest["runs"]
     editions = set(used(events, runs or []))
     erased = {e["stream"]: e["seq"] for e in events if e["type"] == "content.erased"}
+    named = [e for e in events if e["type"] == "pieces.erased"]
+    gone = {(e["stream"], p["seq"], p["name"]) for e in named for p in e["data"]["pieces"]}
     for position, event in enumerate(events, 1):
         stream, seq = event["stream"], event["seq"]
         own = runs is None or any(f"{stream}/".startswith(f"run/{run}/") for run in runs)
         kept = (own or (stream, seq) in editions) and seq >= erased.get(stream, 0)
-        for name, named in sorted(event.get("content", {}).items()):
-            tier, digest = named.split(":")
+        for name, piece in sorted(event.get("content", {}).items()):
+            tier, digest = piece.split(":")
+            if (stream, seq, name) in gone:
+                continue
             if tier == "public" or (
                 kept and TIERS.index(tier) <= TIERS.index(manifest["disclose"])
             ):
