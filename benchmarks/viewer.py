@@ -7,11 +7,12 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from urllib.request import ProxyHandler, build_opener
+from urllib.request import HTTPCookieProcessor, ProxyHandler, build_opener
 
 from harness import EVALLEDGER, Bench, Figure, require
 
 EVENTS = 1_000_000
+BROWSER = build_opener(ProxyHandler({}), HTTPCookieProcessor())
 # Each page, something that it must show, and its target. A figure reads whole runs, and has none.
 PAGES = {
     "runs": ("", "data-table", 1),
@@ -53,13 +54,13 @@ def _serving(ledger: Path) -> Iterator[str]:
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
     with subprocess.Popen(command, text=True, **pipes) as server:
         try:
-            url = server.stdout.readline().strip()
-            _get(url + "size")
+            url, _, token = server.stdout.readline().strip().partition("?")
+            _get(f"{url}size?{token}")
             yield url
         finally:
             server.terminate()
 
 
 def _get(url: str) -> str:
-    with build_opener(ProxyHandler({})).open(url) as response:
+    with BROWSER.open(url) as response:
         return response.read().decode()

@@ -34,6 +34,7 @@ from evalledger.cli import (
     verifying,
     viewing,
 )
+from evalledger.cli.interrupts import treat_termination_as_interrupt
 from evalledger.cli.terminal import say
 from evalledger.ledger.errors import BadInput, EvalledgerError, Stopped
 from evalledger.ledger.locations import without_passwords
@@ -147,4 +148,5 @@ def main() -> None:
     # Modules and episodes live until the end, so looking for garbage among them is mostly waste.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
+    treat_termination_as_interrupt()
     app(prog_name="evalledger")

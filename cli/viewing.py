@@ -2,7 +2,7 @@
 
 import gc
 import os
-import signal
+import secrets
 import socket
 from contextlib import suppress
 from typing import Annotated
@@ -26,16 +26,14 @@ def view(
     from evalledger.cli.viewer.site import site
     from evalledger.cli.viewer.source import open_source
 
-    # uvicorn raises its signal again once it has stopped. SIGTERM too has to unwind, or a
-    # bundle's scratch database would stay behind.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    token = secrets.token_hex(24)
     with _listen(port) as listener, open_source(ledger) as source, suppress(KeyboardInterrupt):
         config = uvicorn.Config(
-            site(source), log_level="warning", lifespan="off", ws="none", proxy_headers=False
+            site(source, token), log_level="warning", lifespan="off", ws="none", proxy_headers=False
         )
         # Reading a plan makes many objects, and each collection would walk every module too.
         gc.freeze()
-        out(f"http://{HOST}:{listener.getsockname()[1]}/")
+        out(f"http://{HOST}:{listener.getsockname()[1]}/?token={token}")
         say("Ctrl-C stops the viewer.")
         uvicorn.Server(config).run([listener])
 

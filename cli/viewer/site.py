@@ -15,6 +15,7 @@ from starlette.routing import Route
 
 from evalledger.cli.pages.rendering import environment
 from evalledger.cli.viewer import contrasting, episodes, listing
+from evalledger.cli.viewer.access import RequireToken
 from evalledger.cli.viewer.source import Source
 from evalledger.cli.viewer.visits import NotFound, Page, Visit
 from evalledger.ledger.errors import BadInput, EvalledgerError
@@ -59,7 +60,7 @@ def _require_single(query: Sequence[tuple[str, str]]) -> None:
             raise BadInput(f"The address gives {name!r} {times} times. Keep one.")
 
 
-def site(source: Source) -> Starlette:
+def site(source: Source, token: str) -> Starlette:
     pages = environment()
     # Compiled now, so that no first page waits for it.
     for template in pages.list_templates(filter_func=lambda name: name.startswith("viewer/")):
@@ -112,8 +113,11 @@ def site(source: Source) -> Starlette:
             *(Route(path, asset(*file)) for path, file in _ASSETS.items()),
             Route("/size", size),
         ],
-        # Another site can point a name of its own at 127.0.0.1, but cannot change this header.
-        middleware=[Middleware(TrustedHostMiddleware, allowed_hosts=["127.0.0.1", "localhost"])],
+        middleware=[
+            # Another site can point a name of its own at 127.0.0.1, but cannot change this header.
+            Middleware(TrustedHostMiddleware, allowed_hosts=["127.0.0.1", "localhost"]),
+            Middleware(RequireToken, token, HEADERS),
+        ],
         exception_handlers={
             HTTPException: refused,
             EvalledgerError: lambda _, error: problem(str(error), 500),

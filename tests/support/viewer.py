@@ -19,7 +19,9 @@ def serve(ledger, **env):
             url = server.stdout.readline().strip()
             assert url.startswith("http://127.0.0.1:"), server.stderr.read()
             options = {"trust_env": False, "follow_redirects": True, "timeout": 60}
-            with httpx.Client(base_url=url, **options) as client:
+            with httpx.Client(base_url=url.partition("?")[0], **options) as client:
+                client.printed = url
+                client.get(url.replace("/?", "/icon.svg?"))  # For the cookie.
                 yield client
         finally:
             server.terminate()

@@ -6,10 +6,12 @@ from contextlib import ExitStack
 from statistics import fmean
 from uuid import uuid4
 
+import httpx
 import pyarrow.parquet as pq
 import pytest
 
 from evalledger.cli.viewer import walking
+from evalledger.cli.viewer.access import REFUSAL
 from evalledger.cli.viewer.listing import search
 from evalledger.cli.viewer.source import Memo
 from evalledger.cli.viewer.visits import Visit
@@ -169,8 +171,36 @@ def test_it_refuses_other_hosts_methods_and_rule_files(demo):
     assert (response.status_code, "is no rule set of this ledger" in response.text) == (400, True)
 
 
-def test_a_busy_port_and_a_missing_ledger(lab, monkeypatch):
-    monkeypatch.setattr("signal.signal", lambda *_: None)
+def test_nothing_is_served_without_the_token(demo):
+    printed = demo[1].printed
+    home, _, token = printed.partition("?token=")
+    cookie = f"evalledger-{demo[1].base_url.port}"
+    with httpx.Client(base_url=home, trust_env=False) as client:
+        for path in ("/", "/size", "/events/1", "/tables/scores", "/style.css", "/nowhere"):
+            for given in ("", "?token=", f"?token={token[:-1]}", "?token=é"):
+                response = client.get(path + given, headers={"Cookie": f"{cookie}={token[1:]}"})
+                assert (response.status_code, response.text) == (403, REFUSAL)
+        assert not client.cookies
+        first = client.get(printed)
+        assert (first.status_code, "north-large" in first.text) == (200, True)
+        assert "HttpOnly" in first.headers["set-cookie"]
+        assert client.get("/tables/scores").status_code == 200
+        # Any page takes it, and passes it on to no link.
+        client.cookies.clear()
+        deep = client.get(f"/tables/measurements?token={token}&subject=north-large")
+        assert (deep.status_code, token in deep.text + first.text) == (200, False)
+
+
+@pytest.mark.sqlite_only
+def test_two_viewers_have_their_own_tokens_and_share_a_browser(lab, endpoint):
+    lab("run", lab.study(endpoint.url))
+    with serve(lab.ledger) as first, serve(lab.ledger) as second:
+        assert first.get(second.base_url).status_code == 403
+        assert first.get(second.printed).status_code == 200
+        assert [first.get(each.base_url).status_code for each in (first, second)] == [200, 200]
+
+
+def test_a_busy_port_and_a_missing_ledger(lab):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         assert "--port" in lab("view", "--port", taken.getsockname()[1], status=2).output
     assert "There is no ledger" in lab("view", "--port", 0, status=2).output

@@ -48,7 +48,7 @@ def visit(browser, ledger, **options):
         page.on("console", lambda message: faults.append(message.text))
         page.on("pageerror", lambda error: faults.append(str(error)))
         context.on("request", lambda request: requests.append(request.url))
-        page.goto(home)
+        page.goto(client.printed)
         yield page
         assert faults == []
         assert [
