@@ -1,6 +1,7 @@
 """A table's rows as JSON, CSV or Markdown: every column, with nothing rounded."""
 
 import csv
+import io
 import json
 import re
 import sys
@@ -19,7 +20,14 @@ def _spelled(value: Any) -> str:
     return "" if value is None else json.dumps(value) if isinstance(value, bool) else str(value)
 
 
+def _use_utf8() -> None:
+    """These formats are for programs and files, to which the console's code page means nothing."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+
+
 def write_json(names: Sequence[str], rows: Iterable[Row]) -> None:
+    _use_utf8()
     separator = "["
     for row in rows:
         print(separator, json.dumps(row, default=_spelled, allow_nan=False), sep="\n", end="")
@@ -35,6 +43,7 @@ def _csv_cell(value: Any) -> str:
 
 
 def write_csv(names: Sequence[str], rows: Iterable[Row]) -> None:
+    _use_utf8()
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerow(names)
     writer.writerows([_csv_cell(row[name]) for name in names] for row in rows)
@@ -45,6 +54,7 @@ def _markdown_cell(value: Any) -> str:
 
 
 def write_markdown(names: Sequence[str], rows: Iterable[Row]) -> None:
+    _use_utf8()
     print(f"| {' | '.join(names)} |\n|{' --- |' * len(names)}")
     for row in rows:
         print(f"| {' | '.join(_markdown_cell(row[name]) for name in names)} |")

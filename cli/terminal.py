@@ -2,6 +2,7 @@
 
 import re
 import sys
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
@@ -37,6 +38,7 @@ def count(number: int, noun: str) -> str:
 
 @contextmanager
 def progress_bars() -> Iterator["Progress"]:
+    """A bar for each subject, however many runs it has: each new bar draws all the others again."""
     from rich import progress as bars
     from rich.console import Console
 
@@ -46,14 +48,34 @@ def progress_bars() -> Iterator["Progress"]:
         bars.MofNCompleteColumn(),
         bars.TimeRemainingColumn(elapsed_when_finished=True),
     )
-    console, tasks = Console(stderr=True), {}
+    console = Console(stderr=True)
+    tasks: dict[str, bars.TaskID] = {}
+    done_of: dict[str, int] = {}
+    runs: Counter[str] = Counter()
+    episodes: Counter[str] = Counter()
+    finished: Counter[str] = Counter()
     display = bars.Progress(*columns, console=console, refresh_per_second=4, redirect_stdout=False)
 
     def report(run: str, subject: str, done: int, total: int) -> None:
-        if run not in tasks:
-            display.start()
-            tasks[run] = display.add_task(one_line(f"{run} {subject}"), total=total, completed=done)
-        display.update(tasks[run], completed=done)
+        finished[subject] += done - done_of.get(run, 0)
+        if run in done_of:
+            display.update(tasks[subject], completed=finished[subject])
+        else:
+            runs[subject] += 1
+            episodes[subject] += total
+            name = one_line(
+                f"{run if runs[subject] == 1 else count(runs[subject], 'run')} {subject}"
+            )
+            if subject not in tasks:
+                display.start()
+                tasks[subject] = display.add_task(name, total=total, completed=done)
+            display.update(
+                tasks[subject],
+                description=name,
+                total=episodes[subject],
+                completed=finished[subject],
+            )
+        done_of[run] = done
 
     try:
         yield report
