@@ -1,6 +1,7 @@
 """What the two kinds of database have in common: a transaction to read, and one to write."""
 
 import threading
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -14,6 +15,7 @@ from evalledger.ledger.errors import BadInput, EvalledgerError
 from evalledger.ledger.formats import FIRST_FORMAT, FORMAT
 from evalledger.ledger.leaves import UPGRADE
 from evalledger.ledger.locations import Location, is_url
+from evalledger.ledger.locks import Locks
 from evalledger.ledger.merkle import Frontier
 
 _NEW_HEAD = {"format": FIRST_FORMAT, "size": 0, "root": Frontier().root(), "time": ""}
@@ -33,6 +35,8 @@ class Database(ABC):
 
     def _open(self, engine: Engine) -> None:
         self._engine, self._writer = engine, threading.Lock()
+        # By thread, since when it has been waiting for a transaction to begin.
+        self._waiting: dict[int, float] = {}
         try:
             self._prepare()
             with self.reading() as connection:
@@ -59,6 +63,10 @@ class Database(ABC):
     def faults(self, connection: Connection) -> Iterator[str]:
         """What is wrong with the database itself, apart from its rows."""
 
+    @abstractmethod
+    def locks(self) -> Locks:
+        """A new holder of locks, which has none yet."""
+
     def _foreign(self) -> BadInput:
         return BadInput(f"{self.name} is not a ledger. Name another with --ledger.")
 
@@ -78,16 +86,31 @@ class Database(ABC):
     @contextmanager
     def reading(self) -> Iterator[Connection]:
         """One unchanging view, whatever is appended meanwhile."""
-        with self._explaining(), self._engine.connect() as connection:
-            connection.exec_driver_sql(self.BEGIN_READING)
+        with self._transaction(self.BEGIN_READING) as connection:
             yield connection
 
     @contextmanager
     def writing(self) -> Iterator[Connection]:
         """Holds the head lock. What was written is on disk when this ends."""
-        with self._writer, self._explaining(), self._engine.begin() as connection:
-            connection.exec_driver_sql(self.BEGIN_WRITING)
+        with self._writer, self._transaction(self.BEGIN_WRITING) as connection:
             yield connection
+            connection.commit()
+
+    @contextmanager
+    def _transaction(self, begin: str) -> Iterator[Connection]:
+        thread = threading.get_ident()
+        self._waiting[thread] = time.monotonic()
+        try:
+            with self._explaining(), self._engine.connect() as connection:
+                connection.exec_driver_sql(begin)
+                del self._waiting[thread]
+                yield connection
+        finally:
+            self._waiting.pop(thread, None)
+
+    def _longest_wait(self) -> float:
+        now = time.monotonic()
+        return now - min(self._waiting.copy().values(), default=now)
 
     @contextmanager
     def _explaining(self) -> Iterator[None]:

@@ -1,7 +1,9 @@
 """A ledger in PostgreSQL: three tables in the first schema of the search path."""
 
+import re
 from collections.abc import Iterator
 from importlib.util import find_spec
+from urllib.parse import unquote
 
 from sqlalchemy import URL, Connection, create_engine, make_url
 from sqlalchemy.exc import ArgumentError
@@ -10,8 +12,12 @@ from evalledger.ledger import schema
 from evalledger.ledger.database import Database, create, schema_faults
 from evalledger.ledger.errors import BadInput, CheckFailed, EvalledgerError, Stopped
 from evalledger.ledger.locations import shown
+from evalledger.ledger.postgres_locks import AdvisoryLocks
 
 CONNECT_SECONDS = 10
+# Up to the hosts, the hosts, and the rest. A password may hold any character but @.
+_URL = re.compile(r"([^:]+://(?:[^:/@]*(?::[^@]*)?@)?)([^/?]*)(.*)", re.DOTALL)
+_HOST = re.compile(r"(?:\[([^\]]+)\]|([^:]+))(?::(\d+))?")
 # An arbitrary key for the advisory lock under which the tables are created.
 _CREATING = 0x6576616C
 
@@ -53,7 +59,7 @@ def _parsed(text: str) -> URL:
     try:
         if text.partition("?")[0].count("@") > 1:
             raise ValueError
-        return make_url(text).set(drivername="postgresql+psycopg")
+        return _with_hosts(text).set(drivername="postgresql+psycopg")
     except (ArgumentError, ValueError):
         raise BadInput(
             "The ledger's URL is malformed. Write postgresql://USER:PASSWORD@HOST:PORT/DATABASE, "
@@ -61,8 +67,39 @@ def _parsed(text: str) -> URL:
         ) from None
 
 
+def _with_hosts(text: str) -> URL:
+    """SQLAlchemy takes libpq's `HOST:PORT,HOST:PORT` only as parameters."""
+    parts = _URL.fullmatch(text)
+    if parts is None or "," not in parts[2]:
+        return make_url(text)
+    hosts, ports = [], []
+    for each in parts[2].split(","):
+        if not (found := _HOST.fullmatch(each)):
+            raise ValueError
+        hosts.append(unquote(found[1] or found[2]))
+        ports.append(found[3] or "")
+    url = make_url(parts[1] + parts[3])
+    # Otherwise the first host that answers would do, even a standby that lags behind.
+    wanted = {"target_session_attrs": "read-write"}
+    return url.set(query={**wanted, **url.query, "host": ",".join(hosts), "port": ",".join(ports)})
+
+
+def _connect_options(url: URL) -> dict[str, object]:
+    return {
+        "connect_timeout": url.query.get("connect_timeout", CONNECT_SECONDS),
+        # A SQL_ASCII database would otherwise give bytes for text.
+        "client_encoding": "utf8",
+        # Behind a pooler, the next transaction may get a session that lacks a prepared statement.
+        "prepare_threshold": None,
+    }
+
+
 class PostgreSQL(Database):
-    BEGIN_READING = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY"
+    # A reader works on what it has fetched, and the server would take that for idleness.
+    BEGIN_READING = (
+        "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY; "
+        "SET LOCAL idle_in_transaction_session_timeout = 0"
+    )
     # An acknowledged event is on disk, whatever the server's defaults are.
     BEGIN_WRITING = (
         "SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SET LOCAL synchronous_commit = on; "
@@ -77,8 +114,9 @@ class PostgreSQL(Database):
             )
         self.name, self._write, self._opened = shown(text), write, False
         self._secrets = [str(s) for s in (url.password, url.query.get("password")) if s]
-        patience = {} if "connect_timeout" in url.query else {"connect_timeout": CONNECT_SECONDS}
-        self._open(create_engine(url, connect_args=patience, max_overflow=-1))
+        options = _connect_options(url)
+        # The server may have closed a connection that lay idle during a long call.
+        self._open(create_engine(url, connect_args=options, max_overflow=-1, pool_pre_ping=True))
         self._opened = True
 
     def _prepare(self) -> None:
@@ -92,6 +130,9 @@ class PostgreSQL(Database):
             described = set(connection.exec_driver_sql(_DESCRIBE).scalars())
             if not {"events.leaf bytea", "head.root bytea"} & described:
                 raise self._foreign()
+
+    def locks(self) -> AdvisoryLocks:
+        return AdvisoryLocks(self._engine, self._explaining, self._longest_wait)
 
     def scrub(self) -> bool:
         """Dead rows, the write-ahead log and backups are the operator's to clear."""
@@ -114,8 +155,8 @@ class PostgreSQL(Database):
         # Missing tables and columns, and corrupt data.
         if code in ("42P01", "42703", "42883") or code.startswith("XX"):
             return CheckFailed(f"{self.name} is damaged: {said}.")
-        # A lost connection, a shutdown, a full disk or a lock that timed out.
-        if self._opened and code[:2] in ("08", "40", "53", "55", "57", "58"):
+        # A lost connection, a shutdown, a full disk, or a lock or transaction that timed out.
+        if self._opened and code.startswith(("08", "25P03", "25P04", "40", "53", "55", "57", "58")):
             return Stopped(f"{self.name}: {said}. What was recorded before this is safe.")
         return BadInput(f"{self.name}: {said}.")
 

@@ -4,7 +4,9 @@ import os
 import sqlite3
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from sqlalchemy import Connection, QueuePool, create_engine
 from sqlalchemy.exc import DBAPIError
@@ -13,6 +15,8 @@ from evalledger.ledger import schema
 from evalledger.ledger.database import Database, create, schema_faults
 from evalledger.ledger.errors import BadInput, CheckFailed, EvalledgerError, Stopped
 from evalledger.ledger.locations import Location
+from evalledger.ledger.sqlite_files import connect_read_only, create_file, error_code
+from evalledger.ledger.sqlite_locks import FileLocks
 
 # SQLite is unfair between writers, so a wait of some seconds is normal.
 BUSY_SECONDS = 120
@@ -36,37 +40,51 @@ class SQLite(Database):
 
     def __init__(self, location: Location, *, write: bool) -> None:
         self.name = os.fspath(location)
-        self._path, self._write = Path(location).resolve(), write
+        self._path, self._write, self._opened = Path(location).resolve(), write, False
         if self._path.is_dir():
             raise BadInput(f"{self.name} is a folder. Name the ledger's file with --ledger.")
         if not write and not self._path.exists():
             raise self._absent()
         if write and not self._path.parent.is_dir():
             raise BadInput(f"{self.name}: there is no folder {self._path.parent}. Make it first.")
+        if self._path.exists() and not os.access(self._path, os.R_OK):
+            raise BadInput(
+                f"{self.name}: its permissions do not let you read it. Its owner can share it "
+                "with chmod, or give you a bundle."
+            )
         # SQLite takes a file of one byte for an empty one.
         if self._path.exists() and self._path.stat().st_size == 1:
             raise self._foreign()
         if write and self._path.exists() and not os.access(self._path, os.W_OK):
             SQLite(location, write=False).close()  # A bundle gets its own message.
             raise BadInput(f"{self.name} is read-only. Check the file's permissions.")
+        if write:
+            # SQLite gives the journal's files the same permissions, and reports a failure here.
+            with suppress(OSError):
+                create_file(self._path)
         self._open(
             create_engine("sqlite://", creator=self._connect, poolclass=QueuePool, max_overflow=-1)
         )
+        self._opened = True
 
     def _connect(self) -> sqlite3.Connection:
-        uri = self._path.as_uri()
-        if not self._write:
-            writable = os.access(self._path, os.W_OK) and os.access(self._path.parent, os.W_OK)
-            # A connection that may write tidies the journal's files away when it closes. Where
-            # none can be made, SQLite has to be told that nobody else is writing.
-            journal = Path(f"{self._path}-wal").exists()
-            uri += "?mode=rw" if writable else "?mode=ro" if journal else "?immutable=1"
-        connection = sqlite3.connect(
-            uri, uri=True, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
-        )
+        options: dict[str, Any] = {
+            "uri": True,
+            "timeout": BUSY_SECONDS,
+            "isolation_level": None,
+            "check_same_thread": False,
+        }
+        connection: sqlite3.Connection
+        if self._write or all(os.access(path, os.W_OK) for path in (self._path, self._path.parent)):
+            # Even for a reader: the last such connection to close tidies the journal away.
+            connection = sqlite3.connect(f"{self._path.as_uri()}?mode=rw", **options)
+        else:
+            connection = connect_read_only(self._path, **options)
         # Text that is not UTF-8 has to reach the checks, which can say where it is.
         connection.text_factory = lambda text: text.decode(errors="surrogateescape")
         connection.execute("PRAGMA trusted_schema = OFF")
+        # On macOS a plain fsync leaves the data in the drive's cache. Elsewhere this does nothing.
+        connection.execute("PRAGMA fullfsync = ON")
         connection.execute("PRAGMA synchronous = FULL" if self._write else "PRAGMA query_only = ON")
         return connection
 
@@ -87,6 +105,17 @@ class SQLite(Database):
         with self.reading() as connection:
             if not _is_ledger(connection):
                 raise self._foreign()
+
+    def locks(self) -> FileLocks:
+        return FileLocks(self._path)
+
+    def close(self) -> None:
+        if self._write and self._opened:
+            self._opened = False
+            # SQLite moves the journal into the file only if no other program has it open.
+            with suppress(DBAPIError), self._engine.connect() as connection:
+                connection.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)")
+        super().close()
 
     def scrub(self) -> bool:
         """Leaves no deleted byte in the file or its journal. False if a reader prevented that."""
@@ -109,7 +138,7 @@ class SQLite(Database):
         yield from schema_faults(set(found.scalars()), schema.SQLITE)
 
     def _explain(self, error: BaseException | None) -> EvalledgerError:
-        code = _code(error)
+        code = error_code(error)
         if code == sqlite3.SQLITE_NOTADB and starts_as_zip(self._path):
             return IsBundle(
                 f"{self.name} is a bundle, which can only be read. Name a ledger with --ledger."
@@ -150,10 +179,6 @@ def _start_journal(connection: Connection) -> None:
             connection.exec_driver_sql("PRAGMA journal_mode = WAL")
             return
         except DBAPIError as error:
-            if _code(error.orig) != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+            if error_code(error.orig) != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
                 raise
             time.sleep(0.01)
-
-
-def _code(error: BaseException | None) -> int:
-    return getattr(error, "sqlite_errorcode", 0) & 0xFF

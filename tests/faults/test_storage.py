@@ -140,6 +140,6 @@ def test_postgresql_restarts_in_the_middle_of_a_run(served, endpoint, server, mo
     endpoint.handler, restarted = restarting, Event()
     child = job.start().wait()
     assert restarted.wait(60)
-    require_stopped([child])
-    assert "--resume" in child.output
-    assert job.recover(child) == "in the work"
+    # It goes on unless it had something to write while the server was away.
+    assert child.status == 0 or (child.status == 3 and "--resume" in child.output), child.output
+    assert job.recover(child) == ("in the work" if child.status else "after the last commit")
