@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 
-from evalledger.ledger.events import ContentErased, Event
+from evalledger.ledger.events import ContentErased, Event, PiecesErased
 from evalledger.ledger.leaves import Entry
 
-ERASURE_TYPES = (ContentErased.TYPE,)
+ERASURE_TYPES = ContentErased.TYPE, PiecesErased.TYPE
 # The name of the content in which a decision is explained.
 REASON = "reason"
 
@@ -26,6 +26,10 @@ class Erasures:
         if type(event) is ContentErased:
             self.entries.append(entry)
             self.whole.append(entry)
+        elif type(event) is PiecesErased:
+            self.entries.append(entry)
+            for piece in event.pieces:
+                self._named.setdefault((piece.seq, piece.name), entry)
 
     def of(self, entry: Entry[Event], name: str) -> Entry[Event] | None:
         """The event that erased a piece, if any did."""

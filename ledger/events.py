@@ -465,6 +465,20 @@ class ContentErased(Event):
     author: Name
 
 
+class ErasedPiece(Fact):
+    seq: int = Field(ge=1, description="Of an earlier event in the same stream.")
+    name: Name
+
+
+class PiecesErased(Event):
+    """Destroys these pieces of its stream's content, in any stream. Content: `reason` (public)."""
+
+    TYPE = "pieces.erased"
+    SINCE = 2
+    author: Name
+    pieces: tuple[ErasedPiece, ...] = Field(min_length=1)
+
+
 # A subject's stream.
 
 Substrate = Literal["model", "system_prompt", "params", "harness", "temperature"]
