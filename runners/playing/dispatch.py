@@ -3,7 +3,6 @@
 import asyncio
 from collections import Counter
 from collections.abc import Callable
-from itertools import count
 from typing import NamedTuple
 
 from evalledger.ledger.commits import SharedCommits
@@ -12,9 +11,16 @@ from evalledger.runners.agents.containers import Containers
 from evalledger.runners.playing.calls import Outgoing
 from evalledger.runners.playing.outfits import Outfit
 from evalledger.runners.providers import Model, Reply, Send, Switchboard, pause
+from evalledger.runners.providers.retries import is_rate_limit
 
 # One call that keeps failing is that item's misfortune. This many in a row is an outage.
 OUTAGE_CALLS = 50
+# How often one call waits out a rate limit before that counts against its `retries`.
+MAX_WAITS = 30
+_LASTING_LIMIT = (
+    "(No request was accepted for two minutes, so a quota may be spent: "
+    "add to it, or wait until it renews.)"
+)
 
 
 class Halt(NamedTuple):
@@ -53,18 +59,7 @@ class Dispatcher:
         await self._commits.durable(stream)
 
     async def send(self, call: Outgoing) -> Reply:
-        model = self._models[call.name]
-        for tries in count():
-            async with self._board.line(call.name) as send:
-                if self._max_cost is not None and self._spent_in_all() >= self._max_cost:
-                    self.stop(
-                        "spend", f"`max_cost` of {self._max_cost:g} is reached. Raise it to go on."
-                    )
-                await self._unless_halted()
-                reply = await self._try(call, model, send)
-            if not reply.retry or tries >= model.retries:
-                break
-            await asyncio.sleep(pause(reply, tries))
+        reply = await self._until_final(call)
         # A body that is no completion at all is the endpoint's fault. A bad tool call is not.
         foreign = reply.outcome == "malformed" and not (reply.finish or reply.text)
         failed = reply.retry and (reply.outcome == "error" or foreign)
@@ -76,6 +71,35 @@ class Dispatcher:
         if reply.halt or failed:
             await self._unless_halted()
         return reply
+
+    async def _until_final(self, call: Outgoing) -> Reply:
+        model, throttle = self._models[call.name], self._board.throttles[call.name]
+        tries = waits = 0
+        while True:
+            async with self._board.line(call.name) as send:
+                if self._max_cost is not None and self._spent_in_all() >= self._max_cost:
+                    self.stop(
+                        "spend", f"`max_cost` of {self._max_cost:g} is reached. Raise it to go on."
+                    )
+                await self._unless_halted()
+                with throttle.request() as sent:
+                    reply = await self._try(call, model, send)
+            # A script has no clock, so waiting would change nothing.
+            if not is_rate_limit(reply) or not model.retries or model.script:
+                throttle.accepted()
+            elif waits < MAX_WAITS:
+                throttle.refused(sent, reply.wait)
+                # One request may be refused for ever for its own sake. A second is the quota.
+                if throttle.overdue > 1:
+                    self.stop("provider", f"{call.name}: {reply.error} {_LASTING_LIMIT}")
+                if throttle.overdue:
+                    return reply
+                waits += 1
+                continue
+            if not reply.retry or tries >= model.retries:
+                return reply
+            await asyncio.sleep(pause(reply, tries))
+            tries += 1
 
     async def _try(self, call: Outgoing, model: Model, send: Send) -> Reply:
         """The line is held until the reply is durable, so a crash loses only calls in flight."""

@@ -10,15 +10,16 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 from evalledger.runners.providers import dialect
 from evalledger.runners.providers.calls import Reply, Request
 from evalledger.runners.providers.untrusted import at, line, model_id
+from evalledger.runners.providers.variables import VARIABLE
 
 if TYPE_CHECKING:
     from evalledger.runners.providers.model import Model
 
 APIS = ("http", "command")
-VARIABLE = re.compile(r"\$\{([^}]*)\}")
 
 _TEXTS = ("message", "conversation", "system")
 _STRUCTURES = ("messages", "schema")
+PLACEHOLDERS = (*_TEXTS, *_STRUCTURES)
 
 
 def _dotted(path: str) -> str:
@@ -68,11 +69,11 @@ def placeholders(template: Any) -> set[str]:
 def check_template(template: dict[str, Any]) -> None:
     for key, text in _texts(template):
         names = VARIABLE.findall(text)
-        if len(names) != text.count("${") or set(names) - {*_TEXTS, *_STRUCTURES}:
-            known = ", ".join(f"${{{name}}}" for name in (*_TEXTS, *_STRUCTURES))
+        if len(names) != text.count("${") or set(names) - set(PLACEHOLDERS):
+            known = ", ".join(f"${{{name}}}" for name in PLACEHOLDERS)
             raise ValueError(
                 f"`{key}` holds a placeholder that is none of {known}. "
-                "Environment variables are filled in only in `headers`"
+                "Environment variables are filled in only in `params`, `headers` and `base_url`"
             )
         if set(names) & set(_STRUCTURES) and not VARIABLE.fullmatch(text):
             raise ValueError(f"in `{key}`, ${{messages}} or ${{schema}} must be the whole value")

@@ -16,23 +16,22 @@ from pydantic import (
     model_validator,
 )
 
-from evalledger.runners.providers import deployed, dialect, gemini
+from evalledger.runners.providers import credentials, deployed, dialect, gemini, variables
 from evalledger.runners.providers.apis import DIALECTS, check_params
 from evalledger.runners.providers.calls import Usage
-from evalledger.runners.providers.deployed import VARIABLE
+from evalledger.runners.providers.variables import HEADER_VALUE, VARIABLE
 from evalledger.runners.reading.documents import AsGiven, PathIn
 
-HEADER_VALUE = re.compile(r"[ -~]*")
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _OUR_HEADERS = {"accept-encoding", "connection", "content-length", "transfer-encoding"}
-_CREDENTIAL = re.compile(
-    r'"([\w-]*(?:api[-_]?key|authorization|password|secret|(?:access|auth)[-_]token))": "', re.I
-)
-# In a deployed agent's request. A model API has settings with such names, such as `eos_token`.
-_ACCESS = re.compile(
-    r'"((?:[\w-]*[-_])?(?:token|auth)|key|[\w-]*(?:Token|Auth))": \[?"(?!"|[^"]*\$\{)'
-)
+_ORIGIN = re.compile(r"([^/?#]*://)?(?:[^/?#]*@)?([^/?#]*)")
 _CONFIG = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, hide_input_in_errors=True)
+
+WEB_ADDRESS = "an http:// or https:// URL, such as http://127.0.0.1:8080/v1"
+TWO_KEYS = (
+    "`api_key_env`, a key in `headers` and a user in `base_url` would fill the same header; "
+    "keep one"
+)
 
 _NEEDED = {
     "http": ("base_url", "request", "response"),
@@ -77,7 +76,8 @@ class Model(BaseModel):
     base_url: str | None = Field(
         default=None,
         repr=False,
-        description="The API's root URL, by default the provider's; for `http`, the whole URL.",
+        description="The API's root URL, by default the provider's; for `http`, the whole URL. "
+        "`${NAME}` is read from the environment.",
     )
     api_key_env: str | None = Field(
         default=None, description="The name of the environment variable that holds the key."
@@ -86,7 +86,9 @@ class Model(BaseModel):
     timeout: float = Field(default=600, gt=0, le=86_400, description="Seconds for one whole try.")
     system: str | None = Field(default=None, description="A system prompt for every request.")
     params: dict[str, AsGiven] = Field(
-        default_factory=dict, description="Sent as given: temperature, token cap and so on."
+        default_factory=dict,
+        description="Sent as given: temperature, token cap and so on. "
+        "`${NAME}` is a secret read from the environment.",
     )
     headers: dict[str, str] = Field(
         default_factory=dict,
@@ -149,7 +151,7 @@ class Model(BaseModel):
     @field_validator("api_key_env")
     @classmethod
     def _names_a_variable(cls, name: str | None) -> str | None:
-        if name is not None and not _is_variable_name(name):
+        if name is not None and not variables.is_name(name):
             raise ValueError(
                 "give the name of an environment variable, such as OPENAI_API_KEY, "
                 "without a $ and never the key itself"
@@ -165,25 +167,33 @@ class Model(BaseModel):
     @field_validator("params", "declares", "request")
     @classmethod
     def _holds_no_credential(cls, values: dict[str, Any], info: ValidationInfo) -> dict[str, Any]:
-        text = json.dumps(values, default=str)
-        sent_to_agent = info.data.get("api") in deployed.APIS and info.field_name != "declares"
-        if found := _CREDENTIAL.search(text) or (_ACCESS.search(text) if sent_to_agent else None):
-            raise ValueError(
-                f"`{found[1]}` looks like a credential, and this is recorded. "
-                "Use `api_key_env`, or ${NAME} in `headers`"
-            )
+        if (key := next(credentials.literals(values or {}), None)) is not None:
+            cure = {
+                "params": "Put it in an environment variable, and write ${NAME} here",
+                "request": "Use `api_key_env`, or ${NAME} in `params` or `headers`",
+            }.get(info.field_name or "", "Remove it")
+            raise ValueError(f"`{key}` looks like a credential, and this is recorded. {cure}")
         return values
+
+    @field_validator("params")
+    @classmethod
+    def _hides_no_setting(cls, params: dict[str, Any]) -> dict[str, Any]:
+        variables.check_params(params)
+        return params
 
     @field_validator("base_url")
     @classmethod
     def _is_a_web_address(cls, text: str | None) -> str | None:
         if text is None:
             return None
-        if VARIABLE.search(text):
-            raise ValueError("variables are filled in only in `headers`; write the URL out")
-        if not _is_web_address(text.strip()):
-            raise ValueError("give an http:// or https:// URL, such as http://127.0.0.1:8080/v1")
-        return text.strip()
+        if not variables.are_well_written(text := text.strip()):
+            raise ValueError("write a variable as ${NAME}")
+        if set(VARIABLE.findall(text)) & set(deployed.PLACEHOLDERS):
+            raise ValueError("placeholders such as ${message} are filled in only in `request`")
+        # A URL with variables is checked once they are filled in.
+        if not VARIABLE.search(text) and not is_web_address(text):
+            raise ValueError(f"give {WEB_ADDRESS}")
+        return text
 
     @field_validator("headers")
     @classmethod
@@ -195,8 +205,7 @@ class Model(BaseModel):
                 raise ValueError(f"the header {name} is set by evalledger; remove it")
             if not HEADER_VALUE.fullmatch(value.strip()):
                 raise ValueError(f"the header {name} must be one line of printable ASCII")
-            names = VARIABLE.findall(value)
-            if len(names) != value.count("${") or not all(map(_is_variable_name, names)):
+            if not variables.are_well_written(value):
                 raise ValueError(f"in the header {name}, write a variable as ${{NAME}}")
         if len({name.lower() for name in headers}) < len(headers):
             raise ValueError("a header is given twice, in different letter case")
@@ -214,11 +223,8 @@ class Model(BaseModel):
             raise ValueError("`script` is only for `api: scripted`; remove it or change `api`")
         elif self.model is None and self.api in DIALECTS:
             raise ValueError(f"`api: {self.api}` needs `model`, the provider's id for the model")
-        elif self.command is None and self._has_two_keys():
-            raise ValueError(
-                "`api_key_env`, a key in `headers` and a user in `base_url` "
-                "would fill the same header; keep one"
-            )
+        elif self.command is None and self.has_two_keys(self.base_url):
+            raise ValueError(TWO_KEYS)
         if self.api in DIALECTS:
             check_params(self.api, self.params)
         try:
@@ -243,24 +249,29 @@ class Model(BaseModel):
         write = dialect.bearer if self.api == "http" else DIALECTS[self.api].headers
         return write(self, key)
 
-    def _has_two_keys(self) -> bool:
+    def has_two_keys(self, base_url: str | None) -> bool:
         filled = [name.lower() for name in self.headers]
         if self.api_key_env:
             filled += self.key_headers("key").keys() - self.key_headers(None).keys()
-        if self.url().userinfo:
+        if re.match(r"[^/]*://[^/?#]+@", base_url or ""):
             filled.append("authorization")
         return len(set(filled)) < len(filled)
 
-    def url(self) -> httpx.URL:
-        """Where requests go. It may hold credentials: record `address()` instead."""
+    def url(self, base_url: str | None) -> httpx.URL:
+        """Where requests go, given `base_url` with its variables filled in. Never record it."""
         if self.api == "http":
-            return httpx.URL(self.base_url or "").copy_with(fragment=None)
+            return httpx.URL(base_url or "").copy_with(fragment=None)
         spoken = DIALECTS[self.api]
-        base = httpx.URL(self.base_url or spoken.BASE_URL)
+        base = httpx.URL(base_url or spoken.BASE_URL)
         path, mark, query = base.raw_path.partition(b"?")
         ending = spoken.path(self).encode()
         path = path.rstrip(b"/").removesuffix(ending) + ending
         return base.copy_with(raw_path=path + mark + query, fragment=None)
+
+    def origin(self) -> str:
+        """The URL's scheme, host and port as they are written, so a variable stays a name."""
+        found = _ORIGIN.match(self.base_url or DIALECTS[self.api].BASE_URL)
+        return "".join(found.groups("")) if found else ""
 
     def address(self) -> dict[str, Any]:
         """Where the model is reached, with nothing that could be a credential."""
@@ -269,13 +280,9 @@ class Model(BaseModel):
         if self.command is not None:  # Any argument may be a credential.
             program = Path(self.command[0]).name
             return {"api": self.api, "program": program, "api_key_env": self.api_key_env}
-        url = self.url()
-        # A query part without "=" is a bare value, not a name.
-        names = [part.split("=")[0] for part in url.query.decode().split("&") if "=" in part]
-        query = "?" + "&".join(f"{name}=" for name in names) if names else ""
         return {
             "api": self.api,
-            "url": f"{url.copy_with(userinfo=b'', query=None)}{query}",
+            "url": self.origin(),
             "headers": sorted(self.headers),
             "api_key_env": self.api_key_env,
         }
@@ -291,12 +298,7 @@ class Model(BaseModel):
         return (fresh * prices.input + cached * cached_price + usage.output * prices.output) / 1e6
 
 
-def _is_variable_name(text: str) -> bool:
-    # Some keys (gsk_..., hf_...) are legal names, but no name has so long an unbroken run.
-    return text.isascii() and text.isidentifier() and not re.search(r"[^_]{24}", text)
-
-
-def _is_web_address(text: str) -> bool:
+def is_web_address(text: str) -> bool:
     try:
         url = httpx.URL(text)
         url.host.encode("idna")

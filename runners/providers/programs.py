@@ -14,7 +14,7 @@ from typing import cast
 from evalledger.ledger.errors import BadInput
 from evalledger.runners.providers.calls import Raw
 from evalledger.runners.providers.model import Model
-from evalledger.runners.providers.routes import variable_for
+from evalledger.runners.providers.variables import value_of
 from evalledger.runners.providers.wire import MAX_BODY_BYTES
 
 MAX_STDERR_BYTES = 16 * 2**10
@@ -53,7 +53,7 @@ def program_for(name: str, model: Model) -> Program:
     secrets.update(password for text in found_in for password in _PASSWORD_IN_URL.findall(text))
     secrets = set(filter(str.isprintable, secrets))
     if model.api_key_env:
-        secrets.add(variable_for(name, model.api_key_env))
+        secrets.add(value_of(name, model.api_key_env))
     return Program((str(Path(found).absolute()), *rest), folder, model.timeout, frozenset(secrets))
 
 

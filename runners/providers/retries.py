@@ -18,6 +18,15 @@ _FIRST_BACKOFF_SECONDS = 0.25
 _MAX_BACKOFF_SECONDS = 30.0
 _NUMBER = re.compile(r"[0-9]{1,30}(\.[0-9]+)?")
 
+_RATE_LIMIT_CODES = ("rate_limit_exceeded", "rate_limit_error")
+
+
+def is_rate_limit(reply: Reply) -> bool:
+    """A refusal that waiting cures, also inside a 200. No wait lets too large a request through."""
+    error = reply.error or ""
+    limited = error.startswith("HTTP 429") or reply.finish in _RATE_LIMIT_CODES
+    return limited and reply.retry and "request too large" not in error.lower()
+
 
 def pause(reply: Reply, tries: int) -> float:
     """Seconds to wait after a failed try that had `tries` others before it."""

@@ -2,23 +2,26 @@
 
 import base64
 import ipaddress
-import os
 import re
 import urllib.request
 from dataclasses import dataclass
+from functools import partial
 
 import httpx
 
 from evalledger.ledger.errors import BadInput
-from evalledger.runners.providers.deployed import VARIABLE
-from evalledger.runners.providers.model import HEADER_VALUE, Model
+from evalledger.runners.providers import credentials
+from evalledger.runners.providers.model import TWO_KEYS, WEB_ADDRESS, Model, is_web_address
+from evalledger.runners.providers.variables import VARIABLE, filled_url, value_of
 
 _SECRET_NAME = re.compile(r"key|token|secret|auth|pass|sig|credential|cookie|^code$", re.I)
+_USUAL_PATH = re.compile(r"(/(api|openai|chat|completions|responses|messages|v\d+[a-z]*\d*)?)*")
 
 
 @dataclass(frozen=True, slots=True, repr=False)
 class Route:
     url: httpx.URL
+    origin: str  # What may be said of the URL.
     headers: tuple[tuple[bytes, bytes], ...]
     proxy: httpx.URL | None
     timeout: float
@@ -27,7 +30,8 @@ class Route:
 
 
 def route_to(name: str, model: Model) -> Route:
-    url = model.url()
+    base_url = _base_url(name, model)
+    url = model.url(base_url)
     proxy = proxy_for(url)
     secrets = _user_secrets(url) | (_user_secrets(proxy) if proxy else set())
     headers = {
@@ -39,7 +43,7 @@ def route_to(name: str, model: Model) -> Route:
     }
 
     def secret(variable: str) -> str:
-        secrets.add(value := variable_for(name, variable))
+        secrets.add(value := value_of(name, variable))
         return value
 
     if url.userinfo:
@@ -53,14 +57,41 @@ def route_to(name: str, model: Model) -> Route:
             secrets.add(value.rpartition(" ")[2])  # Without a scheme such as "Bearer".
     query = url.params.multi_items()
     secrets.update(value for key, value in query if _SECRET_NAME.search(key))
+    doubtful = {value or key for key, value in query if key != "api-version"}
+    doubtful |= _path_secrets(httpx.URL(base_url or "").path)
+    for variable in VARIABLE.findall(model.base_url or ""):
+        (secrets if credentials.is_named(variable) else doubtful).add(value_of(name, variable))
+    if VARIABLE.search(model.origin()):
+        doubtful |= {url.host, url.netloc.decode()}
     return Route(
         url=url.copy_with(userinfo=b""),
+        origin=model.origin(),
         headers=tuple((header.encode(), value.encode()) for header, value in headers.items()),
         proxy=proxy,
         timeout=model.timeout,
         secrets=frozenset(secrets),
-        doubtful=frozenset(value or key for key, value in query if key != "api-version"),
+        doubtful=frozenset(doubtful - {model.model}),
     )
+
+
+def _base_url(name: str, model: Model) -> str | None:
+    if model.base_url is None:
+        return None
+    url = filled_url(model.base_url, partial(value_of, name))
+    if not is_web_address(url):
+        used = ", ".join(VARIABLE.findall(model.base_url))
+        raise BadInput(f"Model {name!r}: with {used} filled in, `base_url` is not {WEB_ADDRESS}.")
+    if model.has_two_keys(url):
+        raise BadInput(f"Model {name!r}: {TWO_KEYS}.")
+    return url
+
+
+def _path_secrets(path: str) -> set[str]:
+    """The whole path, and each part that is no plain word. Errors need their plain words."""
+    if _USUAL_PATH.fullmatch(path):
+        return set()
+    parts = (part for part in path.split("/") if not _USUAL_PATH.fullmatch(f"/{part}"))
+    return {path.rstrip("/"), *(p for p in parts if not re.fullmatch(r"[a-z]{1,15}|.{1,3}", p))}
 
 
 def proxy_for(url: httpx.URL) -> httpx.URL | None:
@@ -79,7 +110,7 @@ def proxy_for(url: httpx.URL) -> httpx.URL | None:
         pass
     raise BadInput(
         f"{url.scheme.upper()}_PROXY or ALL_PROXY is not an http:// or https:// URL. "
-        f"Correct it, or add {url.host} to NO_PROXY."
+        f"Correct it, or add the model's host to NO_PROXY."
     )
 
 
@@ -89,20 +120,6 @@ def _is_this_machine(host: str) -> bool:
     except ValueError:
         return f".{host}".rstrip(".").endswith(".localhost")
     return address.is_loopback or address.is_unspecified
-
-
-def variable_for(name: str, variable: str) -> str:
-    value = os.environ.get(variable, "").strip()
-    if value and HEADER_VALUE.fullmatch(value):
-        return value
-    if value:
-        problem = "holds a line break or a character outside ASCII, which cannot be sent"
-    else:
-        problem = "is empty" if variable in os.environ else "is not set"
-    raise BadInput(
-        f"Model {name!r}: the environment variable {variable} {problem}. "
-        f"Set it with: export {variable}=..."
-    )
 
 
 def _basic(url: httpx.URL) -> str:

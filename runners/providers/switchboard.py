@@ -16,6 +16,8 @@ from evalledger.runners.providers.programs import program_for, run
 from evalledger.runners.providers.redaction import Redactor
 from evalledger.runners.providers.routes import route_to
 from evalledger.runners.providers.scripted import play, read_script
+from evalledger.runners.providers.throttle import Throttle
+from evalledger.runners.providers.variables import params_for
 from evalledger.runners.providers.wire import Wire
 
 Send = Callable[[bytes, Cue], Awaitable[Raw]]
@@ -58,12 +60,19 @@ class Switchboard:
             for name, model in models.items()
             if not (model.script or model.command)
         }
-        routes = self._routes.values()
+        self._params = {
+            name: params_for(name, {} if model.script else model.params)
+            for name, model in models.items()
+        }
+        routes, params = self._routes.values(), self._params.values()
         self._redactor = Redactor(
             [secret for route in routes for secret in route.secrets]
+            + [secret for each in params for secret in each.secrets]
             + [secret for program in self._programs.values() for secret in program.secrets],
-            (value for route in routes for value in route.doubtful),
+            [value for route in routes for value in route.doubtful]
+            + [value for each in params for value in each.doubtful],
         )
+        self.throttles = {name: Throttle(name) for name in models}
         self._wire = Wire(routes, concurrency)
         self._slots = asyncio.Semaphore(concurrency)
         overall = _paces(requests_per_minute)
@@ -82,9 +91,11 @@ class Switchboard:
     @asynccontextmanager
     async def line(self, name: str) -> AsyncIterator[Send]:
         """Wait for a turn to call a model. The function that it gives makes one try."""
-        paces = self._paces[name]
+        paces, throttle = self._paces[name], self.throttles[name]
         # The model's own queue comes first and the slot last, so a slow model holds up no other.
         async with AsyncExitStack() as queues:
+            await queues.enter_async_context(throttle.queue)
+            await throttle.turn()
             for pace in paces:
                 await queues.enter_async_context(pace.queue)
                 await asyncio.sleep(pace.next_line - time.monotonic())
@@ -103,12 +114,12 @@ class Switchboard:
                 await asyncio.sleep(early)
             for pace in paces:
                 pace.next_send = time.monotonic() + pace.gap_seconds
-        model = self._models[name]
+        model, filled = self._models[name], self._params[name].fill(body)
         if model.script:
             await asyncio.sleep(0)  # Like any call, let other tasks and Ctrl-C through.
             raw = play(self._scripts[model.script], name, body, cue)
         elif model.command:
-            raw = await run(self._programs[name], body)
+            raw = await run(self._programs[name], filled)
         else:
-            raw = await self._wire.send(self._routes[name], body)
-        return self._redactor.clean(model.api, raw, model.response)
+            raw = await self._wire.send(self._routes[name], filled)
+        return self._redactor.clean(model.api, raw, model.response, body)

@@ -1,11 +1,14 @@
 """One try over HTTP, bounded in time and size."""
 
 import asyncio
+import socket
 import ssl
 import zlib
 from collections import defaultdict
 from collections.abc import Collection
+from contextlib import suppress
 from email.utils import formatdate
+from typing import Any
 
 import httpx
 
@@ -17,6 +20,9 @@ from evalledger.runners.providers.routes import Route
 MAX_BODY_BYTES = 16 * 2**20
 _CONNECT_SECONDS = 20.0
 _MAX_IDLE = 256
+# A model may think for minutes, and a NAT gateway or a firewall drops a silent connection unseen.
+# macOS has TCP_KEEPALIVE where others have TCP_KEEPIDLE.
+_KEEPALIVE = {"TCP_KEEPIDLE": 30, "TCP_KEEPALIVE": 30, "TCP_KEEPINTVL": 15, "TCP_KEEPCNT": 8}
 
 
 class _TooLarge(Exception):
@@ -68,14 +74,27 @@ def _tls_context(needed: bool) -> ssl.SSLContext:
         raise BadInput(f"Cannot load certificates ({error}). Check SSL_CERT_FILE.") from None
 
 
+async def _keep_alive(event: str, info: dict[str, Any]) -> None:
+    """A trace hook, because httpx drops its `socket_options` on the way to a proxy."""
+    if event != "connection.connect_tcp.complete":
+        return
+    connection = info["return_value"].get_extra_info("socket")
+    with suppress(OSError):  # A system that lacks an option can still make the call.
+        connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        for name, value in _KEEPALIVE.items():
+            if hasattr(socket, name):
+                connection.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
+
+
 async def _try(transport: httpx.AsyncHTTPTransport, route: Route, body: bytes) -> Raw:
+    # Sooner than the whole try's limit, to tell a host that is down from a slow model.
+    connect_seconds = min(_CONNECT_SECONDS, 0.9 * route.timeout)
     request = httpx.Request(
         "POST",
         route.url,
         headers=[*route.headers, (b"content-length", b"%d" % len(body))],
         stream=httpx.ByteStream(body),
-        # Sooner than the whole try's limit, to tell a host that is down from a slow model.
-        extensions={"timeout": {"connect": min(_CONNECT_SECONDS, 0.9 * route.timeout)}},
+        extensions={"timeout": {"connect": connect_seconds}, "trace": _keep_alive},
     )
     try:
         async with asyncio.timeout(route.timeout):
@@ -85,8 +104,10 @@ async def _try(transport: httpx.AsyncHTTPTransport, route: Route, body: bytes) -
             finally:
                 await response.aclose()
     except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
-        place = route.url.netloc.decode() + (" through the proxy" if route.proxy else "")
-        return _fault("connect", f"cannot connect to {place}: {str(error) or 'no answer'}")
+        place = route.origin + (" through the proxy" if route.proxy else "")
+        # A certificate error names the host, which may have come from a variable.
+        cause = str(error).replace(f"'{route.url.host}'", "that host") or "no answer"
+        return _fault("connect", f"cannot connect to {place}: {cause}")
     except (TimeoutError, httpx.TimeoutException):
         return _fault("timeout", f"no whole reply within the `timeout` of {route.timeout:g} s")
     except (httpx.TransportError, OSError) as error:

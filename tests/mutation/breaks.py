@@ -102,7 +102,9 @@ INVARIANTS = [
         },
     ),
     invariant(
-        12, "an echoed key is kept", {"self._redactor.clean(model.api, raw, model.response)": "raw"}
+        12,
+        "an echoed key is kept",
+        {"self._redactor.clean(model.api, raw, model.response, body)": "raw"},
     ),
     invariant(
         13,

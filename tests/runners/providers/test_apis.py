@@ -277,7 +277,7 @@ def test_a_call_over_http(monkeypatch, exchange, api, settings, path, headers):
     ],
 )
 def test_default_addresses(api, url):
-    assert Model(api=api, model="models/a?b").address()["url"] == url
+    assert Model(api=api, model="models/a?b").url(None) == url
 
 
 @every_api

@@ -17,7 +17,7 @@ def read(tmp_path):
 def test_params_keep_their_types_and_ids_stay_text(read):
     model = read("api: openai-chat\nmodel: 1.10\nparams: {seed: 7, stop: ['7'], stream: false}")
     assert (model.model, model.params) == ("1.10", {"seed": 7, "stop": ["7"], "stream": False})
-    assert model.address()["url"] == "https://api.openai.com/v1/chat/completions"
+    assert model.address()["url"] == "https://api.openai.com"
 
 
 @pytest.mark.parametrize(
@@ -28,7 +28,8 @@ def test_params_keep_their_types_and_ids_stay_text(read):
         ("base_url: me:canary@127.0.0.1/v1", "http://"),
         ("base_url: 127.0.0.1:8080/v1", "http://"),
         ("base_url: http://127.0.0.1:99999/v1?key=canary", "http://"),
-        ("base_url: http://${HOST}/v1", "only in `headers`"),
+        ("base_url: http://${canary-123}/v1", "NAME"),
+        ("params: {a: '${gsk_canary0123456789abcdefghijklmn}'}", "never the key"),
         ("base_url: http://me:canary@127.0.0.1\napi_key_env: KEY", "keep one"),
         ('headers: {api-key: "canary\\nx: y"}', "one line"),
         ("headers: {api-key: '${canary-123}'}", "NAME"),
@@ -54,11 +55,11 @@ def test_each_api_needs_its_field(read, api, field):
 
 
 def test_the_address_holds_names_and_no_values():
-    url = "http://me:canary@127.0.0.1:81/v1/?key=canary&canary#canary"
+    url = "http://me:canary@127.0.0.1:81/canary/?key=canary&canary#canary"
     model = Model(api="openai-chat", model="m", base_url=url, headers={"X-Key": "canary"})
     assert model.address() == {
         "api": "openai-chat",
-        "url": "http://127.0.0.1:81/v1/chat/completions?key=",
+        "url": "http://127.0.0.1:81",
         "headers": ["X-Key"],
         "api_key_env": None,
     }

@@ -8,7 +8,7 @@ import httpx
 import pytest
 
 from evalledger.ledger.errors import BadInput
-from evalledger.runners.providers import Model, decode
+from evalledger.runners.providers import Model, decode, routes
 from evalledger.runners.providers.routes import proxy_for
 from evalledger.runners.providers.wire import MAX_BODY_BYTES
 from support.endpoint import Endpoint, Response
@@ -101,3 +101,25 @@ def test_a_chosen_proxy_carries_the_request(proxy, call, monkeypatch):
         raw = call(Model(api="openai-chat", model="m", base_url=endpoint.url))
     assert decode("openai-chat", raw).text == "From the proxy"
     assert proxy.requests[0].path == f"{endpoint.url}/chat/completions"
+
+
+@pytest.mark.parametrize("through_proxy", [False, True])
+def test_a_waiting_connection_sends_keepalive_probes(proxy, call, monkeypatch, through_proxy):
+    opened, seen, connect = [], [], socket.socket.connect
+
+    def noted(connection, address):
+        opened.append(connection)
+        return connect(connection, address)
+
+    def handler(_):
+        (client,) = opened
+        seen.append(client.getsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE))
+        seen.append(client.getsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE))
+        return "Hi"
+
+    monkeypatch.setattr(socket.socket, "connect", noted)
+    monkeypatch.setattr(routes, "_is_this_machine", lambda _: not through_proxy)
+    proxy.handler = handler
+    with Endpoint(handler) as endpoint:
+        call(Model(api="openai-chat", model="m", base_url=endpoint.url))
+    assert (seen, len(proxy.requests)) == ([1, 30], through_proxy)
