@@ -38,12 +38,14 @@ def test_it_gives_its_figures(lab, figures):
             assert {column: found[column] for column in kept} == pytest.approx(kept, abs=1e-9)
 
 
+@pytest.mark.parametrize("figures", KEPT[:2], indirect=True, ids=str)
 def test_the_import_has_the_figures_that_arithmetic_gives(lab, figures):
     first, second = (row["value"] for row in lab.table("publications", "--subject", "x"))
     assert (first, second) == pytest.approx(((3 + 5 + 8 + 1.5) / 4, (3 + 8 + 1.5) / 3))
 
 
 def test_it_replays(lab, figures):
+    erasures = lab.events("content.erased")
     for row in figures["runs"]:
-        erased = any(row["run"] in event["stream"] for event in lab.events("content.erased"))
+        erased = any(row["run"] in event["stream"] for event in erasures)
         assert "nothing differs" in lab("replay", row["run"], status=4 if erased else 0).stdout
