@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 import pytest
 
 from evalledger.ledger.application import Ledger
-from evalledger.ledger.events import RunFinished
+from evalledger.ledger.events import ModelDefined
 from evalledger.ledger.streams import Stream
 
 pytestmark = pytest.mark.sqlite_only
@@ -70,9 +70,9 @@ while sys.stdin.readline():
 
 def append(path, name, events):
     with closing(Ledger(path)) as ledger:
-        streams = [Stream(f"other/{name}/{number}") for number in range(events)]
+        streams = [Stream(f"model/{name}-{number}") for number in range(events)]
         for stream in streams:
-            stream.record(RunFinished())
+            stream.record(ModelDefined(api="scripted", model="m"))
         ledger.commit(*streams)
 
 
