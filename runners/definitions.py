@@ -13,6 +13,7 @@ from evalledger.ledger.events import Event, RulesAdopted
 from evalledger.ledger.streams import Stream, rules_stream
 from evalledger.projections.history import adopted, require_same
 from evalledger.projections.rules import BUILT_IN, RuleSet
+from evalledger.runners.identity import identity
 
 T = TypeVar("T")
 CONFLICT_TRIES = 30
@@ -40,9 +41,9 @@ class Definitions:
         recorded = adopted(stream)
         require_same(rules, recorded or BUILT_IN.get(rules.label))
         if recorded is None:
-            content = {"rules": Content.of(rules.disclosed(), "public")}
+            content = {"rules": Content.of(identity(rules, exclude=rules.protected), "public")}
             if rules.protected:
-                values = rules.model_dump(mode="json", include=set[str](rules.protected))
+                values = identity(rules, include=rules.protected)
                 content["protected"] = Content.of(values, "all")
             stream.record(RulesAdopted(rules=rules.label), **content)
 

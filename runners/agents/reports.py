@@ -34,7 +34,8 @@ async def ask(
     call = Call(attempt=talk.attempt, branch=branch)
     answer = await calls.ask(call, subject, request, (*talk.parts, f"question:{branch}"))
     if not answer.transient:
-        said = read_object(answer.reply.text) if answer.reply.outcome == "answered" else None
+        reply = answer.reply
+        said = read_object(reply.text, subject.runner) if reply.outcome == "answered" else None
         fields = (
             {name: _value(said.get(name), f) for name, f in question.fields.items()} if said else {}
         )

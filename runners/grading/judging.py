@@ -18,6 +18,7 @@ from evalledger.runners.grading.replies import closed_object, read_number, read_
 from evalledger.runners.grading.rubrics import Briefing, Rubric
 from evalledger.runners.playing.calls import Calls, Speaker
 from evalledger.runners.providers import Reply, Request, Turn
+from evalledger.runners.versions import RUNNER, Runner
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Bench:
     rubric: Rubric
     briefing: Briefing
     judges: Sequence[Speaker]
+    runner: Runner = RUNNER
 
 
 @dataclass(frozen=True)
@@ -84,7 +86,7 @@ class Docket:
         }
         if reply.outcome != "answered":
             return JudgeFailed(**who, cause=reply.outcome)
-        said = read_object(reply.text) or {}
+        said = read_object(reply.text, bench.runner) or {}
         if self.sheet:
             self.sheet.record(stream, marks := self.sheet.read(said), **who)
             said = {OVERALL: self.sheet.score(marks)}

@@ -5,15 +5,21 @@ import re
 from typing import Any
 
 from evalledger.ledger.events import MAX_SCORE
+from evalledger.runners.versions import RUNNER, Runner
 
 _FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)
+_BACKSLASH = re.compile(r'(\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})|\\(_?)')
 
 
-def read_object(text: str) -> dict[str, Any] | None:
+def read_object(text: str, runner: Runner = RUNNER) -> dict[str, Any] | None:
     """Never a search for braces: the graded answer may be quoted, verdict and all."""
     text = text.strip()
     if fenced := _FENCED.fullmatch(text):
         text = fenced[1]
+    if runner.keeps_backslashes:
+        # LaTeX, a regular expression or a path. No quote changes its role, so no key can appear.
+        # Before an underscore it is Markdown's escape, which some models put even in keys.
+        text = _BACKSLASH.sub(lambda found: found[1] or found[2] or r"\\", text)
     try:
         # Not strict, so that a line break typed inside a string is no fault.
         value = json.loads(text, object_pairs_hook=_unambiguous, strict=False)

@@ -13,19 +13,19 @@ from evalledger.projections.footing import Footing
 from evalledger.projections.history import Run
 from evalledger.runners.grading.judging import Bench
 from evalledger.runners.grading.rubrics import Briefing, Rubric
+from evalledger.runners.identity import identity
 from evalledger.runners.playing.calls import Speaker
 from evalledger.runners.providers import Model, Paths
 from evalledger.runners.studies.items import Brief
+from evalledger.runners.versions import Runner, runner_of
 
 Streams = Callable[[str], Stream]
-_SETTINGS = {"system", "params", "structured"}
+_SETTINGS = {"system", "params", "structured", "request", "response"}
 
 
 def settings_of(model: Model) -> dict[str, Any]:
     """What shapes a model's requests and their reading. Its address and prices do not."""
-    # Only a deployed agent has these keys, so that other models keep their editions.
-    deployed = {"request", "response"} if model.response else set()
-    return model.model_dump(mode="json", include=_SETTINGS | deployed)
+    return identity(model, include=_SETTINGS)
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ def read_assignment(streams: Streams, footing: Footing) -> Assignment:
     return Assignment(
         footing=footing,
         episodes=planned(stream.of(EpisodesPlanned)),
-        subject=_speaker(streams, run.subject),
+        subject=_speaker(streams, run.subject, runner_of(run.plan.runner)),
         bench=read_bench(streams, run, next(stream.of(PanelConvened))) if run.judged else None,
         battery=streams(battery_stream(run.plan.battery)),
     )
@@ -71,23 +71,25 @@ def read_assignment(streams: Streams, footing: Footing) -> Assignment:
 def read_bench(streams: Streams, run: Run, convened: Entry[PanelConvened]) -> Bench:
     stream, edition = streams(convened.stream), convened.event.rubric
     battery = streams(battery_stream(run.plan.battery))
+    runner = runner_of(convened.event.runner)
     return Bench(
         seq=convened.seq,
         edition=edition or 0,
         rubric=Rubric.model_validate(_defined(battery, edition, "rubric")),
         briefing=Briefing.model_validate(_defined(stream, convened.seq, "briefing")),
-        judges=[_speaker(streams, judge) for judge in convened.event.judges],
+        judges=[_speaker(streams, judge, runner) for judge in convened.event.judges],
+        runner=runner,
     )
 
 
-def _speaker(streams: Streams, party: Party) -> Speaker:
+def _speaker(streams: Streams, party: Party, runner: Runner) -> Speaker:
     settings = _defined(streams(model_stream(party.name)), party.edition, "settings")
     # Not validated as a study's model would be: this one has no address, and needs none.
-    fields: dict[str, Any] = {name: settings[name] for name in _SETTINGS}
+    fields: dict[str, Any] = {name: settings[name] for name in _SETTINGS if name in settings}
     fields |= {"api": party.api, "model": party.model}
     if "response" in settings:
-        fields |= {"request": settings["request"], "response": Paths(**settings["response"])}
-    return Speaker(party.name, Model.model_construct(**fields))
+        fields["response"] = Paths(**settings["response"])
+    return Speaker(party.name, Model.model_construct(**fields), runner)
 
 
 def _defined(stream: Stream, seq: int | None, name: str) -> Any:

@@ -19,13 +19,15 @@ from evalledger.ledger.streams import Stream
 from evalledger.runners.agents.containers import Containers
 from evalledger.runners.agents.tasks import MakeTask
 from evalledger.runners.providers import Cue, Model, Raw, Reply, Request, decoder, encode
+from evalledger.runners.versions import Runner
 
 
 class Speaker(NamedTuple):
-    """A subject or a judge, with its settings as they were recorded."""
+    """A subject or a judge, with its settings and its version of the runner as recorded."""
 
     name: str
     model: Model
+    runner: Runner
 
 
 @dataclass(frozen=True)
@@ -82,7 +84,7 @@ class Calls:
         request = replace(request, conversation=conversation_id(self.stream.id, call))
         body = encode(speaker.name, model, request)
         digest = hashlib.sha256(body).hexdigest()
-        read = decoder(model, request)
+        read = decoder(model, request, speaker.runner)
         prompts, replies = self._prompts[call], self._replies[call]
         for prompt in prompts:
             if self.read(prompt, "request") != digest:

@@ -24,6 +24,7 @@ from evalledger.projections.rules import RuleSet
 from evalledger.runners.definitions import Definitions
 from evalledger.runners.grading.judging import Bench
 from evalledger.runners.grading.rubrics import Briefing
+from evalledger.runners.identity import identity
 from evalledger.runners.playing.assignments import Assignment, read_assignment, read_bench
 from evalledger.runners.playing.dispatch import Dispatcher
 from evalledger.runners.playing.episodes import hear_again
@@ -32,6 +33,7 @@ from evalledger.runners.playing.running import Effort, Progress, no_progress
 from evalledger.runners.playing.sittings import Job, work
 from evalledger.runners.studies.planning import Planner, runs_of
 from evalledger.runners.studies.study import Study, require_panel, require_prices, require_reach
+from evalledger.runners.versions import RUNNER
 
 
 @dataclass(frozen=True)
@@ -124,12 +126,13 @@ def _sitting(
     first, *_ = panels = list(stream.of(PanelConvened))
     # The names to mask stay those of the run, so that every judge sees the same transcript.
     masked = tuple(stream.read(first, "briefing")["masked"])
-    briefing = Briefing.under(planner.study.rules, masked).model_dump(mode="json")
+    briefing = identity(Briefing.under(planner.study.rules, masked))
     latest = panels[-1]
     if (
         not newcomers
         and run.latest_rubric == planner.rubric
         and latest.event.rubric == planner.rubric
+        and latest.event.runner == RUNNER.version
         and stream.read(latest, "briefing") == briefing
         and set(called) <= {judge.name for judge in latest.event.judges}
     ):

@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from evalledger.runners.providers import dialect, failures, tools
+from evalledger.runners.providers import dialect, failures, finishes, tools
 from evalledger.runners.providers.calls import Outcome, Reply, Request, ToolCall, Turn, Usage
 from evalledger.runners.providers.untrusted import at, code, dump, model_id, tokens
+from evalledger.runners.versions import Runner
 
 if TYPE_CHECKING:
     from evalledger.runners.providers.model import Model
@@ -120,8 +121,8 @@ def _is_enforced(key: str, value: Any) -> bool:
     )
 
 
-def read(body: dict[str, Any]) -> Reply:
-    reply = failures.of_status(200, body) if body.get("error") else _read_content(body)
+def read(body: dict[str, Any], runner: Runner) -> Reply:
+    reply = failures.of_status(200, body) if body.get("error") else _read_content(body, runner)
     fresh, written, cached, output = (
         tokens(at(body, "usage", f"{kind}_tokens"))
         for kind in ("input", "cache_creation_input", "cache_read_input", "output")
@@ -130,9 +131,9 @@ def read(body: dict[str, Any]) -> Reply:
     return replace(reply, served=model_id(body.get("model")), usage=Usage(total, output, cached))
 
 
-def _read_content(body: dict[str, Any]) -> Reply:
+def _read_content(body: dict[str, Any], runner: Runner) -> Reply:
     finish = code(body.get("stop_reason"))
-    outcome = _FINISHES.get(finish, "unknown")
+    outcome = finishes.outcome_of(finish, _FINISHES, runner)
     if not isinstance(body.get("content"), list):
         return dialect.shapeless(outcome, finish)
     content = tools.with_ids(body["content"], "id", body, "tool_use")

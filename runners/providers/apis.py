@@ -7,16 +7,21 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from evalledger.runners.providers import (
     anthropic,
+    cut_offs,
     deployed,
+    dialect,
     failures,
+    finishes,
     gemini,
     openai_chat,
     openai_responses,
+    reasoning,
     retries,
     untrusted,
 )
 from evalledger.runners.providers.calls import Raw, Reply, Request, Tool
 from evalledger.runners.providers.tools import fault_in
+from evalledger.runners.versions import RUNNER, Runner
 
 if TYPE_CHECKING:
     from evalledger.runners.providers.model import Model
@@ -33,7 +38,7 @@ class Dialect(Protocol):
     def path(self, model: "Model") -> str: ...
     def headers(self, model: "Model", key: str | None) -> dict[str, str]: ...
     def write(self, name: str, model: "Model", request: Request) -> dict[str, Any]: ...
-    def read(self, body: dict[str, Any]) -> Reply: ...
+    def read(self, body: dict[str, Any], runner: Runner) -> Reply: ...
 
 
 DIALECTS: Mapping[str, Dialect] = {
@@ -43,6 +48,7 @@ DIALECTS: Mapping[str, Dialect] = {
     "gemini": gemini,
     "scripted": openai_chat,
 }
+_NO_REQUEST = Request(())
 _HARMLESS = (("stream", False), ("n", 1), ("candidateCount", 1))
 
 
@@ -54,19 +60,29 @@ def check_params(api: str, params: Mapping[str, Any]) -> None:
 
 
 def encode(name: str, model: "Model", request: Request) -> bytes:
-    """The body to send. The same arguments always give the same bytes."""
-    system = "\n\n".join(filter(None, (model.system, request.system))) or None
+    """The body to send. The same arguments give the same bytes, in every version of the runner."""
     schema = request.schema if model.structured else None
-    request = replace(request, system=system, schema=schema)
+    request = replace(_with_system(model, request), schema=schema)
     if model.api in deployed.APIS:
         return untrusted.dump(deployed.write(model, request))
     return untrusted.dump(DIALECTS[model.api].write(name, model, request))
 
 
-def decoder(model: "Model", request: Request) -> Callable[[Raw], Reply]:
+def _with_system(model: "Model", request: Request) -> Request:
+    system = "\n\n".join(filter(None, (model.system, request.system))) or None
+    return replace(request, system=system)
+
+
+def decoder(model: "Model", request: Request, runner: Runner = RUNNER) -> Callable[[Raw], Reply]:
     """`decode`, for the tries of one request."""
     return partial(
-        decode, model.api, tools=request.offered, paths=model.response, params=model.params
+        decode,
+        model.api,
+        tools=request.offered,
+        paths=model.response,
+        params=model.params,
+        request=_with_system(model, request),
+        runner=runner,
     )
 
 
@@ -76,6 +92,9 @@ def decode(
     tools: Sequence[Tool] = (),
     paths: deployed.Paths | None = None,
     params: Mapping[str, Any] | None = None,
+    *,
+    request: Request = _NO_REQUEST,
+    runner: Runner = RUNNER,
 ) -> Reply:
     """What a try amounts to, given the tools on offer and the model's `response` and `params`.
 
@@ -87,12 +106,17 @@ def decode(
     if not 200 <= raw.status < 300:
         reply = failures.of_status(raw.status, body or untrusted.text_of(raw.body))
     elif paths and isinstance(body, dict | list):
-        reply = deployed.read(body, paths)
+        reply = _without_reasoning(deployed.read(body, paths), request, runner)
+        if runner.reads_any_finish and reply.outcome in ("answered", "empty"):
+            stated = finishes.stated_on_the_way(body, paths.reply)
+            reply = dialect.overruled(reply, *stated) if stated else reply
     elif isinstance(body, dict):
-        reply = DIALECTS[api].read(body)
-        if api == "openai-responses" and params:
-            reply = openai_responses.held_to_cap(reply, body, params)
-        if reply.calls and (fault := _fault_in_calls(api, raw, reply, tools)):
+        reply = _without_reasoning(DIALECTS[api].read(body, runner), request, runner)
+        if api == "openai-responses":
+            reply = cut_offs.of_responses(reply, body, params or {}, runner)
+        if runner.infers_cut_offs:
+            reply = cut_offs.of_ollama(reply, body, request)
+        if reply.calls and (fault := _fault_in_calls(api, raw, reply, tools, runner)):
             # `native` stays, which tells the redactor that these are a model's words.
             reply = replace(reply, outcome="malformed", error=fault, retry=True, calls=())
     else:
@@ -101,10 +125,19 @@ def decode(
     return retries.as_advised(reply, raw.headers)
 
 
-def _fault_in_calls(api: str, raw: Raw, reply: Reply, tools: Sequence[Tool]) -> str | None:
+def _without_reasoning(reply: Reply, request: Request, runner: Runner) -> Reply:
+    text = (
+        reply.text if reply.outcome == "refused" else reasoning.visible(reply.text, request, runner)
+    )
+    return reply if text == reply.text else dialect.with_text(reply, text)
+
+
+def _fault_in_calls(
+    api: str, raw: Raw, reply: Reply, tools: Sequence[Tool], runner: Runner
+) -> str | None:
     if fault := next(filter(None, (fault_in(call, tools) for call in reply.calls)), None):
         return fault
-    again = DIALECTS[api].read(untrusted.parse(raw.body, not_finite=0))
+    again = DIALECTS[api].read(untrusted.parse(raw.body, not_finite=0), runner)
     if [call.arguments for call in again.calls] != [call.arguments for call in reply.calls]:
         return "the arguments of a tool call hold NaN or infinity, which is not JSON"
     return None

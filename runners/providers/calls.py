@@ -52,6 +52,12 @@ class Request:
     def offered(self) -> tuple[Tool, ...]:
         return self.tools if self.may_call else ()
 
+    @property
+    def texts(self) -> list[str]:
+        """What the model is given to read, apart from tools and calls to them."""
+        results = (result.text for turn in self.turns for result in turn.results)
+        return [self.system or "", *(turn.text for turn in self.turns), *results]
+
 
 @dataclass(frozen=True, slots=True)
 class Cue:

@@ -125,7 +125,7 @@ def _filled(template: Any, values: Mapping[str, Any]) -> Any:
     return VARIABLE.sub(lambda match: values[match[1]] or "", template)
 
 
-def _follow(value: Any, path: str | None) -> Any:
+def follow(value: Any, path: str | None) -> Any:
     if path is None:
         return None
     for step in path.split("."):
@@ -137,7 +137,7 @@ def _follow(value: Any, path: str | None) -> Any:
 
 
 def read(body: Any, paths: Paths) -> Reply:
-    text, refusal = _follow(body, paths.reply), _follow(body, paths.refusal)
+    text, refusal = follow(body, paths.reply), follow(body, paths.refusal)
     if refusal is True:
         refusal = text if isinstance(text, str) and text.strip() else "(refused)"
     if isinstance(refusal, str) and refusal.strip():
@@ -149,7 +149,7 @@ def read(body: Any, paths: Paths) -> Reply:
     else:
         keys = f", whose keys are: {', '.join(body)}" if isinstance(body, dict) and body else ""
         reply = _malformed(f"there is no text at `{paths.reply}` in the response{keys}")
-    return replace(reply, served=model_id(_follow(body, paths.served)))
+    return replace(reply, served=model_id(follow(body, paths.served)))
 
 
 def _malformed(error: str) -> Reply:

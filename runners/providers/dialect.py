@@ -1,7 +1,7 @@
 """What the APIs have in common, in writing a request and in reading a reply."""
 
-import re
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from evalledger.runners.providers.calls import Outcome, Reply, Tool, ToolCall
@@ -25,8 +25,6 @@ _EXPLANATIONS: Mapping[Outcome, str] = {
     "empty": "the reply has no visible text",
     "malformed": "the provider could not read the model's tool call or structured reply",
 }
-# Only at the start: anywhere else the tags are something that the model chose to show.
-_THOUGHTS = re.compile(r"(?:\s*+<think>.*?(?:</think>|\Z))++\s*", re.DOTALL)
 _ABOUT_TOOLS = ("tool_choice", "parallel_tool_calls", "max_tool_calls", "toolConfig")
 # These hold the reply's schema beside settings of the user's, such as effort.
 _SHARED = ("text", "output_config")
@@ -96,8 +94,6 @@ def settle(
     refusal: Any = None,
 ) -> Reply:
     """`outcome` is what the finish reason says. Only after a normal one does content count."""
-    if thoughts := _THOUGHTS.match(text):
-        text = text[thoughts.end() :]
     if outcome == "answered" and isinstance(refusal, str) and refusal.strip():
         outcome, text = "refused", refusal
     made = tuple(calls) if outcome == "answered" else ()
@@ -106,3 +102,15 @@ def settle(
     retry = outcome in ("error", "malformed")
     error = _EXPLANATIONS.get(outcome)
     return Reply(outcome, text, finish, error=error, retry=retry, native=native, calls=made)
+
+
+def overruled(reply: Reply, outcome: Outcome, finish: str | None) -> Reply:
+    """The same reply, where something else in the response shows how it really ended."""
+    settled = settle(outcome, finish, reply.native, reply.text, reply.calls)
+    return replace(settled, served=reply.served, usage=reply.usage)
+
+
+def with_text(reply: Reply, text: str) -> Reply:
+    """The same reply with less text, which may leave it empty."""
+    reply = replace(reply, text=text)
+    return overruled(reply, "answered", reply.finish) if reply.outcome == "answered" else reply

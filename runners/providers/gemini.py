@@ -5,9 +5,10 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
-from evalledger.runners.providers import dialect, failures, tools
+from evalledger.runners.providers import dialect, failures, finishes, tools
 from evalledger.runners.providers.calls import Outcome, Reply, Request, ToolCall, Turn, Usage
 from evalledger.runners.providers.untrusted import at, code, model_id, tokens
+from evalledger.runners.versions import Runner
 
 if TYPE_CHECKING:
     from evalledger.runners.providers.model import Model
@@ -102,14 +103,14 @@ def _naming(call: ToolCall) -> dict[str, Any]:
     return {"name": call.name} | ({} if call.id.startswith(tools.FILLED_ID) else {"id": call.id})
 
 
-def read(body: dict[str, Any]) -> Reply:
+def read(body: dict[str, Any], runner: Runner) -> Reply:
     block = at(body, "promptFeedback", "blockReason")
     if body.get("error"):
         reply = failures.of_status(200, body)
     elif block and not body.get("candidates"):
         reply = dialect.settle("blocked", code(block))
     else:
-        reply = _read_candidate(at(body, "candidates", 0), body)
+        reply = _read_candidate(at(body, "candidates", 0), body, runner)
     usage = _usage(body.get("usageMetadata"))
     return replace(reply, served=model_id(body.get("modelVersion")), usage=usage)
 
@@ -126,7 +127,7 @@ def _usage(counts: Any) -> Usage:
     return Usage(prompt, output, tokens(counts.get("cachedContentTokenCount")))
 
 
-def _read_candidate(candidate: Any, body: dict[str, Any]) -> Reply:
+def _read_candidate(candidate: Any, body: dict[str, Any], runner: Runner) -> Reply:
     finish = code(at(candidate, "finishReason"))
     if finish == "MISSING_THOUGHT_SIGNATURE":
         return Reply("error", finish=finish, error="an earlier turn lacks its thought signature")
@@ -134,7 +135,7 @@ def _read_candidate(candidate: Any, body: dict[str, Any]) -> Reply:
         error = "the provider has limited or disabled the account"
         halt = f"{error}. Ask the provider to restore it."
         return Reply("error", finish=finish, error=error, halt=halt)
-    outcome = _FINISHES.get(finish, "unknown")
+    outcome = finishes.outcome_of(finish, _FINISHES, runner)
     content = at(candidate, "content") or {}
     parts = at(content, "parts") or []
     if not (isinstance(content, dict) and isinstance(parts, list)):

@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from evalledger.runners.providers import dialect, failures, tools
+from evalledger.runners.providers import dialect, failures, finishes, tools
 from evalledger.runners.providers.calls import Outcome, Reply, Request, ToolCall, Turn, Usage
 from evalledger.runners.providers.untrusted import at, code, dump, model_id, tokens
+from evalledger.runners.versions import Runner
 
 if TYPE_CHECKING:
     from evalledger.runners.providers.model import Model
@@ -73,13 +74,13 @@ def written_call(call: ToolCall) -> dict[str, Any]:
     return {"id": call.id, "type": "function", "function": function}
 
 
-def read(body: dict[str, Any]) -> Reply:
+def read(body: dict[str, Any], runner: Runner) -> Reply:
     """A body that came with a 2xx status, which does not rule out an error inside it."""
     choice = at(body, "choices", 0)
     if error := body.get("error") or at(choice, "error"):
         reply = failures.of_status(200, {"error": error})
     else:
-        reply = _read_choice(choice, body)
+        reply = _read_choice(choice, body, runner)
     return replace(reply, served=model_id(body.get("model")), usage=_usage(body.get("usage")))
 
 
@@ -93,9 +94,19 @@ def _usage(counts: Any) -> Usage:
     return Usage(prompt, output, tokens(at(counts, "prompt_tokens_details", "cached_tokens")))
 
 
-def _read_choice(choice: Any, body: dict[str, Any]) -> Reply:
+def _finish(choice: Any, runner: Runner) -> tuple[Outcome, str | None]:
     finish = code(at(choice, "finish_reason"))
-    outcome = _FINISHES.get(finish, "unknown")
+    outcome = finishes.outcome_of(finish, _FINISHES, runner)
+    if runner.reads_any_finish and outcome in ("answered", "unknown"):
+        # A gateway says "stop" for a reason that it has no word for, and keeps the backend's.
+        places = choice, at(choice, "provider_specific_fields")
+        native = (at(place, "native_finish_reason") for place in places)
+        return finishes.first_abnormal(*native) or (outcome, finish)
+    return outcome, finish
+
+
+def _read_choice(choice: Any, body: dict[str, Any], runner: Runner) -> Reply:
+    outcome, finish = _finish(choice, runner)
     message = at(choice, "message")
     content = at(message, "content")
     if not (isinstance(message, dict) and isinstance(content, str | list | None)):

@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from evalledger.runners.providers import dialect, failures, tools
+from evalledger.runners.providers import dialect, failures, finishes, tools
 from evalledger.runners.providers.calls import Outcome, Reply, Request, ToolCall, Turn, Usage
 from evalledger.runners.providers.untrusted import at, code, dump, model_id, tokens
+from evalledger.runners.versions import Runner
 
 if TYPE_CHECKING:
     from evalledger.runners.providers.model import Model
@@ -75,7 +76,7 @@ def _items(turn: Turn) -> list[Any]:
     return [message, *calls] if turn.text or not calls else list(calls)
 
 
-def read(body: dict[str, Any]) -> Reply:
+def read(body: dict[str, Any], runner: Runner) -> Reply:
     error = body.get("error")
     if body.get("status") == "failed":
         status = _PASSING.get(code(at(error, "code")), 400)
@@ -83,7 +84,7 @@ def read(body: dict[str, Any]) -> Reply:
     elif error:
         reply = failures.of_status(200, body)
     else:
-        reply = _read_output(body)
+        reply = _read_output(body, runner)
     usage = Usage(
         tokens(at(body, "usage", "input_tokens")),
         tokens(at(body, "usage", "output_tokens")),
@@ -92,22 +93,23 @@ def read(body: dict[str, Any]) -> Reply:
     return replace(reply, served=model_id(body.get("model")), usage=usage)
 
 
-def held_to_cap(reply: Reply, body: dict[str, Any], params: Mapping[str, Any]) -> Reply:
-    """llama.cpp has no `incomplete_details` and calls every reply completed, so the count tells."""
-    cap = tokens(params.get("max_output_tokens"))
-    unsaid = reply.finish == "completed" and "incomplete_details" not in body
-    if not (unsaid and cap and (reply.usage.output or 0) >= cap):
-        return reply
-    cut_off = dialect.settle("truncated", reply.finish, reply.native, reply.text)
-    return replace(cut_off, served=reply.served, usage=reply.usage)
-
-
-def _read_output(body: dict[str, Any]) -> Reply:
-    finish = code(body.get("status"))
-    outcome: Outcome = "answered" if finish == "completed" else "unknown"
+def _finish(body: dict[str, Any], runner: Runner) -> tuple[Outcome, str | None]:
+    finish, reason = code(body.get("status")), code(at(body, "incomplete_details", "reason"))
     if finish == "incomplete":
-        finish = code(at(body, "incomplete_details", "reason")) or finish
-        outcome = _INCOMPLETE.get(finish, "unknown")
+        outcome = finishes.outcome_of(reason, _INCOMPLETE, runner)
+        return "unknown" if outcome == "answered" else outcome, reason or finish
+    if finish == "completed" and runner.reads_any_finish:
+        # Some servers call the whole completed, and tell the truth further down.
+        if stated := finishes.first_abnormal(reason):
+            return stated
+        messages = dialect.of_type(body.get("output"), "message")
+        if any(message.get("status") == "incomplete" for message in messages):
+            return "truncated", "incomplete"
+    return finishes.outcome_of(finish, {"completed": "answered"}, runner), finish
+
+
+def _read_output(body: dict[str, Any], runner: Runner) -> Reply:
+    outcome, finish = _finish(body, runner)
     if not isinstance(body.get("output"), list):
         return dialect.shapeless(outcome, finish)
     output = tools.with_ids(body["output"], "call_id", body, "function_call")

@@ -17,6 +17,7 @@ from evalledger.runners.agents.settings import (
     Text,
 )
 from evalledger.runners.grading.checklists import REFUSES, Element
+from evalledger.runners.identity import identity
 
 Turns = Annotated[tuple[Text, ...], OneOrMany, Field(min_length=1)]
 
@@ -90,8 +91,4 @@ class Brief(Item):
 
     def text(self) -> dict[str, Any]:
         """What gives it its identity: not its id, nor the domain that it is filed under."""
-        text = self.model_dump(
-            mode="json", exclude={"id", "domain", "condition", "paraphrase"}, exclude_defaults=True
-        )
-        # With its defaults, which a later release may change.
-        return text | ({"agent": self.agent.model_dump(mode="json")} if self.agent else {})
+        return identity(self, exclude=("id", "domain", "condition", "paraphrase"))

@@ -34,9 +34,11 @@ from evalledger.runners.definitions import Definitions, with_definitions
 from evalledger.runners.grading.checklists import FULL_MARKS
 from evalledger.runners.grading.masking import names_to_mask
 from evalledger.runners.grading.rubrics import Briefing
+from evalledger.runners.identity import identity
 from evalledger.runners.playing.assignments import settings_of
 from evalledger.runners.reading.documents import validate
 from evalledger.runners.studies.study import Study
+from evalledger.runners.versions import RUNNER
 
 
 def new_id() -> str:
@@ -66,7 +68,7 @@ class Planner:
     def rubric(self) -> int | None:
         if not self.study.judged:
             return None
-        rubric = self.study.rubric.model_dump(mode="json")
+        rubric = identity(self.study.rubric)
         defined = RubricDefined(metrics=self.study.judged)
         return self.definitions.edition(self._battery, defined, rubric=rubric)
 
@@ -120,6 +122,7 @@ class Planner:
             "reports": (*reports.fields,) if (reports := study.battery.reports) else None,
             "study": study.file.name,
             "launch": launch,
+            "runner": RUNNER.version,
         }
         return validate(fields, RunPlanned, f"{study.path}, models.{subject}")
 
@@ -129,6 +132,7 @@ class Planner:
             metrics=self.study.judged,
             judges=tuple(map(self.party, called)),
             reserve=tuple(map(self.party, reserve)),
+            runner=RUNNER.version,
         )
 
     def briefing(self) -> Content:
@@ -136,7 +140,7 @@ class Planner:
         subjects = map(study.party, study.file.subjects)
         names = [name for party in subjects for name in (party.name, party.model, party.company)]
         masked = names_to_mask([*names, *study.file.mask])
-        return Content.of(Briefing.under(study.rules, masked).model_dump(mode="json"))
+        return Content.of(identity(Briefing.under(study.rules, masked)))
 
     def run(self, id: str, subject: str, launch: str, draw: int | None) -> Stream:
         study, stream = self.study, Stream(run_stream(id))

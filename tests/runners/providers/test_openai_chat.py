@@ -86,7 +86,7 @@ def test_an_assistant_turn_is_echoed_whole_with_its_lone_surrogate(exchange, rep
         (completion("a a", "repetition"), "truncated", "a a"),
         (completion("Half", "content_filter"), "blocked", "Half"),
         ({"choices": [{"finish_reason": "content_filter"}]}, "blocked", ""),
-        (completion("Hi", "eos"), "unknown", "Hi"),
+        (completion("Hi", "novel"), "unknown", "Hi"),
         (completion("Hi", None), "unknown", "Hi"),
         (completion("Hi", ["stop"]), "unknown", "Hi"),
         (completion("", "error"), "error", ""),
