@@ -423,6 +423,20 @@ class TextSearched(Event):
     attempt: int = 1
     rules: Name
     matched: tuple[int, ...]
+    timed_out: Annotated[tuple[int, ...] | None, Since(2)] = Field(
+        None, description="The patterns whose search ran out of time."
+    )
+
+
+class SearchTimedOut(Event):
+    """A battery's pattern ran out of time, which voids what depends on it."""
+
+    TYPE = "search.timed_out"
+    SINCE = 2
+    attempt: int = 1
+    pattern: Name = Field(description="Which one, such as `element 2`, `check 1` or `deny 1`.")
+    step: int | None = Field(None, description="For `deny`: that of the tool call.")
+    metric: Name | None = Field(None, description="By default, all of them are void.")
 
 
 class MeasurementVoided(Event):
