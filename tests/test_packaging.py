@@ -110,3 +110,9 @@ def test_every_dependency_is_pinned_to_a_version_and_none_to_a_url():
     assert [pin for pin in pins if [each.operator for each in pin.specifier] != ["=="]] == []
     declared = PROJECT["dependencies"] + PROJECT["optional-dependencies"]["dev"]
     assert set(needed(declared)) - {canonicalize_name(pin.name) for pin in pins} == set()
+
+
+def test_no_typer_is_allowed_that_misses_an_argument_under_a_recent_click():
+    """0.17.5 is the last that gives `evalledger run` a traceback under click 8.5."""
+    (typer,) = (each for each in map(Requirement, PROJECT["dependencies"]) if each.name == "typer")
+    assert "0.17.5" not in typer.specifier
