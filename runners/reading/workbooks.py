@@ -7,23 +7,22 @@ from contextlib import closing, contextmanager
 from datetime import date, datetime, time
 from pathlib import Path
 from typing import Any
-from zipfile import ZipFile
+from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile
 
 from openpyxl import load_workbook
 from openpyxl.cell.read_only import EMPTY_CELL
 from openpyxl.utils.escape import unescape
 
 from evalledger.ledger.errors import BadInput
+from evalledger.runners.reading.archives import require_bytes, require_values
 from evalledger.runners.reading.files import empty
 from evalledger.runners.reading.layout import find_header, header_key
 from evalledger.runners.reading.sources import Grid, Numeral
 
 MAX_UNPACKED_BYTES = 1_000_000_000
-MAX_RATIO = 200
 MAX_ROWS = 1_048_576
 
-# Below this, no ratio is suspect.
-_SMALL_BYTES = 50_000_000
+_AS_CSV = "Save the table as CSV."
 _PADDED = re.compile("00+")
 
 # They concern styles and extensions that would be lost on saving, and nothing is saved.
@@ -85,13 +84,20 @@ def _check_archive(path: Path) -> None:
             "or unpack the archive."
         )
     # zipfile never gives more than a member's declared size.
-    unpacked = sum(member.file_size for member in members)
-    limit = min(MAX_UNPACKED_BYTES, max(_SMALL_BYTES, MAX_RATIO * path.stat().st_size))
-    if unpacked > limit:
-        raise BadInput(
-            f"{path}: it unpacks to {unpacked // 10**6:,} MB, and the limit for a workbook of its "
-            f"size is {limit // 10**6:,} MB. Save the table as CSV."
-        )
+    require_bytes(path, sum(member.file_size for member in members), _AS_CSV, MAX_UNPACKED_BYTES)
+    with _understood(path), ZipFile(path) as archive:
+        require_values(path, _elements(archive), _AS_CSV)
+
+
+def _elements(archive: ZipFile) -> Iterator[int]:
+    """How many XML elements there are, a piece at a time."""
+    for member in archive.infolist():
+        # The other methods are unpacked with no bound on memory.
+        if member.compress_type not in (ZIP_STORED, ZIP_DEFLATED):
+            raise ValueError(f"{member.filename} is neither stored nor deflated")
+        with archive.open(member) as file:
+            while piece := file.read(2**20):
+                yield piece.count(b"<") - piece.count(b"</")
 
 
 @contextmanager
