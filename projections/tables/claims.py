@@ -93,7 +93,7 @@ def _with_zeros(claim: ClaimRecorded, recorded: Results) -> tuple[float | None, 
 
 
 def _source_differences(
-    claim: ClaimRecorded, divisor: int, recorded: Results, reproduced: bool | None
+    claim: ClaimRecorded, divisor: int, recorded: Results, reproduced: bool | None, kind: str | None
 ) -> Iterator[str]:
     scores = _scores(recorded)
     mean, stated = claim.statistic in _MEANS, claim.n or 0
@@ -115,12 +115,24 @@ def _source_differences(
         yield f"the source counts {_episodes(len(recorded) - len(scores))} without a score as zero"
     elif scores and _matches(claim, divisor, with_zeros):
         yield f"the source counts {_episodes(unscored)} without a score as zero"
+    elif kind == "inspect" and _unusual(claim, scores, unscored):
+        yield (
+            "the task may map values to numbers in its own way (`value_to_float`), which its log "
+            "does not record"
+        )
     elif stated > len(scores):
         yield f"the source covers {_episodes(stated)}, and holds scores for {len(scores):,}"
     elif not scores:
         yield "the source holds no scores to check it against"
     else:
         yield "the source's own scores do not give its figure"
+
+
+def _unusual(claim: ClaimRecorded, scores: Sequence[float], unscored: int) -> bool:
+    """Whether the values are other than right and wrong, or those two may be swapped."""
+    if not scores:
+        return unscored > 0
+    return not {0, 1}.issuperset(scores) or bool(_matches(claim, 1, 1 - fmean(scores)))
 
 
 def _episodes(count: int) -> str:
@@ -139,7 +151,7 @@ def _row(measured: Measured, claim: ClaimRecorded) -> Row:
     elif not _known(claim.statistic):
         why.append(f"{claim.statistic} is the source's own statistic, and is not recomputed")
     else:
-        why += _source_differences(claim, divisor, recorded, reproduced)
+        why += _source_differences(claim, divisor, recorded, reproduced, measured.run.plan.imported)
         if value != as_recorded:
             differences = list(_rule_differences(results, recorded, label))
             why += differences or [f"{label} weighs or caps the same scores"]

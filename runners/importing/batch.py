@@ -35,6 +35,8 @@ class Batch:
     say: Callable[[str], None]
     staging: Staging
     claimed: set[Path] = field(default_factory=set)
+    # What a format has found out about all its files, by its kind, so that it looks only once.
+    indexes: dict[str, Any] = field(default_factory=dict)
 
     def claim(self, *paths: Path) -> None:
         """These are part of the run in hand, so they are neither read again nor reported."""

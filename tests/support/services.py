@@ -59,6 +59,12 @@ def inspect_python():
 
 
 @pytest.fixture(scope="session")
+def harbor_python():
+    """A Python that has Harbor."""
+    return required("EVALLEDGER_TEST_HARBOR", "Harbor")
+
+
+@pytest.fixture(scope="session")
 def examples():
     """The folder of example studies that must run as written."""
     folder = Path(required("EVALLEDGER_TEST_EXAMPLES", "the example studies"))

@@ -5,70 +5,64 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
-from evalledger.ledger.events import ClaimRecorded, Outcome
 from evalledger.runners.importing.batch import Batch
-from evalledger.runners.importing.facts import Reply, Scores, SourceEpisode, SourceRun
-from evalledger.runners.importing.formats import trajectories
-from evalledger.runners.importing.loading import Json, load_json, moment, name, number
+from evalledger.runners.importing.facts import Scores, SourceEpisode, SourceRun
+from evalledger.runners.importing.formats import harbor, harbor_claims, trajectories
+from evalledger.runners.importing.formats.harbor_trials import Entrant, Trial, trajectory_paths
+from evalledger.runners.importing.loading import Json, moment, name
 
 KIND = "atif"
 
-_RESULT = "result.json"
 _LATER_PART = re.compile(r"(.+)\.(cont-[0-9]+|summarization-.+)\.json")
-
-
-class _Entrant(NamedTuple):
-    agent: str
-    model: str | None
-    dataset: str | None
-
-
-class _Trial(NamedTuple):
-    path: Path
-    result: Json
-
-    @property
-    def trajectories(self) -> list[Path]:
-        folder = self.path.parent
-        steps = (Path(step["step_name"]).name for step in self.result.get("step_results") or ())
-        agents = (folder / "agent", *(folder / "steps" / step / "agent" for step in steps))
-        found = [path for agent in agents if (path := agent / "trajectory.json").is_file()]
-        return found or sorted(folder.glob("*/trajectory.json"))
 
 
 def recognises(path: Path, head: bytes) -> bool:
     # A trial that failed early has a result and no trajectory, and it must not go uncounted.
-    return bool(re.search(rb'"schema_version"\s*:\s*"ATIF-', head)) or _is_trial(path, head)
-
-
-def _is_trial(path: Path, head: bytes) -> bool:
-    keys = b'"task_name"' in head and b'"agent_info"' in head
-    return path.name == _RESULT and keys and b'"n_total_trials"' not in head
-
-
-def _result_of(path: Path) -> Path | None:
-    path = path.resolve()
-    result = path if path.name == _RESULT else path.parent.parent / _RESULT
-    return result if result.is_file() and _is_trial(result, result.read_bytes()) else None
+    is_result = harbor.is_trial_result(path, head) or harbor.is_job_result(path, head)
+    return is_result or bool(re.search(rb'"schema_version"\s*:\s*"ATIF-', head))
 
 
 def read(path: Path, batch: Batch) -> Iterator[SourceRun]:
-    if (result := _result_of(path)) is None:
+    if path.name == harbor.RESULT and harbor.is_job(path.resolve().parent):
+        yield from _job(path.resolve().parent, batch)
+    elif trial := harbor.trial_folder(path):
+        yield from _job(trial.parent, batch)
+    else:
         yield _alone(path, batch)
-        return
-    job = result.parent.parent
-    others = {_result_of(each) for each in batch.unread(KIND)}
-    results = {result, *(each for each in others if each and each.parent.parent == job)}
+
+
+def _job(folder: Path, batch: Batch) -> Iterator[SourceRun]:
+    """With its own result, the whole job. Without, only the trials that were named."""
+    files = {file.resolve(): kind for file, kind in batch.files.items()}
+    if whole := files.get(folder / harbor.RESULT) == KIND:
+        folders = set(harbor.trial_folders(folder))
+        batch.claim(*(folder / own for own in (harbor.RESULT, harbor.CONFIG, harbor.LOCK)))
+        batch.claim(folder / "job.log")
+    else:
+        logs = (file for file, kind in files.items() if kind == KIND and folder in file.parents)
+        folders = {t for t in map(harbor.trial_folder, logs) if t and t.parent == folder}
     # An agent's own logs and the files that it wrote are not runs.
-    folders = {each.parent for each in results}
-    batch.claim(*(file for file in batch.files if folders.intersection(file.resolve().parents)))
-    entrants: dict[_Entrant, list[_Trial]] = defaultdict(list)
-    for trial in (_Trial(each, load_json(each)) for each in sorted(results)):
-        entrants[_entrant(trial.result)].append(trial)
+    batch.claim(*(file for file in files if folders.intersection(file.parents)))
+    job = harbor.Job(folder, folders)
+    if whole:
+        job.add_planned()
+    entrants: dict[Entrant, list[Trial]] = defaultdict(list)
+    for trial in job.trials:
+        entrants[trial.entrant].append(trial)
+    keys, stated = harbor_claims.keys_of(job, entrants), harbor_claims.stated(job)
     for entrant, trials in entrants.items():
-        yield _run(job, entrant, trials, batch)
+        yield _run(job, entrant, trials, stated.get(keys.get(entrant, "")) or {}, batch)
+    if unfinished := sum(not trial.result for trial in job.trials):
+        batch.say(f"{folder}: {unfinished:,} of its trials did not end, so they are not measured.")
+    if whole and job.missing:
+        batch.say(
+            f"{folder}: {job.missing:,} of its planned trials are missing, and no "
+            f"{harbor.LOCK} says whose they are, so they count in no run's coverage."
+        )
+    for key, stats in stated.items():
+        if whole and key not in keys.values() and stats.get("metrics"):
+            batch.say(f"{folder}: it states {stats['metrics']} for {key!r}, which fits no run.")
 
 
 def _load(path: Path, batch: Batch) -> trajectories.Trajectory:
@@ -87,7 +81,12 @@ def _alone(path: Path, batch: Batch) -> SourceRun:
     trajectory = _load(path, batch)
     agent, task = trajectory.agent, name(path.stem.removesuffix(".trajectory"))
     times = [moment(step["timestamp"]) for step in trajectory.steps if step.get("timestamp")]
-    episode = SourceEpisode(task, transcript=trajectory.transcript, claimed=trajectory.claim)
+    episode = SourceEpisode(
+        item=task,
+        outcome="empty" if trajectory.silent else "answered",
+        transcript=trajectory.transcript,
+        claimed=trajectory.claim,
+    )
     return SourceRun(
         kind=KIND,
         where=str(path),
@@ -111,82 +110,42 @@ def _harness(agent: str, version: str | None) -> str:
     return name(f"{agent} {version}" if version else agent)
 
 
-def _entrant(result: Json) -> _Entrant:
-    agent = result["agent_info"]
-    model = (agent.get("model_info") or {}).get("name")
-    # Not its version, which a trial that failed before the agent was installed does not know.
-    return _Entrant(agent["name"], model, result.get("source"))
-
-
-def _run(job: Path, entrant: _Entrant, trials: list[_Trial], batch: Batch) -> SourceRun:
-    summary = load_json(job / _RESULT) if (job / _RESULT).is_file() else {}
-    files = [job / _RESULT] if "n_total_trials" in summary else []
-    files += [file for trial in trials for file in (trial.path, *trial.trajectories)]
-    stated = (summary, *(trial.result for trial in trials))
-    versions = {trial.result["agent_info"].get("version") for trial in trials}
-    claims = tuple(_claims(summary, entrant, trials))
+def _run(
+    job: harbor.Job, entrant: Entrant, trials: list[Trial], stats: Json, batch: Batch
+) -> SourceRun:
+    files = [job.folder / harbor.RESULT] if "n_total_trials" in job.summary else []
+    for trial in trials:
+        files += [trial.folder / harbor.RESULT] if trial.folder and trial.result else []
+        files += [file for path in _paths(trial) for file in trajectories.load(path).files]
+    results = [trial.result for trial in trials if trial.result]
+    times = [moment(s["started_at"]) for s in (job.summary, *results) if s.get("started_at")]
+    versions = {result["agent_info"].get("version") for result in results}
+    only_valid = harbor_claims.counts_only_valid(trials, stats)
+    counted = [trial for trial in trials if (trial.valid if only_valid else trial.result)]
+    claims = tuple(harbor_claims.claims(job, stats, counted))
+    zeros = None if only_valid else {claim.metric: 0.0 for claim in claims}
     return SourceRun(
         kind=KIND,
-        where=str(job),
+        where=str(job.folder),
         source=batch.source(files[0], files[1:]),
         battery=name(entrant.dataset or "adhoc"),
         subject=_subject(entrant.agent, entrant.model),
-        occurred=min(
-            (moment(s["started_at"]) for s in stated if s.get("started_at")), default=None
-        ),
+        occurred=min(times, default=None),
         model=name(entrant.model) if entrant.model else None,
         harness=_harness(entrant.agent, ", ".join(sorted(versions - {None, "unknown"}))),
         claims=claims,
-        episodes=partial(_episodes, trials, {claim.metric: 0.0 for claim in claims}, batch),
+        episodes=partial(_episodes, trials, zeros, batch),
     )
 
 
-def _rewards(trial: _Trial) -> dict[str, float]:
-    given = (trial.result.get("verifier_result") or {}).get("rewards") or {}
-    return {name(key): n for key, value in given.items() if (n := number(value)) is not None}
+def _paths(trial: Trial) -> list[Path]:
+    return trajectory_paths(trial.folder, trial.result) if trial.folder else []
 
 
-def _claims(summary: Json, entrant: _Entrant, trials: list[_Trial]) -> Iterator[ClaimRecorded]:
-    evals = (summary.get("stats") or {}).get("evals") or {}
-    key = "__".join(filter(None, (entrant.agent, entrant.model, entrant.dataset or "adhoc")))
-    stats, n = evals.get(key) or {}, summary.get("n_total_trials") if len(evals) == 1 else None
-    metrics = sorted({metric for trial in trials for metric in _rewards(trial)}) or ["reward"]
-    # With several rewards, the job's figures do not say which statistic they are.
-    if len(metrics) == 1:
-        figures = {key: value for each in stats.get("metrics") or () for key, value in each.items()}
-        figures |= {f"pass@{k}": value for k, value in (stats.get("pass_at_k") or {}).items()}
-        for statistic, value in figures.items():
-            yield ClaimRecorded(
-                metric=metrics[0], statistic=name(statistic), value=number(value), n=n
-            )
-
-
-def _episodes(trials: list[_Trial], zeros: Scores, batch: Batch) -> Iterator[SourceEpisode]:
-    """`zeros` is what the job's own figures count for a trial without a reward."""
+def _episodes(trials: list[Trial], zeros: Scores | None, batch: Batch) -> Iterator[SourceEpisode]:
     seen: Counter[str] = Counter()
-    for trial in sorted(trials, key=lambda each: each.result.get("started_at") or ""):
-        task, rewards = trial.result["task_name"], _rewards(trial)
-        seen[task] += 1
-        parts = [_load(path, batch) for path in trial.trajectories]
-        steps = tuple(step for part in parts for step in part.transcript)
-        error = trial.result.get("exception_info") or {}
-        # Running out of time is the agent's own result, and the verifier checks what it left.
-        late = error.get("exception_type") == "AgentTimeoutError"
-        outcome: Outcome = "error" if error and not (late and rewards) else "answered"
-        if outcome == "error":
-            cause = f"{error.get('exception_type')}: {error.get('exception_message')}"
-            steps += (Reply("", outcome, cause),)
-        checks: dict[str, Scores] = {"verifier": rewards} if rewards else {}
-        if zeros and not rewards:
-            # No verifier gave this score, so only `as-recorded@1` may count it.
-            checks, outcome = {"job": zeros}, "error" if error else "unknown"
-        reward = next(iter(rewards.values())) if len(rewards) == 1 else rewards.get("reward")
-        yield SourceEpisode(
-            item=task,
-            repeat=seen[task],
-            outcome=outcome,
-            transcript=steps,
-            checks=checks,
-            claimed=parts[-1].claim if parts else None,
-            verified=None if reward is None else reward >= 1,
-        )
+    for trial in sorted(trials, key=lambda t: (not t.result, t.result.get("started_at") or "")):
+        seen[trial.task] += 1
+        parts = [_load(path, batch) for path in _paths(trial)]
+        # No release counts a trial that has not ended.
+        yield trial.episode(seen[trial.task], parts, zeros if trial.result else None)

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from zipfile import BadZipFile, ZipFile
@@ -11,20 +11,26 @@ from evalledger.ledger.errors import BadInput
 from evalledger.ledger.events import ClaimRecorded
 from evalledger.runners.importing.batch import Batch
 from evalledger.runners.importing.facts import SourceEpisode, SourceRun
-from evalledger.runners.importing.formats.inspect_archive import HEADERS, open_archive
+from evalledger.runners.importing.formats.inspect_archive import HEADERS, ZIP, open_log
 from evalledger.runners.importing.formats.inspect_samples import (
     Sample,
     as_score,
     metric_name,
     values,
 )
-from evalledger.runners.importing.loading import Json, load_json, moment, name, number
+from evalledger.runners.importing.formats.inspect_sets import (
+    LogSet,
+    joined,
+    located,
+    log_sets,
+    require_merged,
+)
+from evalledger.runners.importing.loading import Json, moment, name, number
 
 KIND = "inspect"
 NEWEST_VERSION = 3
 MAX_MISSING = 1_000_000
 
-_ZIP = b"PK\x03\x04"
 _SPEC = re.compile(rb'"eval"\s*:\s*\{.*?"(?:run_id|task_id)"\s*:', re.DOTALL)
 # These describe a figure's spread, and are no figure of their own.
 _SPREADS = {"stderr", "std", "var", "bootstrap_std", "bootstrap_stderr"}
@@ -32,7 +38,7 @@ _COUNTING = {"pass_at": "pass@", "pass_k": "pass^", "at_least": "at least "}
 
 
 def recognises(path: Path, head: bytes) -> bool:
-    if not head.startswith(_ZIP):
+    if not head.startswith(ZIP):
         is_object = head.removeprefix(b"\xef\xbb\xbf").lstrip().startswith(b"{")
         return is_object and path.suffix.lower() != ".jsonl" and bool(_SPEC.search(head))
     try:
@@ -43,18 +49,38 @@ def recognises(path: Path, head: bytes) -> bool:
 
 
 def read(path: Path, batch: Batch) -> Iterator[SourceRun]:
-    with path.open("rb") as file:
-        zipped = file.read(len(_ZIP)) == _ZIP
-    if zipped:
-        with open_archive(path) as archive:
-            yield _run(path, archive.header(), archive.samples(), batch)
-    elif "eval" in (log := load_json(path)):
-        yield _run(path, log, log.get("samples") or (), batch)
-    else:
-        batch.say(f"Skipped {path}: it lists Inspect logs, and is none itself.")
+    if KIND not in batch.indexes:
+        batch.indexes[KIND] = log_sets([path, *batch.unread(KIND)])
+    (path, *shards), others = batch.indexes[KIND].get(located(path), LogSet([path]))
+    companions = [*shards, *others]
+    batch.claim(path, *companions)
+    with open_log(path) as (log, samples):
+        if "eval" not in log:
+            batch.say(f"Skipped {path}: it lists Inspect logs, and is none itself.")
+            return
+        require_merged(path, log, others)
+        if shards:
+            log = joined({each: _header(each) for each in (path, *shards)})
+            samples = _samples([path, *shards])
+        yield _run(path, companions, log, samples, batch)
+    for companion in companions:
+        batch.say(f"{companion}: part of the same evaluation, so no run of its own.")
 
 
-def _run(path: Path, log: Json, samples: Iterable[Json], batch: Batch) -> SourceRun:
+def _header(path: Path) -> Json:
+    with open_log(path) as (log, _):
+        return {key: value for key, value in log.items() if key != "samples"}
+
+
+def _samples(paths: Sequence[Path]) -> Iterator[Json]:
+    for path in paths:
+        with open_log(path) as (_, samples):
+            yield from samples
+
+
+def _run(
+    path: Path, companions: Sequence[Path], log: Json, samples: Iterable[Json], batch: Batch
+) -> SourceRun:
     if (version := log.get("version", 2)) > NEWEST_VERSION:
         raise BadInput(
             f"{path}: this is version {version} of Inspect's log format, and versions 1 to "
@@ -67,7 +93,7 @@ def _run(path: Path, log: Json, samples: Iterable[Json], batch: Batch) -> Source
     return SourceRun(
         kind=KIND,
         where=str(path),
-        source=batch.source(path) | about | {"status": log.get("status", "started")},
+        source=batch.source(path, companions) | about | {"status": log.get("status", "started")},
         battery=name(spec["task"]),
         version=name(spec["task_version"]) if spec.get("task_version") else None,
         subject=name(spec["model"]),

@@ -1,8 +1,9 @@
 """An Inspect `.eval` file: a ZIP archive of JSON members, deflated or in Zstandard."""
 
 import copy
+import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -11,12 +12,14 @@ from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 import zstandard
 
 from evalledger.ledger.errors import BadInput
-from evalledger.runners.importing.loading import parse_json, require_size
+from evalledger.runners.importing.loading import load_json, parse_json, require_size
+from evalledger.runners.reading.archives import most_values, require_bytes, require_values
 
 HEADERS = ("header.json", "_journal/start.json")
-# An archive may unpack to this many times its size, or to FREE_BYTES if that is more.
-MAX_RATIO = 1000
-FREE_BYTES = 2**30
+ZIP = b"PK\x03\x04"
+_CONVERT = "If it is a real log, import it after `inspect log convert --to json`."
+# Each value follows a comma or an opening bracket. This matches up to the next outside a string.
+_TO_VALUE = re.compile(rb'(?:[^",\[{]++|"(?:[^"\\]++|\\.?)*+"?)*+[,\[{]?')
 _ZIP_ZSTANDARD = 93
 _DAMAGE = (BadZipFile, EOFError, NotImplementedError, OSError, zlib.error, zstandard.ZstdError)
 
@@ -26,12 +29,7 @@ class Archive:
         self._path, self._file = path, file
         # A sample that was run again is appended under the same name, and the last one counts.
         self._members = {member.filename: member for member in file.infolist()}
-        unpacked = sum(member.file_size for member in self._members.values())
-        if unpacked > max(FREE_BYTES, MAX_RATIO * path.stat().st_size):
-            raise BadInput(
-                f"{path}: it unpacks to {unpacked:,} bytes, over the limit of {MAX_RATIO:,} times "
-                "its size. If it is a real log, import it after `inspect log convert --to json`."
-            )
+        require_bytes(path, sum(member.file_size for member in self._members.values()), _CONVERT)
 
     def header(self) -> Any:
         """A run that never ended has only the header with which it started."""
@@ -51,7 +49,11 @@ class Archive:
         if member.flag_bits & 1:
             raise BadInput(f"{where}: it is encrypted. Import the log as Inspect wrote it.")
         with _refusing(where):
-            return parse_json(self._bytes(member), where)
+            data = self._bytes(member)
+        # The quick count includes those inside strings, and nearly always settles it.
+        if sum(map(data.count, (b",", b"[", b"{"))) > most_values(self._path):
+            require_values(self._path, (1 for _ in _TO_VALUE.finditer(data)), _CONVERT)
+        return parse_json(data, where)
 
     def _bytes(self, member: ZipInfo) -> bytes:
         """No more than the size that the member declares, whatever it holds."""
@@ -84,8 +86,16 @@ def _refusing(where: object) -> Iterator[None]:
 
 
 @contextmanager
-def open_archive(path: Path) -> Iterator[Archive]:
+def open_log(path: Path) -> Iterator[tuple[Any, Iterable[Any]]]:
+    """The header and the samples, of an archive or of a log in JSON."""
+    with path.open("rb") as start:
+        zipped = start.read(len(ZIP)) == ZIP
+    if not zipped:
+        log = load_json(path)
+        yield log, log.get("samples") or ()
+        return
     with _refusing(path):
         file = ZipFile(path)
     with file:
-        yield Archive(path, file)
+        archive = Archive(path, file)
+        yield archive.header(), archive.samples()

@@ -23,6 +23,8 @@ _TOOL_ERRORS: dict[str | None, ToolOutcome] = {
 }
 _SCORER_FAULTS = ("grader_failed", "scoring_failed")
 _UNEXPLAINED = "Tool call not approved."
+# What Inspect puts in place of an empty reply.
+_NO_CONTENT = "(no content)"
 _REFERENCES = ("attachment://", "tc://")
 _MEDIA = ("image", "audio", "video", "document")
 _INPUT_TOKENS = ("input_tokens", "input_tokens_cache_read", "input_tokens_cache_write")
@@ -146,7 +148,8 @@ class Sample:
         text, usage = self._text(message.get("content")), output.get("usage") or {}
         finish = (output.get("choices") or [{}])[0].get("stop_reason")
         outcome = _STOPS.get(finish) or ("error" if output.get("error") else "answered")
-        if outcome == "answered" and not (text.strip() or message.get("tool_calls")):
+        said = text.replace(_NO_CONTENT, "").strip()
+        if outcome == "answered" and not (said or message.get("tool_calls")):
             outcome = "empty"
         return Reply(
             text,

@@ -27,6 +27,7 @@ _OWN_ENDS = {
     *("Submitted", "LimitsExceeded", "TimeExceeded"),
     *("RepeatedFormatError", "ContextWindowExceededError"),
 }
+_NOT_APPLIED = b">>>>> Patch Apply Failed"
 
 
 class _Setup(NamedTuple):
@@ -38,6 +39,10 @@ class _Attempt(NamedTuple):
     path: Path
     instance: str
     reports: list[Path]
+    # It left nothing to test, for which SWE-bench writes no report.
+    no_patch: bool
+    # The harness's logs that say that the patch did not apply. There is no report then, either.
+    rejections: list[Path]
     began: float | None
     version: str | None
 
@@ -57,16 +62,21 @@ def read(path: Path, batch: Batch) -> Iterator[SourceRun]:
         instance = str(log.get("instance_id") or _stem(each))
         began = min(filter(None, map(_time, log["messages"])), default=None)
         version = log["info"].get("mini_version")
+        reports = _reports(each, instance)
+        rejections = [] if reports else _rejections(each, instance)
         setups[_setup(log)].append(
-            _Attempt(each, instance, _reports(each, instance), began, version)
+            _Attempt(each, instance, reports, _no_patch(log["info"]), rejections, began, version)
         )
     summary = _top(folder) / "results_summary.csv"
     summaries = [summary] if summary.is_file() and len(setups) == 1 else []
     for setup, attempts in setups.items():
-        files = [file for each in attempts for file in (each.path, *each.reports)] + summaries
+        files = [file for a in attempts for file in (a.path, *a.reports, *a.rejections)] + summaries
         began = min((each.began for each in attempts if each.began), default=None)
         versions = ", ".join(sorted({each.version for each in attempts if each.version}))
-        if unchecked := sum(not each.reports for each in attempts):
+        # Before the harness has run, the failures alone would be measured, and give a score of 0.
+        patches = [each for each in attempts if not each.no_patch]
+        tested = not patches or any(each.reports or each.rejections for each in attempts)
+        if unchecked := sum(not (a.reports or (tested and _failed(a))) for a in attempts):
             batch.say(f"{folder}: no report was found for {unchecked:,} of its trajectories.")
         yield SourceRun(
             kind=KIND,
@@ -80,12 +90,24 @@ def read(path: Path, batch: Batch) -> Iterator[SourceRun]:
             temperature=setup.temperature,
             metrics=("resolved",),
             claims=tuple(map(_claim, summaries)),
-            episodes=partial(_episodes, attempts),
+            episodes=partial(_episodes, attempts, tested),
         )
 
 
-def _episodes(attempts: list[_Attempt]) -> Iterator[SourceEpisode]:
-    return map(_episode, attempts)
+def _episodes(attempts: list[_Attempt], tested: bool) -> Iterator[SourceEpisode]:
+    return (_episode(attempt, tested) for attempt in attempts)
+
+
+def _no_patch(info: Json) -> bool:
+    """After any end but a submission, older releases hand in the exception's text as the patch."""
+    status = info.get("exit_status")
+    if not status or "submission" not in info:
+        return False
+    return status != "Submitted" or not str(info["submission"] or "").strip()
+
+
+def _failed(attempt: _Attempt) -> bool:
+    return attempt.no_patch or bool(attempt.rejections)
 
 
 def _stem(path: Path) -> str:
@@ -103,13 +125,22 @@ def _top(folder: Path) -> Path:
 
 
 def _reports(path: Path, instance: str) -> list[Path]:
+    beside = path.with_name(f"{_stem(path)}.report.json")
+    return [beside] * beside.is_file() + _harness_files(path, instance, "report.json")
+
+
+def _rejections(path: Path, instance: str) -> list[Path]:
+    logs = _harness_files(path, instance, "run_instance.log")
+    return [log for log in logs if _NOT_APPLIED in log.read_bytes()]
+
+
+def _harness_files(path: Path, instance: str, file: str) -> list[Path]:
     """Only within the run's own folder: a report does not say whose patch it checked."""
     folder, instance = _folder(path), Path(instance).name
     found = [
-        path.with_name(f"{_stem(path)}.report.json"),
-        folder / instance / "report.json",
-        _top(folder) / "logs" / instance / "report.json",
-        *sorted(_top(folder).glob(f"logs/run_evaluation/*/*/{escape(instance)}/report.json")),
+        folder / instance / file,
+        _top(folder) / "logs" / instance / file,
+        *sorted(_top(folder).glob(f"logs/run_evaluation/*/*/{escape(instance)}/{file}")),
     ]
     return [each for each in found if each.is_file()]
 
@@ -152,9 +183,12 @@ def _resolved(attempt: _Attempt) -> bool | None:
     return next(iter(verdicts), None)
 
 
-def _episode(attempt: _Attempt) -> SourceEpisode:
-    log, resolved = load_json(attempt.path), _resolved(attempt)
-    status = log["info"].get("exit_status")
+def _episode(attempt: _Attempt, tested: bool) -> SourceEpisode:
+    log, verified = load_json(attempt.path), _resolved(attempt)
+    status, resolved = log["info"].get("exit_status"), verified
+    if resolved is None and tested and _failed(attempt):
+        # SWE-bench also counts a crash as unresolved, but that is no verdict on the agent's work.
+        resolved, verified = False, False if status in _OWN_ENDS else None
     steps = transcript(_with_commands([_as_chat(message) for message in log["messages"]]))
     if status and status not in _OWN_ENDS:
         steps += (Reply("", "error", str(status)),)
@@ -164,7 +198,7 @@ def _episode(attempt: _Attempt) -> SourceEpisode:
         transcript=steps,
         checks={} if resolved is None else {"swe-bench": {"resolved": float(resolved)}},
         claimed=status == "Submitted" or None,
-        verified=resolved,
+        verified=verified,
     )
 
 

@@ -13,7 +13,12 @@ from evalledger.runners.importing.formats.chat import arguments_of, text_of
 from evalledger.runners.importing.loading import Json, load_json, number
 
 _FINISH = re.compile(r"<function=finish>.*?<parameter=task_completed>\s*(\w+)", re.DOTALL)
-_SUBMITS = re.compile(r"\s*echo (COMPLETE_TASK_AND_SUBMIT|MINI_SWE_AGENT)_FINAL_OUTPUT")
+# At the start of any command in a chain, unless it is written to a file.
+_SUBMITS = re.compile(
+    r"(?:^|[;&|(])[ \t]*(?:echo|printf)[ \t]+(?:-[en]+[ \t]+)?[\"']?"
+    r"(?:COMPLETE_TASK_AND_SUBMIT|MINI_SWE_AGENT)_FINAL_OUTPUT\b(?![\"']?[ \t]*>)",
+    re.MULTILINE,
+)
 _COMPLETED = {"true": True, "false": False, "partial": False}
 
 
@@ -31,9 +36,21 @@ class Trajectory(NamedTuple):
         return tuple(each for step in self.steps for each in _steps(step))
 
     @property
+    def _own(self) -> list[Json]:
+        return [s for s in self.steps if s["source"] == "agent" and not s.get("is_copied_context")]
+
+    @property
+    def silent(self) -> bool:
+        """Whether it shows that the model never said or did anything."""
+        return not self.missing and not any(
+            text_of(step.get("message")).strip() or step.get("tool_calls") or _results(step)
+            for step in self._own
+        )
+
+    @property
     def claim(self) -> bool | None:
         """What its last step declares in a field or a call that exists for the purpose."""
-        own = [s for s in self.steps if s["source"] == "agent" and not s.get("is_copied_context")]
+        own = self._own
         return _claim(own[-1], self.agent["name"]) if own and not self.missing else None
 
 
@@ -101,7 +118,7 @@ def _steps(step: Json) -> Iterator[Step]:
 def _claim(step: Json, agent: str) -> bool | None:
     for call in step.get("tool_calls") or ():
         tool, arguments = call["function_name"], arguments_of(call.get("arguments"))
-        if tool == "mark_task_complete" or _SUBMITS.match(str(arguments.get("command"))):
+        if tool == "mark_task_complete" or _SUBMITS.search(str(arguments.get("command"))):
             return True
         # OpenHands also calls `finish` to give up, so the call alone claims nothing.
         if tool == "finish":

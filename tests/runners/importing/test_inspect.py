@@ -165,6 +165,24 @@ def test_why_a_claim_differs(desk, second, claim, value, reproduced, why):
     assert desk.cells("claims", "value", "reproduced", "why") == [(value, reproduced, why)]
 
 
+@pytest.mark.parametrize("values", [(1, 1, 1, -1), ("good", "good", "good", "bad"), (0, 0, 0, 1)])
+def test_a_task_may_map_values_in_its_own_way(desk, values):
+    desk.load(saved(desk, log(*(sample(n, v) for n, v in enumerate(values)), claim=0.75)))
+    (claim,) = desk.rows("claims")
+    assert claim["why"].startswith("the task may map values to numbers in its own way")
+
+
+@pytest.mark.parametrize(
+    "reply",
+    ["(no content)", [{"type": "reasoning", "reasoning": "hm"}, {"text": "(no content)"}]],
+)
+def test_the_stand_in_for_an_empty_reply_is_empty(desk, reply):
+    samples = sample(1, reply="It says (no content)."), sample(2, "I", reply)
+    desk.load(saved(desk, log(*samples, claim=0.5)))
+    assert desk.cells("scores", "score", "measured", "planned") == [(1, 1, 2)]
+    assert desk.cells("claims", "as_recorded", "reproduced") == [(0.5, True)]
+
+
 def test_a_cancelled_runs_missing_samples_count_against_coverage(desk):
     stopped = sample(2, scores=None, error={"message": "CancelledError('by cancel scope')"})
     spec = {"dataset": {"sample_ids": [1, 2, 3]}, "config": {"epochs": 2}}
@@ -211,7 +229,7 @@ def test_damaged_and_oversized_archives_are_refused(desk, monkeypatch):
     path.write_bytes(whole[:size] + (100).to_bytes(4, "little") + whole[size + 4 :])
     assert "damaged or cut short" in desk.refusal(path)
     path.write_bytes(whole[:size] + (2**31).to_bytes(4, "little") + whole[size + 4 :])
-    assert "over the limit of 1,000 times its size" in desk.refusal(path)
+    assert "the limit for a file of its size is 50 MB" in desk.refusal(path)
     path.write_bytes(whole)
     monkeypatch.setattr(loading, "MAX_JSON_BYTES", 10**6)
     assert "over the limit of 1,000,000" in desk.refusal(path)
