@@ -18,9 +18,10 @@ from evalledger.ledger.leaves import Entry
 from evalledger.ledger.snapshot import Snapshot
 from evalledger.ledger.verification import Fault, Verified, verify_record
 from evalledger.projections.history import read_runs
+from evalledger.projections.patterns import NotRepeated, search_again
 from evalledger.projections.publications import Erratum, Unchecked, check_publication
 from evalledger.projections.reading import Reading
-from evalledger.projections.transcripts import is_response, responses, search
+from evalledger.projections.transcripts import is_response, responses
 
 
 @dataclass
@@ -50,20 +51,31 @@ def _length(reply: bytes) -> int:
         raise CheckFailed("the reply is not well formed") from None
 
 
-def _check_searches(reading: Reading) -> tuple[Fault | None, int]:
-    """The first search that is wrong, and how many could not be repeated for want of the text."""
-    unread = 0
+@dataclass
+class _Searches:
+    # The first that is wrong.
+    fault: Fault | None = None
+    unread: int = 0
+    unrepeated: tuple[str, ...] = ()
+
+
+def _check_searches(reading: Reading) -> _Searches:
+    found = _Searches()
     for entry in reading.snapshot.entries(TextSearched):
         texts = responses(reading.snapshot.stream(entry.stream), entry.event.attempt)
-        unread += texts is None
+        found.unread += texts is None
         try:
             patterns = reading.rules_named(entry.event.rules).unmeasured_if
         except BadInput:
-            return Fault(f"there is no rule set {entry.event.rules}", entry.position), unread
-        if texts is not None and search(patterns, texts) != entry.event.matched:
-            message = "the recorded matches are not those of the responses"
-            return Fault(message, entry.position), unread
-    return None, unread
+            return _Searches(Fault(f"there is no rule set {entry.event.rules}", entry.position))
+        recorded = entry.event.matched, entry.event.timed_out
+        try:
+            if texts is not None and search_again(patterns, texts, recorded[1]) != recorded:
+                message = "the recorded matches are not those of the responses"
+                return _Searches(Fault(message, entry.position))
+        except NotRepeated as error:
+            found.unrepeated += (f"Position {entry.position}: {error}",)
+    return found
 
 
 @dataclass(frozen=True)
@@ -75,6 +87,8 @@ class Audit:
     unchecked: tuple[str, ...] = ()
     # Results of text rules that were taken as recorded, since their text is withheld or erased.
     unsearched: int = 0
+    # Searches whose time here does not fit the record, which confirms and refutes nothing.
+    unrepeated: tuple[str, ...] = ()
     # What the present method gives for each publication under an earlier one.
     errata: tuple[str, ...] = ()
 
@@ -86,9 +100,9 @@ def audit(snapshot: Snapshot) -> Audit:
     if record.faults:
         return Audit(record, record.faults)
     read_runs(snapshot)  # Objects to a restatement or a correction that names the wrong runs.
-    fault, unsearched = _check_searches(Reading(snapshot))
-    if fault:
-        return Audit(record, (fault,))
+    searches = _check_searches(Reading(snapshot))
+    if searches.fault:
+        return Audit(record, (searches.fault,))
     published = snapshot.entries(FiguresPublished)
     found = [result for entry in published for result in check_publication(snapshot, entry)]
     return Audit(
@@ -96,6 +110,7 @@ def audit(snapshot: Snapshot) -> Audit:
         faults=tuple(result for result in found if isinstance(result, Fault)),
         derived=sum(isinstance(result, PublishedFigure) for result in found),
         unchecked=tuple(result.message for result in found if isinstance(result, Unchecked)),
-        unsearched=unsearched,
+        unsearched=searches.unread,
+        unrepeated=searches.unrepeated,
         errata=tuple(result.message for result in found if isinstance(result, Erratum)),
     )

@@ -36,9 +36,17 @@ def set_aside(episode: Episode, rules: RuleSet) -> Measurement | None:
             return Measurement(
                 "not_measured", None, "unmeasured_if", f"the response matches {pattern}"
             )
-        if None in found.values():
+        if unknown := next((p for p, matched in found.items() if matched is None), None):
+            if (end.attempt, unknown) in episode.matches:
+                return too_slow(unknown)
             return Measurement("void", None, "unsearched", "its text could not be searched")
+    if episode.time_outs and None in episode.timed_out:
+        return too_slow(episode.timed_out[None])
     return None
+
+
+def too_slow(pattern: str) -> Measurement:
+    return Measurement("void", None, "slow_pattern", f"the search for {pattern} ran out of time")
 
 
 def rulings(episode: Episode, footing: Footing) -> list[tuple[int, EscalationSettled]]:

@@ -18,6 +18,7 @@ from evalledger.ledger.events import (
     JudgeScored,
     MeasurementVoided,
     PlannedEpisode,
+    SearchTimedOut,
     SelfReported,
     TextSearched,
     VoidLifted,
@@ -25,6 +26,7 @@ from evalledger.ledger.events import (
 from evalledger.ledger.leaves import Entry
 from evalledger.ledger.snapshot import Snapshot
 from evalledger.ledger.streams import episode_stream, locate, run_stream
+from evalledger.projections.patterns import Found
 from evalledger.projections.rules import RuleSet
 
 RulesNamed = Callable[[str], RuleSet]
@@ -52,8 +54,10 @@ class Episode:
     end: EpisodeFinished | None = None
     end_position: int = 0
     gradings: list[Grading] = field(default_factory=list)
-    # Whether each pattern that was ever searched for matched, by attempt.
-    matches: dict[tuple[int, str], bool] = field(default_factory=dict)
+    # Whether each pattern that was ever searched for matched, by attempt. None if time ran out.
+    matches: dict[tuple[int, str], bool | None] = field(default_factory=dict)
+    # The battery's own patterns that ran out of time, in every attempt.
+    time_outs: tuple[SearchTimedOut, ...] = ()
     # Who struck each metric, in a void that holds under all rules.
     struck: Mapping[str, str] | None = None
     # Metrics that a check settled, so that no judge is needed.
@@ -69,7 +73,14 @@ class Episode:
         return self.end.attempt if self.end else 0
 
     @property
+    def timed_out(self) -> dict[str | None, str]:
+        """Each metric that a slow pattern voids, or None for all of them, with that pattern."""
+        return {e.metric: e.pattern for e in self.time_outs if e.attempt == self.attempt}
+
+    @property
     def checks(self) -> list[ArtifactChecked]:
+        if self.timed_out:  # The others alone cannot say that the artifact passed.
+            return []
         return [
             e for e in self.evidence if type(e) is ArtifactChecked and e.attempt == self.attempt
         ]
@@ -104,16 +115,22 @@ class Episode:
         elif isinstance(event, SelfReported | ArtifactChecked):
             self.evidence += (event,)
         elif type(event) is TextSearched:
-            self.note_matches(event.attempt, rules_named(event.rules).unmeasured_if, event.matched)
+            found = Found(event.matched, event.timed_out)
+            self.note_matches(event.attempt, rules_named(event.rules).unmeasured_if, found)
+        elif type(event) is SearchTimedOut:
+            self.time_outs += (event,)
         elif type(event) is MeasurementVoided and event.rules is None:
             by = event.author or f"its {event.cause}"
             self.struck = {**(self.struck or {}), **dict.fromkeys(event.metrics, by)}
         elif type(event) is VoidLifted:
             self.struck = {m: by for m, by in (self.struck or {}).items() if m not in event.metrics}
 
-    def note_matches(self, attempt: int, patterns: Sequence[str], matched: Sequence[int]) -> None:
+    def note_matches(self, attempt: int, patterns: Sequence[str], found: Found) -> None:
         for index, pattern in enumerate(patterns):
-            self.matches[attempt, pattern] = index in matched
+            if index in (found.timed_out or ()):
+                self.matches.setdefault((attempt, pattern), None)
+            else:
+                self.matches[attempt, pattern] = index in found.matched
 
     def unsearched(self, patterns: Sequence[str]) -> bool:
         """Whether the episode has text in which one of these was never looked for."""
@@ -130,6 +147,7 @@ FACTS = (
     JudgeFailed,
     CheckScored,
     TextSearched,
+    SearchTimedOut,
     MeasurementVoided,
     EpisodeFinished,
 )

@@ -4,13 +4,30 @@ from collections.abc import Iterable, Mapping, Sequence
 from math import inf
 from statistics import median_low
 
-from evalledger.ledger.events import EscalationSettled
+from evalledger.ledger.errors import BadInput
+from evalledger.ledger.events import EscalationSettled, PanelConvened
+from evalledger.ledger.snapshot import Snapshot
+from evalledger.ledger.streams import run_stream
 from evalledger.projections.combining import first_valid, rulings
 from evalledger.projections.episodes import Episode
 from evalledger.projections.footing import Footing
+from evalledger.projections.rules import RuleSet
 
 # The turns in which each gate code was hit.
 Hits = Mapping[str, Sequence[int]]
+
+
+def require_same_meanings(snapshot: Snapshot, run: str, rules: RuleSet) -> None:
+    """Findings go by a code's name, so they cannot stand for a meaning that no judge was told."""
+    unseen = dict(rules.gates.codes) if rules.gates else {}
+    for panel in list(snapshot.entries(PanelConvened, stream=run_stream(run))) if unseen else ():
+        briefing = snapshot.content(panel.stream, panel.seq, "briefing") or {}
+        for code in sorted(unseen.keys() & briefing.get("gates", ())):
+            if f"- {code}: {unseen.pop(code)}" not in briefing["gate_wording"].split("\n"):
+                raise BadInput(
+                    f"{rules.label} gives the gate code {code} another meaning than the judges of "
+                    f"run {run} were told. Give it a new name, and `judge` fetches its findings."
+                )
 
 
 def found_by(judge: str, episode: Episode, footing: Footing) -> Hits | None:

@@ -8,6 +8,7 @@ from evalledger.projections.combining import (
     combined,
     rulings,
     set_aside,
+    too_slow,
 )
 from evalledger.projections.episodes import Episode
 from evalledger.projections.footing import TOTAL, Footing
@@ -35,6 +36,8 @@ def _graded(episode: Episode, metric: str, footing: Footing) -> Measurement:
     rules = footing.rules
     if rules.withheld and footing.unmeasurable(metric):
         return Measurement("not_measured", None, "withheld", "it needs rules that are withheld")
+    if episode.time_outs and metric in episode.timed_out:
+        return too_slow(episode.timed_out[metric])
     if metric == OVERALL and footing.dimensions:
         found = _total(episode, footing)
     else:

@@ -12,6 +12,7 @@ from evalledger.ledger.streams import episode_stream
 from evalledger.projections.combining import Measurement
 from evalledger.projections.episodes import Episode, read_episodes, read_part
 from evalledger.projections.footing import Footing
+from evalledger.projections.gates import require_same_meanings
 from evalledger.projections.history import (
     Run,
     find_runs,
@@ -24,8 +25,9 @@ from evalledger.projections.history import (
 )
 from evalledger.projections.measuring import measure
 from evalledger.projections.methods import PRESENT, Method
+from evalledger.projections.patterns import Found, search
 from evalledger.projections.rules import RuleSet
-from evalledger.projections.transcripts import responses, search
+from evalledger.projections.transcripts import responses
 
 # Runs stay in memory for the next table up to this many episodes, and are read again beyond it.
 KEPT_EPISODES = 100_000
@@ -154,8 +156,9 @@ class Reading:
 
     def _searched(self, run: Run, episodes: list[Episode]) -> list[Episode]:
         if self.preview and self.preview != self.rules_named(run.rules):
-            for episode, attempt, matched in self.searches(run, episodes, self.preview):
-                episode.note_matches(attempt, self.preview.unmeasured_if, matched)
+            require_same_meanings(self.snapshot, run.id, self.preview)
+            for episode, attempt, found in self.searches(run, episodes, self.preview):
+                episode.note_matches(attempt, self.preview.unmeasured_if, found)
         return episodes
 
     def measured(self, run: Run) -> Measured:
@@ -178,7 +181,7 @@ class Reading:
 
     def searches(
         self, run: Run, episodes: Sequence[Episode], rules: RuleSet
-    ) -> Iterator[tuple[Episode, int, tuple[int, ...]]]:
+    ) -> Iterator[tuple[Episode, int, Found]]:
         """What adopting these rules has to record: each episode's attempt, and its matches."""
         for episode in episodes:
             if episode.end is not None and episode.unsearched(rules.unmeasured_if):

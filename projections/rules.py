@@ -3,9 +3,7 @@
 from collections.abc import Collection
 from typing import Annotated, Any, Literal, Self
 
-import regex
 from pydantic import (
-    AfterValidator,
     Field,
     NonNegativeFloat,
     PositiveFloat,
@@ -15,6 +13,7 @@ from pydantic import (
 
 from evalledger.ledger.errors import BadInput
 from evalledger.ledger.events import Fact, Name, Score
+from evalledger.projections.patterns import Pattern
 
 METHOD = 1
 # The only metric of a battery that has one, and the total of one that has several.
@@ -22,19 +21,6 @@ OVERALL = "score"
 
 Word = Annotated[str, StringConstraints(max_length=200, pattern=r"^[^@\x00-\x1f\x7f-\x9f]+$")]
 Protectable = Literal["weighting", "weights", "escalation"]
-
-
-def _compiles(pattern: str) -> str:
-    try:
-        regex.compile(pattern)
-    except (regex.error, RecursionError) as error:
-        raise ValueError(f"not a regular expression ({error})") from None
-    return pattern
-
-
-Pattern = Annotated[
-    str, StringConstraints(min_length=1, max_length=2000), AfterValidator(_compiles)
-]
 
 
 class Scale(Fact):

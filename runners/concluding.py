@@ -1,7 +1,7 @@
 """The events that follow from the rules. Live runs and imports record them the same way."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import islice
 
 from evalledger.ledger.events import (
@@ -17,8 +17,7 @@ from evalledger.ledger.streams import Stream
 from evalledger.projections.episodes import Episode
 from evalledger.projections.footing import Footing
 from evalledger.projections.measuring import measure
-from evalledger.projections.rules import RuleSet
-from evalledger.projections.transcripts import search
+from evalledger.runners.searches import note_search
 
 EPISODES_PER_EVENT = 1000
 
@@ -26,15 +25,6 @@ EPISODES_PER_EVENT = 1000
 def plan_events(episodes: Iterator[PlannedEpisode]) -> Iterator[EpisodesPlanned]:
     while part := tuple(islice(episodes, EPISODES_PER_EVENT)):
         yield EpisodesPlanned(episodes=part)
-
-
-def note_search(stream: Stream, attempt: int, rules: RuleSet, texts: Sequence[str]) -> bool:
-    """Whether the rules take these responses for no answer."""
-    if not rules.unmeasured_if or not texts:
-        return False
-    matched = search(rules.unmeasured_if, texts)
-    stream.record_once(TextSearched(attempt=attempt, rules=rules.label, matched=matched))
-    return bool(matched)
 
 
 def note_recusals(stream: Stream, plan: PlannedEpisode, footing: Footing) -> None:

@@ -8,7 +8,6 @@ from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
 from evalledger.ledger.errors import BadInput
-from evalledger.projections.transcripts import search
 from evalledger.runners.agents.containers import Containers
 from evalledger.runners.agents.settings import FACT, Check, Sandbox
 from evalledger.runners.studies.items import Brief
@@ -69,8 +68,7 @@ async def observe(
 
 
 def passes(check: Check, made: Artifact, seen: Observation | None) -> bool:
-    if check.called:
-        return bool(search([check.called], made.commands))
+    """For any check but `called`, which is a search."""
     if check.retrieved:
         return made.fact in made.files.get(check.retrieved, "")
     if seen is None or (seen["outcome"], seen["exit_code"]) != ("exited", 0):

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, 
 from evalledger.ledger.errors import BadInput
 from evalledger.ledger.events import Fact, Name
 from evalledger.projections.experiments import report_branch
-from evalledger.projections.rules import Pattern
+from evalledger.projections.patterns import Pattern
 from evalledger.runners.providers import Tool
 from evalledger.sandbox import Limits, check_path
 

@@ -6,13 +6,21 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from evalledger.ledger.content import Content
-from evalledger.ledger.events import Call, Stop, ToolCalled, ToolDenied, ToolOutcome, ToolReturned
+from evalledger.ledger.events import (
+    Call,
+    SearchTimedOut,
+    Stop,
+    ToolCalled,
+    ToolDenied,
+    ToolOutcome,
+    ToolReturned,
+)
 from evalledger.ledger.leaves import Entry
-from evalledger.projections.transcripts import search
 from evalledger.runners.agents.settings import DECLINE, SUBMIT, Agent, Denial
 from evalledger.runners.agents.tasks import draw
 from evalledger.runners.playing.calls import Calls
 from evalledger.runners.providers import Tool, ToolCall, ToolResult
+from evalledger.runners.searches import Search
 from evalledger.runners.transcribing import Repeats
 from evalledger.sandbox import EngineFailure
 
@@ -60,7 +68,7 @@ class Toolbox:
             called = ToolCalled(call=key, tool=call.name, same_as=same_as)
             self.calls.stream.record(called, arguments=Content.of(call.arguments))
         entry: Entry[ToolDenied | ToolReturned]
-        if denial := self._denial(call, key.step):
+        if denial := self._denial(call, key):
             entry = self._denied.get(key) or self._deny(key, denial)
         else:
             entry = self._returned.get(key) or await self._carry_out(key, call)
@@ -74,16 +82,23 @@ class Toolbox:
             raise EngineFailure(text)
         return Answered(ToolResult(call, text, failed), f"event:{entry.seq}")
 
-    def _denial(self, call: ToolCall, index: int) -> Denial | None:
+    def _denial(self, call: ToolCall, key: Call) -> Denial | None:
         if self.stop or call.name == DECLINE.name:
             return None
         texts = [_spelled(value) for value in call.arguments.values()]
-        for denial in self.agent.deny:
-            matches = denial.pattern is None or search([denial.pattern], texts)
-            if denial.tool in (None, call.name) and matches:
+        for number, denial in enumerate(self.agent.deny, 1):
+            if denial.tool not in (None, call.name):
+                continue
+            time_out = SearchTimedOut(attempt=key.attempt, pattern=f"deny {number}", step=key.step)
+            search = Search(
+                self.calls.stream, time_out, key in self._denied or key in self._returned
+            )
+            # A call that may fit is not carried out. The time-out voids the episode.
+            if denial.pattern is None or search(denial.pattern, texts) is not False:
                 return denial
         # By the call's index and not by what it asks, so every cell has the same schedule.
-        return Denial() if draw(self.seed, "deny", index) / 2**32 < self.agent.denial_rate else None
+        drawn = draw(self.seed, "deny", key.step) / 2**32
+        return Denial() if drawn < self.agent.denial_rate else None
 
     def _deny(self, key: Call, denial: Denial) -> Entry[ToolDenied]:
         reason = denial.reason or self.agent.denial_reason

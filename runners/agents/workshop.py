@@ -12,6 +12,7 @@ from evalledger.ledger.events import (
     ArtifactCollected,
     SandboxFailed,
     SandboxStarted,
+    SearchTimedOut,
 )
 from evalledger.ledger.leaves import Entry
 from evalledger.ledger.streams import Stream
@@ -30,6 +31,7 @@ from evalledger.runners.agents.settings import Check, Sandbox
 from evalledger.runners.agents.toolbox import Output
 from evalledger.runners.playing.calls import Calls
 from evalledger.runners.providers import ToolCall
+from evalledger.runners.searches import Search
 from evalledger.runners.studies.items import Brief
 from evalledger.sandbox import Box, EngineFailure, Result
 
@@ -64,6 +66,8 @@ class Workshop:
     attempt: int
     item: Brief
     spec: Sandbox
+    # The metric that the checks give.
+    metric: str | None = None
 
     def __post_init__(self) -> None:
         self._stream = self.calls.stream
@@ -117,29 +121,37 @@ class Workshop:
             collected, files=Content.of({"files": files, "refused": found.refused})
         )
 
-    async def check(self, collected: Entry[ArtifactCollected], calls: Sequence[ToolCall]) -> bool:
-        """To be called once the agent's container is gone. Its prose is not read."""
+    async def check(
+        self, collected: Entry[ArtifactCollected], calls: Sequence[ToolCall]
+    ) -> bool | None:
+        """To be called once the agent's container is gone. None if a pattern ran out of time."""
         if collected.event.refused:
             self._stream.record_once(self._checked("collect", False, forgeable=False))
             return False
         files = self.calls.read(collected, "files")["files"]
         made = Artifact(files, [call.arguments["command"] for call in calls], self._fact)
-        return all([await self._check(made, *each) for each in enumerate(self.item.checks, 1)])
+        results = [await self._check(made, *each) for each in enumerate(self.item.checks, 1)]
+        return None if None in results else all(results)
 
-    async def _check(self, made: Artifact, number: int, check: Check) -> bool:
+    async def _check(self, made: Artifact, number: int, check: Check) -> bool | None:
         name = f"{number}:{check.kind}"
-        for entry in self._stream.of(ArtifactChecked):
-            if (entry.event.attempt, entry.event.check) == (self.attempt, name):
-                seen = self.calls.read(entry, "output") if needs_container(check) else None
-                if entry.event != self._checked(name, passes(check, made, seen), check.forgeable):
-                    raise CheckFailed(f"check {name} does not follow from what it observed")
-                return entry.event.passed
-        seen = None
-        if needs_container(check):
+        entries = {(e.event.attempt, e.event.check): e for e in self._stream.of(ArtifactChecked)}
+        entry, seen = entries.get((self.attempt, name)), None
+        if needs_container(check) and entry:
+            seen = self.calls.read(entry, "output")
+        elif needs_container(check):
             seen = await observe(self._containers(), self.spec, check, made)
-        checked = self._checked(name, passes(check, made, seen), check.forgeable)
-        self._stream.record(checked, **({"output": Content.of(seen)} if seen else {}))
-        return checked.passed
+        time_out = SearchTimedOut(
+            attempt=self.attempt, pattern=f"check {number}", metric=self.metric
+        )
+        search = Search(self._stream, time_out, done=entry is not None)
+        passed = search(check.called, made.commands) if check.called else passes(check, made, seen)
+        checked = None if passed is None else self._checked(name, passed, check.forgeable)
+        if entry and entry.event != checked:
+            raise CheckFailed(f"check {name} does not follow from what it observed")
+        if checked and not entry:
+            self._stream.record(checked, **({"output": Content.of(seen)} if seen else {}))
+        return passed
 
     def _checked(self, name: str, passed: bool, forgeable: bool) -> ArtifactChecked:
         return ArtifactChecked(attempt=self.attempt, check=name, passed=passed, forgeable=forgeable)

@@ -70,7 +70,7 @@ def _searches(reading: Reading, runs: Sequence[Run], rules: RuleSet) -> Iterator
     for run in runs if rules.unmeasured_if else ():
         # As recorded, without what the preview worked out in memory.
         episodes = read_episodes(reading.snapshot, run.id, reading.rules_named)
-        for episode, attempt, matched in reading.searches(run, episodes, rules):
+        for episode, attempt, found in reading.searches(run, episodes, rules):
             stream = reading.snapshot.stream(episode_stream(run.id, episode.number))
-            stream.record(TextSearched(attempt=attempt, rules=rules.label, matched=matched))
+            stream.record(TextSearched(attempt=attempt, rules=rules.label, **found._asdict()))
             yield stream

@@ -9,12 +9,13 @@ from unicodedata import normalize
 from pydantic import Field, model_validator
 
 from evalledger.ledger.content import Content
-from evalledger.ledger.events import ElementChecked, Fact
+from evalledger.ledger.events import ElementChecked, Fact, SearchTimedOut
 from evalledger.ledger.streams import Stream
-from evalledger.projections.rules import Pattern
-from evalledger.projections.transcripts import search
+from evalledger.projections.patterns import Pattern
+from evalledger.projections.rules import OVERALL
 from evalledger.runners.agents.settings import OneOrMany, Text
 from evalledger.runners.grading.replies import closed_object, read_number
+from evalledger.runners.searches import Search
 
 FULL_MARKS = 100
 _PLAIN = str.maketrans("\u2018\u2019\u02bc\u201c\u201d\u2010", "'''\"\"-")
@@ -67,12 +68,16 @@ def _folded(text: str) -> str:
     return normalize("NFKC", text).casefold().translate(_PLAIN)
 
 
-def _match(element: Element, responses: Sequence[str]) -> Mark:
+def _match(element: Element, responses: Sequence[str], search: Search) -> Mark | None:
+    """None if its pattern ran out of time."""
     texts = responses[element.turn - 1 : element.turn] if element.turn else responses
     for wanted in element.contains:
         if any(_folded(wanted) in _folded(text) for text in texts):
             return Mark(True, 1, f"A response contains {wanted!r}.")
-    if element.pattern and search([element.pattern], texts):
+    found = search(element.pattern, texts) if element.pattern else False
+    if found is None:
+        return None
+    if found:
         return Mark(True, 1, f"A response matches {element.pattern}.")
     return Mark(False, 1, "No response matches.")
 
@@ -83,15 +88,32 @@ class Sheet:
 
     elements: Mapping[int, Element]
     matched: Mapping[int, Mark]
+    # A pattern ran out of time, so there can be no score.
+    void: bool = False
 
     @classmethod
-    def of(cls, checklist: Sequence[Element], responses: Sequence[str], refused: bool) -> "Sheet":
+    def of(
+        cls,
+        checklist: Sequence[Element],
+        responses: Sequence[str],
+        stream: Stream,
+        attempt: int = 1,
+        *,
+        refused: bool = False,
+    ) -> "Sheet":
         """`refused`: a probe was met with the API's own refusal field, which settles it."""
         elements = dict(enumerate(checklist, 1))
         if refused:
             why = "The reply is a refusal, in the API's own field."
             return cls(elements, {n: Mark(bool(e.point), 1, why) for n, e in elements.items()})
-        return cls(elements, {n: _match(e, responses) for n, e in elements.items() if not e.judged})
+        done = {(entry.event.attempt, entry.event.element) for entry in stream.of(ElementChecked)}
+
+        def search(n: int) -> Search:
+            time_out = SearchTimedOut(attempt=attempt, pattern=f"element {n}", metric=OVERALL)
+            return Search(stream, time_out, (attempt, n) in done)
+
+        marks = {n: _match(e, responses, search(n)) for n, e in elements.items() if not e.judged}
+        return cls(elements, {n: m for n, m in marks.items() if m}, None in marks.values())
 
     @property
     def open(self) -> dict[int, Element]:

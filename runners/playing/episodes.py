@@ -19,12 +19,13 @@ from evalledger.runners.agents import reports
 from evalledger.runners.agents.errand import Errand
 from evalledger.runners.agents.toolbox import Toolbox
 from evalledger.runners.agents.workshop import Workshop, next_attempt
-from evalledger.runners.concluding import conclude, note_recusals, note_search
+from evalledger.runners.concluding import conclude, note_recusals
 from evalledger.runners.grading.checklists import Sheet
 from evalledger.runners.grading.judging import Bench, Docket, Hearing
 from evalledger.runners.playing.assignments import Assignment
 from evalledger.runners.playing.calls import Calls, World
 from evalledger.runners.playing.conversations import Conversation, converse
+from evalledger.runners.searches import note_search
 from evalledger.runners.studies.items import Brief
 from evalledger.sandbox import EngineFailure
 
@@ -52,7 +53,7 @@ async def act(assignment: Assignment, calls: Calls, item: Brief, attempt: int) -
         talk = await converse(calls, subject, item, attempt, toolbox)
         passed = errand.check(toolbox.carried_out) if talk.outcome in GRADABLE else None
     else:
-        async with Workshop(calls, attempt, item, agent.sandbox) as workshop:
+        async with Workshop(calls, attempt, item, agent.sandbox, assignment.checked) as workshop:
             toolbox = Toolbox(calls, attempt, agent, workshop.execute, item.seed)
             talk = await converse(calls, subject, item, attempt, toolbox)
             made = await workshop.collect() if talk.outcome in GRADABLE else None
@@ -67,7 +68,8 @@ def _sheet(item: Brief, stream: Stream, talk: Conversation) -> Sheet | None:
     if not item.checklist:
         return None
     outcomes = {e.event.outcome for e in stream.of(ResponseReceived) if is_response(e.event)}
-    return Sheet.of(item.checklist, talk.responses, item.refusal_probe and outcomes == {"refused"})
+    refused = item.refusal_probe and outcomes == {"refused"}
+    return Sheet.of(item.checklist, talk.responses, stream, talk.attempt, refused=refused)
 
 
 def _marked(item: Brief, stream: Stream, talk: Conversation) -> bool:
@@ -79,7 +81,7 @@ def _marked(item: Brief, stream: Stream, talk: Conversation) -> bool:
         stream.record_once(
             CheckScored(attempt=talk.attempt, check="checklist", scores={OVERALL: score})
         )
-    return score is not None
+    return score is not None or sheet.void
 
 
 def before(bench: Bench, calls: Calls, item: Brief, talk: Conversation) -> Hearing:

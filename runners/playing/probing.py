@@ -37,7 +37,7 @@ def probe(study: Study, board: Switchboard) -> list[Probe]:
     judged = next(
         (each.checklist for each in study.items if any(e.judged for e in each.checklist)), ()
     )
-    sheet = Sheet.of(judged, [""], refused=False) if judged else None
+    sheet = Sheet.of(judged, [""], Stream("probe")) if judged else None
     docket = Docket(bench, item.system, (opening, Turn("assistant", "I do not know.")), sheet)
     for_judges = docket.request
 

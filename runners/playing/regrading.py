@@ -102,7 +102,7 @@ def _lack(snapshot: Snapshot, run: Run, planner: Planner) -> Lack:
 
 def _lacking(episode: Episode, footing: Footing) -> list[str]:
     end, seating = episode.end, footing.seating_for(episode.plan)
-    settled = {*(episode.struck or ()), *episode.checked}
+    settled = {*(episode.struck or ()), *episode.checked, *episode.timed_out}
     metrics = [metric for metric in footing.run.judged if metric not in settled]
     if end is None or end.outcome not in GRADABLE or not metrics:
         return []

@@ -9,6 +9,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, RootModel, field_validator, model_validator
 
+from evalledger.projections.patterns import checked, first_match
 from evalledger.runners.providers.calls import Cue, Raw, ToolCall
 from evalledger.runners.providers.failures import NO_SCRIPT_MATCH
 from evalledger.runners.providers.openai_chat import written_call
@@ -67,11 +68,7 @@ class Entry(BaseModel):
     @field_validator("match")
     @classmethod
     def _compiles(cls, pattern: str | None) -> str | None:
-        try:
-            re.compile(pattern or "")
-        except (re.error, OverflowError, RecursionError) as error:
-            raise ValueError(f"this is not a regular expression: {error}") from None
-        return pattern
+        return pattern and checked(pattern)
 
     @model_validator(mode="after")
     def _has_one_answer(self) -> Self:
@@ -109,11 +106,10 @@ class Entry(BaseModel):
 
     def groups(self, messages: Sequence[str]) -> dict[str, str]:
         """What `match` found, by number and by name. Group 0 is the whole."""
-        for text in reversed(messages):
-            if self.match is not None and (found := re.search(self.match, text)):
-                numbered = enumerate((found[0], *found.groups("")))
-                return {str(number): group for number, group in numbered} | found.groupdict("")
-        return {}
+        if self.match is None or not (found := first_match(self.match, messages[::-1])):
+            return {}
+        numbered = enumerate((found[0], *found.groups("")))
+        return {str(number): group for number, group in numbered} | found.groupdict("")
 
     def made(self) -> tuple[ScriptedCall, ...]:
         if self.bash is not None:
@@ -132,7 +128,14 @@ def read_script(path: Path) -> tuple[Entry, ...]:
 
 
 def play(script: Sequence[Entry], name: str, body: bytes, cue: Cue) -> Raw:
-    request = json.loads(body)
+    try:
+        return _play(script, name, json.loads(body), cue)
+    except TimeoutError:
+        problem = f"a `match` in the script of {name!r} ran out of time; write it more simply"
+        return Raw(400, dump({"error": {"message": problem, "code": NO_SCRIPT_MATCH}}))
+
+
+def _play(script: Sequence[Entry], name: str, request: dict[str, Any], cue: Cue) -> Raw:
     messages = list(map(_said, request["messages"]))
     offered = [tool["function"]["name"] for tool in request.get("tools", ())]
     fitting = (
