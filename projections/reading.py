@@ -55,7 +55,10 @@ class Selection:
             and (not self.batteries or run.plan.battery in self.batteries)
         ]
         among = "" if len(kept) == len(runs) else " among those that the other filters leave"
-        named = {run.id for name in self.runs for run in find_runs(kept, name, among)}
+        # `run` names each of its runs by id, and there may be thousands.
+        named = {run.id for run in kept}.intersection(self.runs)
+        others = [name for name in self.runs if name not in named]
+        named |= {run.id for name in others for run in find_runs(kept, name, among)}
         return [run for run in kept if not self.runs or run.id in named]
 
 
@@ -101,6 +104,7 @@ class Reading:
             require_same(self.preview, recorded_rules(snapshot, self.preview.label))
         self.present, self.selection, self.method = snapshot, selection, method
         self._kept: dict[str, list[Episode]] = {}
+        self._held = 0
 
     @cached_property
     def runs(self) -> list[Run]:
@@ -140,10 +144,10 @@ class Reading:
         if run.id in self._kept:
             return self._kept[run.id]
         episodes = self._searched(run, read_episodes(self.snapshot, run.id, self.rules_named))
-        held = len(episodes) + sum(map(len, self._kept.values()))
+        held = len(episodes) + self._held
         # A lone run is in memory whenever a table is made of it, so keeping it costs little.
         if held <= KEPT_EPISODES or len(self.runs) == 1:
-            self._kept[run.id] = episodes
+            self._kept[run.id], self._held = episodes, held
         return episodes
 
     def part(
