@@ -108,6 +108,8 @@ def import_(
         if episodes := [run.episodes for run in runs if run.state == state]:
             held = f"{_count(len(episodes), 'run')} with {_count(sum(episodes), 'episode')}"
             say(sentence.format(held))
+    for name, text in {name: text for run in runs for name, text in run.names.items()}.items():
+        say(f"{name}: {'[erased]' if text is None else text}")
     for run in runs:
         if run.replaces:
             say(

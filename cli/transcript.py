@@ -26,6 +26,9 @@ def print_episodes(reading: Reading, item: str, repeat: int | None) -> None:
             plan = episode.plan
             condition = f", {plan.condition}" if plan.condition else ""
             out(f"=== {run.id} {run.subject.name}: {plan.item}, repeat {plan.repeat}{condition}")
+            for name, text in sources.names(plan).items():
+                out(f"\n{name}:")
+                out(indent("[withheld or erased]" if text is None else text, "    "))
             stream = reading.snapshot.stream(episode_stream(run.id, episode.number))
             for message in messages(stream, plan, sources):
                 _print_message(message)

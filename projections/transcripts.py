@@ -10,6 +10,7 @@ from evalledger.ledger.errors import BadInput, CheckFailed
 from evalledger.ledger.events import (
     Call,
     Event,
+    NameDefined,
     PlannedEpisode,
     PromptSent,
     ResponseReceived,
@@ -22,6 +23,7 @@ from evalledger.ledger.snapshot import Snapshot
 from evalledger.ledger.streams import Stream, battery_stream, model_stream
 from evalledger.projections.history import Run
 
+NAMES_STREAM = "names"
 SEARCH_SECONDS = 2
 
 
@@ -41,6 +43,7 @@ class Sources:
 
     def __init__(self, snapshot: Snapshot, run: Run) -> None:
         self._snapshot, self._battery = snapshot, battery_stream(run.plan.battery)
+        self._plan = run.plan
         self.settings: dict[str, Any] | None = {}
         if run.subject.edition is not None:
             model = snapshot.stream(model_stream(run.subject.name))
@@ -51,6 +54,23 @@ class Sources:
             return None
         item: dict[str, Any] | None = self._snapshot.content(self._battery, plan.edition, "item")
         return item
+
+    def names(self, plan: PlannedEpisode) -> dict[str, str | None]:
+        """What an import's names such as `item#3` stand for. None where withheld or erased."""
+        editions = self._plan.names
+        found = named_text(self._snapshot.stream(NAMES_STREAM), editions) if editions else {}
+        if self._plan.imported and plan.edition is not None:
+            item = self.item(plan)
+            found[plan.item] = json.dumps(item["imported"], ensure_ascii=False) if item else None
+        return found
+
+
+def named_text(names: Stream, editions: Sequence[int]) -> dict[str, str | None]:
+    return {
+        entry.event.name: (names.read(entry, "text") or {}).get("text")
+        for entry in names.of(NameDefined)
+        if entry.seq in editions
+    }
 
 
 def messages(stream: Stream, plan: PlannedEpisode, sources: Sources) -> Iterator[Message]:

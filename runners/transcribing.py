@@ -1,6 +1,7 @@
 """An episode that was played elsewhere, written down as the events that a live run writes."""
 
 import json
+import re
 from collections.abc import Mapping
 from itertools import count
 from typing import Any
@@ -17,6 +18,17 @@ from evalledger.ledger.events import (
     ToolReturned,
 )
 from evalledger.ledger.streams import Stream
+from evalledger.runners.stand_ins import origins_only
+
+# A model or a server can write anything as a tool's name, a finish reason or its own name. What
+# does not look like one is free text, and is kept as the episode's content.
+_CODE = re.compile(r"[\w.:/@-]{1,128}|[A-Za-z]{1,20}( [A-Za-z]{1,20}){1,2}")
+_MODEL = re.compile(r"(?=.{1,200}\Z)(?!.*(\?|://[^/]*@))[!-~]+( [!-~]+){0,3}")
+_UNNAMED = "(unnamed)"
+
+
+def _is_prose(value: object, name: re.Pattern[str]) -> bool:
+    return isinstance(value, str) and bool(value) and not name.fullmatch(value)
 
 
 class Repeats:
@@ -53,13 +65,21 @@ class Transcriber:
         self, text: str, outcome: Outcome = "answered", error: str | None = None, **small: Any
     ) -> None:
         """`small` is any of ResponseReceived's other fields, such as `served` or `tokens_in`."""
+        prose = {
+            field: small.pop(field)
+            for field, pattern in (("finish", _CODE), ("served", _MODEL))
+            if _is_prose(small.get(field), pattern)
+        }
         received = ResponseReceived(call=self._key(), outcome=outcome, **small)
-        reply = Content.of({"text": text} | ({"error": error} if error else {}))
+        addressless = {field: origins_only(value) for field, value in prose.items()}
+        reply = Content.of({"text": text} | ({"error": error} if error else {}) | addressless)
         self._parts += (f"event:{self.stream.record(received, reply=reply).seq}",)
         self.responses.append(text)
         self._step, self._asked = self._step + 1, False
 
     def tool_call(self, tool: str, arguments: Mapping[str, Any]) -> Call:
+        if _is_prose(tool, _CODE):
+            tool, arguments = _UNNAMED, {"tool": tool, "arguments": arguments}
         content = Content.of(arguments)
         step, same_as = self._repeats.note(tool, arguments)
         key = Call(attempt=self.attempt, role="tool", step=step)

@@ -46,7 +46,8 @@ def episode_page(visit: Visit, id: str, number: int) -> Page:
         raise NotFound(f"Run {id} has {planned:,} episodes, numbered from 0.")
     (episode,), footing = reading.some(run, [number]), Footing.of(run, reading.rules_of(run))
     stream = snapshot.stream(episode_stream(id, number))
-    said = list(messages(stream, episode.plan, Sources(snapshot, run)))
+    sources = Sources(snapshot, run)
+    said = list(messages(stream, episode.plan, sources))
     absent = _absence(visit, stream.id)
 
     def link(row: Row) -> dict[str, str]:
@@ -57,6 +58,7 @@ def episode_page(visit: Visit, id: str, number: int) -> Page:
         "run": run,
         "episode": episode,
         "planned": planned,
+        "names": sources.names(episode.plan),
         "footing": footing,
         "seating": footing.seating_for(episode.plan),
         # An import that was interrupted is in no table.

@@ -1,7 +1,7 @@
 """What people decided about a misread run holds for its corrected reading, episode by episode."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -46,6 +46,16 @@ class Decisions:
             for key, decided in self.by_episode.items()
             if any(isinstance(event, ContentErased) for event, _ in decided)
         }
+
+    def renamed(self, items: Mapping[str, str]) -> "Decisions":
+        def moved(key: Key) -> Key:
+            return items.get(key[0], key[0]), key[1]
+
+        voids = [
+            void if void.episodes is None else void._replace(episodes=[*map(moved, void.episodes)])
+            for void in self.voids
+        ]
+        return Decisions(voids, {moved(key): each for key, each in self.by_episode.items()})
 
     def record_for_episode(self, stream: Stream, key: Key) -> None:
         for event, reason in self.by_episode.get(key, ()):

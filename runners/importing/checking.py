@@ -25,6 +25,17 @@ from evalledger.runners.importing.corrections import (
 from evalledger.runners.importing.events import run_of, transcribe
 from evalledger.runners.importing.facts import SourceRun
 from evalledger.runners.importing.grouping import KIND as TABLE
+from evalledger.runners.importing.naming import (
+    Editions,
+    define,
+    stand_ins_of,
+    with_names,
+    with_safe_addresses,
+)
+from evalledger.runners.stand_ins import OPEN, spelled_out
+
+# As `canonical` writes it.
+_STAND_IN = OPEN.encode("unicode_escape")
 
 _RENAME = "If it is another run, give it another name with --set run=NAME or in its run column."
 
@@ -37,6 +48,8 @@ class Checked:
     footing: Footing
     digest: str
     episodes: int
+    # Whether any of its items or names may be known only by its text.
+    has_text: bool
     # Events in the run's own stream, those of them that hold its plan, and finished episodes.
     version: int = 0
     plan_parts: int = 0
@@ -62,18 +75,22 @@ def check(
     rules: RuleSet,
     snapshot: Snapshot | None,
     overrides: Mapping[str, Any],
+    names: Editions,
 ) -> tuple[list[Checked], list[Correction]]:
     """Each run once, however many sources hold it, and the recorded runs that they correct."""
     runs: dict[str, Checked] = {}
-    for source in sources:
-        checked = _survey(source, rules)
+    recorded = recorded_imports(snapshot) if snapshot else {}
+    for given in sources:
+        checked = _survey(with_safe_addresses(given), rules)
+        if checked.has_text:
+            checked = _named(checked.source, rules, names, recorded)
+        source = checked.source
         if (first := runs.get(source.id)) is None:
             runs[source.id] = checked
         elif first.digest != checked.digest:
             raise BadInput(f"{source.where}: {_clash(source, first.source)}")
     if snapshot is None:
         return list(runs.values()), []
-    recorded = recorded_imports(snapshot)
     finder = Corrections(recorded, [run.source for run in runs.values()], overrides)
     revised = [replace(run, source=finder.revised(run.source, run.digest)) for run in runs.values()]
     runs = {run.source.id: run for run in revised}
@@ -83,6 +100,22 @@ def check(
     return [_against_record(run, recorded, snapshot) for run in runs.values()], corrections
 
 
+def _named(
+    source: SourceRun, rules: RuleSet, names: Editions, recorded: Mapping[str, RecordedImport]
+) -> Checked:
+    """The run with an edition in place of each stand-in."""
+    stand_ins = stand_ins_of(source)
+    # A run on record keeps its names, or importing it again would bring erased text back.
+    for old in recorded.values():
+        editions = old.run.plan.names or ()
+        if len(editions) == len(stand_ins) and names.any_erased(editions):
+            as_before = with_names(source, dict(zip(stand_ins, editions, strict=True)))
+            same_file = old.source.get("sha256") == source.source.get("sha256")
+            if same_file and (found := _survey(as_before, rules)).digest == old.source["digest"]:
+                return found
+    return _survey(with_names(source, {each: define(each, names) for each in stand_ins}), rules)
+
+
 def _correcting(
     correction: Correction, runs: Sequence[Checked], snapshot: Snapshot
 ) -> dict[str, Checked]:
@@ -90,7 +123,7 @@ def _correcting(
     rules = read_rules(snapshot, correction.old[0].rules)
     decisions = decisions_about(snapshot, correction.old)
     if lost := decisions.erased:
-        lost -= {(e.item, e.repeat) for run in runs for e in run.source.episodes()}
+        lost -= {(spelled_out(e.item), e.repeat) for run in runs for e in run.source.episodes()}
     if lost:
         raise BadInput(
             f"{runs[0].source.where}: run {correction.old[0].id} misread it, but the erased item "
@@ -116,8 +149,12 @@ def _clash(source: SourceRun, first: SourceRun) -> str:
 
 def _survey(source: SourceRun, rules: RuleSet) -> Checked:
     digest, count, domains = hashlib.sha256(source.canonical()), 0, set()
+    has_text = _STAND_IN in source.canonical() or OPEN in (
+        f"{source.battery}{source.version}{source.subject}{source.label}"
+    )
     for episode in source.episodes():
         canonical = episode.canonical()
+        has_text = has_text or episode.definition is not None or _STAND_IN in canonical
         digest.update(canonical)
         count += 1
         if isinstance(rules.weighting, dict):
@@ -133,7 +170,7 @@ def _survey(source: SourceRun, rules: RuleSet) -> Checked:
         footing = Footing.of(run_of(source, rules), rules)
     except BadInput as error:
         raise BadInput(f"{source.where}: {error}") from None
-    return Checked(source, footing, digest.hexdigest(), count)
+    return Checked(source, footing, digest.hexdigest(), count, has_text)
 
 
 def _require_seats(source: SourceRun, rules: RuleSet) -> None:

@@ -48,6 +48,7 @@ def run_of(source: SourceRun, rules: RuleSet) -> Run:
         label=source.label,
         imported=source.kind,
         occurred=source.occurred,
+        names=source.names or None,
     )
     judges = {name: Party(name=name) for name in (*source.judges, *source.reserve)}
     date = source.occurred or datetime.now(UTC)

@@ -10,6 +10,7 @@ from typing import Any, Literal, NamedTuple
 
 from evalledger.ledger.events import ClaimRecorded, Outcome, PlannedEpisode, Stop, ToolOutcome
 from evalledger.ledger.leaves import timestamp
+from evalledger.runners.stand_ins import STAND_IN
 
 # Raised with each release that reads some file otherwise, so that importing it again corrects it.
 READER = 2
@@ -72,10 +73,20 @@ class SourceEpisode(NamedTuple):
     stop: Stop | None = None
     # The source itself struck the measurement.
     void: bool = False
+    # What the item is, where the source gives it no id. `item` then only tells it from others.
+    definition: Mapping[str, Any] | None = None
+    # That of the item's definition, once it is recorded.
+    edition: int | None = None
+
+    @property
+    def known_by_text(self) -> bool:
+        return self.definition is not None or bool(STAND_IN.search(self.item))
 
     @property
     def plan(self) -> PlannedEpisode:
-        return PlannedEpisode(item=self.item, repeat=self.repeat, domain=self.domain)
+        return PlannedEpisode(
+            item=self.item, repeat=self.repeat, domain=self.domain, edition=self.edition
+        )
 
     @property
     def steps(self) -> tuple[Step, ...]:
@@ -115,6 +126,8 @@ class SourceRun:
     # Those that graded this run, and the source's other judges.
     judges: tuple[str, ...] = ()
     reserve: tuple[str, ...] = ()
+    # The editions of the texts that its names stand for, once they have any.
+    names: tuple[int, ...] = ()
     # How many misread runs of this name it follows.
     revision: int = 0
     # What is recorded is read afresh on each call, in an order that does not depend on the
@@ -123,7 +136,7 @@ class SourceRun:
 
     @property
     def id(self) -> str:
-        """The same in every ledger, so that a run is recognised when it comes again."""
+        """It follows from the run's names, so that a run is recognised when it comes again."""
         date = self.occurred and timestamp(self.occurred)
         names = [self.battery, self.version, self.subject, self.label, date]
         identity = json.dumps([*names, self.revision] if self.revision else names)

@@ -3,7 +3,6 @@
 import hashlib
 import json
 import math
-import re
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from pathlib import Path
@@ -11,6 +10,7 @@ from typing import Any
 
 from evalledger.ledger.errors import BadInput
 from evalledger.runners.reading.files import lines_of, unreadable
+from evalledger.runners.stand_ins import UNFIT, stand_in
 
 Json = Mapping[str, Any]
 
@@ -18,7 +18,6 @@ MAX_JSON_BYTES = 2 * 2**30
 # Of a value that is recorded whole, such as a tool's arguments.
 MAX_DEPTH = 200
 _MAX_NAME = 500
-_UNFIT = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 def load_json(path: Path) -> Any:
@@ -80,12 +79,9 @@ def number(value: Any) -> float | None:
 
 
 def name(value: object) -> str:
-    """Any id as a name. One that has to be changed gains a hash, so that it stays distinct."""
+    """Any id as a name. One that cannot be a name is text, and so is named by its edition."""
     text = str(value)
-    if 0 < len(text) <= _MAX_NAME and not _UNFIT.search(text):
-        return text
-    digest = hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()
-    return f"{_UNFIT.sub(' ', text[:80])}#{digest[:16]}"
+    return text if 0 < len(text) <= _MAX_NAME and not UNFIT.search(text) else stand_in("name", text)
 
 
 def moment(text: str) -> datetime:

@@ -7,22 +7,26 @@ is therefore always a prefix, and the same import carries on from its end.
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from itertools import chain, islice
 from typing import Any, Literal
 
 from evalledger.ledger.application import Ledger
 from evalledger.ledger.content import Content
+from evalledger.ledger.errors import Conflict
 from evalledger.ledger.events import Event, RunFinished, RunsReplaced
 from evalledger.ledger.snapshot import ledger_exists
-from evalledger.ledger.streams import RESTATEMENTS_STREAM, Stream, run_stream
+from evalledger.ledger.streams import RESTATEMENTS_STREAM, Stream, battery_stream, run_stream
 from evalledger.projections.rules import RuleSet
+from evalledger.projections.transcripts import NAMES_STREAM, named_text
 from evalledger.runners.concluding import plan_events
 from evalledger.runners.definitions import Definitions, with_definitions
 from evalledger.runners.importing.checking import Checked, check, resolve_rules
 from evalledger.runners.importing.corrections import Correction
 from evalledger.runners.importing.events import episode_events, opening
 from evalledger.runners.importing.facts import SourceRun
+from evalledger.runners.importing.naming import Editions, define_items, item_name, with_items
+from evalledger.runners.stand_ins import spelled_out
 from evalledger.runners.substrate import note_changes
 
 BATCH_BYTES = 500_000
@@ -42,6 +46,8 @@ class Imported:
     rules: str
     # The misread runs that it counts in place of, from this import on.
     replaces: tuple[str, ...] = ()
+    # What its names such as `prompt#1` stand for. None where that is erased.
+    names: Mapping[str, str | None] = field(default_factory=dict)
 
 
 def record_sources(
@@ -55,19 +61,50 @@ def record_sources(
         with ExitStack() as reading:
             snapshot = reading.enter_context(ledger.snapshot()) if ledger else None
             rules = resolve_rules(rules, snapshot)
-            runs, corrections = check(sources, rules, snapshot, overrides)
+            names = snapshot.stream(NAMES_STREAM) if snapshot else Stream(NAMES_STREAM)
+            runs, corrections = check(sources, rules, snapshot, overrides, Editions(names, "text"))
         ledger = ledger or stack.enter_context(closing(Ledger(location)))
         if any(_state(run) == "new" for run in runs):
             _adopt(ledger, rules)
+            try:
+                if names.pending():
+                    ledger.commit(names)
+            except Conflict:
+                # Another import has taken these numbers, and the runs' ids follow from them.
+                return record_sources(location, sources, rules, overrides)
         replaces = {id: tuple(run.id for run in c.old) for c in corrections for id in c.new}
-        added = {run.source.id: run for run in runs if _state(run) != "present"}
+        unrecorded = [run for run in runs if _state(run) != "present"]
+        added = {run.source.id: run for run in _with_items_defined(ledger, unrecorded)}
         streams = (_streams(run, close=id not in replaces) for id, run in added.items())
         _commit(ledger, chain.from_iterable(streams))
         for correction in corrections:
             _correct(ledger, correction, [added[id] for id in correction.new if id in added])
         if added:
             note_changes(ledger, {(r.source.subject, r.source.battery) for r in added.values()})
-    return [_imported(run, replaces.get(run.source.id, ())) for run in runs]
+    return [_imported(run, replaces.get(run.source.id, ()), names) for run in runs]
+
+
+def _with_items_defined(ledger: Ledger, runs: Sequence[Checked]) -> list[Checked]:
+    """Records the text of the items that have no id, and names each by its edition."""
+    if not any(run.has_text for run in runs):
+        return list(runs)
+    erased = {item for run in runs for item, _ in run.decisions.erased}
+
+    def write(definitions: Definitions) -> list[dict[str, int]]:
+        batteries = {
+            name: Editions(definitions.stream(battery_stream(name)), "item")
+            for name in {run.source.battery for run in runs}
+        }
+        found = [define_items(run.source, batteries[run.source.battery], erased) for run in runs]
+        ledger.commit(*definitions.streams)
+        return found
+
+    named = []
+    for run, editions in zip(runs, with_definitions(ledger, write), strict=True):
+        ids = {spelled_out(item): item_name(edition) for item, edition in editions.items()}
+        source, decisions = with_items(run.source, editions), run.decisions.renamed(ids)
+        named.append(replace(run, source=source, decisions=decisions))
+    return named
 
 
 def _correct(ledger: Ledger, correction: Correction, runs: Sequence[Checked]) -> None:
@@ -89,10 +126,11 @@ def _state(checked: Checked) -> State:
     return "finished" if checked.version else "new"
 
 
-def _imported(checked: Checked, replaces: tuple[str, ...]) -> Imported:
+def _imported(checked: Checked, replaces: tuple[str, ...], defined: Stream) -> Imported:
     run, source = checked.footing.run, checked.source
     names = run.id, source.subject, source.battery
-    return Imported(*names, checked.episodes, _state(checked), run.rules, replaces)
+    texts = named_text(defined, source.names)
+    return Imported(*names, checked.episodes, _state(checked), run.rules, replaces, texts)
 
 
 def _adopt(ledger: Ledger, rules: RuleSet) -> None:

@@ -50,7 +50,12 @@ class Staging:
 
     def keep(self, run: int, episode: SourceEpisode) -> bool:
         """A log's whole episode. False where the run already has this item and repeat."""
-        row = (run, _rank(episode.item), episode.item, episode.repeat, pickle.dumps(episode))
+        rank = _rank(episode.item)
+        if episode.known_by_text:
+            # In the source's order. Sorted by their text or its hash, they would tell of it.
+            rank = f"{self.new_number():012}"
+            rank, _ = self.note(f"order {run}", episode.item, rank, 0) or (rank, 0)
+        row = (run, rank, episode.item, episode.repeat, pickle.dumps(episode))
         return self._execute("INSERT OR IGNORE INTO episodes VALUES (?,?,?,?,?)", row).rowcount > 0
 
     def kept(self, run: int) -> Iterator[SourceEpisode]:

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, datetime
 from functools import partial
+from itertools import count, islice
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,7 @@ _STAMP = r"[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}-[0-9]{2}-[0-9]{2}(?:\.[0-9]+)?"
 _SAMPLES_NAME = re.compile(rf"samples_(.+)_({_STAMP})\.jsonl")
 _FIELDS = {"doc_id", "doc", "target", "arguments", "resps", "filtered_resps", "filter", "metrics"}
 _NOT_METRICS = {"alias", "name", "samples", "sample_len", "sample_count"}
+MAX_ABSENT = 1_000_000
 # The harness's own metrics whose default aggregation is not a mean.
 _CORPUS_LEVEL = {
     *("perplexity", "word_perplexity", "byte_perplexity", "bits_per_byte", "brier_score"),
@@ -80,7 +82,9 @@ def _run(log: Json, task: str, samples: Samples, source: Json, where: str) -> So
     config, model, date = of_task("configs") or {}, _model(log), number(log.get("date"))
     is_group = bool(of_task("group_subtasks") or of_task("groups"))
     statistic = (lambda _: "group aggregate") if is_group else partial(_statistic, config)
-    version, shots = of_task("versions"), of_task("n-shot")
+    version, shots, results = of_task("versions"), of_task("n-shot"), log["results"][task]
+    effective = (of_task("n-samples") or {}).get("effective")
+    documents = results.get("sample_len") or effective or 0
     return SourceRun(
         kind=KIND,
         where=where,
@@ -93,11 +97,9 @@ def _run(log: Json, task: str, samples: Samples, source: Json, where: str) -> So
         occurred=None if date is None else datetime.fromtimestamp(date, UTC),
         harness=name(f"lm-evaluation-harness {log.get('lm_eval_version') or ''}".strip()),
         temperature=number((config.get("generation_kwargs") or {}).get("temperature")),
-        claims=tuple(
-            _claims(log["results"][task], statistic, (of_task("n-samples") or {}).get("effective"))
-        ),
+        claims=tuple(_claims(results, statistic, effective)),
         episodes=partial(
-            _episodes, samples, statistic, _filters(config, log["results"][task]), where
+            _episodes, samples, statistic, _filters(config, results), documents, where
         ),
     )
 
@@ -147,7 +149,11 @@ def _claims(
 
 
 def _episodes(
-    samples: Samples, statistic: Callable[[str], str], filters: list[str], where: str
+    samples: Samples,
+    statistic: Callable[[str], str],
+    filters: list[str],
+    documents: int,
+    where: str,
 ) -> Iterator[SourceEpisode]:
     # A document has a line for each filter, far apart. Only the scores are held between passes.
     scores: dict[int, dict[str, float]] = {}
@@ -168,6 +174,15 @@ def _episodes(
     for sample in samples():
         if (found := scores.pop(sample["doc_id"], None)) is not None:
             yield _episode(sample)._replace(checks={KIND: found} if found else {})
+    # A task without samples has only claims. With some, the others count against its coverage.
+    absent = max(documents - len(seen), 0) if seen else 0
+    if absent > MAX_ABSENT:
+        raise BadInput(
+            f"{where}: it lacks {absent:,} documents, and the limit is {MAX_ABSENT:,}. Copy the "
+            "whole file again, or import the results without it."
+        )
+    for id in islice((id for id in count() if id not in seen), absent):
+        yield SourceEpisode(item=str(id), outcome="unknown")
 
 
 def _episode(sample: Json) -> SourceEpisode:

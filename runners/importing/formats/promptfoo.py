@@ -21,7 +21,17 @@ from evalledger.runners.importing.formats.promptfoo_grading import (
     named_claims,
     named_scores,
 )
-from evalledger.runners.importing.loading import Json, json_lines, load_json, moment, name, number
+from evalledger.runners.importing.loading import (
+    Json,
+    json_lines,
+    load_json,
+    moment,
+    name,
+    number,
+    plain,
+)
+from evalledger.runners.providers.credentials import is_named
+from evalledger.runners.stand_ins import origins_only, stand_in, without_credentials
 
 KIND = "promptfoo"
 
@@ -30,7 +40,8 @@ _OPENING = re.compile(
     rb'\s*,\s*("timestamp"\s*:[^,]*,\s*)?"(results|prompts)"\s*:\s*\['
 )
 _FAILED_ASSERTION, _RUN_ERROR = 1, 2
-_SHORT = 40
+# Characters of a title that is taken for a name, and that are kept of a prompt and of a variable.
+_MAX_TITLE, _PROMPT_SHOWN, _VALUE_SHOWN = 100, 200, 2000
 
 
 class _Column(NamedTuple):
@@ -73,15 +84,16 @@ def read(path: Path, batch: Batch) -> Iterator[SourceRun]:
     for column, subject in _subjects(list(columns), path).items():
         stated = _stated(summary, column, path) or (_of_file(summary) if len(columns) == 1 else {})
         model = (columns[column][0].get("provider") or {}).get("id")
+        title = str((log.get("config") or {}).get("description") or path.stem).strip()
         yield SourceRun(
             kind=KIND,
             where=str(path),
             source=source,
-            battery=name((log.get("config") or {}).get("description") or path.stem),
+            battery=name(title) if len(title) <= _MAX_TITLE else stand_in("battery", title),
             subject=subject,
-            model=name(model) if model else None,
+            model=name(_provider(model)) if model else None,
             occurred=moment(summary["timestamp"]) if summary.get("timestamp") else None,
-            harness=name(f"promptfoo, prompt {_short(column.prompt)}"),
+            harness=f"promptfoo, {_prompt_name(column.prompt)}",
             claims=(*_claims(stated), *named_claims(stated, columns[column])),
             episodes=partial(_episodes, columns[column]),
         )
@@ -97,26 +109,30 @@ def _label(prompt: Json) -> str:
     return str(prompt.get("label") or prompt.get("display") or prompt["raw"])
 
 
-def _digest(text: str) -> str:
-    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:12]
+def _prompt_name(label: str) -> str:
+    """A label is text too: promptfoo makes one of the prompt itself unless it is given one."""
+    return stand_in("prompt", label, " ".join(label.split())[:_PROMPT_SHOWN])
 
 
-def _short(label: str) -> str:
-    line = " ".join(label.split())
-    return (
-        label if line == label and len(line) <= _SHORT else f"{line[:_SHORT]}#{_digest(label)[:6]}"
-    )
+def _provider(id: str) -> str:
+    """An id may be an address or a command line, and either may hold a credential."""
+    if command := re.match(r"(exec: *\S+)\s+\S", id):
+        # Such as `exec:KEY=value program`.
+        program = command[1].partition("=")[0]
+        return f"{program} {stand_in('command', id, program)}"
+    return without_credentials(id, paths_too=True)
 
 
 def _subjects(columns: list[_Column], path: Path) -> dict[_Column, str]:
     several = len({column.prompt for column in columns}) > 1
-    twins = Counter((column.provider, column.prompt) for column in columns)
+    twins = Counter((_provider(column.provider), column.prompt) for column in columns)
     subjects = {}
     for column in sorted(columns, key=lambda each: (each.position or 0, *each[1:])):
-        subject = column.provider or path.stem
-        subject += f" / {_short(column.prompt)}" if several else ""
+        provider = _provider(column.provider)
+        subject = provider or path.stem
+        subject += f" / {_prompt_name(column.prompt)}" if several else ""
         # One provider may be listed twice, with different settings.
-        subject += f" ({column.position})" if twins[column[1:]] > 1 else ""
+        subject += f" ({column.position})" if twins[provider, column.prompt] > 1 else ""
         subjects[column] = name(subject)
     return subjects
 
@@ -131,8 +147,8 @@ def _stated(summary: Json, column: _Column, path: Path) -> Json:
         found = [head for head in heads if (head.get("provider"), _label(head)) == column[1:]]
     if len(found) > 1:
         raise BadInput(
-            f"{path}: two providers are called {column.provider!r}, and the results do not say "
-            "which is which. Give each its own `label` in promptfoo, and run it again."
+            f"{path}: two providers are called {origins_only(column.provider)!r}, and the results "
+            "do not say which is which. Give each its own `label` in promptfoo, and run it again."
         )
     return (found[0].get("metrics") or {}) if found else {}
 
@@ -174,7 +190,7 @@ def _claims(stated: Json) -> Iterator[ClaimRecorded]:
 def _episodes(results: list[Json]) -> Iterator[SourceEpisode]:
     seen: Counter[str] = Counter()
     for result in sorted(results, key=lambda each: each.get("testIdx") or 0):
-        item, reply = _item(result), _reply(result)
+        (item, definition), reply = _item(result), _reply(result)
         seen[item] += 1
         if not isinstance(result["success"], bool):
             raise ValueError("`success` is neither true nor false")
@@ -183,6 +199,7 @@ def _episodes(results: list[Json]) -> Iterator[SourceEpisode]:
         ungraded = reply.outcome == "answered" and grader_failed(result.get("gradingResult"))
         yield SourceEpisode(
             item=item,
+            definition=definition,
             repeat=seen[item],
             outcome="unknown" if ungraded else reply.outcome,
             transcript=(*_prompt(text_of(result["prompt"].get("raw"))), reply),
@@ -190,13 +207,27 @@ def _episodes(results: list[Json]) -> Iterator[SourceEpisode]:
         )
 
 
-def _item(result: Json) -> str:
+def _item(result: Json) -> tuple[str, Json]:
     """By what the test is, since each repeat has an index of its own."""
     test = result.get("testCase") or {}
     variables = test.get("vars") or result.get("vars") or {}
     given = {key: value for key, value in variables.items() if not key.startswith("__")}
-    digest = _digest(json.dumps([given, test.get("assert") or []], sort_keys=True))
-    return f"{test.get('description') or 'test'} #{digest}"
+    assertions, description = test.get("assert") or [], test.get("description")
+    digest = hashlib.sha256(json.dumps([given, assertions], sort_keys=True).encode()).hexdigest()
+    # A grader's settings are left out, so the digest is what tells two tests apart.
+    checks = [{key: each[key] for key in ("type", "value") if key in each} for each in assertions]
+    parts = {"description": description, "vars": _shown(plain(given))}
+    parts |= {"assert": _shown(plain(checks)), "digest": digest}
+    return f"{description or 'test'} #{digest[:12]}", {k: v for k, v in parts.items() if v}
+
+
+def _shown(value: Any) -> Any:
+    """Enough to know a test by. Its variables may also fill in a provider's address or key."""
+    if isinstance(value, dict):
+        return {k: "[not recorded]" if is_named(k) else _shown(v) for k, v in value.items()}
+    if isinstance(value, list):
+        return list(map(_shown, value))
+    return origins_only(value[:_VALUE_SHOWN]) if isinstance(value, str) else value
 
 
 def _prompt(raw: str) -> tuple[Said, ...]:
@@ -216,7 +247,8 @@ def _reply(result: Json) -> Reply:
     graded = result["success"] or reason == _FAILED_ASSERTION or result.get("gradingResult")
     unanswered = response.get("error") or response.get("output") is None
     if reason == _RUN_ERROR or (unanswered and not graded):
-        return Reply(text, "error", text_of(result.get("error") or response.get("error")) or None)
+        error = text_of(result.get("error") or response.get("error"))
+        return Reply(text, "error", origins_only(error) or None)
     usage = response.get("tokenUsage") or {}
     return Reply(
         text,

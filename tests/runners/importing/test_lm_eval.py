@@ -1,4 +1,4 @@
-"""Samples of lm-evaluation-harness up to 0.4.5, whose lines do not name their filter."""
+"""Samples of lm-evaluation-harness that do not name their filter, as up to 0.4.5, or are cut."""
 
 import json
 
@@ -41,6 +41,15 @@ def test_the_order_of_filters_outlasts_sorted_keys(desk):
 def test_a_lone_filter_s_scores_meet_its_claim(desk):
     desk.load(log(desk, {"exact_match,get-answer": 0.5}, [(0, 1), (1, 0)]))
     assert claims(desk) == {("exact_match,get-answer", 0.5, True)}
+
+
+def test_documents_that_the_samples_lack_count_against_coverage(desk):
+    lines = [(0, 1), (2, 0)]
+    huge = log(desk, {"exact_match,none": 0.5, "sample_len": 10**12}, lines)
+    assert "the limit is 1,000,000" in desk.refusal(huge)
+    desk.load(log(desk, {"exact_match,none": 0.5, "sample_len": 5}, lines))
+    columns = ("score", "measured", "planned", "low_coverage")
+    assert desk.cells("scores", *columns) == [(0.5, 2, 5, True)]
 
 
 def test_more_lines_than_filters_must_agree(desk):
