@@ -81,7 +81,7 @@ def _figure(reading: "Reading", measured: "Measured", metric: str) -> None:
     stream = reading.snapshot.stream(run_stream(run.id))
     for entry in read_strikes(reading.snapshot, run.id):
         what = f"position {entry.position}, {entry.event.TYPE} by {entry.event.author}"
-        lines.append(f"{what}: {stream.read(entry, 'reason')}")
+        lines.append(f"{what}: {stream.reason(entry)}")
     out("\n  ".join(map(one_line, lines)) + "\n")
 
 

@@ -1,6 +1,5 @@
 """`judge`: the grades that recorded episodes lack."""
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
@@ -25,7 +24,7 @@ def judge(
 ) -> None:
     """Fetch only the grades that recorded episodes lack."""
     from evalledger.runners.definitions import Definitions
-    from evalledger.runners.playing.regrading import find_lacks, judge_study
+    from evalledger.runners.playing.regrading import erasure_remarks, find_lacks, judge_study
     from evalledger.runners.studies.study import load_study
 
     study = load_study(path).only(subject or ())
@@ -37,22 +36,14 @@ def judge(
         return reading.preview, sum(len(each) for lack in lacks for each in lack.judges.values())
 
     under, missing = lacking()
+    with View(ledger).open() as reading:
+        for remark in erasure_remarks(reading.snapshot, study):
+            say(remark)
     if dry_run:
         return out(f"{count(missing, 'call')} would be made. Nothing was sent or written.")
     with progress_bars() as progress:
         effort = judge_study(ledger, study, under, progress)
     out(f"Made {count(effort.calls, 'call')}; {count(lacking()[1], 'grade')} still missing.")
-    if erased := _erased(ledger, effort.runs):
-        say(f"Not counted: {count(erased, 'erased episode')}, which cannot be graded again.")
     return say(
         "Grades that the runs' present rules and rubric ask for count now; others, after `restate`."
     )
-
-
-def _erased(ledger: str, runs: Sequence[str]) -> int:
-    from evalledger.ledger.events import ContentErased
-    from evalledger.ledger.streams import locate
-
-    with View(ledger).open() as reading:
-        streams = {entry.stream for entry in reading.snapshot.entries(ContentErased)}
-    return sum(locate(stream)[0] in runs for stream in streams)

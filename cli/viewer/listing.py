@@ -124,7 +124,7 @@ def run_page(visit: Visit, id: str) -> Page:
             rows = _figures(visit, reading, run, name)
             if any(row.get("domain", True) for row in rows):
                 grids[name] = title_of(name), table_grid(visit, name, rows[:PAGE]), len(rows)
-    stream = run_stream(run.id)
+    stream = reading.snapshot.stream(run_stream(run.id))
     context = {
         "run": run,
         "footing": footing,
@@ -133,8 +133,7 @@ def run_page(visit: Visit, id: str) -> Page:
         "grids": grids,
         "worked_out": worked_out,
         "strikes": [
-            (entry, reading.snapshot.content(stream, entry.seq, "reason"))
-            for entry in read_strikes(reading.snapshot, run.id)
+            (entry, stream.reason(entry)) for entry in read_strikes(reading.snapshot, run.id)
         ],
     }
     return Page("run", f"{run.subject.name} on {run.plan.battery}", context)

@@ -57,7 +57,7 @@ def _decided(reading: Reading, streams: Streams) -> Iterator[tuple[BaselineReset
     """People's resets. The others on record are derived afresh."""
     for entry in reading.snapshot.entries(BaselineReset):
         if entry.event.author is not None:
-            reason = streams(entry.stream).read(entry, "reason")
+            reason = streams(entry.stream).reason(entry)
             yield entry.event, f"by {entry.event.author}: {reason}"
 
 
@@ -105,7 +105,10 @@ def _changes(before: Run, run: Run, streams: Streams) -> Iterator[tuple[Substrat
     first, second = _settings(a, streams), _settings(b, streams)
     if first is None or second is None:
         if all(old == new for old, new in pairs.values()):
-            yield "params", "system prompt or params (withheld)"
+            party = a if first is None else b
+            stream = streams(model_stream(party.name))
+            absence = stream.absence(stream.at(party.edition or 0), "settings")
+            yield "params", f"system prompt or params ({absence})"
         return
     if first.pop("system", None) != second.pop("system", None):
         yield "system_prompt", "system prompt"

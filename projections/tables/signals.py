@@ -29,11 +29,13 @@ def _signals(reading: Reading) -> Iterator[Row]:
     subjects, streams = _subjects(reading), cache(reading.snapshot.stream)
     for entry in list(reading.snapshot.entries(SignalRecorded)):
         if (signal := entry.event).subject in subjects:
-            details = streams(entry.stream).read(entry, "details")
+            stream = streams(entry.stream)
+            details = stream.read(entry, "details")
             yield {
                 **signal.model_dump(),
                 "counts": ", ".join(f"{count} {name}" for name, count in signal.counts.items()),
                 "details": None if details is None else json.dumps(details),
+                "absent": stream.absence(entry, "details") if details is None else None,
                 "position": entry.position,
                 "time": datetime.fromisoformat(entry.time),
             }
@@ -48,9 +50,10 @@ SIGNALS = Table(
         Column("kind", "text", "`names`, `tags`, `base_models`, `chat_template` or `tensors`."),
         Column("found", "flag", "A marker or a difference; null where the folder cannot tell."),
         Column("counts", "text", "How many were read, and how many were marked or differ."),
-        Column("details", "text", "Their names, as JSON; null where withheld."),
+        Column("details", "text", "Their names, as JSON; null where withheld or erased."),
         c.POSITION,
         Column("time", "time", "When the folder was read."),
+        Column("absent", "text", "`erased` or `withheld`, where the details are."),
     ),
     _signals,
 )

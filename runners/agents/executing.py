@@ -2,7 +2,9 @@
 
 import asyncio
 from collections.abc import AsyncIterator
+from contextlib import suppress
 
+from evalledger.ledger.errors import Erased
 from evalledger.ledger.events import (
     ArtifactChecked,
     ArtifactCollected,
@@ -30,12 +32,17 @@ def execute(reading: Reading, run: Run) -> tuple[int, list[str]]:
     if run.plan.imported:
         return 0, []
     assignment = read_assignment(reading.snapshot.stream, Footing.of(run, reading.rules_of(run)))
-    items = [assignment.item(plan) for plan in assignment.episodes]
+    items: dict[int, Brief] = {}
+    for number, plan in enumerate(assignment.episodes):
+        # The replay has counted the episodes of an erased item.
+        with suppress(Erased):
+            items[number] = assignment.item(plan)
     executed, differences = 0, []
 
     async def every(containers: Containers) -> None:
         nonlocal executed
-        for number, (plan, item) in enumerate(zip(assignment.episodes, items, strict=True)):
+        for number, item in items.items():
+            plan = assignment.episodes[number]
             recorded = reading.snapshot.stream(episode_stream(run.id, number))
             attempt = max((e.event.attempt for e in recorded.of(EpisodeFinished)), default=0)
             collected = [e for e in recorded.of(ArtifactCollected) if e.event.attempt == attempt]
@@ -47,7 +54,8 @@ def execute(reading: Reading, run: Run) -> tuple[int, list[str]]:
                     differences.append(f"{place}: {found}")
                 executed += 1
 
-    with connected((item.sandbox for item in items if item.sandbox), concurrency=1) as containers:
+    sandboxes = (item.sandbox for item in items.values() if item.sandbox)
+    with connected(sandboxes, concurrency=1) as containers:
         if containers:
             asyncio.run(every(containers))
     return executed, differences

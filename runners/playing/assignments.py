@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from evalledger.ledger.errors import Withheld
 from evalledger.ledger.events import EpisodesPlanned, PanelConvened, Party, PlannedEpisode
 from evalledger.ledger.leaves import Entry
 from evalledger.ledger.streams import Stream, battery_stream, model_stream, run_stream
@@ -56,14 +55,17 @@ class Assignment:
         return Brief.model_validate({"id": plan.item, "domain": plan.domain, **text})
 
 
-def read_assignment(streams: Streams, footing: Footing) -> Assignment:
+def read_assignment(streams: Streams, footing: Footing, bench: Bench | None = None) -> Assignment:
+    """`bench` stands in for the run's first panel."""
     run = footing.run
     stream = streams(run_stream(run.id))
+    if run.judged and bench is None:
+        bench = read_bench(streams, run, next(stream.of(PanelConvened)))
     return Assignment(
         footing=footing,
         episodes=planned(stream.of(EpisodesPlanned)),
         subject=_speaker(streams, run.subject, runner_of(run.plan.runner)),
-        bench=read_bench(streams, run, next(stream.of(PanelConvened))) if run.judged else None,
+        bench=bench,
         battery=streams(battery_stream(run.plan.battery)),
     )
 
@@ -93,7 +95,28 @@ def _speaker(streams: Streams, party: Party, runner: Runner) -> Speaker:
 
 
 def _defined(stream: Stream, seq: int | None, name: str) -> Any:
-    value = None if seq is None else stream.read(stream.at(seq), name)
-    if value is None:
-        raise Withheld(f"This needs the {name} of {stream.id}, which the bundle withholds.")
-    return value
+    return stream.require(stream.at(seq or 0), name)
+
+
+def erased_inputs(streams: Streams, run: Run, *, judges: bool = True) -> list[str]:
+    """What the run's requests were made from and is erased. Without `judges`, what no later
+    panel can replace."""
+    own = streams(run_stream(run.id))
+    parties, inputs = [run.subject], {}
+    if first := next(own.of(PanelConvened), None):
+        inputs["the judges' briefing"] = own.id, first.seq, "briefing"
+        if judges:
+            parties += first.event.judges
+            inputs["the rubric"] = (
+                battery_stream(run.plan.battery),
+                first.event.rubric or 0,
+                "rubric",
+            )
+    for party in parties:
+        where = model_stream(party.name), party.edition or 0, "settings"
+        inputs[f"the settings of {party.name}"] = where
+    return [
+        what
+        for what, (id, seq, name) in inputs.items()
+        if seq and (stream := streams(id)).erasures.of(stream.at(seq), name)
+    ]

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Protocol
 
 from evalledger.ledger.content import Content
-from evalledger.ledger.errors import CheckFailed, Withheld
+from evalledger.ledger.errors import CheckFailed
 from evalledger.ledger.events import Call, PlannedEpisode, PromptSent, ResponseReceived
 from evalledger.ledger.leaves import Entry
 from evalledger.ledger.streams import Stream
@@ -128,9 +128,7 @@ class Calls:
         return reply
 
     def read(self, entry: Entry[Any], name: str) -> Any:
-        if (value := self.stream.read(entry, name)) is None:
-            raise Withheld(f"The text of {self.stream.id} is withheld or erased.")
-        return value
+        return self.stream.require(entry, name)
 
 
 def conversation_id(stream: str, call: Call) -> str:

@@ -9,11 +9,11 @@ from functools import cache, partial
 
 from evalledger.ledger.application import Ledger
 from evalledger.ledger.content import Content
-from evalledger.ledger.errors import BadInput, Stopped
+from evalledger.ledger.errors import BadInput, Erased, Stopped
 from evalledger.ledger.events import GRADABLE, ContentErased, PanelConvened
 from evalledger.ledger.leaves import Entry
 from evalledger.ledger.snapshot import Snapshot
-from evalledger.ledger.streams import episode_stream, run_stream
+from evalledger.ledger.streams import episode_stream, model_stream, run_stream
 from evalledger.projections.combining import first_valid, set_aside
 from evalledger.projections.episodes import Episode
 from evalledger.projections.footing import Footing
@@ -25,7 +25,12 @@ from evalledger.runners.definitions import Definitions
 from evalledger.runners.grading.judging import Bench
 from evalledger.runners.grading.rubrics import Briefing
 from evalledger.runners.identity import identity
-from evalledger.runners.playing.assignments import Assignment, read_assignment, read_bench
+from evalledger.runners.playing.assignments import (
+    Assignment,
+    erased_inputs,
+    read_assignment,
+    read_bench,
+)
 from evalledger.runners.playing.dispatch import Dispatcher
 from evalledger.runners.playing.episodes import hear_again
 from evalledger.runners.playing.outfits import Outfit, Spending
@@ -72,7 +77,21 @@ def find_lacks(
     return [
         _lack(snapshot, run, Planner(replace(study, rules=applying(run)), definitions))
         for run in runs
+        if not erased_inputs(definitions.stream, run, judges=False)
     ]
+
+
+def erasure_remarks(snapshot: Snapshot, study: Study) -> Iterator[str]:
+    """What `find_lacks` passes over."""
+    streams = cache(snapshot.stream)
+    for run in runs_of(snapshot, study):
+        if run.plan.battery != study.battery.name:
+            continue
+        if inputs := erased_inputs(streams, run, judges=False):
+            yield f"Run {run.id} cannot be graded without what was erased: {', '.join(inputs)}."
+        elif erased := snapshot.count_streams(ContentErased, under=run_stream(run.id)):
+            episodes = "1 erased episode" if erased == 1 else f"{erased:,} erased episodes"
+            yield f"Not counted: {episodes} of run {run.id}, which cannot be graded again."
 
 
 def _lack(snapshot: Snapshot, run: Run, planner: Planner) -> Lack:
@@ -91,7 +110,14 @@ def _lack(snapshot: Snapshot, run: Run, planner: Planner) -> Lack:
     }
     called = sorted({name for lacking in judges.values() for name in lacking})
     for name in set(called) - set(newcomers):
-        if planner.party(name).edition != run.panel.party(name).edition:
+        model = planner.definitions.stream(model_stream(name))
+        edition = run.panel.party(name).edition
+        if model.erasures.of(model.at(edition or 0), "settings"):
+            raise Erased(
+                f"The settings that {name} had in run {run.id} were erased, so nothing shows that "
+                "it is the same judge. Seat it under a new name."
+            )
+        if planner.party(name).edition != edition:
             raise BadInput(
                 f"{study.path}: {name} has another model or other settings than in run {run.id}. "
                 "Put them back, or seat the new one under a name of its own."
@@ -185,5 +211,5 @@ def _jobs(ledger: Ledger, lacks: Sequence[Lack], progress: Progress) -> Iterator
     for lack in lacks:
         if lack.convened and lack.judges:
             bench = read_bench(streams, lack.footing.run, lack.convened)
-            assignment = read_assignment(streams, lack.footing)
+            assignment = read_assignment(streams, lack.footing, bench)
             yield from (partial(job, assignment, bench, lack, number) for number in lack.judges)

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 
-from evalledger.ledger.errors import CheckFailed, Withheld
+from evalledger.ledger.errors import CheckFailed, Erased, Withheld
 from evalledger.ledger.events import (
     AgentStopped,
     ArtifactChecked,
@@ -95,6 +95,8 @@ def replay(reading: Reading, run: Run) -> Replayed:
             stream = reading.snapshot.stream(episode_stream(run.id, number))
             try:
                 how = await replayer.episode(number, plan, stream)
+            except* Erased:
+                how = "erased"
             except* Withheld:
                 how = "withheld"
             except* CheckFailed as failed:
@@ -134,7 +136,7 @@ class _Replayer:
         if self._run.plan.imported:
             again = recorded.only(*_LIVE, *_EVIDENCE)
             if (texts := responses(again, end.attempt)) is None:
-                return "withheld"
+                return "erased" if recorded.erasures.entries else "withheld"
             conclude(again, plan, self._footing(restated), end, texts)
         else:
             again = recorded.only(*_LIVE)

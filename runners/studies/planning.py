@@ -8,7 +8,7 @@ from functools import cached_property
 
 from evalledger.ledger.application import Ledger
 from evalledger.ledger.content import Content
-from evalledger.ledger.errors import BadInput
+from evalledger.ledger.errors import BadInput, Erased
 from evalledger.ledger.events import (
     BatteryDefined,
     ContentErased,
@@ -35,7 +35,7 @@ from evalledger.runners.grading.checklists import FULL_MARKS
 from evalledger.runners.grading.masking import names_to_mask
 from evalledger.runners.grading.rubrics import Briefing
 from evalledger.runners.identity import identity
-from evalledger.runners.playing.assignments import settings_of
+from evalledger.runners.playing.assignments import erased_inputs, settings_of
 from evalledger.runners.reading.documents import validate
 from evalledger.runners.studies.study import Study
 from evalledger.runners.versions import RUNNER
@@ -212,10 +212,16 @@ def resumable(snapshot: Snapshot, study: Study) -> list[Run]:
     ]
     planner = Planner(study, Definitions(snapshot.stream))
     planner.definitions.adopt(study.rules)
-    changes = {run.id: _changes(planner, run) for run in wanted}
+    erased = {run.id: erased_inputs(planner.definitions.stream, run) for run in wanted}
+    changes = {run.id: erased[run.id] or _changes(planner, run) for run in wanted}
     fitting = [run for run in wanted if not changes[run.id]]
     # An older run that was given up under other settings must not stand in a newer one's way.
     for run in wanted:
+        if erased[run.id] and run.plan.launch == runs[-1].plan.launch:
+            raise Erased(
+                f"Run {run.id} cannot be resumed without what was erased: "
+                f"{', '.join(erased[run.id])}. Start new runs without --resume."
+            )
         if changes[run.id] and run.plan.launch == runs[-1].plan.launch:
             raise BadInput(
                 f"{study.path} has changed since run {run.id} was planned: "
@@ -227,11 +233,9 @@ def resumable(snapshot: Snapshot, study: Study) -> list[Run]:
 
 def _changes(planner: Planner, run: Run) -> list[str]:
     study = planner.study
-    episodes = planned(planner.definitions.stream(run_stream(run.id)).of(EpisodesPlanned))
     same = {
         "the items or repeats": run.plan.battery == study.battery.name
-        and run.plan.edition == planner.edition
-        and set(episodes) == set(planner.episodes(run.plan.draw)),
+        and _same_items(planner, run),
         "the rubric": run.plan.battery != study.battery.name or run.rubric == planner.rubric,
         "the rules": study.rules.label in (run.rules, run.plan.rules),
         "the judges": set(run.panel.called) == set(study.graders(run.subject.name))
@@ -242,3 +246,23 @@ def _changes(planner: Planner, run: Run) -> list[str]:
         known = party.name in study.models
         same[f"the model {party.name}"] = known and party == planner.party(party.name)
     return [what for what, unchanged in same.items() if not unchanged]
+
+
+def _same_items(planner: Planner, run: Run) -> bool:
+    """Apart from erased items, whose episodes are closed. The study may have dropped them."""
+    battery = planner.definitions.stream(battery_stream(run.plan.battery))
+    now = planner.edition
+    items = {entry.seq: entry for entry in battery.of(ItemDefined)}
+    pools = {entry.seq: entry.event for entry in battery.of(BatteryDefined)}
+    then = pools[run.plan.edition or 0]
+    erased = {seq for seq in then.items if battery.erasures.of(items[seq], "item")}
+    # One id may have several editions in a run, as paraphrases have.
+    ids = {items[seq].event.item for seq in erased}
+    ignored = erased | {s for s in pools[now].items if items[s].event.item in ids} - {*then.items}
+    recorded = planned(planner.definitions.stream(run_stream(run.id)).of(EpisodesPlanned))
+    differing = {*recorded} ^ {*planner.episodes(run.plan.draw)}
+    return (
+        then.draw == pools[now].draw
+        and {*then.items} ^ {*pools[now].items} <= ignored
+        and all(episode.edition in ignored for episode in differing)
+    )

@@ -109,7 +109,7 @@ def test_an_unfinished_episode_is_finished_first_and_never_asked_again(lab, endp
     study = lab.study(endpoint.url, worths=(3, 5), concurrency=2)
     lab("run", study, status=3)
     lab(*ERASE)
-    *_, end, erasure = lab.events()
+    *_, end, erasure = (event for event in lab.events() if event["stream"].endswith("/1"))
     assert (end["data"]["outcome"], erasure["type"]) == ("unknown", "content.erased")
     endpoint.handler = panel
     lab("run", study, "--resume")
