@@ -113,10 +113,13 @@ def _harness(agent: str, version: str | None) -> str:
 def _run(
     job: harbor.Job, entrant: Entrant, trials: list[Trial], stats: Json, batch: Batch
 ) -> SourceRun:
-    files = [job.folder / harbor.RESULT] if "n_total_trials" in job.summary else []
+    own = (harbor.RESULT, harbor.CONFIG, harbor.LOCK) if "n_total_trials" in job.summary else ()
+    files = [job.folder / file for file in own]
     for trial in trials:
-        files += [trial.folder / harbor.RESULT] if trial.folder and trial.result else []
+        if trial.folder:
+            files.append(trial.folder / (harbor.RESULT if trial.result else harbor.CONFIG))
         files += [file for path in _paths(trial) for file in trajectories.load(path).files]
+    files = [file for file in files if file.is_file()]
     results = [trial.result for trial in trials if trial.result]
     times = [moment(s["started_at"]) for s in (job.summary, *results) if s.get("started_at")]
     versions = {result["agent_info"].get("version") for result in results}
