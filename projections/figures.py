@@ -1,9 +1,10 @@
 """From measurements to a figure: repeats, items, weights, bands."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
+from unicodedata import normalize
 
 from evalledger.ledger.errors import BadInput
 from evalledger.projections.combining import Measurement, Status
@@ -132,7 +133,8 @@ def combine(
     shares = _shares({name: declared[name] if group else 0 for name, group in domains.items()})
     strata = [(shares[name], group) for name, group in domains.items() if shares[name]]
     listed: dict[Any, float] = rules.weighting if isinstance(rules.weighting, dict) else declared
-    absent = tuple(name for name, weight in listed.items() if weight and not domains.get(name))
+    present = {_as_listed(name, listed) for name, group in domains.items() if group}
+    absent = tuple(name for name, weight in listed.items() if weight and name not in present)
     return method.mean(strata, bounds=bounds), shares, absent
 
 
@@ -141,14 +143,22 @@ def domain_weights(rules: RuleSet, domains: Iterable[Domain]) -> dict[Domain, fl
         return dict.fromkeys(domains, 1.0)
     weights: dict[Domain, float] = {}
     for domain in domains:
-        if domain is None or domain not in rules.weighting:
+        if (name := _as_listed(domain, rules.weighting)) is None or name not in rules.weighting:
             which = f"the domain {domain!r}" if domain else "items without a domain"
             raise BadInput(
                 f"{rules.label} has no weight for {which}. Every item needs a domain that is "
                 "listed under `weighting`; a weight of 0 leaves one out."
             )
-        weights[domain] = rules.weighting[domain]
+        weights[domain] = rules.weighting[name]
     return weights
+
+
+def _as_listed(domain: Domain, names: Collection[Domain]) -> Domain:
+    """One file may store an accent with its letter, and another apart from it."""
+    if domain is None or domain in names:
+        return domain
+    composed = normalize("NFC", domain)
+    return next((name for name in names if normalize("NFC", name or "") == composed), domain)
 
 
 def _shares(weights: Mapping[Domain, float]) -> dict[Domain, float]:

@@ -11,7 +11,7 @@ from pydantic import TypeAdapter, ValidationError
 from evalledger.ledger.errors import BadInput
 from evalledger.ledger.events import MAX_SCORE, Name
 from evalledger.ledger.leaves import timestamp
-from evalledger.runners.importing.roles import Roles, TableOptions
+from evalledger.runners.importing.roles import IDENTITY, Roles, TableOptions
 from evalledger.runners.reading.files import shown
 from evalledger.runners.reading.layout import header_key
 from evalledger.runners.reading.spellings import (
@@ -98,7 +98,7 @@ _READERS: dict[str, _Reader] = {
     "response": (Row.text, str),
     "claimed": (Row.flag, bool),
     "verified": (Row.flag, bool),
-    **dict.fromkeys(("battery", "subject", "domain", "judge"), (Row.group, as_name)),
+    **dict.fromkeys((*IDENTITY, "domain", "judge"), (Row.group, as_name)),
 }
 _NAMES: _Reader = (Row.name, as_name)
 

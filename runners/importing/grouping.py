@@ -1,18 +1,22 @@
 """From a table's rows to runs and episodes. Rows that disagree are refused, never chosen among."""
 
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import partial
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
+from zlib import crc32
 
 from evalledger.ledger.errors import BadInput
 from evalledger.ledger.events import Outcome
 from evalledger.runners.importing.cells import Cells
-from evalledger.runners.importing.facts import SourceEpisode, SourceRun
+from evalledger.runners.importing.facts import Scores, SourceEpisode, SourceRun
+from evalledger.runners.importing.items import ItemSpellings
 from evalledger.runners.importing.roles import IDENTITY, SUBSTRATE, Roles
 from evalledger.runners.importing.staging import Rows, Staging
 from evalledger.runners.reading.files import shown
+from evalledger.runners.reading.spellings import MISSING, without_zero_fraction
 from evalledger.runners.reading.tables import Row, Table
 
 KIND = "table"
@@ -24,8 +28,20 @@ _SEPARATE = (
     "judge=HEADER, subject=HEADER or run=HEADER."
 )
 
+# A column headed `system` may hold system prompts, which are sentences.
+_SENTENCE = re.compile(r"(\S+\s+){5}|.*[a-z][.!?:]$", re.DOTALL)
+
 # A value, and the first line that gave it.
 Stated = tuple[Any, int]
+
+
+class _Rating(NamedTuple):
+    """What one row holds from one judge."""
+
+    line: int
+    metrics: frozenset[str]
+    # A checksum of each cell that the episode does not keep. A blank has None.
+    ignored: list[int | None]
 
 
 @dataclass
@@ -36,6 +52,8 @@ class _Run:
     rows: int = 0
     earliest: str | None = None
     stated: dict[str, Stated] = field(default_factory=dict)
+    # By header, what the columns that may name its subject hold.
+    named: dict[str, Stated] = field(default_factory=dict)
     judges: set[str] = field(default_factory=set)
 
 
@@ -45,12 +63,18 @@ class Grouping:
         self._runs: dict[tuple[Any, ...], _Run] = {}
         self._judges: set[str] = set()
         self._number = staging.new_number()
+        self._spellings = ItemSpellings(table.path, staging)
+        # A run keeps only its earliest time.
+        timed = [roles.columns["time"]] if "time" in roles.columns else []
+        self._ignored = [*roles.unused(table.headers), *timed] if roles.has("item") else []
 
     def read(self, source: Mapping[str, Any]) -> list[SourceRun]:
         for row in self._table.rows(self._roles.summaries):
             self._add(row)
         if not self._runs:
             raise BadInput(f"{self._table.path}: there are no rows under the header. Add some.")
+        if self._spellings.alike:
+            self._spellings.require_distinct(self._raters())
         runs = [self._source_run(key, run, source) for key, run in self._runs.items()]
         return sorted(runs, key=_order)
 
@@ -69,12 +93,28 @@ class Grouping:
                     "judge column holds their names."
                 )
         item = values.get("item") or str(run.rows)
+        if "item" in values:
+            self._spellings.note(values["battery"], item, row.line)
         if self._roles.likely_item:
             self._require_distinct(run, row, self._roles.likely_item)
         if domain := values.get("domain"):
             self._place(run, item, domain, row.line)
         facts = {role: values[role] for role in _OF_EPISODE if values.get(role) is not None}
-        self._staging.add(run.number, item, values.get("repeat", 1), row.line, [facts, grades])
+        data = [facts, grades, [_checksum(row.name(header)) for header in self._ignored]]
+        self._staging.add(run.number, item, values.get("repeat", 1), row.line, data)
+
+    def _raters(self) -> Iterator[tuple[str, Hashable, str | None]]:
+        for row in self._table.rows(None):
+            values = self._cells.values(row)
+            for judge in self._graders(self._cells.grades(row, values.get("judge"))):
+                rater = (*map(values.get, (*IDENTITY, "repeat")), judge)
+                yield values["item"], rater, values.get("prompt")
+
+    def _graders(self, grades: Mapping[str, Scores]) -> list[str]:
+        """Whose row it is. With a column for each judge, every row names them all."""
+        if self._roles.judge_columns:
+            return [judge for judge, scores in grades.items() if scores]
+        return list(grades) if self._roles.has("judge") else [""]
 
     def _run(self, values: Mapping[str, Any]) -> _Run:
         key = tuple(map(values.get, IDENTITY))
@@ -104,10 +144,20 @@ class Grouping:
                     f"add `--column {role}=`."
                 )
                 self._refuse(f"the {role}", first, (value, row.line), cure)
+        for header in self._roles.likely_subjects:
+            value = row.name(header) or ""
+            if value.lower() in MISSING or _SENTENCE.match(value):
+                continue
+            if first := _clash(run.named, header, value, row.line):
+                cure = (
+                    f"Their scores would be pooled. Separate them with --column subject={header}, "
+                    "or confirm that they are of one subject with `--column model=`."
+                )
+                self._refuse(f"the ignored column {header!r}", first, (value, row.line), cure)
 
     def _require_distinct(self, run: _Run, row: Row, header: str) -> None:
         """Repeats that were counted as items would make the interval too narrow."""
-        id = row.name(header)
+        id = without_zero_fraction(row.name(header) or "")
         if id and (first := self._staging.note(f"ids of {run.number}", ascii(id), "", row.line)):
             raise BadInput(
                 f"{self._table.path}, lines {first[1]} and {row.line}: both have the {header!r} "
@@ -171,7 +221,15 @@ class Grouping:
     def _merge(self, item: str, rows: Rows) -> tuple[dict[str, Any], dict[str, dict[str, float]]]:
         stated: dict[str, Stated] = {}
         graded: dict[str, dict[str, Stated]] = {}
-        for line, (facts, grades) in rows:
+        ratings: dict[str, list[_Rating]] = {}
+        for line, (facts, grades, ignored) in rows:
+            for judge in self._graders(grades) if ignored else ():
+                rating = _Rating(line, frozenset(grades.get(judge, ())), ignored)
+                earlier = ratings.setdefault(judge, [])
+                if all(each[1:] != rating[1:] for each in earlier):
+                    for each in earlier:
+                        self._require_same_thing(item, each, rating)
+                    earlier.append(rating)
             for role, value in facts.items():
                 if first := _clash(stated, role, value, line):
                     what = f"the {self._roles.columns[role]!r} of item {item!r}"
@@ -184,6 +242,18 @@ class Grouping:
                         self._refuse(what, first, (value, line), _SEPARATE)
         return _values(stated), {judge: _values(scores) for judge, scores in graded.items()}
 
+    def _require_same_thing(self, item: str, first: _Rating, second: _Rating) -> None:
+        """Rows that give different metrics complete each other. Of any others, one is dropped."""
+        if first.metrics and second.metrics and first.metrics.isdisjoint(second.metrics):
+            return
+        cells = zip(self._ignored, first.ignored, second.ignored, strict=True)
+        if differing := [header for header, a, b in cells if a and b and a != b]:
+            raise BadInput(
+                f"{self._table.path}, lines {first.line} and {second.line}: these rows would be "
+                f"one episode of item {item!r}, but they disagree on "
+                f"{', '.join(map(repr, differing[:5]))}. {_SEPARATE} Of two copies, remove one."
+            )
+
     def _refuse(self, what: str, first: Stated, second: Stated, cure: str) -> NoReturn:
         raise BadInput(
             f"{self._table.path}, lines {first[1]} and {second[1]}: these rows disagree on "
@@ -195,6 +265,12 @@ def _clash(stated: dict[str, Stated], name: str, value: Any, line: int) -> State
     """Notes a value, and gives the earlier one if that differs."""
     first = stated.setdefault(name, (value, line))
     return first if first[0] != value else None
+
+
+def _checksum(cell: str | None) -> int | None:
+    if cell is None or cell.lower() in MISSING:
+        return None
+    return 1 + crc32(without_zero_fraction(cell).encode(errors="surrogatepass"))
 
 
 def _values(stated: Mapping[str, Stated]) -> dict[str, Any]:

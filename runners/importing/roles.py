@@ -21,6 +21,11 @@ ROLES = (
 # Only in flags: a column headed `version` could be the version of anything.
 _SPELLINGS = {header_key(role): role for role in ROLES} | {"version": "battery_version"}
 _ITEM_ID = re.compile("(item|question|sample|task|doc|instance|prompt|example|problem|case|q)?id")
+_SUBJECT_NAME = re.compile(
+    "(ai|base|target|tested|evaluated|candidate|generator|policy|llm)?"
+    "(models?|modell|modele|modèle|modelo|llm|agent|system|engine|checkpoint|ckpt|subject)"
+    "(name|id|slug|version|path|nameorpath|used|tested|undertest)?"
+)
 
 
 @dataclass(frozen=True)
@@ -56,6 +61,8 @@ class Roles:
     summaries: Summaries | None = None
     # In a table without items, an unused column that may well hold their ids.
     likely_item: str | None = None
+    # Unused columns that may well say whose answers the rows are.
+    likely_subjects: tuple[str, ...] = ()
 
     @property
     def metrics(self) -> tuple[str, ...]:
@@ -121,6 +128,10 @@ def assign(table: Table, options: TableOptions) -> Roles:
         raise BadInput(f"{table.path}: {problem} Its columns are {_listed(table.headers)}.")
     if not options.keep_summaries:
         roles = replace(roles, summaries=_summaries(roles, table))
+    if asked.get("model") != "":
+        unused = (h for h in roles.unused(table.headers) if header_key(h) not in ROLES)
+        likely = (header for header in unused if _SUBJECT_NAME.fullmatch(header_key(header)))
+        roles = replace(roles, likely_subjects=tuple(likely))
     if "item" in asked or roles.has("item"):
         return roles
     ids = (each for each in roles.unused(table.headers) if _ITEM_ID.fullmatch(header_key(each)))
@@ -136,7 +147,9 @@ def _summaries(roles: Roles, table: Table) -> Summaries:
     columns = of("item", "repeat", "judge", "subject", "run")
     if "item" not in roles.columns:
         columns += [*of("domain", "model", "battery", "prompt"), *roles.unused(table.headers)]
-    return Summaries(columns, of("prompt", "response"), "add --keep-summaries")
+    scores = [*roles.scores.values(), *roles.judge_columns]
+    texts, runs = of("prompt", "response"), of(*IDENTITY, "model")
+    return Summaries(columns, texts, "add --keep-summaries", scores, runs)
 
 
 def _problem(roles: Roles) -> str | None:

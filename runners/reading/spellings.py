@@ -9,6 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, date, datetime
 from typing import Literal
+from unicodedata import normalize
 
 from dateutil import parser
 
@@ -48,6 +49,20 @@ def number_readings(text: str) -> dict[DecimalMark, float]:
             if math.isfinite(value):
                 readings[mark] = value if sign in "+" else -value
     return readings
+
+
+_ZERO_FRACTION = re.compile(r"(-?[0-9]+)[.,]0+")
+
+
+def without_zero_fraction(name: str) -> str:
+    """pandas writes the id 1 as 1.0 once its column has a blank."""
+    whole = _ZERO_FRACTION.fullmatch(name)
+    return whole[1] if whole else name
+
+
+def name_key(name: str) -> str:
+    """What two spellings of one name have in common."""
+    return without_zero_fraction(" ".join(normalize("NFKC", name).casefold().split()))
 
 
 def parse_flag(text: str) -> bool:

@@ -3,13 +3,17 @@
 They are refused, not left out: a label does not prove that a row is one, nor do all have a label.
 """
 
+import math
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
 from evalledger.ledger.errors import BadInput
+from evalledger.runners.reading.aggregates import Label, Scores, label_of
+from evalledger.runners.reading.conventions import Conventions
 from evalledger.runners.reading.sources import Source
 from evalledger.runners.reading.spellings import MISSING, number_readings
 
@@ -18,7 +22,11 @@ _SUMMARY = re.compile(
     r"|gesamt(ergebnis)?|summe|mittelwert|durchschnitt|moyenne|somme|promedio|totaal|gemiddelde)\b"
 )
 _FILLERS = {"grand", "sub", "macro", "micro", "weighted", "dev", "of", "for", "score", "scores"}
+_FILLERS |= {"accuracy", "acc", "pass", "rate", "percent", "rating", "result", "correct", "all"}
 _MAX_LABEL = 100
+_MAX_LABEL_WORDS = 4
+# A summary fills every score column, so a few are enough to find it.
+_SCORES_COMPARED = 4
 
 
 class Summaries(NamedTuple):
@@ -30,13 +38,16 @@ class Summaries(NamedTuple):
     texts: Collection[str] = ()
     # What to do if it is data after all.
     cure: str = "rename it"
+    # The columns that such a row would sum up, and those that say whose scores they are.
+    scores: Sequence[str] = ()
+    runs: Collection[str] = ()
 
 
 PLAIN = Summaries()
 
 
 def without_summaries(
-    path: Path, source: Source, summaries: Summaries
+    path: Path, source: Source, conventions: Conventions, summaries: Summaries
 ) -> Iterator[tuple[int, Sequence[str]]]:
     def refusal(line: int, what: str) -> BadInput:
         return BadInput(
@@ -48,6 +59,7 @@ def without_summaries(
     texts = [source.columns[header] for header in summaries.texts]
     everywhere = range(source.width)
     labelled = [*named, *sorted(set(everywhere).difference(source.columns.values()))]
+    scores = _ScoreReader(source, conventions, summaries, labelled)
     above: Sequence[str] = ()
     rows = nameless = line = 0
     blank = False
@@ -61,10 +73,63 @@ def without_summaries(
             ):
                 raise refusal(line, repr(cells[at].strip()))
         blank = not any(cells[at].strip() for at in (*named, *texts))
+        if summaries.scores:
+            scores.add(line, cells, above)
         rows, nameless, above = rows + 1, nameless + blank, cells
         yield line, cells
     if blank and nameless == 1 and rows > 2:
         raise refusal(line, "the last and the only one without a name")
+    if found := scores.kept.aggregate():
+        raise refusal(found.line, f"which holds the {found.statistic} of {found.rows:,} others")
+
+
+class _ScoreReader:
+    """Takes from each row what would show that it holds the others' sum or mean."""
+
+    def __init__(
+        self, source: Source, conventions: Conventions, summaries: Summaries, labelled: list[int]
+    ) -> None:
+        self.kept = Scores()
+        self._conventions, self._labelled = conventions, labelled
+        self._scores = {h: source.columns[h] for h in summaries.scores[:_SCORES_COMPARED]}
+        self._runs = [source.columns[header] for header in summaries.runs]
+        self._texts = [source.columns[h] for h in summaries.texts if h not in summaries.labels]
+
+    def add(self, line: int, cells: Sequence[str], above: Sequence[str]) -> None:
+        labels = [_label(cells[at].strip()[:_MAX_LABEL]) for at in self._labelled]
+        ids = (at for at, label in zip(self._labelled, labels, strict=True) if label == Label.ID)
+        self.kept.add(
+            line,
+            tuple(cells[at] for at in self._runs),
+            [self._number(cells[at], header) for header, at in self._scores.items()],
+            labels,
+            new_id=any(_is_id(cells[at]) and (not above or above[at] != cells[at]) for at in ids),
+            answered=not all(_is_wordless(cells[at].strip()) for at in self._texts),
+        )
+
+    def _number(self, cell: str, header: str) -> float:
+        if (value := self._conventions.numbers.get(cell)) is None:
+            # Whoever asks for this cell is told what is wrong with it.
+            with suppress(ValueError):
+                value = self._conventions.number(cell, header)
+        return math.nan if value is None else value
+
+
+def _is_id(cell: str) -> bool:
+    """Not a fraction, which is rather the mean of a column of ids or of seconds."""
+    return not any(value % 1 for value in number_readings(cell.strip()).values())
+
+
+@lru_cache(maxsize=1000)
+def _label(text: str) -> Label:
+    if text.lower() in MISSING:
+        return Label.BLANK
+    short = len(text.split()) <= _MAX_LABEL_WORDS
+    return label_of(text, suggestive=short and _qualifier(text) is not None)
+
+
+def _is_wordless(text: str) -> bool:
+    return text.lower() in MISSING or bool(number_readings(text))
 
 
 @lru_cache(maxsize=1000)
@@ -91,7 +156,6 @@ def _words(text: str) -> set[str]:
 
 
 def _holds_figures(at: int, cells: Sequence[str], wordless: Iterable[int]) -> bool:
-    others = (cells[n].strip() for n in wordless if n != at)
-    if not all(text.lower() in MISSING or number_readings(text) for text in others):
+    if not all(_is_wordless(cells[n].strip()) for n in wordless if n != at):
         return False
     return any(number_readings(cell.strip()) for cell in cells)

@@ -15,6 +15,8 @@ from evalledger.runners.reading.spellings import (
     MISSING,
     DateOrder,
     DecimalMark,
+    name_key,
+    number_readings,
     parse_flag,
     parse_time,
 )
@@ -80,7 +82,7 @@ class Table:
         """Each row that holds data, read afresh. With no `summaries`, totals count as data."""
         records = self._source.records()
         if summaries is not None:
-            records = without_summaries(self.path, self._source, summaries)
+            records = without_summaries(self.path, self._source, self._conventions, summaries)
         for line, cells in records:
             yield Row(self.path, line, cells, self._source.columns, self._conventions)
 
@@ -121,10 +123,11 @@ class Row:
         name = normalize("NFC", self.name(header) or "")
         if not name:
             return None
-        key = header, " ".join(normalize("NFKC", name).casefold().split())
+        key = header, name_key(name)
         first, line = self._conventions.groups.setdefault(key, (name, self.line))
         if first != name:
-            cause = f"differs only in case or spacing from {first[:60]!r} on line {line}."
+            how = "its decimals" if number_readings(name) else "case or spacing"
+            cause = f"differs only in {how} from {first[:60]!r} on line {line}."
             raise self._refusal(header, ValueError(f"{cause} Spell them alike, or rename one."))
         return name
 
