@@ -4,6 +4,8 @@ The tree is built from the parser's events, without recursion, so that each limi
 before the work that it bounds. No scalar is given a type here: the field that receives it decides.
 """
 
+import json
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -11,6 +13,7 @@ from typing import Any, NamedTuple
 import yaml
 
 from evalledger.ledger.errors import BadInput
+from evalledger.runners.reading.comments import may_be_cut
 
 MAX_DEPTH = 50
 MAX_VALUES = 2_000_000
@@ -21,6 +24,7 @@ _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _CORE = "tag:yaml.org,2002:"
 _TEXT_TAGS = {"!", _CORE + "str"}
 _TAGS = {None, *_TEXT_TAGS, *(_CORE + name for name in ("int", "float", "bool", "map", "seq"))}
+_LINE_BREAK = re.compile("\r\n|[\r\n\x85\u2028\u2029]")
 _MERGE = object()
 _NO_KEY = object()
 
@@ -76,7 +80,9 @@ class _Open:
 
 
 def parse(content: bytes, where: str) -> Tree:
-    builder = _Builder(where)
+    text = content.decode(json.detect_encoding(content), errors="replace")
+    commented = {n: line for n, line in enumerate(_LINE_BREAK.split(text)) if "#" in line}
+    builder = _Builder(where, commented)
     try:
         for event in yaml.parse(content, Loader=_LOADER):
             builder.take(event)
@@ -106,8 +112,10 @@ def _syntax_message(error: yaml.MarkedYAMLError, where: str) -> str:
 
 
 class _Builder:
-    def __init__(self, where: str) -> None:
+    def __init__(self, where: str, commented: dict[int, str]) -> None:
         self.where = where
+        # The lines that may end in a comment, by their number from 0.
+        self.commented = commented
         self.tree = Tree()
         self.stack: list[_Open] = []
         self.anchors: dict[str, _Node] = {}
@@ -154,6 +162,8 @@ class _Builder:
 
     def scalar(self, event: yaml.ScalarEvent) -> None:
         value: object = event.value
+        if not event.style:
+            self.require_whole(event.value, event.end_mark)
         if not event.style and event.tag not in _TEXT_TAGS:
             top = self.stack[-1] if self.stack else None
             if top and top.key is _NO_KEY and isinstance(top.value, dict):
@@ -164,6 +174,16 @@ class _Builder:
         if event.anchor and value is not _MERGE:
             self.anchors[event.anchor] = _Node(value, 1, len(event.value), 0)
         self.place(value, 0)
+
+    def require_whole(self, text: str, end: Any) -> None:
+        rest = self.commented.get(end.line, "")[end.column :]
+        if rest and may_be_cut(text, rest, (each.key for each in self.stack)):
+            self.line = end.line + 1
+            # The text is not quoted, since it may be a credential.
+            raise self.refusal(
+                "' #' starts a comment, which would cut this text short. Put quotes around the "
+                "whole text or, if it is a comment, put two spaces before the '#' and one after."
+            )
 
     def close(self, done: _Open) -> None:
         for source in done.merges:

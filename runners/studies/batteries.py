@@ -38,6 +38,21 @@ def _distinct(items: tuple[Item, ...]) -> tuple[Item, ...]:
     return items
 
 
+def _with_domains_composed(items: tuple[Item, ...]) -> tuple[Item, ...]:
+    """macOS may store an accent apart from its letter.
+
+    A domain that is spelled one way throughout stays so, since recorded plans and rules name it.
+    """
+    composed = {item.domain: normalize("NFC", item.domain) for item in items if item.domain}
+    spellings = Counter(composed.values())
+    return tuple(
+        item.model_copy(update={"domain": composed[item.domain]})
+        if item.domain and spellings[composed[item.domain]] > 1
+        else item
+        for item in items
+    )
+
+
 class Battery(Fact):
     name: Name
     version: Name | None = None
@@ -123,6 +138,7 @@ class Battery(Fact):
 
     def read_items(self) -> tuple[Item, ...]:
         items = _read(self.items, self.encoding) if isinstance(self.items, Path) else self.items
+        items = _with_domains_composed(items)
         spelled: dict[str, Item] = {}
         for item in items:
             first = spelled.setdefault(
