@@ -33,3 +33,47 @@ def test_pass_at_3_over_wrong_unscored_wrong_is_undefined(lab):
 
 def test_other_scores_have_no_passes(lab):
     assert imported(lab, {"a": [0, 0.5]}) == []
+
+
+def under(lab, table, **rules):
+    path = lab.write("r.yaml", {"name": "r", "version": "1", "recusal": "none", **rules})
+    lab("import", lab.write("t.csv", table), "--rules", path)
+    return lab.table("passes")
+
+
+ONES = "item,repeat,judge,score\na,1,j,1\na,2,j,1\nb,1,j,1\nb,2,j,1\n"
+
+
+@pytest.mark.sqlite_only
+@pytest.mark.parametrize(("low", "high", "rows"), [(1, 10, 0), (0, 10, 0), (-1, 1, 0), (0, 1, 2)])
+def test_a_grade_of_1_is_a_pass_only_on_a_scale_of_0_to_1(lab, low, high, rows):
+    assert len(under(lab, ONES, scale={"min": low, "max": high})) == rows
+
+
+@pytest.mark.sqlite_only
+def test_without_a_scale_the_other_grades_show_what_a_1_is(lab):
+    assert under(lab, "item,repeat,judge,score\na,1,j,0\na,1,k,2\na,2,j,1\na,2,k,1\n") == []
+
+
+@pytest.mark.sqlite_only
+@pytest.mark.parametrize(("other", "rows"), [(7, 0), (0, 2)])
+def test_without_a_scale_the_other_runs_show_what_a_1_is(lab, other, rows):
+    under(lab, f"subject,item,repeat,score\nm,a,1,1\nm,a,2,1\nn,a,1,{other}\n")
+    assert len(lab.table("passes", "--subject", "m")) == rows
+
+
+@pytest.mark.sqlite_only
+@pytest.mark.parametrize(
+    ("weighting", "expected"),
+    [
+        ({"easy": 0, "hard": 1}, [(0.5, 0.5), (1, 0)]),
+        ({"easy": 1, "hard": 3}, [(0.625, 0.625), (1, 0.25)]),
+        ("domain", [(0.75, 0.75), (1, 0.5)]),
+    ],
+)
+def test_domains_are_weighted_as_in_the_score(lab, weighting, expected):
+    rows = "".join(f"{item},{n},easy,1\n" for item in "abcd" for n in (1, 2))
+    table = f"item,repeat,domain,score\n{rows}e,1,hard,0\ne,2,hard,1\n"
+    found = under(lab, table, weighting=weighting)
+    assert [(row["pass_at_k"], row["pass_hat_k"]) for row in found] == expected
+    assert lab.score()["score"] == expected[0][0]
