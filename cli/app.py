@@ -145,6 +145,8 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     # Our matrices are small, and starting a thread per core costs more than they do.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Arrow's own allocator reserves a gigabyte at once, which a cap such as `ulimit -v` counts.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     # Modules and episodes live until the end, so looking for garbage among them is mostly waste.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)

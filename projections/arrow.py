@@ -2,8 +2,8 @@
 
 import json
 from collections.abc import Iterator
-from itertools import islice
 from pathlib import Path
+from sys import getsizeof
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -14,9 +14,11 @@ from evalledger.ledger.errors import BadInput
 from evalledger.projections.reading import Reading
 from evalledger.projections.rules import METHOD
 from evalledger.projections.tables import EXPORTED
-from evalledger.projections.tables.columns import Column, Table
+from evalledger.projections.tables.columns import Column, Row, Table
 
 BATCH_ROWS = 16_384
+# A batch ends with the row that takes its text past this. Writing holds a few copies of it.
+BATCH_BYTES = 8_000_000
 
 _TYPES = {
     "text": pa.string(),
@@ -56,9 +58,22 @@ def _array(column: Column, values: list[Any]) -> pa.Array:
     return pa.array(values, _TYPES[column.kind])
 
 
+def _batched(table: Table, reading: Reading) -> Iterator[list[Row]]:
+    texts = [column.name for column in table.columns if column.kind == "text"]
+    batch: list[Row] = []
+    size = 0
+    for row in table.rows(reading):
+        batch.append(row)
+        size += sum(getsizeof(row[name]) for name in texts)
+        if len(batch) == BATCH_ROWS or size >= BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
 def _batches(table: Table, reading: Reading, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
-    rows = iter(table.rows(reading))
-    while batch := list(islice(rows, BATCH_ROWS)):
+    for batch in _batched(table, reading):
         arrays = [_array(column, [row[column.name] for row in batch]) for column in table.columns]
         yield pa.record_batch(arrays, schema=schema)
 

@@ -1,18 +1,19 @@
 """Checks on each judge: severity, favour to its own company, length and failures."""
 
 import math
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
 
 from evalledger.projections.diagnostics.sheets import Case, Diagnosis, grouped, judges_of, undefined
-from evalledger.projections.statistics import Estimate, rate
+from evalledger.projections.statistics import Estimate
 from evalledger.projections.statistics.clustered import numbered
 from evalledger.projections.statistics.leanings import Leanings
+from evalledger.projections.statistics.means import counted_rate
 
-MOST_JUDGES = 500
+# The fit inverts a matrix of judges by judges, which then takes about 500 MB.
+MOST_JUDGES = 4000
 ALONE = "it shares no episode with another judge"
 
 
@@ -53,7 +54,7 @@ class Bench:
 
     def _obstacle(self, judge: str) -> Estimate | None:
         if len(self.judges) > MOST_JUDGES:
-            return undefined(f"at most {MOST_JUDGES} judges can be compared")
+            return undefined(f"at most {MOST_JUDGES:,} judges can be compared")
         return None if self._roles(judge) else undefined(ALONE)
 
     def _roles(self, judge: str) -> list[int]:
@@ -66,17 +67,23 @@ class Bench:
             yield Diagnosis(judge, "points", "episodes", found, note)
 
     def _severity(self, judge: str) -> Estimate:
-        rater, group = self._raters.get((judge, False)), self._fit.group
+        rater = self._raters.get((judge, False))
         if rater is None:
             return undefined("it graded only its own company's subjects")
-        others = [
-            number
-            for (name, own), number in self._raters.items()
-            if name != judge and not own and group[number] == group[rater]
-        ]
-        if not others:
+        if rater not in self._severities:
             return undefined("the judges beside it were grading their own company's subjects")
-        return self._fit.against(rater, others)
+        return self._severities[rater]
+
+    @cached_property
+    def _severities(self) -> dict[int, Estimate]:
+        fit = self._fit
+        groups = grouped((fit.group[n], n) for (_, own), n in self._raters.items() if not own)
+        return {
+            rater: found
+            for raters in groups.values()
+            if len(raters) > 1
+            for rater, found in zip(raters, fit.each_against_the_rest(raters), strict=True)
+        }
 
     def own_company(self) -> Iterator[Diagnosis]:
         sittings = [case.sitting for case in self._sittings]
@@ -115,15 +122,23 @@ class Bench:
             yield Diagnosis(judge, "points_per_doubling", "episodes", found, note)
 
     def failure_rate(self) -> Iterator[Diagnosis]:
-        asked = Counter((j, c.plan.item) for c in self.cases for j in (*c.grades, *c.failed))
-        failed = Counter((j, c.plan.item) for c in self.cases for j in c.failed)
-        items = grouped(
-            (key[0], [True] * failed[key] + [False] * (times - failed[key]))
-            for key, times in asked.items()
+        """One judge at a time, since a crowd's judges times its items would not fit in memory."""
+        cases = list(zip(self.cases, numbered([c.plan.item for c in self.cases]), strict=True))
+        graded = grouped((judge, item) for c, item in cases for judge in c.grades)
+        unseated = grouped(
+            (j, item) for c, item in cases for j in (*c.grades, *c.failed) if j not in c.expected
         )
+        panels = {p: np.array(of) for p, of in grouped((c.expected, i) for c, i in cases).items()}
+        seated = grouped((judge, items) for panel, items in panels.items() for judge in panel)
         for judge in self.judges:
-            found = rate(items[judge])
-            note = f"no valid grade for {sum(map(sum, items[judge]))} of {found.n}"
+            put = [*seated.get(judge, ()), np.array(unseated.get(judge, ()), dtype=int)]
+            asked = np.bincount(np.concatenate(put))
+            failed = asked - np.bincount(graded.get(judge, []), minlength=len(asked))
+            base = int(asked.max()) + 1
+            kinds, times = np.unique((failed * base + asked)[asked > 0], return_counts=True)
+            tallies = (divmod(kind, base) for kind in kinds.tolist())
+            found = counted_rate(dict(zip(tallies, times.tolist(), strict=True)))
+            note = f"no valid grade for {failed.sum()} of {found.n}"
             yield Diagnosis(judge, "rate", "episodes", found, note)
 
 

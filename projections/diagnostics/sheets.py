@@ -78,6 +78,8 @@ class Sitting:
     companies: Mapping[str, str | None]
     own: frozenset[str]
     recused: frozenset[str]
+    # Its seated judges, unless they are drawn for each episode.
+    seated: frozenset[str]
 
     @classmethod
     def of(cls, footing: Footing) -> "Sitting":
@@ -91,8 +93,18 @@ class Sitting:
             recused = frozenset(n for n, party in judges if conflicts(rules, run.subject, party))
         party, plan = run.subject, run.plan
         subject = Subject(party.name, party.model, plan.harness, plan.temperature, party.edition)
+        seated = frozenset(run.panel.judges).intersection(footing.seating.counted)
         # Its own model is its own company's, even where no company is known.
-        return cls(footing, subject, company, companies, own | recused, recused)
+        return cls(footing, subject, company, companies, own | recused, recused, seated)
+
+    def expected(self, plan: PlannedEpisode) -> frozenset[str]:
+        """The judges from whom an imported episode should have a row."""
+        if not self.footing.run.plan.imported:
+            return frozenset()
+        if self.footing.rules.panel_size is None:
+            return self.seated
+        drawn = self.footing.seating_for(plan).counted
+        return frozenset(judge for judge in drawn if judge in self.companies)
 
 
 def _company(rules: RuleSet, party: Party) -> str | None:
@@ -116,6 +128,9 @@ class Case(NamedTuple):
     panel: Mapping[str, float]
     # Judges that were asked and gave no valid grade.
     failed: tuple[str, ...]
+    # In a source, a seated judge's absent row means the same as a blank score. A crowd has
+    # thousands of seats, so episodes share one set of them.
+    expected: frozenset[str] = frozenset()
 
 
 @dataclass
@@ -160,21 +175,21 @@ def _case(episode: Episode, metric: str, found: Measurement, sitting: Sitting) -
         counted = footing.seating_for(episode.plan).counted
     panel = {judge: grades[judge] for judge in counted if judge in grades}
     failed = tuple(_asked(episode, footing) - grades.keys())
-    return Case(sitting, episode.number, episode.plan, length, score, grades, panel, failed)
+    expected = sitting.expected(episode.plan)
+    return Case(
+        sitting, episode.number, episode.plan, length, score, grades, panel, failed, expected
+    )
 
 
 def _asked(episode: Episode, footing: Footing) -> set[str]:
     run = footing.run
     current = True, episode.attempt, run.rubric
-    asked = {g.grader for g in episode.gradings if (g.by_judge, g.attempt, g.rubric) == current}
-    if run.plan.imported:
-        # In a source, a seated judge's absent row means the same as a blank score.
-        asked |= run.panel.judges.keys() & footing.seating_for(episode.plan).counted
-    return asked
+    return {g.grader for g in episode.gradings if (g.by_judge, g.attempt, g.rubric) == current}
 
 
-def judges_of(cases: Iterable[Case]) -> list[str]:
-    return sorted({judge for case in cases for judge in (*case.grades, *case.failed)})
+def judges_of(cases: Sequence[Case]) -> list[str]:
+    asked = {judge for case in cases for judge in (*case.grades, *case.failed)}
+    return sorted(asked.union(*{case.expected for case in cases}))
 
 
 def grouped(pairs: Iterable[tuple[K, V]]) -> dict[K, list[V]]:

@@ -4,6 +4,7 @@ Each episode has a term of its own, so a rater is compared only with those who g
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -40,13 +41,15 @@ class Leanings:
 
     @classmethod
     def of(cls, value: Floats, episode: Integers, rater: Integers, item: Integers) -> "Leanings":
-        from scipy.sparse import csr_array  # type: ignore[import-untyped, unused-ignore]
+        from scipy.sparse import csgraph, csr_array  # type: ignore[import-untyped, unused-ignore]
 
         seats = csr_array((np.bincount(episode)[episode] ** -0.5, (episode, rater)))
-        shared = (seats.T @ seats).toarray()
-        group = _groups(shared > 0)
+        shared = seats.T @ seats
+        group = csgraph.connected_components(shared, directed=False)[1].astype(np.int64)
         # Adding 1 within each group fixes its level, on which no comparison depends.
-        inverse = np.linalg.inv(np.diag(np.bincount(rater)) - shared + (group[:, None] == group))
+        equations = (group[:, None] == group) - shared.toarray()
+        equations[np.diag_indices_from(equations)] += np.bincount(rater)
+        inverse = np.linalg.inv(equations)
         effect = inverse @ np.bincount(rater, _within(value, episode)).astype(float)
         residual = _within(value - effect[rater], episode)
         noise = FITTING_ERROR * float(np.abs(value).max())
@@ -56,8 +59,19 @@ class Leanings:
         """One rater's effect, less the mean of these others', all of one group."""
         contrast = np.zeros(len(self.effect))
         contrast[rater], contrast[others] = 1, -1 / len(others)
-        weights = _within((self.inverse @ contrast)[self.rater], self.episode)
-        value, graded = float(contrast @ self.effect), self.item[self.rater == rater]
+        return self._contrast(rater, float(contrast @ self.effect), self.inverse @ contrast)
+
+    def each_against_the_rest(self, raters: list[int]) -> Iterator[Estimate]:
+        """`against` for each of a group's raters, with the sum over them made only once."""
+        members = np.bincount(raters, minlength=len(self.effect))
+        effects, inverses, others = members @ self.effect, self.inverse @ members, len(raters) - 1
+        for rater in raters:
+            effect, inverse = self.effect[rater], self.inverse[:, rater]
+            value = float(effect - (effects - effect) / others)
+            yield self._contrast(rater, value, inverse - (inverses - inverse) / others)
+
+    def _contrast(self, rater: int, value: float, solved: Floats) -> Estimate:
+        weights, graded = _within(solved[self.rater], self.episode), self.item[self.rater == rater]
         return self._estimate(value, weights, self.residual, self.item, graded, CONTRAST)
 
     def slope(self, raters: list[int], of_episode: Floats) -> Estimate:
@@ -103,10 +117,3 @@ class Leanings:
 def _within(values: Floats, group: Integers) -> Floats:
     means = np.bincount(group, values) / np.maximum(np.bincount(group), 1)
     return values - means[group]
-
-
-def _groups(linked: np.ndarray[tuple[int, int], np.dtype[np.bool_]]) -> Integers:
-    group = np.arange(len(linked), dtype=np.int64)
-    while ((lowest := np.where(linked, group, len(group)).min(axis=1)) != group).any():
-        group = lowest
-    return group

@@ -1,7 +1,8 @@
 """Means and rates over items. Sums use math.fsum, so no figure depends on the order of rows."""
 
 import math
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from itertools import chain
 from typing import NamedTuple
 
@@ -77,20 +78,26 @@ def weighted_mean(strata: Sequence[tuple[float, Items]], *, bounds: Bounds = Non
 
 def rate(items: Sequence[Sequence[bool]]) -> Estimate:
     """The share of all episodes that are true, from each task's episodes."""
-    tasks = [(sum(map(bool, item)), len(item)) for item in items if len(item)]
-    n = sum(size for _, size in tasks)
+    return counted_rate(Counter((sum(map(bool, item)), len(item)) for item in items if len(item)))
+
+
+def counted_rate(counts: Mapping[tuple[int, int], int]) -> Estimate:
+    """The same, from how many tasks have each number of true episodes and of all episodes."""
+    n, tasks = sum(size * times for (_, size), times in counts.items()), sum(counts.values())
     if not n:
         return Estimate(None, None, None, 0, "pooled rate", NOTHING)
-    p = sum(hits for hits, _ in tasks) / n
-    if n == len(tasks):
+    p = sum(hits * times for (hits, _), times in counts.items()) / n
+    if n == tasks:
         interval, kind = _wilson(p, n, Z), "Wilson interval"
-    elif len(tasks) == 1:
+    elif tasks == 1:
         interval, kind = no_interval("one task is too few for an interval"), "Wilson interval"
     else:
-        squares = math.fsum((hits - p * size) ** 2 for hits, size in tasks)
-        variance = len(tasks) / (len(tasks) - 1) * squares / n**2
-        effective = _effective_n(p, variance, episodes=n, items=len(tasks))
-        interval = _wilson(p, effective, t_critical(len(tasks) - 1))
+        squares = math.fsum(
+            times * (hits - p * size) ** 2 for (hits, size), times in counts.items()
+        )
+        variance = tasks / (tasks - 1) * squares / n**2
+        effective = _effective_n(p, variance, episodes=n, items=tasks)
+        interval = _wilson(p, effective, t_critical(tasks - 1))
         kind = "Wilson interval on the effective n"
     return Estimate(p, interval.low, interval.high, n, f"pooled rate, {kind}", interval.reason)
 

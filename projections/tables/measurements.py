@@ -52,6 +52,8 @@ MEASUREMENTS = Table(
 )
 
 
+# More seats without a grade share one row, or a crowd would give one for every item and rater.
+MOST_SILENT = 100
 _BLANK = dict.fromkeys(["score", "reason", "rubric", "position", "gate_hits", "stopped_at"])
 
 
@@ -80,10 +82,10 @@ def grades_of(
             "stopped_at": grading.stopped_at,
         }
     if measurement.cause == "missing_judge" and judged:
-        for judge in seating.counted:
-            if judge not in heard:
-                seat = seating.seat(judge)
-                yield _BLANK | {"judge": judge, "seat": seat, "counted": False, "reason": "missing"}
+        silent = [judge for judge in seating.counted if judge not in heard]
+        for judge in silent if len(silent) <= MOST_SILENT else [f"({len(silent):,} judges)"]:
+            seat = seating.seat(judge) if judge in silent else "seated"
+            yield _BLANK | {"judge": judge, "seat": seat, "counted": False, "reason": "missing"}
 
 
 def _rulings_of(

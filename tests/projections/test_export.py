@@ -1,0 +1,33 @@
+import json
+import os
+import subprocess
+import sys
+
+import pyarrow.parquet as pq
+import pytest
+
+from evalledger.projections import arrow
+
+pytestmark = pytest.mark.sqlite_only
+
+
+def test_long_replies_are_written_a_few_at_a_time(lab, monkeypatch):
+    monkeypatch.setattr(arrow, "BATCH_BYTES", 100_000)
+    replies = [f"{n:02}" * 15_000 for n in range(40)]
+    rows = (json.dumps({"response": reply, "score": 1}) for reply in replies)
+    lab("import", lab.write("t.jsonl", "\n".join(rows)))
+    lab("export", lab.folder / "out")
+    file = pq.ParquetFile(lab.folder / "out" / "messages.parquet")
+    # Three replies of 30,000 bytes are under the limit, and the fourth ends the batch.
+    assert [file.metadata.row_group(n).num_rows for n in range(file.num_row_groups)] == [4] * 10
+    assert file.read().column("text").to_pylist() == replies
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces `ulimit -v`")
+def test_it_works_under_a_cap_on_address_space(lab):
+    lab("import", lab.write("t.csv", "item,score\na,1\nb,4\nc,2\n"))
+    command = [sys.executable, "-m", "evalledger.cli", "export", "out", "--ledger", str(lab.ledger)]
+    env = {name: value for name, value in os.environ.items() if not name.startswith("ARROW_")}
+    capped = ["sh", "-c", 'ulimit -v 1500000 && exec "$@"', "sh", *command]
+    subprocess.run(capped, cwd=lab.folder, env=env, check=True)
+    assert pq.read_table(lab.folder / "out" / "scores.parquet")["n"].to_pylist() == [3]
