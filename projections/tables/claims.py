@@ -98,13 +98,15 @@ def _source_differences(
     scores = _scores(recorded)
     mean, stated = claim.statistic in _MEANS, claim.n or 0
     with_zeros, unscored = _with_zeros(claim, recorded)
+    # What a log planned and does not hold has no score, and an unknown outcome.
+    held = sum(m.cause != "unknown" for _, m in recorded)
     if reproduced:
-        if stated > len(recorded):
-            yield f"it matches, but the file holds {len(recorded):,} of {_episodes(stated)}"
+        if stated > held:
+            yield f"it matches, but the file holds {held:,} of {_episodes(stated)}"
     elif struck := sum(m.cause == "struck" for _, m in recorded):
         yield f"every rule set leaves out {_episodes(struck)} struck from the record"
-        if stated > len(recorded):
-            yield f"the file holds {len(recorded):,} of {_episodes(stated)}"
+        if stated > held:
+            yield f"the file holds {held:,} of {_episodes(stated)}"
     elif scores and claim.statistic == _WEIGHTED:
         yield "the source weights its tests, where we count each item once"
     elif scores and reproduced is None:

@@ -115,8 +115,10 @@ def _fit_step(step: Step) -> Step:
     if isinstance(step, Said):
         return step._replace(text=text)
     if not isinstance(step, Reply):
-        return step._replace(tool=name(step.tool), arguments=plain(dict(step.arguments)))
-    served, finish = (name(each) if each else None for each in (step.served, step.finish))
+        return step._replace(
+            tool=str(step.tool) or "unknown", arguments=plain(dict(step.arguments))
+        )
+    served, finish = (str(each) if each else None for each in (step.served, step.finish))
     step = step._replace(text=text, served=served, finish=finish)
     if step.tokens_in is not None or step.tokens_out is not None or step.cost is not None:
         usage = {"tokens_in": step.tokens_in, "tokens_out": step.tokens_out, "cost": step.cost}

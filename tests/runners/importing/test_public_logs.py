@@ -80,6 +80,7 @@ def test_atif(desk, load):
 def test_lm_eval(desk, load):
     assert sorted(run.episodes for run in load("lm-eval")) == [0, 5000]
     assert (10, 5000) in desk.cells("scores", "measured", "planned")
+    assert ("it matches, but the file holds 10 of 5,000 episodes",) in desk.cells("claims", "why")
     assert sorted(desk.cells("claims", "battery", "claimed", "claimed_n", "as_recorded")) == [
         ("math_perturbed_full", 0, 5000, 0),
         ("math_rephrased_full", 0.0004, 5000, None),
