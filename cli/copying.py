@@ -21,6 +21,8 @@ def copy(
 
     with open_snapshot(ledger) as source:
         found = sound_audit(source)
+        if source.hidden:
+            raise BadInput("This bundle hides events, so it would not make a whole ledger.")
         if found.record.withheld:
             raise BadInput("This bundle withholds content, so it would not make a whole ledger.")
         copy_ledger(source, target)

@@ -17,7 +17,7 @@ from evalledger.cli.options import (
 )
 from evalledger.cli.tables import ByOption, of_metrics, rows_of, write
 from evalledger.cli.terminal import count, say
-from evalledger.ledger.errors import CheckFailed
+from evalledger.ledger.errors import CheckFailed, Withheld
 
 
 @with_flags
@@ -31,6 +31,8 @@ def drift(
     format: FormatOption = Format.table,
 ) -> None:
     """Each run against its baseline, beside the noise of repeat runs."""
+    from evalledger.projections.tables.drift import PARTIAL_HISTORY
+
     name = f"drift_by_{by}" if by else "drift"
     with view.open() as reading:
         rows = of_metrics(list(rows_of(name, reading)), metric or ())
@@ -43,6 +45,8 @@ def drift(
         names = (map(row.get, ("run", "subject", "metric", "domain")) for row in drifted[:10])
         which = ", ".join(" ".join(filter(None, each)) for each in names)
         raise CheckFailed(f"Drift: {which}{', …' if len(drifted) > 10 else '.'}")
+    if fail_on_drift and any(PARTIAL_HISTORY in (row["reason"] or "") for row in rows):
+        raise Withheld(f"No verdict: {PARTIAL_HISTORY}. Ask for one made with --subject.")
 
 
 @with_flags

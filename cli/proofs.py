@@ -91,6 +91,12 @@ class Disclose(StrEnum):
     all = "all"
 
 
+InferenceOption = Annotated[
+    bool,
+    Option("--allow-inference", help="Write it even if its figures determine protected weights."),
+]
+
+
 @with_flags
 def bundle(
     filters: Filters,
@@ -103,23 +109,31 @@ def bundle(
             help="public has no text; shared adds it; all adds protected rule fields.",
         ),
     ] = Disclose.shared,
+    all_events: Annotated[
+        bool,
+        Option("--all-events", help="Show every run's names and grades: filters narrow only text."),
+    ] = False,
+    allow_inference: InferenceOption = False,
 ) -> None:
-    """One file for an auditor. It holds every event: filters narrow only its text."""
-    from evalledger.ledger.bundling import manifest_for, narrowed, require_target, write_bundle
+    """One file for an auditor. With filters, other runs' events are hashes only."""
+    from evalledger.cli import bundling
+    from evalledger.ledger.bundling import Contents, require_target, write_bundle
     from evalledger.ledger.snapshot import open_snapshot
     from evalledger.projections.reading import Reading
 
     with open_snapshot(filters.ledger) as snapshot:
         require_target(file, Path(filters.ledger))
         reading = Reading(snapshot, filters.selection)
-        runs = [run.id for run in reading.runs] if reading.filtered else None
-        if runs == []:
+        if reading.filtered and not reading.runs:
             raise BadInput("No run fits all of these filters. `evalledger runs` lists them.")
-        if snapshot.bundle:
-            manifest = narrowed(snapshot.bundle, disclose.value, runs)
-        else:
-            manifest = manifest_for(snapshot.format, str(signer().verifier), disclose.value, runs)
+        key = snapshot.bundle.manifest.key if snapshot.bundle else str(signer().verifier)
+        manifest = bundling.choose(reading, key, disclose.value, all_events=all_events)
         sound_audit(snapshot)
-        write_bundle(snapshot, file, manifest, checkpoint_for(snapshot))
-    out(f"{file}: {count(snapshot.size, 'event')}, disclosing {manifest.scope}.")
+        contents = Contents(snapshot, manifest)
+        if disclose != Disclose.all and not allow_inference:
+            bundling.refuse_inference(contents)
+        write_bundle(contents, file, checkpoint_for(snapshot))
+        out(f"{file}: {count(snapshot.size, 'event')}, disclosing {manifest.scope}.")
+        for note in bundling.notes(contents):
+            say(note)
     say(f"Send the verifier key by another route: {manifest.key}")

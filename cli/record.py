@@ -14,7 +14,7 @@ from evalledger.cli.options import (
     View,
     with_flags,
 )
-from evalledger.cli.terminal import count, one_line, out
+from evalledger.cli.terminal import count, one_line, out, say
 
 
 class LogFormat(StrEnum):
@@ -48,6 +48,8 @@ def log(
                 print(one_line(f"{head} {row['type']:<18} {where or row['stream']} {data}"))
         else:
             WRITERS[format](EVENTS.names, EVENTS.rows(reading))
+        if hidden := reading.present.hidden:
+            say(f"Left out: {count(hidden, 'event')} of which this bundle has only hashes.")
 
 
 @with_flags

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from evalledger.cli.options import View, with_flags
-from evalledger.cli.proofs import Disclose
+from evalledger.cli.proofs import Disclose, InferenceOption
 from evalledger.cli.terminal import count, out, say
 from evalledger.cli.verifying import CheckpointsOption, KeyOption, audit_lines
 from evalledger.ledger.errors import BadInput, CheckFailed, Withheld
@@ -38,6 +38,7 @@ def report(
     ] = Disclose.public,
     checkpoint: CheckpointsOption = None,
     key: KeyOption = None,
+    allow_inference: InferenceOption = False,
 ) -> None:
     """One HTML file with every result, which needs no network."""
     from evalledger.ledger.checkpoints import Checkpoint
@@ -46,7 +47,9 @@ def report(
     held = [Checkpoint.read(path) for path in checkpoint or ()]
     verifier = None if key is None else read_verifier(key)
     with view.open() as reading:
-        verification = write_report(reading, file, disclose, held, verifier)
+        verification = write_report(
+            reading, file, disclose, held, verifier, allow_inference=allow_inference
+        )
         out(f"{file}: {count(len(reading.runs), 'run')}, disclosing `{disclose}`.")
     if verification.error:
         raise verification.error
@@ -67,8 +70,10 @@ def write_report(
     disclose: Disclose = Disclose.public,
     held: Sequence["Checkpoint"] = (),
     key: "Verifier | None" = None,
+    *,
+    allow_inference: bool = False,
 ) -> "Verification":
-    from evalledger.cli.pages.report import page
+    from evalledger.cli.pages.report import inference, page
 
     _require_target(file)
     verification = _verification(reading, held, key)
@@ -77,6 +82,8 @@ def write_report(
         raise CheckFailed(f"{verification.error}\n{file} says so, and has no figures.")
     if reading.filtered and not reading.runs:
         raise BadInput("No run fits all of these filters. `evalledger runs` lists them.")
+    if not allow_inference:
+        inference.refuse_inference(reading, disclose.value)
     _save(file, page.report(reading, verification, disclose.value))
     return verification
 

@@ -86,13 +86,18 @@ def _checked(
     found: "Audit", signed: Sequence["Checkpoint"], key: "Verifier | None"
 ) -> Iterator[str]:
     record = found.record
-    yield f"Verified {count(record.size, 'event')} and {count(record.pieces, 'piece')} of content."
+    shown = record.size - record.hidden
+    yield f"Verified {count(shown, 'event')} and {count(record.pieces, 'piece')} of content."
+    if record.hidden:
+        yield f"The root also covers {count(record.hidden, 'hidden event')}, by their hashes."
     yield f"Root: {record.root.hex()}"
     for checkpoint in signed:
         by = f", signed by {key.label}" if key else ""
         yield f"The first {count(checkpoint.size, 'event')} match {checkpoint.name}{by}."
     if found.derived:
         yield f"Derived {count(found.derived, 'published figure')} again, with the same result."
+    elif not found.unchecked and record.hidden:
+        yield "No publication is in this bundle, so no figure was derived again."
     elif not found.unchecked:
         yield "No figure is published, so none was derived again."
     yield from found.errata
@@ -116,6 +121,12 @@ def _unanchored(
 
 
 def _unread(snapshot: "Snapshot", found: "Audit") -> Iterator[str]:
+    if found.record.hidden:
+        yield (
+            f"{count(found.record.hidden, 'event')} that are only hashes. The runs shown have no "
+            "gaps, but a hash could stand for a later grade, void or restatement of one, another "
+            "run of its subject, or a publication. A bundle made with --all-events settles that."
+        )
     if found.record.erased:
         yield f"{count(found.record.erased, 'piece')} of content, erased with a recorded reason."
     if snapshot.bundle and found.record.withheld:

@@ -1,4 +1,4 @@
-"""Writing a bundle: every event, a checkpoint, and the content that its manifest discloses."""
+"""Writing a bundle: a checkpoint, each event or its hash, and the content that is disclosed."""
 
 import os
 import secrets
@@ -20,11 +20,16 @@ from evalledger.ledger.archive import (
 from evalledger.ledger.content import TIERS, Sealed, Tier, unseal
 from evalledger.ledger.disclosure import Disclosure
 from evalledger.ledger.errors import BadInput
+from evalledger.ledger.formats import format_needed
+from evalledger.ledger.leaves import guessable
 from evalledger.ledger.manifest import Bundle, Manifest
+from evalledger.ledger.merkle import HASH_BYTES
+from evalledger.ledger.narrowing import Narrowing
 from evalledger.ledger.schema import content, events
 from evalledger.ledger.snapshot import Snapshot, read_leaf
-from evalledger.ledger.unbundling import Piece
+from evalledger.ledger.unbundling import Piece, hidden_line
 
+_EVENTS = select(events).order_by(events.c.position).execution_options(yield_per=2000)
 _PIECES = (
     select(content, events.c.leaf)
     .join_from(content, events, content.c.position == events.c.position)
@@ -37,17 +42,64 @@ def manifest_for(format: int, key: str, tier: Tier, runs: Collection[str] | None
     return Manifest(format=format, key=key, disclose=tier, runs=listed)
 
 
-def narrowed(source: Bundle, tier: Tier, runs: Collection[str] | None) -> Manifest:
+def narrowed(
+    manifest: Manifest, partial_history: Collection[str], withheld: Collection[int]
+) -> Manifest:
+    """The same, with other runs' events as hashes only."""
+    fields = {
+        "narrowed": True,
+        "partial_history": tuple(sorted(partial_history)) or None,
+        "withheld": tuple(sorted(withheld)) or None,
+    }
+    found = manifest.model_copy(update=fields)
+    return found.model_copy(update={"format": max(found.format, format_needed(found))})
+
+
+def require_within(source: Bundle, manifest: Manifest) -> None:
     """A bundle made from a bundle can hold less than it, never more."""
     has = source.manifest
-    if TIERS.index(tier) > TIERS.index(has.disclose):
+    if TIERS.index(manifest.disclose) > TIERS.index(has.disclose):
         raise BadInput(
             f"{source.path} discloses only `{has.disclose}`, so a bundle of it cannot disclose "
-            f"`{tier}`. Give --disclose {has.disclose}."
+            f"`{manifest.disclose}`. Give --disclose {has.disclose}."
         )
-    if runs and has.runs is not None and (lacking := set(runs) - set(has.runs)):
+    if has.runs is not None and (lacking := set(manifest.runs or ()) - set(has.runs)):
         raise BadInput(f"{source.path} withholds the text of run {min(lacking)}. Leave it out.")
-    return manifest_for(has.format, has.key, tier, has.runs if runs is None else runs)
+    if has.narrowed and not manifest.narrowed:
+        raise BadInput(f"{source.path} has only hashes of some events. Leave out --all-events.")
+
+
+class Contents:
+    """The events and content of a snapshot that a manifest puts into a bundle."""
+
+    def __init__(self, snapshot: Snapshot, manifest: Manifest) -> None:
+        self.snapshot, self.manifest = snapshot, manifest
+        self._narrowing = Narrowing(snapshot, manifest) if manifest.narrowed else None
+
+    def shows(self, stream: str, seq: int) -> bool:
+        return self._narrowing is None or self._narrowing.shows(stream, seq)
+
+    def leaves(self) -> Iterator[bytes]:
+        with self.snapshot.connection.execute(_EVENTS) as rows:
+            for _, stream, seq, _, leaf, nodes in rows:
+                yield leaf if self.shows(stream, seq) else hidden_line(nodes[:HASH_BYTES])
+
+    def pieces(self, *names: str) -> Iterator[Piece]:
+        """All of them, or those with one of these names."""
+        query = _PIECES.where(content.c.name.in_(names)) if names else _PIECES
+        disclosure = Disclosure.of(self.snapshot, self.manifest)
+        with self.snapshot.connection.execute(query) as rows:
+            for position, name, salt, packed, leaf in rows:
+                entry = read_leaf(position, leaf)
+                if self.shows(entry.stream, entry.seq) and disclosure.covers(entry, name):
+                    data = unseal(entry.content[name], Sealed(salt, packed))
+                    yield Piece(position, name, salt, data)
+
+    def unsalted(self) -> int:
+        """How many of the hidden leaves hold nothing random, so that a guess can be tested."""
+        with self.snapshot.connection.execute(_EVENTS) as rows:
+            hidden = (row for row in rows if row.leaf and not self.shows(row.stream, row.seq))
+            return sum(guessable(row.leaf) for row in hidden)
 
 
 def require_target(target: Path, ledger: Path) -> None:
@@ -76,7 +128,7 @@ def _is_bundle(path: Path) -> bool:
         return False
 
 
-def write_bundle(snapshot: Snapshot, target: Path, manifest: Manifest, checkpoint: str) -> None:
+def write_bundle(contents: Contents, target: Path, checkpoint: str) -> None:
     """The caller has verified the snapshot. The file appears whole or not at all."""
     aside = target.with_name(f".bundle-{secrets.token_hex(8)}")
     try:
@@ -84,7 +136,7 @@ def write_bundle(snapshot: Snapshot, target: Path, manifest: Manifest, checkpoin
         for method in (ZIP_DEFLATED, ZIP_STORED):
             with aside.open("wb") as file:
                 with ZipFile(file, "w", method) as archive:
-                    _fill(archive, snapshot, manifest, checkpoint)
+                    _fill(archive, contents, checkpoint)
                 file.flush()
                 os.fsync(file.fileno())
             if not any(map(too_dense, archive.infolist())):
@@ -97,22 +149,15 @@ def write_bundle(snapshot: Snapshot, target: Path, manifest: Manifest, checkpoin
         aside.unlink(missing_ok=True)
 
 
-def _fill(archive: ZipFile, snapshot: Snapshot, manifest: Manifest, checkpoint: str) -> None:
-    archive.writestr(MANIFEST, manifest.model_dump_json(indent=2) + "\n")
+def _fill(archive: ZipFile, contents: Contents, checkpoint: str) -> None:
+    # A release that reads only format 1 refuses a field that it does not know.
+    manifest = contents.manifest.model_dump_json(indent=2, exclude_defaults=True)
+    archive.writestr(MANIFEST, manifest + "\n")
     archive.writestr(CHECKPOINT, checkpoint)
-    leaves = (leaf + b"\n" for _, leaf in snapshot.leaves())
-    pieces = map(Piece.line, _pieces(snapshot, Disclosure.of(snapshot, manifest)))
-    for name, lines in ((LEAVES, leaves), (CONTENT, pieces)):
+    leaves = (leaf + b"\n" for leaf in contents.leaves())
+    for name, lines in ((LEAVES, leaves), (CONTENT, map(Piece.line, contents.pieces()))):
         with BufferedWriter(archive.open(name, "w", force_zip64=True), 2**16) as member:
             member.writelines(lines)
-
-
-def _pieces(snapshot: Snapshot, disclosure: Disclosure) -> Iterator[Piece]:
-    with snapshot.connection.execute(_PIECES) as rows:
-        for position, name, salt, packed, leaf in rows:
-            entry = read_leaf(position, leaf)
-            if disclosure.covers(entry, name):
-                yield Piece(position, name, salt, unseal(entry.content[name], Sealed(salt, packed)))
 
 
 def _require_sizes(target: Path, members: list[ZipInfo]) -> None:

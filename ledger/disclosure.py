@@ -3,27 +3,36 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from evalledger.ledger.content import TIERS, Tier
+from evalledger.ledger.erasures import ERASURE_TYPES
 from evalledger.ledger.events import (
+    BaselineReset,
     EpisodesPlanned,
     Event,
+    FiguresPublished,
     PanelConvened,
     Party,
+    RulesAdopted,
     RunPlanned,
+    RunsReplaced,
     RunsRestated,
+    SubstrateChanged,
 )
 from evalledger.ledger.leaves import Entry
 from evalledger.ledger.manifest import Manifest
-from evalledger.ledger.snapshot import Snapshot
 from evalledger.ledger.streams import (
+    NAMES_STREAM,
     battery_stream,
     locate,
     model_stream,
     rules_stream,
     run_stream,
 )
+
+if TYPE_CHECKING:
+    from evalledger.ledger.snapshot import Snapshot
 
 # A stream, and an edition in it.
 Definition = tuple[str, int | None]
@@ -36,9 +45,11 @@ class Disclosure:
     tier: Tier = "all"
     runs: frozenset[str] | None = None
     used: frozenset[Definition] = frozenset()
+    narrowed: bool = False
+    withheld: frozenset[int] = frozenset()
 
     @classmethod
-    def of(cls, snapshot: Snapshot, manifest: Manifest) -> Self:
+    def of(cls, snapshot: "Snapshot", manifest: Manifest) -> Self:
         if manifest.runs is None:
             return cls(manifest.disclose)
         runs = frozenset(manifest.runs)
@@ -46,13 +57,16 @@ class Disclosure:
         for entry in snapshot.entries(RunsRestated):
             if any(moved.run in runs for moved in entry.event.runs):
                 used.add((rules_stream(entry.event.rules), 1))
-        return cls(manifest.disclose, runs, frozenset(used))
+        withheld = frozenset(manifest.withheld or ())
+        return cls(manifest.disclose, runs, frozenset(used), bool(manifest.narrowed), withheld)
 
     @cached_property
     def partial(self) -> bool:
         return self.tier != "all" or self.runs is not None
 
     def covers(self, entry: Entry[Event], name: str) -> bool:
+        if self.narrowed and self._concerns_others(entry):
+            return False
         if (tier := entry.tier(name)) == "public":
             return True
         return TIERS.index(tier) <= TIERS.index(self.tier) and (
@@ -61,8 +75,31 @@ class Disclosure:
             or (entry.stream, entry.seq) in self.used
         )
 
+    def _concerns_others(self, entry: Entry[Event]) -> bool:
+        """The reason for a decision about other runs too may name them."""
+        # Never a rule set, or a forged figure could be put beyond checking.
+        if entry.position in self.withheld and not isinstance(entry.event, RulesAdopted):
+            return True
+        if entry.event.TYPE in ERASURE_TYPES:
+            return locate(entry.stream)[0] is None
+        return not runs_named(entry.event) <= (self.runs or frozenset())
 
-def _used_by(snapshot: Snapshot, run: str) -> Iterator[Definition]:
+
+def runs_named(event: Event) -> set[str]:
+    """The runs that an event outside their own streams is about."""
+    match event:
+        case RunsRestated():
+            return {moved.run for moved in event.runs}
+        case RunsReplaced():
+            return {*event.old, *event.new}
+        case FiguresPublished():
+            return {figure.run for figure in event.figures}
+        case SubstrateChanged() | BaselineReset():
+            return {run for run in (event.run, event.after) if run}
+    return set()
+
+
+def _used_by(snapshot: "Snapshot", run: str) -> Iterator[Definition]:
     battery = ""
     for entry in snapshot.entries(
         RunPlanned, EpisodesPlanned, PanelConvened, stream=run_stream(run)
@@ -72,6 +109,7 @@ def _used_by(snapshot: Snapshot, run: str) -> Iterator[Definition]:
                 battery = battery_stream(plan.battery)
                 yield rules_stream(plan.rules), 1
                 yield from _models([plan.subject])
+                yield from ((NAMES_STREAM, edition) for edition in plan.names or ())
             case EpisodesPlanned() as part:
                 yield from ((battery, episode.edition) for episode in part.episodes)
             case PanelConvened() as panel:

@@ -7,6 +7,7 @@ A leaf is one line of ASCII JSON, and those exact bytes are what the tree hashes
 
 import json
 import re
+import secrets
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -29,6 +30,8 @@ from evalledger.ledger.events import REGISTRY, Event
 
 MAX_LEAF_BYTES = 16 * 2**20
 TIME_PATTERN = r"^[0-9-]{10}T[0-9:]{8}\.[0-9]{6}Z$"
+# From this format on, a leaf without content has a salt.
+SALTED_SINCE = 2
 UPGRADE = "Upgrade evalledger to open it."
 
 E = TypeVar("E", bound=Event, covariant=True)
@@ -46,6 +49,7 @@ class Envelope(TypedDict, Generic[Data]):
     content: NotRequired[
         dict[str, Annotated[str, StringConstraints(pattern=r"^(public|shared|all):[0-9a-f]{64}$")]]
     ]
+    salt: NotRequired[Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{32}$")]]
 
 
 @dataclass(slots=True)
@@ -99,6 +103,16 @@ def timestamp(moment: datetime) -> str:
 
 def stamp(unstamped: bytes, time: str) -> bytes:
     return b'{"time":"%s",%s' % (time.encode(), unstamped[1:])
+
+
+def salted(leaf: bytes) -> bytes:
+    """A grade has few values, and without this each could be tried against the leaf's hash."""
+    return b'%s,"salt":"%s"}' % (leaf[:-1], secrets.token_hex(16).encode())
+
+
+def guessable(leaf: bytes) -> bool:
+    """Whether it has neither a salt nor the hash of salted content."""
+    return {"salt", "content"}.isdisjoint(json.loads(leaf))
 
 
 _OPENING = re.compile(rb'\{"time":"[^"]*","type":"([^"]{1,99})","v":([0-9]{1,9}),')

@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from evalledger.ledger.checkpoints import Checkpoint
 from evalledger.ledger.content import Tier
 from evalledger.ledger.events import Fact, Name
+from evalledger.ledger.formats import Since, format_needed
 
 
 class Manifest(Fact):
@@ -17,11 +19,24 @@ class Manifest(Fact):
     disclose: Tier
     # The runs whose content is there, or None for all.
     runs: tuple[Name, ...] | None
+    # Whether events that do not bear on those runs are only hashes.
+    narrowed: Annotated[Literal[True] | None, Since(2)] = None
+    # Those of the runs whose subject has hidden runs of the same battery.
+    partial_history: Annotated[tuple[Name, ...] | None, Since(2)] = None
+    # The positions of events that are shown without their content, since it names what is hidden.
+    withheld: Annotated[tuple[int, ...] | None, Since(2)] = None
+
+    @model_validator(mode="after")
+    def _coherent(self) -> Self:
+        if self.format < format_needed(self) or (self.narrowed and self.runs is None):
+            raise ValueError("a narrowed bundle has format 2 or higher, and lists its runs")
+        return self
 
     @property
     def scope(self) -> str:
         runs = "every run" if self.runs is None else f"{len(self.runs):,} of the runs"
-        return f"`{self.disclose}` for {runs}"
+        hidden = ", with other runs' events as hashes only" if self.narrowed else ""
+        return f"`{self.disclose}` for {runs}{hidden}"
 
 
 @dataclass(frozen=True)
@@ -29,3 +44,5 @@ class Bundle:
     path: Path
     manifest: Manifest
     checkpoint: Checkpoint
+    # How many of its events are only hashes.
+    hidden: int = 0

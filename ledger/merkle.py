@@ -51,7 +51,11 @@ class Frontier:
 
         So subtree (level, index) is hash number `level` of leaf (index + 1) * 2**level - 1.
         """
-        completed = top = leaf_hash(leaf)
+        return self.append_hash(leaf_hash(leaf))
+
+    def append_hash(self, hashed: bytes) -> bytes:
+        """The same, for a leaf of which only the hash is known."""
+        completed = top = hashed
         carry = self.size
         while carry & 1:  # As in adding one to a binary number: equal subtrees merge.
             top = node_hash(self._peaks.pop(), top)

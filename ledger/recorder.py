@@ -14,7 +14,7 @@ from evalledger.ledger.database import Database
 from evalledger.ledger.erasures import ERASURE_TYPES, Erasures
 from evalledger.ledger.errors import CheckFailed
 from evalledger.ledger.events import Event
-from evalledger.ledger.leaves import Entry, decode, stamp, timestamp
+from evalledger.ledger.leaves import SALTED_SINCE, Entry, decode, salted, stamp, timestamp
 from evalledger.ledger.merkle import Frontier
 from evalledger.ledger.queries import Head, read_head, stored_subtrees
 from evalledger.ledger.schema import content, events, head
@@ -74,6 +74,8 @@ class Recorder(ApplicationRecorder):
             leaf = stored.state
             if isinstance(stored, Unstamped):
                 leaf, format = stamp(leaf, time), max(format, stored.format)
+                if format >= SALTED_SINCE and not stored.sealed:
+                    leaf = salted(leaf)
                 content_rows += [
                     {"position": position, "name": name, "salt": salt, "packed": packed}
                     for name, (salt, packed) in stored.sealed.items()

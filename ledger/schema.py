@@ -6,6 +6,8 @@ head = table("head", *map(column, ["format", "size", "root", "time"]))
 # `nodes` holds the hash of each subtree that the leaf completes, its own first.
 events = table("events", *map(column, ["position", "stream", "seq", "type", "leaf", "nodes"]))
 content = table("content", *map(column, ["position", "name", "salt", "packed"]))
+# In a narrowed bundle's scratch database, the stream and type of an event that is only its hash.
+HIDDEN = ""
 
 
 def _refuse(change: str, name: str) -> str:

@@ -16,13 +16,14 @@ from sqlalchemy import ColumnElement, Connection, bindparam, func, select
 from evalledger.ledger import merkle
 from evalledger.ledger.database import Database, NoLedger, open_database
 from evalledger.ledger.erasures import ERASURE_TYPES, Erasures
-from evalledger.ledger.errors import BadInput, CheckFailed
+from evalledger.ledger.errors import BadInput, CheckFailed, Withheld
 from evalledger.ledger.events import Event, LedgerCreated
 from evalledger.ledger.leaves import Entry, decode, timestamp
 from evalledger.ledger.locations import is_url
 from evalledger.ledger.manifest import Bundle
+from evalledger.ledger.narrowing import Narrowing
 from evalledger.ledger.queries import read_head, sealed_at, sealed_content, stored_subtrees
-from evalledger.ledger.schema import events
+from evalledger.ledger.schema import HIDDEN, events
 from evalledger.ledger.sqlite import IsBundle
 from evalledger.ledger.streams import Stream
 from evalledger.ledger.unbundling import open_bundle
@@ -31,6 +32,11 @@ E = TypeVar("E", bound=Event)
 
 _LEAVES = select(events.c.position, events.c.leaf)
 _AT = _LEAVES.where(events.c.position == bindparam("position"))
+_LAST_SHOWN = (
+    _LEAVES.where(events.c.position <= bindparam("position"), events.c.type != HIDDEN)
+    .order_by(events.c.position.desc())
+    .limit(1)
+)
 _STREAM = _LEAVES.where(events.c.stream == bindparam("stream")).order_by(events.c.seq)
 _NUMBERED = _STREAM.where(events.c.seq == bindparam("seq"))
 _ERASURES = _LEAVES.where(
@@ -70,13 +76,29 @@ class Snapshot:
             raise CheckFailed("The ledger is damaged at position 1. Run `verify`.")
         return first.id
 
+    @property
+    def hidden(self) -> int:
+        """How many events are only hashes, as in a narrowed bundle."""
+        return self.bundle.hidden if self.bundle else 0
+
+    def hides(self, run: str) -> bool:
+        """Whether a run that an event names may be among those that are only hashes."""
+        listed = self.bundle.manifest.runs if self.bundle and self.hidden else None
+        return listed is not None and run not in listed
+
+    def time_at(self, position: int) -> str:
+        """When the last event up to there that is not hidden was recorded."""
+        if not self.hidden:
+            return self.entry(position).time
+        return read_leaf(*self.connection.execute(_LAST_SHOWN, {"position": position}).one()).time
+
     def as_of(self, moment: int | date) -> "Snapshot":
         """The first N events, or those recorded by a time, or by the end of a day in UTC."""
         if isinstance(moment, date):
             if not isinstance(moment, datetime):
                 moment = datetime.combine(moment, time.max, UTC)
             positions = range(1, self.size + 1)
-            moment = bisect_right(positions, timestamp(moment), key=lambda at: self.entry(at).time)
+            moment = bisect_right(positions, timestamp(moment), key=self.time_at)
         if not 0 <= moment <= self.size:
             raise BadInput(f"--as-of {moment}: the ledger holds {self.size:,} events.")
         return replace(self, size=moment)
@@ -95,6 +117,8 @@ class Snapshot:
         row = self.connection.execute(_AT, {"position": position}).first()
         if row is None or not isinstance(row.leaf, bytes):
             raise CheckFailed(f"The ledger has no event at position {position}. Run `verify`.")
+        if self.hidden and not row.leaf:
+            raise Withheld(f"Event {position} is about other runs: this bundle has only its hash.")
         return row.leaf
 
     def leaves(
@@ -113,7 +137,8 @@ class Snapshot:
                 if not isinstance(leaf, bytes) or not (where or position == count):
                     at = position if where else count
                     raise CheckFailed(f"The ledger is damaged at position {at}. Run `verify`.")
-                yield position, leaf
+                if leaf or not self.hidden:
+                    yield position, leaf
         finally:
             # A traceback can keep this generator alive for longer than its connection.
             if not self.connection.closed:
@@ -193,7 +218,10 @@ def open_snapshot(location: str | os.PathLike[str]) -> Iterator[Snapshot]:
         except IsBundle:
             database, bundle = stack.enter_context(open_bundle(Path(location)))
         connection = stack.enter_context(database.reading())
-        yield replace(Snapshot.of(database, connection), bundle=bundle)
+        snapshot = replace(Snapshot.of(database, connection), bundle=bundle)
+        if bundle and bundle.manifest.narrowed:
+            Narrowing(snapshot, bundle.manifest).require_whole(bundle.path)
+        yield snapshot
 
 
 def ledger_exists(location: str | os.PathLike[str]) -> bool:

@@ -1,6 +1,7 @@
 """The aggregate: one stream of events, with one writer at a time."""
 
 import json
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TypeVar, cast
 
@@ -13,6 +14,7 @@ from evalledger.ledger.leaves import Entry, encode
 E = TypeVar("E", bound=Event)
 
 LEDGER_STREAM = "ledger"
+NAMES_STREAM = "names"
 RESTATEMENTS_STREAM = "restatements"
 
 
@@ -115,9 +117,11 @@ class Stream:
         return (cast("Entry[E]", entry) for entry in self.entries if type(entry.event) is kind)
 
     def at(self, seq: int) -> Entry[Event]:
-        if not 1 <= seq <= self.version:
+        # A narrowed bundle has only some of a stream of definitions.
+        index = bisect_left(self.entries, seq, key=lambda entry: entry.seq)
+        if index == len(self.entries) or self.entries[index].seq != seq:
             raise CheckFailed(f"The record refers to event {seq} of {self.id}, which it lacks.")
-        return self.entries[seq - 1]
+        return self.entries[index]
 
     def read_bytes(self, entry: Entry[Event], name: str) -> bytes | None:
         """A piece of content, or None where there is none, or it is withheld or erased."""

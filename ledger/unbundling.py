@@ -20,15 +20,21 @@ from evalledger.ledger.errors import BadInput, CheckFailed
 from evalledger.ledger.events import Event, LedgerCreated
 from evalledger.ledger.leaves import Entry, decode
 from evalledger.ledger.manifest import Bundle
-from evalledger.ledger.merkle import Frontier
+from evalledger.ledger.merkle import Frontier, leaf_hash
 from evalledger.ledger.notes import Verifier
 
 BATCH_BYTES = 2**20
 _PIECE = re.compile(
     rb'\{"position":([1-9][0-9]{0,17}),"name":"(\w+)","salt":"([0-9a-f]{64})","value":(.+)\}'
 )
+_HIDDEN = re.compile(rb'\{"hidden":"([0-9a-f]{64})"\}')
 
 Row = dict[str, Any]
+
+
+def hidden_line(hashed: bytes) -> bytes:
+    """What stands for a leaf in a narrowed bundle."""
+    return b'{"hidden":"%s"}' % hashed.hex().encode()
 
 
 class Piece(NamedTuple):
@@ -55,10 +61,10 @@ def open_bundle(path: Path) -> Iterator[tuple[Database, Bundle]]:
             database.name = str(path)
             try:
                 with database.writing() as connection:
-                    _load(archive, checkpoint, connection)
+                    hidden = _load(archive, checkpoint, connection)
             except (IntegrityError, OverflowError):
                 raise archive.altered("the events of a stream are out of sequence") from None
-            yield database, Bundle(path, archive.manifest, checkpoint)
+            yield database, Bundle(path, archive.manifest, checkpoint, hidden)
 
 
 def _read_checkpoint(archive: Archive) -> Checkpoint:
@@ -75,29 +81,47 @@ def _read_checkpoint(archive: Archive) -> Checkpoint:
     return checkpoint
 
 
+def _leaves(archive: Archive) -> Iterator[tuple[int, bytes | None, bytes]]:
+    """Each position with its leaf, unless that is hidden, and the leaf's hash."""
+    for position, line in archive.lines(LEAVES):
+        # The first event says which ledger this is.
+        if archive.manifest.narrowed and position > 1 and (match := _HIDDEN.fullmatch(line)):
+            yield position, None, bytes.fromhex(match[1].decode())
+        else:
+            yield position, line, leaf_hash(line)
+
+
 def _check_root(archive: Archive, checkpoint: Checkpoint) -> None:
     tree, signed = Frontier(), f"the {checkpoint.size:,} that its checkpoint signs"
-    for number, leaf in archive.lines(LEAVES):
+    for number, _, hashed in _leaves(archive):
         if number > checkpoint.size:
             raise archive.altered(f"it holds more events than {signed}")
-        tree.append(leaf)
+        tree.append_hash(hashed)
     if tree.size < checkpoint.size:
         raise archive.altered(f"it holds {tree.size:,} events of {signed}")
     if tree.root() != checkpoint.root:
         raise archive.altered("its events do not hash to the root in its checkpoint")
 
 
-def _load(archive: Archive, checkpoint: Checkpoint, connection: Connection) -> None:
+def _load(archive: Archive, checkpoint: Checkpoint, connection: Connection) -> int:
+    """Returns how many events are hidden."""
     tree, batch, pieces = Frontier(), _Batch(connection), _pieces(archive)
-    piece, time = next(pieces, None), ""
-    for position, leaf in archive.lines(LEAVES):
+    piece, time, hidden = next(pieces, None), "", 0
+    for position, leaf, hashed in _leaves(archive):
+        nodes = tree.append_hash(hashed)
+        if leaf is None:
+            index = {"stream": schema.HIDDEN, "seq": position, "type": schema.HIDDEN}
+            row = {"position": position, **index, "leaf": b"", "nodes": nodes}
+            batch.add(batch.events, row, len(nodes))
+            hidden += 1
+            continue
         try:
             entry = decode(leaf, position)
         except CheckFailed as error:
             raise CheckFailed(f"{archive.path}, position {position}: {error}.") from error
         if isinstance(entry.event, LedgerCreated):
             checkpoint.require_origin(entry.event.id)
-        batch.add(batch.events, _event_row(entry, leaf, tree.append(leaf)), len(leaf))
+        batch.add(batch.events, _event_row(entry, leaf, nodes), len(leaf))
         while piece and piece.position == position:
             batch.add(batch.content, _content_row(archive, entry, piece), len(piece.data))
             piece = next(pieces, None)
@@ -107,6 +131,7 @@ def _load(archive: Archive, checkpoint: Checkpoint, connection: Connection) -> N
     batch.flush()
     head = {"size": checkpoint.size, "root": checkpoint.root, "time": time}
     connection.execute(update(schema.head), head | {"format": archive.manifest.format})
+    return hidden
 
 
 def _pieces(archive: Archive) -> Iterator[Piece]:

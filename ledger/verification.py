@@ -14,9 +14,9 @@ from evalledger.ledger.errors import CheckFailed
 from evalledger.ledger.events import ContentErased, Event, LedgerCreated, RulesAdopted
 from evalledger.ledger.formats import FIRST_FORMAT, FORMAT, format_needed
 from evalledger.ledger.leaves import Entry, decode
-from evalledger.ledger.merkle import Frontier
+from evalledger.ledger.merkle import HASH_BYTES, Frontier
 from evalledger.ledger.queries import events_with_content, read_head
-from evalledger.ledger.schema import content, events
+from evalledger.ledger.schema import HIDDEN, content, events
 from evalledger.ledger.snapshot import Snapshot
 from evalledger.ledger.streams import locate
 
@@ -61,13 +61,20 @@ class Walk:
             raise CheckFailed("ledger.created is the first event, and only the first")
         if entry.time < self.time:
             raise CheckFailed("the event is dated before the one that precedes it")
-        if entry.seq != self.versions.get(stream, 0) + 1:
+        # A narrowed bundle shows only part of what runs share. Opening it checked which part.
+        in_part = self.disclosure.narrowed and locate(stream)[0] is None
+        skipped = entry.seq - self.versions.get(stream, 0) - 1
+        if skipped < 0 or (skipped and not in_part):
             raise CheckFailed(f"the event is out of sequence in {stream}")
         if kind is ContentErased and locate(stream)[1] is None:
             raise CheckFailed("only an episode's content can be erased")
-        if kind.TYPE in ERASURE_TYPES and any(
-            (stream, *piece) not in self.gone
-            for piece in self.erasures.get(stream, Erasures()).named_by(entry)
+        if (
+            kind.TYPE in ERASURE_TYPES
+            and not in_part
+            and any(
+                (stream, *piece) not in self.gone
+                for piece in self.erasures.get(stream, Erasures()).named_by(entry)
+            )
         ):
             raise CheckFailed(f"it erases content that no earlier event of {stream} names")
         self.time, self.versions[stream] = entry.time, entry.seq
@@ -121,6 +128,8 @@ class Verified:
     # Pieces of content that are absent for a reason.
     erased: int
     withheld: int
+    # Events, among `size`, of which a narrowed bundle has only the hash.
+    hidden: int
 
 
 def verify_record(snapshot: Snapshot, observe: Observer) -> Verified:
@@ -131,8 +140,8 @@ def verify_record(snapshot: Snapshot, observe: Observer) -> Verified:
     if not faults:
         faults += _check_head(connection, walk)
     faults += map(Fault, snapshot.database.faults(connection))
-    tree = walk.tree
-    return Verified(tree.size, tree.root(), walk.pieces, tuple(faults), walk.erased, walk.withheld)
+    tree, absent = walk.tree, (walk.erased, walk.withheld, snapshot.hidden)
+    return Verified(tree.size, tree.root(), walk.pieces, tuple(faults), *absent)
 
 
 def _erasures(connection: Connection) -> dict[str, Erasures]:
@@ -152,6 +161,9 @@ def _check_events(connection: Connection, walk: Walk, observe: Observer) -> Iter
     with closing(events_with_content(connection)) as rows:
         for position, (row, pieces) in enumerate(rows, 1):
             try:
+                if walk.disclosure.narrowed and row[1] == HIDDEN:
+                    walk.tree.append_hash(row[-1][:HASH_BYTES])
+                    continue
                 entry = _check_row(row, position, walk)
                 observe(entry, walk.unseal(entry, pieces) if pieces or entry.content else {})
             except CheckFailed as error:

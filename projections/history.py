@@ -88,7 +88,7 @@ def read_runs(snapshot: Snapshot, *, replaced: bool = False) -> list[Run]:
         streams[entry.stream].append(entry)
     runs = {run.id: run for run in map(run_from, streams.values())}
     for restated in snapshot.entries(RunsRestated):
-        for moved in restated.event.runs:
+        for moved in (each for each in restated.event.runs if not snapshot.hides(each.run)):
             run = _named_by(restated, moved.run, runs)
             earlier = (*run.earlier, (restated.position, run.rules))
             rules = restated.event.rules
@@ -98,7 +98,9 @@ def read_runs(snapshot: Snapshot, *, replaced: bool = False) -> list[Run]:
             runs[run.id] = replace(run, rules=rules, rubric=moved.rubric, earlier=earlier)
     places = {id: place for place, id in enumerate(runs)}
     for correction in snapshot.entries(RunsReplaced):
-        _replace_runs(correction, runs, places)
+        # A narrowed bundle hides an old run that other subjects' episodes were mixed into.
+        if not all(map(snapshot.hides, correction.event.old)):
+            _replace_runs(correction, runs, places)
     ordered = sorted(runs.values(), key=lambda run: places[run.id])
     return [run for run in ordered if replaced or not run.replaced_by]
 

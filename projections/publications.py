@@ -117,7 +117,11 @@ def check_publication(
         yield fault(f"it omits {metric} of run {run}")
     for doubt in sorted(derived._replace(rows=known).doubts.keys() - set(published.despite)):
         yield fault(f"it does not declare its {doubt.replace('_', ' ')}")
-    if (derived.left_out, derived.unfinished) != (published.left_out, published.unfinished):
+    stated = tuple(
+        tuple(run for run in listed if not snapshot.hides(run))
+        for listed in (published.left_out, published.unfinished)
+    )
+    if (derived.left_out, derived.unfinished) != stated:
         yield fault("it misstates which runs it leaves out, or which had not finished")
 
 

@@ -18,7 +18,7 @@ from evalledger.cli.viewer import contrasting, episodes, listing
 from evalledger.cli.viewer.access import RequireToken
 from evalledger.cli.viewer.source import Source
 from evalledger.cli.viewer.visits import NotFound, Page, Visit
-from evalledger.ledger.errors import BadInput, EvalledgerError
+from evalledger.ledger.errors import BadInput, EvalledgerError, Withheld
 
 HEADERS = {
     "Content-Security-Policy": "default-src 'none'; style-src 'self'; script-src 'self'; "
@@ -87,6 +87,8 @@ def site(source: Source, token: str) -> Starlette:
                     found = view(visit, **request.path_params)
                 except BadInput as error:
                     return problem(str(error), 404 if isinstance(error, NotFound) else 400, visit)
+                except Withheld as error:
+                    return problem(str(error), 400, visit)
                 if isinstance(found, str):
                     return Response(None, 303, HEADERS | {"Location": found})
                 return render(found, visit)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from statistics import fmean
 
 from evalledger.projections.drift import verdicts
@@ -12,16 +13,22 @@ from evalledger.projections.reading import Measured, Reading
 from evalledger.projections.tables import columns as c
 from evalledger.projections.tables.columns import Column, Row, Table
 
+PARTIAL_HISTORY = "this bundle hides other runs of the subject, so its baseline is unknown"
+
 
 def _selected(reading: Reading) -> Iterator[tuple[Stretch, Observation, Row]]:
     """Filters choose what is shown. Baselines come from the whole history."""
-    shown = {run.id for run in reading.runs}
+    shown, bundle = {run.id for run in reading.runs}, reading.snapshot.bundle
+    partial = (bundle and bundle.manifest.partial_history) or ()
     for steps in read_series(reading, {key_of(run) for run in reading.runs}):
         observed: dict[str, dict[str, Observation]] = defaultdict(dict)
         for step in steps:
             measured = Measured(step.footing, reading.episodes(step.run))
             for metric in step.footing.metrics:
-                observed[metric][step.run.id] = observe(step, measured.of(metric), metric)
+                found = observe(step, measured.of(metric), metric)
+                if step.run.id in partial:
+                    found = replace(found, unfit=PARTIAL_HISTORY)
+                observed[metric][step.run.id] = found
         for metric, runs in observed.items():
             history = list(stretches(steps, runs, metric))
             for stretch in history:

@@ -24,6 +24,8 @@ class Restatement:
     about: Row
     reading: Reading
     runs: Sequence[tuple[Footing, Footing]]
+    # False where a narrowed bundle hides some of its runs, so that no rank is known.
+    whole: bool = True
 
     def __iter__(self) -> Iterator[tuple[Row, Restated]]:
         for before, after in self.runs:
@@ -54,7 +56,8 @@ def _restatements(reading: Reading, ids: Set[str]) -> Iterator[Restatement | Cor
     for entry in reading.snapshot.entries(*kinds, stream=RESTATEMENTS_STREAM):
         event = entry.event
         named = {*event.new} if isinstance(event, RunsReplaced) else {m.run for m in event.runs}
-        if not named & ids:
+        hides = reading.snapshot.hides
+        if not named & ids or (isinstance(event, RunsReplaced) and any(map(hides, event.old))):
             continue
         about = recorded_as(entry, stream.read(entry, "reason"))
         then, since = (Reading(reading.present).at(entry.position - n) for n in (1, 0))
@@ -71,7 +74,7 @@ def _restatements(reading: Reading, ids: Set[str]) -> Iterator[Restatement | Cor
                 for id, run in before.items()
                 if id in named
             ]
-            yield Restatement(about, then, pairs)
+            yield Restatement(about, then, pairs, whole=not any(map(hides, named)))
 
 
 def _selected(
@@ -95,6 +98,8 @@ def summary(restatement: Restatement | Correction) -> list[Row]:
         for about, restated in restatement
         for metric in restated.metrics
     ]
+    if not restatement.whole:
+        return [row | {"rank_before": None, "rank_after": None} for row in rows]
     for side in ("before", "after"):
         _rank(rows, side)
     return rows

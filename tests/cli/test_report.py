@@ -181,7 +181,7 @@ def test_text_and_protected_rules_appear_only_at_their_tier(lab, endpoint):
         (("--disclose", "shared"), text),
         (("--disclose", "all"), text + protected),
     ):
-        page = report(lab, *flags)
+        page = report(lab, *flags, "--allow-inference")
         assert tuple(each for each in text + protected if each in page.html) == disclosed
         assert "Question 0" not in page.html and "73.1%" not in page.html
         assert "low coverage" in page.text["judges"]
@@ -189,7 +189,7 @@ def test_text_and_protected_rules_appear_only_at_their_tier(lab, endpoint):
     page = report(lab, "--ledger", "public.zip", "--disclose", "all")
     assert "withheld from this report: weighting, escalation" in page.text["method"]
     lab("erase", "--subject", "central", "--item", "i1", "--reason", "Asked to.")
-    page = report(lab, "--disclose", "shared")
+    page = report(lab, "--disclose", "shared", "--allow-inference")
     assert "PRIVATE" not in page.html and "Withheld or erased" in page.text["evidence"]
 
 

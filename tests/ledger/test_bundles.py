@@ -85,7 +85,7 @@ def test_reading_commands_give_the_same_and_leave_nothing(lab, monkeypatch):
 
 
 @pytest.mark.parametrize("tier", TIERS)
-@pytest.mark.parametrize("filters", [[], ["--subject", "north"]])
+@pytest.mark.parametrize("filters", [[], ["--subject", "north", "--all-events"]])
 def test_what_is_disclosed(lab, tier, filters):
     lab("bundle", "b.zip", "--disclose", tier, *filters)
     found, key = members(), lab("key").stdout.strip()
@@ -106,7 +106,7 @@ def test_what_is_disclosed(lab, tier, filters):
 def test_a_figure_that_needs_withheld_content_is_never_called_verified(lab):
     lab("publish", "paper", "--subject", "north")
     for flags, status in [(["all"], 0), (["shared"], 4), (["all", "--subject", "north"], 0)]:
-        lab("bundle", "b.zip", "--disclose", *flags)
+        lab("bundle", "b.zip", "--allow-inference", "--disclose", *flags)
         report = lab("verify", "--ledger", "b.zip", status=status).stdout
         assert ("Derived 1 published figure again" in report) == (status == 0)
         assert ("Not checkable" in report) == (status == 4)
@@ -261,6 +261,7 @@ def test_a_bundle_of_a_bundle_keeps_its_checkpoint_and_gains_nothing(lab):
     lab("verify", "--ledger", "again.zip")
     more = "bundle", "more.zip", "--ledger", "north.zip"
     assert "cannot disclose `all`" in lab(*more, "--disclose", "all", status=2).stderr
+    lab("bundle", "north.zip", "--ledger", "b.zip", "--subject", "north", "--all-events")
     assert "withholds the text" in lab(*more, "--subject", "central", status=2).stderr
     assert not Path("signing.key").exists()
 

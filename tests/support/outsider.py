@@ -42,6 +42,8 @@ def signed(public, message, signature):
 
 def tree(leaves):
     if len(leaves) == 1:
+        if leaves[0].startswith(b'{"hidden":"'):
+            return bytes.fromhex(json.loads(leaves[0])["hidden"])
         return sha256(b"\0" + leaves[0]).digest()
     k = 1 << (len(leaves) - 1).bit_length() - 1
     return sha256(b"\1" + tree(leaves[:k]) + tree(leaves[k:])).digest()
@@ -59,6 +61,7 @@ def used(events, runs):
         if event["type"] == "run.planned":
             parties = [data["subject"]]
             yield f"rules/{data['rules']}", 1
+            yield from (("names", edition) for edition in data.get("names", []))
         elif event["type"] == "episodes.planned":
             yield from ((battery, episode.get("edition")) for episode in data["episodes"])
         elif event["type"] == "panel.convened":
@@ -67,14 +70,43 @@ def used(events, runs):
         yield from ((f"model/{party['name']}", party.get("edition")) for party in parties)
 
 
+def is_whole(events, runs):
+    """Whether a narrowed bundle shows its runs without gaps, and all that they use."""
+    shown = {(e["stream"], e["seq"]) for e in events}
+    own = [e for e in events if e["stream"].startswith("run/")]
+    needed = {(f"run/{run}", 1) for run in runs}
+    needed |= {(e["stream"], e["seq"] - 1) for e in own if e["seq"] > 1}
+    needed |= {(stream, seq) for stream, seq in used(events, runs) if seq is not None}
+    plans = [e for e in own if e["type"] == "episodes.planned"]
+    ended = {e["stream"] for e in own if e["type"] == "episode.finished"}
+    for stream in (e["stream"] for e in own if e["type"] == "run.finished"):
+        parts = (e["data"]["episodes"] for e in plans if e["stream"] == stream)
+        if not {f"{stream}/{n}" for n in range(sum(map(len, parts)))} <= ended:
+            return False
+    return needed <= shown
+
+
+def about_others(event, manifest):
+    data, runs = event["data"], manifest["runs"]
+    if event["position"] in manifest.get("withheld", []) and event["type"] != "rules.adopted":
+        return True
+    if event["type"] == "runs.restated":
+        return not {moved["run"] for moved in data["runs"]} <= set(runs)
+    if event["type"] == "runs.replaced":
+        return not {*data["old"], *data["new"]} <= set(runs)
+    return event["type"] == "pieces.erased" and not event["stream"].startswith("run/")
+
+
 def expected(events, manifest):
     runs = manifest["runs"]
     editions = set(used(events, runs or []))
     erased = {e["stream"]: e["seq"] for e in events if e["type"] == "content.erased"}
     named = [e for e in events if e["type"] == "pieces.erased"]
     gone = {(e["stream"], p["seq"], p["name"]) for e in named for p in e["data"]["pieces"]}
-    for position, event in enumerate(events, 1):
-        stream, seq = event["stream"], event["seq"]
+    for event in events:
+        position, stream, seq = event["position"], event["stream"], event["seq"]
+        if manifest.get("narrowed") and about_others(event, manifest):
+            continue
         own = runs is None or any(f"{stream}/".startswith(f"run/{run}/") for run in runs)
         kept = (own or (stream, seq) in editions) and seq >= erased.get(stream, 0)
         for name, piece in sorted(event.get("content", {}).items()):
@@ -108,10 +140,13 @@ def verify(path, key):
     assert any(m[:4].hex() == id and signed(public, message, m[4:]) for m in marks), "signature"
     origin, size, root = text.split("\n")
     assert (int(size), b64decode(root)) == (len(leaves), tree(leaves)), "root"
-    events = [json.loads(leaf) for leaf in leaves]
+    events = [json.loads(leaf) | {"position": at} for at, leaf in enumerate(leaves, 1)]
     assert origin == f"evalledger/{events[0]['data']['id']}", "origin"
+    if manifest.get("narrowed"):
+        events = [event for event in events if "hidden" not in event]
+        assert is_whole(events, manifest["runs"]), "gaps"
     assert list(found(content.splitlines())) == list(expected(events, manifest)), "content"
-    return len(events)
+    return len(leaves)
 
 
 if __name__ == "__main__":

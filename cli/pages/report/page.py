@@ -48,9 +48,7 @@ def report(reading: Reading, verification: Verification, disclose: Tier) -> str:
         "report/report.html",
         reading=reading,
         snapshot=snapshot,
-        latest=datetime.fromisoformat(snapshot.entry(snapshot.size).time)
-        if snapshot.size
-        else None,
+        latest=datetime.fromisoformat(snapshot.time_at(snapshot.size)) if snapshot.size else None,
         undated=sum(
             run.plan.imported not in (None, OWN_HARNESS) and run.plan.occurred is None
             for run in reading.runs

@@ -80,7 +80,7 @@ def test_protected_weights_are_in_no_output_and_leave_a_figure_unchecked(lab, en
         [shown, [path.read_bytes() for path in (lab.folder / "out").iterdir()]]
     )
     for tier, status in (("public", 4), ("shared", 4), ("all", 0)):
-        lab("bundle", f"{tier}.zip", "--disclose", tier)
+        lab("bundle", f"{tier}.zip", "--disclose", tier, "--allow-inference")
         lab("verify", "--ledger", f"{tier}.zip", status=status)
     assert lab.score("--ledger", "shared.zip")["score"] is None
 

@@ -162,7 +162,7 @@ def test_protected_rules_appear_nowhere_below_all(lab, recorded):
     recorded(**secret, protected=["weights", "escalation"])
     lab("publish", "p", "--allow-low-coverage", "--allow-escalations")
     lab("export", "out")
-    lab("bundle", "shared.zip")
+    lab("bundle", "shared.zip", "--allow-inference")
     shown = [
         lab(*command).output
         for command in (["rules"], ["explain"], ["scores"], ["review"], ["log"])
