@@ -121,7 +121,7 @@ def _show(reading: "Reading", case: "Case") -> None:
     for role, text in blind_transcript(reading, case):
         turn += role == "assistant"
         out(f"\n{role}{f' (turn {turn})' if role == 'assistant' else ''}:")
-        out(indent("[withheld or erased]" if text is None else text, "    "))
+        out(indent(text, "    "))
     grades = {metric: first_valid(episode, metric, footing) for metric in case.metrics}
     rows = []
     # Unnamed, since who sat and who did not would give the subject's company away.

@@ -28,7 +28,7 @@ def print_episodes(reading: Reading, item: str, repeat: int | None) -> None:
             out(f"=== {run.id} {run.subject.name}: {plan.item}, repeat {plan.repeat}{condition}")
             for name, text in sources.names(plan).items():
                 out(f"\n{name}:")
-                out(indent("[withheld or erased]" if text is None else text, "    "))
+                out(indent(text, "    "))
             stream = reading.snapshot.stream(episode_stream(run.id, episode.number))
             for message in messages(stream, plan, sources):
                 _print_message(message)
@@ -48,9 +48,8 @@ def _print_message(message: Message) -> None:
     )
     said = ", ".join(filter(None, remarks))
     out(f"\n{message.role} ({said}):" if said else f"\n{message.role}:")
-    text = "[withheld or erased]" if message.text is None else message.text
     # Indented, so that no text can pass for a heading of ours.
-    for part in filter(None, (text, message.error and f"[{message.error}]")):
+    for part in filter(None, (message.shown, message.error and f"[{message.error}]")):
         out(indent(part, "    "))
 
 
@@ -67,8 +66,8 @@ def print_marks(stream: Stream) -> None:
     """A checklist's verdicts."""
     rows = [
         vars(entry.event)
-        | {"by": entry.event.judge or "matching", "text": "[withheld or erased]", "reasoning": None}
-        | (stream.read(entry, "detail") or {})
+        | {"by": entry.event.judge or "matching", "reasoning": None}
+        | (stream.read(entry, "detail") or {"text": f"[{stream.absence(entry, 'detail')}]"})
         for entry in stream.of(ElementChecked)
     ]
     if rows:

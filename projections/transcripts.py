@@ -2,10 +2,12 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import regex
 
+from evalledger.ledger.erasures import Erasures
 from evalledger.ledger.errors import BadInput, CheckFailed
 from evalledger.ledger.events import (
     Call,
@@ -36,6 +38,12 @@ class Message(NamedTuple):
     outcome: str | None = None
     error: str | None = None
     tool: str | None = None
+    # Why there is no text: `erased` or `withheld`.
+    absent: str | None = None
+
+    @property
+    def shown(self) -> str:
+        return f"[{self.absent}]" if self.text is None else self.text
 
 
 class Sources:
@@ -45,9 +53,12 @@ class Sources:
         self._snapshot, self._battery = snapshot, battery_stream(run.plan.battery)
         self._plan = run.plan
         self.settings: dict[str, Any] | None = {}
+        self._settings_absence = ""
         if run.subject.edition is not None:
             model = snapshot.stream(model_stream(run.subject.name))
-            self.settings = model.read(model.at(run.subject.edition), "settings")
+            defined = model.at(run.subject.edition)
+            self.settings = model.read(defined, "settings")
+            self._settings_absence = model.absence(defined, "settings")
 
     def item(self, plan: PlannedEpisode) -> dict[str, Any] | None:
         if plan.edition is None:
@@ -55,13 +66,33 @@ class Sources:
         item: dict[str, Any] | None = self._snapshot.content(self._battery, plan.edition, "item")
         return item
 
-    def names(self, plan: PlannedEpisode) -> dict[str, str | None]:
-        """What an import's names such as `item#3` stand for. None where withheld or erased."""
-        editions = self._plan.names
-        found = named_text(self._snapshot.stream(NAMES_STREAM), editions) if editions else {}
+    def absence(self, plan: PlannedEpisode, part: str) -> str:
+        """Why a part of a request that episodes share cannot be read."""
+        if part == "system" and self.settings is None:
+            return self._settings_absence
+        if plan.edition is None:
+            return "withheld"
+        defined = self._snapshot.numbered(self._battery, plan.edition)
+        # A corrected import defines an item that was erased without any content.
+        return self._erasures.absence(defined, "item") if defined.content else "erased"
+
+    @cached_property
+    def _erasures(self) -> Erasures:
+        return self._snapshot.erasures(self._battery)
+
+    def names(self, plan: PlannedEpisode) -> dict[str, str]:
+        """What an import's names such as `item#3` stand for, for people to read."""
+        found = {}
+        if editions := self._plan.names:
+            names = self._snapshot.stream(NAMES_STREAM)
+            absent = {e.event.name: names.absence(e, "text") for e in names.of(NameDefined)}
+            for name, text in named_text(names, editions).items():
+                found[name] = f"[{absent[name]}]" if text is None else text
         if self._plan.imported and plan.edition is not None:
-            item = self.item(plan)
-            found[plan.item] = json.dumps(item["imported"], ensure_ascii=False) if item else None
+            if item := self.item(plan):
+                found[plan.item] = json.dumps(item["imported"], ensure_ascii=False)
+            else:
+                found[plan.item] = f"[{self.absence(plan, 'item')}]"
         return found
 
 
@@ -76,26 +107,36 @@ def named_text(names: Stream, editions: Sequence[int]) -> dict[str, str | None]:
 def messages(stream: Stream, plan: PlannedEpisode, sources: Sources) -> Iterator[Message]:
     """Each turn once, however many requests repeated it, and how every try ended."""
     item, asked = sources.item(plan), set()
+
+    def own(message: Message, name: str) -> Message:
+        if message.text is not None:
+            return message
+        return message._replace(absent=stream.absence(message.entry, name))
+
     for entry in stream.entries:
         event = entry.event
         if isinstance(event, PromptSent) and event.call not in asked:
             asked.add(event.call)
             for part in event.parts:
                 for role, text in _own_turns(part, stream, entry, item, sources.settings):
-                    yield Message(role, text, event.call, entry)
+                    message = Message(role, text, event.call, entry)
+                    if text is None and part != "turns":
+                        yield message._replace(absent=sources.absence(plan, part))
+                    else:
+                        yield own(message, "turns")
         elif isinstance(event, ResponseReceived):
             reply = stream.read(entry, "reply") or {}
             role = "assistant" if event.call.role == "subject" else event.call.role
-            yield Message(
-                role, reply.get("text"), event.call, entry, event.outcome, reply.get("error")
-            )
+            text, error = reply.get("text"), reply.get("error")
+            yield own(Message(role, text, event.call, entry, event.outcome, error), "reply")
         elif isinstance(event, ToolCalled):
             arguments = stream.read(entry, "arguments")
             text = None if arguments is None else json.dumps(arguments, ensure_ascii=False)
-            yield Message("tool_call", text, event.call, entry, tool=event.tool)
+            yield own(Message("tool_call", text, event.call, entry, tool=event.tool), "arguments")
         elif isinstance(event, ToolReturned | ToolDenied):
             outcome = event.outcome if isinstance(event, ToolReturned) else "denied"
-            yield Message("tool", stream.read(entry, "output"), event.call, entry, outcome)
+            text = stream.read(entry, "output")
+            yield own(Message("tool", text, event.call, entry, outcome), "output")
 
 
 def _own_turns(

@@ -1,7 +1,7 @@
 """The bottom of every trail: one episode, and one event."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from evalledger.cli.layout import Layout
@@ -9,6 +9,7 @@ from evalledger.cli.viewer.grids import grid
 from evalledger.cli.viewer.visits import NotFound, Page, Visit
 from evalledger.cli.viewer.walking import rows_about
 from evalledger.ledger import events
+from evalledger.ledger.leaves import Entry
 from evalledger.ledger.streams import Stream, episode_stream, locate
 from evalledger.projections.episodes import Episode
 from evalledger.projections.footing import Footing
@@ -48,7 +49,8 @@ def episode_page(visit: Visit, id: str, number: int) -> Page:
     stream = snapshot.stream(episode_stream(id, number))
     sources = Sources(snapshot, run)
     said = list(messages(stream, episode.plan, sources))
-    absent = _absence(visit, stream.id)
+    # An episode's own text is erased as a whole.
+    absent = "Erased" if stream.erasures.whole else "Withheld"
 
     def link(row: Row) -> dict[str, str]:
         return {"position": visit.url("events", row["position"])} if row["position"] else {}
@@ -68,14 +70,16 @@ def episode_page(visit: Visit, id: str, number: int) -> Page:
         ],
         "turns": [message for message in said if message.call.role != "judge"],
         "verdicts": list(_verdicts(said, episode)),
-        "marks": grid("marks", _marks(stream, episode, run, absent["absent"]), _MARKS, link),
+        "marks": grid("marks", _marks(stream, episode, run, absent), _MARKS, link),
         "checks": _with(stream, events.ArtifactChecked, "output"),
         "collected": _with(stream, events.ArtifactCollected, "files"),
-        "rulings": _with(stream, events.EscalationSettled, "reason"),
+        "rulings": [(entry, stream.reason(entry)) for entry in stream.of(events.EscalationSettled)],
+        "erasures": _with_reasons(visit, stream.erasures.entries),
+        "absent": absent,
         "failures": _with(stream, events.SandboxFailed, "message"),
         "leaves": [(entry, snapshot.leaf(entry.position).decode()) for entry in stream.entries],
     }
-    return Page("episode", f"Item {episode.plan.item}", context | absent)
+    return Page("episode", f"Item {episode.plan.item}", context)
 
 
 def _of(grades: Sequence[Row], metric: str) -> list[Row]:
@@ -87,15 +91,12 @@ def _with(stream: Stream, kind: type[events.Event], name: str) -> list[tuple[Any
     return [(entry, stream.read(entry, name)) for entry in stream.of(kind)]
 
 
-def _absence(visit: Visit, id: str) -> dict[str, Any]:
-    """Why text is missing. An erasure holds at every point in time, so the present is asked."""
-    present = visit.present
-    erasures = [
-        (entry, present.content(id, entry.seq, "reason"))
-        for entry in present.entries(events.ContentErased, stream=id)
+def _with_reasons(visit: Visit, erasures: Iterable[Entry[events.Event]]) -> list[tuple[Any, str]]:
+    """An erasure holds at every point in time, so the present is asked."""
+    return [
+        (entry, visit.present.content(entry.stream, entry.seq, "reason") or "[erased]")
+        for entry in erasures
     ]
-    why = "Withheld" if not erasures else "Withheld or erased" if present.bundle else "Erased"
-    return {"erasures": erasures, "absent": why}
 
 
 def _verdicts(said: Sequence[Message], episode: Episode) -> Iterator[Row]:
@@ -142,11 +143,15 @@ def event_page(visit: Visit, position: int) -> Page:
             as_is = value is None or isinstance(value, str)
             content[name] = value if as_is else json.dumps(value, indent=2, ensure_ascii=False)
     run, number = locate(entry.stream)
+    erasures = present.erasures(entry.stream)
+    erased = {by.seq: by for name in entry.content if (by := erasures.of(entry, name))}
     context = {
         "entry": entry,
         "leaf": present.leaf(position).decode(),
         "content": content,
         "run": run,
         "number": number,
+        "erasures": _with_reasons(visit, erased.values()),
+        "absent": {name: erasures.absence(entry, name).capitalize() for name in entry.content},
     }
-    return Page("event", f"Event {position:,}", context | _absence(visit, entry.stream))
+    return Page("event", f"Event {position:,}", context)

@@ -108,6 +108,7 @@ def _tool_calls(reading: Reading) -> Iterator[Row]:
                     "exit_code": result and getattr(result.entry.event, "exit_code", None),
                     "output": result and result.text,
                     "position": entry.position,
+                    "absent": asked[entry.event.call].absent,
                 }
             )
 
@@ -125,6 +126,7 @@ def _self_reports(reading: Reading) -> Iterator[Row]:
 
 _EPISODE = (c.RUN, c.SUBJECT, c.ITEM, c.REPEAT, c.CONDITION)
 _ATTEMPT = Column("attempt", "integer", "Only an episode's last attempt counts.")
+_ABSENT = Column("absent", "text", "`erased` or `withheld`, where the text is.")
 
 TOOL_CALLS = Table(
     "tool_calls",
@@ -139,6 +141,7 @@ TOOL_CALLS = Table(
         Column("exit_code", "integer", "A command's exit code."),
         Column("output", "text", "What the subject was shown."),
         c.POSITION,
+        _ABSENT,
     ),
     _tool_calls,
 )
@@ -170,6 +173,7 @@ MESSAGES = Table(
         Column("outcome", "text", "How the call ended, on replies."),
         Column("error", "text", "What went wrong, on replies."),
         c.POSITION,
+        _ABSENT,
     ),
     _messages,
 )

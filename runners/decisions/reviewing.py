@@ -47,7 +47,7 @@ def queue(reading: Reading, *, settled: bool = False) -> Iterator[Case]:
                 yield Case(footing, episode, metrics, gate_is_split(episode, footing))
 
 
-def blind_transcript(reading: Reading, case: Case) -> Iterator[tuple[str, str | None]]:
+def blind_transcript(reading: Reading, case: Case) -> Iterator[tuple[str, str]]:
     """As a judge saw it: masked, and without the subject's own system prompt."""
     run, snapshot = case.footing.run, reading.snapshot
     plan, sources = snapshot.stream(run_stream(run.id)), Sources(snapshot, run)
@@ -62,7 +62,7 @@ def blind_transcript(reading: Reading, case: Case) -> Iterator[tuple[str, str | 
             continue
         if message.role in ("user", "system") or message.text is None:
             asked.append(message.text or "")
-            yield message.role, message.text
+            yield message.role, message.shown
         elif message.text:
             yield message.role, mask(names, message.text, asked[-1], asked)
 

@@ -110,6 +110,8 @@ def _named(
         editions = old.run.plan.names or ()
         if len(editions) == len(stand_ins) and names.any_erased(editions):
             as_before = with_names(source, dict(zip(stand_ins, editions, strict=True)))
+            if not old.source and as_before.id == old.run.id:
+                return _survey(as_before, rules)
             same_file = old.source.get("sha256") == source.source.get("sha256")
             if same_file and (found := _survey(as_before, rules)).digest == old.source["digest"]:
                 return found
@@ -195,7 +197,7 @@ def _against_record(
         how = (
             f"with different rows, from {recorded.get('file')}. Nothing recorded is changed."
             if recorded
-            else "and what it came from is withheld, so the two cannot be compared."
+            else "and what it came from was erased, so the two cannot be compared."
         )
         raise BadInput(
             f"{source.where}: {_described(source)} is already recorded as {source.id} {how} "
