@@ -10,7 +10,9 @@ def test_the_readmes_first_screen(tmp_path):
 
 def test_the_auditors_walk_through(tmp_path):
     told = run_page("docs/auditing.md", tmp_path)
-    assert told.count("Derived 2 published figures again") == 2
+    # From the whole bundle, from one client's, and from the ledger with both publications.
+    for figures in ("2 published figures", "1 published figure", "3 published figures"):
+        assert told.count(f"Derived {figures} again") == 1
     assert "16 episodes driven again" in told and "erased with a recorded reason" in told
     index = int((tmp_path / "publication.proof").read_text("utf-8").splitlines()[1].split()[1])
     (log,) = follow(["evalledger log --format jsonl"], tmp_path)
