@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from evalledger.cli.options import DEFAULT_LEDGER, LedgerOption
-from evalledger.cli.terminal import count, out
+from evalledger.cli.terminal import count, one_line, out
 from evalledger.ledger.errors import BadInput, CheckFailed, Withheld
 
 if TYPE_CHECKING:
@@ -75,6 +75,11 @@ def audit_lines(
     yield from _checked(found, signed, key)
     if gaps := [*_unanchored(snapshot, signed, bool(held), key), *_unread(snapshot, found)]:
         yield "Not checked:" + "".join(f"\n  {gap}" for gap in gaps)
+    if found.unrepeated:
+        raise Withheld(
+            f"The record verifies, but {count(len(found.unrepeated), 'result')} of `unmeasured_if` "
+            f"cannot be checked on this machine. {one_line(found.unrepeated[0])}"
+        )
     if found.unchecked:
         raise Withheld(
             f"The record verifies, but {count(len(found.unchecked), 'published figure')} cannot be "

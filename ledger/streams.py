@@ -73,6 +73,8 @@ class Stream:
         self.version = len(self.entries)
         self._sealed = dict(sealed or {})
         self._saved = self.version
+        # For a copy in which events are derived again: the stream as it is on record.
+        self.original: Stream | None = None
         self.erasures = Erasures(self.entries)
 
     @classmethod
@@ -111,6 +113,7 @@ class Stream:
         kept = (entry for entry in self.entries if isinstance(entry.event, kinds))
         copy = Stream(self.id, kept, self._sealed)
         copy.version, copy.erasures = self.version, Erasures(self.erasures.entries)
+        copy.original = self
         return copy
 
     def of(self, kind: type[E]) -> Iterator[Entry[E]]:

@@ -5,10 +5,8 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
-import regex
-
 from evalledger.ledger.erasures import Erasures
-from evalledger.ledger.errors import BadInput, CheckFailed
+from evalledger.ledger.errors import CheckFailed
 from evalledger.ledger.events import (
     Call,
     Event,
@@ -26,7 +24,6 @@ from evalledger.ledger.streams import Stream, battery_stream, model_stream
 from evalledger.projections.history import Run
 
 NAMES_STREAM = "names"
-SEARCH_SECONDS = 2
 
 
 class Message(NamedTuple):
@@ -182,18 +179,3 @@ def responses(stream: Stream, attempt: int) -> list[str] | None:
         if is_response(entry.event) and entry.event.call.attempt == attempt
     ]
     return None if None in replies else [reply["text"] for reply in replies]
-
-
-def search(patterns: Sequence[str], texts: Sequence[str]) -> tuple[int, ...]:
-    """Which patterns match any of the texts."""
-    matched = []
-    for index, pattern in enumerate(patterns):
-        try:
-            if any(regex.search(pattern, text, timeout=SEARCH_SECONDS) for text in texts):
-                matched.append(index)
-        except TimeoutError:
-            raise BadInput(
-                f"The pattern {pattern!r} took over {SEARCH_SECONDS} s on one text. "
-                "Write it without nested repetition."
-            ) from None
-    return tuple(matched)

@@ -14,8 +14,7 @@ def note_search(stream: Stream, attempt: int, rules: RuleSet, texts: Sequence[st
     if not rules.unmeasured_if or not texts:
         return False
     if not (event := _searched(stream, attempt, rules)):
-        original = getattr(stream, "original", None)
-        recorded = original and _searched(original, attempt, rules)
+        recorded = stream.original and _searched(stream.original, attempt, rules)
         if recorded:
             found = search_again(rules.unmeasured_if, texts, recorded.timed_out)
         else:
@@ -41,7 +40,7 @@ class Search:
     done: bool
 
     def __call__(self, pattern: str, texts: Sequence[str]) -> bool | None:
-        stream, original = self.stream, getattr(self.stream, "original", None)
+        stream, original = self.stream, self.stream.original
         if self._is_in(stream):
             return None
         if original or self.done:

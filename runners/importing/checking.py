@@ -14,7 +14,6 @@ from evalledger.projections.figures import domain_weights
 from evalledger.projections.footing import Footing
 from evalledger.projections.history import adopted, nearest, read_rules, require_same
 from evalledger.projections.rules import BUILT_IN, RuleSet
-from evalledger.projections.transcripts import search
 from evalledger.runners.importing.carrying import Decisions, decisions_about
 from evalledger.runners.importing.corrections import (
     Correction,
@@ -161,11 +160,9 @@ def _survey(source: SourceRun, rules: RuleSet) -> Checked:
         count += 1
         if isinstance(rules.weighting, dict):
             domains.add(episode.domain)
-        # Both of these would otherwise refuse halfway through writing.
+        # This would otherwise refuse halfway through writing.
         if len(canonical) > MAX_CONTENT_BYTES:
             transcribe(Stream("trial"), episode.steps)
-        if rules.unmeasured_if:
-            search(rules.unmeasured_if, episode.responses)
     try:
         _require_seats(source, rules)
         domain_weights(rules, sorted(domains, key=lambda name: name or ""))
