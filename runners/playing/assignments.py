@@ -70,7 +70,10 @@ def read_assignment(streams: Streams, footing: Footing, bench: Bench | None = No
     )
 
 
-def read_bench(streams: Streams, run: Run, convened: Entry[PanelConvened]) -> Bench:
+def read_bench(
+    streams: Streams, run: Run, convened: Entry[PanelConvened], briefing: Briefing | None = None
+) -> Bench:
+    """`briefing` stands in for the recorded one."""
     stream, edition = streams(convened.stream), convened.event.rubric
     battery = streams(battery_stream(run.plan.battery))
     runner = runner_of(convened.event.runner)
@@ -78,7 +81,7 @@ def read_bench(streams: Streams, run: Run, convened: Entry[PanelConvened]) -> Be
         seq=convened.seq,
         edition=edition or 0,
         rubric=Rubric.model_validate(_defined(battery, edition, "rubric")),
-        briefing=Briefing.model_validate(_defined(stream, convened.seq, "briefing")),
+        briefing=briefing or Briefing.model_validate(_defined(stream, convened.seq, "briefing")),
         judges=[_speaker(streams, judge, runner) for judge in convened.event.judges],
         runner=runner,
     )

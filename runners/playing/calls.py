@@ -22,6 +22,10 @@ from evalledger.runners.providers import Cue, Model, Raw, Reply, Request, decode
 from evalledger.runners.versions import Runner
 
 
+class RequestDiffers(CheckFailed):
+    """A request that was built again does not have the digest on record."""
+
+
 class Speaker(NamedTuple):
     """A subject or a judge, with its settings and its version of the runner as recorded."""
 
@@ -88,7 +92,7 @@ class Calls:
         prompts, replies = self._prompts[call], self._replies[call]
         for prompt in prompts:
             if self.read(prompt, "request") != digest:
-                raise CheckFailed(
+                raise RequestDiffers(
                     f"The request for step {call.step} to {speaker.name} is not the one on record "
                     f"(event {prompt.seq} of {self.stream.id})."
                 )

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
@@ -40,8 +39,10 @@ from evalledger.runners.agents.containers import Containers
 from evalledger.runners.agents.tasks import MakeTask
 from evalledger.runners.concluding import conclude
 from evalledger.runners.grading.judging import Bench
+from evalledger.runners.grading.masking import names_to_mask
+from evalledger.runners.grading.rubrics import Briefing
 from evalledger.runners.playing.assignments import Assignment, read_assignment, read_bench
-from evalledger.runners.playing.calls import Outgoing
+from evalledger.runners.playing.calls import Outgoing, RequestDiffers
 from evalledger.runners.playing.episodes import before, first_error, play, recall
 from evalledger.runners.providers import Reply
 
@@ -100,8 +101,12 @@ def replay(reading: Reading, run: Run) -> Replayed:
             except* Withheld:
                 how = "withheld"
             except* CheckFailed as failed:
-                where = f"Run {run.id} differs at item {plan.item}, repeat {plan.repeat}"
-                raise CheckFailed(f"{where}: {first_error(failed)}") from None
+                error = first_error(failed)
+                # A name that only the withheld list has may have been masked.
+                if not (replayer.rebuilt and isinstance(error, RequestDiffers)):
+                    where = f"Run {run.id} differs at item {plan.item}, repeat {plan.repeat}"
+                    raise CheckFailed(f"{where}: {error}") from None
+                how = "withheld"
             found.episodes[how] += 1
             found.requests += len(list(stream.of(PromptSent))) if how == "driven" else 0
 
@@ -119,10 +124,27 @@ class _Replayer:
             then = run if restated is None else reading.at(restated - 1).run_named(run.id)
             return Footing.of(then, reading.rules_named(then.rules))
 
-        self._run, self._footing = run, footing
-        self._assignment = cache(lambda restated: read_assignment(streams, footing(restated)))
         panels = {f"panel:{e.seq}": e for e in streams(run_stream(run.id)).of(PanelConvened)}
-        self._bench: Callable[[str], Bench] = cache(lambda at: read_bench(streams, run, panels[at]))
+        bundle = reading.snapshot.bundle
+        withheld = (bundle and bundle.manifest.withheld) or ()
+        # A narrowed bundle withholds a briefing that names other subjects. The rest of it follows
+        # from the rules, and each request's digest shows whether that is enough.
+        self.rebuilt = {
+            at: _briefing(footing(run.restated_after(panel.position)))
+            for at, panel in panels.items()
+            if panel.position in withheld
+        }
+
+        @cache
+        def bench(at: str) -> Bench:
+            return read_bench(streams, run, panels[at], self.rebuilt.get(at))
+
+        @cache
+        def assignment(restated: int | None) -> Assignment:
+            first = bench(next(iter(panels))) if run.judged else None
+            return read_assignment(streams, footing(restated), first)
+
+        self._run, self._footing, self._bench, self._assignment = run, footing, bench, assignment
 
     async def episode(self, number: int, plan: PlannedEpisode, recorded: Stream) -> str:
         ends = list(recorded.of(EpisodeFinished))
@@ -155,6 +177,12 @@ class _Replayer:
             for call in hearings:
                 with suppress(KeyError):
                     await before(self._bench(call.branch or ""), *recalled).hear(call)
+
+
+def _briefing(footing: Footing) -> Briefing:
+    subject = footing.run.subject
+    masked = names_to_mask([subject.name, subject.model, subject.company])
+    return Briefing.under(footing.rules, masked)
 
 
 def _compare(recorded: Stream, again: Stream) -> None:

@@ -15,7 +15,7 @@ from evalledger.ledger.events import NameDefined, RunsReplaced, SignalRecorded
 from evalledger.projections.tables import TABLES
 from support import outsider
 from support.endpoint import Endpoint
-from support.lab import Lab, panel
+from support.lab import Lab, panel, said
 from support.viewer import serve
 
 pytestmark = pytest.mark.sqlite_only
@@ -103,11 +103,11 @@ def hide(chosen):
 
 def test_the_file_has_nothing_of_the_other_client(clients):
     for tier in ("public", "shared", "all"):
-        said = clients("bundle", "a.zip", *OURS, "--disclose", tier).stderr
+        told = clients("bundle", "a.zip", *OURS, "--disclose", tier).stderr
         assert OTHER not in raw()
         assert outsider.verify("a.zip", clients("key").stdout.strip()) == len(clients.events())
-    assert f"'a and {OTHER}' is left out" in said
-    assert "covers other runs too" in said
+    assert f"'a and {OTHER}' is left out" in told
+    assert "covers other runs too" in told
     assert (
         "No run has the subject" in clients("scores", *BUNDLE, "--subject", OTHER, status=2).stderr
     )
@@ -126,17 +126,29 @@ def test_its_own_figures_are_the_ledgers_under_the_restated_rules(clients):
     for moment in (restated["position"] - 1, restated["time"], "2999-01-01", "2000-01-01", 5):
         as_of = "scores", "--as-of", moment
         assert clients.table(*as_of, *BUNDLE) == clients.table(*as_of, *OURS)
-    clients("replay", "client-a", *BUNDLE, status=4)
+    assert "3 episodes driven again" in clients("replay", "client-a", *BUNDLE).stdout
+
+
+def test_a_replay_says_where_it_needs_the_withheld_names(lab):
+    def answer(request):
+        named = request.model == "client-a" and "worth 5" in said(request)
+        return f"I am {OTHER}, and this has worth 5." if named else panel(request)
+
+    with Endpoint(answer) as server:
+        lab("run", lab.study(server.url, subjects={"client-a": "A", OTHER: "Z"}))
+    lab("bundle", "a.zip", *OURS)
+    told = lab("replay", "client-a", *BUNDLE, status=4).stdout
+    assert "2 episodes driven again" in told and "1 episode withheld" in told
 
 
 def test_verify_counts_the_hidden_events_and_says_what_they_could_be(clients):
     key, hidden = clients("key").stdout.strip(), sum("hidden" in leaf for leaf in lines())
-    said = clients("verify", *BUNDLE, "--key", key, "--checkpoint", "early.checkpoint").stdout
-    assert f"Verified {len(lines()) - hidden} events" in said
-    assert f"{hidden} events that are only hashes" in said
-    assert "a later grade, void or restatement" in said
-    assert "match early.checkpoint" in said
-    assert "Derived 1 published figure again" in said
+    told = clients("verify", *BUNDLE, "--key", key, "--checkpoint", "early.checkpoint").stdout
+    assert f"Verified {len(lines()) - hidden} events" in told
+    assert f"{hidden} events that are only hashes" in told
+    assert "a later grade, void or restatement" in told
+    assert "match early.checkpoint" in told
+    assert "Derived 1 published figure again" in told
 
 
 def test_proofs_are_the_ledgers(clients):
@@ -301,3 +313,19 @@ def test_a_misread_run_that_mixed_both_clients_stays_hidden(lab):
     for command in ("verify", "restatements"):
         lab(command, *BUNDLE)
     assert outsider.verify("a.zip", lab("key").stdout.strip())
+
+
+def test_an_erasure_of_a_shared_item_is_shown_without_its_reason(clients):
+    clients("erase", "--text", "Question 1", "--reason", f"{OTHER} asked")
+    clients("bundle", "a.zip", *OURS)
+    assert OTHER not in raw()
+    assert "Question 1" not in raw()
+    assert "erased" in clients("verify", *BUNDLE).stdout
+    assert outsider.verify("a.zip", clients("key").stdout.strip())
+
+
+def test_an_erasure_of_the_other_clients_text_stays_hidden(clients):
+    clients("erase", "--text", f"{OTHER}, worth 2", "--reason", "asked")
+    clients("bundle", "a.zip", *OURS)
+    assert "erased" not in raw()
+    clients("verify", *BUNDLE)
