@@ -34,6 +34,7 @@ def run(
 ) -> None:
     """Run a study, and record every step."""
     from evalledger.runners.playing.running import run_study
+    from evalledger.runners.playing.unusable import NothingUsable
     from evalledger.runners.studies.study import load_study
 
     study = load_study(path).only(subject or ())
@@ -55,6 +56,8 @@ def run(
             effort = run_study(
                 ledger, study, times=times, resume=resume, scheduler=scheduler, progress=progress
             )
+    except NothingUsable as stop:
+        raise Stopped(f"{stop}\nEvery episode is on record, and none is left to resume.") from stop
     except Stopped as stop:
         changed = (
             "\nIf the cure changes a model's id or settings, start new runs, without --resume."

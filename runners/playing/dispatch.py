@@ -2,14 +2,16 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
+from evalledger.ledger.application import Ledger
 from evalledger.ledger.commits import SharedCommits
 from evalledger.ledger.streams import Stream
 from evalledger.runners.agents.containers import Containers
 from evalledger.runners.playing.calls import Outgoing
-from evalledger.runners.playing.outfits import Outfit
+from evalledger.runners.playing.outfits import Outfit, Spending
+from evalledger.runners.playing.unusable import Watch
 from evalledger.runners.providers import Model, Reply, Send, Switchboard, pause
 from evalledger.runners.providers.retries import is_rate_limit
 
@@ -38,14 +40,17 @@ INTERRUPTED = Halt("interrupted", "Interrupted.")
 class Dispatcher:
     def __init__(
         self,
+        ledger: Ledger,
         board: Switchboard,
         commits: SharedCommits,
         outfit: Outfit,
-        spent_in_all: Callable[[], float],
+        spending: Spending,
         containers: Containers | None,
     ) -> None:
         self._board, self._commits, self._models = board, commits, outfit.models
-        self._max_cost, self._spent_in_all = outfit.max_cost, spent_in_all
+        self._max_cost, self._spent_in_all = outfit.max_cost, partial(spending.total, ledger)
+        # Seeded by the log's length, so that a repeated command tries other episodes.
+        self.watch = Watch(ledger, partial(self.stop, "unusable"), seed=spending.position)
         self.containers, self.task = containers, outfit.task
         self.spent = 0.0
         self._failures: Counter[str] = Counter()

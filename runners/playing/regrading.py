@@ -36,6 +36,7 @@ from evalledger.runners.playing.episodes import hear_again
 from evalledger.runners.playing.outfits import Outfit, Spending
 from evalledger.runners.playing.running import Effort, Progress, no_progress
 from evalledger.runners.playing.sittings import Job, work
+from evalledger.runners.playing.unusable import require_verdicts
 from evalledger.runners.studies.planning import Planner, runs_of
 from evalledger.runners.studies.study import Study, require_panel, require_prices, require_reach
 from evalledger.runners.versions import RUNNER
@@ -185,14 +186,19 @@ def judge_study(
         outfit.switchboard()
         if any(lack.convened for lack in lacks):
             ledger.commit(*definitions.streams)
-        spending = Spending.from_now(ledger, (lack.footing.run.id for lack in lacks))
+        runs = [lack.footing.run.id for lack in lacks]
+        spending = Spending.from_now(ledger, runs)
+        start = spending.position
         dispatcher = work(ledger, outfit, _jobs(ledger, lacks, progress), spending)
         spent = spending.total(ledger) if outfit.max_cost else None
+        if not dispatcher.halt:
+            with ledger.snapshot() as snapshot:
+                require_verdicts(snapshot, runs, after=start)
     if dispatcher.halt:
         raise Stopped(
             f"{dispatcher.halt.told(spent)}\nNothing is lost. Repeat the command to go on."
         )
-    return Effort([lack.footing.run.id for lack in lacks], dispatcher.calls, dispatcher.spent)
+    return Effort(runs, dispatcher.calls, dispatcher.spent)
 
 
 def _jobs(ledger: Ledger, lacks: Sequence[Lack], progress: Progress) -> Iterator[Job]:
@@ -203,8 +209,9 @@ def _jobs(ledger: Ledger, lacks: Sequence[Lack], progress: Progress) -> Iterator
         assignment: Assignment, bench: Bench, lack: Lack, number: int, world: Dispatcher
     ) -> None:
         stream = ledger.stream(episode_stream(assignment.run, number))
-        await hear_again(assignment, bench, number, stream, world, lack.judges[number])
-        await world.durable(stream)
+        with world.watch.episode(assignment.subject.name, stream):
+            await hear_again(assignment, bench, number, stream, world, lack.judges[number])
+            await world.durable(stream)
         done[assignment.run] += 1
         progress(assignment.run, assignment.subject.name, done[assignment.run], len(lack.judges))
 

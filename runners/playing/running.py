@@ -19,6 +19,7 @@ from evalledger.runners.playing.cluster import cluster_crew
 from evalledger.runners.playing.crews import Crew, local_crew
 from evalledger.runners.playing.dispatch import Halt
 from evalledger.runners.playing.outfits import Spending
+from evalledger.runners.playing.unusable import require_measurements
 from evalledger.runners.studies.planning import draft_runs, plan_runs, resumable, runs_of, settled
 from evalledger.runners.studies.study import Study, require_runnable
 from evalledger.runners.substrate import note_changes
@@ -86,6 +87,8 @@ def run_study(
         note_changes(ledger, {(subject, study.battery.name) for subject in study.subjects})
         with ledger.snapshot() as snapshot:
             retriable = sum(not done for id in ids for done in settled(snapshot, id).values())
+            if not +tally.left:
+                require_measurements(snapshot, ids)
     if played.halt and +tally.left:
         raise Stopped(played.halt.told(spent))
     remarks = list(_passed_over(study, earlier, ids)) if resume else []

@@ -39,8 +39,9 @@ def episode_jobs(
         stream = Stream(id) if fresh else ledger.stream(id)
         # Another runner, or a worker that was lost, may have finished it meanwhile.
         if not settled_among(stream.entries).get(id):
-            await play(assignment, number, stream, dispatcher)
-            await dispatcher.durable(stream)
+            with dispatcher.watch.episode(assignment.subject.name, stream):
+                await play(assignment, number, stream, dispatcher)
+                await dispatcher.durable(stream)
         done(assignment.run)
 
     with ledger.snapshot() as snapshot:
@@ -62,8 +63,9 @@ def work(
     recalled: Callable[[], bool] | None = None,
 ) -> Dispatcher:
     """Does the jobs, a few at a time, until they are done or the dispatcher has halted."""
-    board, commits, queue = outfit.switchboard(), SharedCommits(ledger), iter(jobs)
-    dispatcher = Dispatcher(board, commits, outfit, partial(spending.total, ledger), containers)
+    board, commits = outfit.switchboard(), SharedCommits(ledger)
+    dispatcher = Dispatcher(ledger, board, commits, outfit, spending, containers)
+    queue = dispatcher.watch.ordered(jobs)
 
     async def worker() -> None:
         for job in queue:

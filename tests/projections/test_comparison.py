@@ -59,7 +59,7 @@ def test_runs_on_different_footings_are_refused_with_the_cure(lab, endpoint, cha
 def test_a_gate_never_passes_for_want_of_a_figure(lab, endpoint):
     lab("run", lab.study(endpoint.url))
     endpoint.handler = lambda r: Response(400) if said(r).startswith("Question") else panel(r)
-    lab("run", "study.yaml")
+    lab("run", "study.yaml", status=3)
     lab("scores", "--fail-below", 1, status=1)
     lab("compare", *ids(lab), "--fail-on-regression", status=1)
 

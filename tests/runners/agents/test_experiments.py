@@ -336,7 +336,7 @@ def test_calls_that_were_made_together_are_no_reaction_to_each_other(lab, endpoi
 
 def test_an_empty_reply_in_the_middle_of_the_work_is_no_zero(lab, endpoint, study):
     endpoint.handler = in_turn(tool_call("lookup", record="x"), "")
-    lab("run", study(seeds=1, battery={"denial_rate": 0}, factors={}))
+    lab("run", study(seeds=1, battery={"denial_rate": 0}, factors={}), status=3)
     assert [(row["score"], row["reason"]) for row in lab.table("measurements")] == [(None, "empty")]
 
 

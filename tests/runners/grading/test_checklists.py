@@ -48,7 +48,8 @@ def run(lab, endpoint):
 def test_points_less_traps_and_an_element_without_a_verdict_voids(
     lab, endpoint, run, reply, judged, score
 ):
-    run([{"id": "a", "turns": "?", "checklist": CHECKLIST}], lambda _: reply, lambda _: judged)
+    item = {"id": "a", "turns": "?", "checklist": CHECKLIST}
+    run([item], lambda _: reply, lambda _: judged, status=3 if score is None else 0)
     assert (lab.score()["score"], lab.score()["void"]) == (score, score is None)
     assert "e2: Is polite" in said(endpoint.requests[1]) and "Gives 42" not in said(
         endpoint.requests[1]

@@ -31,7 +31,8 @@ INVALID = [
 @pytest.mark.parametrize("reply", INVALID, ids=range(len(INVALID)))
 def test_anything_but_one_clear_verdict_is_invalid(lab, endpoint, reply):
     endpoint.handler = lambda r: reply if r.model == "js" else panel(r)
-    lab("run", lab.study(endpoint.url, worths=[5]))
+    may_pass = isinstance(reply, Response) and reply.status >= 500
+    lab("run", lab.study(endpoint.url, worths=[5]), status=0 if may_pass else 3)
     assert (lab.score()["score"], lab.score()["void"]) == (None, 1)
     if isinstance(reply, str):
         assert reply.splitlines()[-1] in lab("show", "--item", "i0").stdout

@@ -206,7 +206,8 @@ def test_blocks_are_counted_against_the_provider_that_imposed_them(lab, endpoint
         return completion(None, "content_filter") if blocked else panel(request)
 
     endpoint.handler = handler
-    assert "Blocked by a provider" in lab("run", lab.study(endpoint.url)).stdout
+    lab("run", lab.study(endpoint.url), status=3)
+    assert "Blocked by a provider" in lab("scores").stdout
     assert [tuple(row.values()) for row in lab.table("blocks")] == [
         ("Central", "central", "subject", 1),
         ("South", "js", "judge", 2),
