@@ -20,10 +20,8 @@ from evalledger.ledger.events import (
 )
 from evalledger.ledger.leaves import Entry
 from evalledger.ledger.snapshot import Snapshot
-from evalledger.ledger.streams import Stream, battery_stream, model_stream
+from evalledger.ledger.streams import NAMES_STREAM, Stream, battery_stream, model_stream
 from evalledger.projections.history import Run
-
-NAMES_STREAM = "names"
 
 
 class Message(NamedTuple):

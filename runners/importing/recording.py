@@ -16,9 +16,15 @@ from evalledger.ledger.content import Content
 from evalledger.ledger.errors import Conflict
 from evalledger.ledger.events import Event, RunFinished, RunsReplaced
 from evalledger.ledger.snapshot import ledger_exists
-from evalledger.ledger.streams import RESTATEMENTS_STREAM, Stream, battery_stream, run_stream
+from evalledger.ledger.streams import (
+    NAMES_STREAM,
+    RESTATEMENTS_STREAM,
+    Stream,
+    battery_stream,
+    run_stream,
+)
 from evalledger.projections.rules import RuleSet
-from evalledger.projections.transcripts import NAMES_STREAM, named_text
+from evalledger.projections.transcripts import named_text
 from evalledger.runners.concluding import plan_events
 from evalledger.runners.definitions import Definitions, with_definitions
 from evalledger.runners.importing.checking import Checked, check, resolve_rules

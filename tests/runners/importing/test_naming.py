@@ -1,10 +1,12 @@
 """Tests and prompts that have no id are named by their editions."""
 
 import json
+import zipfile
 
 import pytest
 
 from evalledger.runners.importing import import_paths, recording
+from support.viewer import serve
 
 PROMPTS = ("Answer {{pin}}", "Think, then answer {{pin}}")
 PASSES = {"1111": True, "2222": False, "3333": True}
@@ -60,6 +62,32 @@ def test_an_address_is_one_subject_under_any_key_and_another_for_another_model(l
 
 
 @pytest.mark.sqlite_only
+def test_a_bundle_discloses_the_text_of_its_own_runs(lab):
+    lab("import", log(lab, 1, {"1111": True}, PROMPTS[:1], "mine"))
+    lab("import", log(lab, 2, {"2222": True}, PROMPTS[1:], "theirs"))
+    lab("bundle", bundle := lab.folder / "mine.zip", "--subject", "mine")
+    lab("verify", "--ledger", bundle)
+    shown = lab("show", "--ledger", bundle, "--item", "item#1").stdout
+    assert '{"pin": "1111"}' in shown
+    assert PROMPTS[0] in shown
+    with zipfile.ZipFile(bundle) as archive:
+        held = b"".join(map(archive.read, archive.namelist()))
+    assert (b"Answer {{pin}}" in held, b"Think" in held) == (True, False)
+
+
+@pytest.mark.sqlite_only
+def test_erased_text_does_not_come_back_with_its_file(lab):
+    lab("import", path := log(lab, 1))
+    lab("erase", "--battery", "locks", "--item", "item#2", "--reason", "Asked to.")
+    lab("erase", "--text", "Think, then", "--reason", "Asked to.")
+    size = len(lab.events())
+    assert "prompt#2: [erased]" in lab("import", path).output
+    assert len(lab.events()) == size
+    assert "2222" not in lab("show", "--item", "item#2").stdout
+    lab("verify")
+
+
+@pytest.mark.sqlite_only
 def test_decisions_about_the_first_release_s_items_hold_for_their_new_names(lab, first_release):
     first_release("import", path := log(lab, 1))
     ids = list(items(lab))
@@ -94,3 +122,12 @@ def test_two_imports_at_once_do_not_give_two_prompts_one_name(lab, monkeypatch):
     (run,) = import_paths(lab.ledger, [log(lab, 1, prompts=PROMPTS[:1])])
     assert run.names == {"prompt#2": PROMPTS[0]}
     lab("verify")
+
+
+@pytest.mark.sqlite_only
+def test_the_viewer_says_what_a_number_stands_for(lab):
+    (run,) = import_paths(lab.ledger, [log(lab, 1, prompts=["<b>Answer</b> {{pin}}"])])
+    with serve(lab.ledger) as client:
+        page = client.get(f"/runs/{run.run}/0").text
+    assert "&lt;b&gt;Answer&lt;/b&gt; {{pin}}" in page
+    assert "Unlock" in page
