@@ -6,21 +6,25 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from evalledger.ledger.content import Content
+from evalledger.ledger.erasures import REASON
 from evalledger.ledger.events import (
     ContentErased,
     EscalationSettled,
     Event,
     MeasurementVoided,
+    PiecesErased,
     VoidLifted,
 )
 from evalledger.ledger.leaves import Entry
 from evalledger.ledger.snapshot import Snapshot
 from evalledger.ledger.streams import Stream, locate, run_stream
+from evalledger.projections.drift.series import key_of
 from evalledger.projections.episodes import read_plan, read_strikes
 from evalledger.projections.history import Run
 
 # An item and a repeat: an episode's number differs from one reading to another.
 Key = tuple[str, int]
+_DECIDED: tuple[type[Event], ...] = EscalationSettled, ContentErased, PiecesErased
 
 
 class Void(NamedTuple):
@@ -87,12 +91,17 @@ def decisions_about(snapshot: Snapshot, runs: Sequence[Run]) -> Decisions:
         keys = [(plan.item, plan.repeat) for plan in read_plan(snapshot, run.id)]
         for void in read_strikes(snapshot, run.id):
             numbers = void.event.episodes
-            # Where several runs become one, striking a whole one was the cure for that.
-            if numbers is not None or len(runs) == 1:
+            # Where one evaluation was read as several runs, striking some of them was the cure.
+            if numbers is not None or sum(key_of(other) == key_of(run) for other in runs) == 1:
                 episodes = None if numbers is None else [keys[number] for number in numbers]
                 every_metric = set(run.plan.metrics) <= set(void.event.metrics)
                 found.voids.append(Void(void.event, reason(void, run), episodes, every_metric))
-        for entry in snapshot.entries(EscalationSettled, ContentErased, under=run_stream(run.id)):
-            key = keys[locate(entry.stream)[1] or 0]
-            found.by_episode[key].append((entry.event, reason(entry, run)))
+        for entry in snapshot.entries(*_DECIDED, under=run_stream(run.id)):
+            event, key = entry.event, keys[locate(entry.stream)[1] or 0]
+            if isinstance(event, PiecesErased):
+                if all(piece.name == REASON for piece in event.pieces):
+                    continue
+                # The corrected reading may hold that text in any of its pieces.
+                event = ContentErased(author=event.author)
+            found.by_episode[key].append((event, reason(entry, run)))
     return found
