@@ -11,8 +11,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from evalledger.ledger.errors import BadInput
+from evalledger.projections.methods import PRESENT
 from evalledger.projections.reading import Reading
-from evalledger.projections.rules import METHOD
 from evalledger.projections.tables import EXPORTED
 from evalledger.projections.tables.columns import Column, Row, Table
 
@@ -38,7 +38,7 @@ def provenance(reading: Reading) -> dict[str, str]:
         "evalledger.root": reading.snapshot.root().hex(),
         "evalledger.ledger": reading.snapshot.id,
         "evalledger.format": str(reading.snapshot.format),
-        "evalledger.method_version": str(METHOD),
+        "evalledger.method_version": str(PRESENT.version),
         "evalledger.rules": json.dumps(definitions),
     }
 

@@ -15,7 +15,6 @@ from evalledger.ledger.errors import BadInput
 from evalledger.ledger.events import Fact, Name, Score
 from evalledger.projections.patterns import Pattern
 
-METHOD = 1
 # The only metric of a battery that has one, and the total of one that has several.
 OVERALL = "score"
 
