@@ -35,6 +35,7 @@ def replay(
         "pending": "not finished, so not replayed",
         "erased": "erased, so not replayed",
         "withheld": "withheld, so not replayed",
+        "unrepeated": "with a search that could not be repeated, so not replayed",
     }
     out()
     for how, number in found.episodes.items():
@@ -48,6 +49,8 @@ def replay(
         out(f"  {one_line(difference)}")
     if differences:
         raise CheckFailed("Carrying the run out again does not give what is on record.")
+    if found.unrepeated:
+        raise Withheld(one_line(found.unrepeated[0]))
     if found.episodes["withheld"]:
         raise Withheld("A replay needs the text, and any protected rules. Ask for a fuller bundle.")
     if erased := found.episodes["erased"]:

@@ -24,6 +24,7 @@ from evalledger.ledger.events import (
     ResponseReceived,
     SandboxFailed,
     SandboxStarted,
+    SearchTimedOut,
     SelfReported,
     ToolCalled,
     ToolDenied,
@@ -33,6 +34,7 @@ from evalledger.ledger.streams import Stream, episode_stream, run_stream
 from evalledger.projections.episodes import read_plan
 from evalledger.projections.footing import Footing
 from evalledger.projections.history import Run
+from evalledger.projections.patterns import NotRepeated
 from evalledger.projections.reading import Reading
 from evalledger.projections.transcripts import responses
 from evalledger.runners.agents.containers import Containers
@@ -57,6 +59,7 @@ _EVIDENCE = (
     JudgeFailed,
     CheckScored,
     ElementChecked,
+    SearchTimedOut,
     SelfReported,
     AgentStopped,
     ToolCalled,
@@ -69,6 +72,8 @@ class Replayed:
     # How many episodes were `driven`, only `stepped` through, `erased`, `withheld` or `pending`.
     episodes: Counter[str] = field(default_factory=Counter)
     requests: int = 0
+    # The searches for whose sake episodes are counted as `unrepeated`.
+    unrepeated: list[str] = field(default_factory=list)
 
 
 @dataclass
@@ -96,6 +101,9 @@ def replay(reading: Reading, run: Run) -> Replayed:
             stream = reading.snapshot.stream(episode_stream(run.id, number))
             try:
                 how = await replayer.episode(number, plan, stream)
+            except* NotRepeated as slow:
+                how = "unrepeated"
+                found.unrepeated.append(f"Item {plan.item}: {first_error(slow)}")
             except* Erased:
                 how = "erased"
             except* Withheld:
