@@ -33,6 +33,7 @@ from evalledger.runners.playing.assignments import (
 )
 from evalledger.runners.playing.dispatch import Dispatcher
 from evalledger.runners.playing.episodes import hear_again
+from evalledger.runners.playing.exclusion import RunLocks, busy, run_locks
 from evalledger.runners.playing.outfits import Outfit, Spending
 from evalledger.runners.playing.running import Effort, Progress, no_progress
 from evalledger.runners.playing.sittings import Job, work
@@ -174,10 +175,11 @@ def judge_study(
     rules: RuleSet | None,
     progress: Progress = no_progress,
 ) -> Effort:
-    with closing(Ledger(location)) as ledger:
+    with closing(Ledger(location)) as ledger, run_locks(ledger) as locks:
         with ledger.snapshot() as snapshot:
             definitions = Definitions(snapshot.stream)
             lacks = find_lacks(snapshot, study, rules, definitions)
+        _lock(locks, study, lacks)
         called = {name for lack in lacks for names in lack.judges.values() for name in names}
         models = {name: study.models[name] for name in called}
         require_prices(study, models)
@@ -199,6 +201,16 @@ def judge_study(
             f"{dispatcher.halt.told(spent)}\nNothing is lost. Repeat the command to go on."
         )
     return Effort(runs, dispatcher.calls, dispatcher.spent)
+
+
+def _lock(locks: RunLocks, study: Study, lacks: Sequence[Lack]) -> None:
+    """Against another `judge` and, for the few runs that could be resumed, against `run`."""
+    last = {lack.footing.run.subject.name: lack.footing.run.plan.launch for lack in lacks}
+    for run in (lack.footing.run for lack in lacks if lack.convened):
+        resumable = run.state != "finished" or run.plan.launch == last[run.subject.name]
+        alone = locks.take("judge", study.file.name, study.battery.name, run.subject.name)
+        if not alone or (resumable and not locks.take_run(run)):
+            raise busy(f"run {run.id}")
 
 
 def _jobs(ledger: Ledger, lacks: Sequence[Lack], progress: Progress) -> Iterator[Job]:

@@ -18,9 +18,17 @@ from evalledger.runners.definitions import Definitions, with_definitions
 from evalledger.runners.playing.cluster import cluster_crew
 from evalledger.runners.playing.crews import Crew, local_crew
 from evalledger.runners.playing.dispatch import Halt
+from evalledger.runners.playing.exclusion import RunLocks, busy, run_locks
 from evalledger.runners.playing.outfits import Spending
 from evalledger.runners.playing.unusable import require_measurements
-from evalledger.runners.studies.planning import draft_runs, plan_runs, resumable, runs_of, settled
+from evalledger.runners.studies.planning import (
+    draft_runs,
+    new_id,
+    plan_runs,
+    resumable,
+    runs_of,
+    settled,
+)
 from evalledger.runners.studies.study import Study, require_runnable
 from evalledger.runners.substrate import note_changes
 
@@ -67,16 +75,25 @@ def run_study(
 ) -> Effort:
     """Raises Stopped, with everything so far on record, if the runs cannot be finished now."""
     rehearse(study)
-    with crew_for(study, location, scheduler) as crew, closing(Ledger(location)) as ledger:
+    with (
+        crew_for(study, location, scheduler) as crew,
+        closing(Ledger(location)) as ledger,
+        run_locks(ledger) as locks,
+    ):
         with ledger.snapshot() as snapshot:
             earlier = runs_of(snapshot, study) if resume else []
-            ids = [run.id for run in resumable(snapshot, study)] if earlier else []
+            wanted = resumable(snapshot, study) if earlier else []
+        live = {run.id for run in wanted if not locks.take_run(run)}
+        ids = [run.id for run in wanted if run.id not in live]
+        if live and not ids:
+            raise busy(f"run {wanted[0].id}")
         # With nothing on record, the run to be resumed was killed before its plan was.
-        ids = ids if earlier else plan_runs(ledger, study, times)
+        ids = ids if earlier else _start(ledger, locks, study, times, resume)
+        ours = set(ids)
         with ledger.snapshot() as snapshot:
             runs = runs_of(snapshot, study)
-            tally = _Tally(snapshot, [run for run in runs if run.id in ids], progress)
-            launches = {run.plan.launch for run in runs if run.id in ids}
+            tally = _Tally(snapshot, [run for run in runs if run.id in ours], progress)
+            launches = {run.plan.launch for run in runs if run.id in ours}
             budgeted = [
                 run.id for run in runs if run.plan.launch in launches and study.file.max_cost
             ]
@@ -91,8 +108,19 @@ def run_study(
                 require_measurements(snapshot, ids)
     if played.halt and +tally.left:
         raise Stopped(played.halt.told(spent))
-    remarks = list(_passed_over(study, earlier, ids)) if resume else []
+    remarks = list(_passed_over(study, earlier, ours, live)) if resume else []
     return Effort(ids, played.calls, played.spent, retriable, remarks)
+
+
+def _start(ledger: Ledger, locks: RunLocks, study: Study, times: int, resume: bool) -> list[str]:
+    """The locks come before the plan, so that no resume finds the new runs without them."""
+    launch = new_id()
+    for subject in study.subjects:
+        # Of two resumes that both found nothing on record, only one may start the runs.
+        if resume and not locks.take("first", study.file.name, subject):
+            raise busy(f"the first run of {subject}")
+        locks.take_launch(launch, subject)
+    return plan_runs(ledger, study, times, launch)
 
 
 class _Tally:
@@ -131,12 +159,16 @@ def _close(ledger: Ledger, left: Mapping[str, int], halt: Halt | None) -> None:
     with_definitions(ledger, write)
 
 
-def _passed_over(study: Study, earlier: Sequence[Run], resumed: Sequence[str]) -> Iterator[str]:
+def _passed_over(
+    study: Study, earlier: Sequence[Run], resumed: set[str], live: set[str]
+) -> Iterator[str]:
     if not earlier:
         yield f"The ledger had no run of {study.file.name} to resume, so these are new."
         return
     for run in earlier:
-        if run.state != "finished" and run.id not in resumed:
+        if run.id in live:
+            yield f"Run {run.id} was left to another process, which is working on it."
+        elif run.state != "finished" and run.id not in resumed:
             yield f"Run {run.id} stays unfinished: the study has changed since it was planned."
     for subject in study.subjects:
         if all(run.subject.name != subject for run in earlier):

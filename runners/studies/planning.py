@@ -159,19 +159,20 @@ class Planner:
 
 
 def draft_runs(
-    study: Study, definitions: Definitions, times: int, size: int = 0
+    study: Study, definitions: Definitions, times: int, size: int = 0, launch: str | None = None
 ) -> dict[str, Stream]:
     """A draw follows from the seed and the ledger's size. All subjects of a round share it."""
     definitions.adopt(study.rules)
-    planner, launch = Planner(study, definitions), new_id()
+    planner, launch = Planner(study, definitions), launch or new_id()
     draws = [study.battery.draw and draw(study.file.seed, size, time) for time in range(times)]
     ids = [(new_id(), subject, seed) for seed in draws for subject in study.subjects]
     return {id: planner.run(id, subject, launch, seed) for id, subject, seed in ids}
 
 
-def plan_runs(ledger: Ledger, study: Study, times: int) -> list[str]:
+def plan_runs(ledger: Ledger, study: Study, times: int, launch: str) -> list[str]:
     def write(definitions: Definitions) -> list[str]:
-        runs = draft_runs(study, definitions, times, ledger.recorder.max_notification_id() or 0)
+        size = ledger.recorder.max_notification_id() or 0
+        runs = draft_runs(study, definitions, times, size, launch)
         ledger.commit(*definitions.streams, *runs.values())
         return list(runs)
 

@@ -49,6 +49,10 @@ class Child:
             self._outlive_session()
         return self
 
+    def kill_now(self):
+        self._process.kill()
+        return self.wait()
+
     def _outlive_session(self):
         """The server may still be carrying out a dead client's last commit."""
         query = "SELECT 1 FROM pg_stat_activity WHERE application_name = %s"
