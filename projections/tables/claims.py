@@ -8,7 +8,7 @@ from statistics import fmean, median, mode
 
 from evalledger.ledger.events import ClaimRecorded
 from evalledger.ledger.streams import run_stream
-from evalledger.projections.figures import Results, figure, item_scores
+from evalledger.projections.figures import Results, by_domain, combine, figure, item_scores
 from evalledger.projections.footing import Footing
 from evalledger.projections.reading import Measured, Reading
 from evalledger.projections.rules import AS_RECORDED
@@ -36,15 +36,25 @@ def _known(statistic: str) -> bool:
 def _ours(measured: Measured, claim: ClaimRecorded, results: Results) -> float | None:
     if claim.statistic in _MEANS:
         return figure(results, measured.footing.rules_for(claim.metric)).estimate.value
-    items = item_scores(results).values()
-    if not items or not _known(claim.statistic):
+    if not _known(claim.statistic):
         return None
     if (counted := _COUNTED.fullmatch(claim.statistic)) is None:
-        return fmean(map(_REDUCERS[claim.statistic], items))
+        return _reduced(measured, results, _REDUCERS[claim.statistic])
     k = int(counted[2])
     if counted[1] == "at least ":
-        return fmean(sum(score >= 1 for score in scores) >= k for scores in items)
+        return _reduced(measured, results, lambda scores: float(sum(s >= 1 for s in scores) >= k))
     return (pass_at_k if counted[1] == "pass@" else pass_hat_k)(measured, claim.metric, k).value
+
+
+def _reduced(
+    measured: Measured, results: Results, reduce: Callable[[Sequence[float]], float]
+) -> float | None:
+    """One score for each item, and then their mean as the rules weight it."""
+    domains = {
+        domain: [[reduce(scores)] for scores in item_scores(group).values()]
+        for domain, group in by_domain(results).items()
+    }
+    return combine(domains, measured.rules, None)[0].value
 
 
 def _scores(results: Results) -> list[float]:
