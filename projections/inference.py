@@ -137,7 +137,7 @@ class Equations:
             what = " and ".join(f"`{name}` of {label}" for label, name in found)
             raise BadInput(
                 f"Nothing was written: {source} determine the protected {what}, wholly or in "
-                "part. Select fewer runs, or add --allow-inference to hand it out all the same."
+                "part. Fewer runs may not. To hand it out all the same, add --allow-inference."
             )
 
     def _free_directions(self) -> dict[Unknown, Floats]:
