@@ -32,6 +32,7 @@ from evalledger.runners.recording import RunRecorder, refusing
 from evalledger.runners.studies.planning import new_id
 from evalledger.runners.studies.study import load_rules, load_study, require_seats
 from evalledger.runners.substrate import note_changes
+from evalledger.runners.versions import RUNNER
 
 if TYPE_CHECKING:
     import pyarrow
@@ -150,6 +151,7 @@ class OpenLedger:
                 metrics=tuple(dict.fromkeys(_listed(metrics))),
                 rules=adopted.label,
                 imported=OWN_HARNESS,
+                runner=RUNNER.version,
             )
         stream.record(planned)
         if panel:

@@ -33,6 +33,7 @@ from evalledger.runners.importing.facts import (
     ToolUse,
 )
 from evalledger.runners.transcribing import Transcriber
+from evalledger.runners.versions import RUNNER
 
 
 def run_of(source: SourceRun, rules: RuleSet) -> Run:
@@ -49,6 +50,8 @@ def run_of(source: SourceRun, rules: RuleSet) -> Run:
         imported=source.kind,
         occurred=source.occurred,
         names=source.names or None,
+        # This needs format 2, whose salted leaves a narrowed bundle can hide.
+        runner=RUNNER.version,
     )
     judges = {name: Party(name=name) for name in (*source.judges, *source.reserve)}
     date = source.occurred or datetime.now(UTC)

@@ -11,7 +11,7 @@ import pytest
 
 from evalledger.ledger.application import Ledger
 from evalledger.ledger.content import Content
-from evalledger.ledger.events import NameDefined, RunsReplaced, SignalRecorded
+from evalledger.ledger.events import RunsReplaced, SignalRecorded
 from evalledger.projections.tables import TABLES
 from support import outsider
 from support.endpoint import Endpoint
@@ -262,7 +262,6 @@ def test_the_first_release_says_upgrade(lab, first_release):
 
 
 def test_a_leaf_of_format_2_cannot_be_guessed_from_its_hash(lab):
-    commit(lab, "names", NameDefined(name="n"))
     lab("import", lab.write("t.csv", "subject,item,score\na,i,1\nb,i,0\nb,j,1\n"))
     later = lab.events()[1:]
     salts = [leaf["salt"] for leaf in later if "content" not in leaf]
