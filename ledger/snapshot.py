@@ -176,10 +176,6 @@ class Snapshot:
         entry = self.numbered(id, seq)
         return Stream(id, [entry], sealed_at(self.connection, entry.position)).read(entry, name)
 
-    def absence(self, id: str, seq: int, name: str) -> str:
-        """What `Stream.absence` gives for one event."""
-        return self.erasures(id).absence(self.numbered(id, seq), name)
-
     def count_streams(self, kind: type[Event], *, under: str) -> int:
         """How many of the streams under one have an event of this type."""
         where = *_where([kind], None, under), events.c.position + 0 <= self.size

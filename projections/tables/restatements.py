@@ -59,7 +59,7 @@ def _restatements(reading: Reading, ids: Set[str]) -> Iterator[Restatement | Cor
         hides = reading.snapshot.hides
         if not named & ids or (isinstance(event, RunsReplaced) and any(map(hides, event.old))):
             continue
-        about = recorded_as(entry, stream.read(entry, "reason"))
+        about = recorded_as(entry, stream.reason(entry))
         then, since = (Reading(reading.present).at(entry.position - n) for n in (1, 0))
         before, after = ({run.id: run for run in side.runs} for side in (then, since))
         if isinstance(event, RunsReplaced):

@@ -190,7 +190,7 @@ def test_text_and_protected_rules_appear_only_at_their_tier(lab, endpoint):
     assert "withheld from this report: weighting, escalation" in page.text["method"]
     lab("erase", "--subject", "central", "--item", "i1", "--reason", "Asked to.")
     page = report(lab, "--disclose", "shared", "--allow-inference")
-    assert "PRIVATE" not in page.html and "Withheld or erased" in page.text["evidence"]
+    assert "PRIVATE" not in page.html and "Erased." in page.text["evidence"]
 
 
 def test_it_says_what_the_record_was_verified_against_and_makes_no_key(studied):
