@@ -45,7 +45,8 @@ def machine(monkeypatch):
 
 
 def checklist(lab, endpoint):
-    endpoint.handler = lambda request: LONG if said(request) == "a" else "Sorry, I cannot."
+    replies, marks = {"a": LONG, "b": "Sorry, I cannot."}, '{"e2": {"met": true, "confidence": 1}}'
+    endpoint.handler = lambda request: replies.get(said(request), marks)
     point = {"point": "Declines", "pattern": SLOW}
     items = [
         {"id": "a", "turns": "a", "checklist": [point, {"point": "Is kind"}]},
