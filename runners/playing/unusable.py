@@ -228,7 +228,7 @@ def require_measurements(snapshot: Snapshot, runs: Sequence[str]) -> None:
 
 def _has_a_judged_score(measured: Measured) -> bool:
     return any(
-        measurement.status == "measured" and measured.footing.judges(episode, metric)
+        measurement.status == "measured"
         for metric in measured.run.judged
-        for episode, measurement in measured.of(metric)
+        for _, measurement in measured.of(metric)
     )

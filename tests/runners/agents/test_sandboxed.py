@@ -327,6 +327,6 @@ def test_a_real_reply_that_reaches_the_cap_is_not_measured(lab, model_url):
         "subjects": ["m"],
         "models": {"m": model | {"params": {"temperature": 0, "max_output_tokens": 4}}},
     }
-    lab("run", lab.write("study.yaml", study))
+    lab("run", lab.write("study.yaml", study), status=3)
     assert [row["reason"] for row in lab.table("measurements")] == ["truncated"]
     lab("replay", "m")

@@ -51,7 +51,9 @@ def test_a_real_model_is_subject_and_judges(lab, model_url):
             "second": judge,
         },
     }
-    lab("run", lab.write("study.yaml", study))
+    with lab.spawn("run", lab.write("study.yaml", study)) as process:
+        process.communicate()
+    assert process.returncode == (3 if lab.score()["score"] is None else 0)
     assert lab("show", "--item", "france").stdout.count("judge (") == 2
     replies = [event["data"] for event in lab.events("response.received")]
     assert len(replies) == 3 and all(reply["tokens_out"] > 0 for reply in replies)
