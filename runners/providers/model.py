@@ -169,7 +169,7 @@ class Model(BaseModel):
     def _holds_no_credential(cls, values: dict[str, Any], info: ValidationInfo) -> dict[str, Any]:
         if (key := next(credentials.literals(values or {}), None)) is not None:
             cure = {
-                "params": "Put it in an environment variable, and write ${NAME} here",
+                "params": "Use `api_key_env`, or put it in a variable and write ${NAME} here",
                 "request": "Use `api_key_env`, or ${NAME} in `params` or `headers`",
             }.get(info.field_name or "", "Remove it")
             raise ValueError(f"`{key}` looks like a credential, and this is recorded. {cure}")

@@ -103,7 +103,10 @@ def test_names_and_numbers_read_from_a_record_are_compared_by_value():
     under = replace(under, run=replace(under.run, rubric=1000))
 
     def late(*gradings):
-        case = episode(*(g._replace(attempt=attempt, rubric=rubric) for g in gradings))
+        editions = {True: rubric, False: None}
+        case = episode(
+            *(g._replace(attempt=attempt, rubric=editions[g.by_judge]) for g in gradings)
+        )
         return replace(case, end=case.end.model_copy(update={"attempt": 300}))
 
     a, b = (grade(judge, {"m": 9}, gates=UNSAFE) for judge in "ab")
