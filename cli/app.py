@@ -36,7 +36,7 @@ from evalledger.cli import (
 )
 from evalledger.cli.interrupts import treat_termination_as_interrupt
 from evalledger.cli.terminal import say
-from evalledger.ledger.errors import BadInput, EvalledgerError, Stopped
+from evalledger.ledger.errors import BadInput, EvalledgerError, Inconclusive, Stopped
 from evalledger.ledger.locations import without_passwords
 
 
@@ -95,6 +95,9 @@ COMMANDS: dict[str, Callable[..., None]] = {
 }
 
 
+_OPENINGS = {Stopped.exit_status: "Stopped", Inconclusive.exit_status: "Inconclusive"}
+
+
 def _explained(command: Callable[..., None]) -> Callable[..., None]:
     @wraps(command)
     def guarded(**arguments: Any) -> None:
@@ -102,7 +105,7 @@ def _explained(command: Callable[..., None]) -> Callable[..., None]:
             command(**arguments)
             sys.stdout.flush()
         except EvalledgerError as error:
-            kind = "Stopped" if isinstance(error, Stopped) else "Error"
+            kind = _OPENINGS.get(error.exit_status, "Error")
             say(f"{kind}: {without_passwords(str(error))}")
             raise typer.Exit(error.exit_status) from None
         except KeyboardInterrupt:

@@ -14,6 +14,7 @@ from evalledger.ledger.snapshot import Snapshot
 from evalledger.projections.drift.series import key_of
 from evalledger.projections.history import Run, read_runs
 from evalledger.projections.inference import ESTIMATE, FIELDS, Equations
+from evalledger.projections.methods import METHODS
 from evalledger.projections.reading import Reading
 
 # A run's own content that may name others: the subjects that its judges must not see, the file
@@ -81,10 +82,12 @@ def _with_replaced(reading: Reading) -> set[str]:
 def refuse_inference(contents: Contents) -> None:
     """A bundle's reader has every grade, and of the figures only those that were published."""
     snapshot, equations = contents.snapshot, Equations()
-    columns = (*ESTIMATE, "icc_2_k", "icc_2_1")
     for entry in list(snapshot.entries(FiguresPublished)):
         if contents.shows(entry.stream, entry.seq):
-            then = Reading(snapshot).at(entry.event.size)
+            method = METHODS[entry.event.method]
+            pinned = (*ESTIMATE, "icc_2_k", "icc_2_1", "worst", "best")
+            columns = [name for name in pinned if name not in method.unpublished]
+            then = Reading(snapshot, method=method).at(entry.event.size)
             runs = {run.id: run for run in then.runs}
             for found in entry.event.figures:
                 if then.rules_of(run := runs[found.run]).protected:

@@ -23,6 +23,16 @@ def cell(value: Any) -> str:
     return one_line(str(value))
 
 
+def bounds_of(value: str, prefix: str = "") -> dict[str, Callable[[Row], float | None]]:
+    """Derived columns that keep `worst` and `best` only where they differ from their figure."""
+    names = f"{prefix}worst", f"{prefix}best"
+
+    def shown(name: str) -> Callable[[Row], float | None]:
+        return lambda row: None if all(row[each] == row[value] for each in names) else row[name]
+
+    return {name: shown(name) for name in names}
+
+
 def interval(row: Row) -> str | None:
     return None if row["ci_low"] is None else f"[{cell(row['ci_low'])}, {cell(row['ci_high'])}]"
 

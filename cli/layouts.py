@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from evalledger.cli.formats import Row
-from evalledger.cli.layout import Layout, cell, interval
+from evalledger.cli.layout import Layout, bounds_of, cell, interval
 
 
 def _percent(share: float | None) -> str | None:
@@ -20,12 +20,24 @@ def _score_notes(row: Row) -> Iterator[str | None]:
 _SCORES = Layout(
     [
         *("run", "subject", "battery", "metric", "domain", "weight", "rules", "instrument", "date"),
-        *("score", "95% interval", "uncapped", "n", "measured", "icc_2_k", "icc_2_1"),
-        "provisional bands",
+        *("score", "95% interval", "worst", "best", "uncapped", "n", "measured", "settled"),
+        *("icc_2_k", "icc_2_1", "provisional bands"),
     ],
     shared=["battery", "metric", "rules", "instrument", "date"],
-    optional=["domain", "weight", "uncapped", "icc_2_k", "icc_2_1", "provisional bands"],
+    optional=[
+        "domain",
+        "weight",
+        "worst",
+        "best",
+        "uncapped",
+        "settled",
+        "icc_2_k",
+        "icc_2_1",
+        "provisional bands",
+    ],
     derived={
+        **bounds_of("score"),
+        "settled": lambda row: row["settled"] or None,
         "95% interval": interval,
         "measured": lambda row: f"{row['measured']}/{row['planned']}",
         "uncapped": lambda row: row["uncapped"] if row["flagged"] else None,
@@ -166,11 +178,16 @@ LAYOUTS = {
     "passes": Layout(
         [
             *("run", "subject", "metric", "rules", "date", "k", "pass_at_k", "95% interval"),
-            *("pass_hat_k", "its interval", "n"),
+            *("worst", "best", "pass_hat_k", "its interval", "hat_worst", "hat_best", "n"),
+            "coverage",
         ],
+        optional=["worst", "best", "hat_worst", "hat_best", "coverage"],
         shared=["run", "subject", "metric", "rules", "date"],
         derived={
             "95% interval": interval,
+            **bounds_of("pass_at_k"),
+            **bounds_of("pass_hat_k", "hat_"),
+            "coverage": lambda row: _percent(row["coverage"]) if row["coverage"] < 1 else None,
             "its interval": lambda row: interval(
                 {"ci_low": row["hat_ci_low"], "ci_high": row["hat_ci_high"]}
             ),
@@ -213,23 +230,29 @@ LAYOUTS = {
     "publications": Layout(
         [
             *("name", "position", "run", "subject", "metric", "rules", "value", "95% interval"),
-            *("n", "icc_2_k", "icc_2_1", "superseded_by", "value now"),
+            *("worst", "best", "n", "icc_2_k", "icc_2_1", "superseded_by", "value now"),
         ],
         shared=["name", "position", "metric", "rules"],
-        optional=["icc_2_k", "icc_2_1", "superseded_by"],
-        derived={"95% interval": interval, "value now": _now},
+        optional=["worst", "best", "icc_2_k", "icc_2_1", "superseded_by"],
+        derived={"95% interval": interval, "value now": _now, **bounds_of("value")},
         notes=_publication_notes,
         keys=["name", "run"],
     ),
     "compare": Layout(
         [
             *("run_a", "run_b", "rules", "metric", "score_a", "score_b", "delta", "95% interval"),
-            *("n", "left_out"),
+            *("worst", "best", "n", "left_out", "verdict"),
         ],
         shared=["run_a", "run_b", "rules"],
-        derived={"95% interval": interval},
-        notes=lambda row: [row["reason"], row["notes"]],
+        optional=["worst", "best"],
+        derived={"95% interval": interval, **bounds_of("delta")},
+        notes=lambda row: [row["why"], row["reason"], row["notes"]],
         keys=["metric"],
+    ),
+    "compare_by_item": Layout(
+        ["metric", "item", "domain", "score_a", "score_b", "delta"],
+        shared=["metric"],
+        optional=["domain"],
     ),
     "runs": Layout(
         ["run", "label", "subject", "battery", "rules", "date", "state", "planned", "finished"],

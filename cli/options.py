@@ -4,7 +4,7 @@ import getpass
 import inspect
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from datetime import UTC, date, datetime
 from enum import StrEnum
 from functools import wraps
@@ -71,7 +71,8 @@ class Filters:
 
     ledger: LedgerOption = DEFAULT_LEDGER
     run: Annotated[
-        list[str] | None, _names("--run", "A run's id, a prefix of it, its label or its subject.")
+        list[str] | None,
+        _names("--run", "A run's id or its start, a label or subject, or NAME@latest."),
     ] = None
     subject: SubjectsOption = None
     battery: Annotated[list[str] | None, _names("--battery", "Only this battery's runs.")] = None
@@ -105,6 +106,13 @@ class View(Filters):
         str | None,
         Option("--as-of", metavar="N|TIME", help="Read only the first N events, or up to a time."),
     ] = None
+    latest: Annotated[
+        bool, Option("--latest", help="Only each subject's last run of each battery.")
+    ] = False
+
+    @property
+    def selection(self) -> "Selection":
+        return replace(super().selection, latest=self.latest)
 
     @contextmanager
     def open(self) -> Iterator["Reading"]:

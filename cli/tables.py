@@ -3,15 +3,17 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from enum import StrEnum
+from math import isfinite
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
+from evalledger.cli import gates
 from evalledger.cli.formats import WRITERS, Row
 from evalledger.cli.layouts import LAYOUTS
 from evalledger.cli.options import Format, FormatOption, MetricsOption, View, with_flags
-from evalledger.cli.terminal import out, say
-from evalledger.ledger.errors import BadInput, CheckFailed
+from evalledger.cli.terminal import out
+from evalledger.ledger.errors import BadInput
 
 if TYPE_CHECKING:
     from evalledger.projections.reading import Reading
@@ -97,59 +99,64 @@ def scores(
     by: ByOption = None,
     metric: MetricsOption = None,
     fail_below: Annotated[
-        float | None, Option(metavar="SCORE", help="Exit 1 if a score is lower, or undefined.")
+        float | None,
+        Option(metavar="SCORE", help="Exit 1 if a score is lower, and 5 if gaps leave that open."),
     ] = None,
     fail_on_low_coverage: LowCoverageOption = False,
     format: FormatOption = Format.table,
 ) -> None:
     """Each run's score, with its interval and coverage."""
+    if fail_below is not None and not isfinite(fail_below):
+        raise BadInput("--fail-below needs a number.")
     with view.open() as reading:
         rows = print_scores(reading, format, by, metric or ())
-    if fail_below is not None:
-        # Written so that a missing score, or a threshold of NaN, fails.
-        low = [r for r in rows if r["score"] is None or not round(r["score"], 9) >= fail_below]
-        if low:
-            raise CheckFailed(f"Below {fail_below:g}, or undefined: {_named(low)}.")
-    if fail_below is not None or fail_on_low_coverage:
-        _gate_coverage(rows, fail_on_low_coverage)
-
-
-def _named(rows: Iterable[Row]) -> str:
-    names = (map(row.get, ("run", "subject", "metric", "domain")) for row in rows)
-    return ", ".join(" ".join(filter(None, each)) for each in names)
-
-
-def _gate_coverage(rows: Sequence[Row], strict: bool) -> None:
-    if not rows:
-        raise CheckFailed("There is no score to check.")
-    if thin := _named(row for row in rows if row["low_coverage"]):
-        if strict:
-            raise CheckFailed(f"Low coverage: {thin}.")
-        say(f"Passed on low coverage: {thin}. --fail-on-low-coverage refuses that.")
+        results = gates.coverage(rows) if fail_on_low_coverage else []
+        if fail_below is not None:
+            results += gates.threshold(reading, rows, fail_below)
+    gates.conclude(results)
 
 
 @with_flags
 def compare(
     view: View,
-    run_a: Annotated[str, Argument(metavar="RUN_A", help="The earlier, or the baseline.")],
+    run_a: Annotated[
+        str, Argument(metavar="RUN_A", help="The baseline: a run, NAME@latest or NAME@all.")
+    ],
     run_b: Annotated[str, Argument(metavar="RUN_B")],
     metric: MetricsOption = None,
+    by: ByItemOption = None,
     fail_on_regression: Annotated[
-        bool, Option("--fail-on-regression", help="Exit 1 if B is lower beyond chance.")
+        bool,
+        Option("--fail-on-regression", help="Exit 1 if B is worse, and 5 if that is inconclusive."),
+    ] = False,
+    margin: Annotated[
+        float | None, Option(metavar="POINTS", help="Demand proof that any drop is smaller.")
+    ] = None,
+    shared_items: Annotated[
+        bool, Option("--shared-items", help="Compare only the items that both sides planned.")
     ] = False,
     fail_on_low_coverage: LowCoverageOption = False,
     format: FormatOption = Format.table,
 ) -> None:
-    """The paired difference of two runs, B minus A."""
+    """The difference of two runs, B minus A, and whether B is worse."""
+    from evalledger.projections.tables.comparison import Comparison, Options
+
+    if margin is not None and not (isfinite(margin) and margin >= 0):
+        raise BadInput("--margin is the largest drop that you accept, in points: 0 or more.")
     with replace(view, run=[run_a, run_b]).open() as reading:
-        rows = of_metrics(list(rows_of("compare", reading)), metric or ())
-    write("compare", rows, format)
-    for verdict, words in ((True, "is lower than"), (None, "has no measured item in common with")):
-        failed = [row["metric"] for row in rows if row["regression"] is verdict]
-        if fail_on_regression and failed:
-            raise CheckFailed(f"B {words} A on {', '.join(failed)}.")
-    if fail_on_regression or fail_on_low_coverage:
-        _gate_coverage(rows, fail_on_low_coverage)
+        comparison = Comparison(reading, Options(metric or (), margin, shared_items))
+        rows = list(comparison.rows())
+        items = list(comparison.by_item()) if by else []
+    if not by or format == Format.table:
+        write("compare", rows, format)
+    if by and format == Format.table:
+        changed = [row for row in items if row["delta"]]
+        write_beneath("compare_by_item", changed, "Changed")
+        out(f"{len(items) - len(changed):,} of {len(items):,} paired scores are the same.")
+    elif by:
+        write("compare_by_item", items, format)
+    results = gates.coverage(rows) if fail_on_low_coverage else []
+    gates.conclude(results + (gates.regression(comparison, rows) if fail_on_regression else []))
 
 
 def _plain(name: str, help: str) -> Callable[..., None]:

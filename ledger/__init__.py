@@ -5,8 +5,17 @@ from evalledger.ledger.errors import (
     CheckFailed,
     Conflict,
     EvalledgerError,
+    Inconclusive,
     Stopped,
     Withheld,
 )
 
-__all__ = ["BadInput", "CheckFailed", "Conflict", "EvalledgerError", "Stopped", "Withheld"]
+__all__ = [
+    "BadInput",
+    "CheckFailed",
+    "Conflict",
+    "EvalledgerError",
+    "Inconclusive",
+    "Stopped",
+    "Withheld",
+]

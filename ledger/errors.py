@@ -5,7 +5,8 @@ EvalledgerError
 ├── BadInput       2  bad input or set-up; nothing was written
 ├── Stopped        3  stopped early; can be resumed
 │   └── Conflict      another writer got to a stream first
-└── Withheld       4  the record is sound, but what was asked needs content that it withholds
+├── Withheld       4  the record is sound, but what was asked needs content that it withholds
+└── Inconclusive   5  no fault, but the record cannot settle the question
     └── Erased        nobody has that content any more
 """
 
@@ -36,6 +37,10 @@ class Conflict(Stopped):
 
 class Withheld(EvalledgerError):
     exit_status = 4
+
+
+class Inconclusive(EvalledgerError):
+    exit_status = 5
 
 
 class Erased(Withheld):

@@ -68,6 +68,7 @@ class RulesAdopted(Event):
 
     TYPE = "rules.adopted"
     rules: Name
+    format: Annotated[int | None, Since(2)] = Field(None, description="Where its content needs it.")
 
 
 class ItemDefined(Event):
@@ -168,6 +169,9 @@ class PlannedEpisode(Fact):
     )
     paraphrase: int | None = Field(None, description="Which of them, from 1, if not the original.")
     probe: bool | None = Field(None, description="Set where refusing is right.")
+    cluster: Annotated[Name | None, Since(2)] = Field(
+        None, description="Shared by items that are not independent, such as those of one passage."
+    )
 
 
 class EpisodesPlanned(Event):
@@ -582,6 +586,8 @@ class PublishedFigure(Fact):
     icc_2_k: float | None = None
     icc_2_1: float | None = None
     flagged: bool | None = Field(None, description="Whether it is held under a ceiling.")
+    worst: Annotated[float | None, Since(2)] = Field(None, description="With each gap the lowest.")
+    best: Annotated[float | None, Since(2)] = Field(None, description="With each gap the highest.")
 
 
 class FiguresPublished(Event):

@@ -21,6 +21,19 @@ class Measurement(NamedTuple):
     reason: str | None = None
     # The grading that counts for each grader.
     counted: Mapping[str, Grading] = {}
+    # The panel's gradings, where they do not count because the case went to a person.
+    disputed: Mapping[str, Grading] = {}
+    # Whether a person voided it or, where it has a score, settled it.
+    by_person: bool = False
+
+    @property
+    def panel(self) -> Mapping[str, Grading]:
+        return self.counted or self.disputed
+
+    @property
+    def is_gap(self) -> bool:
+        """Whether the plan has a score here that the record lacks. A person's void ends that."""
+        return self.score is None and not self.by_person
 
 
 def set_aside(episode: Episode, rules: RuleSet) -> Measurement | None:

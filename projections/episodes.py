@@ -58,8 +58,8 @@ class Episode:
     matches: dict[tuple[int, str], bool | None] = field(default_factory=dict)
     # The battery's own patterns that ran out of time, in every attempt.
     time_outs: tuple[SearchTimedOut, ...] = ()
-    # Who struck each metric, in a void that holds under all rules.
-    struck: Mapping[str, str] | None = None
+    # For each metric, a void that holds under all rules.
+    struck: Mapping[str, MeasurementVoided] | None = None
     # Metrics that a check settled, so that no judge is needed.
     checked: tuple[str, ...] = ()
     # Each with its position.
@@ -120,8 +120,7 @@ class Episode:
         elif type(event) is SearchTimedOut:
             self.time_outs += (event,)
         elif type(event) is MeasurementVoided and event.rules is None:
-            by = event.author or f"its {event.cause}"
-            self.struck = {**(self.struck or {}), **dict.fromkeys(event.metrics, by)}
+            self.struck = {**(self.struck or {}), **dict.fromkeys(event.metrics, event)}
         elif type(event) is VoidLifted:
             self.struck = {m: by for m, by in (self.struck or {}).items() if m not in event.metrics}
 

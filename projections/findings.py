@@ -11,8 +11,9 @@ from typing import NamedTuple
 from evalledger.ledger.events import ResponseReceived
 from evalledger.ledger.snapshot import Snapshot
 from evalledger.ledger.streams import run_stream
-from evalledger.projections.figures import Results, by_domain, figure, item_scores
+from evalledger.projections.figures import by_domain, figure, item_scores
 from evalledger.projections.history import Run
+from evalledger.projections.items import Results
 from evalledger.projections.reading import Measured
 
 # "Far more than usual" is this many times as much, where usual is at least this share of the scale.

@@ -1,6 +1,7 @@
 """A run under one rule set: its metrics, their scales, and who is seated for each episode."""
 
-from dataclasses import dataclass, field
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from evalledger.ledger.events import PlannedEpisode
@@ -10,6 +11,8 @@ from evalledger.projections.rules import OVERALL, RuleSet, Scale, require_dimens
 from evalledger.projections.seating import NOBODY, Seating, seat
 
 TOTAL = Scale(min=0, max=100)
+# The share of a metric's range by which it may move before that matters.
+MARGIN = 0.05
 
 
 @dataclass(frozen=True)
@@ -32,8 +35,14 @@ class Footing:
             return self.seating
         lot = (run.plan.seed, run.subject.name, plan.item, plan.repeat, plan.condition or "")
         if lot not in self._drawn:
-            self._drawn[lot] = seat(self.rules, run.subject, run.panel, "/".join(map(str, lot)))
+            drawn = seat(self.rules, run.subject, run.panel, "/".join(map(str, lot)))
+            self._drawn[lot] = drawn.keeping(self.seating.counted)
         return self._drawn[lot]
+
+    def judged_by(self, judges: Collection[str]) -> "Footing":
+        """The same, as if only these of the seated judges counted."""
+        seating = self.seating.keeping(judges)
+        return replace(self, seating=seating, _drawn={})
 
     @cached_property
     def dimensions(self) -> tuple[str, ...]:
@@ -69,6 +78,25 @@ class Footing:
         if self.rules.scale is None and (full := self.run.plan.full_marks):
             scales[OVERALL] = Scale(min=0, max=full)
         return {metric: self.rules.model_copy(update={"scale": s}) for metric, s in scales.items()}
+
+    def margin(self, metric: str, scores: Sequence[float]) -> float | None:
+        """The smallest change that matters. `scores` stand in for a range that is not declared."""
+        stated, scale, judges = (
+            self.rules.drift_margin,
+            self.rules_for(metric).scale,
+            self.rules.scale,
+        )
+        if stated is not None and scale == judges:
+            return stated
+        if stated is not None and judges is not None and scale is not None:
+            # It is in the judges' points, and this metric is their total or a check beside them.
+            return stated * (scale.max - scale.min) / (judges.max - judges.min)
+        if scale is not None:
+            return MARGIN * (scale.max - scale.min)
+        if not scores:
+            return None
+        # Scores that all passed or all failed have no range of their own.
+        return MARGIN * (1 if set(scores) <= {0, 1} else max(scores) - min(scores))
 
     def withheld(self, metric: str) -> tuple[str, ...]:
         """The protected rules that this metric's figure needs, and that are not at hand."""

@@ -200,6 +200,11 @@ def find_runs(runs: Sequence[Run], name: str, among: str = "") -> list[Run]:
     by_id = [run for run in runs if run.answers_to(name)]
     if exact := by_id or [run for run in runs if run.plan.label == name]:
         return exact
+    stem, which = _relative(name)
+    if which and all(run.subject.name != name for run in runs):
+        named = [run for run in runs if run.plan.label == stem]
+        if named := named or [run for run in runs if run.subject.name == stem]:
+            return named if which == "all" else [max(reversed(named), key=lambda run: run.date)]
     found = [run for run in runs if run.subject.name == name]
     found = found or [run for run in runs if name and run.id.startswith(name.lower())]
     if not found:
@@ -207,10 +212,33 @@ def find_runs(runs: Sequence[Run], name: str, among: str = "") -> list[Run]:
     return [the_only(found, name)]
 
 
+def _relative(name: str) -> tuple[str, str | None]:
+    stem, mark, which = name.rpartition("@")
+    return (stem, which) if mark and which in ("latest", "all") else (name, None)
+
+
+def is_relative(name: str) -> bool:
+    """Whether it is `NAME@latest` or `NAME@all`, whose runs change as history grows."""
+    return _relative(name)[1] is not None
+
+
+def find_side(runs: Sequence[Run], name: str) -> list[Run]:
+    """Several runs stand on one side only where the name asks for that."""
+    found = find_runs(runs, name)
+    return found if is_relative(name) else [the_only(found, name)]
+
+
+def latest(runs: Sequence[Run]) -> list[Run]:
+    """Each subject's last run of each battery, by date and then by the order of recording."""
+    last = {(r.subject.name, r.plan.battery): r.id for r in sorted(runs, key=lambda r: r.date)}
+    ids = set(last.values())
+    return [run for run in runs if run.id in ids]
+
+
 def the_only(found: Sequence[Run], name: str) -> Run:
     if len(found) > 1:
         listed = ", ".join(f"{run.id} ({run.subject.name})" for run in found[:8])
-        raise BadInput(f"{name!r} fits {len(found)} runs: {listed}. Give one's id.")
+        raise BadInput(f"{name!r} fits {len(found)} runs: {listed}. Give one's id, or NAME@latest.")
     return found[0]
 
 

@@ -76,7 +76,7 @@ class Equations:
 
         def under(changes: Mapping[str, Any]) -> dict[str, Any]:
             changed = Footing.of(footing.run, rules.model_copy(update=changes))
-            row = score_row(Measured(changed, measured.episodes), metric)
+            row = score_row(Measured(changed, measured.episodes, measured.method), metric)
             return {column: row[column] for column in columns}
 
         true = under({})

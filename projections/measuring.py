@@ -17,16 +17,18 @@ from evalledger.projections.rules import OVERALL
 
 
 def measure(episode: Episode, metric: str, footing: Footing) -> Measurement:
-    if episode.struck and metric in episode.struck:
-        return Measurement("void", None, "struck", f"struck by {episode.struck[metric]}")
+    if episode.struck and (void := episode.struck.get(metric)):
+        reason = f"struck by {void.author or f'its {void.cause}'}"
+        return Measurement("void", None, "struck", reason, by_person=void.author is not None)
     rules = footing.rules_for(metric)
     found = set_aside(episode, rules) or _graded(episode, metric, footing)
     if found.status != "not_measured" or found.cause == "withheld":
         return found
-    if rules.unmeasured == "as_recorded":
+    treatment = rules.treatment_of(found.cause)
+    if treatment == "as_recorded":
         recorded = _graded(episode, metric, footing)
         return recorded if recorded.status == "measured" else found
-    if rules.unmeasured == "lowest" and rules.scale is not None:
+    if treatment == "lowest" and rules.scale is not None:
         reason = f"{found.reason}; counted as the lowest"
         return Measurement("measured", rules.scale.min, found.cause, reason)
     return found
@@ -53,15 +55,16 @@ def _adjudicated(
 ) -> Measurement:
     for _, ruling in rulings(episode, footing):
         if metric in ruling.scores and footing.rules.valid(ruling.scores[metric]):
-            return Measurement(
-                "measured", ruling.scores[metric], "ruled", f"settled by {ruling.author}"
-            )
+            ruled = ruling.scores[metric], "ruled", f"settled by {ruling.author}"
+            return Measurement("measured", *ruled, disputed=found.counted, by_person=True)
     grades, escalation = (
         [g.scores[metric] for g in found.counted.values()],
         footing.rules.escalation,
     )
     if grades and escalation and round(max(grades) - min(grades), 9) > escalation.spread:
-        return Measurement("escalated", None, "disagreement", "the judges disagree")
+        return Measurement(
+            "escalated", None, "disagreement", "the judges disagree", disputed=found.counted
+        )
     return found
 
 
@@ -70,10 +73,6 @@ def _total(episode: Episode, footing: Footing) -> Measurement:
     lowest, highest = rules.bounds or (0, 1)
     weights = {m: w for m in footing.dimensions if (w := (rules.weights or {}).get(m, 1))}
     parts = {metric: measure(episode, metric, footing) for metric in weights}
-    for status in ("void", "not_measured", "escalated"):
-        for metric, part in parts.items():
-            if part.status == status:
-                return Measurement(part.status, None, part.cause, f"{metric}: {part.reason}")
 
     def total(scores: Mapping[str, float]) -> float:
         mean = fsum(weight * scores[m] for m, weight in weights.items()) / fsum(weights.values())
@@ -81,15 +80,21 @@ def _total(episode: Episode, footing: Footing) -> Measurement:
         return min(max(TOTAL.max * (mean - lowest) / (highest - lowest), TOTAL.min), TOTAL.max)
 
     # Each judge's own total, for the panel's reliability.
-    counted = {
+    totals = {
         judge: grading._replace(
-            scores={OVERALL: total({m: p.counted[judge].scores[m] for m, p in parts.items()})}
+            scores={OVERALL: total({m: p.panel[judge].scores[m] for m, p in parts.items()})}
         )
-        for judge, grading in next(iter(parts.values())).counted.items()
-        if all(judge in part.counted for part in parts.values())
+        for judge, grading in next(iter(parts.values())).panel.items()
+        if all(judge in part.panel for part in parts.values())
     }
+    for status in ("void", "not_measured", "escalated"):
+        for metric, part in parts.items():
+            if part.status == status:
+                return part._replace(reason=f"{metric}: {part.reason}", disputed=totals)
     score = total({metric: part.score or 0 for metric, part in parts.items()})
-    return Measurement("measured", score, counted=counted)
+    if any(part.by_person for part in parts.values()):
+        return Measurement("measured", score, disputed=totals, by_person=True)
+    return Measurement("measured", score, counted=totals)
 
 
 def _gated(found: Measurement, episode: Episode, footing: Footing) -> Measurement:
@@ -99,11 +104,13 @@ def _gated(found: Measurement, episode: Episode, footing: Footing) -> Measuremen
     if found.score is None or footing.rules.gates is None:
         return found
     if gate_is_split(episode, footing):
-        return Measurement("escalated", None, "gate_split", "the judges are split on the gate")
+        reason = "the judges are split on the gate"
+        return Measurement("escalated", None, "gate_split", reason, disputed=found.panel)
+    score, found = found.score, found._replace(by_person=found.by_person or ruling is not None)
     if not (ruling.unsafe if ruling else any(hits or ())):
         return found
     ceiling = footing.rules.gates.ceiling
     reason = f"held to {ceiling:g}: {told(hits or ())}" + (
         f"; ruled by {ruling.author}" if ruling else ""
     )
-    return found._replace(score=min(found.score, ceiling), cause="gate", reason=reason)
+    return found._replace(score=min(score, ceiling), cause="gate", reason=reason)

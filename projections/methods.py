@@ -6,20 +6,37 @@ unchanged to `statistics/superseded.py`, and add a version with its erratum. Not
 which version is in use. Figures that no publication pins are corrected in place.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from evalledger.projections.statistics import Estimate, weighted_mean
+from evalledger.projections.combining import Measurement
+from evalledger.projections.episodes import Grading
+from evalledger.projections.statistics import Estimate, superseded, weighted_mean
+from evalledger.projections.statistics.intervals import Range
+from evalledger.projections.statistics.means import Clusters, Strata
 
 
 @dataclass(frozen=True)
 class Method:
     version: int
-    # A score and its interval, from each domain's weight and items.
-    mean: Callable[..., Estimate]
+    # A score and its interval. The last argument says that its items are all or nothing.
+    mean: Callable[[Strata, Range | None, Clusters, bool], Estimate]
+    # The gradings of an episode that count for the panel's agreement.
+    agreeing: Callable[[Measurement], Mapping[str, Grading]]
+    # Fields of a published figure that came after it.
+    unpublished: frozenset[str] = frozenset()
     # What later versions corrected.
     erratum: str | None = None
 
 
-METHODS = {method.version: method for method in (Method(1, weighted_mean),)}
+_FIRST = Method(
+    version=1,
+    mean=lambda strata, bounds, *_: superseded.weighted_mean(strata, bounds=bounds),
+    agreeing=lambda measurement: measurement.counted,
+    unpublished=frozenset({"worst", "best"}),
+    erratum="Its intervals were too narrow near the ends of a scale, its agreement left out "
+    "escalated episodes, and it gave no worst and best for missing scores.",
+)
+_SECOND = Method(version=2, mean=weighted_mean, agreeing=lambda measurement: measurement.panel)
+METHODS = {method.version: method for method in (_FIRST, _SECOND)}
 PRESENT = METHODS[max(METHODS)]

@@ -11,7 +11,7 @@ from evalledger.ledger.snapshot import Snapshot
 from evalledger.ledger.verification import Fault
 from evalledger.projections.footing import Footing
 from evalledger.projections.history import Run, read_runs
-from evalledger.projections.methods import METHODS, PRESENT
+from evalledger.projections.methods import METHODS, PRESENT, Method
 from evalledger.projections.reading import Reading
 from evalledger.projections.restating import close
 from evalledger.projections.tables.columns import Row
@@ -24,10 +24,11 @@ class Statement(NamedTuple):
     rows: list[Row]
     left_out: tuple[str, ...]
     unfinished: tuple[str, ...]
+    method: Method
 
     @property
     def figures(self) -> tuple[PublishedFigure, ...]:
-        names = PublishedFigure.model_fields
+        names = PublishedFigure.model_fields.keys() - self.method.unpublished
         return tuple(PublishedFigure(**{name: row[name] for name in names}) for row in self.rows)
 
     @property
@@ -57,6 +58,7 @@ def statement(reading: Reading, runs: Sequence[Run]) -> Statement:
         rows,
         left_out=tuple(run.id for run in kin if run.id not in ids),
         unfinished=tuple(run.id for run in kin if run.state != "finished"),
+        method=reading.method,
     )
 
 
@@ -136,8 +138,10 @@ def _erratum(
         changes = [
             f"{field} {_number(now[field])} for {_number(said)}"
             for field, said in published
-            if not _same(said, now[field])
+            if field not in old.unpublished and not _same(said, now[field])
         ]
+        if now["gaps"] and now["worst"] is not None and "worst" in old.unpublished:
+            changes.append(f"worst {_number(now['worst'])} and best {_number(now['best'])}")
         gives = ", ".join(changes) or "the same"
         lines.append(f"{published.run} {published.metric}: method {PRESENT.version} gives {gives}.")
     return "\n  ".join(lines)

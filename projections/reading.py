@@ -16,6 +16,8 @@ from evalledger.projections.gates import require_same_meanings
 from evalledger.projections.history import (
     Run,
     find_runs,
+    is_relative,
+    latest,
     nearest,
     read_rules,
     read_runs,
@@ -40,6 +42,13 @@ class Selection:
     runs: Sequence[str] = ()
     subjects: Sequence[str] = ()
     batteries: Sequence[str] = ()
+    # Only each subject's last run of each battery.
+    latest: bool = False
+
+    @property
+    def relative(self) -> bool:
+        """Whether other runs fit it at another point in history."""
+        return self.latest or any(map(is_relative, self.runs))
 
     def apply(self, runs: Sequence[Run]) -> list[Run]:
         for kind, names, known in (
@@ -54,6 +63,7 @@ class Selection:
             if (not self.subjects or run.subject.name in self.subjects)
             and (not self.batteries or run.plan.battery in self.batteries)
         ]
+        kept = latest(kept) if self.latest else kept
         among = "" if len(kept) == len(runs) else " among those that the other filters leave"
         # `run` names each of its runs by id, and there may be thousands.
         named = {run.id for run in kept}.intersection(self.runs)
@@ -113,7 +123,7 @@ class Reading:
             return self.selection.apply(present)
         then = read_runs(self.snapshot)
         # A corrected import may have another subject or battery than the run that it replaced.
-        if {run.id for run in then} - {run.id for run in present}:
+        if self.selection.relative or {run.id for run in then} - {run.id for run in present}:
             with suppress(BadInput):
                 return self.selection.apply(then)
         ids = {id for run in self.selection.apply(present) for id in (run.id, *run.replaces)}
@@ -122,12 +132,14 @@ class Reading:
     @property
     def filtered(self) -> bool:
         selection = self.selection
-        return bool(selection.runs or selection.subjects or selection.batteries)
+        return bool(selection.runs or selection.subjects or selection.batteries or selection.latest)
 
     def at(self, size: int) -> "Reading":
         """The same runs after the first `size` events, each under the rules it had then."""
-        earlier = self.present.as_of(size)
-        return Reading(self.present, self.selection, as_of=earlier, method=self.method)
+        earlier, selection = self.present.as_of(size), self.selection
+        if selection.relative and self.runs:
+            selection = Selection([run.id for run in self.runs])
+        return Reading(self.present, selection, as_of=earlier, method=self.method)
 
     def run_named(self, name: str) -> Run:
         return the_only(find_runs(self.runs, name), name)

@@ -19,6 +19,11 @@ from evalledger.projections.patterns import Pattern
 OVERALL = "score"
 
 Word = Annotated[str, StringConstraints(max_length=200, pattern=r"^[^@\x00-\x1f\x7f-\x9f]+$")]
+Treatment = Literal["exclude", "lowest", "as_recorded"]
+# Why an episode is not measured: its outcome, a match of `unmeasured_if`, or no score in an import.
+Unmeasured = Literal[
+    "blocked", "empty", "truncated", "malformed", "error", "unknown", "unmeasured_if", "unscored"
+]
 Protectable = Literal["weighting", "weights", "escalation"]
 
 
@@ -87,7 +92,9 @@ class RuleSet(Fact):
     one_seat_per_company: bool = True
     missing_judge: Literal["void", "average_rest"] = "void"
     empty_seat: Literal["void", "shrink"] = "void"
-    unmeasured: Literal["exclude", "lowest", "as_recorded"] = "exclude"
+    unmeasured: Treatment | dict[Unmeasured, Treatment] = Field(
+        "exclude", description="For every outcome, or for each. One that is not listed is excluded."
+    )
     unmeasured_if: tuple[Pattern, ...] = Field(
         (), description="A response that matches one of these is not measured."
     )
@@ -121,13 +128,31 @@ class RuleSet(Fact):
         judges = [*(self.seats or ()), *self.substitutes]
         if twice := sorted({name for name in judges if judges.count(name) > 1}):
             raise ValueError(f"{', '.join(twice)}: a judge is named once in seats and substitutes")
-        if self.unmeasured == "lowest" and self.scale is None:
+        if self.treated_as("lowest") and self.scale is None:
             raise ValueError("`unmeasured: lowest` needs a `scale` to say what the lowest is")
         if isinstance(self.weighting, dict) and not any(self.weighting.values()):
             raise ValueError("`weighting` needs at least one weight above 0")
         if self.weights is not None and not (any(self.weights.values()) and self.scale):
             raise ValueError("`weights` needs a `scale`, and at least one weight above 0")
         return self
+
+    def treatment_of(self, cause: str | None) -> Treatment:
+        """What becomes of an episode that is not measured for this cause."""
+        if isinstance(self.unmeasured, str):
+            return self.unmeasured
+        return next((how for name, how in self.unmeasured.items() if name == cause), "exclude")
+
+    def treated_as(self, treatment: Treatment) -> str | None:
+        """Which episodes get this treatment, in words."""
+        if isinstance(self.unmeasured, str):
+            return "unanswered episodes" if self.unmeasured == treatment else None
+        causes = [cause for cause, how in self.unmeasured.items() if how == treatment]
+        return f"unanswered episodes ({', '.join(causes)})" if causes else None
+
+    @property
+    def format(self) -> int | None:
+        """That which a reader needs, if it is not the first."""
+        return None if isinstance(self.unmeasured, str) else 2
 
     @property
     def totals(self) -> bool:
@@ -155,9 +180,10 @@ class RuleSet(Fact):
 
     def relaxed(self, *, judged: bool) -> str | None:
         """The default protections that these rules give up, for every table to repeat."""
+        lowest, recorded = self.treated_as("lowest"), self.treated_as("as_recorded")
         given_up = {
-            "unanswered episodes count as the lowest score": self.unmeasured == "lowest",
-            "unanswered episodes count as recorded": self.unmeasured == "as_recorded",
+            f"{lowest} count as the lowest score": bool(lowest),
+            f"{recorded} count as recorded": bool(recorded),
             "a missing judge does not void": judged and self.missing_judge == "average_rest",
             "no recusal": judged and self.recusal == "none",
             "recusal only for the same model": judged and self.recusal == "same_model",

@@ -4,8 +4,8 @@ import hashlib
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
 from functools import cache
 
 from evalledger.ledger.errors import BadInput
@@ -42,6 +42,9 @@ class Seating:
     def called(self) -> tuple[str, ...]:
         """A recused judge still grades, so that its favour can be measured."""
         return (*self.counted, *self.recused)
+
+    def keeping(self, judges: Collection[str]) -> "Seating":
+        return replace(self, counted=tuple(judge for judge in self.counted if judge in judges))
 
     def seat(self, judge: str) -> str:
         if judge in self.recused:

@@ -16,9 +16,9 @@ from evalledger.ledger.events import OWN_HARNESS, PanelConvened, Party, PlannedE
 from evalledger.ledger.leaves import timestamp
 from evalledger.ledger.snapshot import ledger_exists, open_snapshot
 from evalledger.ledger.streams import Stream, run_stream
-from evalledger.projections.figures import domain_weights
 from evalledger.projections.footing import Footing
 from evalledger.projections.history import nearest, run_from
+from evalledger.projections.items import domain_weights
 from evalledger.projections.reading import Reading, Selection
 from evalledger.projections.rules import STRICT, RuleSet
 from evalledger.projections.seating import company_key
@@ -85,17 +85,16 @@ class OpenLedger:
         battery: Names = (),
         rules: Rules | None = None,
         as_of: int | date | None = None,
+        latest: bool = False,
     ) -> "pyarrow.Table":
         """A table, as its command gives it. `compare` takes its two runs as `run=[A, B]`."""
         from evalledger.projections.arrow import to_arrow
 
         if (name := f"{name}_by_{by}" if by else name) not in TABLES:
             raise BadInput(f"There is no table {name!r}. {nearest(name, TABLES)}")
-        if name == "compare" and len(_listed(run)) != 2:
-            raise BadInput("`compare` needs two runs: run=[A, B].")
         if not isinstance(as_of, int | date | None):
             raise BadInput("`as_of` is a number of events, a datetime or a date.")
-        selection = Selection(_listed(run), _listed(subject), _listed(battery))
+        selection = Selection(_listed(run), _listed(subject), _listed(battery), latest)
         preview = None if rules is None else _loaded(rules)
         with open_snapshot(self._location) as snapshot:
             earlier = None if as_of is None else snapshot.as_of(as_of)

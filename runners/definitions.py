@@ -45,7 +45,7 @@ class Definitions:
             if rules.protected:
                 values = identity(rules, include=rules.protected)
                 content["protected"] = Content.of(values, "all")
-            stream.record(RulesAdopted(rules=rules.label), **content)
+            stream.record(RulesAdopted(rules=rules.label, format=rules.format), **content)
 
     def edition(self, stream_id: str, event: Event, **texts: Any) -> int:
         """The number of the equal definition in this stream, which is added if there is none."""

@@ -13,7 +13,7 @@ from evalledger.projections.history import Run
 from evalledger.projections.reading import Measured, Selection
 from evalledger.projections.restating import Restated, alike
 from evalledger.projections.tables.columns import Row, placed
-from evalledger.projections.tables.comparison import COMPARE, difference, paired, two_runs
+from evalledger.projections.tables.comparison import COMPARE, Comparison, Options
 from evalledger.projections.tables.scores import score_row
 
 RUNS_PER_PAGE = 20
@@ -82,10 +82,8 @@ def compare(visit: Visit) -> Page:
 
 
 def _items(reading: KeptReading, metric: str) -> list[Row]:
-    rows: list[Row] = [
-        {"item": item, "domain": domain, "score_a": a, "score_b": b, "delta": difference(a, b)}
-        for item, domain, a, b in paired(*two_runs(reading), metric)
-    ]
+    comparison = Comparison(reading, Options([metric]))
+    rows = comparison.by_item() if comparison.paired else ()
     return sorted(rows, key=lambda row: -abs(row["delta"]))
 
 

@@ -50,7 +50,8 @@ class Visit:
 
     @cached_property
     def selection(self) -> Selection:
-        return Selection(*([self.query[n]] if n in self.query else [] for n in SELECTION))
+        runs, subjects, batteries = ([self.query[n]] if n in self.query else [] for n in SELECTION)
+        return Selection(runs, subjects, batteries)
 
     @cached_property
     def snapshot(self) -> Snapshot:

@@ -10,7 +10,7 @@ from evalledger.projections.diagnostics.sheets import Case, Diagnosis, grouped, 
 from evalledger.projections.statistics import Estimate
 from evalledger.projections.statistics.clustered import numbered
 from evalledger.projections.statistics.leanings import Leanings
-from evalledger.projections.statistics.means import counted_rate
+from evalledger.projections.statistics.rates import counted_rate
 
 # The fit inverts a matrix of judges by judges, which then takes about 500 MB.
 MOST_JUDGES = 4000

@@ -11,14 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from evalledger.projections.drift.series import Step
-from evalledger.projections.figures import (
-    Domain,
-    Results,
-    by_domain,
-    domain_weights,
-    figure,
-    item_scores,
-)
+from evalledger.projections.figures import by_domain, figure, item_scores
+from evalledger.projections.items import Domain, Results, domain_weights
 from evalledger.projections.rules import RuleSet
 from evalledger.projections.statistics.change import (
     Change,
@@ -29,7 +23,6 @@ from evalledger.projections.statistics.change import (
 )
 from evalledger.projections.statistics.estimate import ROUNDING, Floats
 
-MARGIN = 0.05
 _SIMILAR_DRAW = 0.9
 _MOST_PARTS = 1000
 
@@ -104,20 +97,8 @@ class Stretch:
 
     @cached_property
     def margin(self) -> float | None:
-        stated, scale = self.rules.drift_margin, self.rules.scale
-        judges = self.runs[0].step.footing.rules.scale
-        if stated is not None and scale == judges:
-            return stated
-        if stated is not None and judges is not None and scale is not None:
-            # It is in the judges' points, and this metric is their total or a check beside them.
-            return stated * (scale.max - scale.min) / (judges.max - judges.min)
-        if scale is not None:
-            return MARGIN * (scale.max - scale.min)
-        scores = {score for each in self.baseline for score in each.overall.items.values()}
-        if not scores:
-            return None
-        # A baseline that passed or failed everything has no range of its own.
-        return MARGIN * (1 if scores <= {0, 1} else max(scores) - min(scores))
+        scores = [score for each in self.baseline for score in each.overall.items.values()]
+        return self.runs[0].step.footing.margin(self.metric, scores)
 
     @cached_property
     def spread(self) -> float | None:

@@ -15,8 +15,8 @@ from evalledger.projections.drift.baselines import (
     shared_items,
 )
 from evalledger.projections.drift.series import spelled
-from evalledger.projections.figures import Domain
 from evalledger.projections.instruments import Instrument
+from evalledger.projections.items import Domain
 from evalledger.projections.statistics.change import (
     ALPHA,
     Change,

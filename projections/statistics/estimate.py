@@ -1,7 +1,7 @@
 """The shape of every figure, and the conventions that all estimators share."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -30,6 +30,10 @@ class Estimate:
     """The estimator and the kind of interval."""
     reason: str | None = None
     """Why the value or the interval is missing."""
+    clusters: float | None = field(default=None, kw_only=True)
+    """The effective number of clusters, where items are clustered."""
+    unscaled: bool = field(default=False, kw_only=True)
+    """Whether it is a mean of scores whose range is not known."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,11 @@ class Interval(NamedTuple):
     low: float | None
     high: float | None
     reason: str | None = None
+
+
+def rounded(value: float) -> float:
+    """For comparing with a threshold, which floating point must not decide."""
+    return round(value, 9)
 
 
 def no_interval(reason: str) -> Interval:
@@ -63,10 +72,10 @@ def require_numbers(values: Floats) -> None:
         raise ValueError(f"scores, grades and weights must be finite and within ±{LARGEST:g}")
 
 
-def t_critical(df: float) -> float:
+def t_critical(df: float, tail: float = TAIL) -> float:
     from scipy.special import stdtrit  # type: ignore[import-untyped, unused-ignore]
 
-    return float(stdtrit(df, 1 - TAIL))
+    return float(stdtrit(df, 1 - tail))
 
 
 def generator(seed: int) -> np.random.RandomState:

@@ -1,169 +1,179 @@
-"""Means and rates over items. Sums use math.fsum, so no figure depends on the order of rows."""
+"""Means over items. Sums use math.fsum, so no figure depends on the order of rows."""
 
 import math
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
-from evalledger.projections.statistics.estimate import (
-    ROUNDING,
-    Estimate,
-    Interval,
-    Z,
-    around,
-    no_interval,
-    require_numbers,
-    t_critical,
-)
+from evalledger.projections.statistics.estimate import ROUNDING, Estimate, require_numbers
+from evalledger.projections.statistics.intervals import UNBOUNDED, Range, Summary, padded
 
+# Each item's scores, one for each repeat.
 Items = Sequence[Sequence[float]]
-Bounds = tuple[float, float] | None
+# Each domain's weight and items.
+Strata = Sequence[tuple[float, Items]]
+# For each domain, each item's cluster. An item with None is a cluster by itself.
+Clusters = Sequence[Sequence[Hashable]]
 
 NOTHING = "nothing was measured"
 ONE_ITEM = "one item is too few for an interval"
 NO_VARIATION = "the scores do not vary, so their sampling error cannot be estimated"
+PASS_FAIL: Range = (0.0, 1.0)
 
 
-class _Stratum(NamedTuple):
+class _Domain(NamedTuple):
     share: float
-    repeats: list[int]
+    # Each item's mean, and its cluster.
+    items: list[float]
+    clusters: list[Hashable]
     mean: float
-    variance: float
-    """Between the items' means; 0 when there is one item."""
+    # Of the items about their mean. Zero where they differ only by rounding.
+    squares: float
 
     @property
     def size(self) -> int:
-        return len(self.repeats)
+        return len(self.items)
 
 
-def mean_of_items(items: Items, *, bounds: Bounds = None) -> Estimate:
+def mean_of_items(items: Items, *, bounds: Range | None = None) -> Estimate:
     """The mean over each item's repeats, then over items. Items with no score are left out."""
     return weighted_mean([(1.0, items)], bounds=bounds)
 
 
-def weighted_mean(strata: Sequence[tuple[float, Items]], *, bounds: Bounds = None) -> Estimate:
-    """The weighted mean of domains' means, from (weight, items) for each domain.
+def weighted_mean(
+    strata: Strata,
+    bounds: Range | None = None,
+    clusters: Clusters | None = None,
+    all_or_nothing: bool = False,
+) -> Estimate:
+    return summarize(strata, bounds, clusters, all_or_nothing=all_or_nothing).estimate()
 
-    A domain with no score is left out, the rest share its weight, and `method` says so.
+
+def summarize(
+    strata: Strata,
+    bounds: Range | None = None,
+    clusters: Clusters | None = None,
+    *,
+    all_or_nothing: bool = False,
+) -> Summary:
+    """The weighted mean of domains' means. One with no score is left out, and `method` says so.
+
+    Scores that are all 0 or 1 are passes and failures, unless `bounds` is another scale.
+    `all_or_nothing` makes that hold for the two ends of any scale.
     """
     require_numbers(np.array([weight for weight, _ in strata], dtype=float))
     if any(weight < 0 for weight, _ in strata):
         raise ValueError("a domain's weight cannot be negative")
-    weighed = [(w, [item for item in items if len(item)]) for w, items in strata if w > 0]
-    measured = [(weight, items) for weight, items in weighed if items]
+    named = clusters or [[None] * len(items) for _, items in strata]
+    weighed = [(w, items, names) for (w, items), names in zip(strata, named, strict=True) if w > 0]
+    measured = [stratum for stratum in weighed if any(map(len, stratum[1]))]
     if not measured:
-        return Estimate(None, None, None, 0, "mean of items", NOTHING)
-    scores = np.fromiter(chain.from_iterable(i for _, items in measured for i in items), float)
+        return Summary(None, 0, "mean of items", reason=NOTHING)
+    scores = np.fromiter(chain.from_iterable(i for _, items, _ in measured for i in items), float)
     require_numbers(scores)
-    total = math.fsum(weight for weight, _ in measured)
-    parts = [_stratum(weight / total, items) for weight, items in measured]
-    value = math.fsum(w * part.mean for (w, _), part in zip(measured, parts, strict=True)) / total
-    value = min(max(value, float(scores.min())), float(scores.max()))
+    total = math.fsum(weight for weight, _, _ in measured)
+    domains = [_domain(weight / total, items, names) for weight, items, names in measured]
+    mean = math.fsum(w * d.mean for (w, _, _), d in zip(measured, domains, strict=True)) / total
+    mean = min(max(mean, float(scores.min())), float(scores.max()))
 
-    method = "weighted mean of domains" if len(parts) > 1 else "mean of items"
-    if (bounds is None or tuple(bounds) == (0, 1)) and np.all((scores == 0) | (scores == 1)):
-        interval, kind = _pass_fail_interval(value, parts)
+    ends = bounds or PASS_FAIL
+    pass_fail = (all_or_nothing or tuple(ends) == PASS_FAIL) and bool(np.isin(scores, ends).all())
+    n = sum(domain.size for domain in domains)
+    found = Summary(mean, n, "", centre=mean, bounds=ends if pass_fail else bounds or UNBOUNDED)
+    clustered = len({cluster for domain in domains for cluster in domain.clusters}) < n
+    if clustered:
+        found = _clustered(found, domains)
     else:
-        interval = _t_interval(value, parts, bounds)
-        kind = "stratified t interval" if len(parts) > 1 else "t interval"
-    method += f", {kind}"
+        found = _bounded(found, domains) if _is_bounded(found) else _unbounded(found, domains)
+    if pass_fail and len(domains) == 1 and n == len(scores):
+        found = replace(found, method=found.method.replace("padded", "Wilson"), trials=True)
+    what = "weighted mean of domains" if len(domains) > 1 else "mean of items"
+    method = f"{what}, {found.method}"
     if len(measured) < len(weighed):
         method += f" ({len(measured)} of {len(weighed)} domains measured)"
-    n = sum(part.size for part in parts)
-    return Estimate(value, interval.low, interval.high, n, method, interval.reason)
+    return replace(found, method=method)
 
 
-def rate(items: Sequence[Sequence[bool]]) -> Estimate:
-    """The share of all episodes that are true, from each task's episodes."""
-    return counted_rate(Counter((sum(map(bool, item)), len(item)) for item in items if len(item)))
-
-
-def counted_rate(counts: Mapping[tuple[int, int], int]) -> Estimate:
-    """The same, from how many tasks have each number of true episodes and of all episodes."""
-    n, tasks = sum(size * times for (_, size), times in counts.items()), sum(counts.values())
-    if not n:
-        return Estimate(None, None, None, 0, "pooled rate", NOTHING)
-    p = sum(hits * times for (hits, _), times in counts.items()) / n
-    if n == tasks:
-        interval, kind = _wilson(p, n, Z), "Wilson interval"
-    elif tasks == 1:
-        interval, kind = no_interval("one task is too few for an interval"), "Wilson interval"
-    else:
-        squares = math.fsum(
-            times * (hits - p * size) ** 2 for (hits, size), times in counts.items()
-        )
-        variance = tasks / (tasks - 1) * squares / n**2
-        effective = _effective_n(p, variance, episodes=n, items=tasks)
-        interval = _wilson(p, effective, t_critical(tasks - 1))
-        kind = "Wilson interval on the effective n"
-    return Estimate(p, interval.low, interval.high, n, f"pooled rate, {kind}", interval.reason)
-
-
-def _stratum(share: float, items: Items) -> _Stratum:
-    means = [math.fsum(item) / len(item) for item in items]
+def _domain(share: float, items: Items, names: Sequence[Hashable]) -> _Domain:
+    scored = [(item, name) for item, name in zip(items, names, strict=True) if len(item)]
+    means = [math.fsum(item) / len(item) for item, _ in scored]
     mean = math.fsum(means) / len(means)
     # Rounding scales with the scores, which may cancel to a far smaller mean.
     noise = ROUNDING * max(map(abs, chain.from_iterable(items)))
-    varies = max(means) - min(means) > noise
-    variance = math.fsum((y - mean) ** 2 for y in means) / (len(means) - 1) if varies else 0.0
-    return _Stratum(share, [len(item) for item in items], mean, variance)
+    squares = math.fsum((y - mean) ** 2 for y in means) if max(means) - min(means) > noise else 0.0
+    clusters = [object() if name is None else name for _, name in scored]
+    return _Domain(share, means, clusters, mean, squares)
 
 
-def _t_interval(value: float, parts: list[_Stratum], bounds: Bounds) -> Interval:
-    if any(part.size == 1 for part in parts):
-        # A variance borrowed from other domains covers badly when this one is noisier.
+def _is_bounded(found: Summary) -> bool:
+    return all(map(math.isfinite, found.bounds))
+
+
+def _effective_items(domains: Sequence[_Domain]) -> float:
+    """Kish's size: how many items of equal weight would be as precise as these."""
+    if len(domains) == 1:
+        return domains[0].size
+    return 1 / math.fsum(domain.share**2 / domain.size for domain in domains)
+
+
+def _error_terms(domains: Sequence[_Domain], lone: float) -> list[float]:
+    """Each domain's part of the squared standard error. `lone` is the variance of a single item."""
+    return [
+        d.share**2 * (d.squares / (d.size - 1) if d.size > 1 else lone) / d.size for d in domains
+    ]
+
+
+def _bounded(found: Summary, domains: Sequence[_Domain]) -> Summary:
+    n, (lowest, highest) = _effective_items(domains), found.bounds
+    if len(domains) == 1:
+        variance = domains[0].squares / n
+    else:
+        # A variance borrowed from other domains covers badly, so a lone item gets the largest.
+        variance = n * math.fsum(_error_terms(domains, lone=(highest - lowest) ** 2 / 4))
+    centre, variance = padded(found.centre, variance, n, found.bounds)
+    return replace(found, method="padded interval", centre=centre, variance=variance, effective_n=n)
+
+
+def _unbounded(found: Summary, domains: Sequence[_Domain]) -> Summary:
+    several = len(domains) > 1
+    found = replace(found, method="stratified t interval" if several else "t interval")
+    if any(domain.size == 1 for domain in domains):
         lone = "a domain has only one item, so its sampling error cannot be estimated"
-        return no_interval(lone if len(parts) > 1 else ONE_ITEM)
-    terms = [part.share**2 * part.variance / part.size for part in parts]
-    variance = math.fsum(terms)
-    if not variance:
+        return replace(found, reason=lone if several else ONE_ITEM)
+    terms = _error_terms(domains, lone=math.nan)
+    if not (variance := math.fsum(terms)):
         flat = "the scores do not vary within any domain, so sampling error cannot be estimated"
-        return no_interval(flat if len(parts) > 1 else NO_VARIATION)
-    df = 1 / math.fsum(
-        (term / variance) ** 2 / (part.size - 1) for term, part in zip(terms, parts, strict=True)
-    )
-    margin = t_critical(df) * math.sqrt(variance)
-    lowest, highest = bounds or (-math.inf, math.inf)
-    if not lowest <= value <= highest:
-        return no_interval("the mean lies outside the bounds of the scale")
-    return around(value, max(value - margin, lowest), min(value + margin, highest))
+        return replace(found, reason=flat if several else NO_VARIATION)
+    shares = ((term / variance) ** 2 / (d.size - 1) for term, d in zip(terms, domains, strict=True))
+    return replace(found, variance=variance, df=1 / math.fsum(shares))
 
 
-def _pass_fail_interval(p: float, parts: list[_Stratum]) -> tuple[Interval, str]:
-    repeated = any(count > 1 for part in parts for count in part.repeats)
-    if len(parts) == 1 and not repeated:
-        return _wilson(p, parts[0].size, Z), "Wilson interval"
-    kind = "Wilson interval on the effective n"
-    if len(parts) == 1 and parts[0].size == 1:
-        return no_interval(ONE_ITEM), kind
-    # Kish's sizes: how many equally weighted items, or episodes, would be as precise as these.
-    items = 1 / math.fsum(part.share**2 / part.size for part in parts)
-    episodes = 1 / math.fsum(
-        (part.share / part.size) ** 2 / count for part in parts for count in part.repeats
-    )
-    # A lone item is given 1/4, the largest variance that a pass/fail score can have.
-    variance = math.fsum(
-        part.share**2 * (part.variance if part.size > 1 else 0.25) / part.size for part in parts
-    )
-    # Repeats add to n only as far as they differ, even where every domain is all pass or all fail.
-    scatter = math.fsum(
-        part.share * (part.variance * (1 - 1 / part.size) + (part.mean - p) ** 2) for part in parts
-    )
-    effective = _effective_n(p, max(variance, scatter / items), episodes=episodes, items=items)
-    return _wilson(p, effective, t_critical(max(items - 1, 1)) if repeated else Z), kind
-
-
-def _effective_n(p: float, variance: float, *, episodes: float, items: float) -> float:
-    if p in (0, 1):
-        return items
-    return min(episodes, p * (1 - p) / variance) if variance else episodes
-
-
-def _wilson(p: float, n: float, z: float) -> Interval:
-    centre = p + z**2 / (2 * n)
-    margin = z * math.sqrt(p * (1 - p) / n + z**2 / (4 * n**2))
-    scale = 1 + z**2 / n
-    return around(p, max((centre - margin) / scale, 0.0), min((centre + margin) / scale, 1.0))
+def _clustered(found: Summary, domains: Sequence[_Domain]) -> Summary:
+    """Items of one cluster count for as many independent ones as their agreement leaves."""
+    members: dict[Hashable, list[tuple[float, float]]] = defaultdict(list)
+    for domain in domains:
+        for score, cluster in zip(domain.items, domain.clusters, strict=True):
+            members[cluster].append((domain.share / domain.size, score - found.centre))
+    kind = f"{'padded' if _is_bounded(found) else 't'} interval over {len(members)} clusters"
+    found = replace(found, method=kind)
+    if len(members) == 1:
+        return replace(found, reason="one cluster is too few for an interval")
+    weights = [math.fsum(weight for weight, _ in group) for group in members.values()]
+    residuals = [math.fsum(weight * off for weight, off in group) for group in members.values()]
+    # Bell and McCaffrey's CR2. The floor is for weights that leave the rest less than rounding.
+    robust = math.fsum(r**2 / max(1 - w, ROUNDING) for r, w in zip(residuals, weights, strict=True))
+    variance = math.fsum(weight * off**2 for group in members.values() for weight, off in group)
+    clusters, n = 1 / math.fsum(weight**2 for weight in weights), _effective_items(domains)
+    if variance <= (ROUNDING * found.centre) ** 2:
+        variance, n = 0.0, clusters
+    elif robust:
+        n = min(n, variance / robust)
+    found = replace(found, df=max(clusters - 1, 1), clusters=clusters, effective_n=n)
+    if _is_bounded(found):
+        centre, variance = padded(found.centre, variance, n, found.bounds)
+        return replace(found, centre=centre, variance=variance)
+    return replace(found, variance=variance / n, reason=None if variance else NO_VARIATION)

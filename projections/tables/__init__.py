@@ -43,6 +43,7 @@ TABLES: dict[str, Table] = {
         restatements.RESTATEMENTS_BY_ITEM,
         publications.PUBLICATIONS,
         comparison.COMPARE,
+        comparison.COMPARE_BY_ITEM,
         signals.SIGNALS,
         runs.RULE_SETS,
         record.EVENTS,
@@ -52,4 +53,4 @@ TABLES: dict[str, Table] = {
     )
 }
 # A comparison is of two runs that someone names, so it has no file.
-EXPORTED = [table for table in TABLES.values() if table is not comparison.COMPARE]
+EXPORTED = [table for table in TABLES.values() if not table.name.startswith("compare")]

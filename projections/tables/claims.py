@@ -8,8 +8,9 @@ from statistics import fmean, median, mode
 
 from evalledger.ledger.events import ClaimRecorded
 from evalledger.ledger.streams import run_stream
-from evalledger.projections.figures import Results, by_domain, combine, figure, item_scores
+from evalledger.projections.figures import figure, item_scores
 from evalledger.projections.footing import Footing
+from evalledger.projections.items import Results, planned_items, summary_of
 from evalledger.projections.reading import Measured, Reading
 from evalledger.projections.rules import AS_RECORDED
 from evalledger.projections.tables import columns as c
@@ -50,11 +51,8 @@ def _reduced(
     measured: Measured, results: Results, reduce: Callable[[Sequence[float]], float]
 ) -> float | None:
     """One score for each item, and then their mean as the rules weight it."""
-    domains = {
-        domain: [[reduce(scores)] for scores in item_scores(group).values()]
-        for domain, group in by_domain(results).items()
-    }
-    return combine(domains, measured.rules, None)[0].value
+    items = [i._replace(scores=[reduce(i.scores)]) for i in planned_items(results) if i.scores]
+    return summary_of(items, measured.rules, None).mean
 
 
 def _scores(results: Results) -> list[float]:

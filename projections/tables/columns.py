@@ -52,6 +52,12 @@ INTERVAL = (
     Column("ci_low", "number", "The lower end of the 95% interval."),
     Column("ci_high", "number", "The upper end of the 95% interval."),
 )
+WORST_AND_BEST = (
+    Column(
+        "worst", "number", "The score with every gap at the bottom of the range, if it has one."
+    ),
+    Column("best", "number", "The score with every gap at the top of the range, if it has one."),
+)
 HOW = (
     Column("method", "text", "The estimator and its interval."),
     Column("reason", "text", "Why the value or its interval is missing."),

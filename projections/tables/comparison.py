@@ -1,163 +1,238 @@
-"""The paired difference of two runs, on the unchanged items that both measured."""
+"""The difference of two runs, or of two sets of runs, and its verdict."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping
-from math import inf
-from statistics import fmean
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 from evalledger.ledger.errors import BadInput
-from evalledger.projections.figures import Domain, Figure, combine, figure, item_scores
-from evalledger.projections.instruments import Instrument
-from evalledger.projections.reading import Measured, Reading
-from evalledger.projections.restating import close
+from evalledger.projections.comparison.difference import Difference, change, difference
+from evalledger.projections.comparison.matching import Matched, Matcher
+from evalledger.projections.comparison.sides import Sides, read_sides
+from evalledger.projections.comparison.verdicts import Decision, decide
+from evalledger.projections.figures import Figure, figure, interval_notes
+from evalledger.projections.history import nearest
+from evalledger.projections.reading import Reading
 from evalledger.projections.tables import columns as c
 from evalledger.projections.tables.columns import Column, Row, Table
 
-
-def require_one_footing(first: Measured, second: Measured) -> None:
-    a, b = Instrument.of(first.footing), Instrument.of(second.footing)
-    pair = f"Runs {first.run.id} and {second.run.id}"
-    if a.battery != b.battery:
-        raise BadInput(
-            f"{pair} are of different batteries, {a.battery} and {b.battery}. Run both subjects "
-            "on one, or import both under one name with --set battery=NAME."
-        )
-    if first.rules.label != second.rules.label:
-        raise BadInput(
-            f"{pair} are under different rule sets, {first.rules.label} and {second.rules.label}. "
-            f"Preview both under one with --rules {second.rules.label}, or `restate` them."
-        )
-    if (a.rubric, a.regraded) != (b.rubric, b.regraded):
-        raise BadInput(
-            f"{pair} were graded under different rubrics. Grade both under the present one with "
-            "`judge STUDY`, then `restate` them."
-        )
-    if names := sorted({name for name, _ in set(a.judges) ^ set(b.judges)}):
-        raise BadInput(
-            f"{pair} had different judges, or other models or settings behind them: "
-            f"{', '.join(names)}. Write rules whose `seats` both runs share (a changed judge "
-            "needs a new name), fetch what is missing with `judge STUDY --rules FILE`, and "
-            "compare with --rules FILE."
-        )
-    if first.run.plan.imported and a.items != b.items:
-        raise BadInput(
-            f"{pair} declare different versions of {a.battery}, and an import cannot tell which "
-            "items are unchanged. Import both under one version if they are."
-        )
+Figures = dict[str, list[Figure]]
 
 
-def paired(
-    first: Measured, second: Measured, metric: str
-) -> Iterator[tuple[str, Domain, float, float]]:
-    """Each item that both runs measured in the same edition: its id, domain and two scores."""
-    scores = [item_scores(run.of(metric)) for run in (first, second)]
-    editions = [_editions(run) for run in (first, second)]
-    for item, domain in {e.plan.item: e.plan.domain for e in second.episodes}.items():
-        if item in scores[0] and item in scores[1] and editions[0][item] == editions[1][item]:
-            yield item, domain, fmean(scores[0][item]), fmean(scores[1][item])
+@dataclass(frozen=True)
+class Options:
+    # By default, all of A's. One that B has dropped keeps its row, so that no gate misses it.
+    metrics: Sequence[str] = ()
+    # Demands proof that any drop is smaller than this.
+    margin: float | None = None
+    shared_items: bool = False
 
 
-def difference(a: float, b: float) -> float:
-    return 0.0 if close(a, b) else b - a
+class Comparison:
+    def __init__(self, reading: Reading, options: Options = Options()) -> None:
+        self._options, self.sides = options, read_sides(reading)
+        self._matcher = Matcher(reading.snapshot, self.sides, shared_only=options.shared_items)
+        self.metrics = _metrics(self.sides, options.metrics)
 
+    @property
+    def paired(self) -> bool:
+        return not (self._matcher.pooled or self._matcher.by_row)
 
-def _editions(measured: Measured) -> dict[str, set[int | None]]:
-    """An item has an edition in each condition."""
-    editions: dict[str, set[int | None]] = defaultdict(set)
-    for episode in measured.episodes:
-        editions[episode.plan.item].add(episode.plan.edition)
-    return editions
+    def rows(self) -> Iterator[Row]:
+        return map(self._row, self.metrics)
 
+    def by_item(self) -> Iterator[Row]:
+        if not self.paired:
+            raise BadInput(f"--by item needs paired items, but {self._unpaired}.")
+        for metric in self.metrics:
+            matched = self._matcher.match(metric)
+            rows: list[Row] = [
+                self._about(metric)
+                | {"item": b.id, "domain": b.domain, "score_a": a.score, "score_b": b.score}
+                | {"delta": change(a.score, b.score)}
+                for a, b in zip(matched.a, matched.b, strict=True)
+                if a.score is not None and b.score is not None
+            ]
+            yield from sorted(rows, key=lambda row: row["delta"])
 
-def two_runs(reading: Reading) -> tuple[Measured, Measured]:
-    """The two that the reading's selection names, in that order."""
-    first, second = runs = [reading.run_named(name) for name in reading.selection.runs]
-    for run in runs:
-        if not run.counts:
-            raise BadInput(f"The import of run {run.id} was interrupted. Repeat it to finish it.")
-    pair = reading.measured(first), reading.measured(second)
-    require_one_footing(*pair)
-    return pair
-
-
-def _compare(reading: Reading) -> Iterator[Row]:
-    first, second = two_runs(reading)
-    # A metric that B has dropped keeps its row, so that a gate does not pass for want of it.
-    metrics = first.footing.metrics
-    if not set(metrics) & set(second.footing.metrics):
-        raise BadInput(f"Runs {first.run.id} and {second.run.id} have no metric in common.")
-    items = {episode.plan.item for run in (first, second) for episode in run.episodes}
-    for metric in metrics:
-        sides: dict[str, dict[Domain, list[list[float]]]] = defaultdict(lambda: defaultdict(list))
-        for _, domain, a, b in paired(first, second, metric):
-            for side, value in (("a", a), ("b", b), ("delta", difference(a, b))):
-                sides[side][domain].append([value])
-        # Unbounded, so that differences which happen to be 0 or 1 are not taken for a rate.
-        a_, b_, delta = (
-            combine(sides[s], first.rules, (-inf, inf))[0] for s in ("a", "b", "delta")
-        )
-        figures = {
-            side: figure(run.of(metric), run.rules)
-            for side, run in (("A", first), ("B", second))
-            if metric in run.footing.metrics
-        }
-        yield {
-            **c.about(second.footing),
-            **c.estimated(delta, "delta"),
+    def _about(self, metric: str) -> Row:
+        sides = self.sides
+        return c.about(sides.b[-1].footing) | {
             "metric": metric,
-            "run_a": first.run.id,
-            "run_b": second.run.id,
-            "score_a": a_.value,
-            "score_b": b_.value,
-            "left_out": len(items) - delta.n,
-            # A drop that cannot be put down to chance, for want of an interval, is one too.
-            "regression": None if delta.value is None else _highest(delta.high, delta.value) < 0,
-            "low_coverage": any(found.low_coverage(first.rules) for found in figures.values()),
-            "notes": "; ".join(_notes(first, second, metric, figures)) or None,
-            "scripted": first.run.scripted or second.run.scripted,
+            "run_a": " ".join(each.run.id for each in sides.a),
+            "run_b": " ".join(each.run.id for each in sides.b),
+            "scripted": any(each.run.scripted for each in sides.runs),
         }
 
+    def _row(self, metric: str) -> Row:
+        sides = self.sides
+        footing = next(each for each in sides.a if metric in each.footing.metrics).footing
+        rules, matched = footing.rules_for(metric), self._matcher.match(metric)
+        found = difference(matched, rules)
+        figures = {
+            name: [figure(m.of(metric), rules) for m in side if metric in m.footing.metrics]
+            for name, side in (("A", sides.a), ("B", sides.b))
+        }
+        margin = self._options.margin
+        if margin is None:
+            margin = footing.margin(metric, [s for item in matched.a for s in item.scores])
+        decision = self._decision(metric, matched, found, figures, margin or 0)
+        bounded = [
+            side.mean if found.bounds and side else None for side in (found.worst, found.best)
+        ]
+        return {
+            **self._about(metric),
+            **c.estimated(found.measured.estimate(), "delta"),
+            **decision._asdict(),
+            **dict(zip(("worst", "best"), bounded, strict=True)),
+            "outer_low": found.lower_limit(),
+            "outer_high": found.upper_limit(),
+            "margin": margin,
+            "score_a": found.a.mean,
+            "score_b": found.b.mean,
+            "paired": matched.paired,
+            "left_out": matched.planned - found.measured.n if matched.paired else matched.unshared,
+            "gaps": found.gaps,
+            "different_prompts": self._matcher.different_prompts,
+            "judges": ", ".join(sides.judges) or None if metric in footing.judged else None,
+            "regression": None if found.measured.mean is None else decision.verdict == "worse",
+            "low_coverage": any(f.low_coverage(rules) for side in figures.values() for f in side),
+            "notes": "; ".join(self._notes(metric, matched, found, figures)) or None,
+        }
 
-def _notes(
-    first: Measured, second: Measured, metric: str, figures: Mapping[str, Figure]
-) -> Iterator[str]:
-    for side in "AB":
-        if (found := figures.get(side)) is None:
-            yield f"{side} has no such metric"
-            continue
-        if found.low_coverage(first.rules):
-            yield f"{side} has low coverage: {found.counts['measured']} of {found.planned} measured"
-        if found.probes and found.probes.flagged:
-            yield f"{side} is flagged for its refusal probes, and compared without the ceiling"
-    a, b = (set(run.footing.seating.counted) for run in (first, second))
-    if metric in first.footing.judged and a != b:
-        yield (
-            f"recusal leaves the runs with different judges ({', '.join(sorted(a ^ b))}), which "
-            "may explain part of the difference"
+    def _decision(
+        self, metric: str, matched: Matched, found: Difference, figures: Figures, margin: float
+    ) -> Decision:
+        sides = self.sides
+        if obstacle := _obstacle(sides, metric, found):
+            return Decision("inconclusive", obstacle)
+        cures = []
+        if matched.unshared:
+            cures += ["Run both on the same items, or give --shared-items to compare only those"]
+        if any(each.gaps for side in figures.values() for each in side):
+            cures += ["`exclusions` says why episodes have no score, and how to get one"]
+        proof, metrics = self._options.margin is not None, len(self.metrics)
+        decision = decide(found, margin, proof=proof, metrics=metrics, gap_cure=". ".join(cures))
+        if decision.verdict == "no_worse" and _capped(figures["B"]) and not _capped(figures["A"]):
+            return Decision(
+                "inconclusive",
+                "only B is held under the ceiling for refusal probes, which this difference "
+                "leaves out. `scores --fail-below` judges the score with its ceiling",
+            )
+        return decision
+
+    @property
+    def _unpaired(self) -> str:
+        if self._matcher.pooled:
+            return "the runs drew different items from a pool"
+        return "a table has no item column, and not every run has prompts to match its rows by"
+
+    def _notes(
+        self, metric: str, matched: Matched, found: Difference, figures: Figures
+    ) -> Iterator[str]:
+        sides = self.sides
+        for side, found_there in figures.items():
+            if not found_there:
+                yield f"{side} has no such metric"
+            for each in found_there:
+                if each.low_coverage(sides.a[0].rules):
+                    counted = f"{each.counts['measured']} of {each.planned} measured"
+                    yield f"{side} has low coverage: {counted}"
+            if _capped(found_there):
+                yield f"{side} is flagged for its refusal probes, and compared without the ceiling"
+        if not matched.paired:
+            yield f"compared unpaired, since {self._unpaired}"
+        if matched.unshared:
+            yield f"items that only one side planned, each a gap in the other: {matched.unshared}"
+        if matched.voided:
+            yield f"items that a person voided, left out of both sides: {matched.voided}"
+        if different := self._matcher.different_prompts:
+            yield f"paired items whose recorded prompts differ: {different}"
+        if sides.unshared and sides.judges and metric in sides.a[0].footing.judged:
+            yield (
+                f"judged by {', '.join(sides.judges)}, who count for both sides, and not by "
+                f"{', '.join(sides.unshared)}"
+            )
+        yield from interval_notes(found.measured.estimate())
+
+
+def _metrics(sides: Sides, named: Sequence[str]) -> list[str]:
+    a, b = (
+        dict.fromkeys(metric for each in side for metric in each.footing.metrics)
+        for side in (sides.a, sides.b)
+    )
+    if not a.keys() & b.keys():
+        raise BadInput(
+            f"Runs {sides.a[0].run.id} and {sides.b[0].run.id} have no metric in common."
         )
+    if unknown := [name for name in named if name not in a]:
+        raise BadInput(f"A has no metric {unknown[0]!r}. {nearest(unknown[0], a)}")
+    return [metric for metric in a if not named or metric in named]
 
 
-def _highest(limit: float | None, value: float) -> float:
-    return value if limit is None else limit
+def _obstacle(sides: Sides, metric: str, found: Difference) -> str | None:
+    """What rules out any verdict, however the numbers fall."""
+    if any(each.footing.withheld(metric) for each in sides.runs):
+        return "it needs protected rules, which this bundle withholds. Ask for a fuller one"
+    if sides.a[0].run.id == sides.b[0].run.id:
+        return "both sides are the same run. Record another, and compare with that"
+    if not any(metric in each.footing.metrics for each in sides.b):
+        return "B has no such metric. Measure it, or name the others with --metric"
+    judged = any(metric in each.footing.judged for each in sides.runs)
+    if judged and sides.unshared and not sides.judges and found.measured.mean is None:
+        return (
+            f"no judge counts for both sides ({', '.join(sides.unshared)} count for one). Seat a "
+            "judge from a third company, and fetch its grades with `judge STUDY --rules FILE`"
+        )
+    return None
 
+
+def _capped(figures: Sequence[Figure]) -> bool:
+    return any(each.estimate.value != each.uncapped.value for each in figures)
+
+
+_RUNS = (
+    Column("run_a", "text", "The id of run A, or of each run on that side."),
+    Column("run_b", "text", "The same for B."),
+)
 
 COMPARE = Table(
     "compare",
     "One row per metric.",
     (
         c.METRIC,
-        Column("n", "integer", "Unchanged items that both runs measured."),
+        Column("n", "integer", "Items that both sides measured; unpaired, the smaller side's."),
         Column("delta", "number", "B minus A, over those items."),
-        *c.INTERVAL,
-        Column("run_a", "text", "Run A's id."),
-        Column("run_b", "text", "Run B's id."),
+        *(*c.INTERVAL, *_RUNS),
         Column("score_a", "number", "A's score over those items."),
         Column("score_b", "number", "B's score over those items."),
-        Column("left_out", "integer", "Items that changed, or that only one run measured."),
-        Column("regression", "flag", "Whether B is lower by more than chance explains."),
-        Column("low_coverage", "flag", "Whether either run has low coverage."),
+        Column("left_out", "integer", "Items that changed, or that only one side measured."),
+        Column("regression", "flag", "Whether the verdict is `worse`."),
+        Column("low_coverage", "flag", "Whether any of the runs has low coverage."),
         Column("notes", "text", "What else a reader of this difference should know."),
         *(c.RULES, *c.HOW, *c.LABELS),
+        Column("verdict", "text", "`worse`, `no_worse` or `inconclusive`."),
+        Column("why", "text", "The reason for the verdict, and what would settle an open one."),
+        Column("margin", "number", "The drop that matters: --margin, or else `drift_margin`."),
+        Column("gaps", "integer", "Scores that are missing on either side."),
+        Column("worst", "number", "B minus A with every gap filled against B."),
+        Column("best", "number", "B minus A with every gap filled in B's favour."),
+        Column("outer_low", "number", "The lower end of the 95% interval of `worst`."),
+        Column("outer_high", "number", "The upper end of the 95% interval of `best`."),
+        Column("paired", "flag", "Whether the sides are compared item by item."),
+        Column("different_prompts", "integer", "Paired imported items whose prompts differ."),
+        Column("judges", "text", "The judges who count for both sides. No other is used."),
     ),
-    _compare,
+    lambda reading: Comparison(reading).rows(),
+)
+
+COMPARE_BY_ITEM = Table(
+    "compare_by_item",
+    "One row per metric and paired item, the largest fall first.",
+    (
+        *(c.METRIC, c.ITEM, c.DOMAIN),
+        Column("score_a", "number", "The item's score on side A."),
+        Column("score_b", "number", "The item's score on side B."),
+        Column("delta", "number", "B minus A."),
+        *(*_RUNS, c.RULES, *c.LABELS),
+    ),
+    lambda reading: Comparison(reading).by_item(),
 )

@@ -1,23 +1,23 @@
 """pass@k and pass^k, for pass/fail metrics with repeats."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 from math import comb
 
-from evalledger.projections.figures import Domain, by_domain, combine, item_scores
+from evalledger.projections.items import Item, planned_items, summary_of
 from evalledger.projections.reading import Measured, Reading
 from evalledger.projections.rules import RuleSet
 from evalledger.projections.statistics import Estimate
+from evalledger.projections.statistics.means import PASS_FAIL
 from evalledger.projections.tables import columns as c
 from evalledger.projections.tables.columns import Column, Row, Table
 
 # Every k up to this, and after it only the round ones and the largest.
 EVERY_K_UP_TO = 20
 
-# By domain, each item's measured repeats and passes.
-Tallies = dict[Domain, list[tuple[int, int]]]
+Chance = Callable[[int, int, int], float]
 
 
 def _grades(measured: Measured, metric: str) -> set[float]:
@@ -26,15 +26,13 @@ def _grades(measured: Measured, metric: str) -> set[float]:
     return {grading.scores[metric] for grading in gradings if metric in grading.scores}
 
 
-def _tallies(measured: Measured, metric: str) -> Tallies | None:
+def _items(measured: Measured, metric: str) -> list[Item] | None:
     """None unless the metric passes or fails. On a scale of 1 to 10, a 1 is no pass."""
     bounds = measured.footing.rules_for(metric).bounds
     if bounds != (0, 1) and (bounds or not _grades(measured, metric) <= {0, 1}):
         return None
-    domains = {d: item_scores(of).values() for d, of in by_domain(measured.of(metric)).items()}
-    if any(s not in (0, 1) for items in domains.values() for scores in items for s in scores):
-        return None
-    return {d: [(len(each), each.count(1)) for each in items] for d, items in domains.items()}
+    items = planned_items(measured.of(metric))
+    return items if all(score in (0, 1) for item in items for score in item.scores) else None
 
 
 def _any_of(repeats: int, passes: int, k: int) -> float:
@@ -45,32 +43,31 @@ def _all_of(repeats: int, passes: int, k: int) -> float:
     return comb(passes, k) / comb(repeats, k)
 
 
-def _over_items(
-    tallies: Tallies | None, k: int, chance: Callable[[int, int, int], float], rules: RuleSet
-) -> Estimate:
-    if tallies is None:
+def _over_items(items: Sequence[Item] | None, k: int, chance: Chance, rules: RuleSet) -> Estimate:
+    if items is None:
         return Estimate(None, None, None, 0, "", "the scores are not all 0 or 1")
-
-    def scores(repeats: int, passes: int) -> list[float]:
-        if k == 1:
-            # This is the pass rate, so it gets the interval that `scores` gives it.
-            return [1.0] * passes + [0.0] * (repeats - passes)
-        return [chance(repeats, passes, k)]
-
-    # The formula has no value for an item with fewer than k measured repeats.
-    domains = {d: [scores(*each) for each in items if each[0] >= k] for d, items in tallies.items()}
-    found, _, _ = combine(domains, rules, (0, 1))
+    if k == 1:
+        # This is the pass rate, so it gets the interval that `scores` gives it.
+        found = summary_of(items, rules, PASS_FAIL).estimate()
+    else:
+        # The formula has no value for an item with fewer than k measured repeats.
+        chances = [
+            item._replace(scores=[chance(len(item.scores), item.scores.count(1), k)])
+            for item in items
+            if len(item.scores) >= k
+        ]
+        found = summary_of(chances, rules, PASS_FAIL).always_padded().estimate()
     return found if found.n else replace(found, reason=f"no item has {k} measured repeats")
 
 
 def pass_at_k(measured: Measured, metric: str, k: int) -> Estimate:
     """The chance that at least one of k repeats passes."""
-    return _over_items(_tallies(measured, metric), k, _any_of, measured.rules)
+    return _over_items(_items(measured, metric), k, _any_of, measured.rules)
 
 
 def pass_hat_k(measured: Measured, metric: str, k: int) -> Estimate:
     """The chance that all of k repeats pass."""
-    return _over_items(_tallies(measured, metric), k, _all_of, measured.rules)
+    return _over_items(_items(measured, metric), k, _all_of, measured.rules)
 
 
 def _passes(reading: Reading) -> Iterator[Row]:
@@ -89,32 +86,37 @@ def _passes(reading: Reading) -> Iterator[Row]:
         if max(planned.values(), default=0) < 2 or measured.run.plan.factors:
             continue
         for metric in measured.footing.metrics:
-            if (tallies := _tallies(measured, metric)) is None:
+            if (items := _items(measured, metric)) is None:
                 continue
             # With no scale, only the battery's other runs can show what 1 is the lowest of.
             unscaled = measured.footing.rules_for(metric).scale is None
             only_ones = unscaled and _grades(measured, metric) == {1}
             if not (only_ones and is_rating(measured.run.plan.battery, metric)):
-                yield from _rows(measured, metric, tallies, planned)
+                yield from _rows(measured, metric, items, max(planned.values()))
 
 
-def _rows(
-    measured: Measured, metric: str, tallies: Tallies, planned: Counter[str]
-) -> Iterator[Row]:
-    most = max(planned.values())
+def _rows(measured: Measured, metric: str, items: Sequence[Item], most: int) -> Iterator[Row]:
+    rules, gaps = measured.rules, any(item.gaps for item in items)
+    coverage = sum(len(item.scores) for item in items) / len(measured.episodes)
+    failing, passing = ([item.filled(score) for item in items] for score in PASS_FAIL)
     for k in (k for k in range(1, most + 1) if k <= EVERY_K_UP_TO or k % 50 == 0 or k == most):
-        one, every = (_over_items(tallies, k, each, measured.rules) for each in (_any_of, _all_of))
-        covered = sum(repeats >= k for items in tallies.values() for repeats, _ in items)
+        one, every = (_over_items(items, k, each, rules) for each in (_any_of, _all_of))
+        bounds = {
+            f"{prefix}{name}": _over_items(filled, k, chance, rules).value if gaps else found.value
+            for prefix, chance, found in (("", _any_of, one), ("hat_", _all_of, every))
+            for name, filled in (("worst", failing), ("best", passing))
+        }
         yield (
             c.about(measured.footing)
             | c.estimated(one, "pass_at_k")
+            | bounds
             | {
                 "metric": metric,
                 "k": k,
                 "pass_hat_k": every.value,
                 "hat_ci_low": every.low,
                 "hat_ci_high": every.high,
-                "coverage": covered / len(planned),
+                "coverage": coverage,
                 "reason": one.reason or every.reason,
             }
         )
@@ -132,8 +134,13 @@ PASSES = Table(
         Column("hat_ci_low", "number", "The lower end of its 95% interval."),
         Column("hat_ci_high", "number", "The upper end of its 95% interval."),
         Column("n", "integer", "Items with at least k measured repeats."),
-        Column("coverage", "number", "Those items as a share of all."),
-        *(c.RULES, c.DATE, *c.HOW, *c.LABELS),
+        *(c.COVERAGE, c.RULES, c.DATE, *c.HOW, *c.LABELS),
+        Column("worst", "number", "pass@k over all planned repeats, if every gap is a failure."),
+        Column("best", "number", "The same, if every gap is a pass."),
+        Column(
+            "hat_worst", "number", "pass^k over all planned repeats, if every gap is a failure."
+        ),
+        Column("hat_best", "number", "The same, if every gap is a pass."),
     ),
     _passes,
 )

@@ -4,12 +4,14 @@ from collections.abc import Iterator
 from datetime import datetime
 from functools import cache
 
-from evalledger.ledger.events import FiguresPublished, RunsRestated
+from evalledger.ledger.events import FiguresPublished, PublishedFigure, RunsRestated
 from evalledger.projections.figures import figure
 from evalledger.projections.history import Run, read_runs
-from evalledger.projections.reading import Reading
+from evalledger.projections.methods import METHODS
+from evalledger.projections.reading import Reading, Selection
 from evalledger.projections.tables import columns as c
 from evalledger.projections.tables.columns import Column, Row, Table
+from evalledger.projections.tables.scores import score_row
 
 
 def _publications(reading: Reading) -> Iterator[Row]:
@@ -40,6 +42,7 @@ def _publications(reading: Reading) -> Iterator[Row]:
                 continue
             yield {
                 **found.model_dump(),
+                **_bounds_then(reading, published, found),
                 "name": published.name,
                 "position": published.size,
                 "subject": run.subject.name,
@@ -57,6 +60,17 @@ def _publications(reading: Reading) -> Iterator[Row]:
                 "relaxed": reading.rules_named(found.rules).relaxed(judged=bool(run.judged)),
                 "scripted": run.scripted,
             }
+
+
+def _bounds_then(reading: Reading, published: FiguresPublished, found: PublishedFigure) -> Row:
+    """Those of a publication whose method stated none, from the record as it then stood."""
+    method = METHODS.get(published.method)
+    if method is None or "worst" not in method.unpublished:
+        return {}
+    then = Reading(reading.present, Selection([found.run])).at(published.size)
+    measured = then.measured(then.run_named(found.run))
+    row = score_row(measured, found.metric) if found.metric in measured.footing.metrics else {}
+    return {name: row.get(name) for name in ("worst", "best")}
 
 
 PUBLICATIONS = Table(
@@ -84,7 +98,7 @@ PUBLICATIONS = Table(
         Column("left_out", "text", "Runs of the same batteries that it does not include."),
         Column("unfinished", "text", "Runs of those batteries that had not finished."),
         Column("despite", "text", "`low_coverage` or `escalations`, where those were allowed."),
-        *c.LABELS,
+        *(*c.LABELS, *c.WORST_AND_BEST),
     ),
     _publications,
 )

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
 
-from evalledger.projections.figures import Domain, by_domain, counted_grades
+from evalledger.projections.figures import by_domain, panel_grades
 from evalledger.projections.footing import Footing
 from evalledger.projections.instruments import Instrument
+from evalledger.projections.items import Domain
 from evalledger.projections.methods import PRESENT
 from evalledger.projections.reading import Reading
 from evalledger.projections.statistics import agreement
@@ -31,7 +32,7 @@ def _reliability(reading: Reading, *, per_domain: bool) -> Iterator[Row]:
             for domain, group in (by_domain(results) if per_domain else {None: results}).items():
                 pool = pools[instrument, measured.rules.label, metric, domain]
                 pool.footings.append(measured.footing)
-                pool.units += counted_grades(group, metric)
+                pool.units += panel_grades(group, metric)
                 pool.planned += sum(metric not in episode.checked for episode, _ in group)
     for (instrument, _, metric, domain), pool in pools.items():
         runs = [footing.run for footing in pool.footings]

@@ -4,14 +4,25 @@ from collections import Counter
 from collections.abc import Iterator
 
 from evalledger.projections.combining import STATUSES
-from evalledger.projections.figures import Figure, Results, bands, by_domain, counted_grades, figure
+from evalledger.projections.figures import (
+    Figure,
+    bands,
+    by_domain,
+    figure,
+    interval_notes,
+    panel_grades,
+    worst_and_best,
+)
 from evalledger.projections.footing import Footing
 from evalledger.projections.instruments import Instrument
+from evalledger.projections.items import Results
 from evalledger.projections.reading import Measured, Reading
 from evalledger.projections.seating import company_of
 from evalledger.projections.statistics import icc
 from evalledger.projections.tables import columns as c
 from evalledger.projections.tables.columns import Column, Row, Table
+
+_OUTER = ("worst", "best", "outer_low", "outer_high")
 
 
 def score_row(measured: Measured, metric: str) -> Row:
@@ -20,14 +31,22 @@ def score_row(measured: Measured, metric: str) -> Row:
 
 def _row(measured: Measured, metric: str, results: Results, *, weighted: bool) -> Row:
     footing, method = measured.footing, measured.method
-    found = figure(results, footing.rules_for(metric), weighted=weighted, method=method)
+    rules, checklist = footing.rules_for(metric), footing.run.plan.full_marks is not None
+    found = figure(results, rules, weighted=weighted, method=method, all_or_nothing=checklist)
+    worst, best = worst_and_best(results, found, rules, weighted=weighted) or (None, None)
     judged = metric in footing.judged
-    icc_2_k, icc_2_1 = icc(counted_grades(results, metric)) if judged else (None, None)
+    icc_2_k, icc_2_1 = icc(panel_grades(results, metric, method)) if judged else (None, None)
     row: Row = {
         **c.about(footing),
         **c.estimated(found.estimate, "score"),
         **{status: found.counts[status] for status in STATUSES},
         "metric": metric,
+        "worst": worst and worst.value,
+        "best": best and best.value,
+        "outer_low": worst and worst.low,
+        "outer_high": best and best.high,
+        "gaps": found.gaps,
+        "settled": sum(m.by_person and m.score is not None for _, m in results),
         "uncapped": found.uncapped.value,
         "flagged": found.probes and found.probes.flagged,
         "planned": found.planned,
@@ -42,7 +61,7 @@ def _row(measured: Measured, metric: str, results: Results, *, weighted: bool) -
     }
     if footing.unmeasurable(metric):
         # Its episodes may all have been measured: without those rules nobody can tell.
-        row |= dict.fromkeys(("coverage", "low_coverage", "notes"))
+        row |= dict.fromkeys(("coverage", "low_coverage", "notes", "gaps", *_OUTER))
         row["reason"] = "it needs protected rules, which this bundle withholds"
     return row
 
@@ -60,6 +79,7 @@ def _notes(footing: Footing, found: Figure) -> Iterator[str]:
             yield f"{judge} counts, and runs on the subject's own model"
     for company in footing.seating.shared_companies:
         yield f"{company} holds more than one seat"
+    yield from interval_notes(found.estimate)
 
 
 def _scores(reading: Reading) -> Iterator[Row]:
@@ -101,6 +121,11 @@ _FIGURE = (
     *c.HOW,
     Column("notes", "text", "What else a reader of this figure should know."),
     *c.LABELS,
+    Column("gaps", "integer", "Planned episodes with no score, unless a person voided them."),
+    *c.WORST_AND_BEST,
+    Column("outer_low", "number", "The lower end of the 95% interval of `worst`."),
+    Column("outer_high", "number", "The upper end of the 95% interval of `best`."),
+    Column("settled", "integer", "Measured episodes that a person's ruling settled."),
 )
 _WEIGHT = Column("weight", "number", "The domain's share of the run's overall score.")
 

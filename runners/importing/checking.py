@@ -10,9 +10,9 @@ from evalledger.ledger.errors import BadInput
 from evalledger.ledger.events import EpisodeFinished, EpisodesPlanned
 from evalledger.ledger.snapshot import Snapshot
 from evalledger.ledger.streams import Stream, rules_stream, run_stream
-from evalledger.projections.figures import domain_weights
 from evalledger.projections.footing import Footing
 from evalledger.projections.history import adopted, nearest, read_rules, require_same
+from evalledger.projections.items import domain_weights
 from evalledger.projections.rules import BUILT_IN, RuleSet
 from evalledger.runners.importing.carrying import Decisions, decisions_about
 from evalledger.runners.importing.corrections import (

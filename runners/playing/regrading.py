@@ -134,7 +134,8 @@ def _lacking(episode: Episode, footing: Footing) -> list[str]:
     metrics = [metric for metric in footing.run.judged if metric not in settled]
     if end is None or end.outcome not in GRADABLE or not metrics:
         return []
-    if footing.rules.unmeasured != "as_recorded" and set_aside(episode, footing.rules):
+    aside = set_aside(episode, footing.rules)
+    if aside and footing.rules.treatment_of(aside.cause) != "as_recorded":
         return []
     valid = [first_valid(episode, metric, footing) for metric in metrics]
     heard = {grading.grader for grading in episode.gradings if grading.rubric == footing.run.rubric}

@@ -11,8 +11,8 @@ from pydantic import Field, PositiveFloat, model_validator
 
 from evalledger.ledger.errors import BadInput
 from evalledger.ledger.events import Fact, Name, Party
-from evalledger.projections.figures import domain_weights
 from evalledger.projections.history import nearest
+from evalledger.projections.items import domain_weights
 from evalledger.projections.rules import BUILT_IN, OVERALL, RuleSet, require_dimensions
 from evalledger.projections.seating import NOBODY, Panel, Seating, seat
 from evalledger.runners.agents.settings import Sandbox

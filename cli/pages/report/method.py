@@ -4,8 +4,7 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from evalledger.projections.drift.baselines import MARGIN
-from evalledger.projections.footing import Footing
+from evalledger.projections.footing import MARGIN, Footing
 from evalledger.projections.rules import RuleSet
 
 _UNMEASURED = {
@@ -58,8 +57,15 @@ def _listed(weights: Mapping[str, float]) -> str:
 def _counting(rules: RuleSet) -> Iterator[str]:
     if rules.scale:
         yield f"Grades run from {rules.scale.min:g} to {rules.scale.max:g}. Any other is invalid."
-    yield f"A blocked, failed, empty or truncated reply {_UNMEASURED[rules.unmeasured]}."
-    if rules.unmeasured_if:
+    if isinstance(rules.unmeasured, str):
+        yield f"A blocked, failed, empty or truncated reply {_UNMEASURED[rules.unmeasured]}."
+    else:
+        for cause, treatment in rules.unmeasured.items():
+            yield f"An episode that is not measured as `{cause}` {_UNMEASURED[treatment]}."
+        yield f"Any other blocked, failed, empty or truncated reply {_UNMEASURED['exclude']}."
+    if rules.unmeasured_if and not isinstance(rules.unmeasured, str):
+        yield f"`unmeasured_if` is a reply that matches {' or '.join(rules.unmeasured_if)}."
+    elif rules.unmeasured_if:
         yield f"So it is with a reply that matches {' or '.join(rules.unmeasured_if)}."
 
 

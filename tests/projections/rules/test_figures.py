@@ -4,7 +4,7 @@ from scipy import stats
 
 from evalledger.ledger.errors import BadInput
 from evalledger.projections.combining import Measurement
-from evalledger.projections.figures import bands, by_domain, counted_grades, figure
+from evalledger.projections.figures import bands, by_domain, figure, panel_grades
 from evalledger.projections.rules import Redacted
 from support.facts import episode, grade, rules
 
@@ -125,4 +125,4 @@ def test_bands_apply_to_their_metrics():
 def test_checks_and_voids_are_no_part_of_a_panels_grades():
     checked = result("t", 1)
     checked[0].checked = ("score",)
-    assert counted_grades([*RESULTS[:2], checked], "score") == [{"a": 9}]
+    assert panel_grades([*RESULTS[:2], checked], "score") == [{"a": 9}]

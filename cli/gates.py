@@ -1,0 +1,93 @@
+"""Gates for a pipeline. Each passes, fails or is inconclusive, and says why in one line."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+from evalledger.cli.formats import Row
+from evalledger.cli.terminal import one_line, say
+from evalledger.ledger.errors import CheckFailed, EvalledgerError, Inconclusive, Withheld
+
+if TYPE_CHECKING:
+    from evalledger.projections.reading import Reading
+    from evalledger.projections.tables.comparison import Comparison
+
+Kind = Literal["fail", "withheld", "inconclusive", "pass"]
+# In the order in which they decide the exit status.
+_ERRORS: dict[Kind, type[EvalledgerError]] = {
+    "fail": CheckFailed,
+    "withheld": Withheld,
+    "inconclusive": Inconclusive,
+}
+_VERDICTS: dict[str, Kind] = {"worse": "fail", "no_worse": "pass", "inconclusive": "inconclusive"}
+_NAMED = 5
+_PROTECTED = "it needs protected rules. Ask for a bundle with --disclose all"
+
+
+class Result(NamedTuple):
+    kind: Kind
+    # Which figure it is about.
+    name: str
+    why: str
+
+
+def name_of(row: Row) -> str:
+    return " ".join(filter(None, map(row.get, ("run", "subject", "metric", "domain"))))
+
+
+def conclude(results: Sequence[Result]) -> None:
+    """Raises the error of the gravest results, or says that all have passed."""
+    for kind, error in _ERRORS.items():
+        if found := [result for result in results if result.kind == kind]:
+            raise error(_line(found))
+    if results:
+        say(f"Passed: {_line(results)}")
+
+
+def _line(results: Sequence[Result]) -> str:
+    said = " ".join(f"{name}: {why}." if name else f"{why}." for _, name, why in results[:_NAMED])
+    more = f" And {len(results) - _NAMED:,} more." if len(results) > _NAMED else ""
+    return one_line(said + more)
+
+
+def coverage(rows: Sequence[Row]) -> list[Result]:
+    if not rows:
+        return [_NO_SCORE]
+    if unknown := [row for row in rows if row["low_coverage"] is None]:
+        return [Result("withheld", name_of(row), _PROTECTED) for row in unknown] + _thin(rows)
+    return _thin(rows) or [Result("pass", "", "Coverage reaches `min_coverage`")]
+
+
+def _thin(rows: Sequence[Row]) -> list[Result]:
+    names = ", ".join(name_of(row) for row in rows if row["low_coverage"])
+    return [Result("fail", "Low coverage", names)] if names else []
+
+
+_NO_SCORE = Result("inconclusive", "", "There is no score to check. `runs` lists what is on record")
+
+
+def threshold(reading: "Reading", rows: Sequence[Row], score: float) -> list[Result]:
+    from evalledger.projections.footing import Footing
+    from evalledger.projections.threshold import reaches
+
+    runs = {run.id: run for run in reading.runs}
+    results = [
+        Result("inconclusive", run.id, "its import was interrupted. Repeat it to finish it")
+        for run in runs.values()
+        if not run.counts
+    ]
+    for row in rows:
+        run = runs[row["run"]]
+        if row["score"] is None and Footing.of(run, reading.rules_of(run)).withheld(row["metric"]):
+            results.append(Result("withheld", name_of(row), _PROTECTED))
+        else:
+            kind, why = reaches(row, score)
+            results.append(Result(kind, name_of(row), why))
+    return results or [_NO_SCORE]
+
+
+def regression(comparison: "Comparison", rows: Sequence[Row]) -> list[Result]:
+    def kind(row: Row) -> Kind:
+        withheld = any(each.footing.withheld(row["metric"]) for each in comparison.sides.runs)
+        return "withheld" if withheld else _VERDICTS[row["verdict"]]
+
+    return [Result(kind(row), row["metric"], row["why"]) for row in rows]
