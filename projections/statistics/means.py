@@ -81,14 +81,17 @@ def summarize(
     mean = min(max(mean, float(scores.min())), float(scores.max()))
 
     ends = bounds or PASS_FAIL
-    pass_fail = (all_or_nothing or tuple(ends) == PASS_FAIL) and bool(np.isin(scores, ends).all())
+    at_ends = bool(np.isin(scores, ends).all())
+    pass_fail = at_ends and (all_or_nothing or tuple(ends) == PASS_FAIL)
     n = sum(domain.size for domain in domains)
     found = Summary(mean, n, "", centre=mean, bounds=ends if pass_fail else bounds or UNBOUNDED)
     clustered = len({cluster for domain in domains for cluster in domain.clusters}) < n
     if clustered:
         found = _clustered(found, domains)
+    elif _is_bounded(found):
+        found = _bounded(found, domains, at_ends=at_ends)
     else:
-        found = _bounded(found, domains) if _is_bounded(found) else _unbounded(found, domains)
+        found = _unbounded(found, domains)
     if pass_fail and len(domains) == 1 and n == len(scores):
         found = replace(found, method=found.method.replace("padded", "Wilson"), trials=True)
     what = "weighted mean of domains" if len(domains) > 1 else "mean of items"
@@ -127,13 +130,17 @@ def _error_terms(domains: Sequence[_Domain], lone: float) -> list[float]:
     ]
 
 
-def _bounded(found: Summary, domains: Sequence[_Domain]) -> Summary:
+def _bounded(found: Summary, domains: Sequence[_Domain], *, at_ends: bool) -> Summary:
     n, (lowest, highest) = _effective_items(domains), found.bounds
     if len(domains) == 1:
         variance = domains[0].squares / n
     else:
         # A variance borrowed from other domains covers badly, so a lone item gets the largest.
         variance = n * math.fsum(_error_terms(domains, lone=(highest - lowest) ** 2 / 4))
+        if at_ends:
+            # A small domain often passes or fails whole, and would then seem to have no error.
+            parts = (d.share * (d.squares / d.size + (d.mean - found.centre) ** 2) for d in domains)
+            variance = max(variance, math.fsum(parts))
     centre, variance = padded(found.centre, variance, n, found.bounds)
     return replace(found, method="padded interval", centre=centre, variance=variance, effective_n=n)
 

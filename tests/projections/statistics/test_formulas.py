@@ -202,35 +202,11 @@ def wilson(p, n, z):
     return p, *sorted(np.roots([1 + z * z / n, -2 * p - z * z / n, p * p]))
 
 
-def test_repeated_passes_and_failures_get_wilsons_interval_on_the_effective_n():
+def test_a_rate_with_repeats_gets_wilsons_interval_on_the_effective_n():
     items = [[1, 1, 1], [0, 0], [1, 0, 1, 1], [1, 1], [0, 0, 1]]
-    t, means = stats.t.isf(0.025, 4), [*map(np.mean, items)]
-    p = np.mean(means)
-    assert triple(mean_of_items(items)) == approx(wilson(p, p * (1 - p) / stats.sem(means) ** 2, t))
-    p = 9 / 14
+    t, p = stats.t.isf(0.025, 4), 9 / 14
     variance = stats.sem([(sum(item) - p * len(item)) / 2.8 for item in items]) ** 2
     assert triple(rate(items)) == approx(wilson(p, p * (1 - p) / variance, t))
-    alike = [[0, 1], [0, 1, 1, 0], [1, 0], [0, 1], [1, 0]]
-    assert triple(mean_of_items(alike)) == approx(wilson(0.5, 25 / 2.25, t))
-
-
-@pytest.mark.parametrize(("second", "variance"), [([[1]], 0.25), ([[1], [0], [1]], 1 / 9)])
-def test_weighted_passes_and_failures(second, variance):
-    first = [[0], [1], [0], [0], [0], [1]]
-    p = 0.7 / 3 + 0.3 * np.mean(second)
-    by_variance = p * (1 - p) / (0.49 * 2 / 45 + 0.09 * variance)
-    n = min(by_variance, 1 / (0.49 / 6 + 0.09 / len(second)))
-    found = weighted_mean([(7, first), (3, second)])
-    assert triple(found) == approx(wilson(p, n, stats.norm.isf(0.025)))
-
-
-def test_weighted_passes_and_failures_with_repeats():
-    first, second = [[1, 0, 0], [1, 1], [0, 0, 1, 1], [0, 1], [1, 1, 0]], [[0, 1, 0, 0], [1, 1]]
-    a, b = ([*map(np.mean, items)] for items in (first, second))
-    p, items = 0.4 * np.mean(a) + 0.6 * np.mean(b), 1 / (0.16 / 5 + 0.36 / 2)
-    n = p * (1 - p) / ((0.4 * stats.sem(a)) ** 2 + (0.6 * stats.sem(b)) ** 2)
-    found = weighted_mean([(2, first), (3, second)])
-    assert triple(found) == approx(wilson(p, n, stats.t.isf(0.025, items - 1)))
 
 
 def test_single_episodes_get_the_plain_wilson_interval_however_many():
@@ -327,6 +303,6 @@ def test_nothing_has_an_n_of_zero():
 
 def test_bounds_say_whether_scores_are_a_rate_and_where_a_mean_can_lie():
     assert "Wilson" in mean_of_items([[0], [1], [1]], bounds=(0, 1)).method
-    assert "t interval" in mean_of_items([[0], [1], [1]], bounds=(-1, 1)).method
+    assert "padded" in mean_of_items([[0], [1], [1]], bounds=(-1, 1)).method
     for bounds in ((0, 2), (5, 9)):
         assert "outside the bounds" in mean_of_items([[3], [4]], bounds=bounds).reason

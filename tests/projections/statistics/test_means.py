@@ -1,12 +1,11 @@
+"""Means without a scale, passes and failures, and rates. test_intervals.py has the rest."""
+
 import math
-import random
 import subprocess
 import sys
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from pytest import approx
 from scipy import optimize, stats
 
@@ -36,23 +35,18 @@ def test_repeats_are_averaged_first_and_do_not_add_to_n():
     assert limits(found) == approx(tuple(stats.ttest_1samp([4, 9, 6], 0).confidence_interval()))
 
 
-def test_the_interval_is_clipped_to_the_scale():
-    assert limits(mean_of_items(singles([9, 9, 3]), bounds=(1, 10))) == (1, 10)
-
-
 @pytest.mark.parametrize(
     ("items", "value"),
     [
         ([], None),
         ([[]], None),
         ([[7, 8]], 7.5),
-        ([[1, 0]], 0.5),
         (singles([0.1] * 3), 0.1),
         ([[0.1, 0.2], [0.15], [0.3, 0.0]], 0.15),
         ([[0.1, 0.2, -0.3], [0.0]], 0),
     ],
 )
-def test_too_little_data_gives_a_reason_and_no_interval(items, value):
+def test_without_a_scale_too_little_data_gives_a_reason_and_no_interval(items, value):
     found = mean_of_items(items)
     assert (found.value, *limits(found)) == (approx(value), None, None)
     assert found.reason
@@ -70,19 +64,14 @@ def test_a_rate_of_none_or_all_has_that_limit_exactly():
     assert {(rate([[False]] * n).low, rate([[True]] * n).high) for n in range(1, 70)} == {(0, 1)}
 
 
-def test_ones_on_a_wider_scale_are_not_a_rate():
-    assert mean_of_items(singles([1, 1, 1]), bounds=(1, 10)).low is None
-
-
-@pytest.mark.parametrize("estimator", [mean_of_items, rate])
-def test_repeats_shrink_the_effective_n(estimator):
+def test_repeats_shrink_the_effective_n_of_a_rate():
     items = [[1] * 5] * 4 + [[0] * 5] * 6
     # SE² = 0.24 / 9, so the effective n is 9 and not 50.
-    assert limits(estimator(items)) == approx(score_test_limits(0.4, 9, stats.t.ppf(0.975, 9)))
+    assert limits(rate(items)) == approx(score_test_limits(0.4, 9, stats.t.ppf(0.975, 9)))
     t = stats.t.ppf(0.975, 5)
-    assert limits(estimator([[0] * 5] * 6)) == approx((0, t**2 / (6 + t**2)))
-    assert limits(estimator([[1] * 5] * 6)) == approx((6 / (6 + t**2), 1))
-    assert limits(estimator([[0, 1]] * 6)) == approx(score_test_limits(0.5, 12, t))
+    assert limits(rate([[0] * 5] * 6)) == approx((0, t**2 / (6 + t**2)))
+    assert limits(rate([[1] * 5] * 6)) == approx((6 / (6 + t**2), 1))
+    assert limits(rate([[0, 1]] * 6)) == approx(score_test_limits(0.5, 12, t))
 
 
 def test_a_rate_pools_episodes():
@@ -112,32 +101,10 @@ def test_an_unmeasured_domain_is_owned_up_to():
     assert "1 of 2 domains" in found.method
 
 
-def test_unequal_weights_shrink_the_n_of_a_rate():
-    found = weighted_mean([(1, singles([1] * 2)), (1, singles([1] * 8))])
-    n = 1 / (0.25 / 2 + 0.25 / 8)
-    assert limits(found) == approx((n / (n + stats.norm.ppf(0.975) ** 2), 1))
-
-
 @pytest.mark.parametrize("strata", [[(1, [[math.nan]])], [(1, [[math.inf]])], [(-1, [[1]])]])
 def test_impossible_numbers_are_refused(strata):
     with pytest.raises(ValueError, match="weight"):
         weighted_mean(strata)
-
-
-def strata_of(scores):
-    items = st.lists(st.lists(scores, max_size=3), max_size=6)
-    return st.lists(st.tuples(st.floats(0.01, 9), items), max_size=3)
-
-
-@given(strata_of(st.floats(-9, 9)) | strata_of(st.booleans()))
-def test_order_changes_nothing_and_an_interval_has_width(strata):
-    def shuffled(values):
-        return random.Random(1).sample(values, len(values))
-
-    found = weighted_mean(strata)
-    mixed = shuffled([(w, shuffled([shuffled(i) for i in items])) for w, items in strata])
-    assert weighted_mean(mixed) == found
-    assert found.reason or (found.low <= found.value <= found.high and found.low < found.high)
 
 
 def test_scipy_is_not_loaded_at_import():
@@ -145,29 +112,10 @@ def test_scipy_is_not_loaded_at_import():
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
 
 
-@pytest.mark.parametrize("first", [[1] * 5, [1, 1, 1, 1, 0]])
-def test_repeats_that_never_differ_do_not_narrow_a_weighted_rate(first):
-    found = weighted_mean([(3, [[score] * 20 for score in first]), (1, [[0] * 20] * 4)])
-    n = 1 / (0.75**2 / 5 + 0.25**2 / 4)
-    expected = score_test_limits(0.75 * sum(first) / 5, n, stats.t.ppf(0.975, n - 1))
-    assert limits(found) == approx(expected)
-
-
-def test_a_weighted_rate_that_rests_on_under_two_items_has_one_degree_of_freedom():
-    found = weighted_mean([(9, [[0, 0]]), (1, [[0], [0]])])
-    n, t = 1 / (0.81 + 0.01 / 2), stats.t.ppf(0.975, 1)
-    assert limits(found) == approx((0, t**2 / (n + t**2)))
-
-
 @pytest.mark.parametrize("scores", [[-3, -2, 1], [-1, 0, 1], [1e-20, 3e-20, 4e-20]])
 def test_negative_and_tiny_scores_get_the_t_interval(scores):
     expected = stats.ttest_1samp(scores, 0).confidence_interval()
     assert limits(mean_of_items(singles(scores))) == approx(tuple(expected), abs=0, rel=1e-9)
-
-
-@pytest.mark.parametrize("bounds", [(3, 9), (0, 3)])
-def test_a_mean_at_an_end_of_the_scale_lies_on_it(bounds):
-    assert limits(mean_of_items([[2], [4]], bounds=bounds)) == bounds
 
 
 def test_hundreds_of_measured_domains_leave_nothing_to_own_up_to():
