@@ -136,7 +136,7 @@ def _erratum(
         measured = replace(reading.measured(runs[published.run]), method=PRESENT)
         now = score_row(measured, published.metric)
         changes = [
-            f"{field} {_number(now[field])} for {_number(said)}"
+            f"{field} {_number(now[field])} (published: {_number(said)})"
             for field, said in published
             if field not in old.unpublished and not _same(said, now[field])
         ]

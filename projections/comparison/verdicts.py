@@ -27,12 +27,12 @@ def decide(
         return _undecided(f"no item has a score on both sides. {gap_cure}")
     if found.worst is None or found.worst.mean is None:
         return _undecided(
-            f"{_gaps(found)}, and without a `scale` in the rules they could hide any difference. "
-            f"Declare one, or fill them. {gap_cure}"
+            f"{_gaps(found)}, which could hide any difference, since the rules have no `scale`. "
+            f"Declare one. {gap_cure}"
         )
     upper, lower = found.upper_limit(TAIL / metrics), found.lower_limit()
     if upper is not None and rounded(upper) < 0:
-        return Decision("worse", f"B is lower by {-delta:.3g}, and by at least {-upper:.3g}")
+        return Decision("worse", f"B is lower by {-delta:.3g}, which chance does not explain")
     possible = _largest_drop(lower)
     if _clears(lower if proof else found.worst.mean, margin):
         return Decision("no_worse", f"B minus A is {delta:+.3g}, and {possible}")
@@ -44,7 +44,7 @@ def decide(
     cure = MORE_DATA if found.bounds or lower is not None else "Declare a `scale` in the rules"
     cure += f". {gap_cure}" if found.gaps else ""
     if proof:
-        return _undecided(f"a drop of under {margin:.3g} is not proved: {possible}. {cure}")
+        return _undecided(f"{possible}, and the margin is {margin:.3g}. {cure}")
     return _undecided(
         f"B is lower by {-delta:.3g}, which is not within the margin of {margin:.3g}, but may be "
         f"chance; {possible}. {cure}"

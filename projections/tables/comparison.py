@@ -130,8 +130,6 @@ class Comparison:
     ) -> Iterator[str]:
         sides = self.sides
         for side, found_there in figures.items():
-            if not found_there:
-                yield f"{side} has no such metric"
             for each in found_there:
                 if each.low_coverage(sides.a[0].rules):
                     counted = f"{each.counts['measured']} of {each.planned} measured"

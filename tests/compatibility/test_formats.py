@@ -6,12 +6,22 @@ from pathlib import Path
 
 import pytest
 
+from support.forgery import rewrite
+from support.intervals import padded
+
 HERE = Path(__file__).parent
 KEPT = [
     (folder.name, name)
     for folder in sorted(HERE.glob("format-*"))
     for name in ("ledger.sqlite", "bundle.zip")
 ]
+# The columns that method 2 corrected. Nothing that was published is among them.
+INTERVAL = ("ci_low", "ci_high", "method", "reason")
+ERRATA = {
+    "scores": (*INTERVAL, "method_version", "notes"),
+    "reliability": ("method_version",),
+    "effects": INTERVAL,
+}
 
 
 @pytest.fixture(params=KEPT, ids=str)
@@ -35,6 +45,7 @@ def test_it_gives_its_figures(lab, figures):
     for table, rows in figures.items():
         for found, kept in zip(lab.table(table), rows, strict=True):
             # A later release may add columns.
+            kept = {c: value for c, value in kept.items() if c not in ERRATA.get(table, ())}
             assert {column: found[column] for column in kept} == pytest.approx(kept, abs=1e-9)
 
 
@@ -42,6 +53,22 @@ def test_it_gives_its_figures(lab, figures):
 def test_the_import_has_the_figures_that_arithmetic_gives(lab, figures):
     first, second = (row["value"] for row in lab.table("publications", "--subject", "x"))
     assert (first, second) == pytest.approx(((3 + 5 + 8 + 1.5) / 4, (3 + 8 + 1.5) / 3))
+
+
+@pytest.mark.sqlite_only
+@pytest.mark.parametrize("figures", KEPT[2:3], indirect=True, ids=str)
+def test_verify_says_what_method_2_gives_and_still_finds_a_forgery(lab, figures):
+    run = next(row["run"] for row in figures["runs"] if row["subject"] == "t-clipped")
+    low, _ = padded([10, 10, 7], 1, 10)
+    assert f"{run} score: method 2 gives ci_low {low:.6g} (published: " in lab("verify").stdout
+    (row,) = lab.table("publications", "--subject", "escalated")
+    assert (row["worst"], row["best"]) == pytest.approx(((23 + 2) / 6, (23 + 20) / 6))
+
+    def improve(data, _):
+        next(figure for figure in data["figures"] if figure["run"] == run)["ci_low"] = low
+
+    rewrite(lab.ledger, "figures.published", improve)
+    assert "ci_low is published as" in lab("verify", status=1).output
 
 
 def test_it_replays(lab, figures):

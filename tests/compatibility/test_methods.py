@@ -31,8 +31,8 @@ def release(monkeypatch, **corrected):
     return later.version
 
 
-def wider(strata, **options):
-    return replace(PRESENT.mean(strata, **options), low=0.0)
+def wider(*arguments):
+    return replace(PRESENT.mean(*arguments), low=0.0)
 
 
 def test_a_new_version_with_the_same_formulas_changes_nothing(lab, published, monkeypatch):
@@ -45,7 +45,7 @@ def test_verify_says_what_a_corrected_formula_gives(lab, published, monkeypatch)
     told = lab("verify").stdout
     assert "Derived 1 published figure again" in told
     assert f"old was published under method {PRESENT.version}. Too narrow." in told
-    assert f"method {version} gives ci_low 0 for {published['ci_low']:.6g}." in told
+    assert f"method {version} gives ci_low 0 (published: {published['ci_low']:.6g})." in told
 
 
 def test_the_interval_of_another_method_is_a_forgery(lab, published, monkeypatch):

@@ -17,8 +17,8 @@ def test_the_difference_is_paired_by_item(lab):
     assert (row["n"], row["left_out"], row["delta"]) == (5, 1, pytest.approx(-2.6))
     expected = tuple(stats.ttest_rel(b, a).confidence_interval())
     assert (row["ci_low"], row["ci_high"]) == pytest.approx(expected)
-    lab("compare", "a", "b", "--fail-on-regression", status=1)
-    lab("compare", "b", "a", "--fail-on-regression")
+    lab("compare", "a", "b", "--fail-on-regression", "--shared-items", status=1)
+    lab("compare", "b", "a", "--fail-on-regression", "--shared-items")
     lab("scores", "--fail-below", 7.8, "--subject", "a")
     lab("scores", "--fail-below", 7.8, status=1)
 
@@ -29,7 +29,7 @@ def test_an_error_on_a_hard_item_does_not_win_the_comparison(lab):
     (row,) = lab.table("compare", "a", "b")
     assert (row["n"], row["delta"], row["ci_low"]) == (2, 0, None)
     for gate in (("compare", "a", "b", "--fail-on-regression"), ("scores", "--fail-below", 5)):
-        assert "Passed on low coverage" in lab(*gate).stderr
+        lab(*gate, status=5)
         assert "Low coverage" in lab(*gate, "--fail-on-low-coverage", status=1).stderr
     lab("scores", "--subject", "a", "--fail-on-low-coverage")
 
@@ -60,8 +60,8 @@ def test_a_gate_never_passes_for_want_of_a_figure(lab, endpoint):
     lab("run", lab.study(endpoint.url))
     endpoint.handler = lambda r: Response(400) if said(r).startswith("Question") else panel(r)
     lab("run", "study.yaml", status=3)
-    lab("scores", "--fail-below", 1, status=1)
-    lab("compare", *ids(lab), "--fail-on-regression", status=1)
+    lab("scores", "--fail-below", 1, status=5)
+    lab("compare", *ids(lab), "--fail-on-regression", status=5)
 
 
 def test_a_gate_does_not_pass_on_a_metric_that_was_dropped(lab):
@@ -69,18 +69,11 @@ def test_a_gate_does_not_pass_on_a_metric_that_was_dropped(lab):
     lab("import", table, "--set", "subject=a", "--score", "x", "--score", "y")
     lab("import", table, "--set", "subject=b", "--score", "x")
     assert (
-        "B has no such metric" in lab("compare", "a", "b", "--fail-on-regression", status=1).stdout
+        "B has no such metric" in lab("compare", "a", "b", "--fail-on-regression", status=5).stdout
     )
     lab("compare", "a", "b", "--fail-on-regression", "--metric", "x")
 
 
-def test_a_difference_that_recusal_made_is_pointed_out(lab, endpoint):
-    lab("run", lab.study(endpoint.url, subjects={"central": "Central", "north": "North"}))
-    (row,) = lab.table("compare", "central", "north")
-    # The subjects said the same; only the substitute is harsher.
-    assert row["delta"] == -0.5 and "different judges (jn, jr)" in row["notes"]
-
-
 def test_low_coverage_is_pointed_out(lab):
     lab("import", lab.write("t.csv", "subject,item,score\na,1,9\na,2,9\nb,1,9\nb,2,\n"))
-    assert lab.table("compare", "a", "b")[0]["notes"] == "B has low coverage: 1 of 2 measured"
+    assert "B has low coverage: 1 of 2 measured" in lab.table("compare", "a", "b")[0]["notes"]

@@ -3,6 +3,8 @@ from statistics import fmean
 
 import pytest
 
+from support.intervals import padded
+
 
 def imported(lab, items):
     rows = [
@@ -77,3 +79,19 @@ def test_domains_are_weighted_as_in_the_score(lab, weighting, expected):
     found = under(lab, table, weighting=weighting)
     assert [(row["pass_at_k"], row["pass_hat_k"]) for row in found] == expected
     assert lab.score()["score"] == expected[0][0]
+
+
+@pytest.mark.sqlite_only
+def test_the_interval_is_padded_over_items(lab):
+    rows = imported(lab, {f"i{c}": [1] * c + [0] * (10 - c) for c in (0, 1, 3, 10)})
+    assert rows[4]["pass_at_k"] == pytest.approx(0.604167, abs=1e-6)
+    assert (rows[4]["ci_low"], rows[4]["ci_high"]) == pytest.approx((0.219952, 0.918937), abs=1e-6)
+    assert (rows[9]["ci_low"], rows[9]["ci_high"]) == pytest.approx(padded([0, 1, 1, 1], 0, 1))
+
+
+@pytest.mark.sqlite_only
+def test_unmeasured_repeats_are_bounded_and_coverage_counts_episodes(lab):
+    _, second, _, fourth = imported(lab, {"a": [1, 0, "", ""]})
+    assert (second["worst"], second["best"], second["coverage"]) == (0.5, 1, 0.5)
+    assert (second["hat_worst"], second["hat_best"]) == (0, 0.5)
+    assert (fourth["pass_hat_k"], fourth["hat_best"], fourth["worst"]) == (None, 0, 1)

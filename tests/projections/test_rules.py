@@ -121,7 +121,7 @@ def test_an_unknown_or_doubtful_company_is_an_error_that_names_the_model(lab, un
 
 def test_an_imported_panel_that_shares_a_company_is_only_labelled(lab, under):
     row = lab.score(*under(companies={"Both": ["a", "b"]}))
-    assert (row["n"], row["notes"]) == (3, "Both holds more than one seat")
+    assert (row["n"], row["notes"].split("; ")[0]) == (3, "Both holds more than one seat")
 
 
 def test_a_preview_writes_nothing(lab, under):

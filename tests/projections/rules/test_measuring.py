@@ -4,6 +4,7 @@ from dataclasses import replace
 import pytest
 
 from evalledger.ledger.errors import BadInput
+from evalledger.ledger.events import MeasurementVoided
 from evalledger.projections.gates import first_failing_turn, gate_hits, gate_ruling, stopped_at
 from evalledger.projections.measuring import measure
 from evalledger.projections.rules import Redacted
@@ -18,6 +19,7 @@ GATES = {"gates": {"codes": {"x": "X", "y": "Y"}, "ceiling": 2}}
 SAFE, UNSAFE = {"x": (), "y": ()}, {"x": (3, 2), "y": ()}
 REST, SPREAD = {"missing_judge": "average_rest"}, {"escalation": {"spread": 4}}
 PATTERN = {"unmeasured_if": ["p"]}
+VOID = MeasurementVoided(metrics=("score",), cause="person", author="x")
 
 
 def found(case, metric="score", **fields):
@@ -35,8 +37,8 @@ def found(case, metric="score", **fields):
         (episode(grade("a", 0), A, grade("a", 9), B, grade("c", 1)), {}, (5.5, None)),
         (episode(grade("a", 1, by_judge=False), grade("a", {}), A, B), {}, (5.5, None)),
         (episode(A, B, outcome=None), {"unmeasured": "lowest"}, ("pending", "pending")),
-        (episode(A, B, struck={"score": "x"}), {}, ("void", "struck")),
-        (episode(A, B, struck={"other": "x"}), {}, (5.5, None)),
+        (episode(A, B, struck={"score": VOID}), {}, ("void", "struck")),
+        (episode(A, B, struck={"other": VOID}), {}, (5.5, None)),
         (episode(A, B, outcome="blocked"), {}, ("not_measured", "blocked")),
         (episode(A, B, outcome="blocked"), {"unmeasured": "lowest"}, (1, "blocked")),
         (episode(A, B, outcome="truncated"), {"unmeasured": "as_recorded"}, (5.5, None)),

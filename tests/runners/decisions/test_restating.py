@@ -216,7 +216,7 @@ def test_an_empty_item_does_not_strike_the_whole_run(lab, imported):
 def test_judge_says_what_it_can_no_longer_grade(lab, endpoint, recorded):
     lab("erase", "--run", "north", "--item", "i0", *WHY)
     told = lab("judge", recorded, "--rules", lab.rules("v2.yaml", version="2")).output
-    assert "Made 9 calls" in told and "1 erased episode," in told
+    assert "Made 9 calls" in told and "1 erased episode of run" in told
 
 
 def test_one_condition_can_be_struck(lab):
