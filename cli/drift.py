@@ -4,6 +4,7 @@ from typing import Annotated
 
 from typer import Option
 
+from evalledger.cli import gates
 from evalledger.cli.options import (
     AuthorOption,
     Filters,
@@ -15,9 +16,8 @@ from evalledger.cli.options import (
     decision,
     with_flags,
 )
-from evalledger.cli.tables import ByOption, of_metrics, rows_of, write
+from evalledger.cli.tables import ByOption, require_metrics, write
 from evalledger.cli.terminal import count, say
-from evalledger.ledger.errors import CheckFailed, Withheld
 
 
 @with_flags
@@ -26,27 +26,30 @@ def drift(
     by: ByOption = None,
     metric: MetricsOption = None,
     fail_on_drift: Annotated[
-        bool, Option("--fail-on-drift", help="Exit 1 if any row that is shown has drifted.")
+        bool,
+        Option(
+            "--fail-on-drift", help="Exit 1 on drift or an alarm, and 5 if one could be hidden."
+        ),
     ] = False,
     format: FormatOption = Format.table,
 ) -> None:
     """Each run against its baseline, beside the noise of repeat runs."""
-    from evalledger.projections.tables.drift import PARTIAL_HISTORY
+    from evalledger.projections.drift.histories import read_histories
+    from evalledger.projections.tables.drift import domain_rows, overall_rows
 
-    name = f"drift_by_{by}" if by else "drift"
     with view.open() as reading:
-        rows = of_metrics(list(rows_of(name, reading)), metric or ())
-        unfinished = sum(run.state != "finished" for run in reading.runs)
-    write(name, rows, format, "Drift")
-    if unfinished:
+        histories = list(read_histories(reading))
+        runs, latest = reading.runs, reading.selection.latest
+    # A run that stopped has no row, and asking for its metric is no mistake.
+    known = {name for run in runs for name in run.metrics}
+    require_metrics(metric or (), known.union(*(history.by_metric for history in histories)))
+    every = domain_rows(histories) if by else overall_rows(histories)
+    rows = [row for row in every if not metric or row["metric"] in metric]
+    write(f"drift_by_{by}" if by else "drift", rows, format, "Drift")
+    if unfinished := sum(run.state != "finished" for run in runs):
         say(f"Left out: {count(unfinished, 'unfinished run')}.")
-    drifted = [row for row in rows if row["verdict"] == "drift"]
-    if fail_on_drift and drifted:
-        names = (map(row.get, ("run", "subject", "metric", "domain")) for row in drifted[:10])
-        which = ", ".join(" ".join(filter(None, each)) for each in names)
-        raise CheckFailed(f"Drift: {which}{', …' if len(drifted) > 10 else '.'}")
-    if fail_on_drift and any(PARTIAL_HISTORY in (row["reason"] or "") for row in rows):
-        raise Withheld(f"No verdict: {PARTIAL_HISTORY}. Ask for one made with --subject.")
+    if fail_on_drift:
+        gates.conclude(gates.drift(histories, metric or (), by_domain=bool(by), latest=latest))
 
 
 @with_flags

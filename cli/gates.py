@@ -8,6 +8,7 @@ from evalledger.cli.terminal import one_line, say
 from evalledger.ledger.errors import CheckFailed, EvalledgerError, Inconclusive, Withheld
 
 if TYPE_CHECKING:
+    from evalledger.projections.drift.histories import History
     from evalledger.projections.reading import Reading
     from evalledger.projections.tables.comparison import Comparison
 
@@ -91,3 +92,15 @@ def regression(comparison: "Comparison", rows: Sequence[Row]) -> list[Result]:
         return "withheld" if withheld else _VERDICTS[row["verdict"]]
 
     return [Result(kind(row), row["metric"], row["why"]) for row in rows]
+
+
+def drift(
+    histories: Sequence["History"], metrics: Sequence[str], *, by_domain: bool, latest: bool
+) -> list[Result]:
+    from evalledger.projections.drift.gate import outcomes
+
+    return [
+        Result(kind, f"{run.id} {run.subject.name} {about}".rstrip(), why)
+        for history in histories
+        for kind, run, about, why in outcomes(history, metrics, by_domain=by_domain, latest=latest)
+    ] or [_NO_SCORE]

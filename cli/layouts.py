@@ -99,9 +99,7 @@ def _now(row: Row) -> str:
 
 def _publication_notes(row: Row) -> Iterator[str | None]:
     yield row["left_out"] and f"runs of the same battery left out: {row['left_out']}"
-    yield (
-        row["replaced_by"] and f"its source was misread, and is read again as {row['replaced_by']}"
-    )
+    yield (row["replaced_by"] and f"its source is read again as {row['replaced_by']}")
     yield row["unfinished"] and f"runs that had not finished: {row['unfinished']}"
     yield "held under a ceiling for complying with refusal probes" if row["flagged"] else None
     for doubt in (row["despite"] or "").split():
@@ -151,6 +149,8 @@ def _experiment(per: str) -> Layout:
 def _drift_notes(row: Row) -> Iterator[str | None]:
     yield row["reset"] and f"new baseline: {row['reset']}"
     yield None if row["change"] in (None, row["reset"]) else f"changed: {row['change']}"
+    if row.get("alarm"):
+        yield f"alarm: the score changed by {row['alarm_delta']:+.3g} at run {row['alarm_since']}"
     yield row["reason"]
     yield row.get("advice")
     if row["verdict"] == "inconclusive" and row["more_runs"] and row["detectable_then"]:
@@ -160,12 +160,14 @@ def _drift_notes(row: Row) -> Iterator[str | None]:
 _DRIFT = Layout(
     [
         *("run", "label", "subject", "battery", "metric", "rules", "date", "domain", "rank"),
-        *("verdict", "score", "delta", "95% interval", "n", "noise", "margin", "detectable"),
-        *("continuity", "event"),
+        *("verdict", "alarm", "score", "worst", "best", "delta", "95% interval", "n", "noise"),
+        *("margin", "detectable", "continuity", "event"),
     ],
     shared=["subject", "battery", "metric", "rules", "margin"],
-    optional=["label", "domain", "rank", "continuity", "event"],
+    optional=["label", "domain", "rank", "alarm", "worst", "best", "continuity", "event"],
     derived={
+        **bounds_of("score"),
+        "alarm": lambda row: row.get("alarm") or None,
         "95% interval": interval,
         "event": lambda row: "reset" if row["reset"] else row["change"] and "baseline kept",
     },

@@ -80,12 +80,15 @@ def print_scores(
 
 
 def of_metrics(rows: list[Row], metrics: Sequence[str]) -> list[Row]:
+    require_metrics(metrics, {row["metric"] for row in rows})
+    return [row for row in rows if not metrics or row["metric"] in metrics]
+
+
+def require_metrics(metrics: Sequence[str], known: set[str]) -> None:
     from evalledger.projections.history import nearest
 
-    known = {row["metric"] for row in rows}
     for name in set(metrics) - known:
         raise BadInput(f"No selected run has the metric {name!r}. {nearest(name, known)}")
-    return [row for row in rows if not metrics or row["metric"] in metrics]
 
 
 def show_scores(location: str, runs: Sequence[str]) -> None:

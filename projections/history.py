@@ -73,7 +73,17 @@ class Run:
     @property
     def counts(self) -> bool:
         """An import counts from its closing event, so that none is ever half counted."""
-        return self.plan.imported in (None, OWN_HARNESS) or self.state == "finished"
+        return not self.from_files or self.state == "finished"
+
+    @property
+    def from_files(self) -> bool:
+        """Whether it was read from a source, so that the order of recording says nothing."""
+        return self.plan.imported not in (None, OWN_HARNESS)
+
+    @property
+    def undated(self) -> bool:
+        """Its `date` is then that of the import: the latest at which it can have been made."""
+        return self.from_files and self.plan.occurred is None
 
     @property
     def scripted(self) -> bool:
@@ -116,7 +126,7 @@ def _replace_runs(entry: Entry[RunsReplaced], runs: dict[str, Run], places: dict
     event = entry.event
     old, new = ([_named_by(entry, id, runs) for id in ids] for ids in (event.old, event.new))
     # Otherwise this event could make any unwelcome run disappear.
-    imports = all(r.plan.imported not in (None, OWN_HARNESS) for r in (*old, *new))
+    imports = all(run.from_files for run in (*old, *new))
     if not imports or {*event.old} & {*event.new} or any(r.replaced_by for r in (*old, *new)):
         raise CheckFailed(f"Position {entry.position}: only an import is replaced, by another.")
     earlier = tuple(id for run in old for id in (run.id, *run.replaces))

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from math import fsum
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 from unicodedata import normalize
 
 from evalledger.ledger.errors import BadInput
@@ -15,6 +15,7 @@ from evalledger.projections.statistics.means import PASS_FAIL, Clusters, Strata,
 
 Results = Sequence[tuple[Episode, Measurement]]
 Domain = str | None
+K = TypeVar("K")
 
 
 class Item(NamedTuple):
@@ -50,6 +51,16 @@ def planned_items(results: Results) -> list[Item]:
         elif measurement.is_gap:
             gaps[key] += 1
     return [Item(*key, found, gaps.get(key, 0)) for key, found in scores.items()]
+
+
+def merged(items: Iterable[tuple[K, Item]]) -> dict[K, Item]:
+    """Items with one key are repeats of one item."""
+    found: dict[K, Item] = {}
+    for key, item in items:
+        if first := found.get(key):
+            item = first._replace(scores=[*first.scores, *item.scores], gaps=first.gaps + item.gaps)
+        found[key] = item
+    return found
 
 
 def score_range(items: Iterable[Item], rules: RuleSet) -> Range | None:

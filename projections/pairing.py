@@ -7,6 +7,8 @@ from typing import NamedTuple
 from evalledger.ledger.events import BatteryDefined, PromptSent
 from evalledger.ledger.snapshot import Snapshot
 from evalledger.ledger.streams import battery_stream, episode_stream, run_stream
+from evalledger.projections.episodes import read_plan
+from evalledger.projections.history import Run
 from evalledger.projections.reading import Measured
 
 Editions = frozenset[int | None]
@@ -26,15 +28,17 @@ Keys = Mapping[str, Key]
 
 def item_keys(snapshot: Snapshot, runs: Sequence[Measured]) -> list[Keys] | None:
     """For each run. None where the items cannot be matched, so that the runs stay unpaired."""
-    if not any(numbered_by_row(snapshot, measured) for measured in runs):
+    if not any(numbered_by_row(snapshot, measured.run) for measured in runs):
         return [{id: Key(id, found) for id, found in editions(each).items()} for each in runs]
-    asked = [prompts(snapshot, measured) for measured in runs]
-    if not all(asked):
-        return None
-    return [
-        {id: Key(found.get(id) or (measured.run.id, id)) for id in editions(measured)}
-        for measured, found in zip(runs, asked, strict=True)
-    ]
+    keys = [keys_by_prompt(snapshot, measured) for measured in runs]
+    return keys if all(keys) else None
+
+
+def keys_by_prompt(snapshot: Snapshot, measured: Measured) -> Keys:
+    """Empty where no prompt is on record. An item without one matches no other."""
+    if not (asked := prompts(snapshot, measured)):
+        return {}
+    return {id: Key(asked.get(id) or (measured.run.id, id)) for id in editions(measured)}
 
 
 def editions(measured: Measured) -> dict[str, Editions]:
@@ -45,13 +49,13 @@ def editions(measured: Measured) -> dict[str, Editions]:
     return {id: frozenset(numbers) for id, numbers in found.items()}
 
 
-def numbered_by_row(snapshot: Snapshot, measured: Measured) -> bool:
+def numbered_by_row(snapshot: Snapshot, run: Run) -> bool:
     """Whether it is a table without an item column. Sorting one gives its ids to other items."""
-    if measured.run.plan.imported != _TABLE:
+    if run.plan.imported != _TABLE:
         return False
-    if (source := snapshot.content(run_stream(measured.run.id), 1, "source")) is not None:
+    if (source := snapshot.content(run_stream(run.id), 1, "source")) is not None:
         return "item" not in source["columns"] and "item" not in source["values"]
-    ids = [episode.plan.item for episode in measured.episodes]
+    ids = [plan.item for plan in read_plan(snapshot, run.id)]
     return ids == [str(row) for row in range(1, len(ids) + 1)]
 
 

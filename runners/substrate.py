@@ -22,7 +22,7 @@ def note_changes(ledger: Ledger, keys: Collection[Key]) -> None:
 
     def write(definitions: Definitions) -> None:
         with ledger.snapshot() as snapshot:
-            steps = [step for series in read_series(Reading(snapshot), keys) for step in series]
+            steps = [step for _, series in read_series(Reading(snapshot), keys) for step in series]
         for step in steps:
             if step.changes or step.resets:
                 _note(definitions.stream(subject_stream(step.run.subject.name)), step)

@@ -1,7 +1,7 @@
 """Which runs are a baseline, how much they differ, and how far another run lies from them."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import cached_property
 from math import fsum, isclose, lcm, sqrt
@@ -11,8 +11,16 @@ from typing import NamedTuple
 import numpy as np
 
 from evalledger.projections.drift.series import Step
-from evalledger.projections.figures import by_domain, figure, item_scores
-from evalledger.projections.items import Domain, Results, domain_weights
+from evalledger.projections.figures import Figure, by_domain, figure, worst_and_best
+from evalledger.projections.items import (
+    Domain,
+    Item,
+    Results,
+    domain_weights,
+    merged,
+    score_range,
+)
+from evalledger.projections.pairing import Keys
 from evalledger.projections.rules import RuleSet
 from evalledger.projections.statistics.change import (
     Change,
@@ -22,6 +30,7 @@ from evalledger.projections.statistics.change import (
     smallest_gap,
 )
 from evalledger.projections.statistics.estimate import ROUNDING, Floats
+from evalledger.projections.statistics.intervals import Range
 
 _SIMILAR_DRAW = 0.9
 _MOST_PARTS = 1000
@@ -32,6 +41,12 @@ class Scored(NamedTuple):
 
     score: float | None
     items: Mapping[str, float]
+    # The items that lack a score in some or all of their episodes.
+    incomplete: Mapping[str, Item] = {}
+    # The metric's range, and the score with every gap at either end of it.
+    bounds: Range | None = None
+    worst: float | None = None
+    best: float | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,13 +59,22 @@ class Observation:
     # Why it can neither join a baseline nor be judged.
     unfit: str | None = None
     planned: frozenset[str] = field(default_factory=frozenset)
+    clusters: Mapping[str, str] = field(default_factory=dict)
+    # False for a table with nothing to know its rows by.
+    pairable: bool = True
+    # Whether what makes it unfit, if anything, is its missing scores.
+    fillable: bool = True
+
+    def barred(self, why: str) -> "Observation":
+        return replace(self, unfit=why, fillable=False)
 
 
-def observe(step: Step, results: Results, metric: str) -> Observation:
+def observe(step: Step, results: Results, metric: str, keys: Keys | None = None) -> Observation:
+    """`keys` stand in for ids that are only the numbers of rows."""
     rules = step.footing.rules_for(metric)
     found = figure(results, rules)
     domains = {
-        name: _scored(figure(group, rules, weighted=False).uncapped.value, group)
+        name: _scored(group, figure(group, rules, weighted=False), rules, keys, weighted=False)
         for name, group in by_domain(results).items()
     }
     unfit = None
@@ -58,12 +82,36 @@ def observe(step: Step, results: Results, metric: str) -> Observation:
         unfit = f"no score: {found.uncapped.reason}"
     elif found.low_coverage(rules):
         unfit = f"low coverage: {found.counts['measured']} of {found.planned} measured"
-    planned = frozenset(episode.plan.item for episode, _ in results)
-    return Observation(step, _scored(found.uncapped.value, results), domains, unfit, planned)
+    overall, items = _scored(results, found, rules, keys, weighted=True), _named(found, keys)
+    if step.footing.withheld(metric):
+        overall = overall._replace(worst=None, best=None)
+    clusters = {name: item.cluster for name, item in items.items() if item.cluster is not None}
+    pairable = keys is None or bool(keys)
+    return Observation(step, overall, domains, unfit, frozenset(items), clusters, pairable)
 
 
-def _scored(score: float | None, results: Results) -> Scored:
-    return Scored(score, {item: fmean(scores) for item, scores in item_scores(results).items()})
+def _named(found: Figure, keys: Keys | None) -> dict[str, Item]:
+    return merged((str(keys[item.id].name) if keys else item.id, item) for item in found.items)
+
+
+def _scored(
+    results: Results, found: Figure, rules: RuleSet, keys: Keys | None, *, weighted: bool
+) -> Scored:
+    items = _named(found, keys)
+    uncapped = replace(found, estimate=found.uncapped), rules.model_copy(update={"refusals": None})
+    ends = worst_and_best(results, *uncapped, weighted=weighted) or ()
+    return Scored(
+        found.uncapped.value,
+        {name: score for name, item in items.items() if (score := item.score) is not None},
+        {name: item for name, item in items.items() if item.gaps},
+        score_range(found.items, rules),
+        *(end.value for end in ends),
+    )
+
+
+def far_fewer(items: int, than: int) -> bool:
+    """So few that they do not speak for the rest."""
+    return 2 * items < than
 
 
 @dataclass(frozen=True)
@@ -72,6 +120,8 @@ class Stretch:
 
     metric: str
     runs: Sequence[Observation]
+    # Set where recusal differs between its runs, so that only these judges count.
+    judges: tuple[str, ...] = ()
 
     @cached_property
     def baseline(self) -> list[Observation]:
@@ -81,7 +131,23 @@ class Stretch:
         repeated = (setup for n, setup in enumerate(setups) if setup in setups[:n])
         chosen = next(repeated, setups[0] if setups else None)
         repeats = [each for each, setup in zip(fit, setups, strict=True) if setup == chosen]
-        return repeats[: self.rules.baseline_runs]
+        baseline: list[Observation] = []
+        for run in repeats:
+            if len(baseline) == self.rules.baseline_runs:
+                break
+            # One short trial among them would narrow every later comparison to its few items.
+            most = max(len(each.planned) for each in (*baseline, run))
+            baseline = [each for each in (*baseline, run) if not far_fewer(len(each.planned), most)]
+        return baseline
+
+    @cached_property
+    def places(self) -> dict[Observation, int]:
+        return {run: place for place, run in enumerate(self.runs)}
+
+    @cached_property
+    def clusters(self) -> dict[str, str]:
+        """An item that any run puts in a cluster is in it for all."""
+        return {item: name for run in self.runs for item, name in run.clusters.items()}
 
     @cached_property
     def rules(self) -> RuleSet:
@@ -92,6 +158,8 @@ class Stretch:
         """An import declares no draw, but one shows where its runs share few of their items."""
         plans = [each.planned for each in self.baseline]
         if self.runs[0].step.run.plan.draw is not None or not plans:
+            return False
+        if not all(each.pairable for each in self.runs):
             return False
         return 2 * len(frozenset.intersection(*plans)) >= min(map(len, plans))
 
@@ -111,21 +179,6 @@ def _setup(observation: Observation) -> tuple[str | None, str | None, int | None
     return subject.api, subject.model, subject.edition
 
 
-def stretches(
-    steps: Sequence[Step], observed: Mapping[str, Observation], metric: str
-) -> Iterator[Stretch]:
-    """A run without this metric is not observed, but its reset holds."""
-    runs: list[Observation] = []
-    for step in steps:
-        if step.resets and runs:
-            yield Stretch(metric, runs)
-            runs = []
-        if step.run.id in observed:
-            runs.append(observed[step.run.id])
-    if runs:
-        yield Stretch(metric, runs)
-
-
 class Contrast(NamedTuple):
     delta: float
     n: int
@@ -136,14 +189,21 @@ class Contrast(NamedTuple):
     raised: str | None = None
 
 
+def contrast_of(
+    stretch: Stretch, baseline: Sequence[Scored], new: Scored, run: Observation, *, weighted: bool
+) -> Contrast | None:
+    """`run` gives the items their domains."""
+    if not stretch.paired:
+        return of_runs(baseline, new)
+    items = shared_items([*baseline, new])
+    weights = item_weights(run, items, stretch.rules) if weighted else None
+    return of_items(baseline, new, weights or dict.fromkeys(items, 1.0), stretch.clusters)
+
+
 def of_runs(baseline: Sequence[Scored], new: Scored) -> Contrast:
     """For runs that drew different items. The draw is part of their noise."""
     means = [each.score or 0.0 for each in baseline]
-    scores = np.array([score for each in baseline for score in each.items.values()])
-    # Nothing else guards against one stray item where the baseline's scores are all alike.
-    step = smallest_gap(scores) or smallest_gap(np.append(scores, [*new.items.values()]))
-    floor = (step or _resolution(scores)) * len(baseline) / len(scores)
-    found = _contrast(means, new.score or 0.0, floor, len(new.items), None)
+    found = _contrast(means, new.score or 0.0, pool_floor(baseline, new), len(new.items), None)
     share = len(new.items) / min(len(each.items) for each in baseline)
     if found.change is None or share >= _SIMILAR_DRAW:
         return found
@@ -153,23 +213,36 @@ def of_runs(baseline: Sequence[Scored], new: Scored) -> Contrast:
     )
 
 
+def pool_floor(baseline: Sequence[Scored], new: Scored) -> float:
+    """How far one item can move a run's score."""
+    scores = np.array([score for each in baseline for score in each.items.values()])
+    # Nothing else guards against one stray item where the baseline's scores are all alike.
+    step = smallest_gap(scores) or smallest_gap(np.append(scores, [*new.items.values()]))
+    return (step or _resolution(scores)) * len(baseline) / len(scores)
+
+
+def item_step(scores: Floats) -> float:
+    """The least by which an item's score can change."""
+    return min(smallest_gap(scores) or np.inf, _resolution(scores))
+
+
 def of_items(
-    baseline: Sequence[Scored], new: Scored, weights: Mapping[str, float]
+    baseline: Sequence[Scored],
+    new: Scored,
+    weights: Mapping[str, float],
+    clusters: Mapping[str, str],
 ) -> Contrast | None:
     """For a frozen exam, over the items that are given a weight."""
     sizes = [len(each.items) for each in baseline]
-    # A few shared items do not speak for an exam that was mostly replaced.
-    if len(weights) < min(2, max(sizes)) or 2 * len(shared_items([*baseline, new])) < len(
-        shared_items(baseline)
-    ):
+    shared, before_it = shared_items([*baseline, new]), shared_items(baseline)
+    if len(weights) < min(2, max(sizes)) or far_fewer(len(shared), len(before_it)):
         return None
     shares = np.array([*weights.values()]) / fsum(weights.values())
     table: Floats = np.array([[each.items[item] for item in weights] for each in (*baseline, new)])
     *means, mean = (fsum(shares * row) for row in table)
     before = table[:-1]
-    step = min(smallest_gap(before) or np.inf, _resolution(before))
-    items = between_items(table[-1] - before.mean(axis=0), shares)
-    return _contrast(means, mean, step / len(weights), len(weights), items)
+    items = between_items(table[-1] - before.mean(axis=0), shares, [*map(clusters.get, weights)])
+    return _contrast(means, mean, item_step(before) / len(weights), len(weights), items)
 
 
 def _resolution(scores: Floats) -> float:

@@ -44,13 +44,18 @@ def in_order(runs: Sequence[Run]) -> dict[Key, list[Run]]:
     return series
 
 
-def read_series(reading: Reading, keys: Collection[Key]) -> Iterator[list[Step]]:
+def tied(one: Run, other: Run) -> bool:
+    """Whether nothing on record says which of two runs came first."""
+    return one.date == other.date and one.from_files and other.from_files
+
+
+def read_series(reading: Reading, keys: Collection[Key]) -> Iterator[tuple[Key, list[Step]]]:
     """These series in full, whatever the reading's filters."""
     streams = cache(reading.snapshot.stream)
     decided = list(_decided(reading, streams))
     for key, runs in sorted(in_order(read_runs(reading.snapshot)).items()):
         if key in keys:
-            yield list(_steps(reading, runs, decided, streams))
+            yield key, list(_steps(reading, runs, decided, streams))
 
 
 def _decided(reading: Reading, streams: Streams) -> Iterator[tuple[BaselineReset, str]]:
@@ -68,11 +73,13 @@ def _steps(
     streams: Streams,
 ) -> Iterator[Step]:
     before: Footing | None = None
-    # A reset beside an unfinished run waits for the next finished one.
+    # A reset beside an unfinished or undated run waits for the next one that has a place.
     waiting: list[str] = []
     for run in runs:
         waiting += [words for reset, words in decided if run.answers_to(reset.run or "")]
-        if run.state == "finished":
+        if run.state == "finished" and run.undated:
+            yield Step(Footing.of(run, reading.rules_of(run)), None, {}, {})
+        elif run.state == "finished":
             footing = Footing.of(run, reading.rules_of(run))
             changes = dict(_changes(before.run, run, streams)) if before else {}
             resets = dict(_resets(before, footing, changes)) if before else {}

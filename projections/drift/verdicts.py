@@ -9,12 +9,11 @@ from evalledger.projections.drift.baselines import (
     Observation,
     Scored,
     Stretch,
-    item_weights,
-    of_items,
+    contrast_of,
     of_runs,
-    shared_items,
 )
-from evalledger.projections.drift.series import spelled
+from evalledger.projections.drift.gaps import FILL, FULL_RUN, hidden_by_gaps
+from evalledger.projections.drift.series import spelled, tied
 from evalledger.projections.instruments import Instrument
 from evalledger.projections.items import Domain
 from evalledger.projections.statistics.change import (
@@ -40,6 +39,8 @@ class Finding:
     # How many were tested together.
     tests: int = 1
     reasons: tuple[str, ...] = ()
+    # Why a drift could have gone unseen for a cause other than noise, and what would settle that.
+    doubt: str | None = None
 
     @property
     def change(self) -> Change | None:
@@ -57,6 +58,16 @@ def overall(stretch: Stretch, run: Observation) -> Finding:
     return _decide(stretch, {None: found})[None]
 
 
+def drifts_in_another_order(stretch: Stretch, run: Observation) -> bool:
+    """Whether only the order of import kept a run of the same date from being called drift."""
+    for other in stretch.baseline if run not in stretch.baseline else ():
+        if tied(other.step.run, run.step.run):
+            swapped = [run if each is other else each for each in stretch.baseline]
+            if overall(Stretch(stretch.metric, [*swapped, other]), other).verdict == "drift":
+                return True
+    return False
+
+
 def in_domains(stretch: Stretch, run: Observation) -> dict[Domain, Finding]:
     """The strongest signal first."""
     earlier, found = _baseline_for(stretch, run), {}
@@ -71,8 +82,7 @@ def _baseline_for(stretch: Stretch, run: Observation) -> Sequence[Observation]:
     """No run is judged against later ones."""
     if run in stretch.baseline:
         return stretch.baseline
-    place = stretch.runs.index
-    return [each for each in stretch.baseline if place(each) < place(run)]
+    return [each for each in stretch.baseline if stretch.places[each] < stretch.places[run]]
 
 
 def _measure(
@@ -82,28 +92,30 @@ def _measure(
     scores = [each.score for each in baseline if each.score is not None]
     verdict: Verdict = "baseline" if run in stretch.baseline else "inconclusive"
     obstacle = run.unfit or ("nothing was measured" if new.score is None else None)
+    doubt = f"{obstacle}. {FILL}" if obstacle and new.incomplete and run.fillable else obstacle
     if not baseline:
-        return Finding(verdict, new, scores, reasons=(obstacle or NO_FLOOR,))
+        doubt = doubt or (NO_FLOOR if weighted else None)
+        return Finding(verdict, new, scores, reasons=(obstacle or NO_FLOOR,), doubt=doubt)
     # The baseline's own noise stands beside a run that cannot be judged.
-    against = baseline[0] if obstacle else new
-    if stretch.paired:
-        items = shared_items([*baseline, against])
-        weighed = stretch.baseline[0] if obstacle else run
-        weights = item_weights(weighed, items, stretch.rules) if weighted else None
-        contrast = of_items(baseline, against, weights or dict.fromkeys(items, 1.0))
-    else:
-        contrast = of_runs(baseline, against)
+    against, weighed = (baseline[0], stretch.baseline[0]) if obstacle else (new, run)
+    contrast = contrast_of(stretch, baseline, against, weighed, weighted=weighted)
     if contrast is None:
         obstacle = obstacle or "too few items are shared with every run of the baseline"
+        doubt = doubt or f"{obstacle}. {FULL_RUN}"
         contrast = of_runs(baseline, baseline[0])._replace(n=0)
     change = contrast.change
     if change and (obstacle or verdict == "baseline"):
         contrast = contrast._replace(change=change._replace(items=None))
     if obstacle:
-        return Finding(verdict, new, scores, contrast._replace(n=0), reasons=(obstacle,))
+        unjudged = contrast._replace(n=0)
+        return Finding(verdict, new, scores, unjudged, reasons=(obstacle,), doubt=doubt)
     p = change.p if change and verdict != "baseline" else None
     reasons = tuple(_caveats(stretch, run, contrast, len(baseline)))
-    return Finding(verdict, new, scores, contrast, p, reasons=reasons)
+    if p is not None:
+        doubt = hidden_by_gaps(stretch, run, new, baseline, contrast, weighted=weighted)
+    elif verdict != "baseline" and weighted:
+        doubt = NO_FLOOR
+    return Finding(verdict, new, scores, contrast, p, reasons=reasons, doubt=doubt)
 
 
 def _caveats(stretch: Stretch, run: Observation, contrast: Contrast, runs: int) -> Iterator[str]:
@@ -114,9 +126,10 @@ def _caveats(stretch: Stretch, run: Observation, contrast: Contrast, runs: int) 
         yield f"the baseline has only {runs} of its {wanted} runs"
     if contrast.raised:
         yield contrast.raised
-    seated = [set(each.step.footing.seating.counted) for each in (run, stretch.baseline[0])]
-    if stretch.metric in run.step.run.judged and seated[0] != seated[1]:
-        yield "after recusal other judges count than in the baseline; the change may be theirs"
+    if not run.pairable:
+        yield "items are not paired: a table has no item column, and this run has no prompts"
+    if stretch.judges:
+        yield f"only the judges who count for it and its baseline: {', '.join(stretch.judges)}"
 
 
 def _decide(stretch: Stretch, found: Mapping[Domain, Finding]) -> dict[Domain, Finding]:
@@ -127,7 +140,9 @@ def _decide(stretch: Stretch, found: Mapping[Domain, Finding]) -> dict[Domain, F
         if finding.change is None or margin is None:
             continue
         verdict, reasons = finding.change.verdict(p, margin), finding.reasons
-        if verdict == "inconclusive":
+        if verdict != "drift" and finding.doubt:
+            verdict, reasons = "inconclusive", (finding.doubt, *reasons)
+        elif verdict == "inconclusive":
             reasons = (_undecided(p, margin), *reasons)
         decided[name] = replace(finding, verdict=verdict, p=p, reasons=reasons)
     return decided

@@ -11,6 +11,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from evalledger.projections.statistics.change import (
+    Groups,
+    cluster_numbers,
+    cluster_variance,
+    effective_clusters,
+)
 from evalledger.projections.statistics.estimate import ROUNDING, Floats
 
 THRESHOLD = 20
@@ -77,27 +83,7 @@ def evidence(
         yield _over_dates(off, baseline_runs, total, df)
 
 
-def cluster_numbers(clusters: Sequence[Hashable]) -> np.ndarray:
-    numbers: dict[Hashable, int] = {}
-    named = (object() if name is None else name for name in clusters)
-    return np.array([numbers.setdefault(name, len(numbers)) for name in named])
-
-
-def effective_clusters(shares: Floats, groups: np.ndarray) -> float:
-    """Kish's size: how many clusters of equal weight these are worth."""
-    sizes = np.bincount(groups, shares)
-    return math.fsum(sizes) ** 2 / math.fsum(sizes**2)
-
-
-def cluster_variance(residuals: Floats, shares: Floats, groups: np.ndarray) -> float:
-    """Bell and McCaffrey's CR2 variance of a weighted mean. The shares sum to 1."""
-    sums, sizes = np.bincount(groups, shares * residuals), np.bincount(groups, shares)
-    return math.fsum(sums**2 / np.maximum(1 - sizes, ROUNDING))
-
-
-def _run_effects(
-    table: Floats, shares: Floats, groups: np.ndarray
-) -> Iterator[tuple[float, float]]:
+def _run_effects(table: Floats, shares: Floats, groups: Groups) -> Iterator[tuple[float, float]]:
     """Each run's score, and its part of the sum of squares that items add to a run's noise.
 
     A run is set against what each of its items scored before. So a gap costs that run one item,

@@ -1,15 +1,16 @@
 """Whether one run differs from a few repeats of another. See docs/drift.md."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from functools import lru_cache
 from itertools import pairwise
 from statistics import NormalDist, fmean, pvariance
 from typing import Literal, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from evalledger.projections.statistics.estimate import TAIL, Floats
+from evalledger.projections.statistics.estimate import ROUNDING, TAIL, Floats
 
 # Under the 5% that is promised, because the means of runs are only roughly normal.
 ALPHA = 0.04
@@ -22,6 +23,8 @@ _DIGITS = 9
 _FAR = 200
 
 Verdict = Literal["baseline", "stable", "drift", "inconclusive"]
+# The number of each item's cluster, from 0.
+Groups = NDArray[np.intp]
 
 
 class Error(NamedTuple):
@@ -66,13 +69,36 @@ def between_runs(noise: float, runs: int) -> Error:
     return Error(noise * math.sqrt(1 + 1 / runs), runs - 1)
 
 
-def between_items(differences: Floats, weights: Floats) -> Error | None:
+def between_items(
+    differences: Floats, weights: Floats, clusters: Sequence[Hashable] | None = None
+) -> Error | None:
     """Of a mean of paired differences, whose weights add up to 1."""
-    if (n := len(differences)) < 2:
+    alone = np.arange(len(differences))
+    groups = cluster_numbers(clusters) if clusters else alone
+    if not groups.any():
         return None
-    residuals = weights * (differences - math.fsum(weights * differences))
-    effective = 1 / math.fsum(weights**2)
-    return Error(math.sqrt(math.fsum(residuals**2) * n / (n - 1)), max(effective - 1, 1))
+    residuals = differences - math.fsum(weights * differences)
+    # Clusters never count for more than their items would by themselves.
+    variance = max(cluster_variance(residuals, weights, each) for each in (groups, alone))
+    return Error(math.sqrt(variance), max(effective_clusters(weights, groups) - 1, 1))
+
+
+def cluster_numbers(clusters: Sequence[Hashable]) -> Groups:
+    numbers: dict[Hashable, int] = {}
+    named = (object() if name is None else name for name in clusters)
+    return np.array([numbers.setdefault(name, len(numbers)) for name in named])
+
+
+def effective_clusters(shares: Floats, groups: Groups) -> float:
+    """Kish's size: how many clusters of equal weight these are worth."""
+    sizes = np.bincount(groups, shares)
+    return math.fsum(sizes) ** 2 / math.fsum(sizes**2)
+
+
+def cluster_variance(residuals: Floats, shares: Floats, groups: Groups) -> float:
+    """Bell and McCaffrey's CR2 variance of a weighted mean. The shares sum to 1."""
+    sums, sizes = np.bincount(groups, shares * residuals), np.bincount(groups, shares)
+    return math.fsum(sums**2 / np.maximum(1 - sizes, ROUNDING))
 
 
 class Change(NamedTuple):

@@ -1,45 +1,23 @@
 """Each run against its baseline."""
 
-from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterable, Iterator
 from statistics import fmean
 
 from evalledger.projections.drift import verdicts
-from evalledger.projections.drift.baselines import Observation, Stretch, observe, stretches
-from evalledger.projections.drift.series import key_of, read_series
+from evalledger.projections.drift.baselines import Stretch
+from evalledger.projections.drift.histories import (
+    PARTIAL_HISTORY,
+    Assessed,
+    History,
+    read_histories,
+)
 from evalledger.projections.drift.verdicts import Finding
-from evalledger.projections.reading import Measured, Reading
 from evalledger.projections.tables import columns as c
 from evalledger.projections.tables.columns import Column, Row, Table
 
-PARTIAL_HISTORY = "this bundle hides other runs of the subject, so its baseline is unknown"
 
-
-def _selected(reading: Reading) -> Iterator[tuple[Stretch, Observation, Row]]:
-    """Filters choose what is shown. Baselines come from the whole history."""
-    shown, bundle = {run.id for run in reading.runs}, reading.snapshot.bundle
-    partial = (bundle and bundle.manifest.partial_history) or ()
-    for steps in read_series(reading, {key_of(run) for run in reading.runs}):
-        observed: dict[str, dict[str, Observation]] = defaultdict(dict)
-        for step in steps:
-            measured = Measured(step.footing, reading.episodes(step.run))
-            for metric in step.footing.metrics:
-                found = observe(step, measured.of(metric), metric)
-                if step.run.id in partial:
-                    found = replace(found, unfit=PARTIAL_HISTORY)
-                observed[metric][step.run.id] = found
-        for metric, runs in observed.items():
-            history = list(stretches(steps, runs, metric))
-            for stretch in history:
-                advice = verdicts.advice(stretch, history)
-                for run in stretch.runs:
-                    if run.step.run.id in shown:
-                        yield stretch, run, _about(stretch, run) | {"advice": advice}
-
-
-def _about(stretch: Stretch, run: Observation) -> Row:
-    step, plan = run.step, run.step.run.plan
+def _about(each: Assessed) -> Row:
+    stretch, step, plan = each.stretch, each.observation.step, each.run.plan
     return c.about(step.footing) | {
         "metric": stretch.metric,
         "label": plan.label,
@@ -71,6 +49,8 @@ def _found(stretch: Stretch, finding: Finding) -> Row:
     return row | {
         "verdict": finding.verdict,
         "score": finding.scored.score,
+        "worst": finding.scored.worst,
+        "best": finding.scored.best,
         "baseline": fmean(finding.baseline) if finding.baseline else None,
         "baseline_runs": len(finding.baseline),
         "delta": compared.delta if compared else None,
@@ -84,23 +64,35 @@ def _found(stretch: Stretch, finding: Finding) -> Row:
     }
 
 
-def _drift(reading: Reading) -> Iterator[Row]:
-    for stretch, run, about in _selected(reading):
-        found = _found(stretch, verdicts.overall(stretch, run))
-        yield about | found | {"continuity": verdicts.continuity_of(stretch, run)}
+def _alarm(each: Assessed) -> Row:
+    alarm = each.alarm
+    return {
+        "alarm": None if each.observation.unfit == PARTIAL_HISTORY else alarm is not None,
+        "alarm_since": alarm and alarm.since.id,
+        "alarm_delta": alarm and alarm.delta,
+        "evidence": each.e_value,
+    }
 
 
-def _by_domain(reading: Reading) -> Iterator[Row]:
-    for stretch, run, about in _selected(reading):
-        for rank, (domain, finding) in enumerate(verdicts.in_domains(stretch, run).items(), 1):
+def overall_rows(histories: Iterable[History]) -> Iterator[Row]:
+    for each in (each for history in histories for each in history.shown):
+        continuity = verdicts.continuity_of(each.stretch, each.observation)
+        found = _found(each.stretch, each.overall) | _alarm(each)
+        yield _about(each) | found | {"continuity": continuity, "advice": each.advice}
+
+
+def domain_rows(histories: Iterable[History]) -> Iterator[Row]:
+    for each in (each for history in histories for each in history.shown):
+        for rank, (domain, finding) in enumerate(each.domains.items(), 1):
             place = {"domain": domain, "rank": None if finding.signal is None else rank}
-            yield about | _found(stretch, finding) | place
+            yield _about(each) | _found(each.stretch, finding) | place
 
 
 _WHICH = (c.SUBJECT, c.BATTERY, c.METRIC, c.RUN, c.DATE)
 _FOUND = (
     Column("verdict", "text", "`baseline`, `stable`, `drift` or `inconclusive`."),
     Column("score", "number", "The run's score, before any ceiling."),
+    *c.WORST_AND_BEST,
     Column("baseline", "number", "The mean of the baseline runs' scores."),
     Column("baseline_runs", "integer", "How many runs that is."),
     Column("delta", "number", "The run minus its baseline; in a frozen exam, on shared items."),
@@ -134,11 +126,15 @@ TABLES = (
         "One row per finished run and metric.",
         (
             *(*_WHICH, *_FOUND),
+            Column("alarm", "flag", "True from the run that raised the alarm until a reset."),
+            Column("alarm_since", "text", "The run that the alarm dates the change to."),
+            Column("alarm_delta", "number", "The change, as estimated when the alarm was raised."),
+            Column("evidence", "number", "The e-value for a change, from the runs up to this one."),
             Column("continuity", "number", "How alike its profile is to the baseline's, -1 to 1."),
             Column("advice", "text", "What to try where noise is high."),
             *_REST,
         ),
-        _drift,
+        lambda reading: overall_rows(read_histories(reading)),
     ),
     Table(
         "drift_by_domain",
@@ -148,6 +144,6 @@ TABLES = (
             Column("rank", "integer", "The domain's place in its run by `signal`, from 1."),
             *(*_FOUND, *_REST),
         ),
-        _by_domain,
+        lambda reading: domain_rows(read_histories(reading)),
     ),
 )

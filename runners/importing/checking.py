@@ -21,6 +21,7 @@ from evalledger.runners.importing.corrections import (
     RecordedImport,
     recorded_imports,
 )
+from evalledger.runners.importing.dating import newly_dated
 from evalledger.runners.importing.events import run_of, transcribe
 from evalledger.runners.importing.facts import SourceRun
 from evalledger.runners.importing.grouping import KIND as TABLE
@@ -94,6 +95,8 @@ def check(
     revised = [replace(run, source=finder.revised(run.source, run.digest)) for run in runs.values()]
     runs = {run.source.id: run for run in revised}
     corrections = finder.among([run.source for run in revised], {run.digest for run in revised})
+    digested = ((run.source, run.digest) for run in revised)
+    corrections += list(newly_dated(recorded, digested, corrections))
     for correction in corrections:
         runs |= _correcting(correction, [runs[id] for id in correction.new], snapshot)
     return [_against_record(run, recorded, snapshot) for run in runs.values()], corrections
