@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from evalledger.cli.layout import Layout, cell, interval
+from evalledger.cli.layout import Layout, bounds_beside, cell, interval
 from evalledger.cli.options import MetricsOption, RepeatOption, View, with_flags
 from evalledger.cli.terminal import count, one_line, out
 from evalledger.ledger.errors import BadInput
@@ -57,8 +57,11 @@ def _figure(reading: "Reading", measured: "Measured", metric: str) -> None:
 
     row, run, seating = score_row(measured, metric), measured.run, measured.footing.seating
     statuses = ", ".join(f"{row[status]} {status}" for status in STATUSES if row[status])
+    statuses += f"; {row['settled']:,} settled by a person" if row["settled"] else ""
+    bounds = " and ".join(f"{name} {cell(row[name])}" for name in bounds_beside(row, "score"))
     lines = [
         f"{run.id} {run.subject.name}, {metric} = {cell(row['score'])} {interval(row) or ''}",
+        *filter(None, [bounds and f"{bounds}, whatever is in its {count(row['gaps'], 'gap')}"]),
         f"from the first {count(reading.snapshot.size, 'event')}, under {row['rules']}, "
         f"method {row['method_version']}: {row['method']}",
         f"over {count(row['n'], 'item')}; {count(row['planned'], 'episode')} planned: {statuses}",

@@ -23,14 +23,34 @@ def cell(value: Any) -> str:
     return one_line(str(value))
 
 
-def bounds_of(value: str, prefix: str = "") -> dict[str, Callable[[Row], float | None]]:
-    """Derived columns that keep `worst` and `best` only where they differ from their figure."""
-    names = f"{prefix}worst", f"{prefix}best"
+# How a figure's `worst` and `best` are named, where its row has several figures.
+_BOUNDS = {
+    "pass_hat_k": "hat_{}",
+    "before": "{}_before",
+    "after": "{}_after",
+    "value_now": "{}_now",
+    "score_now": "{}_now",
+    "score_here": "{}_here",
+}
+
+
+def _bound_names(figure: str) -> list[str]:
+    return [_BOUNDS.get(figure, "{}").format(end) for end in ("worst", "best")]
+
+
+def bounds_beside(row: Row, figure: str) -> list[str]:
+    """The columns of a figure's `worst` and `best`, or none if they say no more than it does."""
+    names = _bound_names(figure)
+    return [] if all(row.get(name) in (None, row[figure]) for name in names) else names
+
+
+def bounds_of(figure: str, *_: str) -> dict[str, Callable[[Row], float | None]]:
+    """The same, as a layout's derived columns."""
 
     def shown(name: str) -> Callable[[Row], float | None]:
-        return lambda row: None if all(row[each] == row[value] for each in names) else row[name]
+        return lambda row: row[name] if bounds_beside(row, figure) else None
 
-    return {name: shown(name) for name in names}
+    return {name: shown(name) for name in _bound_names(figure)}
 
 
 def interval(row: Row) -> str | None:

@@ -5,7 +5,7 @@ system, and whatever stays the same in every direction that the rows leave free 
 Only ratios of weights bear on a figure, so the unknowns are their logarithms.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from math import exp, fsum, isclose
 from statistics import fmean
@@ -19,12 +19,13 @@ from evalledger.projections.reading import Measured
 from evalledger.projections.restating import close
 from evalledger.projections.rules import OVERALL
 from evalledger.projections.statistics.estimate import Floats, generator
+from evalledger.projections.tables.columns import Row
 from evalledger.projections.tables.scores import score_row
 
 Field = Literal["weighting", "weights"]
 FIELDS: tuple[Field, ...] = ("weighting", "weights")
 # Columns of `scores`.
-SCORE = ("n", "score")
+SCORE = ("n", "score", "worst", "best")
 ESTIMATE = (*SCORE, "ci_low", "ci_high")
 # With this step a slope is right to about 1e-9 of its figure, well under what counts as none.
 STEP, NO_SLOPE, NO_FREEDOM = 1e-4, 1e-7, 1e-6
@@ -67,16 +68,21 @@ class Equations:
     _evident: set[tuple[str, Field]] = field(default_factory=set)
 
     def add_figure(
-        self, measured: Measured, metric: str, columns: Sequence[str], fields: Sequence[Field]
+        self,
+        measured: Measured,
+        metric: str,
+        columns: Sequence[str],
+        fields: Sequence[Field],
+        derive: Callable[[Measured, str], Row] = score_row,
     ) -> None:
-        """These columns of a row of `scores`, for a reader who knows all else that they rest on."""
+        """These columns of a row, for a reader who knows all else that they rest on."""
         footing, rules = measured.footing, measured.rules
         if rules.withheld or not set(fields) & set(rules.protected):
             return
 
         def under(changes: Mapping[str, Any]) -> dict[str, Any]:
             changed = Footing.of(footing.run, rules.model_copy(update=changes))
-            row = score_row(Measured(changed, measured.episodes, measured.method), metric)
+            row = derive(Measured(changed, measured.episodes, measured.method), metric)
             return {column: row[column] for column in columns}
 
         true = under({})

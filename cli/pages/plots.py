@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from hashlib import sha256
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
 from markupsafe import Markup
@@ -42,6 +42,7 @@ _STYLE = {
     "axes.formatter.useoffset": False,
     **{f"axes.spines.{side}": False for side in ("left", "right", "top", "bottom")},
 }
+_SPAN: dict[str, Any] = {"color": ORANGE, "alpha": 0.35, "lw": 9, "solid_capstyle": "butt"}
 # Sizes are in points. A label's width is estimated, since the reader's font is not known here.
 _LINE, _LETTER, _LONGEST_LABEL = 17, 5.6, 30
 
@@ -52,6 +53,8 @@ class Point(NamedTuple):
     low: float | None
     high: float | None
     hollow: bool = False
+    # Its worst and best, where they differ from it.
+    span: Sequence[float] = ()
 
 
 def _label(text: str) -> str:
@@ -106,6 +109,8 @@ def intervals(
     left = min(8 + _LETTER * max(map(cell_len, labels)), width * 0.7)
     with _canvas(width, 22 + _LINE * len(points), left, 4, (title, points)) as axes:
         for y, point in enumerate(points):
+            if point.span:
+                axes.plot(point.span, [y, y], **_SPAN)
             if point.low is not None and point.high is not None:
                 axes.plot([point.low, point.high], [y, y], color=BLUE, lw=1.6, clip_on=False)
             if point.value is None:
@@ -118,7 +123,7 @@ def intervals(
             axes.axvline(0, color=MUTED, lw=1)
         if bounds:
             # An interval can reach past the scale, and is never cut.
-            ends = [end for p in points for end in (p.low, p.value, p.high) if end is not None]
+            ends = [e for p in points for e in (p.low, p.value, p.high, *p.span) if e is not None]
             axes.set_xlim(min([bounds[0], *ends]), max([bounds[1], *ends]))
         axes.set_yticks(range(len(points)), labels)
         axes.set_ylim(len(points) - 0.5, -0.5)

@@ -13,9 +13,9 @@ MISSING = "\N{EN DASH}"
 
 # A badge's colour. Its word always says the same, so nothing rests on colour alone.
 _TONES = {
-    "good": "measured complete finished stable improved verified passed counted",
+    "good": "measured complete finished stable improved verified passed counted no_worse",
     "warn": "unmeasured not_measured escalated pending inconclusive reset scripted relaxed",
-    "bad": "void voided regressed drift failed capped flagged blocked",
+    "bad": "void voided regressed drift failed capped flagged blocked worse alarm",
 }
 _TONE_OF = {word: tone for tone, words in _TONES.items() for word in words.split()}
 
@@ -75,5 +75,6 @@ def environment() -> Environment:
         moment=moment,
         exact=exact,
         tone=tone,
+        bounds_beside=layout.bounds_beside,
     )
     return pages

@@ -1,16 +1,18 @@
 """Two things side by side: two runs, or one run under other rules or at an earlier time."""
 
+from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import zip_longest
 
-from evalledger.cli.layout import Layout
+from evalledger.cli.layout import Layout, bounds_of
 from evalledger.cli.viewer.evidence import Links
 from evalledger.cli.viewer.grids import grid, table_grid
 from evalledger.cli.viewer.source import KeptReading
 from evalledger.cli.viewer.visits import PAGE, SELECTION, Page, Visit
 from evalledger.ledger.errors import BadInput
-from evalledger.projections.history import Run
-from evalledger.projections.reading import Measured, Selection
+from evalledger.projections.history import Run, is_relative
+from evalledger.projections.reading import Measured
 from evalledger.projections.restating import Restated, alike
 from evalledger.projections.tables.columns import Row, placed
 from evalledger.projections.tables.comparison import COMPARE, Comparison, Options
@@ -19,7 +21,7 @@ from evalledger.projections.tables.scores import score_row
 RUNS_PER_PAGE = 20
 # The ledger as it stands, and as the URL's rules and time describe it.
 _SIDES = ("now", "here")
-_OF_EACH_SIDE = ("rules", "score", "n", "relaxed", "low_coverage")
+_OF_EACH_SIDE = ("rules", "score", "worst", "best", "n", "relaxed", "low_coverage")
 _UNSCOPED = {"rules": None, "as_of": None}
 
 
@@ -32,13 +34,16 @@ def _side_notes(row: Row) -> Iterator[str]:
 
 
 _ITEMS = Layout(["item", "domain", "score_a", "score_b", "delta"], optional=["domain"])
+_BOUNDS = bounds_of("score_now") | bounds_of("score_here")
 _FIGURES = Layout(
     [
-        *("run", "subject", "metric", "rules_now", "rules_here", "score_now", "score_here"),
+        *("run", "subject", "metric", "rules_now", "rules_here"),
+        *(f"{name}_{side}" for side in _SIDES for name in ("score", "worst", "best")),
         *("n_now", "n_here", "changed", "note"),
     ],
     shared=["metric", "rules_now", "rules_here"],
-    optional=["note"],
+    optional=["note", *_BOUNDS],
+    derived=_BOUNDS,
     notes=_side_notes,
     keys=["subject", "run", "metric"],
 )
@@ -53,12 +58,12 @@ _CHANGED = Layout(
 
 
 def compare(visit: Visit) -> Page:
-    visit.accept("a", "b", "metric", "domain", "from", "columns")
+    visit.accept("a", "b", "battery", "metric", "domain", "from", "columns")
     query, start = visit.query, visit.number("from")
     if not {"a", "b"} <= query.keys():
-        return Page("compare", "Compare two runs", {"summary": None})
-    reading = visit.read(Selection([query["a"], query["b"]]))
-    pair = reading.scope, query["a"], query["b"]
+        return Page("compare", "Compare two runs", {"summary": None} | _choices(visit, {}))
+    reading = visit.read(replace(visit.selection, runs=[query["a"], query["b"]]))
+    pair = reading.scope, query["a"], query["b"], query.get("battery")
     summary = visit.memo.get(("compare", pair), lambda: list(COMPARE.rows(reading)))
     metrics = [row["metric"] for row in summary]
     if (metric := query.get("metric", metrics[0])) not in metrics:
@@ -66,19 +71,31 @@ def compare(visit: Visit) -> Page:
     items = visit.memo.get(("paired", pair, metric), lambda: _items(reading, metric))
     items = [row for row in items if query.get("domain", row["domain"]) == row["domain"]]
 
+    # A lone run goes by its id, and several by the name that was given for them.
+    sides = {s: query[s] if " " in (ids := summary[0][f"run_{s}"]) else ids for s in "ab"}
+
     def link(row: Row) -> Links:
-        runs = {side: summary[0][f"run_{side}"] for side in "ab"}
-        return {
-            f"score_{side}": visit.table("measurements", run=run, item=row["item"], metric=metric)
-            for side, run in runs.items()
-        }
+        where = visit.only(["battery"]) | {"item": row["item"], "metric": metric}
+        return {f"score_{s}": visit.table("measurements", run=sides[s], **where) for s in sides}
 
     shown = table_grid(visit, "compare", summary)
+    # The page gives each verdict's reason above the table.
+    reasons = tuple(row["why"] for row in summary)
+    shown = replace(shown, notes=[note for note in shown.notes if not note.startswith(reasons)])
     for line in shown.lines:
         line.links["delta"] = visit.here({"metric": line.row["metric"], "from": None}) + "#items"
     rows = items[start : start + PAGE + 1]
     context = {"summary": shown, "metric": metric, "grid": grid("items", rows[:PAGE], _ITEMS, link)}
-    return Page("compare", "Compare two runs", context | visit.paged(rows, start))
+    context |= _choices(visit, sides) | visit.paged(rows, start)
+    return Page("compare", "Compare two runs", context)
+
+
+def _choices(visit: Visit, sides: dict[str, str]) -> Row:
+    """The form's chosen sides, and the names that it offers for several runs at once."""
+    counts = Counter((run.subject.name, run.plan.battery) for run in visit.runs)
+    repeated = {f"{subject}@all" for (subject, _), count in counts.items() if count > 1}
+    given = {name for name in sides.values() if is_relative(name)}
+    return {"sides": sides, "several": sorted(repeated | given)}
 
 
 def _items(reading: KeptReading, metric: str) -> list[Row]:

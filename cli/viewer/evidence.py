@@ -23,7 +23,9 @@ _GAP_CELLS = {
 
 
 def links(visit: Visit, table: str, row: Row) -> Links:
-    found = {n: visit.url("runs", row[n]) for n in ("run", "run_a", "run_b") if row.get(n)}
+    # A side of a comparison may list several runs, and no one page is theirs.
+    alone = (n for n in ("run", "run_a", "run_b") if row.get(n) and " " not in row[n])
+    found = {n: visit.url("runs", row[n]) for n in alone}
     if row.get("position"):
         found["position"] = visit.url("events", row["position"])
     if row.get("item"):

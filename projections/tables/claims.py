@@ -8,9 +8,9 @@ from statistics import fmean, median, mode
 
 from evalledger.ledger.events import ClaimRecorded
 from evalledger.ledger.streams import run_stream
-from evalledger.projections.figures import figure, item_scores
+from evalledger.projections.figures import figure, filled, item_scores
 from evalledger.projections.footing import Footing
-from evalledger.projections.items import Results, planned_items, summary_of
+from evalledger.projections.items import Results, planned_items, score_range, summary_of
 from evalledger.projections.reading import Measured, Reading
 from evalledger.projections.rules import AS_RECORDED
 from evalledger.projections.tables import columns as c
@@ -44,7 +44,22 @@ def _ours(measured: Measured, claim: ClaimRecorded, results: Results) -> float |
     k = int(counted[2])
     if counted[1] == "at least ":
         return _reduced(measured, results, lambda scores: float(sum(s >= 1 for s in scores) >= k))
-    return (pass_at_k if counted[1] == "pass@" else pass_hat_k)(measured, claim.metric, k).value
+    chance = pass_at_k if counted[1] == "pass@" else pass_hat_k
+    return chance(measured, claim.metric, k, results).value
+
+
+def _worst_and_best(
+    measured: Measured, claim: ClaimRecorded, results: Results, value: float | None
+) -> Row:
+    items = planned_items(results)
+    ends = score_range(items, measured.footing.rules_for(claim.metric))
+    if ends and not any(item.gaps for item in items):
+        return {"worst": value, "best": value}
+    # A mode can fall as a score rises, so the ends of the range do not bound it.
+    if ends is None or _REDUCERS.get(claim.statistic) is mode:
+        return {"worst": None, "best": None}
+    worst, best = (_ours(measured, claim, filled(results, end)) for end in ends)
+    return {"worst": worst, "best": best}
 
 
 def _reduced(
@@ -173,6 +188,7 @@ def _row(measured: Measured, claim: ClaimRecorded) -> Row:
         "claimed_n": claim.n,
         "percent": divisor > 1,
         "value": value,
+        **_worst_and_best(measured, claim, results, value),
         "measured": len(_scores(results)),
         "agrees": agrees,
         "as_recorded": as_recorded,
@@ -206,6 +222,8 @@ CLAIMS = Table(
         Column("reproduced", "flag", "Whether `as_recorded` matches the claim."),
         Column("why", "text", "Why the figures differ, or cannot be compared."),
         *c.LABELS,
+        Column("worst", "number", "`value` with every gap at the bottom of the range."),
+        Column("best", "number", "`value` with every gap at the top of the range."),
     ),
     _claims,
 )

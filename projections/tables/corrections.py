@@ -6,11 +6,11 @@ from itertools import product
 
 from evalledger.ledger.events import PlannedEpisode
 from evalledger.projections.combining import Measurement
-from evalledger.projections.figures import bands, figure
 from evalledger.projections.reading import Measured
 from evalledger.projections.restating import alike
 from evalledger.projections.tables import columns as c
 from evalledger.projections.tables.columns import Row
+from evalledger.projections.tables.scores import score_if_any
 
 CAUSE = "import"
 Change = tuple[PlannedEpisode, Measurement | None, Measurement | None]
@@ -29,7 +29,8 @@ class Correction:
             changed = len(list(_changes(old, new, metric)))
             causes = f"{CAUSE} ({changed})" if changed else None
             counts = {"changed": changed, "causes": causes, "planned": len(new.episodes)}
-            yield row | counts | _side("before", old, metric) | _side("after", new, metric)
+            before, after = (score_if_any(side, metric) for side in (old, new))
+            yield row | counts | as_side("before", before) | as_side("after", after)
 
     def by_item(self) -> Iterator[Row]:
         for row, old, new in self._figures():
@@ -52,11 +53,10 @@ class Correction:
                 yield row | {"metric": metric}, old, new
 
 
-def _side(side: str, measured: Measured, metric: str) -> Row:
-    results = measured.of(metric) if metric in measured.footing.metrics else []
-    found = figure(results, measured.footing.rules_for(metric)).estimate
-    band = bands(found.value, metric, measured.rules)
-    return {side: found.value, f"n_{side}": found.n, f"bands_{side}": band}
+def as_side(side: str, score: Row) -> Row:
+    """A row of `scores`, as the columns of `before` or `after`."""
+    beside = {f"{name}_{side}": score[name] for name in ("n", "worst", "best", "bands")}
+    return {side: score["score"], **beside}
 
 
 def _changes(old: Measured, new: Measured, metric: str) -> Iterator[Change]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cache
 from math import comb
 
-from evalledger.projections.items import Item, planned_items, summary_of
+from evalledger.projections.items import Item, Results, planned_items, summary_of
 from evalledger.projections.reading import Measured, Reading
 from evalledger.projections.rules import RuleSet
 from evalledger.projections.statistics import Estimate
@@ -26,12 +26,12 @@ def _grades(measured: Measured, metric: str) -> set[float]:
     return {grading.scores[metric] for grading in gradings if metric in grading.scores}
 
 
-def _items(measured: Measured, metric: str) -> list[Item] | None:
+def _items(measured: Measured, metric: str, results: Results | None = None) -> list[Item] | None:
     """None unless the metric passes or fails. On a scale of 1 to 10, a 1 is no pass."""
     bounds = measured.footing.rules_for(metric).bounds
     if bounds != (0, 1) and (bounds or not _grades(measured, metric) <= {0, 1}):
         return None
-    items = planned_items(measured.of(metric))
+    items = planned_items(results or measured.of(metric))
     return items if all(score in (0, 1) for item in items for score in item.scores) else None
 
 
@@ -60,14 +60,20 @@ def _over_items(items: Sequence[Item] | None, k: int, chance: Chance, rules: Rul
     return found if found.n else replace(found, reason=f"no item has {k} measured repeats")
 
 
-def pass_at_k(measured: Measured, metric: str, k: int) -> Estimate:
+def pass_at_k(measured: Measured, metric: str, k: int, results: Results) -> Estimate:
     """The chance that at least one of k repeats passes."""
-    return _over_items(_items(measured, metric), k, _any_of, measured.rules)
+    return _over_items(_items(measured, metric, results), k, _any_of, measured.rules)
 
 
-def pass_hat_k(measured: Measured, metric: str, k: int) -> Estimate:
+def pass_hat_k(measured: Measured, metric: str, k: int, results: Results) -> Estimate:
     """The chance that all of k repeats pass."""
-    return _over_items(_items(measured, metric), k, _all_of, measured.rules)
+    return _over_items(_items(measured, metric, results), k, _all_of, measured.rules)
+
+
+def pass_rows(measured: Measured, metric: str) -> list[Row]:
+    """One for each k, of a metric that is known to pass or fail."""
+    most = max(Counter(episode.plan.item for episode in measured.episodes).values())
+    return list(_rows(measured, metric, planned_items(measured.of(metric)), most))
 
 
 def _passes(reading: Reading) -> Iterator[Row]:

@@ -5,13 +5,12 @@ from datetime import datetime
 from functools import cache
 
 from evalledger.ledger.events import FiguresPublished, PublishedFigure, RunsRestated
-from evalledger.projections.figures import figure
 from evalledger.projections.history import Run, read_runs
 from evalledger.projections.methods import METHODS
 from evalledger.projections.reading import Reading, Selection
 from evalledger.projections.tables import columns as c
 from evalledger.projections.tables.columns import Column, Row, Table
-from evalledger.projections.tables.scores import score_row
+from evalledger.projections.tables.scores import score_if_any
 
 
 def _publications(reading: Reading) -> Iterator[Row]:
@@ -23,12 +22,12 @@ def _publications(reading: Reading) -> Iterator[Row]:
         return [run for run in reading.runs if run.answers_to(id)]
 
     @cache
-    def now(id: str, metric: str) -> float | None:
+    def now(id: str, metric: str) -> Row:
         first, *others = map(reading.measured, standing_for(id))
         # A run that turned out to be several has no one score.
-        if others or metric not in first.footing.metrics:
-            return None
-        return figure(first.of(metric), first.rules).estimate.value
+        row = {} if others else score_if_any(first, metric)
+        beside = {f"{name}_now": row.get(name) for name in ("worst", "best")}
+        return {"value_now": row.get("score"), **beside}
 
     def superseding(run: str, size: int) -> str | None:
         later = (entry.event for entry in restatements if entry.position > size)
@@ -49,7 +48,7 @@ def _publications(reading: Reading) -> Iterator[Row]:
                 "value": found.score,
                 "superseded_by": superseding(run.id, published.size),
                 "replaced_by": " ".join(run.replaced_by) or None,
-                "value_now": now(run.id, found.metric),
+                **now(run.id, found.metric),
                 "method_version": published.method,
                 "date": run.date,
                 "time": datetime.fromisoformat(entry.time),
@@ -68,9 +67,8 @@ def _bounds_then(reading: Reading, published: FiguresPublished, found: Published
     if method is None or "worst" not in method.unpublished:
         return {}
     then = Reading(reading.present, Selection([found.run])).at(published.size)
-    measured = then.measured(then.run_named(found.run))
-    row = score_row(measured, found.metric) if found.metric in measured.footing.metrics else {}
-    return {name: row.get(name) for name in ("worst", "best")}
+    row = score_if_any(then.measured(then.run_named(found.run)), found.metric)
+    return {name: row[name] for name in ("worst", "best")}
 
 
 PUBLICATIONS = Table(
@@ -99,6 +97,8 @@ PUBLICATIONS = Table(
         Column("unfinished", "text", "Runs of those batteries that had not finished."),
         Column("despite", "text", "`low_coverage` or `escalations`, where those were allowed."),
         *(*c.LABELS, *c.WORST_AND_BEST),
+        Column("worst_now", "number", "`value_now` with every gap at the bottom of the range."),
+        Column("best_now", "number", "`value_now` with every gap at the top of the range."),
     ),
     _publications,
 )

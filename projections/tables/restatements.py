@@ -8,14 +8,15 @@ from datetime import datetime
 from evalledger.ledger.events import RunsReplaced, RunsRestated
 from evalledger.ledger.leaves import Entry
 from evalledger.ledger.streams import RESTATEMENTS_STREAM
-from evalledger.projections.figures import bands, figure
+from evalledger.projections.figures import figure
 from evalledger.projections.footing import Footing
 from evalledger.projections.history import Run
 from evalledger.projections.reading import Measured, Reading
 from evalledger.projections.restating import Restated, close, moved, tally
 from evalledger.projections.tables import columns as c
 from evalledger.projections.tables.columns import Column, Row, Table
-from evalledger.projections.tables.corrections import Correction
+from evalledger.projections.tables.corrections import Correction, as_side
+from evalledger.projections.tables.scores import bands_of, score_if_any
 
 
 @dataclass(frozen=True)
@@ -113,15 +114,14 @@ def _summary(restated: Restated, metric: str) -> Row:
     adding_up, banding = set(), False
     old, new = restated.before, restated.after
     for side, footing, other in (("before", old, new.rules), ("after", new, old.rules)):
-        results = Measured(footing, restated.episodes).of(metric)
-        estimate = figure(results, footing.rules).estimate
-        band = bands(estimate.value, metric, footing.rules)
-        row |= {side: estimate.value, f"n_{side}": estimate.n, f"bands_{side}": band}
+        measured = Measured(footing, restated.episodes)
+        score = score_if_any(measured, metric)
+        row |= as_side(side, score)
         for rule in {"weighting", "refusals"}.intersection(restated.differences):
             mixed = footing.rules.model_copy(update={rule: getattr(other, rule)})
-            if not close(estimate.value, figure(results, mixed).estimate.value):
+            if not close(score["score"], figure(measured.of(metric), mixed).estimate.value):
                 adding_up.add(rule)
-        banding |= band != bands(estimate.value, metric, other)
+        banding |= score["bands"] != bands_of(score, other)
     causes = tally(changes)
     if not close(row["before"], row["after"]):
         causes += sorted(adding_up)
@@ -189,6 +189,8 @@ RESTATEMENTS = Table(
         *_both("rank", "integer", "The place among the battery's restated runs, highest first"),
         *_both("bands", "text", "The provisional bands"),
         *(c.DATE, c.RULES, *_WHEN),
+        *_both("worst", "number", "The score with every gap at the bottom of the range"),
+        *_both("best", "number", "The score with every gap at the top of the range"),
     ),
     lambda reading: _selected(reading, summary),
 )

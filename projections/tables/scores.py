@@ -17,8 +17,10 @@ from evalledger.projections.footing import Footing
 from evalledger.projections.instruments import Instrument
 from evalledger.projections.items import Results
 from evalledger.projections.reading import Measured, Reading
+from evalledger.projections.rules import RuleSet
 from evalledger.projections.seating import company_of
 from evalledger.projections.statistics import icc
+from evalledger.projections.statistics.intervals import UNBOUNDED
 from evalledger.projections.tables import columns as c
 from evalledger.projections.tables.columns import Column, Row, Table
 
@@ -27,6 +29,19 @@ _OUTER = ("worst", "best", "outer_low", "outer_high")
 
 def score_row(measured: Measured, metric: str) -> Row:
     return _row(measured, metric, measured.of(metric), weighted=True)
+
+
+def score_if_any(measured: Measured, metric: str) -> Row:
+    """Under other rules, or at another time, a run may not have the metric."""
+    if metric in measured.footing.metrics:
+        return score_row(measured, metric)
+    return dict.fromkeys(SCORES.names) | {"metric": metric, "n": 0}
+
+
+def bands_of(row: Row, rules: RuleSet) -> str | None:
+    # Without a range, the missing scores could be anything.
+    between = UNBOUNDED if row["worst"] is None else (row["worst"], row["best"])
+    return bands(row["score"], row["metric"], rules, between if row["gaps"] else None)
 
 
 def _row(measured: Measured, metric: str, results: Results, *, weighted: bool) -> Row:
@@ -54,11 +69,11 @@ def _row(measured: Measured, metric: str, results: Results, *, weighted: bool) -
         "low_coverage": found.low_coverage(footing.rules),
         "icc_2_k": icc_2_k,
         "icc_2_1": icc_2_1,
-        "bands": bands(found.estimate.value, metric, footing.rules),
         "instrument": Instrument.of(footing).id,
         "method_version": method.version,
         "notes": "; ".join(_notes(footing, found)) or None,
     }
+    row["bands"] = bands_of(row, footing.rules)
     if footing.unmeasurable(metric):
         # Its episodes may all have been measured: without those rules nobody can tell.
         row |= dict.fromkeys(("coverage", "low_coverage", "notes", "gaps", *_OUTER))

@@ -1,51 +1,13 @@
 """The report, read as a program would: its figures, labels, disclosure and verification."""
 
-import json
 from collections import Counter
-from html.parser import HTMLParser
 
 import pyarrow.parquet as pq
 import pytest
 
 from support.lab import LEANINGS, panel, said
 from support.manual import run_page
-
-EMPTY_TAGS = {"meta", "link"}
-
-
-class Page(HTMLParser):
-    """Each figure with the row that it names, and each section's text."""
-
-    def __init__(self, path):
-        super().__init__()
-        self.html, self.figures, self.text, self._open = path.read_text("utf-8"), [], {}, []
-        self.feed(self.html)
-
-    def handle_starttag(self, tag, attrs):
-        if tag not in EMPTY_TAGS:
-            self._open.append((tag, dict(attrs)))
-        if "data-value" in (own := dict(attrs)):
-            row = next(a for _, a in reversed(self._open) if "data-key" in a)
-            key = json.loads(row["data-key"])
-            self.figures.append([row["data-table"], key, own["data-column"], own["data-value"], ""])
-
-    def handle_endtag(self, tag):
-        assert self._open.pop()[0] == tag
-
-    def handle_data(self, data):
-        if self._open and "data-value" in self._open[-1][1]:
-            self.figures[-1][-1] = data
-        for tag, attrs in self._open:
-            if tag in ("section", "div") and "id" in attrs:
-                self.text[attrs["id"]] = self.text.get(attrs["id"], "") + data
-
-    def values(self, table, column):
-        return [float(f[3]) for f in self.figures if (f[0], f[2]) == (table, column)]
-
-
-def report(lab, *flags, status=0):
-    lab("report", lab.folder / "r.html", *flags, status=status)
-    return Page(lab.folder / "r.html")
+from support.report import Page, report
 
 
 @pytest.fixture

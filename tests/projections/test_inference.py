@@ -26,8 +26,8 @@ def record(lab, rows, columns="subject,item,domain,score", flags=(), **rules):
     lab("import", table, "--rules", lab.rules(**fields), *flags)
 
 
-def by_domain(lab, domains, subjects, items=4, **rules):
-    """Random grades. With one item in a domain, a score has no interval."""
+def by_domain(lab, domains, subjects, items=4, gaps=False, **rules):
+    """Random grades. With `gaps`, each domain lacks one more than the one before it."""
     draw = random.Random(0).uniform
     rows = [
         (f"s{subject}", f"{domain}{item}", domain, round(draw(3, 8), 3))
@@ -35,6 +35,10 @@ def by_domain(lab, domains, subjects, items=4, **rules):
         for domain in weights(domains)
         for item in range(items)
     ]
+    if gaps:
+        rows += [
+            ("s0", f"{d}-{n}", d, "") for at, d in enumerate(weights(domains)) for n in range(at)
+        ]
     record(lab, rows, **{"weighting": weights(domains), **rules})
 
 
@@ -82,18 +86,21 @@ def test_the_weights_can_be_solved_from_a_public_bundle_so_it_is_refused(lab):
     lab("bundle", "again.zip", "--ledger", "b.zip", "--disclose", "public")
 
 
-# D weights have D - 1 ratios. A run gives one equation, and its interval's width another.
+# D weights have D - 1 ratios. A run's score is one equation, and its interval's width another if
+# its domains have several items. The interval's centre gives the effective number of items, which
+# is one equation for all runs of the same items.
 @pytest.mark.parametrize(
     ("domains", "subjects", "items", "determined"),
     [
         (2, 1, 1, True),
-        (3, 1, 1, False),
-        (3, 1, 4, True),
-        (4, 1, 4, False),
-        (5, 2, 4, True),
-        (6, 2, 4, False),
-        (4, 2, 1, False),
-        (4, 3, 1, True),
+        (3, 1, 1, True),
+        (4, 1, 1, False),
+        (4, 1, 4, True),
+        (5, 1, 4, False),
+        (6, 2, 4, True),
+        (7, 2, 4, False),
+        (4, 2, 1, True),
+        (5, 2, 1, False),
     ],
 )
 def test_the_equations_are_counted(lab, domains, subjects, items, determined):
@@ -102,6 +109,49 @@ def test_the_equations_are_counted(lab, domains, subjects, items, determined):
     lab("publish", "the same again")
     for command in ("bundle", "report"):
         lab(command, command, status=2 * determined)
+
+
+@pytest.mark.parametrize(("domains", "determined"), [(6, True), (7, False)])
+def test_worst_and_best_are_two_more_equations(lab, domains, determined):
+    by_domain(lab, domains, subjects=1, gaps=True)
+    lab("publish", "p", "--allow-low-coverage")
+    for command in ("bundle", "report"):
+        lab(command, command, status=2 * determined)
+
+
+# Method 1 gave a score and a t interval around it: two equations. A report adds today's interval.
+@pytest.mark.parametrize(
+    ("domains", "gaps", "in_bundle", "in_report"),
+    [
+        (3, False, True, True),
+        (5, False, False, True),
+        (6, False, False, False),
+        (4, True, False, True),
+    ],
+)
+def test_a_publication_of_method_1_counts_with_its_own_figures(
+    lab, first_release, domains, gaps, in_bundle, in_report
+):
+    first_release.write, first_release.rules = lab.write, lab.rules
+    by_domain(first_release, domains, subjects=1, gaps=gaps)
+    first_release("publish", "p", "--allow-low-coverage")
+    lab("bundle", "b.zip", status=2 * in_bundle)
+    lab("report", "r.html", status=2 * in_report)
+
+
+def test_pass_at_k_is_an_equation_in_the_report_that_shows_it(lab):
+    draw = random.Random(0).randint
+    rows = [
+        ("s", f"{d}{item}", d, repeat, draw(0, 1))
+        for d in weights(6)
+        for item in range(3)
+        for repeat in range(3)
+    ]
+    scale = {"min": 0, "max": 1}
+    record(lab, rows, "subject,item,domain,repeat,score", weighting=weights(6), scale=scale)
+    lab("publish", "p")
+    lab("bundle", "b.zip")
+    refused(lab, "report", "weighting")
 
 
 @pytest.mark.parametrize(

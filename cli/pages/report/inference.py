@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from evalledger.cli.formats import Row
 from evalledger.cli.pages.report import evidence
@@ -10,20 +11,26 @@ from evalledger.ledger.content import Tier
 from evalledger.projections.experiments import METRIC
 from evalledger.projections.inference import ESTIMATE, FIELDS, SCORE, Equations, protected_weights
 from evalledger.projections.measuring import measure
-from evalledger.projections.reading import Reading
+from evalledger.projections.methods import METHODS
+from evalledger.projections.reading import Measured, Reading
+from evalledger.projections.tables.passes import pass_rows
 
 # The report's tables that give one statistic for a total and for each of its metrics.
 _BY_METRIC = {
-    "scores": ("score", "uncapped"),
-    "scores_by_domain": ("score",),
+    "scores": ("score", "uncapped", "worst", "best"),
+    "scores_by_domain": ("score", "worst", "best"),
     "diagnostics": ("value",),
     "cells": ("value",),
     "effects": ("value",),
     "drift": ("score", "delta", "baseline"),
     "findings": ("value",),
-    "publications": ("value",),
-    "restatements": ("before", "after"),
+    "publications": ("value", "worst", "best"),
+    "restatements": ("before", "after", "worst_before", "worst_after", "best_before", "best_after"),
 }
+_OF_PASSES = (
+    *("pass_at_k", "ci_low", "ci_high", "worst", "best"),
+    *("pass_hat_k", "hat_ci_low", "hat_ci_high", "hat_worst", "hat_best"),
+)
 
 
 def refuse_inference(reading: Reading, disclose: Tier) -> None:
@@ -41,11 +48,19 @@ def refuse_inference(reading: Reading, disclose: Tier) -> None:
         for row in rows:
             if row["run"] not in runs:
                 continue
-            measured = then.measured(runs[row["run"]])
+            # A publication keeps the interval of its own method.
+            method = METHODS.get(row.get("method_version", 0), then.method)
+            measured = replace(then.measured(runs[row["run"]]), method=method)
             if row["metric"] in measured.footing.metrics:
                 equations.add_figure(measured, row["metric"], columns, ["weighting"])
             if protected_weights(measured.footing, "weights"):
                 totals[measured.rules.label, measured.footing.dimensions] = measured.footing
+    present = {run.id: run for run in reading.runs}
+    for row, *_ in grouped(sources.table("passes"), "run", "metric"):
+        measured, metric = sources.reading.measured(present[row["run"]]), row["metric"]
+        equations.add_figure(
+            measured, metric, list(_passes(measured, metric)), ["weighting"], _passes
+        )
     by_metric = [*_by_metric(sources), *_evidence(sources, disclose)] if totals else []
     for footing in totals.values():
         equations.add_totals(footing, by_metric)
@@ -62,6 +77,13 @@ def _scores_shown(sources: Sources) -> Iterator[tuple[Reading, list[Row], tuple[
         at = rows[0]["position"]
         for size in (at - 1, at) if at else (reading.snapshot.size,):
             yield reading.at(size), rows, SCORE
+
+
+def _passes(measured: Measured, metric: str) -> Row:
+    """The figures for every k, as one row."""
+    rows = pass_rows(measured, metric)
+    figures = {f"{name} {row['k']}": row[name] for row in rows for name in _OF_PASSES}
+    return figures | {"n": rows[0]["n"]}
 
 
 def _by_metric(sources: Sources) -> Iterable[dict[str, float]]:

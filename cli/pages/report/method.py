@@ -82,8 +82,8 @@ def _panel(rules: RuleSet, hidden: Sequence[str]) -> Iterator[str]:
     yield _EMPTY[rules.empty_seat]
     if rules.escalation and "escalation" not in hidden:
         yield (
-            f"Grades more than {rules.escalation.spread:g} apart go to a person. Reliability "
-            "leaves those cases out, and so looks better than the panel is."
+            f"Grades more than {rules.escalation.spread:g} apart go to a person. They still count "
+            "for the panel's agreement."
         )
 
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from markupsafe import Markup
 
 from evalledger.cli.formats import Row
+from evalledger.cli.layout import bounds_beside
 from evalledger.cli.pages import plots
 from evalledger.cli.pages.report.sources import Sources, grouped
 
@@ -55,7 +56,8 @@ def _namer(rows: Sequence[Row]) -> Callable[[Row], str]:
 
 
 def _point(label: str, row: Row, value: str) -> plots.Point:
-    return plots.Point(label, row[value], row["ci_low"], row["ci_high"], row["low_coverage"])
+    span = [row[name] for name in bounds_beside(row, value)]
+    return plots.Point(label, row[value], row["ci_low"], row["ci_high"], row["low_coverage"], span)
 
 
 def scores(sources: Sources) -> Iterator[Plotted]:
