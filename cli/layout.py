@@ -44,7 +44,7 @@ def bounds_beside(row: Row, figure: str) -> list[str]:
     return [] if all(row.get(name) in (None, row[figure]) for name in names) else names
 
 
-def bounds_of(figure: str, *_: str) -> dict[str, Callable[[Row], float | None]]:
+def bounds_of(figure: str) -> dict[str, Callable[[Row], float | None]]:
     """The same, as a layout's derived columns."""
 
     def shown(name: str) -> Callable[[Row], float | None]:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from evalledger.cli.formats import Row
-from evalledger.cli.layout import Layout, bounds_of, cell, interval
+from evalledger.cli.layout import Layout, bounds_beside, bounds_of, cell, interval
 
 
 def _percent(share: float | None) -> str | None:
@@ -91,10 +91,27 @@ def _change(name: str) -> Callable[[Row], str | None]:
     return shown
 
 
+def _restated_bound(name: str) -> Callable[[Row], str | None]:
+    def shown(row: Row) -> str | None:
+        if not (bounds_beside(row, "before") or bounds_beside(row, "after")):
+            return None
+        return _change(name)(row) or cell(row[f"{name}_after"])
+
+    return shown
+
+
+def _as_published(row: Row) -> bool:
+    return all(cell(row[f"{name}_now"]) == cell(row[name]) for name in ("value", "worst", "best"))
+
+
 def _now(row: Row) -> str:
-    if cell(row["value_now"]) == cell(row["value"]):
+    if _as_published(row):
         return "same"
     return "undefined" if row["value_now"] is None else cell(row["value_now"])
+
+
+def _bound_now(name: str) -> Callable[[Row], float | None]:
+    return lambda row: None if _as_published(row) else bounds_of("value_now")[name](row)
 
 
 def _publication_notes(row: Row) -> Iterator[str | None]:
@@ -109,12 +126,13 @@ def _publication_notes(row: Row) -> Iterator[str | None]:
 _RESTATED = ("position", "author", "reason", "rules_before", "rules_after")
 _RESTATEMENTS = Layout(
     [
-        *(*_RESTATED, "run", "replaces", "subject", "metric", "before", "after", "changed"),
-        *("causes", "n", "rank", "bands"),
+        *(*_RESTATED, "run", "replaces", "subject", "metric", "before", "after", "worst", "best"),
+        *("changed", "causes", "n", "rank", "bands"),
     ],
     shared=[*_RESTATED, "metric"],
-    optional=["position", "author", "reason", "replaces", "n", "rank", "bands"],
-    derived={name: _change(name) for name in ("n", "rank", "bands")},
+    optional=["position", "author", "reason", "replaces", "worst", "best", "n", "rank", "bands"],
+    derived={name: _change(name) for name in ("n", "rank", "bands")}
+    | {name: _restated_bound(name) for name in ("worst", "best")},
 )
 
 _GAP = Layout(
@@ -188,7 +206,7 @@ LAYOUTS = {
         derived={
             "95% interval": interval,
             **bounds_of("pass_at_k"),
-            **bounds_of("pass_hat_k", "hat_"),
+            **bounds_of("pass_hat_k"),
             "coverage": lambda row: _percent(row["coverage"]) if row["coverage"] < 1 else None,
             "its interval": lambda row: interval(
                 {"ci_low": row["hat_ci_low"], "ci_high": row["hat_ci_high"]}
@@ -233,10 +251,12 @@ LAYOUTS = {
         [
             *("name", "position", "run", "subject", "metric", "rules", "value", "95% interval"),
             *("worst", "best", "n", "icc_2_k", "icc_2_1", "superseded_by", "value now"),
+            *("worst_now", "best_now"),
         ],
         shared=["name", "position", "metric", "rules"],
-        optional=["worst", "best", "icc_2_k", "icc_2_1", "superseded_by"],
-        derived={"95% interval": interval, "value now": _now, **bounds_of("value")},
+        optional=["worst", "best", "icc_2_k", "icc_2_1", "superseded_by", "worst_now", "best_now"],
+        derived={"95% interval": interval, "value now": _now, **bounds_of("value")}
+        | {name: _bound_now(name) for name in ("worst_now", "best_now")},
         notes=_publication_notes,
         keys=["name", "run"],
     ),
@@ -279,8 +299,10 @@ LAYOUTS = {
     "claims": Layout(
         [
             *("run", "subject", "battery", "rules", "metric", "statistic"),
-            *("claimed", "value", "as_recorded", "agrees"),
+            *("claimed", "value", "worst", "best", "as_recorded", "agrees"),
         ],
+        optional=["worst", "best"],
+        derived=bounds_of("value"),
         shared=["subject", "battery", "rules", "metric", "statistic"],
         notes=lambda row: [row["why"]],
         keys=["run", "metric", "statistic"],
