@@ -85,7 +85,7 @@ def refuse_inference(contents: Contents) -> None:
     for entry in list(snapshot.entries(FiguresPublished)):
         if contents.shows(entry.stream, entry.seq):
             method = METHODS[entry.event.method]
-            pinned = (*ESTIMATE, "icc_2_k", "icc_2_1", "worst", "best")
+            pinned = (*ESTIMATE, "icc_2_k", "icc_2_1")
             columns = [name for name in pinned if name not in method.unpublished]
             then = Reading(snapshot, method=method).at(entry.event.size)
             runs = {run.id: run for run in then.runs}

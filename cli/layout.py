@@ -23,7 +23,9 @@ def cell(value: Any) -> str:
     return one_line(str(value))
 
 
-# How a figure's `worst` and `best` are named, where its row has several figures.
+# `worst` and `best` belong to the first of these that a row has.
+_FIGURES = ("score", "value", "pass_at_k", "delta")
+# How they are named for a row's other figures.
 _BOUNDS = {
     "pass_hat_k": "hat_{}",
     "before": "{}_before",
@@ -40,6 +42,8 @@ def _bound_names(figure: str) -> list[str]:
 
 def bounds_beside(row: Row, figure: str) -> list[str]:
     """The columns of a figure's `worst` and `best`, or none if they say no more than it does."""
+    if figure not in (*_BOUNDS, next((name for name in _FIGURES if name in row), None)):
+        return []
     names = _bound_names(figure)
     return [] if all(row.get(name) in (None, row[figure]) for name in names) else names
 

@@ -17,6 +17,7 @@ from matplotlib.ticker import MaxNLocator
 from rich.cells import cell_len, set_cell_size
 
 from evalledger.cli.formats import Row
+from evalledger.cli.layout import bounds_beside
 from evalledger.cli.pages.rendering import date
 from evalledger.cli.terminal import one_line
 
@@ -139,6 +140,10 @@ def history(title: str, rows: Sequence[Row]) -> Markup:
             _baseline(axes, x, row)
             if x and (row["reset"] or row["change"]):
                 _mark(axes, x - 0.5, row, named=len(rows) <= 12)
+            if row["alarm"]:
+                axes.axvspan(x - 0.5, x + 0.5, color=MUTED, alpha=0.15, lw=0)
+            if span := [row[name] for name in bounds_beside(row, "score")]:
+                axes.plot([x, x], span, **_SPAN)
             if row["score"] is not None:
                 drifted = row["verdict"] == "drift"
                 colour = ORANGE if drifted else BLUE

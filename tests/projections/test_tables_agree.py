@@ -8,6 +8,7 @@ from statistics import fmean
 import pyarrow.parquet as pq
 import pytest
 
+from evalledger.cli.pages.report.page import Verification, report
 from evalledger.ledger.events import ClaimRecorded
 from evalledger.ledger.snapshot import open_snapshot
 from evalledger.projections.arrow import export
@@ -16,6 +17,7 @@ from evalledger.projections.reading import Reading, Selection
 from evalledger.projections.tables import EXPORTED, TABLES
 from evalledger.runners.importing import grouping
 from support.lab import Lab
+from support.report import Page
 
 REPEATS = 3
 CLAIMED = ("mean", "pass@1", f"pass@{REPEATS}", f"pass^{REPEATS}")
@@ -81,7 +83,9 @@ class World:
         draw, self.lab = random.Random(seed), Lab(folder)
         self.judged, self.gaps = seed % 3 == 0, 0.15 * (seed % 2)
         lab, table = self.lab, random_table(draw, self.judged, self.gaps)
-        old, new = (lab.write(f"{n}.yaml", random_rules(draw, n, self.judged)) for n in "on")
+        rules = {name: random_rules(draw, name, self.judged) for name in "on"}
+        self.scales = {f"{name}@1": each.get("scale") for name, each in rules.items()}
+        old, new = (lab.write(f"{name}.yaml", each) for name, each in rules.items())
         claims = tuple(
             ClaimRecorded(metric="score", statistic=name, value=0.5) for name in CLAIMED + REDUCED
         )
@@ -230,6 +234,96 @@ def test_a_restatement_and_a_publication_give_the_scores_before_and_after(world)
     changed = [a for a, b in pairs if (a["status"], a["score"]) != (b["status"], b["score"])]
     assert len(world.after["restatements_by_item"]) == len(changed)
     assert sum(row["changed"] for row in restated) == len(changed)
+
+
+def bounds(row, names="{}"):
+    return [row[names.format(end)] for end in ("worst", "best")]
+
+
+def test_every_figure_lies_between_its_worst_and_best(world):
+    figures = [
+        *(("scores", "score", "{}"), ("scores_by_domain", "score", "{}")),
+        *(("passes", "pass_at_k", "{}"), ("passes", "pass_hat_k", "hat_{}")),
+        *(("restatements", "before", "{}_before"), ("restatements", "after", "{}_after")),
+        *(("publications", "value", "{}"), ("publications", "value_now", "{}_now")),
+        ("claims", "value", "{}"),
+    ]
+    for tables in (world.before, world.after):
+        for table, figure, names in figures:
+            for row in tables[table]:
+                worst, best = bounds(row, names)
+                assert (worst is None) == (best is None)
+                assert worst is not None or world.judged or row[figure] is None
+                if worst is None or row[figure] is None:
+                    continue
+                if not (world.judged or world.gaps):
+                    assert worst == row[figure] == best
+                # Only the bounds of pass@k count the items with fewer than k measured repeats.
+                elif row.get("k", 1) == 1 and row.get("statistic") not in CLAIMED[2:]:
+                    assert worst - 1e-9 <= row[figure] <= best + 1e-9, (table, figure)
+
+
+def test_the_bounds_are_those_of_the_measurements_with_every_gap_filled(world):
+    for score, own in each_score(world):
+        if scale := world.scales[score["rules"]]:
+            kept = grouped(own["measurements"], "domain")
+            for row in own["scores_by_domain"]:
+                for end, limit in (("worst", scale["min"]), ("best", scale["max"])):
+                    whole = [
+                        each | {"score": limit} if each["score"] is None else each
+                        for each in kept[(row["domain"],)]
+                    ]
+                    assert row[end] == near(fmean(item_means(whole).values()))
+
+
+def test_every_table_gives_the_same_bounds(world):
+    for score, own in each_score(world):
+        same = list(map(near, bounds(score)))
+        assert bounds(own["claims"][0]) == same
+        for first in own.get("passes", ())[:1]:
+            assert bounds(first) == bounds(first, "hat_{}") == same
+            last = own["passes"][-1]
+            claimed = {row["statistic"]: list(map(near, bounds(row))) for row in own["claims"]}
+            assert bounds(last) == claimed[f"pass@{REPEATS}"]
+            assert bounds(last, "hat_{}") == claimed[f"pass^{REPEATS}"]
+    before, after = (grouped(tables["scores"], "run") for tables in (world.before, world.after))
+    for table, then, now in (
+        ("restatements", "{}_before", "{}_after"),
+        ("publications", "{}", "{}_now"),
+    ):
+        for row in world.after[table]:
+            assert bounds(row, then) == bounds(before[(row["run"],)][0])
+            assert bounds(row, now) == bounds(after[(row["run"],)][0])
+
+
+@pytest.mark.parametrize("world", [1, 3], indirect=True)
+def test_the_report_has_the_bounds_of_each_figure_that_differs_from_them(world):
+    path = world.lab.folder / "r.html"
+    with open_snapshot(world.lab.ledger) as snapshot:
+        path.write_text(report(Reading(snapshot), Verification(""), "public"), "utf-8")
+    shown = defaultdict(dict)
+    for table, key, column, value, _ in Page(path).figures:
+        shown[table, json.dumps(key)][column] = value
+    beside = {"score": "{}", "value": "{}", "pass_at_k": "{}", "pass_hat_k": "hat_{}"}
+    beside |= {"before": "{}_before", "after": "{}_after", "value_now": "{}_now"}
+    differing = 0
+    for (table, key), cells in shown.items():
+        if table in (
+            "scores",
+            "scores_by_domain",
+            "passes",
+            "restatements",
+            "publications",
+            "claims",
+        ):
+            (row,) = (r for r in world.after[table] if json.loads(key).items() <= r.items())
+            for figure in beside.keys() & cells.keys():
+                ends = bounds(row, beside[figure])
+                differs = ends not in ([None, None], [row[figure]] * 2)
+                found = [cells.get(beside[figure].format(end)) for end in ("worst", "best")]
+                assert found == ([str(end) for end in ends] if differs else [None, None])
+                differing += differs
+    assert differing > 10
 
 
 def test_the_reliability_of_one_run_is_that_in_its_scores(world):

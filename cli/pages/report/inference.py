@@ -22,7 +22,7 @@ _BY_METRIC = {
     "diagnostics": ("value",),
     "cells": ("value",),
     "effects": ("value",),
-    "drift": ("score", "delta", "baseline"),
+    "drift": ("score", "worst", "best", "delta", "baseline"),
     "findings": ("value",),
     "publications": ("value", "worst", "best"),
     "restatements": ("before", "after", "worst_before", "worst_after", "best_before", "best_after"),

@@ -124,11 +124,15 @@ def effects(sources: Sources) -> Iterator[Plotted]:
         yield Plotted(rows, panels)
 
 
+def _drifted(row: Row) -> bool:
+    return row["verdict"] == "drift" or bool(row["alarm"])
+
+
 def drift(sources: Sources) -> Iterator[Plotted]:
     """Series that drifted come first. A lone baseline run has nothing to show."""
     allowance = Allowance()
     series = grouped(sources.table("drift"), "subject", "battery", "metric")
-    for rows in sorted(series, key=lambda own: all(row["verdict"] != "drift" for row in own)):
+    for rows in sorted(series, key=lambda own: not any(map(_drifted, own))):
         if len(rows) > 1 or rows[0]["delta"] is not None:
             title = "{subject} on {battery}, {metric}: each run's score".format_map(rows[0])
             drawn = [Panel("", plots.history(title, rows), "full")] if allowance.take(1) else []
