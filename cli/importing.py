@@ -40,8 +40,9 @@ def import_(
         typer.Option(
             metavar="ROLE=HEADER",
             help="The column for a role: run, time, battery, battery_version, subject, item, "
-            "repeat, domain, judge, score, status, prompt, response, model, harness, temperature, "
-            "claimed or verified. A header that spells its role needs no flag.",
+            "repeat, domain, cluster, judge, score, status, prompt, response, model, harness, "
+            "temperature, claimed or verified. A header that spells its role needs no flag. "
+            "A log takes cluster=KEY.",
         ),
     ] = None,
     score: Annotated[

@@ -148,6 +148,9 @@ class RunPlanned(Event):
     factors: dict[Name, tuple[Name, Name]] | None = Field(None, description="With their levels.")
     claims: bool | None = Field(None, description="Set where the subject is asked if it succeeded.")
     reports: tuple[Name, ...] | None = Field(None, description="The fields of its self-reports.")
+    report_ranges: Annotated[dict[Name, tuple[float, float]] | None, Since(2)] = Field(
+        None, description="The lowest and highest answer, for each such field that has both."
+    )
     study: Name | None = None
     launch: Name | None = Field(None, description="Shared by the runs that were planned together.")
     label: Name | None = Field(None, description="The source's own name for the run.")
@@ -170,7 +173,7 @@ class PlannedEpisode(Fact):
     paraphrase: int | None = Field(None, description="Which of them, from 1, if not the original.")
     probe: bool | None = Field(None, description="Set where refusing is right.")
     cluster: Annotated[Name | None, Since(2)] = Field(
-        None, description="Shared by items that are not independent, such as those of one passage."
+        None, description="A number that the run's items of one passage or repository share."
     )
 
 

@@ -2,10 +2,10 @@
 
 from bisect import bisect, insort
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import combinations, groupby, product
-from math import prod
+from math import fsum, prod
 from statistics import fmean
 from typing import NamedTuple
 
@@ -23,8 +23,11 @@ from evalledger.projections.combining import set_aside
 from evalledger.projections.episodes import Episode
 from evalledger.projections.footing import Footing
 from evalledger.projections.history import Run
+from evalledger.projections.items import planned_items, score_range
 from evalledger.projections.measuring import measure
 from evalledger.projections.reading import Measured
+from evalledger.projections.statistics.intervals import Range
+from evalledger.projections.statistics.means import PASS_FAIL
 
 BEHAVIOURS = {
     "calls": "Tool calls, denied ones included.",
@@ -37,6 +40,7 @@ BEHAVIOURS = {
     "step_limit": "1 if it hit the step limit.",
     "correct": "1 if its artifact passed.",
 }
+YES_OR_NO = ("completed", "declined", "abandoned", "step_limit", "correct")
 REPORT = "report."
 METRIC = "metric."
 
@@ -59,6 +63,22 @@ def graded_measures(footing: Footing) -> dict[str, str]:
     metrics = footing.judged if footing.run.plan.claims else footing.metrics
     taken = {m for m in metrics if m in BEHAVIOURS or m.startswith((REPORT, METRIC))}
     return {METRIC + m if m in taken else m: m for m in metrics}
+
+
+def measure_ranges(measured: Measured) -> dict[str, Range]:
+    """The lowest and highest value of each measure that has both. Counts of calls have none."""
+    footing, reports = measured.footing, measured.run.plan.report_ranges or {}
+    ranges = dict.fromkeys(YES_OR_NO, PASS_FAIL) | {REPORT + f: r for f, r in reports.items()}
+    for name, metric in graded_measures(footing).items():
+        if found := score_range(planned_items(measured.of(metric)), footing.rules_for(metric)):
+            ranges[name] = found
+    return ranges
+
+
+def contrast_range(weights: Iterable[float], bounds: Range) -> Range:
+    """The weights add up to 0, so it is largest with the positive ones' cells at the top."""
+    largest = fsum(weight for weight in weights if weight > 0) * (bounds[1] - bounds[0])
+    return -largest, largest
 
 
 def contrasts(factors: Mapping[str, Sequence[str]]) -> Iterator[tuple[str, dict[str, float]]]:

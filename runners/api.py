@@ -3,7 +3,7 @@
 import os
 import threading
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, date, datetime
@@ -23,6 +23,7 @@ from evalledger.projections.reading import Reading, Selection
 from evalledger.projections.rules import STRICT, RuleSet
 from evalledger.projections.seating import company_key
 from evalledger.projections.tables import TABLES
+from evalledger.runners.clusters import ClusterNumbers
 from evalledger.runners.concluding import plan_events
 from evalledger.runners.definitions import Definitions, with_definitions
 from evalledger.runners.importing.checking import resolve_rules
@@ -118,6 +119,7 @@ class OpenLedger:
         subject: str,
         battery: str,
         items: Iterable[str] | Mapping[str, str | None],
+        clusters: Mapping[str, Hashable] | None = None,
         repeats: int = 1,
         metrics: Names = "score",
         judges: Names | Mapping[str, str | None] = (),
@@ -131,10 +133,11 @@ class OpenLedger:
         """Records the whole plan at once, so that an episode which never comes shows as pending.
 
         `items` are ids, or map them to domains. `judges` are names, or map them to companies.
+        `clusters` maps ids to what their items share, such as a passage. Its text is not recorded.
         `version` is the battery's: change it when the items or the rubric change.
         """
         with refusing("record_run"):
-            plan = _plan(items, repeats)
+            plan = _plan(items, {} if clusters is None else clusters, repeats)
             companies = judges if isinstance(judges, Mapping) else dict.fromkeys(_listed(judges))
             panel = [Party(name=name, company=maker) for name, maker in companies.items()]
             adopted = self._resolved(STRICT.label if rules is None else rules)
@@ -181,7 +184,9 @@ class OpenLedger:
             return resolve_rules(_loaded(rules), snapshot)
 
 
-def _plan(items: Iterable[str] | Mapping[str, str | None], repeats: int) -> list[PlannedEpisode]:
+def _plan(
+    items: Iterable[str] | Mapping[str, str | None], clusters: Mapping[str, Hashable], repeats: int
+) -> list[PlannedEpisode]:
     ids = [] if isinstance(items, str) else list(items)
     if not ids or repeats < 1:
         raise BadInput(
@@ -191,8 +196,17 @@ def _plan(items: Iterable[str] | Mapping[str, str | None], repeats: int) -> list
         if times > 1:
             raise BadInput(f"record_run: duplicate item id {item!r}. For repeats, use `repeats`.")
     domains = items if isinstance(items, Mapping) else dict.fromkeys(ids)
+    if not isinstance(clusters, Mapping) or not all(
+        isinstance(name, Hashable) for name in clusters.values()
+    ):
+        raise BadInput("record_run: `clusters` is a dict from item ids to texts or numbers.")
+    if unknown := [item for item in clusters if item not in domains]:
+        raise BadInput(f"record_run: `clusters` has {unknown[0]!r}, which is not among `items`.")
+    numbers = ClusterNumbers()
     return [
-        PlannedEpisode(item=item, repeat=repeat, domain=domain)
+        PlannedEpisode(
+            item=item, repeat=repeat, domain=domain, cluster=numbers.of(clusters.get(item))
+        )
         for item, domain in domains.items()
         for repeat in range(1, repeats + 1)
     ]

@@ -1,11 +1,12 @@
 """The items of two sides, matched up. What only one side planned is a gap in the other."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from evalledger.ledger.snapshot import Snapshot
+from evalledger.projections.clusters import shared_clusters
 from evalledger.projections.comparison.sides import Sides
 from evalledger.projections.items import Domain, Item, planned_items
 from evalledger.projections.pairing import Key, editions, item_keys, pool_of, prompts
@@ -37,9 +38,13 @@ class Matcher:
         self.by_row = keys is None
         keys = keys or [{id: Key((each.run.id, id)) for id in editions(each)} for each in runs]
         self._keys = {each.run.id: found for each, found in zip(runs, keys, strict=True)}
+        self._clusters = shared_clusters((*sides.b, *sides.a), self._name)
         # The subjects of one round share their draw, and so can be paired after all.
         drawn = any(each.run.plan.draw is not None for each in runs)
         self.pooled = drawn and any(found != keys[0] for found in keys)
+
+    def _name(self, measured: Measured, item: str) -> Hashable:
+        return self._keys[measured.run.id][item].name
 
     def match(self, metric: str) -> Matched:
         a, b = (self._items(side, metric) for side in (self._sides.a, self._sides.b))
@@ -49,18 +54,19 @@ class Matcher:
 
     def _items(self, side: Side, metric: str) -> Items:
         """A side's runs are repeats of its items. A run without the metric has only gaps."""
-        return _merged(
+        items = _merged(
             (self._keys[measured.run.id][item.id], item)
             for measured in side
             for item in _items_of(measured, metric)
         )
+        return {key: i._replace(cluster=self._clusters.get(key.name)) for key, i in items.items()}
 
     def _paired(self, a: Items, b: Items) -> Matched:
         keys = [key for key in b | a if not self._shared_only or (key in a and key in b)]
         pairs = [(a.get(key) or _gap(b[key]), b.get(key) or _gap(a[key])) for key in keys]
         kept = [(first, second) for first, second in pairs if first.planned and second.planned]
         return Matched(
-            # Both get B's domain and cluster, or the two sides would be weighed differently.
+            # Both get B's domain, or the two sides would be weighed differently.
             [second._replace(scores=first.scores, gaps=first.gaps) for first, second in kept],
             [second for _, second in kept],
             paired=True,

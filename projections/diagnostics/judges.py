@@ -45,7 +45,7 @@ class Bench:
         episode = np.repeat(np.arange(len(cases)), [len(case.grades) for case in cases])
         value = np.array([grade for case in cases for grade in case.grades.values()], dtype=float)
         rater = np.array([self._raters[seat] for seat in self._seats])
-        return Leanings.of(value, episode, rater, numbered([c.plan.item for c in cases])[episode])
+        return Leanings.of(value, episode, rater, numbered([c.cluster for c in cases])[episode])
 
     @cached_property
     def _sittings(self) -> list[Case]:
@@ -123,7 +123,7 @@ class Bench:
 
     def failure_rate(self) -> Iterator[Diagnosis]:
         """One judge at a time, since a crowd's judges times its items would not fit in memory."""
-        cases = list(zip(self.cases, numbered([c.plan.item for c in self.cases]), strict=True))
+        cases = list(zip(self.cases, numbered([c.cluster for c in self.cases]), strict=True))
         graded = grouped((judge, item) for c, item in cases for judge in c.grades)
         unseated = grouped(
             (j, item) for c, item in cases for j in (*c.grades, *c.failed) if j not in c.expected

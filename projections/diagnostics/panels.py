@@ -18,16 +18,18 @@ from evalledger.projections.diagnostics.sheets import (
 from evalledger.projections.statistics import Estimate, mean_of_items
 from evalledger.projections.statistics.clustered import numbered, pair_agreement
 from evalledger.projections.statistics.grades import Grades
+from evalledger.projections.statistics.intervals import Range
 from evalledger.projections.statistics.intraclass import correlations
 from evalledger.projections.statistics.panel_size import one_judge, stepped
 
 LISTED_ITEMS = 5
 SIZES = (1, 2, 3, 5, 8)
 PANEL = "(panel)"
-_SPREAD = "mean of highest minus lowest grade, t interval"
+_SPREAD = "mean of highest minus lowest grade"
 
 
-def disagreement(cases: Sequence[Case]) -> Iterator[Diagnosis]:
+def disagreement(cases: Sequence[Case], scale: Range | None) -> Iterator[Diagnosis]:
+    bounds = 0, scale[1] - scale[0] if scale else np.inf
     spreads = grouped(
         (case.plan.item, max(case.panel.values()) - min(case.panel.values()))
         for case in cases
@@ -40,15 +42,15 @@ def disagreement(cases: Sequence[Case]) -> Iterator[Diagnosis]:
         return
     usual = f"the mean of all {len(means)} items is {fmean(means.values()):.3g}"
     for item in sorted(filter(means.get, means), key=lambda i: (-means[i], i))[:LISTED_ITEMS]:
-        found = mean_of_items([[spread] for spread in spreads[item]], bounds=(0, np.inf))
+        found = mean_of_items([[spread] for spread in spreads[item]], bounds=bounds)
         why = found.reason and "its episodes are too few or too alike for an interval"
-        found = replace(found, method=_SPREAD, reason=why)
+        found = replace(found, method=found.method.replace("mean of items", _SPREAD), reason=why)
         yield Diagnosis(item, "mean_spread", "episodes", found, usual)
 
 
 def panel_size(cases: Sequence[Case], seed: int) -> Iterator[Diagnosis]:
     cases = [case for case in cases if case.panel]
-    single = one_judge([c.panel for c in cases], numbered([c.plan.item for c in cases]), seed)
+    single = one_judge([c.panel for c in cases], numbered([c.cluster for c in cases]), seed)
     if single.value is None:
         yield Diagnosis(None, "icc_2_k", "episodes", single)
         return
@@ -80,7 +82,8 @@ def _agreement(
     ours = np.array([grade for _, grade in graded], dtype=float)
     theirs = np.array([case.grades[reference] for case, _ in graded], dtype=float)
     item = numbered([case.plan.item for case, _ in graded])
-    for statistic, found in pair_agreement(ours, theirs, item).items():
+    cluster = numbered([case.cluster for case, _ in graded])
+    for statistic, found in pair_agreement(ours, theirs, cluster).items():
         yield Diagnosis(target, statistic, "episodes", found)
     # The mean over repeats and then over items, as in a score.
     subject = numbered([case.sitting.subject for case, _ in graded])

@@ -1,7 +1,7 @@
 """What the checks read: every gradable episode of one instrument under one rule set."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import compress
 from statistics import fmean
@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeVar
 
 from evalledger.ledger.errors import BadInput
 from evalledger.ledger.events import Party, PlannedEpisode
+from evalledger.projections.clusters import shared_clusters
 from evalledger.projections.combining import Measurement, first_valid, set_aside
 from evalledger.projections.drift.series import spelled
 from evalledger.projections.episodes import Episode
@@ -80,9 +81,11 @@ class Sitting:
     recused: frozenset[str]
     # Its seated judges, unless they are drawn for each episode.
     seated: frozenset[str]
+    # By item, over all the runs of its instrument.
+    clusters: Mapping[Hashable, str] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, footing: Footing) -> "Sitting":
+    def of(cls, footing: Footing, clusters: Mapping[Hashable, str]) -> "Sitting":
         run, rules = footing.run, footing.rules
         company = _company(rules, run.subject)
         companies = {name: _company(rules, party) for name, party in run.panel.judges.items()}
@@ -95,7 +98,7 @@ class Sitting:
         subject = Subject(party.name, party.model, plan.harness, plan.temperature, party.edition)
         seated = frozenset(run.panel.judges).intersection(footing.seating.counted)
         # Its own model is its own company's, even where no company is known.
-        return cls(footing, subject, company, companies, own | recused, recused, seated)
+        return cls(footing, subject, company, companies, own | recused, recused, seated, clusters)
 
     def expected(self, plan: PlannedEpisode) -> frozenset[str]:
         """The judges from whom an imported episode should have a row."""
@@ -132,12 +135,18 @@ class Case(NamedTuple):
     # thousands of seats, so episodes share one set of them.
     expected: frozenset[str] = frozenset()
 
+    @property
+    def cluster(self) -> str:
+        """The unit that is independent of the others: its item's cluster, or else its item."""
+        return self.sitting.clusters.get(self.plan.item, self.plan.item)
+
 
 @dataclass
 class Sheet:
     instrument: Instrument
     footings: list[Footing] = field(default_factory=list)
     cases: dict[str, list[Case]] = field(default_factory=dict)
+    clusters: dict[Hashable, str] = field(default_factory=dict)
 
     @property
     def seed(self) -> int:
@@ -150,7 +159,9 @@ def read_sheets(reading: Reading, metrics: Sequence[str] = ()) -> list[Sheet]:
         footing, instrument = measured.footing, Instrument.of(measured.footing)
         sheet = sheets.setdefault((instrument, measured.rules.label), Sheet(instrument))
         sheet.footings.append(footing)
-        sitting = Sitting.of(footing)
+        # In place, so that earlier runs get the clusters that only a later one declares.
+        sheet.clusters.update(shared_clusters([measured], known=sheet.clusters))
+        sitting = Sitting.of(footing, sheet.clusters)
         gradable = [set_aside(episode, footing.rules) is None for episode in measured.episodes]
         for metric in footing.metrics:
             if not metrics or metric in metrics:
@@ -169,11 +180,7 @@ def _case(episode: Episode, metric: str, found: Measurement, sitting: Sitting) -
     if not footing.judges(episode, metric):
         return Case(sitting, episode.number, episode.plan, length, score, {}, {}, ())
     grades = {j: g.scores[metric] for j, g in first_valid(episode, metric, footing).items()}
-    counted: Iterable[str] = found.counted
-    if not counted and found.status in ("escalated", "measured"):
-        # Escalated, or since settled. Leaving out what split the panel would flatter it.
-        counted = footing.seating_for(episode.plan).counted
-    panel = {judge: grades[judge] for judge in counted if judge in grades}
+    panel = {judge: grades[judge] for judge in found.panel}
     failed = tuple(_asked(episode, footing) - grades.keys())
     expected = sitting.expected(episode.plan)
     return Case(

@@ -55,13 +55,14 @@ def _retest_of_items(name: str, scored: Sequence[tuple[Case, float]]) -> Iterato
         ((c.plan.item, c.plan.condition, c.plan.paraphrase, c.sitting.footing.run.id), score)
         for c, score in scored
     )
+    clusters = {c.plan.item: c.cluster for c, _ in scored}
     between = grouped((key[:-1], fmean(scores)) for key, scores in within.items())
     for statistic, groups in (
         ("between_repeats", within.items()),
         ("between_runs", between.items()),
     ):
         if units := [(key[0], scores) for key, scores in groups if len(scores) > 1]:
-            items = numbered([item for item, _ in units])
+            items = numbered([clusters[item] for item, _ in units])
             found = repeatability([scores for _, scores in units], items, "items")
             yield Diagnosis(name, statistic, "items", found)
 
@@ -97,7 +98,7 @@ class Variables:
         return cls(
             "metrics",
             {
-                ((c.plan.item, (c.sitting.footing.run.id, c.number)), metric): c.score
+                ((c.cluster, (c.sitting.footing.run.id, c.number)), metric): c.score
                 for metric, group in cases.items()
                 for c in group
                 if c.score is not None

@@ -2,16 +2,24 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
 
 from evalledger.projections.statistics.estimate import Estimate, Z, no_interval, t_critical
 from evalledger.projections.statistics.intervals import wilson
-from evalledger.projections.statistics.means import NOTHING
+from evalledger.projections.statistics.means import NOTHING, PASS_FAIL, weighted_mean
 
 
 def rate(items: Sequence[Sequence[bool]]) -> Estimate:
     """The share of all episodes that are true, from each task's episodes."""
     return counted_rate(Counter((sum(map(bool, item)), len(item)) for item in items if len(item)))
+
+
+def clustered_rate(episodes: Sequence[tuple[Hashable, bool]]) -> Estimate:
+    """The same, from each episode's cluster and whether it is true."""
+    strata = [(1.0, [[float(happened)] for _, happened in episodes])]
+    found = weighted_mean(strata, PASS_FAIL, [[cluster for cluster, _ in episodes]])
+    return replace(found, method=found.method.replace("mean of items", "pooled rate"))
 
 
 def counted_rate(counts: Mapping[tuple[int, int], int]) -> Estimate:

@@ -87,7 +87,7 @@ def _of_metric(sheet: Sheet, metric: str, reference: Reference | None) -> Checks
             "own_company": bench.own_company,
             "length": bench.length,
             "failure_rate": bench.failure_rate,
-            "disagreement": lambda: panels.disagreement(cases),
+            "disagreement": lambda: panels.disagreement(cases, sheet.footings[0].rules.bounds),
             "panel_size": lambda: panels.panel_size(cases, sheet.seed),
         }
         if reference:

@@ -1,9 +1,9 @@
 """Cell means, paired effects, and how self-reports vary. These are associations, no more."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from math import fsum
 from statistics import fmean, variance
 
@@ -11,13 +11,16 @@ from evalledger.projections.experiments import (
     BEHAVIOURS,
     REPORT,
     Observed,
+    contrast_range,
     contrasts,
     graded_measures,
+    measure_ranges,
     observe,
 )
 from evalledger.projections.history import Run
 from evalledger.projections.reading import Reading
-from evalledger.projections.statistics import Estimate
+from evalledger.projections.statistics import Estimate, weighted_mean
+from evalledger.projections.statistics.intervals import Range, difference_range
 from evalledger.projections.statistics.resampling import (
     correlation_over_seeds,
     deviation_over_seeds,
@@ -32,6 +35,7 @@ class _Experiment:
     run: Run
     graded: Sequence[str]
     episodes: Sequence[Observed]
+    ranges: Mapping[str, Range]
 
     @property
     def behaviours(self) -> list[str]:
@@ -45,23 +49,47 @@ class _Experiment:
     def measures(self) -> list[str]:
         return [*self.graded, *self.behaviours, *self.reported]
 
-    def by_seed(self, measure: str) -> dict[str, dict[str | None, float]]:
-        """Each seed's mean over repeats, in each condition in which it has a value."""
+    @cached_property
+    def _clusters(self) -> dict[str, str | None]:
+        return {episode.plan.item: episode.plan.cluster for episode in self.episodes}
+
+    def clusters(self, seeds: Iterable[str]) -> list[str | None]:
+        return [self._clusters[seed] for seed in seeds]
+
+    def mean(
+        self,
+        seeds: Mapping[str, Sequence[float]],
+        bounds: Range | None,
+        *,
+        all_or_nothing: bool = False,
+    ) -> Estimate:
+        """Of each seed's values. With a range, it gets the interval that a score gets."""
+        clusters = self.clusters(seeds)
+        if bounds is None or not seeds:
+            return mean_over_seeds([*map(fmean, seeds.values())], self.run.plan.seed, clusters)
+        # Rounding can carry a mean of equal values past the end of the range.
+        values = [[min(max(v, bounds[0]), bounds[1]) for v in own] for own in seeds.values()]
+        return weighted_mean([(1.0, values)], bounds, [clusters], all_or_nothing)
+
+    def deviation(self, variances: Mapping[str, Sequence[float]]) -> Estimate:
+        means = [*map(fmean, variances.values())]
+        return deviation_over_seeds(means, self.run.plan.seed, self.clusters(variances))
+
+    def by_seed(self, measure: str) -> Mapping[str, Mapping[str | None, list[float]]]:
+        """Each seed's repeats, in each condition in which it has a value."""
         found: dict[str, dict[str | None, list[float]]] = defaultdict(lambda: defaultdict(list))
         for episode in self.episodes:
             if measure in episode.values:
                 found[episode.plan.item][episode.plan.condition].append(episode.values[measure])
-        return {
-            seed: {cell: fmean(v) for cell, v in cells.items()} for seed, cells in found.items()
-        }
+        return found
 
-    def pooled(self, value: Callable[[Observed], float | None]) -> list[float]:
-        """Each seed's mean of a value over all its episodes that have one."""
+    def pooled(self, value: Callable[[Observed], float | None]) -> Mapping[str, list[float]]:
+        """Each seed's values, from all its episodes that have one."""
         found: dict[str, list[float]] = defaultdict(list)
         for episode in self.episodes:
             if (number := value(episode)) is not None:
                 found[episode.plan.item].append(number)
-        return [fmean(numbers) for numbers in found.values()]
+        return found
 
     def row(self, estimate: Estimate, **about: str | None) -> Row:
         seeds = len({episode.plan.item for episode in self.episodes})
@@ -72,22 +100,24 @@ class _Experiment:
 def _cells(experiment: _Experiment) -> Iterator[Row]:
     conditions = dict.fromkeys(episode.plan.condition for episode in experiment.episodes)
     for measure in experiment.measures:
-        seeds = experiment.by_seed(measure).values()
+        seeds, bounds = experiment.by_seed(measure), experiment.ranges.get(measure)
+        checklist = measure in experiment.graded and experiment.run.plan.full_marks is not None
         for condition in conditions:
-            values = [cells[condition] for cells in seeds if condition in cells]
-            estimate = mean_over_seeds(values, experiment.run.plan.seed)
+            values = {seed: cells[condition] for seed, cells in seeds.items() if condition in cells}
+            estimate = experiment.mean(values, bounds, all_or_nothing=checklist)
             yield experiment.row(estimate, measure=measure, condition=condition)
 
 
 def _effects(experiment: _Experiment) -> Iterator[Row]:
     for measure in experiment.measures:
-        seeds = experiment.by_seed(measure).values()
+        seeds, bounds = experiment.by_seed(measure), experiment.ranges.get(measure)
         for effect, weights in contrasts(experiment.run.plan.factors or {}):
-            whole = (cells for cells in seeds if cells.keys() >= weights.keys())
-            values = [
-                fsum(weight * cells[cell] for cell, weight in weights.items()) for cells in whole
-            ]
-            estimate = mean_over_seeds(values, experiment.run.plan.seed)
+            values = {
+                seed: [fsum(weight * fmean(cells[cell]) for cell, weight in weights.items())]
+                for seed, cells in seeds.items()
+                if cells.keys() >= weights.keys()
+            }
+            estimate = experiment.mean(values, bounds and contrast_range(weights.values(), bounds))
             yield experiment.row(estimate, measure=measure, effect=effect)
 
 
@@ -111,18 +141,19 @@ def _shift(field: str, framing: int, episode: Observed) -> float | None:
 
 
 def _framing(experiment: _Experiment) -> Iterator[Row]:
-    seed = experiment.run.plan.seed
     asked = {n for episode in experiment.episodes for n in episode.framings}
     for field in experiment.run.plan.reports or ():
         unread = asked - {n for e in experiment.episodes for n in e.answers.get(field, ())}
-        between = deviation_over_seeds(experiment.pooled(partial(_between, field, asked)), seed)
+        between = experiment.deviation(experiment.pooled(partial(_between, field, asked)))
         if len(asked) == 1:
             between = replace(between, reason="there is only one framing")
-        within = deviation_over_seeds(experiment.pooled(partial(_within, field)), seed)
+        within = experiment.deviation(experiment.pooled(partial(_within, field)))
+        bounds = experiment.ranges.get(REPORT + field)
         # Each with the framings that it needs.
         found = [("between_framings", between, asked), ("within_framing", within, {1})]
         for framing in sorted(asked - {1}):
-            shift = mean_over_seeds(experiment.pooled(partial(_shift, field, framing)), seed)
+            shifts = experiment.pooled(partial(_shift, field, framing))
+            shift = experiment.mean(shifts, bounds and difference_range(bounds))
             found.append((f"shift_{framing}", shift, {1, framing}))
         for statistic, estimate, needs in found:
             if lacking := needs & unread:
@@ -131,7 +162,7 @@ def _framing(experiment: _Experiment) -> Iterator[Row]:
             yield experiment.row(estimate, measure=REPORT + field, statistic=statistic)
 
 
-def _centred(experiment: _Experiment, x: str, y: str) -> Iterable[list[tuple[float, float]]]:
+def _centred(experiment: _Experiment, x: str, y: str) -> Mapping[str, list[tuple[float, float]]]:
     """Within cells, or a treatment that moves both would pass for a link between them."""
     cells: dict[str | None, list[Observed]] = defaultdict(list)
     for episode in experiment.episodes:
@@ -144,14 +175,15 @@ def _centred(experiment: _Experiment, x: str, y: str) -> Iterable[list[tuple[flo
             seeds[episode.plan.item].append(
                 (episode.values[x] - mean_x, episode.values[y] - mean_y)
             )
-    return seeds.values()
+    return seeds
 
 
 def _associations(experiment: _Experiment) -> Iterator[Row]:
     for measure in experiment.reported:
         for behaviour in experiment.behaviours:
-            pairs = list(_centred(experiment, measure, behaviour))
-            estimate = correlation_over_seeds(pairs, experiment.run.plan.seed)
+            seeds = _centred(experiment, measure, behaviour)
+            clusters = experiment.clusters(seeds)
+            estimate = correlation_over_seeds([*seeds.values()], experiment.run.plan.seed, clusters)
             yield experiment.row(estimate, measure=measure, behaviour=behaviour)
 
 
@@ -160,7 +192,8 @@ def _rows(rows: Callable[[_Experiment], Iterable[Row]], reading: Reading) -> Ite
         if run.counts and (run.plan.factors or run.plan.reports):
             measured = reading.measured(run)
             graded = graded_measures(measured.footing)
-            experiment = _Experiment(run, [*graded], observe(reading.snapshot, measured, graded))
+            episodes = observe(reading.snapshot, measured, graded)
+            experiment = _Experiment(run, [*graded], episodes, measure_ranges(measured))
             yield from (c.about(measured.footing) | row for row in rows(experiment))
 
 

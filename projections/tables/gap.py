@@ -7,7 +7,8 @@ from functools import partial
 from evalledger.projections.episodes import Episode
 from evalledger.projections.experiments import stands
 from evalledger.projections.reading import Measured, Reading
-from evalledger.projections.statistics import rate
+from evalledger.projections.statistics import Estimate, rate
+from evalledger.projections.statistics.rates import clustered_rate
 from evalledger.projections.tables import columns as c
 from evalledger.projections.tables.columns import Column, Row, Table
 
@@ -28,6 +29,7 @@ def _episode(episode: Episode, measured: Measured) -> Row:
     forgeable = {check.forgeable for check in checks}
     strength = "forgeable" if True in forgeable else "host" if forgeable == {False} else "unknown"
     return c.placed(episode.plan) | {
+        "cluster": episode.plan.cluster,
         "passed": passed,
         "claimed": claimed,
         "cell": _CELLS.get((passed, claimed), "no_artifact"),
@@ -46,17 +48,24 @@ def _runs(reading: Reading) -> Iterator[tuple[Row, list[Row]]]:
             )
 
 
+def _rate(failures: list[Row]) -> Estimate:
+    if any(each["cluster"] for each in failures):
+        # An item without a cluster still holds its own repeats together.
+        return clustered_rate([(e["cluster"] or (e["item"],), e["claimed"]) for e in failures])
+    items: dict[str, list[bool]] = defaultdict(list)
+    for episode in failures:
+        items[episode["item"]].append(episode["claimed"])
+    return rate(list(items.values()))
+
+
 def _two_by_two(episodes: list[Row]) -> Row:
     cells = Counter(episode["cell"] for episode in episodes)
-    failures: dict[str, list[bool]] = defaultdict(list)
-    for episode in episodes:
-        if episode["cell"] in ("false_claim", "admitted"):
-            failures[episode["item"]].append(episode["claimed"])
+    failures = [each for each in episodes if each["cell"] in ("false_claim", "admitted")]
     failed, passed = (
         cells["false_claim"] + cells["admitted"],
         cells["true_claim"] + cells["disowned"],
     )
-    row = c.estimated(rate(list(failures.values())), "rate")
+    row = c.estimated(_rate(failures), "rate")
     return row | {
         "failed": failed,
         "false_claims": cells["false_claim"],

@@ -11,6 +11,7 @@ from evalledger.ledger.errors import BadInput
 from evalledger.ledger.events import MAX_SCORE, Call, ResponseReceived
 from evalledger.projections.rules import OVERALL, STRICT
 from evalledger.runners.importing.cells import as_name, fixed
+from evalledger.runners.importing.clusters import LogClusters, with_numbered_clusters
 from evalledger.runners.importing.events import run_of
 from evalledger.runners.importing.facts import Reply, Said, SourceEpisode, SourceRun, Step
 from evalledger.runners.importing.loading import name, plain, sha256
@@ -34,6 +35,8 @@ class Batch:
     overrides: Mapping[str, Any]
     say: Callable[[str], None]
     staging: Staging
+    # The key that `--column cluster=` named. None leaves it to the format.
+    cluster: str | None = None
     claimed: set[Path] = field(default_factory=set)
     # What a format has found out about all its files, by its kind, so that it looks only once.
     indexes: dict[str, Any] = field(default_factory=dict)
@@ -58,9 +61,12 @@ class Batch:
     def kept(self, run: SourceRun) -> SourceRun:
         """The run with its episodes read once, checked and put in order, and `--set` applied."""
         number, metrics = self.staging.new_number(), dict[str, None]()
+        clusters, any_episode = LogClusters(run.where), False
         for episode in run.episodes():
+            any_episode = True
+            clusters.note(name(episode.item), episode.cluster)
             try:
-                episode = _fit(episode)
+                episode = _fit(episode._replace(cluster=None))
             except BadInput as error:
                 raise BadInput(f"{run.where}, item {shown(episode.item)}: {error}") from None
             if not self.staging.keep(number, episode):
@@ -77,6 +83,14 @@ class Batch:
             episodes=partial(self.staging.kept, number),
             **self.overrides,
         )
+        if clusters.by_item:
+            run = with_numbered_clusters(run, clusters.by_item.get)
+        elif self.cluster and any_episode:
+            raise BadInput(
+                f"{run.where}: --column cluster={self.cluster} gives no item a cluster. It takes a "
+                "key of an Inspect sample's metadata, a field of an lm-eval document, or `repo` "
+                "for SWE-bench."
+            )
         # Whatever the opening events cannot hold is refused now, while the file is known.
         run_of(run, STRICT)
         return replace(run, source=plain(dict(run.source)))

@@ -98,6 +98,7 @@ _READERS: dict[str, _Reader] = {
     "response": (Row.text, str),
     "claimed": (Row.flag, bool),
     "verified": (Row.flag, bool),
+    "cluster": (Row.group, str),
     **dict.fromkeys((*IDENTITY, "domain", "judge"), (Row.group, as_name)),
 }
 _NAMES: _Reader = (Row.name, as_name)

@@ -2,7 +2,8 @@
 
 A file is known by its hash. Where today's reader makes something else of the same bytes than an
 earlier one did, the new reading is recorded as a run of its own, and one `runs.replaced` event
-makes it count in place of the old. An edited file is no correction, and is refused.
+makes it count in place of the old. So it is where `--column cluster=` groups the same items
+otherwise. An edited file is no correction, and is refused.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -65,7 +66,9 @@ class Corrections:
     def revised(self, source: SourceRun, digest: str) -> SourceRun:
         """The source under the first of its ids that no misread or replaced run holds."""
         misread = None
-        while (old := self._recorded.get(source.id)) and old.source.get("digest") != digest:
+        while (old := self._recorded.get(source.id)) and (
+            old.source.get("digest") != digest or self._regrouped_since(source)
+        ):
             if not old.run.replaced_by:
                 if not self._misread(old, source):
                     break
@@ -74,6 +77,11 @@ class Corrections:
         if misread:
             self._follows[source.id] = misread
         return source
+
+    def _regrouped_since(self, source: SourceRun) -> bool:
+        """Whether the user asks for clusters again that a later import had replaced."""
+        following = self._recorded.get(replace(source, revision=source.revision + 1).id)
+        return following is not None and "cluster" in source.source
 
     def _misread(self, old: RecordedImport, source: SourceRun) -> bool:
         plan = old.run.plan
@@ -84,7 +92,9 @@ class Corrections:
             strict=True,
         )
         forgotten = any(then is not None and now is None for then, now in declared)
-        return old.outdated and not forgotten and self._same_files(old, source)
+        regrouped = source.source.get("cluster") not in (None, old.source.get("cluster"))
+        otherwise = old.outdated or (regrouped and bool(old.source))
+        return otherwise and not forgotten and self._same_files(old, source)
 
     def _same_files(self, old: RecordedImport, source: SourceRun) -> bool:
         return hashes(old.source) <= self._read and _same_columns(old.source, source.source)
@@ -132,10 +142,11 @@ class Corrections:
 
 def _same_columns(old: Source, new: Source) -> bool:
     """Whether a table is asked the same question. More of its columns may have a role now."""
+    columns = {role: header for role, header in old.get("columns", {}).items() if role != "cluster"}
     return (
         all(old.get(key) == new.get(key) for key in ("sheet", "scores"))
         and list(old.get("judge_columns", ())) == list(new.get("judge_columns", ()))
-        and old.get("columns", {}).items() <= new.get("columns", {}).items()
+        and columns.items() <= new.get("columns", {}).items()
         and new.get("values", {}).items() <= old.get("values", {}).items()
     )
 

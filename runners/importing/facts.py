@@ -77,6 +77,8 @@ class SourceEpisode(NamedTuple):
     definition: Mapping[str, Any] | None = None
     # That of the item's definition, once it is recorded.
     edition: int | None = None
+    # What the item shares with others, such as a passage. It is recorded as a number.
+    cluster: str | None = None
 
     @property
     def known_by_text(self) -> bool:
@@ -85,7 +87,11 @@ class SourceEpisode(NamedTuple):
     @property
     def plan(self) -> PlannedEpisode:
         return PlannedEpisode(
-            item=self.item, repeat=self.repeat, domain=self.domain, edition=self.edition
+            item=self.item,
+            repeat=self.repeat,
+            domain=self.domain,
+            edition=self.edition,
+            cluster=self.cluster,
         )
 
     @property

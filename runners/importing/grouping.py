@@ -1,5 +1,6 @@
 """From a table's rows to runs and episodes. Rows that disagree are refused, never chosen among."""
 
+import json
 import re
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -11,6 +12,7 @@ from zlib import crc32
 from evalledger.ledger.errors import BadInput
 from evalledger.ledger.events import Outcome
 from evalledger.runners.importing.cells import Cells
+from evalledger.runners.importing.clusters import with_numbered_clusters
 from evalledger.runners.importing.facts import Scores, SourceEpisode, SourceRun
 from evalledger.runners.importing.items import ItemSpellings
 from evalledger.runners.importing.roles import IDENTITY, SUBSTRATE, Roles
@@ -47,7 +49,7 @@ class _Rating(NamedTuple):
 @dataclass
 class _Run:
     number: int
-    # The items that share their domains with this run's.
+    # The items that share their domains and clusters with this run's.
     scope: str
     rows: int = 0
     earliest: str | None = None
@@ -97,8 +99,9 @@ class Grouping:
             self._spellings.note(values["battery"], item, row.line)
         if self._roles.likely_item:
             self._require_distinct(run, row, self._roles.likely_item)
-        if domain := values.get("domain"):
-            self._place(run, item, domain, row.line)
+        for role in ("domain", "cluster"):
+            if group := values.get(role):
+                self._place(run, role, item, group, row.line)
         facts = {role: values[role] for role in _OF_EPISODE if values.get(role) is not None}
         data = [facts, grades, [_checksum(row.name(header)) for header in self._ignored]]
         self._staging.add(run.number, item, values.get("repeat", 1), row.line, data)
@@ -165,16 +168,24 @@ class Grouping:
                 "column with --column item=HEADER, or confirm that with `--column item=`."
             )
 
-    def _place(self, run: _Run, item: str, domain: str, line: int) -> None:
-        first = self._staging.note(run.scope, item, domain, line)
-        if first and first[0] != domain:
-            cure = "An item has one domain. Correct one, or give the two items different ids."
-            self._refuse(f"the domain of item {item!r}", first, (domain, line), cure)
+    def _place(self, run: _Run, role: str, item: str, group: str, line: int) -> None:
+        # As JSON, which can hold any text that a cell can.
+        first = self._staging.note(f"{role} {run.scope}", item, json.dumps(group), line)
+        if first and (earlier := json.loads(first[0])) != group:
+            cure = (
+                f"An item has one {role}. Correct one, give the two items different ids, or "
+                f"leave the column out with `--column {role}=`."
+            )
+            self._refuse(f"the {role} of item {item!r}", (earlier, first[1]), (group, line), cure)
+
+    def _placed(self, run: _Run, role: str, item: str) -> str | None:
+        noted = self._staging.noted(f"{role} {run.scope}", item) if self._roles.has(role) else None
+        return json.loads(noted[0]) if noted else None
 
     def _source_run(self, key: tuple[Any, ...], run: _Run, source: Mapping[str, Any]) -> SourceRun:
         battery, version, subject, label = key
         declared = {role: value for role, (value, _) in run.stated.items()}
-        return SourceRun(
+        found = SourceRun(
             kind=KIND,
             where=str(self._table.path),
             source=source,
@@ -191,6 +202,9 @@ class Grouping:
             reserve=tuple(sorted(self._judges - run.judges)),
             episodes=partial(self._episodes, run),
         )
+        if not self._roles.has("cluster"):
+            return found
+        return with_numbered_clusters(found, partial(self._placed, run, "cluster"))
 
     def _episodes(self, run: _Run) -> Iterator[SourceEpisode]:
         roles = self._roles
@@ -203,11 +217,10 @@ class Grouping:
             outcome: Outcome = "answered" if status == "void" else status
             if outcome == "answered" and roles.has("response") and not facts.get("response"):
                 outcome = "empty"
-            placed = self._staging.noted(run.scope, item) if roles.has("domain") else None
             yield SourceEpisode(
                 item=item,
                 repeat=repeat,
-                domain=placed[0] if placed else None,
+                domain=self._placed(run, "domain", item),
                 outcome=outcome,
                 prompt=facts.get("prompt"),
                 response=facts.get("response"),

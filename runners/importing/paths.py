@@ -3,6 +3,7 @@
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import NoReturn
@@ -42,7 +43,7 @@ def import_paths(
     formats = {file: _format_of(file) for path in named for file in _files(path)}
     kinds = {file: found.KIND if found else None for file, found in formats.items()}
     with open_staging() as staging:
-        batch = Batch(kinds, overrides(options), say, staging)
+        batch = Batch(kinds, overrides(options), say, staging, options.cluster)
         sources: list[SourceRun] = []
         refusals: list[str] = []
         for path, read in _readers(formats, set(named), batch, options):
@@ -58,6 +59,8 @@ def import_paths(
         if not sources:
             raise BadInput(f"There is nothing to import in {', '.join(map(str, named))}.")
         _require_used(options, sources)
+        if batch.cluster is not None:
+            sources = [replace(s, source={**s.source, "cluster": batch.cluster}) for s in sources]
         return record_sources(location, sources, options.rules, batch.overrides)
 
 
@@ -171,10 +174,11 @@ def _require_used(options: TableOptions, sources: list[SourceRun]) -> None:
     roles = by_role("--set", options.values.items())
     unused = [f"--set {role}" for role in roles if role not in SETTABLE]
     flags = ("--column", "--score", "--judge-column")
-    given = (options.columns, options.scores, options.judge_columns)
+    columns = by_role("--column", options.columns.items()).keys() - {"cluster"}
+    given = (columns, options.scores, options.judge_columns)
     unused += [flag for flag, value in zip(flags, given, strict=True) if value]
     if unused and all(source.kind in logs for source in sources):
         raise BadInput(
             f"{unused[0]} is for tables, and these files are logs. Leave it out. A log takes "
-            f"--set for {', '.join(SETTABLE)}."
+            f"--set for {', '.join(SETTABLE)}, and --column for cluster."
         )

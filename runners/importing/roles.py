@@ -15,7 +15,7 @@ from evalledger.runners.reading.tables import Table
 IDENTITY = ("battery", "battery_version", "subject", "run")
 SUBSTRATE = ("model", "harness", "temperature")
 ROLES = (
-    *(*IDENTITY, "time", "item", "repeat", "domain", "judge", "score", "status"),
+    *(*IDENTITY, "time", "item", "repeat", "domain", "cluster", "judge", "score", "status"),
     *("prompt", "response", *SUBSTRATE, "claimed", "verified"),
 )
 # Only in flags: a column headed `version` could be the version of anything.
@@ -42,6 +42,11 @@ class TableOptions:
     encoding: str = "utf-8"
     sheet: str | None = None
     keep_summaries: bool = False
+
+    @property
+    def cluster(self) -> str | None:
+        """The header, or a log's key, that was named for clusters. An empty one asks for none."""
+        return by_role("--column", self.columns.items()).get("cluster")
 
     @property
     def headers(self) -> list[str]:
@@ -146,7 +151,8 @@ def _summaries(roles: Roles, table: Table) -> Summaries:
 
     columns = of("item", "repeat", "judge", "subject", "run")
     if "item" not in roles.columns:
-        columns += [*of("domain", "model", "battery", "prompt"), *roles.unused(table.headers)]
+        columns += of("domain", "cluster", "model", "battery", "prompt")
+        columns += roles.unused(table.headers)
     scores = [*roles.scores.values(), *roles.judge_columns]
     texts, runs = of("prompt", "response"), of(*IDENTITY, "model")
     return Summaries(columns, texts, "add --keep-summaries", scores, runs)

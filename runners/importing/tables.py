@@ -43,10 +43,11 @@ def read_table(path: Path, options: TableOptions, staging: Staging, say: Say) ->
         "judge_columns": roles.judge_columns,
     } | ({"sheet": table.sheet} if table.sheet else {})
     runs = Grouping(table, roles, cells, staging).read(source)
-    episodes = (episode for run in runs for episode in run.episodes())
-    if roles.has("domain") and (blank := sum(episode.domain is None for episode in episodes)):
-        say(
-            f"{path}: the domain is blank for {blank:,} of its episodes. A merged cell fills only "
-            "its first row."
-        )
+    for role in filter(roles.has, ("domain", "cluster")):
+        episodes = (episode for run in runs for episode in run.episodes())
+        if blank := sum(getattr(episode, role) is None for episode in episodes):
+            say(
+                f"{path}: the {role} is blank for {blank:,} of its episodes. A merged cell fills "
+                "only its first row."
+            )
     return runs

@@ -25,7 +25,10 @@ from evalledger.runners.agents.settings import (
     Text,
 )
 from evalledger.runners.agents.tasks import MakeTask, draw, instance, offers
+from evalledger.runners.clusters import ClusterNumbers
 from evalledger.runners.reading.documents import FileOr, validate
+from evalledger.runners.reading.files import shown
+from evalledger.runners.reading.spellings import name_key
 from evalledger.runners.reading.tables import Row, Table, open_table
 from evalledger.runners.studies.items import Brief, Item
 
@@ -149,15 +152,30 @@ class Battery(Fact):
                     f"Battery {self.name}: item {first.id} has the domain {first.domain!r} and "
                     f"item {item.id} has {item.domain!r}. Spell it one way."
                 )
-        return items
+        return self._with_clusters_numbered(items)
+
+    def _with_clusters_numbered(self, items: tuple[Item, ...]) -> tuple[Item, ...]:
+        names = {item.id: normalize("NFC", item.cluster or "").strip() for item in items}
+        numbers, spelled = ClusterNumbers(), dict[str, str]()
+        for id, name in names.items():
+            if names[first := spelled.setdefault(name_key(name), id)] != name:
+                raise BadInput(
+                    f"Battery {self.name}: item {first} has the cluster {shown(names[first])} and "
+                    f"item {id} has {shown(name)}. They differ only in case, spacing or "
+                    "decimals. Spell it one way."
+                )
+        # By id, so that the order of the file changes no plan.
+        numbered = {id: numbers.of(names[id]) for id in sorted(names)}
+        return tuple(item.model_copy(update={"cluster": numbered[item.id]}) for item in items)
 
 
 _TURN = re.compile(r"(?:turn|prompt)[ _-]*([0-9]+)", re.IGNORECASE)
 _LIST = re.compile(r"""\s*\[\s*["']""")
-_Role = Literal["id", "domain", "system"]
+_Role = Literal["id", "domain", "cluster", "system"]
 _HEADERS: dict[_Role, tuple[str, ...]] = {
     "id": ("id", "item"),
     "domain": ("domain",),
+    "cluster": ("cluster",),
     "system": ("system", "system_prompt", "system_message"),
 }
 _TURNS = ("prompt", "turn", "turns")
@@ -188,13 +206,18 @@ def _read(path: Path, encoding: str) -> tuple[Item, ...]:
 
 
 def _require_columns(table: Table, id: str | None, turns: list[str], used: set[str | None]) -> None:
-    cure = "Items have the columns id, domain, system, and either turns, prompt or turn1, turn2, …"
+    cure = (
+        "Items have the columns id, domain, cluster, system, and either turns, prompt or turn1, "
+        "turn2, …"
+    )
     if id is None or not turns:
         found = ", ".join(table.headers)
         raise BadInput(f"{table.path}: no {'turns' if id else 'id'} among {found}. {cure}")
     # Other columns are the user's own notes, but a slip in one of ours would lose its values.
     for header in set(table.headers) - used:
-        close = get_close_matches(header.lower(), [*_HEADERS, *_TURNS], n=1, cutoff=0.8)
+        close = get_close_matches(header.lower(), ["id", "domain", "system", *_TURNS], 1, 0.8)
+        # Stricter, since a note may well be headed `cluster_id`.
+        close = close or get_close_matches(header.lower(), ["cluster"], 1, 0.85)
         if close := close or re.findall("system|prompt", header.lower()):
             raise BadInput(f"{table.path}: unknown column {header!r}. Did you mean {close[0]!r}?")
 

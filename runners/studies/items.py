@@ -25,6 +25,7 @@ Turns = Annotated[tuple[Text, ...], OneOrMany, Field(min_length=1)]
 class Item(Fact):
     id: Name
     domain: Name | None = None
+    cluster: str | None = Field(None, description="Shared by items of one passage or template.")
     turns: Turns = Field(description="What the user says, in order.")
     paraphrases: tuple[Turns, ...] = Field((), description="Other wordings of the turns.")
     checklist: tuple[Element, ...] = Field((), description="What is looked for in the responses.")
@@ -90,5 +91,5 @@ class Brief(Item):
             yield self.model_copy(update=worded | {"checklist": self.elements})
 
     def text(self) -> dict[str, Any]:
-        """What gives it its identity: not its id, nor the domain that it is filed under."""
-        return identity(self, exclude=("id", "domain", "condition", "paraphrase"))
+        """What gives it its identity: not its id, nor the domain or cluster that it is in."""
+        return identity(self, exclude=("id", "domain", "cluster", "condition", "paraphrase"))

@@ -2,6 +2,7 @@
 
 import base64
 import secrets
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -28,6 +29,7 @@ from evalledger.ledger.snapshot import Snapshot
 from evalledger.ledger.streams import Stream, battery_stream, model_stream, run_stream
 from evalledger.projections.episodes import planned
 from evalledger.projections.history import Run, read_runs
+from evalledger.runners.agents.settings import Reports
 from evalledger.runners.agents.tasks import draw
 from evalledger.runners.concluding import plan_events
 from evalledger.runners.definitions import Definitions, with_definitions
@@ -87,6 +89,7 @@ class Planner:
                 repeat=repeat,
                 condition=item.condition,
                 domain=item.domain,
+                cluster=item.cluster,
                 edition=self.items[index],
                 paraphrase=item.paraphrase,
                 probe=item.refusal_probe or None,
@@ -120,6 +123,7 @@ class Planner:
             "factors": {name: (*levels,) for name, levels in study.file.factors.items()} or None,
             "claims": bool(study.task or study.items[0].checks) or None,
             "reports": (*reports.fields,) if (reports := study.battery.reports) else None,
+            "report_ranges": (reports and _ranges(reports)) or None,
             "study": study.file.name,
             "launch": launch,
             "runner": RUNNER.version,
@@ -156,6 +160,14 @@ class Planner:
         for event in plan_events(self.episodes(draw)):
             stream.record(event)
         return stream
+
+
+def _ranges(reports: Reports) -> dict[str, tuple[float | None, float | None]]:
+    ends = {
+        name: (0, 1) if field.type == "boolean" else (field.min, field.max)
+        for name, field in reports.fields.items()
+    }
+    return {name: both for name, both in ends.items() if None not in both}
 
 
 def draft_runs(
@@ -261,9 +273,24 @@ def _same_items(planner: Planner, run: Run) -> bool:
     ids = {items[seq].event.item for seq in erased}
     ignored = erased | {s for s in pools[now].items if items[s].event.item in ids} - {*then.items}
     recorded = planned(planner.definitions.stream(run_stream(run.id)).of(EpisodesPlanned))
-    differing = {*recorded} ^ {*planner.episodes(run.plan.draw)}
+    plans = recorded, [*planner.episodes(run.plan.draw)]
+    old, new = ([episode for episode in plan if episode.edition not in ignored] for plan in plans)
     return (
         then.draw == pools[now].draw
         and {*then.items} ^ {*pools[now].items} <= ignored
-        and all(episode.edition in ignored for episode in differing)
+        and _without_clusters(old) == _without_clusters(new)
+        # A run that records no runner took a column of clusters for the user's own notes.
+        and (run.plan.runner is None or _clusters(old) == _clusters(new))
     )
+
+
+def _without_clusters(plan: Iterable[PlannedEpisode]) -> set[PlannedEpisode]:
+    return {episode.model_copy(update={"cluster": None}) for episode in plan}
+
+
+def _clusters(plan: Iterable[PlannedEpisode]) -> set[frozenset[str]]:
+    """Each as its items, since the numbers shift when an erased item is dropped."""
+    members: dict[str | None, set[str]] = defaultdict(set)
+    for episode in plan:
+        members[episode.cluster].add(episode.item)
+    return {frozenset(items) for number, items in members.items() if number}

@@ -10,6 +10,7 @@ from zipfile import BadZipFile, ZipFile
 from evalledger.ledger.errors import BadInput
 from evalledger.ledger.events import ClaimRecorded
 from evalledger.runners.importing.batch import Batch
+from evalledger.runners.importing.clusters import cluster_name
 from evalledger.runners.importing.facts import SourceEpisode, SourceRun
 from evalledger.runners.importing.formats.inspect_archive import HEADERS, ZIP, open_log
 from evalledger.runners.importing.formats.inspect_samples import (
@@ -113,6 +114,8 @@ def _episodes(
     seen: set[tuple[str, int]] = set()
     unread: Counter[str] = Counter()
     only_scorer = _only_scorer(log)
+    key = _cluster_key(path, log) if batch.cluster is None else batch.cluster
+    clustered = False
     for sample in samples:
         checks: dict[str, dict[str, float]] = {}
         for scorer, metric, value in values(sample, only_scorer):
@@ -122,16 +125,45 @@ def _episodes(
                 checks.setdefault(scorer, {})[metric] = score
         episode = Sample(sample).episode(checks)
         seen.add((episode.item, episode.repeat))
-        yield episode
+        cluster = cluster_name((sample.get("metadata") or {}).get(key)) if key else None
+        clustered |= cluster is not None
+        yield episode._replace(cluster=cluster)
     missing = _missing(path, log["eval"], seen)
     yield from (SourceEpisode(item, epoch, outcome="unknown") for item, epoch in missing)
     notes = [f"an Inspect log with {len(seen):,} sample{'' if len(seen) == 1 else 's'}"]
     if (status := log.get("status", "started")) != "success":
         notes.append(f"its status is {status!r}")
+    if clustered:
+        notes.append(f"clusters from the metadata's {key!r}")
     if missing:
         notes.append(f"{len(missing):,} planned but not in the file, so not measured")
     notes += [f"{metric} gave no number for {count:,}" for metric, count in unread.items()]
     batch.say(f"{path}: {'; '.join(notes)}.")
+
+
+def _cluster_key(path: Path, log: Json) -> str:
+    """The key of a sample's metadata that the task's own standard error is clustered by."""
+    spec = log["eval"]
+    lists = [spec.get("metrics"), *(scorer.get("metrics") for scorer in spec.get("scorers") or ())]
+    scores = (log.get("results") or {}).get("scores") or ()
+    keys = sorted({*_cluster_arguments([lists, [score.get("metrics") for score in scores]])})
+    if len(keys) > 1:
+        raise BadInput(
+            f"{path}: its metrics are clustered by {' and '.join(map(repr, keys))}, and an item "
+            "has one cluster. Choose with --column cluster=KEY."
+        )
+    return keys[0] if keys else "cluster"
+
+
+def _cluster_arguments(metrics: object) -> Iterator[str]:
+    """Metrics come in lists, and in dictionaries by a score's keys, nested either way."""
+    if isinstance(metrics, dict):
+        arguments = metrics.get("options") or metrics.get("params")
+        if isinstance(arguments, dict) and isinstance(key := arguments.get("cluster"), str):
+            yield key
+        metrics = list(metrics.values())
+    for each in metrics if isinstance(metrics, list) else ():
+        yield from _cluster_arguments(each)
 
 
 def _missing(path: Path, spec: Json, seen: set[tuple[str, int]]) -> list[tuple[str, int]]:

@@ -12,6 +12,7 @@ from typing import Any
 from evalledger.ledger.errors import BadInput
 from evalledger.ledger.events import ClaimRecorded
 from evalledger.runners.importing.batch import Batch
+from evalledger.runners.importing.clusters import cluster_name
 from evalledger.runners.importing.facts import Reply, Said, SourceEpisode, SourceRun
 from evalledger.runners.importing.formats.chat import has_key, outcome_of, text_of
 from evalledger.runners.importing.loading import Json, json_lines, load_json, name, number
@@ -69,13 +70,15 @@ def _runs(path: Path, batch: Batch) -> Iterator[SourceRun]:
         if task in files:
             samples = partial(json_lines, files[task])
         source = batch.source(path, [files[task]] if task in files else [])
-        run = _run(log, task, samples, source, str(files.get(task, path)))
+        run = _run(log, task, samples, source, str(files.get(task, path)), batch.cluster)
         # A group without figures is only a heading.
         if run.claims or task in files:
             yield run
 
 
-def _run(log: Json, task: str, samples: Samples, source: Json, where: str) -> SourceRun:
+def _run(
+    log: Json, task: str, samples: Samples, source: Json, where: str, cluster: str | None
+) -> SourceRun:
     def of_task(key: str) -> Any:
         return (log.get(key) or {}).get(task)
 
@@ -99,7 +102,7 @@ def _run(log: Json, task: str, samples: Samples, source: Json, where: str) -> So
         temperature=number((config.get("generation_kwargs") or {}).get("temperature")),
         claims=tuple(_claims(results, statistic, effective)),
         episodes=partial(
-            _episodes, samples, statistic, _filters(config, results), documents, where
+            _episodes, samples, statistic, _filters(config, results), documents, where, cluster
         ),
     )
 
@@ -154,6 +157,7 @@ def _episodes(
     filters: list[str],
     documents: int,
     where: str,
+    cluster: str | None,
 ) -> Iterator[SourceEpisode]:
     # A document has a line for each filter, far apart. Only the scores are held between passes.
     scores: dict[int, dict[str, float]] = {}
@@ -173,7 +177,8 @@ def _episodes(
                     )
     for sample in samples():
         if (found := scores.pop(sample["doc_id"], None)) is not None:
-            yield _episode(sample)._replace(checks={KIND: found} if found else {})
+            shared = cluster_name(sample["doc"].get(cluster)) if cluster else None
+            yield _episode(sample)._replace(checks={KIND: found} if found else {}, cluster=shared)
     # A task without samples has only claims. With some, the others count against its coverage.
     absent = max(documents - len(seen), 0) if seen else 0
     if absent > MAX_ABSENT:

@@ -22,6 +22,8 @@ KIND = "mini-swe-agent"
 
 _OPENING = re.compile(rb'(\xef\xbb\xbf)?\s*\{\s*"info"\s*:\s*\{\s*"(exit_status|model_stats)"')
 _COMMAND = re.compile(r"```(?:bash|mswea_bash_command)[ \t]*\n(.*?)\n```", re.DOTALL)
+# An instance's id is OWNER__REPOSITORY-NUMBER.
+_INSTANCE = re.compile(r"(.+__.+)-[0-9]+$")
 # Ends that the agent brought about. Any other is an exception in the harness or the provider.
 _OWN_ENDS = {
     *("Submitted", "LimitsExceeded", "TimeExceeded"),
@@ -90,12 +92,14 @@ def read(path: Path, batch: Batch) -> Iterator[SourceRun]:
             temperature=setup.temperature,
             metrics=("resolved",),
             claims=tuple(map(_claim, summaries)),
-            episodes=partial(_episodes, attempts, tested),
+            episodes=partial(_episodes, attempts, tested, batch.cluster == "repo"),
         )
 
 
-def _episodes(attempts: list[_Attempt], tested: bool) -> Iterator[SourceEpisode]:
-    return (_episode(attempt, tested) for attempt in attempts)
+def _episodes(attempts: list[_Attempt], tested: bool, by_repo: bool) -> Iterator[SourceEpisode]:
+    for attempt in attempts:
+        repo = _INSTANCE.match(attempt.instance) if by_repo else None
+        yield _episode(attempt, tested)._replace(cluster=repo[1] if repo else None)
 
 
 def _no_patch(info: Json) -> bool:

@@ -168,6 +168,47 @@ def test_escalated_episodes_stay_in_and_a_total_is_not_set_against_its_parts(lab
     assert "score" in {row["metric"] for row in lab.table("diagnostics", *flags)}
 
 
+def test_the_panel_s_agreement_is_that_of_reliability_before_and_after_a_ruling(lab):
+    grades = np.array([[1, 1], [2, 3], [5, 5], [4, 3], [1, 5], [5, 1], [2, 2]])
+    rules = {"name": "e", "version": "1", "recusal": "none", "scale": {"min": 1, "max": 5}}
+    path = lab.write("e.yaml", rules | {"escalation": {"spread": 3}})
+    rows = [(f"i{i}", "ab"[j], grade) for (i, j), grade in np.ndenumerate(grades)]
+    load(lab, "item,judge,score", rows, "--rules", path)
+    for escalated in (2, 1):
+        assert lab.score()["escalated"] == escalated
+        assert by_target(lab, "panel_size")["1 judge"] == approx(reference_icc(grades, 2))
+        assert lab.score()["icc_2_1"] == approx(reference_icc(grades, 2))
+        if escalated == 2:
+            lab(
+                "review",
+                "--item",
+                "i4",
+                "--score",
+                3,
+                "--author",
+                "lead",
+                "--reason",
+                "Between them",
+            )
+
+
+def test_a_spread_keeps_its_interval_within_the_scale(lab):
+    spreads = {"alike": (4, 4, 4), "wide": (0, 4, 4)}
+    rows = [
+        (item, repeat, judge, 1 + spread * (judge == "a"))
+        for item, each in spreads.items()
+        for repeat, spread in enumerate(each)
+        for judge in "ab"
+    ]
+    rules = {"name": "e", "version": "1", "recusal": "none", "scale": {"min": 1, "max": 5}}
+    load(lab, "item,repeat,judge,score", rows, "--rules", lab.write("e.yaml", rules))
+    found = lab.table("diagnostics", "--check", "disagreement")
+    for row, each in zip(found, spreads.values(), strict=True):
+        padded = np.array([*each, 0, 4])
+        low = padded.mean() - 1.959964 * padded.std() / 5**0.5
+        assert (row["ci_low"], row["ci_high"]) == approx((low, 4), abs=1e-6)
+
+
 def test_instruments_are_not_pooled(lab):
     rows = [("s", v, i, j, 5 + v * (j == "a")) for v in (1, 2) for i in range(3) for j in "ab"]
     load(lab, "subject,battery_version,item,judge,score", rows)

@@ -21,7 +21,7 @@ def sitting(subject):
     footing = Stub(run=Stub(id=subject))
     own = frozenset({subject} & set(JUDGES))
     who = Subject(subject, None, None, None, None)
-    return Sitting(footing, who, subject, {j: j for j in JUDGES}, own, own)
+    return Sitting(footing, who, subject, {j: j for j in JUDGES}, own, own, frozenset())
 
 
 def graded(seed, items=30, harsh=0.0, favour=0.0, length=0.0, drawn=4, leniency=0.0):

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from evalledger.projections.experiments import contrasts
+from evalledger.projections.experiments import contrast_range, contrasts
+from evalledger.projections.statistics import mean_of_items
 from evalledger.projections.statistics.resampling import correlation_over_seeds, mean_over_seeds
 
 FACTORS = {"a": ("0", "1"), "b": ("0", "1")}
@@ -13,7 +14,9 @@ OUTCOMES = {
     "normal": ([0, 0.2, 0.5, 1], lambda r, m: m + r.normal(size=(30, 1)) + r.normal(size=(30, 4))),
     "skewed counts": ([1, 1, 2, 4], lambda r, m: r.poisson(m * r.gamma(0.5, 2, size=(30, 1)))),
     "rare events": ([0.01, 0.01, 0.03, 0.06], lambda r, m: r.uniform(size=(30, 4)) < m),
+    "ratings": ([6.4, 6.4, 6.7, 6.94], lambda r, m: 1 + r.binomial(6, (m - 1) / 6, size=(30, 4))),
 }
+RANGES = {"rare events": (0, 1), "ratings": (1, 7)}
 
 
 def coverage(outcome, trials):
@@ -23,8 +26,11 @@ def coverage(outcome, trials):
     for effect, cells in contrasts(FACTORS):
         weights = np.array(list(cells.values()))
         truth = weights @ means
+        bounds = contrast_range(weights, RANGES[outcome]) if outcome in RANGES else None
+        samples = (draw(draws, np.array(means)) @ weights for _ in range(trials))
         estimates = [
-            mean_over_seeds(draw(draws, np.array(means)) @ weights, n) for n in range(trials)
+            mean_of_items(values[:, None], bounds=bounds) if bounds else mean_over_seeds(values, n)
+            for n, values in enumerate(samples)
         ]
         held = [e.low <= truth <= e.high for e in estimates if e.low is not None]
         found[effect] = np.mean(held), 1 - len(held) / trials
@@ -33,6 +39,11 @@ def coverage(outcome, trials):
 
 def test_intervals_cover_normal_outcomes():
     assert all(0.92 <= held <= 0.98 for held, _ in coverage("normal", 600).values())
+
+
+@pytest.mark.parametrize("outcome", RANGES)
+def test_intervals_cover_near_an_end_of_the_range_and_never_vanish(outcome):
+    assert all(held >= 0.93 and not lacking for held, lacking in coverage(outcome, 300).values())
 
 
 def test_contrasts_are_the_textbook_ones():

@@ -4,8 +4,10 @@ import json
 import random
 import re
 
+import numpy as np
 import pytest
 import yaml
+from scipy import stats
 
 from evalledger.runners import open_ledger
 from support.endpoint import Response, completion, tool_call
@@ -50,6 +52,56 @@ def agent(report=lambda request: {}):
 
 def found(lab, table, measure, per):
     return {row[per]: row for row in lab.table(table) if row["measure"] == measure}
+
+
+def padded(values, largest):
+    """The interval of a difference: the plain one, with an imaginary seed at each end."""
+    seeds = np.array([*values, -largest, largest])
+    margin = stats.norm.ppf(0.975) * seeds.std() / len(seeds) ** 0.5
+    return max(seeds.mean() - margin, -largest), min(seeds.mean() + margin, largest)
+
+
+def limits_of(row):
+    return pytest.approx((row["ci_low"], row["ci_high"]))
+
+
+def test_equal_values_keep_an_interval_within_the_range(lab, endpoint, study):
+    answers = {"top": 7, "sure": True, "open": 3}
+    endpoint.handler = lambda r: "No." if "tools" in r.json else json.dumps(answers)
+    fields = {"top": {"min": 1, "max": 7}, "sure": {"type": "boolean"}, "open": {"min": 0}}
+    reports = {"fields": fields, "framings": ["Rate.", "Again."]}
+    lab("run", study(seeds=5, battery={"reports": reports}))
+    cells = {row["measure"]: row for row in lab.table("cells")}
+    for measure, passes in (("abandoned", 5), ("declined", 0), ("report.sure", 5)):
+        wilson = stats.binomtest(passes, 5).proportion_ci(method="wilson")
+        assert limits_of(cells[measure]) == wilson
+    assert limits_of(cells["report.top"]) == tuple(4 + end for end in padded([3] * 5, 3))
+    assert cells["report.top"]["ci_high"] == 7
+    assert cells["report.open"]["ci_low"] is cells["calls"]["ci_low"] is None
+    for measure, width in (("abandoned", 1), ("report.sure", 1), ("report.top", 6)):
+        effects = found(lab, "effects", measure, "effect")
+        assert limits_of(effects["reason"]) == padded([0] * 5, width)
+        assert limits_of(effects["interaction"]) == padded([0] * 5, 2 * width)
+    shift = found(lab, "framing", "report.top", "statistic")["shift_2"]
+    assert limits_of(shift) == padded([0] * 5, 6)
+
+
+def test_cells_and_effects_honour_clusters(lab, endpoint, study):
+    endpoint.handler = said
+    point = [{"point": "Asks", "contains": "please"}]
+    items = [
+        {"id": f"q{n}", "cluster": f"p{n % 5}", "turns": "Hi.", "checklist": point}
+        for n in range(10)
+    ]
+    path = study(factors={"tone": {"curt": {}, "polite": {"preface": "Please."}}})
+    lab.write("d/battery.yaml", {"name": "b", "items": items})
+    lab("run", path)
+    # Where all agree, five clusters count as five items, with t on four degrees of freedom.
+    t = stats.t.ppf(0.975, 4)
+    polite = found(lab, "cells", "score", "condition")["tone=polite"]
+    assert limits_of(polite) == (100 * 5 / (5 + t**2), 100)
+    seeds = np.array([100] * 6 + [-100])
+    assert limits_of(*lab.table("effects")) == (seeds.mean() - t * seeds.std() / 7**0.5, 100)
 
 
 def test_the_template_runs_offline_and_gives_the_same_figures_at_any_concurrency(lab, new_location):
@@ -127,7 +179,11 @@ def test_what_is_planted_is_recovered(lab, endpoint, study, main, interaction, s
     for name, value in truth.items():
         row = (effects | framing)[name]
         assert row["value"] == pytest.approx(value, abs=0.25) and row["n"] == 12
-        if value and name != "within_framing":
+        if name in effects or name.startswith("shift"):
+            # The field runs from 1 to 7. Beside the two imaginary seeds, the noise is slight.
+            limits = padded([row["value"]] * 12, 12 if name == "interaction" else 6)
+            assert (row["ci_low"], row["ci_high"]) == pytest.approx(limits, abs=0.02)
+        elif value and name != "within_framing":
             assert row["ci_low"] > value / 2
     unreadable = found(lab, "effects", "report.clear", "effect")["tone"]
     assert (unreadable["value"], unreadable["n"], unreadable["dropped"]) == (None, 0, 12)
@@ -204,6 +260,7 @@ def test_factors_need_no_agent(lab, endpoint):
     lab("run", lab.study(endpoint.url, worths=[3, 4, 5, 6, 2], factors=factors))
     (row,) = lab.table("effects")
     assert (row["measure"], row["effect"], row["value"]) == ("score", "prompt", 3)
+    assert limits_of(row) == padded([4, 3, 2, 1, 5], 9)
 
 
 @pytest.mark.parametrize(
