@@ -141,7 +141,7 @@ def test_the_drift_alarm_and_the_bounds_of_each_run_are_on_both_pages(lab):
     record(lab, runs | {"cut": outcomes(60, 35, 5)})
     page, raised = report(lab), ["false"] * 4 + ["true"] * 2
     assert [f[3] for f in page.figures if f[2] == "alarm"] == raised
-    assert "Raised by run r4 of 2026-01-05" in page.text["drift"]
+    assert f"Raised by run {lab.score('--run', 'r4')['run']} of 2026-01-05" in page.text["drift"]
     assert page.values("drift", "alarm_delta") == [pytest.approx(0.605 - 0.8)]
     # They are the score's, and not those of the change beside it.
     assert page.text["drift"].count("worst") == 1
