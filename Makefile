@@ -14,7 +14,7 @@ FILES := $(firstword $(shell find $(PACKAGES) -type f ! -name '*.pyc' | LC_ALL=C
 RUNTIME := $(VENV)/runtime-$(FILES).stamp
 DEV := $(VENV)/dev-$(FILES).stamp
 
-.PHONY: demo test soak mutate mutants lint schemas bench
+.PHONY: demo test soak mutate mutants lint schemas bench simulate
 .NOTPARALLEL:
 
 demo: $(RUNTIME)
@@ -46,6 +46,9 @@ schemas: $(RUNTIME)
 
 bench: $(RUNTIME)
 	PATH="$$(cd $(BIN) && pwd):$$PATH" $(BIN)/python benchmarks/run.py $(ARGS)
+
+simulate: $(RUNTIME)
+	$(BIN)/python benchmarks/simulate.py $(ARGS)
 
 $(VENV)/created:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \

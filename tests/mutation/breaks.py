@@ -113,6 +113,56 @@ INVARIANTS = [
     ),
 ]
 
+
+def gate(name, what, test, edits):
+    return Break(f"gate {name}", what, f"test_{test}", edits)
+
+
+GATES = [
+    gate(
+        "gaps",
+        "a missing score is no gap",
+        "a_model_that_is_cut_off",
+        {"elif measurement.is_gap:": "elif False:"},
+    ),
+    gate(
+        "gaps",
+        "a threshold is judged on the measured score",
+        "no_gate_passes_when_nearly",
+        {"if rounded(worst - threshold) >= 0:": "if rounded(score - threshold) >= 0:"},
+    ),
+    gate(
+        "gaps",
+        "gaps are filled in B's favour",
+        "no_gate_passes_when_nearly",
+        {"filled(*bounds[::-1])": "filled(*bounds)"},
+    ),
+    gate(
+        "items",
+        "an item that one side lacks is dropped",
+        "ten_items_do_not_speak",
+        {"gaps=min(item.planned, 1)": "gaps=0"},
+    ),
+    gate(
+        "judges",
+        "each side keeps its own judges",
+        "only_judges_who_count",
+        {"if shared != every:": "if False:"},
+    ),
+    gate(
+        "metrics",
+        "each metric gets the whole chance to fail",
+        "each_of_ten_metrics",
+        {"upper_limit(TAIL / metrics)": "upper_limit(TAIL)"},
+    ),
+    gate(
+        "margin",
+        "--margin asks for no proof",
+        "a_margin_asks_for_proof",
+        {"lower if proof else found.worst.mean": "found.worst.mean"},
+    ),
+]
+
 # The folder, the key and the listener that these expose are made by the test's `host` fixture.
 ENVIRON = "__import__('os').environ"
 CONTROLS = [

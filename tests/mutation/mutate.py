@@ -1,4 +1,4 @@
-"""Breaks each invariant and sandbox control in a copy, and requires its test to go red.
+"""Breaks each invariant, gate and sandbox control in a copy, and requires its test to go red.
 
 Arguments choose the breaks by what they guard: `"invariant 3" "control pids"`, or `control`.
 """
@@ -7,10 +7,14 @@ import sys
 from typing import NamedTuple
 
 import pytest
-from breaks import CONTROLS, INVARIANTS, applied
+from breaks import CONTROLS, GATES, INVARIANTS, applied
 from copies import copied, forked, rewritten, run_pytest
 
-SUITES = {"tests/test_invariants.py": INVARIANTS, "tests/sandbox/test_controls.py": CONTROLS}
+SUITES = {
+    "tests/test_invariants.py": INVARIANTS,
+    "tests/projections/test_gates.py": GATES,
+    "tests/sandbox/test_controls.py": CONTROLS,
+}
 
 
 class Outcome(NamedTuple):

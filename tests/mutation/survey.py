@@ -23,7 +23,7 @@ from _pytest.runner import runtestprotocol
 from copies import copied, forked, rewritten, run_pytest
 from mutants import live_functions, mutants_of, swap_in
 
-RULES = ("rules", "seating", "footing", "combining", "measuring", "gates", "figures")
+RULES = ("rules", "seating", "footing", "combining", "measuring", "gates", "items", "figures")
 SOURCES = (
     *(f"projections/{name}.py" for name in RULES),
     *("projections/statistics/*.py", "ledger/merkle.py"),
