@@ -115,7 +115,7 @@ def import_(
         if run.replaces:
             say(
                 f"{run.run} corrects {', '.join(run.replaces)}, which read the same files "
-                "otherwise. `evalledger restatements` shows what changed."
+                "otherwise or without a date. `evalledger restatements` shows what changed."
             )
     asked = rule_set if isinstance(rule_set, str) else rule_set.label
     for label, count in Counter(run.rules for run in runs if run.rules != asked).items():

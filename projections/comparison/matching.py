@@ -8,7 +8,7 @@ from functools import cached_property
 from evalledger.ledger.snapshot import Snapshot
 from evalledger.projections.clusters import shared_clusters
 from evalledger.projections.comparison.sides import Sides
-from evalledger.projections.items import Domain, Item, planned_items
+from evalledger.projections.items import Domain, Item, merged, planned_items
 from evalledger.projections.pairing import Key, editions, item_keys, pool_of, prompts
 from evalledger.projections.reading import Measured
 
@@ -54,7 +54,7 @@ class Matcher:
 
     def _items(self, side: Side, metric: str) -> Items:
         """A side's runs are repeats of its items. A run without the metric has only gaps."""
-        items = _merged(
+        items = merged(
             (self._keys[measured.run.id][item.id], item)
             for measured in side
             for item in _items_of(measured, metric)
@@ -136,18 +136,9 @@ def _gap(item: Item) -> Item:
     return item._replace(scores=(), gaps=min(item.planned, 1))
 
 
-def _merged(items: Iterable[tuple[Key, Item]]) -> Items:
-    found: Items = {}
-    for key, item in items:
-        if first := found.get(key):
-            item = first._replace(scores=[*first.scores, *item.scores], gaps=first.gaps + item.gaps)
-        found[key] = item
-    return found
-
-
 def _by_id(items: Items) -> Iterable[Item]:
     """An item that two runs drew in different wordings is still one item."""
-    return _merged((Key(key.name), item) for key, item in items.items()).values()
+    return merged((Key(key.name), item) for key, item in items.items()).values()
 
 
 def _rows_by_domain(side: Side) -> Counter[Domain]:

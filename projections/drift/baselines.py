@@ -1,6 +1,6 @@
 """Which runs are a baseline, how much they differ, and how far another run lies from them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import cached_property
@@ -59,7 +59,6 @@ class Observation:
     # Why it can neither join a baseline nor be judged.
     unfit: str | None = None
     planned: frozenset[str] = field(default_factory=frozenset)
-    clusters: Mapping[str, str] = field(default_factory=dict)
     # False for a table with nothing to know its rows by.
     pairable: bool = True
     # Whether what makes it unfit, if anything, is its missing scores.
@@ -82,22 +81,21 @@ def observe(step: Step, results: Results, metric: str, keys: Keys | None = None)
         unfit = f"no score: {found.uncapped.reason}"
     elif found.low_coverage(rules):
         unfit = f"low coverage: {found.counts['measured']} of {found.planned} measured"
-    overall, items = _scored(results, found, rules, keys, weighted=True), _named(found, keys)
+    overall = _scored(results, found, rules, keys, weighted=True)
     if step.footing.withheld(metric):
         overall = overall._replace(worst=None, best=None)
-    clusters = {name: item.cluster for name, item in items.items() if item.cluster is not None}
-    pairable = keys is None or bool(keys)
-    return Observation(step, overall, domains, unfit, frozenset(items), clusters, pairable)
+    planned = frozenset(paired_as(item.id, keys) for item in found.items)
+    return Observation(step, overall, domains, unfit, planned, pairable=keys is None or bool(keys))
 
 
-def _named(found: Figure, keys: Keys | None) -> dict[str, Item]:
-    return merged((str(keys[item.id].name) if keys else item.id, item) for item in found.items)
+def paired_as(id: str, keys: Keys | None) -> str:
+    return str(keys[id].name) if keys else id
 
 
 def _scored(
     results: Results, found: Figure, rules: RuleSet, keys: Keys | None, *, weighted: bool
 ) -> Scored:
-    items = _named(found, keys)
+    items = merged((paired_as(item.id, keys), item) for item in found.items)
     uncapped = replace(found, estimate=found.uncapped), rules.model_copy(update={"refusals": None})
     ends = worst_and_best(results, *uncapped, weighted=weighted) or ()
     return Scored(
@@ -122,6 +120,8 @@ class Stretch:
     runs: Sequence[Observation]
     # Set where recusal differs between its runs, so that only these judges count.
     judges: tuple[str, ...] = ()
+    # An item that any run puts in a cluster is in it for all.
+    clusters: Mapping[Hashable, str] = field(default_factory=dict)
 
     @cached_property
     def baseline(self) -> list[Observation]:
@@ -143,11 +143,6 @@ class Stretch:
     @cached_property
     def places(self) -> dict[Observation, int]:
         return {run: place for place, run in enumerate(self.runs)}
-
-    @cached_property
-    def clusters(self) -> dict[str, str]:
-        """An item that any run puts in a cluster is in it for all."""
-        return {item: name for run in self.runs for item, name in run.clusters.items()}
 
     @cached_property
     def rules(self) -> RuleSet:
@@ -230,7 +225,7 @@ def of_items(
     baseline: Sequence[Scored],
     new: Scored,
     weights: Mapping[str, float],
-    clusters: Mapping[str, str],
+    clusters: Mapping[Hashable, str],
 ) -> Contrast | None:
     """For a frozen exam, over the items that are given a weight."""
     sizes = [len(each.items) for each in baseline]

@@ -1,13 +1,14 @@
 """Each series of a reading, with every run set against its baseline on every metric."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from evalledger.projections.clusters import shared_clusters
 from evalledger.projections.drift import verdicts
 from evalledger.projections.drift.alarms import Alarm, Watch, watch
-from evalledger.projections.drift.baselines import Observation, Stretch, observe
+from evalledger.projections.drift.baselines import Observation, Stretch, observe, paired_as
 from evalledger.projections.drift.series import Step, in_order, read_series
 from evalledger.projections.history import Run
 from evalledger.projections.items import Domain
@@ -94,6 +95,7 @@ class _Observer:
     def __init__(self, reading: Reading, steps: Sequence[Step]) -> None:
         self._reading, self._steps = reading, steps
         self._by_row = any(numbered_by_row(reading.snapshot, step.run) for step in steps)
+        self._clusters: dict[Hashable, str] = {}
         bundle = reading.snapshot.bundle
         self._partial = (bundle and bundle.manifest.partial_history) or ()
 
@@ -102,7 +104,7 @@ class _Observer:
         for step in self._steps:
             for metric, found in self._observe(step, step.footing.metrics):
                 runs[metric].append(found)
-        return [Stretch(metric, own) for metric, own in runs.items()]
+        return [Stretch(metric, own, clusters=self._clusters) for metric, own in runs.items()]
 
     def judged_by(self, stretch: Stretch, judges: frozenset[str]) -> Stretch:
         """The runs for which all these judges count, as if no other did."""
@@ -113,11 +115,15 @@ class _Observer:
             elif _seated(run) > judges:
                 step = replace(run.step, footing=run.step.footing.judged_by(judges))
                 runs += [found for _, found in self._observe(step, [stretch.metric])]
-        return Stretch(stretch.metric, runs, tuple(sorted(judges)))
+        return replace(stretch, runs=runs, judges=tuple(sorted(judges)))
 
     def _observe(self, step: Step, metrics: Sequence[str]) -> Iterator[tuple[str, Observation]]:
         measured = Measured(step.footing, self._reading.episodes(step.run))
         keys = keys_by_prompt(self._reading.snapshot, measured) if self._by_row else None
+        if keys != {}:
+            self._clusters = shared_clusters(
+                [measured], lambda _, id: paired_as(id, keys), self._clusters
+            )
         for metric in metrics:
             found = observe(step, measured.of(metric), metric, keys)
             if step.run.id in self._partial:
@@ -149,7 +155,7 @@ def _views(observer: _Observer, stretch: Stretch) -> Iterator[tuple[Stretch, set
             others[shared].add(run.step.run.id)
         else:
             own.append(run.barred(NO_SHARED_JUDGE))
-    yield Stretch(stretch.metric, own), {run.step.run.id for run in own}
+    yield replace(stretch, runs=own), {run.step.run.id for run in own}
     for judges, ids in others.items():
         yield observer.judged_by(stretch, judges), ids
 

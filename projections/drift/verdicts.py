@@ -63,7 +63,7 @@ def drifts_in_another_order(stretch: Stretch, run: Observation) -> bool:
     for other in stretch.baseline if run not in stretch.baseline else ():
         if tied(other.step.run, run.step.run):
             swapped = [run if each is other else each for each in stretch.baseline]
-            if overall(Stretch(stretch.metric, [*swapped, other]), other).verdict == "drift":
+            if overall(replace(stretch, runs=[*swapped, other]), other).verdict == "drift":
                 return True
     return False
 

@@ -27,6 +27,7 @@ _PRIOR_VARIANCE = 9
 # Half of the weight goes to this many of the earliest dates.
 _EARLY_DATES = 10
 _LARGEST_LOG = 700
+_NOISE_TEST_LEVEL = 0.05
 
 
 class Evidence(NamedTuple):
@@ -78,9 +79,22 @@ def evidence(
         if np.ptp(off) <= rounding:
             yield Evidence(run, 0.0, baseline_runs, 0.0)
             continue
-        df = run + borrowed
-        total = max(math.fsum(off**2) + borrowed * squares / run, df * floor**2)
-        yield _over_dates(off, baseline_runs, total, df)
+        noise = squares / run
+        found = _over_dates(off, baseline_runs, borrowed, noise, floor)
+        if borrowed and _noisier(off, found.since, max(noise, floor**2, rounding**2)):
+            found = _over_dates(off, baseline_runs, 0, noise, floor)
+        yield found
+
+
+def _noisier(off: Floats, since: int, noise: float) -> bool:
+    """Whether runs differ, apart from the change, by more than this variance would explain.
+
+    Whole runs then move together, and what the items lend would make the evidence overconfident.
+    """
+    from scipy.special import chdtri  # type: ignore[import-untyped, unused-ignore]
+
+    squares = sum(float(part.var()) * len(part) for part in (off[:since], off[since:]))
+    return len(off) > 2 and squares > noise * float(chdtri(len(off) - 2, _NOISE_TEST_LEVEL))
 
 
 def _run_effects(table: Floats, shares: Floats, groups: Groups) -> Iterator[tuple[float, float]]:
@@ -105,9 +119,13 @@ def _run_effects(table: Floats, shares: Floats, groups: Groups) -> Iterator[tupl
         effects[measured] += residuals[measured] / counts[measured]
 
 
-def _over_dates(off: Floats, baseline_runs: int, total: float, df: float) -> Evidence:
-    """`off` is each run's score less their mean."""
+def _over_dates(
+    off: Floats, baseline_runs: int, borrowed: float, noise: float, floor: float
+) -> Evidence:
+    """`off` is each run's score less their mean. `noise` is the variance that items give a run."""
     runs = len(off)
+    df = runs - 1 + borrowed
+    total = max(math.fsum(off**2) + borrowed * noise, df * floor**2)
     before = np.arange(baseline_runs, runs)
     size = before * (runs - before) / runs
     deltas = -np.cumsum(off)[before - 1] / size

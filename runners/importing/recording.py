@@ -122,8 +122,7 @@ def _correct(ledger: Ledger, correction: Correction, runs: Sequence[Checked]) ->
         stream.record(RunFinished())
     log = ledger.stream(RESTATEMENTS_STREAM)
     replaced = RunsReplaced(old=tuple(run.id for run in correction.old), new=correction.new)
-    # Where the dated run was on record already, none is added.
-    dated = all(run.undated for run in correction.old) and all(r.source.occurred for r in runs)
+    dated = all(run.undated for run in correction.old) and any(r.source.occurred for r in runs)
     why = (
         "It was read again with a date." if dated else "An earlier reading of its files was wrong."
     )

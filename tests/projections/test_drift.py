@@ -183,7 +183,9 @@ def test_runs_with_low_coverage_or_no_score_are_neither_baseline_nor_judged(lab)
 def test_missing_items_are_no_change(lab):
     load(lab, days(49.9, 50, 50.1) + [row for row in days(50, first=4) if row["score"] < 50])
     last = lab.table("drift")[-1]
-    assert (last["score"], last["delta"], last["n"], last["verdict"]) == (40, 0, 10, "stable")
+    assert (last["score"], last["delta"], last["n"]) == (40, 0, 10)
+    # Ten items that scored 60 could now score 0.
+    assert last["verdict"] == "inconclusive" and "could make the change -30" in last["reason"]
 
 
 def test_a_smaller_draw_is_noisier(lab):

@@ -14,7 +14,6 @@ from evalledger.cli.terminal import plain
 from evalledger.ledger.checkpoints import Checkpoint
 from evalledger.ledger.content import Tier
 from evalledger.ledger.errors import EvalledgerError
-from evalledger.ledger.events import OWN_HARNESS
 from evalledger.projections.methods import PRESENT
 from evalledger.projections.reading import Reading
 
@@ -49,10 +48,7 @@ def report(reading: Reading, verification: Verification, disclose: Tier) -> str:
         reading=reading,
         snapshot=snapshot,
         latest=datetime.fromisoformat(snapshot.time_at(snapshot.size)) if snapshot.size else None,
-        undated=sum(
-            run.plan.imported not in (None, OWN_HARNESS) and run.plan.occurred is None
-            for run in reading.runs
-        ),
+        undated=sum(run.undated for run in reading.runs),
         verification=verification,
         disclose=disclose,
         method_version=PRESENT.version,

@@ -98,7 +98,7 @@ def test_a_deviation_of_zero_can_still_have_an_interval():
 
 def test_unequal_weights_cost_degrees_of_freedom():
     found = change.between_items(np.array([1.0, 2, 7]), np.array([0.5, 0.3, 0.2]))
-    assert found == approx((math.sqrt((0.75**2 + 0.15**2 + 0.9**2) * 3 / 2), 1 / 0.38 - 1))
+    assert found == approx((math.sqrt(0.75**2 / 0.5 + 0.15**2 / 0.7 + 0.9**2 / 0.8), 1 / 0.38 - 1))
     assert change.between_items(np.array([1.0, 2]), np.array([0.9, 0.1])).df == 1
     assert change.between_items(np.ones(1), np.ones(1)) is None
 
