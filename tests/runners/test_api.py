@@ -23,7 +23,7 @@ def ledger(lab):
 
 def test_the_public_surface():
     assert all(getattr(package, name) for package in (errors, runners) for name in package.__all__)
-    assert len(errors.__all__) + len(runners.__all__) == 12
+    assert len(errors.__all__) + len(runners.__all__) == 13
 
 
 def test_the_manuals_example(lab):
