@@ -2,6 +2,7 @@
 
 import re
 from html import unescape
+from pathlib import Path
 
 import pytest
 
@@ -52,6 +53,16 @@ def test_the_terminal_has_them_beside_75_right_of_100_with_10_cut_off(lab):
     lab("void", "--battery", "t", "--item", "q99", *WHY)
     # The score stays, but the plan has 99 items and 9 gaps.
     assert line(lab("publications").stdout, "0.833").endswith(f"0.833 {75 / 99:.3f} {84 / 99:.3f}")
+
+
+def test_a_corrected_import_has_them_before_and_after(lab, first_release):
+    # Of its two replies one is right. The first release read the empty one as wrong.
+    log = Path(__file__).parents[1] / "compatibility/misread/inspect-no-content/log.json"
+    first_release("import", log)
+    lab("import", log)
+    (row,) = lab.table("restatements")
+    assert [row[name] for name in ("before", "worst_before", "best_before")] == [0.5, 0.5, 0.5]
+    assert [row[name] for name in ("after", "worst_after", "best_after")] == [1, 0.5, 1]
 
 
 def test_a_run_shows_them(lab, endpoint):

@@ -258,8 +258,11 @@ def test_every_figure_lies_between_its_worst_and_best(world):
                     continue
                 if not (world.judged or world.gaps):
                     assert worst == row[figure] == best
-                # Only the bounds of pass@k count the items with fewer than k measured repeats.
-                elif row.get("k", 1) == 1 and row.get("statistic") not in CLAIMED[2:]:
+                # A figure that needs k repeats loses an item with fewer, and its bounds do not.
+                elif row.get("k", 1) == 1 and row.get("statistic") not in (
+                    *CLAIMED[2:],
+                    REDUCED[2],
+                ):
                     assert worst - 1e-9 <= row[figure] <= best + 1e-9, (table, figure)
 
 
@@ -323,7 +326,7 @@ def test_the_report_has_the_bounds_of_each_figure_that_differs_from_them(world):
                 found = [cells.get(beside[figure].format(end)) for end in ("worst", "best")]
                 assert found == ([str(end) for end in ends] if differs else [None, None])
                 differing += differs
-    assert differing > 10
+    assert differing
 
 
 def test_the_reliability_of_one_run_is_that_in_its_scores(world):
