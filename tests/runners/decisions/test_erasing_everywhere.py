@@ -361,25 +361,40 @@ def test_a_reason_goes_from_all_the_events_of_its_command_and_from_no_other(lab,
     assert len(holders(lab)) == 2
 
 
-@sqlite_only
-def test_a_corrected_import_takes_the_replaced_reading_along(lab, first_release):
-    tests = [{"vars": {"name": name}} for name in ("Ada", "Bo")]
+def promptfoo_log(lab, name, outputs, label="greet"):
     results = [
         {
             "provider": {"id": "m"},
             "promptIdx": 0,
             "testIdx": n,
-            "testCase": test,
-            "vars": test["vars"],
-            "prompt": {"raw": f"Greet {test['vars']['name']}", "label": "greet"},
+            "testCase": {"vars": {"name": person}},
+            "vars": {"name": person},
+            "prompt": {"raw": f"Greet {person}", "label": label},
             "response": {"output": output},
             "success": True,
             "score": 1,
         }
-        for n, (test, output) in enumerate(zip(tests, [CANARY, "Hello"], strict=True))
+        for n, (person, output) in enumerate(zip(("Ada", "Bo"), outputs, strict=True))
     ]
     log = {"evalId": "e", "results": {"version": 3, "results": results, "prompts": []}}
-    file = lab.write("eval.json", json.dumps(log))
+    return lab.write(name, json.dumps(log))
+
+
+@sqlite_only
+def test_a_log_whose_names_and_source_are_erased_brings_neither_back(lab):
+    file = promptfoo_log(lab, "eval.json", ["Hi", "Hello"], f"As {CANARY}, greet {{{{name}}}}")
+    lab("import", file)
+    with gone_from(lab, "name.defined text"):
+        lab("erase", "--text", CANARY, *WHY)
+    lab("import", file)
+    lab("erase", "--setup", "--battery", "eval", *WHY)
+    assert "erased" in lab("import", file, status=2).stderr
+    assert len(lab.table("runs")) == 1 and not holders(lab)
+
+
+@sqlite_only
+def test_a_corrected_import_takes_the_replaced_reading_along(lab, first_release):
+    file = promptfoo_log(lab, "eval.json", [CANARY, "Hello"])
     first_release("import", file)
     old = lab.table("measurements")[0]["item"]
     lab("import", file)
