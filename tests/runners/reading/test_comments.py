@@ -23,6 +23,7 @@ def read(tmp_path, text, shape=dict[str, Any], encoding="utf-8"):
         "rubric: Rate it, and\n  count the # of errors.",
         "a: b\nsystem: #1 rule is kindness",
         "metrics:\n  tone: Uses no # signs",
+        "files:\n  notes.txt: Count the # signs",
         "a: b\nid: case #2",
         "a: b\nname: the colour #fff",
     ],
@@ -46,6 +47,8 @@ def test_text_that_a_comment_would_cut_is_refused(tmp_path, text, encoding, endi
         ("turns: #first\n  - Hello", ["Hello"]),
         ("name: My study # a draft", "My study"),
         ("api: scripted #offline", "scripted"),
+        ("models:\n  target:\n    api: scripted # offline", {"target": {"api": "scripted"}}),
+        ("params:\n  text:\n    verbosity: low # cheaper", {"text": {"verbosity": "low"}}),
         ("seeds: 30 #5 is too few", "30"),
     ],
 )
