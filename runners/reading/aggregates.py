@@ -141,26 +141,30 @@ def _matching(table: _Table, suspects: _Suspects) -> Aggregate | None:
     # Suspects that follow each other share a number, and the rows above them have it too.
     section = np.cumsum(np.append(False, suspects.rows[:-1] & ~suspects.rows[1:]))
     everywhere = np.zeros_like(section)
-    statistics, counts = np.full(len(at), "", object), np.zeros(len(at), int)
+    footer = section[at]
+    # A row with an id of its own is in no footer.
+    in_footer = (np.bincount(footer) <= _FOOTER_ROWS)[footer] & ~table.new_id[at]
+    at_an_end = _at_an_end(table, at, others)
+    # Chance matches each row in another way, and so the ways are not added up.
     for groups, own in (
         (everywhere, everywhere[at]),
         (table.runs, table.runs[at]),
-        (section, section[at]),
-        (section, section[at] + 1),
+        (section, footer),
+        (section, footer + 1),
     ):
-        statistic, count = _compared(table.values, others, groups, at, own, suspects)
-        new = (statistics == "") & (statistic != "")
-        statistics[new], counts[new] = statistic[new], count[new]
-    matched, footer = statistics != "", section[at]
-    short = np.bincount(footer) <= _FOOTER_ROWS
-    explained = matched | (short & (np.bincount(footer, matched) > 0))[footer]
-    if not (suspects.named or _at_an_end(table, at, others)):
-        # Subtotals differ from each other, where a partial credit of 0.5 would not.
-        explained = matched & (len(np.unique(table.values[at[matched]], axis=0)) > 1)
-    if 2 * explained.sum() <= len(at):
-        return None
-    first = int(matched.argmax())
-    return Aggregate(int(at[first]), statistics[first], int(counts[first]))
+        statistics, counts = _compared(table.values, others, groups, at, own, suspects)
+        for statistic in dict.fromkeys(filter(None, statistics)):
+            matched = statistics == statistic
+            cells = table.values[at[matched]]
+            if at_an_end or (suspects.named and not np.isin(cells, table.values[others]).all()):
+                explained = matched | (in_footer & np.isin(footer, footer[matched]))
+            else:
+                # Subtotals differ from each other, where a partial credit of 0.5 would not.
+                explained = matched & (len(np.unique(cells, axis=0)) > 1)
+            if 2 * explained.sum() > len(at):
+                first = int(matched.argmax())
+                return Aggregate(int(at[first]), statistic, int(counts[first]))
+    return None
 
 
 def _at_an_end(table: _Table, at: Positions, others: Mask) -> bool:

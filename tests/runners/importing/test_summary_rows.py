@@ -87,10 +87,13 @@ def test_in_every_format(desk, suffix):
         "item,response,score\nq1,Yes,4\nq2,No,2\nbonus,Maybe,3",
         "note,score\n,4\n,2\n,3\nslow,3",
         TASKS + "gsm,0.69",
+        # One of a subject's scores, or a score without a note, happens to be the others' mean.
+        "subject,item,score\nm-1,q1,2\nm-1,q2,4\nm-1,q3,3\nhuman,q1,5\nhuman,q2,3\nhuman,q3,1",
+        "score,note\n2,weak\n4,good\n3,\n3,fair\n5,best\n1,poor",
     ],
 )
 def test_an_ordinary_row_may_equal_the_mean_or_the_sum(desk, table):
-    assert [run.episodes for run in desk.load(table)] == [table.count("\n")]
+    assert sum(run.episodes for run in desk.load(table)) == table.count("\n")
 
 
 def test_random_tables_are_rarely_refused_and_their_summaries_nearly_always(tmp_path):
