@@ -9,6 +9,8 @@ from evalledger.runners.importing.staging import Staging
 from evalledger.runners.reading.files import shown
 from evalledger.runners.reading.spellings import name_key, without_zero_fraction
 
+_MAX_RECENT = 20_000
+
 
 def _key(item: str) -> str:
     """Also without the zeros that a spreadsheet drops from a number, as in 007 and 1.10."""
@@ -25,14 +27,17 @@ class ItemSpellings:
     def __init__(self, path: Path, staging: Staging) -> None:
         self._path, self._staging = path, staging
         self._number = staging.new_number()
-        self._last: tuple[str, str] | None = None
+        # Most ids come again, for each subject or judge, and asking the scratch file is slow.
+        self._recent: set[tuple[str, str]] = set()
         # Each pair of ids that are spelled alike, and their lines.
         self.alike: dict[tuple[str, str], tuple[int, int]] = {}
 
     def note(self, battery: str, item: str, line: int) -> None:
-        if self._last == (battery, item):
+        if (battery, item) in self._recent:
             return
-        self._last = battery, item
+        if len(self._recent) == _MAX_RECENT:
+            self._recent.clear()
+        self._recent.add((battery, item))
         scope = ascii(("spellings", self._number, battery))
         first = self._staging.note(scope, _key(item), item, line)
         if first and first[0] != item:

@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, date, datetime
+from functools import lru_cache
 from typing import Literal
 from unicodedata import normalize
 
@@ -60,6 +61,7 @@ def without_zero_fraction(name: str) -> str:
     return whole[1] if whole else name
 
 
+@lru_cache(maxsize=1000)
 def name_key(name: str) -> str:
     """What two spellings of one name have in common."""
     return without_zero_fraction(" ".join(normalize("NFKC", name).casefold().split()))

@@ -117,6 +117,8 @@ class _ScoreReader:
 
 def _is_id(cell: str) -> bool:
     """Not a fraction, which is rather the mean of a column of ids or of seconds."""
+    if "." not in cell and "," not in cell:
+        return True
     return not any(value % 1 for value in number_readings(cell.strip()).values())
 
 
