@@ -17,7 +17,8 @@ from evalledger.runners.providers.retries import is_rate_limit
 
 # One call that keeps failing is that item's misfortune. This many in a row is an outage.
 OUTAGE_CALLS = 50
-# How often one call waits out a rate limit before that counts against its `retries`.
+# How often one call is refused straight after another was accepted, before that counts against its
+# `retries`. A refusal amid other refusals says nothing of the call.
 MAX_WAITS = 30
 _LASTING_LIMIT = (
     "(No request was accepted for two minutes, so a quota may be spent: "
@@ -90,16 +91,16 @@ class Dispatcher:
                 with throttle.request() as sent:
                     reply = await self._try(call, model, send)
             # A script has no clock, so waiting would change nothing.
-            if not is_rate_limit(reply) or not model.retries or model.script:
+            if not is_rate_limit(reply) or model.script:
                 throttle.accepted()
             elif waits < MAX_WAITS:
+                waits += not throttle.is_refusing
                 throttle.refused(sent, reply.wait)
                 # One request may be refused for ever for its own sake. A second is the quota.
                 if throttle.overdue > 1:
                     self.stop("provider", f"{call.name}: {reply.error} {_LASTING_LIMIT}")
-                if throttle.overdue:
+                if throttle.overdue or not model.retries:
                     return reply
-                waits += 1
                 continue
             if not reply.retry or tries >= model.retries:
                 return reply

@@ -37,6 +37,10 @@ class Throttle:
     _last_notice: float = -math.inf
     _refused_since: float = math.inf
 
+    @property
+    def is_refusing(self) -> bool:
+        return self._refused_since < math.inf
+
     async def turn(self) -> None:
         """For the holder of `queue`. It looks again and again, since any reply moves the time."""
         while (early := max(self._held_until, self._last_turn + self._gap) - now()) > 0:

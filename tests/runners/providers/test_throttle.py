@@ -60,6 +60,28 @@ def test_a_limit_is_waited_out_and_loses_no_episode(lab, endpoint, clock, window
     lab("replay", "central")
 
 
+def test_without_retries_nothing_is_sent_twice_but_the_rest_wait(lab, endpoint, clock):
+    endpoint.handler = lambda request: SLOW_DOWN if clock.now < 8 else panel(request)
+    lab("run", study(lab, endpoint, 30, concurrency=1, model={"retries": 0}))
+    # Sent at 0, 0.25, 0.75, 1.75, 3.75 and 7.75 seconds.
+    assert (lab.score()["measured"], lab.score()["not_measured"]) == (24, 6)
+
+
+def test_a_limit_of_one_request_a_minute_loses_no_episode(lab, endpoint, clock):
+    accepted = [-60]
+
+    def handler(request):
+        if request.model == "central":
+            if clock.now - accepted[-1] < 60:
+                return SLOW_DOWN
+            accepted.append(clock.now)
+        return panel(request)
+
+    endpoint.handler = handler
+    lab("run", study(lab, endpoint, 30))
+    assert lab.score()["measured"] == 30
+
+
 def test_the_whole_model_waits_and_not_each_call(lab, endpoint, clock):
     endpoint.handler = lambda request: SLOW_DOWN if clock.now < 60 else panel(request)
     lab("run", study(lab, endpoint, 16, concurrency=16))
