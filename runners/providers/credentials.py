@@ -23,14 +23,21 @@ _ABOUT = re.compile(
     r"(^|_)(type|kind|method|mode|scheme|provider|user|username|email|name|header|region|scopes?"
     r"|audience|id|url|uri|endpoint|host|env|file|path)$"
 )
-_NO_CREDENTIAL = re.compile(r"\s*|none|basic|bearer|oauth2?|api[-_ ]?key|<.*>|\[.*\]", re.I)
-_WORDS = re.compile(r"[a-z_. -]{1,24}")
+_NO_CREDENTIAL = re.compile(r"\s*|none|basic|bearer|oauth2?|sso|iam|api[-_ ]?key|<.*>|\[.*\]", re.I)
+# Such as `api_key_prod`, or `stop_tokens`. Only a value that looks random gives it away.
+_MENTION = re.compile(r"(key|token|secret|password|signature|(^|_)(pat|pass|sas))s?(_|$)")
+# At least twelve letters and digits in a row, with some of each.
+_RANDOM = r"(?=[A-Za-z]{0,99}\d)(?=\d{0,99}[A-Za-z])[A-Za-z0-9]{12}"
+# One part of a name such as support-v2, pageContent or EVAL-12.
+_WORD = re.compile(r"([A-Z]?[a-z]{2,12}){1,2}\d{0,2}|[A-Z]{1,8}|\d{1,8}|\w{0,4}")
 _PLACEHOLDER = re.compile(r"\$\{[A-Za-z_]\w*\}")
 # Credentials under any name: in a URL or a connection string, after a scheme, or by their prefix.
 _WITHIN = re.compile(
     r"://[^/\s:@]{0,200}:[^/\s@\0]{1,200}@"
     r"|(?i:[?&;](api[-_]?|access[-_]?|account|sharedaccess|subscription-)?"
     r"(key|token|secret|password|pwd|sig)=)[^&;\s\0]"
+    r"|(?i:(key|token|secret|password|signature|authorization)[\"']?[:=] ?[\"']?(bearer |basic )?)"
+    rf"[\w-]{{0,40}}{_RANDOM}|://{_RANDOM}\w{{0,200}}@"
     r"|^(Bearer|Basic) (?![A-Za-z]{1,15}$)[\w.~+/=-]+$|-----BEGIN [A-Z ]{0,20}PRIVATE KEY"
     r"|(?<![\w-])(sk-|gsk_|hf_|ghp_|xai-|AIza|AKIA)(?=[\w-]{0,200}\d)[\w-]*[A-Za-z0-9]{16}"
 )
@@ -52,7 +59,10 @@ def literals(settings: dict[str, Any], within: bool = False) -> Iterator[str]:
 
     `within` says that the settings themselves stand under a credential's name.
     """
-    if str(settings.get("type")).lower() == "object" and "properties" in settings:
+    kind = str(settings.get("type")).lower()
+    if (kind == "object" and "properties" in settings) or (
+        kind == "string" and settings.keys() <= {"type", "title", "description", "enum"}
+    ):
         return  # A JSON Schema, whose keys name the parts of a reply.
     # In {key: author, value: Ann}, the name of the value is "author".
     paired = not within and not settings.keys().isdisjoint(("value", "values", "match", "range"))
@@ -65,9 +75,21 @@ def literals(settings: dict[str, Any], within: bool = False) -> Iterator[str]:
             secret = is_named(name)
         elif within:
             secret = not _ABOUT.search(name)
-        else:  # Such as `search_key`, which may as well name a column.
-            secret = is_named(name) and not _WORDS.fullmatch(str(value))
+        elif is_named(name):  # Such as `search_key`, which may as well name a column.
+            secret = not _is_words(str(value))
+        else:
+            doubtful = _MENTION.search(name) and not (_ORDINARY.search(name) or _ABOUT.search(name))
+            secret = bool(doubtful) and _looks_random(str(value))
         yield from _literals_under(str(key), value, secret)
+
+
+def _is_words(text: str) -> bool:
+    parts = re.split(r"[\W_]+", text)
+    return len(parts) <= 4 and parts[0] != "sk" and all(map(_WORD.fullmatch, parts))
+
+
+def _looks_random(text: str) -> bool:
+    return bool(re.search(_RANDOM, _PLACEHOLDER.sub(" ", text)))
 
 
 def _is_a_label(value: Any) -> bool:
@@ -82,9 +104,8 @@ def _literals_under(key: str, value: Any, secret: bool) -> Iterator[str]:
             yield from _literals_under(key, each, secret)
     elif isinstance(value, str):
         written, variables = _PLACEHOLDER.subn("\0", value)
-        if _WITHIN.search(written) or (
-            secret and not variables and not _NO_CREDENTIAL.fullmatch(value)
-        ):
+        harmless = (variables or _NO_CREDENTIAL.fullmatch(value)) and not _looks_random(value)
+        if _WITHIN.search(written) or (secret and not harmless):
             yield key
     elif secret and isinstance(value, int) and value >= 1000 and is_named(key):
         yield key
