@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from evalledger.cli.formats import Row
+from evalledger.ledger.disclosure import runs_named
 from evalledger.projections.combining import Measurement
 from evalledger.projections.drift.series import in_order
 from evalledger.projections.episodes import Episode
@@ -139,11 +140,16 @@ class Sources:
     def restatements(self) -> Iterator[Row]:
         """Each row with `then`: the labels that its two figures had as scores at the time."""
         reading = self.reading
+        shown = {id for run in reading.runs for id in (run.id, *run.replaces)}
         for rows in grouped(self.table("restatements"), "position"):
             if (position := rows[0]["position"]) is None:
                 before, after = reading.at(reading.snapshot.size), reading
             else:
                 before, after = reading.at(position - 1), reading.at(position)
+                # A report may be for one client, and these tell of the other runs.
+                if not runs_named(reading.snapshot.entry(position).event) <= shown:
+                    blank = dict.fromkeys(("reason", "rank_before", "rank_after"))
+                    rows = [row | blank for row in rows]
             earlier = [row | {"run": row["replaces"] or row["run"]} for row in rows]
             sides = zip(_score_labels(before, earlier), _score_labels(after, rows), strict=True)
             for row, (first, second) in zip(rows, sides, strict=True):
