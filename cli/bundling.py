@@ -5,17 +5,32 @@ import re
 from collections.abc import Iterator, Sequence
 
 from evalledger.cli.terminal import count, one_line
-from evalledger.ledger.bundling import Contents, manifest_for, narrowed, require_within
+from evalledger.ledger.bundling import (
+    Contents,
+    manifest_for,
+    narrowed,
+    require_within,
+    withholding,
+)
 from evalledger.ledger.content import Tier
 from evalledger.ledger.disclosure import runs_named
-from evalledger.ledger.events import FiguresPublished, RunsReplaced, RunsRestated
+from evalledger.ledger.events import (
+    ContentErased,
+    FiguresPublished,
+    PiecesErased,
+    RunsReplaced,
+    RunsRestated,
+)
 from evalledger.ledger.manifest import Manifest
 from evalledger.ledger.snapshot import Snapshot
+from evalledger.ledger.streams import NAMES_STREAM, locate
 from evalledger.projections.drift.series import key_of
 from evalledger.projections.history import Run, read_runs
 from evalledger.projections.inference import ESTIMATE, FIELDS, Equations
 from evalledger.projections.methods import METHODS
 from evalledger.projections.reading import Reading
+from evalledger.projections.transcripts import named_text
+from evalledger.runners.importing.corrections import hashes, recorded_imports
 
 # A run's own content that may name others: the subjects that its judges must not see, the file
 # that it was imported from, and what people wrote.
@@ -35,24 +50,50 @@ def choose(reading: Reading, key: str, tier: Tier, *, all_events: bool) -> Manif
         manifest = _narrowed(snapshot, manifest, source or manifest)
     if snapshot.bundle:
         require_within(snapshot.bundle, manifest)
-    return manifest
+    contents = Contents(snapshot, manifest)
+    withheld = {*_naming_others(contents), *_sources_of_absent_text(contents)}
+    return withholding(manifest, withheld.union(source.withheld or () if source else ()))
+
+
+def _own_and_others(snapshot: Snapshot, manifest: Manifest) -> tuple[list[Run], list[Run]]:
+    ids, runs = set(manifest.runs or ()), read_runs(snapshot, replaced=True)
+    return [run for run in runs if run.id in ids], [run for run in runs if run.id not in ids]
 
 
 def _narrowed(snapshot: Snapshot, manifest: Manifest, source: Manifest) -> Manifest:
     """What its source already lacks, it lacks too."""
-    ids, runs = set(manifest.runs or ()), read_runs(snapshot, replaced=True)
-    own, others = ([run for run in runs if (run.id in ids) == side] for side in (True, False))
+    own, others = _own_and_others(snapshot, manifest)
     series = {key_of(run) for run in others if not run.replaced_by}
-    partial = {run.id for run in own if key_of(run) in series}
-    partial |= ids.intersection(source.partial_history or ())
-    withheld = set(source.withheld or ())
-    if names := _names(others) - _names(own):
+    before = set(source.partial_history or ())
+    return narrowed(manifest, [run.id for run in own if key_of(run) in series or run.id in before])
+
+
+def _naming_others(contents: Contents) -> Iterator[int]:
+    own, others = _own_and_others(contents.snapshot, contents.manifest)
+    if contents.manifest.narrowed and (names := _names(others) - _names(own)):
         naming = re.compile(_WORD.format("|".join(map(re.escape, names))))
-        contents = Contents(snapshot, narrowed(manifest, partial, withheld))
         for piece in contents.pieces(*_ABOUT_SEVERAL):
             if naming.search(_as_json(json.loads(piece.data))):
-                withheld.add(piece.position)
-    return narrowed(manifest, partial, withheld)
+                yield piece.position
+
+
+def _sources_of_absent_text(contents: Contents) -> Iterator[int]:
+    """With most of a file in hand, its hash lets a reader find the rest by trying values."""
+    snapshot, manifest = contents.snapshot, contents.manifest
+    erasures = [*snapshot.entries(ContentErased), *snapshot.entries(PiecesErased)]
+    places = (locate(entry.stream) for entry in erasures)
+    erased = {run for run, episode in places if episode is not None}
+    names, absent, unknown = snapshot.stream(NAMES_STREAM), set[str](), False
+    for id, each in recorded_imports(snapshot).items():
+        named = named_text(names, editions) if (editions := each.run.plan.names) else {}
+        is_erased = id in erased or None in named.values()
+        if is_erased or (manifest.narrowed and id not in (manifest.runs or ())):
+            absent |= hashes(each.source)
+        # Its own source is gone too, so any other may be of the same file.
+        unknown |= is_erased and not each.source and not snapshot.bundle
+    for piece in contents.pieces("source"):
+        if (files := hashes(json.loads(piece.data))) and (unknown or files & absent):
+            yield piece.position
 
 
 def _names(runs: Sequence[Run]) -> set[str]:
@@ -96,7 +137,13 @@ def refuse_inference(contents: Contents) -> None:
 
 
 def notes(contents: Contents) -> Iterator[str]:
-    """What narrowing cost, and what it could not hide."""
+    """What was left out unasked, and what narrowing could not hide."""
+    if withheld := contents.manifest.withheld:
+        yield (
+            f"The text of {count(len(withheld), 'event')} is withheld. Either it names another "
+            "subject, model or battery, or it has the hash of an imported file that is partly "
+            "erased or left out, which would let a reader test guesses at that part."
+        )
     if not contents.manifest.narrowed:
         return
     runs = set(contents.manifest.runs or ())
@@ -114,11 +161,6 @@ def notes(contents: Contents) -> Iterator[str]:
                 f"The restatement at position {entry.position} covers other runs too. The bundle "
                 "has their ids, and withholds the reason."
             )
-    if withheld := contents.manifest.withheld:
-        yield (
-            f"The text of {count(len(withheld), 'event')} is withheld, since it names another "
-            "subject, model or battery: a list of names to mask, a file's name or a reason."
-        )
     if unsalted := contents.unsalted():
         yield (
             f"{count(unsalted, 'hidden event')} had no salt when recorded in format 1. A reader "

@@ -42,15 +42,17 @@ def manifest_for(format: int, key: str, tier: Tier, runs: Collection[str] | None
     return Manifest(format=format, key=key, disclose=tier, runs=listed)
 
 
-def narrowed(
-    manifest: Manifest, partial_history: Collection[str], withheld: Collection[int]
-) -> Manifest:
+def narrowed(manifest: Manifest, partial_history: Collection[str]) -> Manifest:
     """The same, with other runs' events as hashes only."""
-    fields = {
-        "narrowed": True,
-        "partial_history": tuple(sorted(partial_history)) or None,
-        "withheld": tuple(sorted(withheld)) or None,
-    }
+    return _with(manifest, narrowed=True, partial_history=tuple(sorted(partial_history)) or None)
+
+
+def withholding(manifest: Manifest, positions: Collection[int]) -> Manifest:
+    """The same, without the content of these events."""
+    return _with(manifest, withheld=tuple(sorted(positions)) or None)
+
+
+def _with(manifest: Manifest, **fields: object) -> Manifest:
     found = manifest.model_copy(update=fields)
     return found.model_copy(update={"format": max(found.format, format_needed(found))})
 

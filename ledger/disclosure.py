@@ -50,21 +50,24 @@ class Disclosure:
 
     @classmethod
     def of(cls, snapshot: "Snapshot", manifest: Manifest) -> Self:
+        withheld = frozenset(manifest.withheld or ())
         if manifest.runs is None:
-            return cls(manifest.disclose)
+            return cls(manifest.disclose, withheld=withheld)
         runs = frozenset(manifest.runs)
         used = {definition for run in runs for definition in _used_by(snapshot, run)}
         for entry in snapshot.entries(RunsRestated):
             if any(moved.run in runs for moved in entry.event.runs):
                 used.add((rules_stream(entry.event.rules), 1))
-        withheld = frozenset(manifest.withheld or ())
         return cls(manifest.disclose, runs, frozenset(used), bool(manifest.narrowed), withheld)
 
     @cached_property
     def partial(self) -> bool:
-        return self.tier != "all" or self.runs is not None
+        return self.tier != "all" or self.runs is not None or bool(self.withheld)
 
     def covers(self, entry: Entry[Event], name: str) -> bool:
+        # Never a rule set, or a forged figure could be put beyond checking.
+        if entry.position in self.withheld and not isinstance(entry.event, RulesAdopted):
+            return False
         if self.narrowed and self._concerns_others(entry):
             return False
         if (tier := entry.tier(name)) == "public":
@@ -77,9 +80,6 @@ class Disclosure:
 
     def _concerns_others(self, entry: Entry[Event]) -> bool:
         """The reason for a decision about other runs too may name them."""
-        # Never a rule set, or a forged figure could be put beyond checking.
-        if entry.position in self.withheld and not isinstance(entry.event, RulesAdopted):
-            return True
         if entry.event.TYPE in ERASURE_TYPES:
             return locate(entry.stream)[0] is None
         return not runs_named(entry.event) <= (self.runs or frozenset())

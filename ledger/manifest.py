@@ -23,20 +23,21 @@ class Manifest(Fact):
     narrowed: Annotated[Literal[True] | None, Since(2)] = None
     # Those of the runs whose subject has hidden runs of the same battery.
     partial_history: Annotated[tuple[Name, ...] | None, Since(2)] = None
-    # The positions of events that are shown without their content, since it names what is hidden.
+    # The positions of events that are shown without their content, which tells of what is absent.
     withheld: Annotated[tuple[int, ...] | None, Since(2)] = None
 
     @model_validator(mode="after")
     def _coherent(self) -> Self:
         if self.format < format_needed(self) or (self.narrowed and self.runs is None):
-            raise ValueError("a narrowed bundle has format 2 or higher, and lists its runs")
+            raise ValueError("its format is too low for its fields, or it is narrowed to no runs")
         return self
 
     @property
     def scope(self) -> str:
         runs = "every run" if self.runs is None else f"{len(self.runs):,} of the runs"
         hidden = ", with other runs' events as hashes only" if self.narrowed else ""
-        return f"`{self.disclose}` for {runs}{hidden}"
+        but = ", less the events that its manifest lists as `withheld`" if self.withheld else ""
+        return f"`{self.disclose}` for {runs}{but}{hidden}"
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """A bundle for one client shows nothing of another, and hiding cannot flatter its own runs."""
 
 import json
+import re
 import shutil
 from hashlib import sha256
 from pathlib import Path
@@ -122,7 +123,7 @@ def test_its_own_figures_are_the_ledgers_under_the_restated_rules(clients):
     for table in ("scores", "grades", "measurements", "reliability", "drift", "runs"):
         assert clients.table(table, *BUNDLE) == clients.table(table, *OURS)
     (restated,), (whole,) = (clients.table("restatements", *flags) for flags in (BUNDLE, OURS))
-    assert restated == whole | dict.fromkeys(("reason", "rank_before", "rank_after"))
+    assert restated == whole | {"reason": "[withheld]", "rank_before": None, "rank_after": None}
     for moment in (restated["position"] - 1, restated["time"], "2999-01-01", "2000-01-01", 5):
         as_of = "scores", "--as-of", moment
         assert clients.table(*as_of, *BUNDLE) == clients.table(*as_of, *OURS)
@@ -225,6 +226,24 @@ def test_text_that_names_the_other_client_is_withheld(lab):
     for words in (["verify"], ["explain"], ["replay", "client-a"]):
         lab(*words, *BUNDLE)
     assert outsider.verify("a.zip", lab("key").stdout.strip())
+
+
+def test_the_hash_of_a_file_with_the_other_clients_rows_is_withheld(lab):
+    text = f"subject,battery,item,score\nclient-a,quiz,i,1\n{OTHER},quiz,i,0\n"
+    lab("import", lab.write("results.csv", text))
+    lab("bundle", "a.zip", *OURS)
+    assert '"sha256"' not in raw()
+    lab("verify", *BUNDLE)
+
+
+def test_a_filtered_report_has_no_rank_or_reason_that_tells_of_other_runs(clients):
+    ranks = re.compile(r'data-column="rank_before" data-value="\d')
+    clients("report", "r.html")
+    assert f"As {OTHER} asked" in (page := Path("r.html").read_text()) and ranks.search(page)
+    clients("report", "r.html", *OURS, "--disclose", "shared")
+    assert "Before and after" in (page := Path("r.html").read_text())
+    assert not ranks.search(page)
+    assert OTHER not in page.replace(f"a and {OTHER}", "a publication's name")
 
 
 def test_a_rule_set_cannot_be_withheld(clients):

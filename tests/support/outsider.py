@@ -88,8 +88,6 @@ def is_whole(events, runs):
 
 def about_others(event, manifest):
     data, runs = event["data"], manifest["runs"]
-    if event["position"] in manifest.get("withheld", []) and event["type"] != "rules.adopted":
-        return True
     if event["type"] == "runs.restated":
         return not {moved["run"] for moved in data["runs"]} <= set(runs)
     if event["type"] == "runs.replaced":
@@ -105,6 +103,8 @@ def expected(events, manifest):
     gone = {(e["stream"], p["seq"], p["name"]) for e in named for p in e["data"]["pieces"]}
     for event in events:
         position, stream, seq = event["position"], event["stream"], event["seq"]
+        if position in manifest.get("withheld", []) and event["type"] != "rules.adopted":
+            continue
         if manifest.get("narrowed") and about_others(event, manifest):
             continue
         own = runs is None or any(f"{stream}/".startswith(f"run/{run}/") for run in runs)

@@ -4,6 +4,7 @@ import json
 import subprocess
 import zlib
 from contextlib import contextmanager
+from hashlib import sha256
 from zipfile import ZipFile
 
 import pyarrow.parquet as pq
@@ -191,6 +192,30 @@ def test_credentials_that_the_first_release_recorded(lab, endpoint, first_releas
         lab("erase", "--text", CANARY, *WHY)
     assert "Derived 1 published figure again" in lab("verify").stdout
     assert "pgrade" in first_release("verify", status=2).stderr
+
+
+@sqlite_only
+@pytest.mark.parametrize("released", [False, True])
+def test_no_bundle_has_a_hash_that_would_confirm_an_erased_value(lab, first_release, released):
+    header = "subject,battery,item,score,prompt\n"
+    table = lab.write("t.csv", f"{header}s,b,i,1,PIN 4821\ns,b,j,0,Hello\nt,b,j,1,Hello\n")
+    other = lab.write("u.csv", f"{header}u,b,j,1,Hello\n")
+    part, whole = (sha256((lab.folder / f).read_bytes()).hexdigest() for f in (table, other))
+    command = first_release if released else lab
+    command("import", table, other)
+    assert part.encode() in bundled(lab)
+    command("erase", "--subject", "s", "--item", "i", *WHY)
+    # The file's other run has its hash too.
+    found = bundled(lab).decode()
+    assert part not in found and whole in found and found.count('"digest"') == 1
+    assert "2 pieces of content, withheld" in lab("verify", "--ledger", "all.zip").stdout
+    lab("bundle", "again.zip", "--ledger", "all.zip")
+    lab("verify", "--ledger", "again.zip")
+    events = lab.events()
+    lab("import", table)
+    assert lab.events() == events
+    lab("erase", "--subject", "s", "--setup", *WHY)
+    assert part.encode() not in bundled(lab)
 
 
 @sqlite_only
