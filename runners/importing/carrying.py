@@ -44,6 +44,10 @@ class Decisions:
     )
 
     @property
+    def name_episodes(self) -> bool:
+        return bool(self.by_episode) or any(void.episodes for void in self.voids)
+
+    @property
     def erased(self) -> set[Key]:
         return {
             key
@@ -80,6 +84,14 @@ class Decisions:
                 stream.record(moved, reason=reason)
 
 
+def _struck_whole(snapshot: Snapshot, run: Run) -> bool:
+    struck = dict.fromkeys(run.plan.metrics, False)
+    for void in read_strikes(snapshot, run.id):
+        if void.event.episodes is None:
+            struck |= dict.fromkeys(void.event.metrics, isinstance(void.event, MeasurementVoided))
+    return all(struck.values())
+
+
 def decisions_about(snapshot: Snapshot, runs: Sequence[Run]) -> Decisions:
     found = Decisions()
 
@@ -87,15 +99,19 @@ def decisions_about(snapshot: Snapshot, runs: Sequence[Run]) -> Decisions:
         given = snapshot.content(entry.stream, entry.seq, "reason")
         return Content.of(f"As decided for run {run.id}{f': {given}' if given else '.'}", "public")
 
+    standing = [run for run in runs if not _struck_whole(snapshot, run)]
     for run in runs:
         keys = [(plan.item, plan.repeat) for plan in read_plan(snapshot, run.id)]
+        # Where one evaluation was read as several runs, striking all but one was the cure.
+        duplicate = run not in standing and key_of(run) in map(key_of, standing)
         for void in read_strikes(snapshot, run.id):
-            numbers = void.event.episodes
-            # Where one evaluation was read as several runs, striking some of them was the cure.
-            if numbers is not None or sum(key_of(other) == key_of(run) for other in runs) == 1:
-                episodes = None if numbers is None else [keys[number] for number in numbers]
-                every_metric = set(run.plan.metrics) <= set(void.event.metrics)
-                found.voids.append(Void(void.event, reason(void, run), episodes, every_metric))
+            episodes: list[Key] | None = keys if len(runs) > 1 else None
+            if void.event.episodes is not None:
+                episodes = [keys[number] for number in void.event.episodes]
+            elif duplicate:
+                continue
+            every_metric = set(run.plan.metrics) <= set(void.event.metrics)
+            found.voids.append(Void(void.event, reason(void, run), episodes, every_metric))
         for entry in snapshot.entries(*_DECIDED, under=run_stream(run.id)):
             event, key = entry.event, keys[locate(entry.stream)[1] or 0]
             if isinstance(event, PiecesErased):

@@ -32,6 +32,7 @@ from evalledger.runners.importing.naming import (
     with_names,
     with_safe_addresses,
 )
+from evalledger.runners.importing.roles import IDENTITY
 from evalledger.runners.stand_ins import OPEN, spelled_out
 
 # As `canonical` writes it.
@@ -98,7 +99,8 @@ def check(
     digested = ((run.source, run.digest) for run in revised)
     corrections += list(newly_dated(recorded, digested, corrections))
     for correction in corrections:
-        runs |= _correcting(correction, [runs[id] for id in correction.new], snapshot)
+        before = recorded[correction.old[0].id]
+        runs |= _correcting(correction, before, [runs[id] for id in correction.new], snapshot)
     return [_against_record(run, recorded, snapshot) for run in runs.values()], corrections
 
 
@@ -121,11 +123,18 @@ def _named(
 
 
 def _correcting(
-    correction: Correction, runs: Sequence[Checked], snapshot: Snapshot
+    correction: Correction, before: RecordedImport, runs: Sequence[Checked], snapshot: Snapshot
 ) -> dict[str, Checked]:
     """The new runs, under the rules and the decisions that hold for the old."""
     rules = read_rules(snapshot, correction.old[0].rules)
     decisions = decisions_about(snapshot, correction.old)
+    if decisions.name_episodes and _renumbered(before.source, runs[0].source.source):
+        raise BadInput(
+            f"{runs[0].source.where}: run {before.run.id} was made of it, and has voids, rulings "
+            "or erasures for episodes that these columns number otherwise. Import the file with "
+            "--set run=NAME, repeat those decisions there, and strike the old run with "
+            "`void --run`."
+        )
     if lost := decisions.erased:
         lost -= {(spelled_out(e.item), e.repeat) for run in runs for e in run.source.episodes()}
     if lost:
@@ -136,6 +145,13 @@ def _correcting(
             "and strike the old run with `void --run`."
         )
     return {r.source.id: replace(_survey(r.source, rules), decisions=decisions) for r in runs}
+
+
+def _renumbered(old: Mapping[str, Any], new: Mapping[str, Any]) -> bool:
+    """Whether a table's rows get other ids. Without items, they are counted within their run."""
+    then, now = old.get("columns", {}), new.get("columns", {})
+    roles = ("repeat",) if "item" in then else ("item", "repeat", *IDENTITY)
+    return any(then.get(role) != now.get(role) for role in roles)
 
 
 def _clash(source: SourceRun, first: SourceRun) -> str:

@@ -125,6 +125,26 @@ def test_rules_voids_and_erasures_hold_for_the_corrected_run(lab, old):
 
 
 @pytest.mark.sqlite_only
+@pytest.mark.parametrize(("battery", "score"), [("trajectory", 1), ("tasks", None)])
+def test_a_void_of_one_of_several_misread_runs_holds_for_its_episodes(lab, old, battery, score):
+    old("import", "harbor-unfinished-trial/job")
+    old("void", "--run", old.table("runs", "--battery", battery)[0]["run"], *WHO)
+    lab("import", "harbor-unfinished-trial/job")
+    assert lab.score()["score"] == score
+
+
+@pytest.mark.sqlite_only
+def test_a_void_is_not_carried_to_another_row_with_the_same_number(lab, old):
+    lab.write("t.csv", "model_name,score\nm1,1\nm1,0\nm2,0\nm2,1\n")
+    old("import", "t.csv")
+    old("void", "--run", "t", "--item", "2", *WHO)
+    again = ("import", "t.csv", "--column", "subject=model_name")
+    assert "--set run=NAME" in lab(*again, status=2).stderr
+    lab(*again, "--set", "run=apart")
+    assert [row["score"] for row in lab.table("scores", "--subject", "m2")] == [0.5]
+
+
+@pytest.mark.sqlite_only
 def test_text_that_was_erased_piece_by_piece_does_not_come_back(lab, old):
     lab.write("log.json", (lab.folder / LOG).read_text().replace('"4"', '"CANARY"'))
     old("import", "log.json")

@@ -57,6 +57,18 @@ def test_importing_again_replaces_the_parts(lab, first_release, logs, name, runs
     assert [(row["score"], row["measured"]) for row in lab.table("scores")] == [(0.75, 4)]
 
 
+@pytest.mark.parametrize(("spared", "measured"), [(4, 4), (None, 0)])
+def test_striking_the_shards_is_not_carried_over_unless_all_was_struck(
+    lab, first_release, logs, spared, measured
+):
+    first_release("import", logs / "merged")
+    struck = [f"--run={row['run']}" for row in lab.table("scores") if row["measured"] != spared]
+    for run in struck:
+        first_release("void", run, "--reason", "Because")
+    lab("import", logs / "merged")
+    assert lab.score()["measured"] == measured
+
+
 def test_shards_that_are_merged_later_are_still_one_run(desk, logs):
     desk.load(logs / "unmerged")
     desk.load(logs / "merged")
