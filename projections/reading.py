@@ -1,7 +1,7 @@
 """A reading: some runs of a snapshot, each under a rule set. Every table starts from one."""
 
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from functools import cache, cached_property
 
@@ -123,10 +123,13 @@ class Reading:
             return self.selection.apply(present)
         then = read_runs(self.snapshot)
         # A corrected import may have another subject or battery than the run that it replaced.
+        chosen: list[Run] = []
         if self.selection.relative or {run.id for run in then} - {run.id for run in present}:
             with suppress(BadInput):
-                return self.selection.apply(then)
-        ids = {id for run in self.selection.apply(present) for id in (run.id, *run.replaces)}
+                chosen = self.selection.apply(then)
+        with suppress(BadInput) if chosen else nullcontext():
+            chosen += self.selection.apply(present)
+        ids = {id for run in chosen for id in (run.id, *run.replaces)}
         return [run for run in then if run.id in ids]
 
     @property

@@ -110,6 +110,19 @@ def test_decisions_about_the_first_release_s_items_hold_for_their_new_names(lab,
     lab("verify")
 
 
+@pytest.mark.sqlite_only
+def test_a_report_selects_a_corrected_import_by_its_new_name(lab, first_release):
+    first_release("import", log(lab, 1))
+    first_release("publish", "p")
+    lab("import", log(lab, 1))
+    subject = "--subject", "m / prompt#1"
+    (run,) = lab.table("runs", *subject)
+    for flags in (subject, ("--run", run["run"])):
+        lab("report", "r.html", *flags)
+        page = (lab.folder / "r.html").read_text()
+        assert "An earlier reading of its files was wrong" in page and "Think, then" not in page
+
+
 def test_two_imports_at_once_do_not_give_two_prompts_one_name(lab, monkeypatch):
     adopt = recording._adopt
 
