@@ -84,17 +84,9 @@ class Corrections:
         return following is not None and "cluster" in source.source
 
     def _misread(self, old: RecordedImport, source: SourceRun) -> bool:
-        plan = old.run.plan
-        # What only `--set` can have given would be lost if the flag were now forgotten.
-        declared = zip(
-            (plan.subject.model, plan.harness, plan.temperature),
-            (source.model, source.harness, source.temperature),
-            strict=True,
-        )
-        forgotten = any(then is not None and now is None for then, now in declared)
         regrouped = source.source.get("cluster") not in (None, old.source.get("cluster"))
         otherwise = old.outdated or (regrouped and bool(old.source))
-        return otherwise and not forgotten and self._same_files(old, source)
+        return otherwise and not _forgotten(old, source) and self._same_files(old, source)
 
     def _same_files(self, old: RecordedImport, source: SourceRun) -> bool:
         return hashes(old.source) <= self._read and _same_columns(old.source, source.source)
@@ -125,6 +117,7 @@ class Corrections:
             if len(renamed) == len(siblings):
                 # A file's runs come in one order, whatever they are called.
                 renamed = [renamed[siblings.index(old)]]
+            renamed = [s for s in renamed if not _forgotten(old, s)]
             # Such as a shard, which now is part of another file's run.
             wholes = [s for s in sources if file in hashes(s.source) - {s.source["sha256"]}]
             yield from ((old, s) for s in renamed or wholes if self._same_files(old, s))
@@ -138,6 +131,17 @@ class Corrections:
         named = {"subject": plan.subject.name, "battery": plan.battery, "label": plan.label}
         named_too = {"version": plan.battery_version, "occurred": plan.occurred}
         return all(self._overrides.get(k, v) == v for k, v in {**named, **named_too}.items())
+
+
+def _forgotten(old: RecordedImport, source: SourceRun) -> bool:
+    """Whether the old run has something that only `--set` can have given, and would lose it."""
+    plan = old.run.plan
+    declared = zip(
+        (plan.subject.model, plan.harness, plan.temperature, plan.occurred),
+        (source.model, source.harness, source.temperature, source.occurred),
+        strict=True,
+    )
+    return any(then is not None and now is None for then, now in declared)
 
 
 def _same_columns(old: Source, new: Source) -> bool:

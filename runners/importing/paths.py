@@ -75,8 +75,9 @@ def _misread_before(location: str | os.PathLike[str], path: Path) -> str:
     if not (ids := [old.run.id for old in current if old.source["sha256"] == digest]):
         return ""
     return (
-        f" An earlier release imported this file as {', '.join(ids)}, perhaps wrongly. If the "
-        "file has to change, strike that with `void --run`, and import with --set run=NAME."
+        " An earlier release imported this file, perhaps wrongly. If the file has to change, "
+        f"strike that reading with `void --run {' --run '.join(ids)} --reason TEXT`. Then rename "
+        "the runs in the file's run column or, if it has none, import it with --set run=NAME."
     )
 
 

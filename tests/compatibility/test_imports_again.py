@@ -90,9 +90,25 @@ def test_a_run_that_pooled_two_models_becomes_two(lab, old):
 
 
 @pytest.mark.sqlite_only
-def test_a_file_that_is_now_refused_names_the_run_that_was_made_of_it(lab, old):
-    old("import", "summary-row-labels/t.csv")
-    assert lab.score()["run"] in lab("import", "summary-row-labels/t.csv", status=2).stderr
+def test_a_file_that_is_now_refused_says_how_to_strike_what_was_made_of_it(lab, old):
+    rows = "run,item,score\nr1,a,1\nr1,b,0\nr2,a,1\nr2,b,1\n"
+    lab.write("t.csv", rows + "r2,Overall accuracy,100\n")
+    old("import", "t.csv")
+    told = lab("import", "t.csv", status=2).stderr
+    assert "rename the runs in the file's run column" in told
+    lab(*told.split("`")[1].split())
+    lab.write("t.csv", rows.replace("\nr", "\nmended-r"))
+    lab("import", "t.csv")
+    assert sorted(row["score"] for row in lab.table("scores") if row["n"]) == [0.5, 1]
+
+
+@pytest.mark.sqlite_only
+def test_a_run_is_not_replaced_by_one_that_lacks_what_was_set_for_it(lab, old):
+    old("import", LOG, "--set", "subject=mine", "--set", "temperature=0.3")
+    lab("import", LOG)
+    assert not lab.table("restatements")
+    lab("import", LOG, "--set", "subject=mine", "--set", "temperature=0.3")
+    assert lab.score("--subject", "mine")["score"] == 1
 
 
 @pytest.mark.sqlite_only
