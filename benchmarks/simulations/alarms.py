@@ -10,7 +10,8 @@ from evalledger.projections.statistics.alarm import evidence, first_alarm
 from simulations.results import Random, Table, cell
 
 BASELINE, LIFETIME = 3, 100
-TRIALS = 500
+# Histories with no change, and with a drop.
+TRIALS, DROPS = 500, 200
 
 # From each run's drop, a row of scores for each run.
 Series = Callable[[Random, np.ndarray], np.ndarray]
@@ -60,7 +61,7 @@ def table() -> Table:
     rows = {
         name: [
             cell(raised(series, LIFETIME, 0, 0), most=0.05),
-            *(cell(raised(series, steady, 5, drop)) for drop, steady in changes),
+            *(cell(raised(series, steady, 5, drop, DROPS)) for drop, steady in changes),
         ]
         for name, series in SERIES.items()
     }

@@ -6,8 +6,8 @@ from collections import Counter
 import numpy as np
 import pytest
 from scipy import stats
+from simulations.verdicts import drift_rate, history
 
-from support.drifting import drift_rate, history
 from support.manual import run_page
 
 SCALE = {"name": "r", "version": "1", "scale": {"min": 0, "max": 100}}

@@ -1,99 +1,111 @@
-"""How often the 95% intervals hold the truth. Run this file for the table in the docs."""
+"""The main claims of docs/statistics.md, from the code that `make simulate` prints them with."""
 
+from collections import Counter
 from functools import partial
+from pathlib import Path
+from statistics import fmean
 
-import numpy as np
 import pytest
+from pytest import approx
+from scipy import stats
+from simulations import agreement, alarms, gates, intervals, mentalalign
+from simulations.counts import flipped, flips, from_sums, paired
+from simulations.results import Cell, Table, cell, share
 
-from evalledger.projections.statistics import agreement, mean_of_items, rate, weighted_mean
+from evalledger.projections.comparison.verdicts import decide
+from evalledger.projections.statistics import mean_of_items
 
-
-def normal_mean(rng):
-    return [(mean_of_items((rng.randn(10, 1) + rng.randn(10, 3)).tolist()), 0)]
-
-
-def skewed_mean(rng):
-    return [(mean_of_items((10 - rng.poisson(0.7, (10, 1)).clip(0, 9)).tolist()), 9.3)]
-
-
-def plain_rate(rng):
-    return [(rate((rng.rand(20, 1) < 0.95).tolist()), 0.95)]
+MANUAL = Path(__file__).parents[3] / "docs/statistics.md"
 
 
-def repeated_rate(rng):
-    episodes = (rng.rand(12, 5) < rng.beta(0.4, 1.6, (12, 1))).tolist()
-    uneven = [task[: 1 + i % 5] for i, task in enumerate(episodes)]
-    return [(rate(episodes), 0.2), (rate(uneven), 0.2), (mean_of_items(uneven), 0.2)]
+def test_the_shortcut_for_grades_gives_the_products_interval():
+    for grades in ([5] * 10, [1, 5, 5, 4, 2, 5], [1, 5] * 20):
+        found = from_sums(len(grades), sum(grades), sum(g * g for g in grades), (1, 5)).estimate()
+        whole = mean_of_items([[grade] for grade in grades], bounds=(1, 5))
+        assert (found.low, found.high) == approx((whole.low, whole.high))
 
 
-def domains(rng):
-    shapes = [(3, 2), (8, 1), (20, 1)]
-    return [(weighted_mean([(1, (sd * rng.randn(n, 1)).tolist()) for n, sd in shapes]), 0)]
+def test_the_shortcut_for_flips_gives_the_products_verdict():
+    for falls, rises, _ in flips(100, 0.1, 0.02):
+        same = [1] * (100 - falls - rises)
+        whole = paired([1] * falls + [0] * rises + same, [0] * falls + [1] * rises + same)
+        short = flipped(100, falls, rises)
+        assert short.measured.interval()[:2] == approx(whole.measured.interval()[:2])
+        assert decide(short, 0.05, proof=False) == decide(whole, 0.05, proof=False)
 
 
-def pass_fail_domains(rng):
-    def strata(smallest):
-        shapes = [(smallest, 0.5), (10, 0.9), (30, 0.97)]
-        return [(1, (rng.rand(n, 1) < p).tolist()) for n, p in shapes]
-
-    return [(weighted_mean(strata(4)), 0.79), (weighted_mean(strata(1)), 0.79)]
+def test_exact_sums_leave_out_next_to_nothing():
+    assert sum(chance for *_, chance in flips(1000, 0.2, 0.2)) == approx(1, abs=1e-4)
+    # Wilson's interval for ten items holds 0.95 at nine passes and at ten.
+    assert intervals.pass_fail(10)["rate 0.95"] == approx(stats.binom.sf(8, 10, 0.95))
 
 
-def repeated_domains(rng):
-    strata = [(1, (rng.rand(5, 1) < p).repeat(20, axis=1).tolist()) for p in (0.8, 0.02)]
-    return [(weighted_mean(strata), 0.41)]
+def test_a_figure_that_misses_its_limit_is_marked_and_named():
+    rows = {"r": [Cell({"x": 0.92, "y": 0.96}, least=0.93), cell(0.06, most=0.05), cell(0.5)]}
+    table = Table(["T", "a", "b", "c"], rows)
+    assert str(table).endswith("| r | 94.0 (**92.0**) | **6.0** | 50.0 |")
+    assert list(table.misses()) == ["r. a: x 92.00%", "r. b: 6.00%"]
 
 
-def panel(n, judges, seats, rng):
-    """Vs = 1, Vr = 0.25 and Ve = 0.5. Alpha describes the judges drawn, not all judges."""
-    leniency = 0.5 * rng.randn(judges)
-    table = rng.randn(n, 1) + leniency + 0.5**0.5 * rng.randn(n, judges)
-    seated = [rng.permutation(judges)[:seats] for _ in range(n)]
-    found = agreement([{str(j): table[i, j] for j in seated[i]} for i in range(n)], seed=1)
-    truth = {
-        "icc_2_k": 1 / (1 + 0.75 / seats),
-        "icc_2_1": 1 / 1.75,
-        "alpha_interval": 1 - (0.5 + leniency.var(ddof=1)) / (1.5 + leniency.var()),
-    }
-    return [(found[name], truth[name]) for name in truth]
+@pytest.mark.parametrize("n", [10, 30, 100])
+def test_passes_and_failures_are_covered(n):
+    assert 0.945 < fmean(intervals.pass_fail(n).values()) < 0.96
+    assert min(intervals.paired_pass_fail(n).values()) >= 0.93
 
 
-SETTINGS = {
-    "mean, 10 normal items": normal_mean,
-    "mean, 10 items piled at a bound": skewed_mean,
-    "rate, 20 items at 0.95": plain_rate,
-    "rate, 12 tasks with repeats (even, uneven, mean of items)": repeated_rate,
-    "domains of 3, 8 and 20 items": domains,
-    "pass/fail domains (smallest 4, smallest 1)": pass_fail_domains,
-    "pass/fail domains of 5 items, 20 identical repeats": repeated_domains,
-    "full table, 30 units, 4 judges (ICC(2,k), ICC(2,1), alpha)": partial(panel, 30, 4, 4),
-    "4 of 5 judges, 10 units": partial(panel, 10, 5, 4),
-    "4 of 5 judges, 30 units": partial(panel, 30, 5, 4),
-    "3 of 4 judges, 200 units": partial(panel, 200, 4, 3),
-}
+@pytest.mark.parametrize("n", [10, 30, 100, 1000])
+def test_grades_near_the_ceiling_are_covered(n):
+    assert mentalalign.coverage(Counter({5: 95, 3: 5}), n, (1, 5)) >= 0.93
 
 
-def coverage(setting, trials):
-    """Among the trials that gave an interval, which must be nearly all."""
-    rng = np.random.RandomState(1)
-    shares = []
-    for results in zip(*(setting(rng) for _ in range(trials)), strict=True):
-        held = [f.low <= truth <= f.high for f, truth in results if f.low is not None]
-        assert len(held) > 0.95 * trials
-        shares.append(sum(held) / len(held))
-    return shares
+def test_mentalaligns_grades_and_differences_are_covered(public_data):
+    scores, differences = mentalalign.read(public_data / mentalalign.RATINGS)
+    assert (len(scores), len(differences)) == (350, 315)
+    for found, bounds in ((scores, mentalalign.GRADES), (differences, mentalalign.DIFFERENCES)):
+        assert min(mentalalign.coverage(each, 30, bounds) for each in found.values()) >= 0.93
 
 
-@pytest.mark.parametrize("name", SETTINGS)
+@pytest.mark.parametrize("name", intervals.SAMPLED)
 def test_intervals_cover_the_truth(name):
-    shares = coverage(SETTINGS[name], 100 if "judges" in name else 1000)
-    if name == "4 of 5 judges, 10 units":
-        # Alpha's bootstrap is known to run narrow here, and its method says so.
-        assert shares.pop() >= 0.8
-    assert min(shares) >= (0.87 if "judges" in name else 0.9)
-    assert "pass/fail" in name or min(shares) < 0.995
+    found = share(partial(intervals.SAMPLED[name], 100), 300)
+    # So few trials have a standard error of 1.3 points.
+    assert found < 0.8 if "measured items" in name else found >= 0.9
 
 
-if __name__ == "__main__":
-    for name, setting in SETTINGS.items():
-        print(name, *(f"{share:.1%}" for share in coverage(setting, 1000)), flush=True)
+@pytest.mark.parametrize("panel", agreement.PANELS)
+def test_the_intervals_of_agreement_cover_the_truth(panel):
+    *iccs, alpha = agreement.coverage(panel, 100)
+    assert 0.87 <= min(iccs) < 0.995
+    # Alpha's bootstrap is known to run narrow on few units, and its method says so.
+    assert alpha >= (0.8 if "10 units" in panel else 0.87)
+
+
+def test_the_default_gate_passes_an_unchanged_model_and_stops_a_drop_of_ten_points():
+    assert gates.frozen(100, 0).passes >= 0.9
+    assert gates.frozen(100, 0.1).passes <= 1 / 6
+
+
+def test_ten_metrics_seldom_fail_an_unchanged_model():
+    assert gates.frozen(100, 0, metrics=10).fails <= 0.05
+
+
+def test_a_margin_seldom_passes_a_drop_of_its_own_size():
+    assert gates.frozen(300, 0.05, proof=True).passes <= 0.05
+    assert gates.frozen(300, 0, proof=True).passes > 0.7
+
+
+def test_a_pool_seldom_fails_an_unchanged_model():
+    assert gates.pool(0, trials=200).fails <= 0.05
+    assert gates.pool(0.3, trials=50).fails > 0.9
+
+
+def test_the_lifetime_alarm_is_seldom_false_and_finds_a_lasting_drop():
+    series = alarms.SERIES["100 pass/fail items"]
+    assert alarms.raised(series, 100, 0, 0, trials=60) <= 0.05
+    assert alarms.raised(series, 20, 5, 0.2, trials=40) >= 0.9
+
+
+def test_the_manual_has_the_gates_present_rates():
+    for name, drop in (("no change", 0), ("drop of 0.1", 0.1)):
+        cells = " | ".join(map(str, gates.frozen(100, drop).cells()))
+        assert f"| 100 items, {name} | {cells} |" in MANUAL.read_text()

@@ -1,4 +1,4 @@
-"""Seeded histories with run-wide noise. As a script, it measures the rates in docs/drift.md."""
+"""How often one run is called drifted, in seeded histories with run-wide noise."""
 
 from datetime import UTC, datetime
 
@@ -11,6 +11,7 @@ from evalledger.projections.drift.series import Step
 from evalledger.projections.footing import Footing
 from evalledger.projections.history import Run
 from evalledger.projections.rules import RuleSet
+from simulations.results import Table, cell
 
 ITEMS, DOMAINS, POOL = 30, 10, 300
 SHOCK, JITTER, DIFFICULTY = 1.0, 3.0, 10.0
@@ -58,14 +59,16 @@ def drift_rate(trials, baseline_runs, shift, *, pool=False, domains=False, seed=
     return called / trials
 
 
-if __name__ == "__main__":
-    for runs, shift, domains in [
-        (3, 0, 0),
-        (10, 0, 0),
-        (3, 0, 1),
-        (3, 20, 0),
-        (10, 5, 0),
-        (3, 5, 0),
-    ]:
-        rates = [drift_rate(4000, runs, shift, pool=p, domains=domains) for p in (False, True)]
-        print(f"{runs=} {shift=} {domains=}: exam {rates[0]:.1%}, pool {rates[1]:.1%}")
+def table() -> Table:
+    settings = {
+        "No change, baseline of 3": (4_000, 3, 0, False),
+        "No change, baseline of 10": (1_000, 10, 0, False),
+        "No change, baseline of 3, in any of 10 domains": (1_000, 3, 0, True),
+        "A shift of 5, baseline of 3": (1_000, 3, 5, False),
+        "A shift of 5, baseline of 10": (1_000, 10, 5, False),
+    }
+    rows = {}
+    for name, (trials, runs, shift, domains) in settings.items():
+        rates = (drift_rate(trials, runs, shift, pool=p, domains=domains) for p in (False, True))
+        rows[name] = [cell(rate, most=1 if shift else 0.05) for rate in rates]
+    return Table(["Called drifted, %", "Frozen exam", "Pool"], rows)
