@@ -10,7 +10,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from evalledger.projections.statistics.estimate import ROUNDING, TAIL, Floats
+from evalledger.projections.statistics.estimate import TAIL, Floats
+from evalledger.projections.statistics.intervals import robust_variance
 
 # Under the 5% that is promised, because the means of runs are only roughly normal.
 ALPHA = 0.04
@@ -96,9 +97,9 @@ def effective_clusters(shares: Floats, groups: Groups) -> float:
 
 
 def cluster_variance(residuals: Floats, shares: Floats, groups: Groups) -> float:
-    """Bell and McCaffrey's CR2 variance of a weighted mean. The shares sum to 1."""
+    """The cluster-robust variance of a weighted mean. The shares sum to 1."""
     sums, sizes = np.bincount(groups, shares * residuals), np.bincount(groups, shares)
-    return math.fsum(sums**2 / np.maximum(1 - sizes, ROUNDING))
+    return robust_variance(sums.tolist(), sizes.tolist())
 
 
 class Change(NamedTuple):

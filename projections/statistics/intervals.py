@@ -1,10 +1,12 @@
 """What is known about a mean, and the interval that follows from it at any confidence."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from statistics import NormalDist
 
 from evalledger.projections.statistics.estimate import (
+    ROUNDING,
     TAIL,
     Estimate,
     Interval,
@@ -81,6 +83,12 @@ def padded(mean: float, variance: float, n: float, bounds: Range) -> tuple[float
         n * (variance + (mean - centre) ** 2) + (lowest - centre) ** 2 + (highest - centre) ** 2
     )
     return centre, squares / (n + 2) ** 2
+
+
+def robust_variance(residuals: Iterable[float], weights: Iterable[float]) -> float:
+    """Bell and McCaffrey's CR2 variance of a mean, from its clusters' residuals and weights."""
+    # The floor is for a weight that leaves the other clusters less than rounding.
+    return math.fsum(r**2 / max(1 - w, ROUNDING) for r, w in zip(residuals, weights, strict=True))
 
 
 def wilson(share: float, n: float, z: float) -> Interval:

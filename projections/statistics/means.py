@@ -10,7 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from evalledger.projections.statistics.estimate import ROUNDING, Estimate, require_numbers
-from evalledger.projections.statistics.intervals import UNBOUNDED, Range, Summary, padded
+from evalledger.projections.statistics.intervals import (
+    UNBOUNDED,
+    Range,
+    Summary,
+    padded,
+    robust_variance,
+)
 
 # Each item's scores, one for each repeat.
 Items = Sequence[Sequence[float]]
@@ -171,8 +177,7 @@ def _clustered(found: Summary, domains: Sequence[_Domain]) -> Summary:
         return replace(found, reason="one cluster is too few for an interval")
     weights = [math.fsum(weight for weight, _ in group) for group in members.values()]
     residuals = [math.fsum(weight * off for weight, off in group) for group in members.values()]
-    # Bell and McCaffrey's CR2. The floor is for weights that leave the rest less than rounding.
-    robust = math.fsum(r**2 / max(1 - w, ROUNDING) for r, w in zip(residuals, weights, strict=True))
+    robust = robust_variance(residuals, weights)
     variance = math.fsum(weight * off**2 for group in members.values() for weight, off in group)
     clusters, n = 1 / math.fsum(weight**2 for weight in weights), _effective_items(domains)
     if variance <= (ROUNDING * found.centre) ** 2:
