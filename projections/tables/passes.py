@@ -8,6 +8,7 @@ from math import comb
 
 from evalledger.projections.items import Item, Results, planned_items, summary_of
 from evalledger.projections.reading import Measured, Reading
+from evalledger.projections.restating import close
 from evalledger.projections.rules import RuleSet
 from evalledger.projections.statistics import Estimate
 from evalledger.projections.statistics.means import PASS_FAIL
@@ -57,7 +58,24 @@ def _over_items(items: Sequence[Item] | None, k: int, chance: Chance, rules: Rul
             if len(item.scores) >= k
         ]
         found = summary_of(chances, rules, PASS_FAIL).always_padded().estimate()
+        if found.value is not None and any(item.gaps for item in items):
+            found = _within(found, *_filled(items, k, chance, rules))
     return found if found.n else replace(found, reason=f"no item has {k} measured repeats")
+
+
+def _filled(items: Sequence[Item], k: int, chance: Chance, rules: RuleSet) -> list[Estimate]:
+    """Over all planned repeats, with every gap a failure and then a pass."""
+    return [_over_items([i.filled(end) for i in items], k, chance, rules) for end in PASS_FAIL]
+
+
+def _within(found: Estimate, worst: Estimate, best: Estimate) -> Estimate:
+    """An item that is left out may have failed already, so the rest can give an impossible mean."""
+    value = found.value or 0
+    nearest = worst if value < (worst.value or 0) else best if value > (best.value or 0) else None
+    if nearest is None or close(value, nearest.value):
+        return found
+    reason = "its measured items alone give a figure that the others rule out, so this is the bound"
+    return replace(found, value=nearest.value, low=worst.low, high=best.high, reason=reason)
 
 
 def pass_at_k(measured: Measured, metric: str, k: int, results: Results) -> Estimate:
@@ -104,13 +122,16 @@ def _passes(reading: Reading) -> Iterator[Row]:
 def _rows(measured: Measured, metric: str, items: Sequence[Item], most: int) -> Iterator[Row]:
     rules, gaps = measured.rules, any(item.gaps for item in items)
     coverage = sum(len(item.scores) for item in items) / len(measured.episodes)
-    failing, passing = ([item.filled(score) for item in items] for score in PASS_FAIL)
     for k in (k for k in range(1, most + 1) if k <= EVERY_K_UP_TO or k % 50 == 0 or k == most):
         one, every = (_over_items(items, k, each, rules) for each in (_any_of, _all_of))
         bounds = {
-            f"{prefix}{name}": _over_items(filled, k, chance, rules).value if gaps else found.value
+            f"{prefix}{name}": bound.value
             for prefix, chance, found in (("", _any_of, one), ("hat_", _all_of, every))
-            for name, filled in (("worst", failing), ("best", passing))
+            for name, bound in zip(
+                ("worst", "best"),
+                _filled(items, k, chance, rules) if gaps else (found, found),
+                strict=True,
+            )
         }
         yield (
             c.about(measured.footing)

@@ -95,3 +95,14 @@ def test_unmeasured_repeats_are_bounded_and_coverage_counts_episodes(lab):
     assert (second["worst"], second["best"], second["coverage"]) == (0.5, 1, 0.5)
     assert (second["hat_worst"], second["hat_best"]) == (0, 0.5)
     assert (fourth["pass_hat_k"], fourth["hat_best"], fourth["worst"]) == (None, 0, 1)
+
+
+@pytest.mark.sqlite_only
+def test_items_that_failed_before_a_gap_cannot_raise_pass_hat_k(lab):
+    *_, row = imported(lab, {"a": [1, 1, 1, 1], "b": [0, 1, 1, ""], "c": [1, 1, 1, ""]})
+    assert (row["hat_worst"], row["pass_hat_k"], row["hat_best"]) == pytest.approx(
+        (1 / 3, 2 / 3, 2 / 3)
+    )
+    assert (row["hat_ci_low"], row["hat_ci_high"]) == pytest.approx(
+        (padded([1, 0, 0], 0, 1)[0], padded([1, 0, 1], 0, 1)[1])
+    )

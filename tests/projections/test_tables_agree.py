@@ -258,11 +258,8 @@ def test_every_figure_lies_between_its_worst_and_best(world):
                     continue
                 if not (world.judged or world.gaps):
                     assert worst == row[figure] == best
-                # A figure that needs k repeats loses an item with fewer, and its bounds do not.
-                elif row.get("k", 1) == 1 and row.get("statistic") not in (
-                    *CLAIMED[2:],
-                    REDUCED[2],
-                ):
+                # A source's "at least k" takes a missing repeat for a failure, as the source does.
+                elif row.get("statistic") != REDUCED[2]:
                     assert worst - 1e-9 <= row[figure] <= best + 1e-9, (table, figure)
 
 
