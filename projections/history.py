@@ -212,8 +212,10 @@ def find_runs(runs: Sequence[Run], name: str, among: str = "") -> list[Run]:
         return exact
     stem, which = _relative(name)
     if which and all(run.subject.name != name for run in runs):
-        named = [run for run in runs if run.plan.label == stem]
-        if named := named or [run for run in runs if run.subject.name == stem]:
+        # One label can cover several subjects and batteries, and a gate must miss none of them.
+        if named := [run for run in runs if run.plan.label == stem]:
+            return named if which == "all" else latest(named)
+        if named := [run for run in runs if run.subject.name == stem]:
             return named if which == "all" else [max(reversed(named), key=lambda run: run.date)]
     found = [run for run in runs if run.subject.name == name]
     found = found or [run for run in runs if name and run.id.startswith(name.lower())]
@@ -235,7 +237,8 @@ def is_relative(name: str) -> bool:
 def find_side(runs: Sequence[Run], name: str) -> list[Run]:
     """Several runs stand on one side only where the name asks for that."""
     found = find_runs(runs, name)
-    return found if is_relative(name) else [the_only(found, name)]
+    repeats = is_relative(name) and len({run.subject.name for run in found}) == 1
+    return found if repeats else [the_only(found, name)]
 
 
 def latest(runs: Sequence[Run]) -> list[Run]:
@@ -248,7 +251,13 @@ def latest(runs: Sequence[Run]) -> list[Run]:
 def the_only(found: Sequence[Run], name: str) -> Run:
     if len(found) > 1:
         listed = ", ".join(f"{run.id} ({run.subject.name})" for run in found[:8])
-        raise BadInput(f"{name!r} fits {len(found)} runs: {listed}. Give one's id, or NAME@latest.")
+        if len({run.subject.name for run in found}) > 1:
+            cure = "choose with --subject"
+        elif len({run.plan.battery for run in found}) > 1:
+            cure = "choose with --battery"
+        else:
+            cure = "NAME@latest"
+        raise BadInput(f"{name!r} fits {len(found)} runs: {listed}. Give one's id, or {cure}.")
     return found[0]
 
 

@@ -327,6 +327,18 @@ def test_latest_gates_on_the_last_run_alone(lab):
     assert lab.score("--latest", "--subject", "bot", "--as-of", size)["score"] == 70
 
 
+@pytest.mark.parametrize("role", ["subject", "battery"])
+def test_a_shared_label_hides_no_run_from_a_gate(lab, role):
+    right = {"main,big": 18, "main,small": 4, "pr,big": 2, "pr,small": 19}
+    rows = [f"{run},i{n},{int(n < k)}" for run, k in right.items() for n in range(20)]
+    table(lab, [f"run,{role},item,score", *rows])
+    lab("scores", "--run", "pr@latest", "--fail-below", 0.8, status=1)
+    for which in ("", "@latest", "@all"):
+        gate = ("compare", f"main{which}", f"pr{which}", "--fail-on-regression")
+        assert f"--{role}" in lab(*gate, status=2).stderr
+        lab(*gate, f"--{role}", "big", status=1)
+
+
 def test_escalated_and_settled_episodes_count_for_agreement(lab):
     grades = [(2, 3), (5, 5), (9, 8), (1, 9), (7, 7), (10, 3)]
     lines = ["item,j,k", *(f"i{n},{j},{k}" for n, (j, k) in enumerate(grades))]
