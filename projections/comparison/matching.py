@@ -3,13 +3,21 @@
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import or_
 
 from evalledger.ledger.snapshot import Snapshot
 from evalledger.projections.clusters import shared_clusters
 from evalledger.projections.comparison.sides import Sides
-from evalledger.projections.items import Domain, Item, merged, planned_items
-from evalledger.projections.pairing import Key, editions, item_keys, pool_of, prompts
+from evalledger.projections.items import Domain, Item, K, merged, planned_items
+from evalledger.projections.pairing import (
+    Key,
+    editions,
+    item_keys,
+    numbered_by_row,
+    pool_of,
+    prompts,
+)
 from evalledger.projections.reading import Measured
 
 Side = Sequence[Measured]
@@ -38,6 +46,7 @@ class Matcher:
         self.by_row = keys is None
         keys = keys or [{id: Key((each.run.id, id)) for id in editions(each)} for each in runs]
         self._keys = {each.run.id: found for each, found in zip(runs, keys, strict=True)}
+        self._by_prompt = not self.by_row and any(numbered_by_row(snapshot, m.run) for m in runs)
         self._clusters = shared_clusters((*sides.b, *sides.a), self._name)
         # The subjects of one round share their draw, and so can be paired after all.
         drawn = any(each.run.plan.draw is not None for each in runs)
@@ -62,6 +71,14 @@ class Matcher:
         return {key: i._replace(cluster=self._clusters.get(key.name)) for key, i in items.items()}
 
     def _paired(self, a: Items, b: Items) -> Matched:
+        lacking = 0
+        if self._by_prompt and not self._shared_only:
+            # Rows with one prompt may be different items, as when each asks about another image.
+            rows_a, rows_b = (self._rows_by_key(side) for side in (self._sides.a, self._sides.b))
+            for items, short in ((a, rows_b - rows_a), (b, rows_a - rows_b)):
+                for key in short.keys() & items.keys():
+                    items[key] = items[key]._replace(gaps=items[key].gaps + short[key])
+                    lacking += short[key]
         keys = [key for key in b | a if not self._shared_only or (key in a and key in b)]
         pairs = [(a.get(key) or _gap(b[key]), b.get(key) or _gap(a[key])) for key in keys]
         kept = [(first, second) for first, second in pairs if first.planned and second.planned]
@@ -71,8 +88,13 @@ class Matcher:
             [second for _, second in kept],
             paired=True,
             planned=len({key.name for key in a | b}),
-            unshared=len({key.name for key in keys if key not in a or key not in b}),
+            unshared=len({key.name for key in keys if key not in a or key not in b}) + lacking,
             voided=len(pairs) - len(kept),
+        )
+
+    def _rows_by_key(self, side: Side) -> Counter[Key]:
+        return _most(
+            Counter(self._keys[each.run.id][e.plan.item] for e in each.episodes) for each in side
         )
 
     def _from_pools(self, a: Items, b: Items) -> Matched:
@@ -142,7 +164,9 @@ def _by_id(items: Items) -> Iterable[Item]:
 
 
 def _rows_by_domain(side: Side) -> Counter[Domain]:
-    sizes: Counter[Domain] = Counter()
-    for measured in side:
-        sizes |= Counter(episode.plan.domain for episode in measured.episodes)
-    return sizes
+    return _most(Counter(episode.plan.domain for episode in each.episodes) for each in side)
+
+
+def _most(counts: Iterable[Counter[K]]) -> Counter[K]:
+    """The largest count of each kind in any one run."""
+    return reduce(or_, counts)

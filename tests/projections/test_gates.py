@@ -284,6 +284,15 @@ def test_a_shorter_table_without_items_has_gaps(lab):
     lab(*REGRESSION, status=5)
 
 
+def test_rows_that_share_a_prompt_are_missed_when_a_table_lacks_them(lab):
+    rows = [f"a,What is shown?,{score}" for score in passes(80, 100)]
+    table(lab, ["subject,prompt,score", *rows, *["b,What is shown?,1"] * 3])
+    row = compared(lab)
+    assert (row["gaps"], row["worst"]) == (97, approx(0.03 - 0.8))
+    assert "--shared-items" in lab(*REGRESSION, status=5).stderr
+    lab(*REGRESSION, "--shared-items")
+
+
 def test_paired_items_with_different_prompts_are_counted(lab):
     rows = ["a,1,One?,1", "a,2,Two?,1", "a,3,Three?,0", "b,1,One? ,1", "b,2,Deux?,1", "b,3,,0"]
     table(lab, ["subject,item,prompt,score", *rows])
