@@ -70,5 +70,9 @@ def _paired(
 def _unpaired(
     a: Sequence[Item], b: Sequence[Item], rules: RuleSet, bounds: Range
 ) -> tuple[Summary, Summary, Summary]:
+    both = {item.domain for item in a if item.scores} & {item.domain for item in b if item.scores}
+    if rules.weighting != "item":
+        # With a domain on one side only, the difference would be that domain's difficulty.
+        a, b = ([item for item in side if item.domain in both] for side in (a, b))
     first, second = summary_of(a, rules, bounds), summary_of(b, rules, bounds)
     return first, second, unpaired_difference(first, second)

@@ -113,10 +113,6 @@ class Matcher:
             only_a, only_b = {}, {}
         first = [*_by_id(a), *map(_gap, only_b.values())]
         second = [*_by_id(b), *map(_gap, only_a.values())]
-        if self._sides.a[0].rules.weighting != "item":
-            # With a domain on one side only, the difference would be that domain's difficulty.
-            both = {item.domain for item in first} & {item.domain for item in second}
-            first, second = ([i for i in side if i.domain in both] for side in (first, second))
         return Matched(first, second, paired=False, unshared=len(only_a) + len(only_b))
 
     def _from_rows(self, a: Items, b: Items) -> Matched:

@@ -8,8 +8,10 @@ from evalledger.projections.comparison.difference import Difference, change, dif
 from evalledger.projections.comparison.matching import Matched, Matcher
 from evalledger.projections.comparison.sides import Sides, read_sides
 from evalledger.projections.comparison.verdicts import Decision, decide
+from evalledger.projections.drift.baselines import far_fewer
 from evalledger.projections.figures import Figure, figure, interval_notes
 from evalledger.projections.history import nearest
+from evalledger.projections.pairing import editions
 from evalledger.projections.reading import Reading
 from evalledger.projections.tables import columns as c
 from evalledger.projections.tables.columns import Column, Row, Table
@@ -117,6 +119,11 @@ class Comparison:
                 "only B is held under the ceiling for refusal probes, which this difference "
                 "leaves out. `scores --fail-below` judges the score with its ceiling",
             )
+        if decision.verdict == "no_worse" and self._matcher.pooled:
+            a, b = (min(len(editions(each)) for each in side) for side in (sides.a, sides.b))
+            if far_fewer(b, a) and decide(found, margin, proof=True).verdict != "no_worse":
+                why = f"B drew only {b:,} items, and A {a:,}. Run B with as large a `draw`"
+                return Decision("inconclusive", why)
         return decision
 
     @property
@@ -138,6 +145,8 @@ class Comparison:
                 yield f"{side} is flagged for its refusal probes, and compared without the ceiling"
         if not matched.paired:
             yield f"compared unpaired, since {self._unpaired}"
+            if sides.a[0].rules.weighting != "item" and (lone := _lone_domains(matched)):
+                yield f"domains that only one side measured, left out of the difference: {lone}"
         if matched.unshared:
             yield f"items that only one side planned, each a gap in the other: {matched.unshared}"
         if matched.voided:
@@ -181,6 +190,11 @@ def _obstacle(sides: Sides, metric: str, found: Difference) -> str | None:
             "judge from a third company, and fetch its grades with `judge STUDY --rules FILE`"
         )
     return None
+
+
+def _lone_domains(matched: Matched) -> int:
+    a, b = ({item.domain for item in side if item.scores} for side in (matched.a, matched.b))
+    return len(a ^ b)
 
 
 def _capped(figures: Sequence[Figure]) -> bool:

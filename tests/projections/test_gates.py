@@ -215,6 +215,22 @@ def test_an_item_that_left_the_pool_is_a_gap(lab, endpoint):
     assert (row["delta"], row["gaps"], row["verdict"]) == (1, 8, "inconclusive")
 
 
+@pytest.mark.parametrize(("draw", "status"), [(3, 5), (4, 0)])
+def test_a_far_smaller_draw_does_not_pass_without_proof(lab, endpoint, draw, status):
+    for size in (8, draw):
+        lab("run", lab.study(endpoint.url, worths=[5] * 10, battery={"draw": size}))
+    told = lab("compare", "central@all", "central@latest", "--fail-on-regression", status=status)
+    assert ("B drew only 3 items, and A 8" in told.stderr) == bool(status)
+
+
+def test_an_unpaired_difference_is_over_the_domains_that_both_measured(lab):
+    rows = [*["a,easy,1", "a,hard,0", "b,easy,1", "b,hard,"] * 5]
+    table(lab, ["subject,domain,score", *rows], {"weighting": "domain"})
+    row = compared(lab)
+    assert (row["score_a"], row["delta"], row["worst"], row["best"]) == (1, 0, 0, 0.5)
+    assert "only one side measured, left out of the difference: 1" in row["notes"]
+
+
 def test_several_runs_on_a_side_are_repeats_of_its_items(lab):
     rows = [
         f"bot,r{run},i{n},{score}"
