@@ -78,10 +78,12 @@ def threshold(reading: "Reading", rows: Sequence[Row], score: float) -> list[Res
     ]
     for row in rows:
         run = runs[row["run"]]
-        if row["score"] is None and Footing.of(run, reading.rules_of(run)).withheld(row["metric"]):
+        footing = Footing.of(run, reading.rules_of(run))
+        if row["score"] is None and footing.withheld(row["metric"]):
             results.append(Result("withheld", name_of(row), _PROTECTED))
         else:
-            kind, why = reaches(row, score)
+            scaled = footing.rules_for(row["metric"]).scale is not None
+            kind, why = reaches(row, score, scaled=scaled)
             results.append(Result(kind, name_of(row), why))
     return results or [_NO_SCORE]
 

@@ -14,16 +14,19 @@ class Reached(NamedTuple):
     why: str
 
 
-def reaches(row: Row, threshold: float) -> Reached:
-    """For a row of `scores`."""
+def reaches(row: Row, threshold: float, *, scaled: bool) -> Reached:
+    """For a row of `scores`. `scaled` says whether its metric's range is declared."""
     score, worst, best, gaps = row["score"], row["worst"], row["best"], row["gaps"]
     missing = f"{gaps or 0:,} of its {row['planned']:,} episodes have no score"
     if score is None:
         return Reached("inconclusive", f"nothing was measured. {_FILL}")
     if not gaps:
         worst = best = score
+    elif not scaled and threshold > 1:
+        # The few scores on record may be the 0s and 1s of a longer scale.
+        worst = best = None
     if worst is None or best is None:
-        cure = f"Declare a `scale` in the rules, or fill them: {_FILL}"
+        cure = "Declare a `scale` in the rules, or fill them: `exclusions` says how"
         return Reached("inconclusive", f"{missing}, and could have had any. {cure}")
     if rounded(best - threshold) < 0:
         return Reached("fail", f"{'at best ' if gaps else ''}{best:.6g} is below {threshold:g}")

@@ -66,6 +66,12 @@ def test_a_model_that_is_cut_off_on_its_worst_items_passes_no_gate_for_that(lab)
     lab("verify")
 
 
+@pytest.mark.parametrize(("rules", "status"), [(None, 5), ({"scale": {"min": 0, "max": 1}}, 1)])
+def test_two_low_grades_do_not_prove_that_the_missing_ones_are_at_most_1(lab, rules, status):
+    load(lab, rules, a=[0, 1, *[None] * 38])
+    lab("scores", "--fail-below", 5, status=status)
+
+
 def test_gaps_are_filled_episode_by_episode_and_weighted_as_usual(lab):
     rows = ["p,x,1,10", "p,x,2,", "q,x,1,4", "q,x,2,4", "r,y,1,", "r,y,2,"]
     table(lab, ["item,domain,repeat,score", *rows], {"scale": TEN, "weighting": {"x": 3, "y": 1}})
