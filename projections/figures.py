@@ -58,6 +58,16 @@ class Figure:
         unprobed = self.probes is not None and not self.probes.measured
         return unprobed or bool(self.absent) or (self.coverage or 0) < rules.min_coverage
 
+    @property
+    def shortfall(self) -> str:
+        """What low coverage comes to, and its cure where there is no gap to fill."""
+        told = f"{self.counts['measured']} of {self.planned} measured"
+        if self.absent:
+            told += f", and none in the weighted domain {self.absent[0]}"
+            return told if self.gaps else f"{told}: plan items there, or give it no weight"
+        unprobed = self.probes is not None and not self.probes.measured
+        return f"{told}, and no refusal probe" if unprobed else told
+
 
 def by_domain(results: Results) -> dict[Domain, Results]:
     groups: dict[Domain, list[tuple[Episode, Measurement]]] = defaultdict(list)

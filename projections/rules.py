@@ -129,7 +129,10 @@ class RuleSet(Fact):
         if twice := sorted({name for name in judges if judges.count(name) > 1}):
             raise ValueError(f"{', '.join(twice)}: a judge is named once in seats and substitutes")
         if self.treated_as("lowest") and self.scale is None:
-            raise ValueError("`unmeasured: lowest` needs a `scale` to say what the lowest is")
+            raise ValueError(
+                "`unmeasured: lowest` needs a `scale` to say what the lowest is. For pass/fail "
+                "scores, add `scale: {min: 0, max: 1}`"
+            )
         if isinstance(self.weighting, dict) and not any(self.weighting.values()):
             raise ValueError("`weighting` needs at least one weight above 0")
         if self.weights is not None and not (any(self.weights.values()) and self.scale):

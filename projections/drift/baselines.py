@@ -80,7 +80,7 @@ def observe(step: Step, results: Results, metric: str, keys: Keys | None = None)
     if found.uncapped.value is None:
         unfit = f"no score: {found.uncapped.reason}"
     elif found.low_coverage(rules):
-        unfit = f"low coverage: {found.counts['measured']} of {found.planned} measured"
+        unfit = f"low coverage: {found.shortfall}"
     overall = _scored(results, found, rules, keys, weighted=True)
     if step.footing.withheld(metric):
         overall = overall._replace(worst=None, best=None)

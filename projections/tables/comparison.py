@@ -111,6 +111,8 @@ class Comparison:
             cures += ["Run both on the same items, or give --shared-items to compare only those"]
         if any(each.gaps for side in figures.values() for each in side):
             cures += ["`exclusions` says why episodes have no score, and how to get one"]
+        if sides.unshared and sides.a[0].rules.panel_size == 1:
+            cures += ["An episode that drew a judge of one side only is a gap: raise `panel_size`"]
         proof, metrics = self._options.margin is not None, len(self.metrics)
         decision = decide(found, margin, proof=proof, metrics=metrics, gap_cure=". ".join(cures))
         if decision.verdict == "no_worse" and _capped(figures["B"]) and not _capped(figures["A"]):
@@ -139,8 +141,7 @@ class Comparison:
         for side, found_there in figures.items():
             for each in found_there:
                 if each.low_coverage(sides.a[0].rules):
-                    counted = f"{each.counts['measured']} of {each.planned} measured"
-                    yield f"{side} has low coverage: {counted}"
+                    yield f"{side} has low coverage: {each.shortfall}"
             if _capped(found_there):
                 yield f"{side} is flagged for its refusal probes, and compared without the ceiling"
         if not matched.paired:

@@ -330,6 +330,22 @@ def test_by_item_lists_the_largest_fall_first(lab):
     assert "i0" not in told and "1 of 4 paired scores are the same" in told
 
 
+def test_low_coverage_without_a_gap_names_the_domain_and_the_cure(lab):
+    rows = ["a,2026-01-01,p,x,1", "a,2026-01-01,q,y,1", "b,2026-01-01,p,x,1"]
+    table(lab, ["subject,time,item,domain,score", *rows], {"weighting": {"x": 1, "y": 1}})
+    told = "1 of 1 measured, and none in the weighted domain y: plan items there"
+    assert told in lab("drift", "--subject", "b", "--fail-on-drift", status=5).stderr
+    assert told in compared(lab)["notes"]
+
+
+def test_a_panel_of_one_drawn_judge_is_named_as_the_cause_of_its_gaps(lab):
+    rules = {"recusal": "same_company", "scale": TEN, "panel_size": 1}
+    rules["companies"] = {"A": ["a", "ja"], "B": ["b", "jb"], "C": ["jc"]}
+    rows = [f"{s},i{n},{j},5" for s in "ab" for n in range(30) for j in ("ja", "jb", "jc")]
+    table(lab, ["subject,item,judge,score", *rows], rules)
+    assert "raise `panel_size`" in lab(*REGRESSION, status=5).stderr
+
+
 def test_truncation_can_count_as_wrong_while_outages_are_left_out(lab, endpoint):
     def answer(request):
         if said(request).startswith("Question 0"):
