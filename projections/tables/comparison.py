@@ -111,6 +111,8 @@ class Comparison:
             cures += ["Run both on the same items, or give --shared-items to compare only those"]
         if any(each.gaps for side in figures.values() for each in side):
             cures += ["`exclusions` says why episodes have no score, and how to get one"]
+        if matched.voided and found.measured.mean is None:
+            cures += ["A person voided its items: record another run, and compare with that"]
         if sides.unshared and sides.a[0].rules.panel_size == 1:
             cures += ["An episode that drew a judge of one side only is a gap: raise `panel_size`"]
         proof, metrics = self._options.margin is not None, len(self.metrics)

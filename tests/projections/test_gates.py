@@ -330,6 +330,12 @@ def test_by_item_lists_the_largest_fall_first(lab):
     assert "i0" not in told and "1 of 4 paired scores are the same" in told
 
 
+def test_a_run_that_was_voided_whole_is_named_as_the_cause(lab):
+    load(lab, a=[1, 0], b=[1, 0])
+    lab("void", "--run", "b", *WHO)
+    assert "record another run" in lab(*REGRESSION, status=5).stderr
+
+
 def test_low_coverage_without_a_gap_names_the_domain_and_the_cure(lab):
     rows = ["a,2026-01-01,p,x,1", "a,2026-01-01,q,y,1", "b,2026-01-01,p,x,1"]
     table(lab, ["subject,time,item,domain,score", *rows], {"weighting": {"x": 1, "y": 1}})
