@@ -144,7 +144,7 @@ class Comparison:
             for each in found_there:
                 if each.low_coverage(sides.a[0].rules):
                     yield f"{side} has low coverage: {each.shortfall}"
-            if _capped(found_there):
+            if any(each.probes and each.probes.flagged for each in found_there):
                 yield f"{side} is flagged for its refusal probes, and compared without the ceiling"
         if not matched.paired:
             yield f"compared unpaired, since {self._unpaired}"
