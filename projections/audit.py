@@ -12,6 +12,7 @@ from evalledger.ledger.events import (
     FiguresPublished,
     PublishedFigure,
     ResponseReceived,
+    RunsReplaced,
     TextSearched,
 )
 from evalledger.ledger.leaves import Entry
@@ -99,7 +100,8 @@ def audit(snapshot: Snapshot) -> Audit:
     # Anything derived from a damaged record would only repeat the damage.
     if record.faults:
         return Audit(record, record.faults)
-    read_runs(snapshot)  # Objects to a restatement or a correction that names the wrong runs.
+    if any(snapshot.leaves(RunsReplaced)):
+        read_runs(snapshot)  # Objects to a correction that names the wrong runs.
     searches = _check_searches(Reading(snapshot))
     if searches.fault:
         return Audit(record, (searches.fault,))

@@ -19,13 +19,21 @@ GROWN = {
     "runners/providers/deployed.py": "Paths",
     "projections/rules.py": "RuleSet Scale",
 }
+FIRST_PLAN = """
+import pathlib, sys
+import evalledger.ledger.application as application
+import evalledger.runners.studies.planning as planning
+import evalledger.runners.studies.study as study
+for path in sys.argv[2:]:
+    planning.plan_runs(application.Ledger(sys.argv[1]), study.load_study(pathlib.Path(path)), 1)
+"""
 PLAN = """
 import pathlib, sys
 from evalledger.ledger.application import Ledger
 from evalledger.runners.studies.planning import plan_runs
 from evalledger.runners.studies.study import load_study
 for path in sys.argv[2:]:
-    plan_runs(Ledger(sys.argv[1]), load_study(pathlib.Path(path)), 1)
+    plan_runs(Ledger(sys.argv[1]), load_study(pathlib.Path(path)), 1, "launch")
 """
 
 
@@ -58,11 +66,11 @@ def test_unchanged_studies_define_nothing_again(lab, first_release, next_release
     deployed = {"api": "command", "command": ["true"], "params": {"mode": "x"}}
     studies.append(lab.study(None, model=deployed))
 
-    def planned_by(release):
-        release.python("-c", PLAN, lab.ledger, *studies)
+    def planned_by(release, script=PLAN):
+        release.python("-c", script, lab.ledger, *studies)
         return [lab.events(kind) for kind in DEFINITIONS]
 
-    first = planned_by(first_release)
+    first = planned_by(first_release, FIRST_PLAN)
     assert all(first)
     assert planned_by(Release(lab.folder, lab)) == first
     assert planned_by(next_release) == first

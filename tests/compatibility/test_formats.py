@@ -21,6 +21,7 @@ ERRATA = {
     "scores": (*INTERVAL, "method_version", "notes"),
     "reliability": ("method_version",),
     "effects": INTERVAL,
+    "drift": ("reason",),
 }
 
 

@@ -36,7 +36,12 @@ def start(lab, endpoint, ignoring=None, output=subprocess.PIPE):
     study = lab.study(endpoint.url, concurrency=1)
     command = [sys.executable, "-m", "evalledger.cli", "run", study, "--ledger", lab.ledger]
     shell = ["sh", "-c", f'trap "" {ignoring}; exec "$@"', "sh"] if ignoring else []
-    return subprocess.Popen([*shell, *command], stdout=output, stderr=output, text=True)
+    # The tests themselves may run under nohup, which a child inherits.
+    before = signal.signal(signal.SIGHUP, signal.SIG_DFL)
+    try:
+        return subprocess.Popen([*shell, *command], stdout=output, stderr=output, text=True)
+    finally:
+        signal.signal(signal.SIGHUP, before)
 
 
 def require_run_in_a_copy(lab):
