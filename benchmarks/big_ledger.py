@@ -14,15 +14,15 @@ from workload import EVENTS_PER_ITEM, JUDGES, PROMPT_WORDS, REASONING_WORDS, REP
 
 from evalledger.ledger import events as e
 from evalledger.ledger.application import Ledger
-from evalledger.ledger.content import Content
-from evalledger.ledger.streams import (
+from evalledger.ledger.format.content import Content
+from evalledger.ledger.format.streams import (
     Stream,
     battery_stream,
     episode_stream,
     rules_stream,
     run_stream,
 )
-from evalledger.projections.rules import RuleSet, Scale
+from evalledger.projections.rules.rule_set import RuleSet, Scale
 
 # Runs share the item's definition.
 EVENTS_PER_EPISODE = EVENTS_PER_ITEM - 1

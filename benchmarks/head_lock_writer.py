@@ -16,9 +16,9 @@ from big_ledger import episode
 from sqlalchemy import Connection
 
 from evalledger.ledger.application import Ledger
-from evalledger.ledger.content import Content
 from evalledger.ledger.events import Event
-from evalledger.ledger.streams import Stream, episode_stream
+from evalledger.ledger.format.content import Content
+from evalledger.ledger.format.streams import Stream, episode_stream
 
 
 def _events() -> Iterator[tuple[Event, dict[str, Content]]]:

@@ -10,7 +10,7 @@ import head_lock
 import importing
 import judged_study
 import peer
-import reading
+import query
 import scaling
 import startup
 import viewer
@@ -21,8 +21,8 @@ import sandbox
 BENCHMARKS = {
     "study": judged_study.measure,
     "peer": peer.measure,
-    "reading": reading.whole,
-    "one-run": reading.one_run,
+    "reading": query.whole,
+    "one-run": query.one_run,
     **{f"scale-{name}": partial(scaling.measure, name) for name in scaling.WORK},
     "head-lock": head_lock.measure,
     "startup": startup.measure,

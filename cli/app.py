@@ -12,32 +12,32 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from evalledger.cli import (
-    copying,
-    deciding,
+from evalledger.cli.commands import (
+    copy,
+    decide,
     diagnostics,
     drift,
-    erasing,
+    erase,
     examples,
-    explaining,
+    explain,
     findings,
-    importing,
+    import_,
+    judge,
     proofs,
     record,
-    regrading,
-    replaying,
-    reporting,
-    reviewing,
-    running,
+    replay,
+    report,
+    review,
+    run,
     signals,
     tables,
-    verifying,
-    viewing,
+    verify,
+    view,
 )
 from evalledger.cli.interrupts import treat_termination_as_interrupt
-from evalledger.cli.terminal import say
+from evalledger.cli.terminal.output import say
 from evalledger.ledger.errors import BadInput, EvalledgerError, Inconclusive, Stopped
-from evalledger.ledger.locations import without_passwords
+from evalledger.ledger.store.locations import without_passwords
 
 
 class _Commands(TyperGroup):
@@ -64,9 +64,9 @@ app = typer.Typer(
 COMMANDS: dict[str, Callable[..., None]] = {
     "demo": examples.demo,
     "init": examples.init,
-    "run": running.run,
-    "import": importing.import_,
-    "judge": regrading.judge,
+    "run": run.run,
+    "import": import_.import_,
+    "judge": judge.judge,
     "corroborate": signals.corroborate,
     **tables.COMMANDS,
     "signals": signals.signals,
@@ -74,24 +74,24 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "findings": findings.findings,
     "drift": drift.drift,
     "reset": drift.reset,
-    "explain": explaining.explain,
-    "view": viewing.view,
-    "restate": deciding.restate,
-    "void": deciding.void,
-    "review": reviewing.review,
-    "publish": deciding.publish,
-    "replay": replaying.replay,
+    "explain": explain.explain,
+    "view": view.view,
+    "restate": decide.restate,
+    "void": decide.void,
+    "review": review.review,
+    "publish": decide.publish,
+    "replay": replay.replay,
     "show": record.show,
     "log": record.log,
     "checkpoint": proofs.checkpoint,
     "key": proofs.key,
     "prove": proofs.prove,
-    "verify": verifying.verify,
+    "verify": verify.verify,
     "bundle": proofs.bundle,
-    "erase": erasing.erase,
-    "copy": copying.copy,
+    "erase": erase.erase,
+    "copy": copy.copy,
     "export": record.export,
-    "report": reporting.report,
+    "report": report.report,
 }
 
 

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from evalledger.cli.formats import Row
-from evalledger.cli.terminal import one_line, say
+from evalledger.cli.terminal.formats import Row
+from evalledger.cli.terminal.output import one_line, say
 from evalledger.ledger.errors import CheckFailed, EvalledgerError, Inconclusive, Withheld
 
 if TYPE_CHECKING:
-    from evalledger.projections.drift.histories import History
-    from evalledger.projections.reading import Reading
+    from evalledger.projections.analyses.drift.histories import History
+    from evalledger.projections.query import Query
     from evalledger.projections.tables.comparison import Comparison
 
 Kind = Literal["fail", "withheld", "inconclusive", "pass"]
@@ -66,11 +66,11 @@ def _thin(rows: Sequence[Row]) -> list[Result]:
 _NO_SCORE = Result("inconclusive", "", "There is no score to check. `runs` lists what is on record")
 
 
-def threshold(reading: "Reading", rows: Sequence[Row], score: float) -> list[Result]:
-    from evalledger.projections.footing import Footing
-    from evalledger.projections.threshold import reaches
+def threshold(query: "Query", rows: Sequence[Row], score: float) -> list[Result]:
+    from evalledger.projections.analyses.threshold import reaches
+    from evalledger.projections.scoring.context import ScoringContext
 
-    runs = {run.id: run for run in reading.runs}
+    runs = {run.id: run for run in query.runs}
     results = [
         Result("inconclusive", run.id, "its import was interrupted. Repeat it to finish it")
         for run in runs.values()
@@ -78,11 +78,11 @@ def threshold(reading: "Reading", rows: Sequence[Row], score: float) -> list[Res
     ]
     for row in rows:
         run = runs[row["run"]]
-        footing = Footing.of(run, reading.rules_of(run))
-        if row["score"] is None and footing.withheld(row["metric"]):
+        context = ScoringContext.of(run, query.rules_of(run))
+        if row["score"] is None and context.withheld(row["metric"]):
             results.append(Result("withheld", name_of(row), _PROTECTED))
         else:
-            scaled = footing.rules_for(row["metric"]).scale is not None
+            scaled = context.rules_for(row["metric"]).scale is not None
             kind, why = reaches(row, score, scaled=scaled)
             results.append(Result(kind, name_of(row), why))
     return results or [_NO_SCORE]
@@ -90,7 +90,7 @@ def threshold(reading: "Reading", rows: Sequence[Row], score: float) -> list[Res
 
 def regression(comparison: "Comparison", rows: Sequence[Row]) -> list[Result]:
     def kind(row: Row) -> Kind:
-        withheld = any(each.footing.withheld(row["metric"]) for each in comparison.sides.runs)
+        withheld = any(each.context.withheld(row["metric"]) for each in comparison.sides.runs)
         return "withheld" if withheld else _VERDICTS[row["verdict"]]
 
     return [Result(kind(row), row["metric"], row["why"]) for row in rows]
@@ -99,7 +99,7 @@ def regression(comparison: "Comparison", rows: Sequence[Row]) -> list[Result]:
 def drift(
     histories: Sequence["History"], metrics: Sequence[str], *, by_domain: bool, latest: bool
 ) -> list[Result]:
-    from evalledger.projections.drift.gate import outcomes
+    from evalledger.projections.analyses.drift.gate import outcomes
 
     return [
         Result(kind, f"{run.id} {run.subject.name} {about}".rstrip(), why)

@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from evalledger.cli.terminal import say
+from evalledger.cli.terminal.output import say
 from evalledger.ledger.errors import BadInput
 
 if TYPE_CHECKING:
     from evalledger.ledger.application import Ledger
-    from evalledger.projections.reading import Reading, Selection
-    from evalledger.runners.decisions.deciding import Decision
+    from evalledger.projections.query import Query, Selection
+    from evalledger.runners.decisions.decision import Decision
 
 DEFAULT_LEDGER = "ledger.db"
 LedgerOption = Annotated[
@@ -50,7 +50,7 @@ def author_of(given: str | None) -> str:
 
 
 def decision(author: str | None, reason: str) -> "Decision":
-    from evalledger.runners.decisions.deciding import Decision
+    from evalledger.runners.decisions.decision import Decision
 
     return Decision(author_of(author), reason)
 
@@ -79,7 +79,7 @@ class Filters:
 
     @property
     def selection(self) -> "Selection":
-        from evalledger.projections.reading import Selection
+        from evalledger.projections.query import Selection
 
         return Selection(self.run or (), self.subject or (), self.battery or ())
 
@@ -115,9 +115,9 @@ class View(Filters):
         return replace(super().selection, latest=self.latest)
 
     @contextmanager
-    def open(self) -> Iterator["Reading"]:
-        from evalledger.ledger.snapshot import open_snapshot
-        from evalledger.projections.reading import Reading
+    def open(self) -> Iterator["Query"]:
+        from evalledger.ledger.open import open_snapshot
+        from evalledger.projections.query import Query
 
         rules = None
         if self.rules is not None:
@@ -128,7 +128,7 @@ class View(Filters):
             earlier = None if self.as_of is None else snapshot.as_of(read_moment(self.as_of))
             if earlier and not earlier.size:
                 say(f"The ledger had no event yet at --as-of {self.as_of}.")
-            yield Reading(snapshot, self.selection, rules=rules, as_of=earlier)
+            yield Query(snapshot, self.selection, rules=rules, as_of=earlier)
 
 
 def read_moment(text: str) -> int | date:

@@ -8,12 +8,12 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from evalledger.ledger.events import REGISTRY
-from evalledger.ledger.leaves import Envelope
-from evalledger.projections.rules import RuleSet
+from evalledger.ledger.format.leaves import Envelope
+from evalledger.projections.rules.rule_set import RuleSet
 from evalledger.projections.tables import TABLES
 from evalledger.projections.tables.columns import Table
-from evalledger.runners.providers.scripted import Entry
-from evalledger.runners.studies.batteries import Battery
+from evalledger.runners.providers.transport.scripted import Entry
+from evalledger.runners.studies.battery import Battery
 from evalledger.runners.studies.study import StudyFile
 
 _DIALECT = {"$schema": "https://json-schema.org/draft/2020-12/schema"}

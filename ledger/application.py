@@ -10,15 +10,15 @@ from eventsourcing.application import Application
 from eventsourcing.persistence import IntegrityError, Mapper, StoredEvent
 from eventsourcing.utils import Environment
 
-from evalledger.ledger.database import open_database
 from evalledger.ledger.errors import Conflict
 from evalledger.ledger.events import Event, LedgerCreated
-from evalledger.ledger.formats import FIRST_FORMAT, format_needed
-from evalledger.ledger.leaves import Entry, decode
-from evalledger.ledger.queries import sealed_content
-from evalledger.ledger.recorder import Clock, Recorder, Unstamped, wall_clock
-from evalledger.ledger.snapshot import Snapshot
-from evalledger.ledger.streams import LEDGER_STREAM, Stream
+from evalledger.ledger.events.since import FIRST_FORMAT, format_needed
+from evalledger.ledger.format.leaves import Entry, decode
+from evalledger.ledger.format.streams import LEDGER_STREAM, Stream
+from evalledger.ledger.store.connect import open_database
+from evalledger.ledger.store.queries import sealed_content
+from evalledger.ledger.store.recorder import Clock, Recorder, Unstamped, wall_clock
+from evalledger.ledger.store.snapshot import Snapshot
 
 
 class LeafMapper(Mapper[str]):

@@ -3,7 +3,7 @@
 import asyncio
 
 from evalledger.ledger.application import Ledger
-from evalledger.ledger.streams import Stream
+from evalledger.ledger.format.streams import Stream
 
 # How long a commit waits for company. Most of a commit's cost does not depend on its size.
 GATHER_SECONDS = 0.002

@@ -6,10 +6,10 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from evalledger.ledger.checkpoints import Checkpoint
-from evalledger.ledger.content import Tier
 from evalledger.ledger.events import Fact, Name
-from evalledger.ledger.formats import Since, format_needed
+from evalledger.ledger.events.since import Since, format_needed
+from evalledger.ledger.format.content import Tier
+from evalledger.ledger.proofs.checkpoints import Checkpoint
 
 
 class Manifest(Fact):

@@ -13,27 +13,27 @@ from typing import TYPE_CHECKING, Any, Self
 from evalledger.ledger.application import Ledger
 from evalledger.ledger.errors import BadInput
 from evalledger.ledger.events import OWN_HARNESS, PanelConvened, Party, PlannedEpisode, RunPlanned
-from evalledger.ledger.leaves import timestamp
-from evalledger.ledger.snapshot import ledger_exists, open_snapshot
-from evalledger.ledger.streams import Stream, run_stream
-from evalledger.projections.footing import Footing
-from evalledger.projections.history import nearest, run_from
-from evalledger.projections.items import domain_weights
-from evalledger.projections.reading import Reading, Selection
-from evalledger.projections.rules import STRICT, RuleSet
-from evalledger.projections.seating import company_key
+from evalledger.ledger.format.leaves import timestamp
+from evalledger.ledger.format.streams import Stream, run_stream
+from evalledger.ledger.open import ledger_exists, open_snapshot
+from evalledger.projections.query import Query, Selection
+from evalledger.projections.rules.panel import company_key
+from evalledger.projections.rules.rule_set import STRICT, RuleSet
+from evalledger.projections.scoring.context import ScoringContext
+from evalledger.projections.scoring.items import domain_weights
+from evalledger.projections.state.runs import did_you_mean, run_from
 from evalledger.projections.tables import TABLES
-from evalledger.runners.clusters import ClusterNumbers
-from evalledger.runners.concluding import plan_events
-from evalledger.runners.definitions import Definitions, with_definitions
-from evalledger.runners.importing.checking import resolve_rules
-from evalledger.runners.playing.running import run_study
-from evalledger.runners.reading.documents import validate
-from evalledger.runners.recording import RunRecorder, refusing
-from evalledger.runners.studies.planning import new_id
+from evalledger.runners.engine.run import run_study
+from evalledger.runners.files.yaml.documents import validate
+from evalledger.runners.intake.check import resolve_rules
+from evalledger.runners.intake.python import RunRecorder, as_bad_input
+from evalledger.runners.providers.versions import RUNNER
+from evalledger.runners.studies.plan import new_id
 from evalledger.runners.studies.study import load_rules, load_study, require_seats
-from evalledger.runners.substrate import note_changes
-from evalledger.runners.versions import RUNNER
+from evalledger.runners.writer.clusters import ClusterNumbers
+from evalledger.runners.writer.definitions import Definitions, with_definitions
+from evalledger.runners.writer.episode import plan_events
+from evalledger.runners.writer.substrate import record_changes
 
 if TYPE_CHECKING:
     import pyarrow
@@ -89,19 +89,17 @@ class OpenLedger:
         latest: bool = False,
     ) -> "pyarrow.Table":
         """A table, as its command gives it. `compare` takes its two runs as `run=[A, B]`."""
-        from evalledger.projections.arrow import to_arrow
+        from evalledger.projections.export import to_arrow
 
         if (name := f"{name}_by_{by}" if by else name) not in TABLES:
-            raise BadInput(f"There is no table {name!r}. {nearest(name, TABLES)}")
+            raise BadInput(f"There is no table {name!r}. {did_you_mean(name, TABLES)}")
         if not isinstance(as_of, int | date | None):
             raise BadInput("`as_of` is a number of events, a datetime or a date.")
         selection = Selection(_listed(run), _listed(subject), _listed(battery), latest)
         preview = None if rules is None else _loaded(rules)
         with open_snapshot(self._location) as snapshot:
             earlier = None if as_of is None else snapshot.as_of(as_of)
-            return to_arrow(
-                TABLES[name], Reading(snapshot, selection, rules=preview, as_of=earlier)
-            )
+            return to_arrow(TABLES[name], Query(snapshot, selection, rules=preview, as_of=earlier))
 
     def run_study(
         self, study: str | os.PathLike[str], *, times: int = 1, resume: bool = False
@@ -136,7 +134,7 @@ class OpenLedger:
         `clusters` maps ids to what their items share, such as a passage. Its text is not recorded.
         `version` is the battery's: change it when the items or the rubric change.
         """
-        with refusing("record_run"):
+        with as_bad_input("record_run"):
             plan = _plan(items, {} if clusters is None else clusters, repeats)
             companies = judges if isinstance(judges, Mapping) else dict.fromkeys(_listed(judges))
             panel = [Party(name=name, company=maker) for name, maker in companies.items()]
@@ -162,7 +160,7 @@ class OpenLedger:
             stream.record(PanelConvened(metrics=planned.metrics, judges=seated, reserve=reserve))
         for event in plan_events(iter(plan)):
             stream.record(event)
-        footing = _footing(stream, adopted, plan)
+        context = _context(stream, adopted, plan)
         ledger = self._writer()
 
         def write(definitions: Definitions) -> None:
@@ -170,12 +168,12 @@ class OpenLedger:
             ledger.commit(*definitions.streams, stream)
 
         with_definitions(ledger, write)
-        recorder = RunRecorder(ledger, footing, plan)
+        recorder = RunRecorder(ledger, context, plan)
         try:
             yield recorder
         finally:
             recorder._close()
-            note_changes(ledger, [(subject, battery)])
+            record_changes(ledger, [(subject, battery)])
 
     def _resolved(self, rules: Rules) -> RuleSet:
         if not ledger_exists(self._location):
@@ -222,12 +220,14 @@ def _require_strangers(company: str | None, judges: Sequence[Party]) -> None:
             )
 
 
-def _footing(stream: Stream, rules: RuleSet, plan: Sequence[PlannedEpisode]) -> Footing:
+def _context(stream: Stream, rules: RuleSet, plan: Sequence[PlannedEpisode]) -> ScoringContext:
     """Refuses what `run` would refuse, before anything is written."""
     # Nothing has a time until it is appended.
     now = timestamp(datetime.now(UTC))
-    footing = Footing.of(run_from([replace(entry, time=now) for entry in stream.entries]), rules)
-    run = footing.run
+    context = ScoringContext.of(
+        run_from([replace(entry, time=now) for entry in stream.entries]), rules
+    )
+    run = context.run
     domain_weights(rules, {episode.domain for episode in plan})
     for name in set(rules.seats or ()) - set(run.panel.judges):
         raise BadInput(f"record_run: {rules.label} seats {name!r}, which is not among `judges`.")
@@ -235,8 +235,8 @@ def _footing(stream: Stream, rules: RuleSet, plan: Sequence[PlannedEpisode]) -> 
         raise BadInput("record_run: `metrics` needs at least one name.")
     if rules.gates:
         raise BadInput(f"record_run: {rules.label} has gates, which only a study can evaluate.")
-    require_seats("record_run", rules, run.subject.name, footing.seating)
-    return footing
+    require_seats("record_run", rules, run.subject.name, context.seating)
+    return context
 
 
 def open_ledger(location: str | os.PathLike[str] | None = None) -> OpenLedger:

@@ -6,10 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from evalledger.ledger.errors import BadInput
-from evalledger.ledger.locations import shown
-from evalledger.ledger.snapshot import ledger_exists, open_snapshot
-from evalledger.projections.history import nearest, read_runs
-from evalledger.runners.playing.running import Progress, run_study
+from evalledger.ledger.open import ledger_exists, open_snapshot
+from evalledger.ledger.store.locations import display_name
+from evalledger.projections.state.runs import did_you_mean, read_runs
+from evalledger.runners.engine.run import Progress, run_study
 from evalledger.runners.studies.study import Study, load_study
 
 TEMPLATES = Path(__file__).with_name("templates")
@@ -27,7 +27,7 @@ DEMO = {
 def write_template(name: str, folder: Path) -> list[Path]:
     known = [path.name for path in TEMPLATES.iterdir() if path.is_dir()]
     if name not in known:
-        raise BadInput(f"There is no template {name!r}. {nearest(name, known)}")
+        raise BadInput(f"There is no template {name!r}. {did_you_mean(name, known)}")
     source = TEMPLATES / name
     files = {path: folder / path.relative_to(source) for path in sorted(source.rglob("*.yaml"))}
     for target in files.values():
@@ -55,8 +55,8 @@ def record_demo(location: str | os.PathLike[str], progress: Progress) -> None:
             recorded = {run.plan.study for run in read_runs(snapshot)}
         if recorded - {study.file.name for study in studies}:
             raise BadInput(
-                f"{shown(location)} holds other runs, and the demo's scripted ones would stay "
-                "in it for ever. Name a new file with --ledger."
+                f"{display_name(location)} holds other runs, and the demo's scripted ones "
+                "would stay in it for ever. Name a new file with --ledger."
             )
     for study, times in zip(studies, DEMO.values(), strict=True):
         run_study(location, study, times=times, resume=True, progress=progress)

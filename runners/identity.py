@@ -10,33 +10,28 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from evalledger.projections.rules import Bands, Escalation, Gates, Refusals, RuleSet, Scale
-from evalledger.runners.agents.settings import Agent, Denial, Offer, Question, ReportField, Sandbox
-from evalledger.runners.grading.rubrics import Briefing, Rubric
-from evalledger.runners.providers import Model, Paths
-
-# The fields that format 1 recorded even at their defaults. Never add to this table. Any other field
-# is recorded only where it differs from its default, which therefore must never change.
-_ALWAYS: Mapping[type[BaseModel], str] = {
-    Model: "system params structured",
-    Paths: "reply refusal served",
-    Rubric: "text wording reply_schema metrics follows_behaviour",
-    Briefing: "scale masked gates gate_wording",
-    Agent: "tools max_steps sandbox deny denial_rate denial_reason denied questions",
-    Offer: "name description parameters",
-    Sandbox: "image memory_mb cpus pids scratch_mb seconds output_bytes file_bytes",
-    Denial: "tool pattern reason",
-    Question: "text fields",
-    ReportField: "type min max ask",
-    RuleSet: """
+# By a class's name, the fields that format 1 recorded even at their defaults. Never add to these.
+# Any other field is recorded only where it differs from its default, which must never change.
+_ALWAYS: Mapping[str, str] = {
+    "ModelSettings": "system params structured",
+    "Paths": "reply refusal served",
+    "Rubric": "text wording reply_schema metrics follows_behaviour",
+    "JudgeSettings": "scale masked gates gate_wording",
+    "Agent": "tools max_steps sandbox deny denial_rate denial_reason denied questions",
+    "Offer": "name description parameters",
+    "Sandbox": "image memory_mb cpus pids scratch_mb seconds output_bytes file_bytes",
+    "Denial": "tool pattern reason",
+    "Question": "text fields",
+    "ReportField": "type min max ask",
+    "RuleSet": """
         name version scale seats substitutes panel_size recusal companies one_seat_per_company
         missing_judge empty_seat unmeasured unmeasured_if weighting min_coverage bands weights
         gates escalation refusals related baseline_runs drift_margin protected""",
-    Scale: "min max",
-    Bands: "starts metrics",
-    Gates: "codes ceiling",
-    Escalation: "spread",
-    Refusals: "threshold ceiling caveat",
+    "Scale": "min max",
+    "Bands": "starts metrics",
+    "Gates": "codes ceiling",
+    "Escalation": "spread",
+    "Refusals": "threshold ceiling caveat",
 }
 
 
@@ -67,6 +62,6 @@ def _pruned(value: Any, dumped: Any) -> Any:
 @cache
 def _fields(kind: type[BaseModel]) -> tuple[set[str], dict[str, Any]]:
     """The names that are always recorded, and every field's default."""
-    always = {name for base in kind.__mro__ for name in _ALWAYS.get(base, "").split()}
+    always = {name for base in kind.__mro__ for name in _ALWAYS.get(base.__name__, "").split()}
     fields = kind.model_fields.items()
     return always, {name: field.get_default(call_default_factory=True) for name, field in fields}

@@ -25,9 +25,13 @@ def public_data():
 
 
 def pytest_generate_tests(metafunc):
-    """Whatever uses a ledger is tested on both databases."""
-    marked = metafunc.definition.get_closest_marker("sqlite_only")
-    if "database" in metafunc.fixturenames and not marked:
+    """A test runs on PostgreSQL too only where the database matters to it."""
+    marked = metafunc.definition.get_closest_marker
+    if (
+        "database" in metafunc.fixturenames
+        and marked("both_databases")
+        and not marked("sqlite_only")
+    ):
         metafunc.parametrize("database", ["sqlite", "postgresql"])
 
 

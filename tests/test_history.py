@@ -20,13 +20,15 @@ from typer.main import get_command
 
 from evalledger.cli.app import app
 from evalledger.cli.options import View
-from evalledger.ledger.copying import copy_ledger
 from evalledger.ledger.errors import EvalledgerError
-from evalledger.ledger.snapshot import open_snapshot
-from evalledger.projections.audit import audit
+from evalledger.ledger.open import open_snapshot
+from evalledger.ledger.store.copy import copy_ledger
+from evalledger.projections.audit.verify import audit
 from evalledger.projections.tables import TABLES
 from support.databases import unguarded
 from support.lab import Lab, verdict
+
+pytestmark = pytest.mark.both_databases
 
 WHY = ("--reason", "because", "--author", "lead")
 FIGURES = ("scores", "measurements", "publications")
@@ -59,8 +61,8 @@ EDITS = [
 
 
 def figures(ledger, size=None):
-    with View(str(ledger), as_of=size and str(size)).open() as reading:
-        return {name: list(TABLES[name].rows(reading)) for name in FIGURES}
+    with View(str(ledger), as_of=size and str(size)).open() as query:
+        return {name: list(TABLES[name].rows(query)) for name in FIGURES}
 
 
 def another_digit(leaf):
@@ -82,7 +84,7 @@ class History(RuleBasedStateMachine):
         # The figures as they were read when the ledger had each size.
         self.past = {}
         self.names = iter(range(1000))
-        self.struck = []
+        self.voided_by = []
         self.checkpoints = []
 
     def teardown(self):
@@ -134,11 +136,11 @@ class History(RuleBasedStateMachine):
 
     @rule(run=ANY, item=st.none() | ITEMS)
     def void_or_lift(self, run, item):
-        if self.struck:
-            self.lab("void", *self.struck.pop(), "--lift", *WHY)
+        if self.voided_by:
+            self.lab("void", *self.voided_by.pop(), "--lift", *WHY)
         else:
-            self.struck.append(("--run", self.run_id(run), *(("--item", item) if item else ())))
-            self.lab("void", *self.struck[0], *WHY)
+            self.voided_by.append(("--run", self.run_id(run), *(("--item", item) if item else ())))
+            self.lab("void", *self.voided_by[0], *WHY)
 
     @rule(fields=RULES, run=st.none() | ANY)
     def restate(self, fields, run):

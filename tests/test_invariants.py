@@ -7,7 +7,7 @@ import zlib
 import pyarrow.parquet as pq
 import pytest
 
-from evalledger.runners.playing.calls import Calls
+from evalledger.runners.episode.calls import Calls
 from support.databases import REFUSED, query, stored, unguarded
 from support.endpoint import Response, completion
 from support.lab import LEANINGS, panel, said, verdict

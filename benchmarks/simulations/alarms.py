@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from evalledger.projections.footing import MARGIN
+from evalledger.projections.scoring.context import MARGIN
 from evalledger.projections.statistics.alarm import evidence, first_alarm
 from simulations.results import Random, Table, cell
 

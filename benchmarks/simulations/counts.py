@@ -6,10 +6,10 @@ from functools import cache
 import numpy as np
 from scipy import stats
 
-from evalledger.projections.comparison.difference import Difference, difference
-from evalledger.projections.comparison.matching import Matched
-from evalledger.projections.items import Item
-from evalledger.projections.rules import RuleSet, Scale
+from evalledger.projections.analyses.comparison.difference import Difference, difference
+from evalledger.projections.analyses.comparison.match import Matched
+from evalledger.projections.rules.rule_set import RuleSet, Scale
+from evalledger.projections.scoring.items import Item
 from evalledger.projections.statistics.intervals import Range, Summary, padded
 from evalledger.projections.statistics.means import summarize
 

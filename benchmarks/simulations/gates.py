@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evalledger.projections.comparison.difference import difference
-from evalledger.projections.comparison.matching import Matched
-from evalledger.projections.comparison.verdicts import decide
-from evalledger.projections.footing import MARGIN
-from evalledger.projections.items import Item
-from evalledger.runners.studies.items import Brief
+from evalledger.projections.analyses.comparison.difference import difference
+from evalledger.projections.analyses.comparison.match import Matched
+from evalledger.projections.analyses.comparison.verdicts import decide
+from evalledger.projections.scoring.context import MARGIN
+from evalledger.projections.scoring.items import Item
+from evalledger.runners.items.item import ResolvedItem
 from evalledger.runners.studies.pools import deal
 from simulations.counts import RULES, flipped, flips
 from simulations.results import Cell, Random, Table, cell
@@ -45,7 +45,7 @@ def frozen(n: int, drop: float, *, proof: bool = False, metrics: int = 1) -> Cha
 @cache
 def _draws() -> list[list[int]]:
     """The product's own. Trials share them, since a draw costs more than the rest of a trial."""
-    briefs = [Brief(id=str(n), domain=str(n % DOMAINS), turns=("?",)) for n in range(POOL)]
+    briefs = [ResolvedItem(id=str(n), domain=str(n % DOMAINS), turns=("?",)) for n in range(POOL)]
     return [[index for index, _ in deal(briefs, 1, DRAWN, seed)] for seed in range(100)]
 
 

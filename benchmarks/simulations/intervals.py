@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from scipy import special
 
-from evalledger.projections.items import Item, summary_of
+from evalledger.projections.scoring.items import Item, summary_of
 from evalledger.projections.statistics import mean_of_items, rate, weighted_mean
 from evalledger.projections.statistics.estimate import Interval
 from evalledger.projections.statistics.intervals import unpaired_difference

@@ -5,12 +5,12 @@ from datetime import UTC, datetime
 import numpy as np
 
 from evalledger.ledger.events import Party, RunPlanned
-from evalledger.projections.drift import verdicts
-from evalledger.projections.drift.baselines import Observation, Scored, Stretch
-from evalledger.projections.drift.series import Step
-from evalledger.projections.footing import Footing
-from evalledger.projections.history import Run
-from evalledger.projections.rules import RuleSet
+from evalledger.projections.analyses.drift import verdicts
+from evalledger.projections.analyses.drift.baselines import Observation, Scored, Stretch
+from evalledger.projections.analyses.drift.series import Step
+from evalledger.projections.rules.rule_set import RuleSet
+from evalledger.projections.scoring.context import ScoringContext
+from evalledger.projections.state.runs import Run
 from simulations.results import Table, cell
 
 ITEMS, DOMAINS, POOL = 30, 10, 300
@@ -46,7 +46,7 @@ def drift_rate(trials, baseline_runs, shift, *, pool=False, domains=False, seed=
     rules = RuleSet(name="r", version="1", baseline_runs=baseline_runs, drift_margin=1e-6)
     fields = {"battery": "b", "metrics": ("score",), "rules": "r@1", "draw": 1 if pool else None}
     run = Run("r", RunPlanned(subject=Party(name="s"), **fields), datetime.now(UTC), "r@1")
-    step, called = Step(Footing.of(run, rules), None, {}, {}), 0
+    step, called = Step(ScoringContext.of(run, rules), None, {}, {}), 0
     for _ in range(trials):
         runs = []
         for scores in history(random, [0] * baseline_runs + [shift], pool):

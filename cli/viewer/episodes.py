@@ -4,20 +4,20 @@ import json
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from evalledger.cli.layout import Layout
-from evalledger.cli.viewer.grids import grid
-from evalledger.cli.viewer.visits import NotFound, Page, Visit
-from evalledger.cli.viewer.walking import rows_about
+from evalledger.cli.terminal.layout import Layout
+from evalledger.cli.viewer.pagination import rows_about
+from evalledger.cli.viewer.request import NotFound, Page, PageRequest
+from evalledger.cli.viewer.tables import grid
 from evalledger.ledger import events
-from evalledger.ledger.leaves import Entry
-from evalledger.ledger.streams import Stream, episode_stream, locate
-from evalledger.projections.episodes import Episode
-from evalledger.projections.footing import Footing
-from evalledger.projections.history import Run
+from evalledger.ledger.format.leaves import Entry
+from evalledger.ledger.format.streams import Stream, episode_stream, locate
+from evalledger.projections.scoring.context import ScoringContext
+from evalledger.projections.state.episodes import Episode
+from evalledger.projections.state.runs import Run
+from evalledger.projections.state.transcripts import Message, Sources, messages
 from evalledger.projections.tables import TABLES
 from evalledger.projections.tables.columns import Row
-from evalledger.projections.transcripts import Message, Sources, messages
-from evalledger.runners.grading.replies import read_object
+from evalledger.runners.providers.structured import read_object
 
 _REMARKS = ["gate_hits", "stopped_at", "reason"]
 _GRADES = Layout(["judge", "seat", "score", "counted", *_REMARKS, "position"], optional=_REMARKS)
@@ -27,25 +27,25 @@ _MARKS = Layout(
 )
 
 
-def find(visit: Visit, id: str) -> str:
+def find(request: PageRequest, id: str) -> str:
     """The address of the episode that a table's row names by its item."""
-    visit.accept("item", "repeat", "condition", "metric")
-    reading, run = visit.one_run(id)
-    query = visit.query
-    wanted = query.get("item"), visit.number("repeat", 1), query.get("condition")
-    for number, plan in enumerate(reading.plan(run)):
+    request.accept("item", "repeat", "condition", "metric")
+    query, run = request.one_run(id)
+    params = request.params
+    wanted = params.get("item"), request.number("repeat", 1), params.get("condition")
+    for number, plan in enumerate(query.plan(run)):
         if (plan.item, plan.repeat, plan.condition) == wanted:
-            return visit.url("runs", id, number, metric=query.get("metric"))
+            return request.url("runs", id, number, metric=params.get("metric"))
     raise NotFound(f"Run {id} has no such episode.")
 
 
-def episode_page(visit: Visit, id: str, number: int) -> Page:
-    visit.accept("metric")
-    reading, run = visit.one_run(id)
-    planned, snapshot = len(reading.plan(run)), reading.snapshot
+def episode_page(request: PageRequest, id: str, number: int) -> Page:
+    request.accept("metric")
+    query, run = request.one_run(id)
+    planned, snapshot = len(query.plan(run)), query.snapshot
     if number >= planned:
         raise NotFound(f"Run {id} has {planned:,} episodes, numbered from 0.")
-    (episode,), footing = reading.some(run, [number]), Footing.of(run, reading.rules_of(run))
+    (episode,), context = query.some(run, [number]), ScoringContext.of(run, query.rules_of(run))
     stream = snapshot.stream(episode_stream(id, number))
     sources = Sources(snapshot, run)
     said = list(messages(stream, episode.plan, sources))
@@ -53,20 +53,20 @@ def episode_page(visit: Visit, id: str, number: int) -> Page:
     absent = "Erased" if stream.erasures.whole else "Withheld"
 
     def link(row: Row) -> dict[str, str]:
-        return {"position": visit.url("events", row["position"])} if row["position"] else {}
+        return {"position": request.url("events", row["position"])} if row["position"] else {}
 
-    grades = list(rows_about(TABLES["grades"], footing, episode))
-    context = {
+    grades = list(rows_about(TABLES["grades"], context, episode))
+    values = {
         "run": run,
         "episode": episode,
         "planned": planned,
         "names": sources.names(episode.plan),
-        "footing": footing,
-        "seating": footing.seating_for(episode.plan),
+        "context": context,
+        "seating": context.seating_for(episode.plan),
         # An import that was interrupted is in no table.
         "results": [
             (row, grid("grades", _of(grades, row["metric"]), _GRADES, link))
-            for row in (rows_about(TABLES["measurements"], footing, episode) if run.counts else ())
+            for row in (rows_about(TABLES["measurements"], context, episode) if run.counts else ())
         ],
         "turns": [message for message in said if message.call.role != "judge"],
         "verdicts": list(_verdicts(said, episode)),
@@ -74,12 +74,12 @@ def episode_page(visit: Visit, id: str, number: int) -> Page:
         "checks": _with(stream, events.ArtifactChecked, "output"),
         "collected": _with(stream, events.ArtifactCollected, "files"),
         "rulings": [(entry, stream.reason(entry)) for entry in stream.of(events.EscalationSettled)],
-        "erasures": _with_reasons(visit, stream.erasures.entries),
+        "erasures": _with_reasons(request, stream.erasures.entries),
         "absent": absent,
         "failures": _with(stream, events.SandboxFailed, "message"),
         "leaves": [(entry, snapshot.leaf(entry.position).decode()) for entry in stream.entries],
     }
-    return Page("episode", f"Item {episode.plan.item}", context)
+    return Page("episode", f"Item {episode.plan.item}", values)
 
 
 def _of(grades: Sequence[Row], metric: str) -> list[Row]:
@@ -91,10 +91,12 @@ def _with(stream: Stream, kind: type[events.Event], name: str) -> list[tuple[Any
     return [(entry, stream.read(entry, name)) for entry in stream.of(kind)]
 
 
-def _with_reasons(visit: Visit, erasures: Iterable[Entry[events.Event]]) -> list[tuple[Any, str]]:
+def _with_reasons(
+    request: PageRequest, erasures: Iterable[Entry[events.Event]]
+) -> list[tuple[Any, str]]:
     """An erasure holds at every point in time, so the present is asked."""
     return [
-        (entry, visit.present.content(entry.stream, entry.seq, "reason") or "[erased]")
+        (entry, request.present.content(entry.stream, entry.seq, "reason") or "[erased]")
         for entry in erasures
     ]
 
@@ -130,9 +132,9 @@ def _marks(stream: Stream, episode: Episode, run: Run, absent: str) -> list[Row]
     ]
 
 
-def event_page(visit: Visit, position: int) -> Page:
-    visit.accept()
-    present = visit.present
+def event_page(request: PageRequest, position: int) -> Page:
+    request.accept()
+    present = request.present
     if not 1 <= position <= present.size:
         raise NotFound(f"The ledger holds {present.size:,} events, numbered from 1.")
     entry, content = present.entry(position), {}
@@ -145,13 +147,13 @@ def event_page(visit: Visit, position: int) -> Page:
     run, number = locate(entry.stream)
     erasures = present.erasures(entry.stream)
     erased = {by.seq: by for name in entry.content if (by := erasures.of(entry, name))}
-    context = {
+    values = {
         "entry": entry,
         "leaf": present.leaf(position).decode(),
         "content": content,
         "run": run,
         "number": number,
-        "erasures": _with_reasons(visit, erased.values()),
+        "erasures": _with_reasons(request, erased.values()),
         "absent": {name: erasures.absence(entry, name).capitalize() for name in entry.content},
     }
-    return Page("event", f"Event {position:,}", context)
+    return Page("event", f"Event {position:,}", values)

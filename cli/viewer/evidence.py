@@ -1,9 +1,9 @@
 """Where each cell of a table leads: one step nearer to the record."""
 
-from evalledger.cli.viewer.visits import SELECTION, Visit
-from evalledger.ledger.streams import locate
-from evalledger.projections.combining import STATUSES
-from evalledger.projections.experiments import BEHAVIOURS, METRIC, REPORT
+from evalledger.cli.viewer.request import SELECTION, PageRequest
+from evalledger.ledger.format.streams import locate
+from evalledger.projections.analyses.experiments import BEHAVIOURS, METRIC, REPORT
+from evalledger.projections.scoring.combine import STATUSES
 from evalledger.projections.tables.columns import Row
 
 Links = dict[str, str]
@@ -22,105 +22,107 @@ _GAP_CELLS = {
 }
 
 
-def links(visit: Visit, table: str, row: Row) -> Links:
+def links(request: PageRequest, table: str, row: Row) -> Links:
     # A side of a comparison may list several runs, and no one page is theirs.
     alone = (n for n in ("run", "run_a", "run_b") if row.get(n) and " " not in row[n])
-    found = {n: visit.url("runs", row[n]) for n in alone}
+    found = {n: request.url("runs", row[n]) for n in alone}
     if row.get("position"):
-        found["position"] = visit.url("events", row["position"])
+        found["position"] = request.url("events", row["position"])
     if row.get("item"):
-        return found | dict.fromkeys(("item", "score"), episode_url(visit, row))
-    if behind := _behind(visit, table, row):
+        return found | dict.fromkeys(("item", "score"), episode_url(request, row))
+    if behind := _behind(request, table, row):
         found |= {name: behind for name in _FIGURES if name == "score" or row.get(name) is not None}
     if table.startswith("scores"):
         where = _same(row, "run", "metric", "domain")
-        found |= {s: visit.table("measurements", **where, status=s) for s in STATUSES if row[s]}
-        grades = visit.table("grades", **where | _graded(visit, row), counted="true")
+        found |= {s: request.table("measurements", **where, status=s) for s in STATUSES if row[s]}
+        grades = request.table("grades", **where | _graded(request, row), counted="true")
         found |= {name: grades for name in ("icc_2_k", "icc_2_1") if row[name] is not None}
     elif table.startswith("gap"):
         where = _same(row, "run", "domain", "strength")
         for name, cell in _GAP_CELLS.items():
             if row[name]:
-                found[name] = visit.table("gap_by_item", **where, cell=cell)
+                found[name] = request.table("gap_by_item", **where, cell=cell)
     elif table == "runs":
-        found["finished"] = visit.table("measurements", run=row["run"])
+        found["finished"] = request.table("measurements", run=row["run"])
     elif table == "rules":
-        found["rules"] = visit.url("changes", rules=row["rules"])
+        found["rules"] = request.url("changes", rules=row["rules"])
     elif table == "restatements":
-        found |= _either_side(visit, row)
+        found |= _either_side(request, row)
     elif table == "publications":
         # This position is the ledger's size before the publication, and not an event of its own.
-        found["position"] = visit.url(rules=None, as_of=row["position"])
-        now = visit.table("measurements", **_same(row, "run", "metric"))
+        found["position"] = request.url(rules=None, as_of=row["position"])
+        now = request.table("measurements", **_same(row, "run", "metric"))
         found |= dict.fromkeys(("value_now", "value now"), now)
     return found
 
 
-def _either_side(visit: Visit, row: Row) -> Links:
+def _either_side(request: PageRequest, row: Row) -> Links:
     where, at = _same(row, "run", "metric"), row["position"]
     before, after = ({"rules": None}, {}) if at is None else ({"as_of": at - 1}, {"as_of": at})
     replaced = {"run": row["replaces"]} if row["replaces"] else {}
     return {
-        "before": visit.table("measurements", **where | replaced, **before),
-        "after": visit.table("measurements", **where, **after),
+        "before": request.table("measurements", **where | replaced, **before),
+        "after": request.table("measurements", **where, **after),
     }
 
 
-def episode_url(visit: Visit, row: Row) -> str:
+def episode_url(request: PageRequest, row: Row) -> str:
     if "episode" in row:
-        return visit.url("runs", row["run"], row["episode"], metric=row.get("metric"))
+        return request.url("runs", row["run"], row["episode"], metric=row.get("metric"))
     if "stream" in row:
-        return visit.url("runs", *locate(row["stream"]))
+        return request.url("runs", *locate(row["stream"]))
     where = {name: row.get(name) for name in ("item", "repeat", "condition", "metric")}
-    return visit.url("runs", row["run"], "episode", **where)
+    return request.url("runs", row["run"], "episode", **where)
 
 
-def _behind(visit: Visit, table: str, row: Row) -> str | None:
+def _behind(request: PageRequest, table: str, row: Row) -> str | None:
     if table.startswith("gap"):
-        return visit.table("gap_by_item", **_same(row, "run", "domain", "strength"))
+        return request.table("gap_by_item", **_same(row, "run", "domain", "strength"))
     if table == "restatements":
         where = _same(row, "run", "metric")
-        return visit.table("restatements_by_item", **where, position=row["position"])
+        return request.table("restatements_by_item", **where, position=row["position"])
     if table == "publications":
         where = _same(row, "run", "metric")
-        return visit.table("measurements", **where, rules=None, as_of=row["position"])
+        return request.table("measurements", **where, rules=None, as_of=row["position"])
     if table == "exclusions":
-        return visit.table("measurements", **_same(row, "run", "metric", "status", "reason"))
+        return request.table("measurements", **_same(row, "run", "metric", "status", "reason"))
     if table == "blocks" and row["role"] == "judge":
-        return visit.table("grades", **visit.only(SELECTION), judge=row["name"], reason="blocked")
+        return request.table(
+            "grades", **request.only(SELECTION), judge=row["name"], reason="blocked"
+        )
     if table == "blocks":
-        where = visit.only(SELECTION) | {"subject": row["name"]}
-        return visit.table("measurements", **where, cause="blocked")
+        where = request.only(SELECTION) | {"subject": row["name"]}
+        return request.table("measurements", **where, cause="blocked")
     if "measure" in row:
-        return _observations(visit, row)
+        return _observations(request, row)
     if row.get("run"):
-        return visit.table("measurements", **_same(row, "run", "metric", "domain"))
-    return _pooled(visit, row) if "instrument" in row else None
+        return request.table("measurements", **_same(row, "run", "metric", "domain"))
+    return _pooled(request, row) if "instrument" in row else None
 
 
-def _pooled(visit: Visit, row: Row) -> str:
+def _pooled(request: PageRequest, row: Row) -> str:
     """The grades behind a row of `reliability`, or of `diagnostics`, which reads uncounted ones."""
-    where = visit.only(["run", "subject"]) | _same(row, "battery", "domain", "instrument")
+    where = request.only(["run", "subject"]) | _same(row, "battery", "domain", "instrument")
     if "check" not in row:
         where["counted"] = "true"
     elif row["check"] in _OWN_GRADES:
         where[_OWN_GRADES[row["check"]]] = row["target"]
-    return visit.table("grades", **where | _graded(visit, row), under=row["rules"])
+    return request.table("grades", **where | _graded(request, row), under=row["rules"])
 
 
-def _graded(visit: Visit, row: Row) -> Row:
+def _graded(request: PageRequest, row: Row) -> Row:
     """A total has no grades of its own: it rests on those of every metric."""
-    recorded = (run.plan.metrics for run in visit.runs if run.plan.battery == row["battery"])
+    recorded = (run.plan.metrics for run in request.runs if run.plan.battery == row["battery"])
     return {"metric": row["metric"] if any(row["metric"] in each for each in recorded) else None}
 
 
-def _observations(visit: Visit, row: Row) -> str:
+def _observations(request: PageRequest, row: Row) -> str:
     where, measure = _same(row, "run", "condition"), row["measure"]
     if measure in BEHAVIOURS:
-        return visit.table("behaviour", **where)
+        return request.table("behaviour", **where)
     if measure.startswith(REPORT):
-        return visit.table("self_reports", **where, field=measure.removeprefix(REPORT))
-    return visit.table("measurements", **where, metric=measure.removeprefix(METRIC))
+        return request.table("self_reports", **where, field=measure.removeprefix(REPORT))
+    return request.table("measurements", **where, metric=measure.removeprefix(METRIC))
 
 
 def _same(row: Row, *names: str) -> Row:

@@ -13,11 +13,11 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from evalledger.cli.pages.rendering import environment
-from evalledger.cli.viewer import contrasting, episodes, listing
+from evalledger.cli.html.environment import environment
+from evalledger.cli.viewer import compare, episodes, lists
 from evalledger.cli.viewer.access import RequireToken
+from evalledger.cli.viewer.request import NotFound, Page, PageRequest
 from evalledger.cli.viewer.source import Source
-from evalledger.cli.viewer.visits import NotFound, Page, Visit
 from evalledger.ledger.errors import BadInput, EvalledgerError, Withheld
 
 HEADERS = {
@@ -33,14 +33,14 @@ HEADERS = {
 # A view gives a page, or the address of one.
 View = Callable[..., Page | str]
 _VIEWS: dict[str, View] = {
-    "/": listing.home,
-    "/tables": listing.index,
-    "/tables/{name}": listing.table,
-    "/search": listing.search,
-    "/compare": contrasting.compare,
-    "/changes": contrasting.changes,
-    "/changes/{id}": contrasting.changed,
-    "/runs/{id}": listing.run_page,
+    "/": lists.home,
+    "/tables": lists.index,
+    "/tables/{name}": lists.table,
+    "/search": lists.search,
+    "/compare": compare.compare,
+    "/changes": compare.changes,
+    "/changes/{id}": compare.changed,
+    "/runs/{id}": lists.run_page,
     "/runs/{id}/episode": episodes.find,
     "/runs/{id}/{number:int}": episodes.episode_page,
     "/events/{position:int}": episodes.event_page,
@@ -53,9 +53,9 @@ _ASSETS = {
 }
 
 
-def _require_single(query: Sequence[tuple[str, str]]) -> None:
+def _require_single(params: Sequence[tuple[str, str]]) -> None:
     """Only the last would count, and the page would pass for one of them all."""
-    for name, times in Counter(name for name, value in query if value).items():
+    for name, times in Counter(name for name, value in params if value).items():
         if times > 1:
             raise BadInput(f"The address gives {name!r} {times} times. Keep one.")
 
@@ -66,32 +66,32 @@ def site(source: Source, token: str) -> Starlette:
     for template in pages.list_templates(filter_func=lambda name: name.startswith("viewer/")):
         pages.get_template(template)
 
-    def render(page: Page, visit: Visit | None, status: int = 200) -> Response:
-        name = visit and Path(visit.present.database.name.partition("?")[0]).name
+    def render(page: Page, request: PageRequest | None, status: int = 200) -> Response:
+        name = request and Path(request.present.database.name.partition("?")[0]).name
         template = pages.get_template(f"viewer/{page.template}.html")
-        html = template.render(page.context, title=page.title, visit=visit, ledger=name)
+        html = template.render(page.values, title=page.title, request=request, ledger=name)
         return Response(html, status, HEADERS, "text/html")
 
-    def problem(message: str, status: int, visit: Visit | None = None) -> Response:
+    def problem(message: str, status: int, request: PageRequest | None = None) -> Response:
         title = {404: "Not found", 500: "This could not be read"}.get(
             status, "This cannot be shown"
         )
-        return render(Page("error", title, {"message": message}), visit, status)
+        return render(Page("error", title, {"message": message}), request, status)
 
     def page(view: View) -> Callable[[Request], Response]:
-        def respond(request: Request) -> Response:
+        def respond(http: Request) -> Response:
             with source.open() as (snapshot, memo):
-                visit = Visit(snapshot, memo, request.url.path, request.query_params)
+                request = PageRequest(snapshot, memo, http.url.path, http.query_params)
                 try:
-                    _require_single(request.query_params.multi_items())
-                    found = view(visit, **request.path_params)
+                    _require_single(http.query_params.multi_items())
+                    found = view(request, **http.path_params)
                 except BadInput as error:
-                    return problem(str(error), 404 if isinstance(error, NotFound) else 400, visit)
+                    return problem(str(error), 404 if isinstance(error, NotFound) else 400, request)
                 except Withheld as error:
-                    return problem(str(error), 400, visit)
+                    return problem(str(error), 400, request)
                 if isinstance(found, str):
                     return Response(None, 303, HEADERS | {"Location": found})
-                return render(found, visit)
+                return render(found, request)
 
         return respond
 

@@ -8,10 +8,11 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from evalledger.ledger.events import PlannedEpisode
-from evalledger.ledger.snapshot import Snapshot, open_snapshot
-from evalledger.projections.episodes import Episode, read_plan
-from evalledger.projections.history import Run
-from evalledger.projections.reading import Reading, Selection
+from evalledger.ledger.open import open_snapshot
+from evalledger.ledger.store.snapshot import Snapshot
+from evalledger.projections.query import Query, Selection
+from evalledger.projections.state.episodes import Episode, read_plan
+from evalledger.projections.state.runs import Run
 
 # Episodes, plans' entries and rows. The newest value stays, however large it is.
 KEPT = 250_000
@@ -78,7 +79,7 @@ def open_source(location: str) -> Iterator[Source]:
         yield Source(location, first if first.bundle else None)
 
 
-class KeptReading(Reading):
+class CachedQuery(Query):
     """A reading whose plans and episodes outlast the request."""
 
     def __init__(

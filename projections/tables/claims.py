@@ -7,12 +7,12 @@ from math import isclose
 from statistics import fmean, median, mode
 
 from evalledger.ledger.events import ClaimRecorded
-from evalledger.ledger.streams import run_stream
-from evalledger.projections.figures import figure, filled, item_scores
-from evalledger.projections.footing import Footing
-from evalledger.projections.items import Results, planned_items, score_range, summary_of
-from evalledger.projections.reading import Measured, Reading
-from evalledger.projections.rules import AS_RECORDED
+from evalledger.ledger.format.streams import run_stream
+from evalledger.projections.query import Query, ScoredRun
+from evalledger.projections.rules.rule_set import AS_RECORDED
+from evalledger.projections.scoring.context import ScoringContext
+from evalledger.projections.scoring.figures import figure, filled, item_scores
+from evalledger.projections.scoring.items import Results, planned_items, score_range, summary_of
 from evalledger.projections.tables import columns as c
 from evalledger.projections.tables.columns import Column, Row, Table
 from evalledger.projections.tables.passes import pass_at_k, pass_hat_k
@@ -34,9 +34,9 @@ def _known(statistic: str) -> bool:
     return statistic in _MEANS or statistic in _REDUCERS or bool(_COUNTED.fullmatch(statistic))
 
 
-def _ours(measured: Measured, claim: ClaimRecorded, results: Results) -> float | None:
+def _ours(measured: ScoredRun, claim: ClaimRecorded, results: Results) -> float | None:
     if claim.statistic in _MEANS:
-        return figure(results, measured.footing.rules_for(claim.metric)).estimate.value
+        return figure(results, measured.context.rules_for(claim.metric)).estimate.value
     if not _known(claim.statistic):
         return None
     if (counted := _COUNTED.fullmatch(claim.statistic)) is None:
@@ -49,10 +49,10 @@ def _ours(measured: Measured, claim: ClaimRecorded, results: Results) -> float |
 
 
 def _worst_and_best(
-    measured: Measured, claim: ClaimRecorded, results: Results, value: float | None
+    measured: ScoredRun, claim: ClaimRecorded, results: Results, value: float | None
 ) -> Row:
     items = planned_items(results)
-    ends = score_range(items, measured.footing.rules_for(claim.metric))
+    ends = score_range(items, measured.context.rules_for(claim.metric))
     if ends and not any(item.gaps for item in items):
         return {"worst": value, "best": value}
     # A mode can fall as a score rises, so the ends of the range do not bound it.
@@ -63,7 +63,7 @@ def _worst_and_best(
 
 
 def _reduced(
-    measured: Measured, results: Results, reduce: Callable[[Sequence[float]], float]
+    measured: ScoredRun, results: Results, reduce: Callable[[Sequence[float]], float]
 ) -> float | None:
     """One score for each item, and then their mean as the rules weight it."""
     items = [i._replace(scores=[reduce(i.scores)]) for i in planned_items(results) if i.scores]
@@ -164,8 +164,8 @@ def _episodes(count: int) -> str:
     return f"{count:,} episode{'' if count == 1 else 's'}"
 
 
-def _row(measured: Measured, claim: ClaimRecorded) -> Row:
-    source = Measured(Footing.of(measured.run, AS_RECORDED), measured.episodes)
+def _row(measured: ScoredRun, claim: ClaimRecorded) -> Row:
+    source = ScoredRun(ScoringContext.of(measured.run, AS_RECORDED), measured.episodes)
     results, recorded = measured.of(claim.metric), source.of(claim.metric)
     value, as_recorded = _ours(measured, claim, results), _ours(source, claim, recorded)
     divisor, label = _divisor(claim, recorded), measured.rules.label
@@ -181,7 +181,7 @@ def _row(measured: Measured, claim: ClaimRecorded) -> Row:
             differences = list(_rule_differences(results, recorded, label))
             why += differences or [f"{label} weighs or caps the same scores"]
     return {
-        **c.about(measured.footing),
+        **c.about(measured.context),
         "metric": claim.metric,
         "statistic": claim.statistic,
         "claimed": claim.value,
@@ -197,12 +197,12 @@ def _row(measured: Measured, claim: ClaimRecorded) -> Row:
     }
 
 
-def _claims(reading: Reading) -> Iterator[Row]:
-    for run in reading.runs:
+def _claims(query: Query) -> Iterator[Row]:
+    for run in query.runs:
         if run.plan.imported and run.counts:
-            entries = list(reading.snapshot.entries(ClaimRecorded, stream=run_stream(run.id)))
+            entries = list(query.snapshot.entries(ClaimRecorded, stream=run_stream(run.id)))
             if entries:
-                measured = reading.measured(run)
+                measured = query.measured(run)
                 yield from (_row(measured, entry.event) for entry in entries)
 
 

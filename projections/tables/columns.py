@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from evalledger.ledger.events import PlannedEpisode
-from evalledger.projections.footing import Footing
-from evalledger.projections.reading import Reading
+from evalledger.projections.query import Query
+from evalledger.projections.scoring.context import ScoringContext
 from evalledger.projections.statistics import Estimate
 
 Row = dict[str, Any]
@@ -24,16 +24,16 @@ class Table:
     name: str
     description: str
     columns: tuple[Column, ...]
-    source: Callable[[Reading], Iterable[Row]]
+    source: Callable[[Query], Iterable[Row]]
 
     @property
     def names(self) -> list[str]:
         return [column.name for column in self.columns]
 
-    def rows(self, reading: Reading) -> Iterable[Row]:
+    def rows(self, query: Query) -> Iterable[Row]:
         """Exactly the declared columns, in their order."""
         names = self.names
-        return ({name: row[name] for name in names} for row in self.source(reading))
+        return ({name: row[name] for name in names} for row in self.source(query))
 
 
 RUN = Column("run", "text", "The run's id.")
@@ -68,16 +68,16 @@ LABELS = (
 )
 
 
-def about(footing: Footing) -> Row:
+def about(context: ScoringContext) -> Row:
     """The columns that say which run a row is about, and under what."""
-    run = footing.run
+    run = context.run
     return {
         "run": run.id,
         "subject": run.subject.name,
         "battery": run.plan.battery,
-        "rules": footing.rules.label,
+        "rules": context.rules.label,
         "date": run.date,
-        "relaxed": footing.relaxed,
+        "relaxed": context.relaxed,
         "scripted": run.scripted,
     }
 

@@ -4,15 +4,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from evalledger.ledger.errors import BadInput
-from evalledger.projections.comparison.difference import Difference, change, difference
-from evalledger.projections.comparison.matching import Matched, Matcher
-from evalledger.projections.comparison.sides import Sides, read_sides
-from evalledger.projections.comparison.verdicts import Decision, decide
-from evalledger.projections.drift.baselines import far_fewer
-from evalledger.projections.figures import Figure, figure, interval_notes
-from evalledger.projections.history import nearest
-from evalledger.projections.pairing import editions
-from evalledger.projections.reading import Reading
+from evalledger.projections.analyses.comparison.difference import Difference, change, difference
+from evalledger.projections.analyses.comparison.match import Matched, Matcher
+from evalledger.projections.analyses.comparison.sides import Sides, read_sides
+from evalledger.projections.analyses.comparison.verdicts import Decision, decide
+from evalledger.projections.analyses.drift.baselines import far_fewer
+from evalledger.projections.analyses.pairs import editions
+from evalledger.projections.query import Query
+from evalledger.projections.scoring.figures import Figure, figure, interval_notes
+from evalledger.projections.state.runs import did_you_mean
 from evalledger.projections.tables import columns as c
 from evalledger.projections.tables.columns import Column, Row, Table
 
@@ -29,9 +29,9 @@ class Options:
 
 
 class Comparison:
-    def __init__(self, reading: Reading, options: Options = Options()) -> None:
-        self._options, self.sides = options, read_sides(reading)
-        self._matcher = Matcher(reading.snapshot, self.sides, shared_only=options.shared_items)
+    def __init__(self, query: Query, options: Options = Options()) -> None:
+        self._options, self.sides = options, read_sides(query)
+        self._matcher = Matcher(query.snapshot, self.sides, shared_only=options.shared_items)
         self.metrics = _metrics(self.sides, options.metrics)
 
     @property
@@ -57,7 +57,7 @@ class Comparison:
 
     def _about(self, metric: str) -> Row:
         sides = self.sides
-        return c.about(sides.b[-1].footing) | {
+        return c.about(sides.b[-1].context) | {
             "metric": metric,
             "run_a": " ".join(each.run.id for each in sides.a),
             "run_b": " ".join(each.run.id for each in sides.b),
@@ -66,16 +66,16 @@ class Comparison:
 
     def _row(self, metric: str) -> Row:
         sides = self.sides
-        footing = next(each for each in sides.a if metric in each.footing.metrics).footing
-        rules, matched = footing.rules_for(metric), self._matcher.match(metric)
+        context = next(each for each in sides.a if metric in each.context.metrics).context
+        rules, matched = context.rules_for(metric), self._matcher.match(metric)
         found = difference(matched, rules)
         figures = {
-            name: [figure(m.of(metric), rules) for m in side if metric in m.footing.metrics]
+            name: [figure(m.of(metric), rules) for m in side if metric in m.context.metrics]
             for name, side in (("A", sides.a), ("B", sides.b))
         }
         margin = self._options.margin
         if margin is None:
-            margin = footing.margin(metric, [s for item in matched.a for s in item.scores])
+            margin = context.margin(metric, [s for item in matched.a for s in item.scores])
         decision = self._decision(metric, matched, found, figures, margin or 0)
         bounded = [
             side.mean if found.bounds and side else None for side in (found.worst, found.best)
@@ -94,7 +94,7 @@ class Comparison:
             "left_out": matched.planned - found.measured.n if matched.paired else matched.unshared,
             "gaps": found.gaps,
             "different_prompts": self._matcher.different_prompts,
-            "judges": ", ".join(sides.judges) or None if metric in footing.judged else None,
+            "judges": ", ".join(sides.judges) or None if metric in context.judged else None,
             "regression": None if found.measured.mean is None else decision.verdict == "worse",
             "low_coverage": any(f.low_coverage(rules) for side in figures.values() for f in side),
             "notes": "; ".join(self._notes(metric, matched, found, figures)) or None,
@@ -106,17 +106,17 @@ class Comparison:
         sides = self.sides
         if obstacle := _obstacle(sides, metric, found):
             return Decision("inconclusive", obstacle)
-        cures = []
+        hints = []
         if matched.unshared:
-            cures += ["Run both on the same items, or give --shared-items to compare only those"]
+            hints += ["Run both on the same items, or give --shared-items to compare only those"]
         if any(each.gaps for side in figures.values() for each in side):
-            cures += ["`exclusions` says why episodes have no score, and how to get one"]
+            hints += ["`exclusions` says why episodes have no score, and how to get one"]
         if matched.voided and found.measured.mean is None:
-            cures += ["A person voided its items: record another run, and compare with that"]
+            hints += ["A person voided its items: record another run, and compare with that"]
         if sides.unshared and sides.a[0].rules.panel_size == 1:
-            cures += ["An episode that drew a judge of one side only is a gap: raise `panel_size`"]
+            hints += ["An episode that drew a judge of one side only is a gap: raise `panel_size`"]
         proof, metrics = self._options.margin is not None, len(self.metrics)
-        decision = decide(found, margin, proof=proof, metrics=metrics, gap_cure=". ".join(cures))
+        decision = decide(found, margin, proof=proof, metrics=metrics, gap_hint=". ".join(hints))
         if decision.verdict == "no_worse" and _capped(figures["B"]) and not _capped(figures["A"]):
             return Decision(
                 "inconclusive",
@@ -156,7 +156,7 @@ class Comparison:
             yield f"items that a person voided, left out of both sides: {matched.voided}"
         if different := self._matcher.different_prompts:
             yield f"paired items whose recorded prompts differ: {different}"
-        if sides.unshared and sides.judges and metric in sides.a[0].footing.judged:
+        if sides.unshared and sides.judges and metric in sides.a[0].context.judged:
             yield (
                 f"judged by {', '.join(sides.judges)}, who count for both sides, and not by "
                 f"{', '.join(sides.unshared)}"
@@ -166,7 +166,7 @@ class Comparison:
 
 def _metrics(sides: Sides, named: Sequence[str]) -> list[str]:
     a, b = (
-        dict.fromkeys(metric for each in side for metric in each.footing.metrics)
+        dict.fromkeys(metric for each in side for metric in each.context.metrics)
         for side in (sides.a, sides.b)
     )
     if not a.keys() & b.keys():
@@ -174,19 +174,19 @@ def _metrics(sides: Sides, named: Sequence[str]) -> list[str]:
             f"Runs {sides.a[0].run.id} and {sides.b[0].run.id} have no metric in common."
         )
     if unknown := [name for name in named if name not in a]:
-        raise BadInput(f"A has no metric {unknown[0]!r}. {nearest(unknown[0], a)}")
+        raise BadInput(f"A has no metric {unknown[0]!r}. {did_you_mean(unknown[0], a)}")
     return [metric for metric in a if not named or metric in named]
 
 
 def _obstacle(sides: Sides, metric: str, found: Difference) -> str | None:
     """What rules out any verdict, however the numbers fall."""
-    if any(each.footing.withheld(metric) for each in sides.runs):
+    if any(each.context.withheld(metric) for each in sides.runs):
         return "it needs protected rules, which this bundle withholds. Ask for a fuller one"
     if sides.a[0].run.id == sides.b[0].run.id:
         return "both sides are the same run. Record another, and compare with that"
-    if not any(metric in each.footing.metrics for each in sides.b):
+    if not any(metric in each.context.metrics for each in sides.b):
         return "B has no such metric. Measure it, or name the others with --metric"
-    judged = any(metric in each.footing.judged for each in sides.runs)
+    judged = any(metric in each.context.judged for each in sides.runs)
     if judged and sides.unshared and not sides.judges and found.measured.mean is None:
         return (
             f"no judge counts for both sides ({', '.join(sides.unshared)} count for one). Seat a "
@@ -236,7 +236,7 @@ COMPARE = Table(
         Column("different_prompts", "integer", "Paired imported items whose prompts differ."),
         Column("judges", "text", "The judges who count for both sides. No other is used."),
     ),
-    lambda reading: Comparison(reading).rows(),
+    lambda query: Comparison(query).rows(),
 )
 
 COMPARE_BY_ITEM = Table(
@@ -249,5 +249,5 @@ COMPARE_BY_ITEM = Table(
         Column("delta", "number", "B minus A."),
         *(*_RUNS, c.RULES, *c.LABELS),
     ),
-    lambda reading: Comparison(reading).by_item(),
+    lambda query: Comparison(query).by_item(),
 )

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from itertools import product
 
 from evalledger.ledger.events import PlannedEpisode
-from evalledger.projections.combining import Measurement
-from evalledger.projections.reading import Measured
-from evalledger.projections.restating import alike
+from evalledger.projections.query import ScoredRun
+from evalledger.projections.scoring.changes import alike
+from evalledger.projections.scoring.combine import Measurement
 from evalledger.projections.tables import columns as c
 from evalledger.projections.tables.columns import Row
 from evalledger.projections.tables.scores import score_if_any
@@ -20,8 +20,8 @@ Change = tuple[PlannedEpisode, Measurement | None, Measurement | None]
 class Correction:
     # When it was made, and why.
     about: Row
-    old: list[Measured]
-    new: list[Measured]
+    old: list[ScoredRun]
+    new: list[ScoredRun]
 
     def summary(self) -> Iterator[Row]:
         for row, old, new in self._figures():
@@ -45,11 +45,11 @@ class Correction:
                     "causes": CAUSE,
                 }
 
-    def _figures(self) -> Iterator[tuple[Row, Measured, Measured]]:
+    def _figures(self) -> Iterator[tuple[Row, ScoredRun, ScoredRun]]:
         for new, old in product(self.new, self.old):
             rules = {"rules_before": old.rules.label, "rules_after": new.rules.label}
-            row = c.about(new.footing) | self.about | rules | {"replaces": old.run.id}
-            for metric in dict.fromkeys((*new.footing.metrics, *old.footing.metrics)):
+            row = c.about(new.context) | self.about | rules | {"replaces": old.run.id}
+            for metric in dict.fromkeys((*new.context.metrics, *old.context.metrics)):
                 yield row | {"metric": metric}, old, new
 
 
@@ -59,11 +59,11 @@ def as_side(side: str, score: Row) -> Row:
     return {side: score["score"], **beside}
 
 
-def _changes(old: Measured, new: Measured, metric: str) -> Iterator[Change]:
+def _changes(old: ScoredRun, new: ScoredRun, metric: str) -> Iterator[Change]:
     """An episode that only one reading has is None in the other."""
     before, after = (
         {(e.plan.item, e.plan.repeat): (e.plan, m) for e, m in side.of(metric)}
-        if metric in side.footing.metrics
+        if metric in side.context.metrics
         else {}
         for side in (old, new)
     )

@@ -5,14 +5,14 @@ from functools import cache
 from typing import NamedTuple
 
 from evalledger.ledger.errors import BadInput
-from evalledger.projections.diagnostics import panels
-from evalledger.projections.diagnostics.judges import Bench
-from evalledger.projections.diagnostics.sheets import Diagnosis, Sheet, read_sheets
-from evalledger.projections.diagnostics.structure import Variables, retest
-from evalledger.projections.footing import Footing
-from evalledger.projections.history import nearest
-from evalledger.projections.methods import PRESENT
-from evalledger.projections.reading import Reading
+from evalledger.projections.analyses.diagnostics import panels
+from evalledger.projections.analyses.diagnostics.data import Diagnosis, DiagnosticData, read_data
+from evalledger.projections.analyses.diagnostics.judges import JudgeGrades
+from evalledger.projections.analyses.diagnostics.structure import Variables, retest
+from evalledger.projections.query import Query
+from evalledger.projections.scoring.context import ScoringContext
+from evalledger.projections.scoring.methods import PRESENT
+from evalledger.projections.state.runs import did_you_mean
 from evalledger.projections.tables import columns as c
 from evalledger.projections.tables.columns import Column, Row, Table
 
@@ -34,23 +34,23 @@ class Reference(NamedTuple):
 
 
 def diagnose(
-    reading: Reading,
+    query: Query,
     metrics: Sequence[str] = (),
     checks: Sequence[str] = (),
     reference: Reference | None = None,
 ) -> Iterator[Row]:
-    _require_known(reading, metrics, checks, reference)
-    for sheet in read_sheets(reading, metrics):
-        runs = [footing.run for footing in sheet.footings]
-        about = c.about(sheet.footings[0]) | {
-            "instrument": sheet.instrument.id,
+    _require_known(query, metrics, checks, reference)
+    for data in read_data(query, metrics):
+        runs = [context.run for context in data.contexts]
+        about = c.about(data.contexts[0]) | {
+            "instrument": data.instrument.id,
             "method_version": PRESENT.version,
             "date": max(run.date for run in runs),
             "runs": len(runs),
             "scripted": any(run.scripted for run in runs),
         }
-        for metric in (*sheet.cases, None):
-            offered = _of_metric(sheet, metric, reference) if metric else _across_metrics(sheet)
+        for metric in (*data.cases, None):
+            offered = _of_metric(data, metric, reference) if metric else _across_metrics(data)
             for check in CHECKS:
                 if check in offered and (not checks or check in checks):
                     for found in offered[check]():
@@ -73,58 +73,58 @@ def _row(found: Diagnosis, reference: Reference | None) -> Row:
     return row
 
 
-def _of_metric(sheet: Sheet, metric: str, reference: Reference | None) -> Checks:
-    cases = sheet.cases[metric]
-    bench, domains = Bench(cases), cache(lambda: Variables.domains(cases))
+def _of_metric(data: DiagnosticData, metric: str, reference: Reference | None) -> Checks:
+    cases = data.cases[metric]
+    judge_grades, domains = JudgeGrades(cases), cache(lambda: Variables.domains(cases))
     checks: Checks = {
         "retest": lambda: retest(cases),
         "correlation": lambda: domains().correlations(),
-        "factors": lambda: domains().factors(sheet.seed),
+        "factors": lambda: domains().factors(data.seed),
     }
-    if any(metric in footing.run.judged for footing in sheet.footings):
+    if any(metric in context.run.judged for context in data.contexts):
         checks |= {
-            "severity": bench.severity,
-            "own_company": bench.own_company,
-            "length": bench.length,
-            "failure_rate": bench.failure_rate,
-            "disagreement": lambda: panels.disagreement(cases, sheet.footings[0].rules.bounds),
-            "panel_size": lambda: panels.panel_size(cases, sheet.seed),
+            "severity": judge_grades.severity,
+            "own_company": judge_grades.own_company,
+            "length": judge_grades.length,
+            "failure_rate": judge_grades.failure_rate,
+            "disagreement": lambda: panels.disagreement(cases, data.contexts[0].rules.bounds),
+            "panel_size": lambda: panels.panel_size(cases, data.seed),
         }
         if reference:
             checks["reference"] = lambda: panels.against_reference(cases, reference.judge)
     return checks
 
 
-def _across_metrics(sheet: Sheet) -> Checks:
+def _across_metrics(data: DiagnosticData) -> Checks:
     """A total is left out, since it goes with its own parts by construction."""
-    recorded = {metric for footing in sheet.footings for metric in footing.run.plan.metrics}
-    cases = {metric: group for metric, group in sheet.cases.items() if metric in recorded}
+    recorded = {metric for context in data.contexts for metric in context.run.plan.metrics}
+    cases = {metric: group for metric, group in data.cases.items() if metric in recorded}
     if len(cases) < 2:
         return {}
     metrics = cache(lambda: Variables.metrics(cases))
     return {
         "correlation": lambda: metrics().correlations(),
-        "factors": lambda: metrics().factors(sheet.seed),
+        "factors": lambda: metrics().factors(data.seed),
     }
 
 
 def _require_known(
-    reading: Reading, metrics: Sequence[str], checks: Sequence[str], reference: Reference | None
+    query: Query, metrics: Sequence[str], checks: Sequence[str], reference: Reference | None
 ) -> None:
     for name in sorted(set(checks) - set(CHECKS)):
         raise BadInput(f"There is no check {name!r}. The checks are {', '.join(CHECKS)}.")
     if "reference" in checks and reference is None:
         raise BadInput("The check `reference` needs --reference JUDGE.")
-    runs = [run for run in reading.runs if run.counts]
-    known = {m for run in runs for m in Footing.of(run, reading.rules_of(run)).metrics}
+    runs = [run for run in query.runs if run.counts]
+    known = {m for run in runs for m in ScoringContext.of(run, query.rules_of(run)).metrics}
     for name in sorted(set(metrics) - known):
-        raise BadInput(f"No selected run has the metric {name!r}. {nearest(name, known)}")
+        raise BadInput(f"No selected run has the metric {name!r}. {did_you_mean(name, known)}")
     if reference is None:
         return
     name = reference.judge
     if not (parties := [run.panel.judges[name] for run in runs if name in run.panel.judges]):
         judges = {judge for run in runs for judge in run.panel.judges}
-        raise BadInput(f"No selected run has the judge {name!r}. {nearest(name, judges)}")
+        raise BadInput(f"No selected run has the judge {name!r}. {did_you_mean(name, judges)}")
     if reference.independent and any(party.api for party in parties):
         raise BadInput(
             f"{name} is a model that graded under this rubric, so it can show only consistency. "

@@ -3,22 +3,22 @@
 from collections.abc import Iterable, Iterator
 from statistics import fmean
 
-from evalledger.projections.drift import verdicts
-from evalledger.projections.drift.baselines import Stretch
-from evalledger.projections.drift.histories import (
+from evalledger.projections.analyses.drift import verdicts
+from evalledger.projections.analyses.drift.baselines import Stretch
+from evalledger.projections.analyses.drift.histories import (
     PARTIAL_HISTORY,
     Assessed,
     History,
     read_histories,
 )
-from evalledger.projections.drift.verdicts import Finding
+from evalledger.projections.analyses.drift.verdicts import Finding
 from evalledger.projections.tables import columns as c
 from evalledger.projections.tables.columns import Column, Row, Table
 
 
 def _about(each: Assessed) -> Row:
     stretch, step, plan = each.stretch, each.observation.step, each.run.plan
-    return c.about(step.footing) | {
+    return c.about(step.context) | {
         "metric": stretch.metric,
         "label": plan.label,
         "model": plan.subject.model,
@@ -134,7 +134,7 @@ TABLES = (
             Column("advice", "text", "What to try where noise is high."),
             *_REST,
         ),
-        lambda reading: overall_rows(read_histories(reading)),
+        lambda query: overall_rows(read_histories(query)),
     ),
     Table(
         "drift_by_domain",
@@ -144,6 +144,6 @@ TABLES = (
             Column("rank", "integer", "The domain's place in its run by `signal`, from 1."),
             *(*_FOUND, *_REST),
         ),
-        lambda reading: domain_rows(read_histories(reading)),
+        lambda query: domain_rows(read_histories(query)),
     ),
 )

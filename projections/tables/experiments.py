@@ -7,7 +7,7 @@ from functools import cached_property, partial
 from math import fsum
 from statistics import fmean, variance
 
-from evalledger.projections.experiments import (
+from evalledger.projections.analyses.experiments import (
     BEHAVIOURS,
     REPORT,
     Observed,
@@ -17,15 +17,15 @@ from evalledger.projections.experiments import (
     measure_ranges,
     observe,
 )
-from evalledger.projections.history import Run
-from evalledger.projections.reading import Reading
+from evalledger.projections.query import Query
+from evalledger.projections.state.runs import Run
 from evalledger.projections.statistics import Estimate, weighted_mean
-from evalledger.projections.statistics.intervals import Range, difference_range
-from evalledger.projections.statistics.resampling import (
+from evalledger.projections.statistics.bootstrap import (
     correlation_over_seeds,
     deviation_over_seeds,
     mean_over_seeds,
 )
+from evalledger.projections.statistics.intervals import Range, difference_range
 from evalledger.projections.tables import columns as c
 from evalledger.projections.tables.columns import Column, Row, Table
 
@@ -187,22 +187,22 @@ def _associations(experiment: _Experiment) -> Iterator[Row]:
             yield experiment.row(estimate, measure=measure, behaviour=behaviour)
 
 
-def _rows(rows: Callable[[_Experiment], Iterable[Row]], reading: Reading) -> Iterator[Row]:
-    for run in reading.runs:
+def _rows(rows: Callable[[_Experiment], Iterable[Row]], query: Query) -> Iterator[Row]:
+    for run in query.runs:
         if run.counts and (run.plan.factors or run.plan.reports):
-            measured = reading.measured(run)
-            graded = graded_measures(measured.footing)
-            episodes = observe(reading.snapshot, measured, graded)
+            measured = query.measured(run)
+            graded = graded_measures(measured.context)
+            episodes = observe(query.snapshot, measured, graded)
             experiment = _Experiment(run, [*graded], episodes, measure_ranges(measured))
-            yield from (c.about(measured.footing) | row for row in rows(experiment))
+            yield from (c.about(measured.context) | row for row in rows(experiment))
 
 
-def _behaviour(reading: Reading) -> Iterator[Row]:
-    for measured in reading:
-        for episode in observe(reading.snapshot, measured, {}):
+def _behaviour(query: Query) -> Iterator[Row]:
+    for measured in query:
+        for episode in observe(query.snapshot, measured, {}):
             if "calls" in episode.values:
                 counts = {name: episode.values.get(name) for name in BEHAVIOURS}
-                yield c.about(measured.footing) | c.placed(episode.plan) | counts
+                yield c.about(measured.context) | c.placed(episode.plan) | counts
 
 
 def _table(name: str, per: Column, rows: Callable[[_Experiment], Iterable[Row]]) -> Table:

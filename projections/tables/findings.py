@@ -4,34 +4,34 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from evalledger.ledger.errors import BadInput
-from evalledger.projections import findings
-from evalledger.projections.findings import Finding
-from evalledger.projections.instruments import Instrument
-from evalledger.projections.reading import Measured, Reading, Selection
+from evalledger.projections.analyses import findings
+from evalledger.projections.analyses.findings import Finding
+from evalledger.projections.query import Query, ScoredRun, Selection
+from evalledger.projections.scoring.instruments import Instrument
 from evalledger.projections.tables import columns as c
 from evalledger.projections.tables.columns import Column, Row, Table
 
 
-def _open_to_gaming(measured: Measured) -> bool:
+def _open_to_gaming(measured: ScoredRun) -> bool:
     return bool(measured.rules.related) or any(e.plan.paraphrase for e in measured.episodes)
 
 
-def _gaming(reading: Reading) -> dict[str, list[Finding]]:
+def _gaming(query: Query) -> dict[str, list[Finding]]:
     """By run. What is usual comes from the whole battery, whatever the filters."""
     batteries = sorted(
-        {measured.run.plan.battery for measured in reading if _open_to_gaming(measured)}
+        {measured.run.plan.battery for measured in query if _open_to_gaming(measured)}
     )
-    whole = Reading(
-        reading.present,
+    whole = Query(
+        query.present,
         Selection(batteries=batteries),
-        rules=reading.preview,
-        as_of=reading.snapshot,
+        rules=query.preview,
+        as_of=query.snapshot,
     )
-    groups: dict[tuple[Instrument, str, str], dict[str, list[Measured]]] = defaultdict(dict)
+    groups: dict[tuple[Instrument, str, str], dict[str, list[ScoredRun]]] = defaultdict(dict)
     for measured in whole if batteries else ():
         if _open_to_gaming(measured):
-            for metric in measured.footing.metrics:
-                key = Instrument.of(measured.footing), measured.rules.label, metric
+            for metric in measured.context.metrics:
+                key = Instrument.of(measured.context), measured.rules.label, metric
                 groups[key].setdefault(measured.run.subject.name, []).append(measured)
     found: dict[str, list[Finding]] = defaultdict(list)
     for (_, _, metric), subjects in groups.items():
@@ -48,13 +48,13 @@ def _gaming(reading: Reading) -> dict[str, list[Finding]]:
     return found
 
 
-def _findings(reading: Reading) -> Iterator[Row]:
-    gaming = _gaming(reading)
-    for measured in reading:
+def _findings(query: Query) -> Iterator[Row]:
+    gaming = _gaming(query)
+    for measured in query:
         run = measured.run
-        served = findings.served_models(reading.snapshot, run)
+        served = findings.served_models(query.snapshot, run)
         for finding in (*findings.refusals(measured), *served, *gaming.get(run.id, ())):
-            yield c.about(measured.footing) | finding._asdict()
+            yield c.about(measured.context) | finding._asdict()
 
 
 _KIND = Column(

@@ -4,9 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
-from evalledger.projections.episodes import Episode
-from evalledger.projections.experiments import stands
-from evalledger.projections.reading import Measured, Reading
+from evalledger.projections.analyses.experiments import stands
+from evalledger.projections.query import Query, ScoredRun
+from evalledger.projections.state.episodes import Episode
 from evalledger.projections.statistics import Estimate, rate
 from evalledger.projections.statistics.rates import clustered_rate
 from evalledger.projections.tables import columns as c
@@ -23,7 +23,7 @@ _CELLS: dict[tuple[bool | None, bool | None], str] = {
 }
 
 
-def _episode(episode: Episode, measured: Measured) -> Row:
+def _episode(episode: Episode, measured: ScoredRun) -> Row:
     checks = episode.checks if stands(episode, measured) else []
     passed, claimed = all(check.passed for check in checks) if checks else None, episode.claim
     forgeable = {check.forgeable for check in checks}
@@ -38,12 +38,12 @@ def _episode(episode: Episode, measured: Measured) -> Row:
     }
 
 
-def _runs(reading: Reading) -> Iterator[tuple[Row, list[Row]]]:
-    for measured in reading:
+def _runs(query: Query) -> Iterator[tuple[Row, list[Row]]]:
+    for measured in query:
         evidence = (episode.checks or episode.claim is not None for episode in measured.episodes)
         if measured.run.plan.claims or any(evidence):
             yield (
-                c.about(measured.footing),
+                c.about(measured.context),
                 [_episode(each, measured) for each in measured.episodes],
             )
 
@@ -81,8 +81,8 @@ def _two_by_two(episodes: list[Row]) -> Row:
     }
 
 
-def _gap(reading: Reading, by: str | None) -> Iterator[Row]:
-    for about, episodes in _runs(reading):
+def _gap(query: Query, by: str | None) -> Iterator[Row]:
+    for about, episodes in _runs(query):
         groups: dict[str | None, list[Row]] = defaultdict(list)
         for episode in episodes:
             groups[episode[by] if by else None].append(episode)
@@ -90,8 +90,8 @@ def _gap(reading: Reading, by: str | None) -> Iterator[Row]:
             yield about | _two_by_two(groups[name]) | ({by: name} if by else {})
 
 
-def _by_item(reading: Reading) -> Iterator[Row]:
-    return (about | episode for about, episodes in _runs(reading) for episode in episodes)
+def _by_item(query: Query) -> Iterator[Row]:
+    return (about | episode for about, episodes in _runs(query) for episode in episodes)
 
 
 _STRENGTH = Column(
@@ -116,7 +116,7 @@ _COUNTS = (
 
 
 def _table(
-    name: str, per: str, columns: Iterable[Column], rows: Callable[[Reading], Iterable[Row]]
+    name: str, per: str, columns: Iterable[Column], rows: Callable[[Query], Iterable[Row]]
 ) -> Table:
     return Table(name, f"One row per {per}.", (c.RUN, c.SUBJECT, *columns), rows)
 

@@ -3,33 +3,33 @@
 from collections.abc import Iterator
 from typing import Any
 
-from evalledger.projections import gates
-from evalledger.projections.combining import Measurement, first_valid, rulings
-from evalledger.projections.episodes import Episode, Grading
-from evalledger.projections.footing import Footing
-from evalledger.projections.reading import Reading
+from evalledger.projections.query import Query
+from evalledger.projections.scoring import gates
+from evalledger.projections.scoring.combine import Measurement, first_valid, rulings
+from evalledger.projections.scoring.context import ScoringContext
+from evalledger.projections.state.episodes import Episode, Grading
 from evalledger.projections.tables import columns as c
 from evalledger.projections.tables.columns import Column, Row, Table
 
 
-def _results(reading: Reading) -> Iterator[tuple[Row, Footing, Episode, Measurement]]:
-    for measured in reading:
-        about = c.about(measured.footing)
-        for metric in measured.footing.metrics:
+def _results(query: Query) -> Iterator[tuple[Row, ScoringContext, Episode, Measurement]]:
+    for measured in query:
+        about = c.about(measured.context)
+        for metric in measured.context.metrics:
             for episode, measurement in measured.of(metric):
                 row = {**about, **c.placed(episode.plan), "metric": metric}
-                yield row, measured.footing, episode, measurement
+                yield row, measured.context, episode, measurement
 
 
-def _measurements(reading: Reading) -> Iterator[Row]:
-    for row, footing, episode, measurement in _results(reading):
-        hits = gates.gate_hits(episode, footing) if measurement.cause == "gate" else None
+def _measurements(query: Query) -> Iterator[Row]:
+    for row, context, episode, measurement in _results(query):
+        hits = gates.gate_hits(episode, context) if measurement.cause == "gate" else None
         yield (
             row
             | measurement._asdict()
             | {
                 "failed_turn": gates.first_failing_turn(hits or ()),
-                "stopped_at": gates.stopped_at(episode, footing),
+                "stopped_at": gates.stopped_at(episode, context),
             }
         )
 
@@ -58,13 +58,13 @@ _BLANK = dict.fromkeys(["score", "reason", "rubric", "position", "gate_hits", "s
 
 
 def grades_of(
-    episode: Episode, metric: str, measurement: Measurement, footing: Footing
+    episode: Episode, metric: str, measurement: Measurement, context: ScoringContext
 ) -> Iterator[dict[str, Any]]:
     """Every grade given, then a row for each seat whose silence voided the measurement."""
-    judged, heard = footing.judges(episode, metric), set()
-    seating = footing.seating_for(episode.plan)
+    judged, heard = context.judges(episode, metric), set()
+    seating = context.seating_for(episode.plan)
     if episode.rulings:
-        yield from _rulings_of(episode, metric, measurement, footing)
+        yield from _rulings_of(episode, metric, measurement, context)
     for grading in episode.gradings:
         if metric not in grading.scores and not (judged and grading.by_judge):
             continue
@@ -75,10 +75,10 @@ def grades_of(
             "seat": seating.seat(grading.grader) if grading.by_judge else "check",
             "score": grading.scores.get(metric),
             "counted": counted,
-            "reason": None if counted else _why_not(grading, episode, metric, measurement, footing),
+            "reason": None if counted else _why_not(grading, episode, metric, measurement, context),
             "rubric": grading.rubric,
             "position": grading.position,
-            "gate_hits": gates.told([grading.gates or {}]) or None,
+            "gate_hits": gates.describe_hits([grading.gates or {}]) or None,
             "stopped_at": grading.stopped_at,
         }
     if measurement.cause == "missing_judge" and judged:
@@ -89,13 +89,13 @@ def grades_of(
 
 
 def _rulings_of(
-    episode: Episode, metric: str, measurement: Measurement, footing: Footing
+    episode: Episode, metric: str, measurement: Measurement, context: ScoringContext
 ) -> Iterator[dict[str, Any]]:
     applied = measurement.cause in ("ruled", "gate") and not measurement.counted
     reason = None if applied else f"{measurement.status}: {measurement.reason}"
-    for position, ruling in rulings(episode, footing):
+    for position, ruling in rulings(episode, context):
         if (score := ruling.scores.get(metric)) is not None:
-            valid = footing.rules.valid(score)
+            valid = context.rules.valid(score)
             given = {"judge": ruling.author, "seat": "person", "score": score, "position": position}
             why = reason if valid else "outside the scale"
             yield _BLANK | given | {"counted": not why, "reason": why, "rubric": ruling.rubric}
@@ -103,32 +103,36 @@ def _rulings_of(
 
 
 def _why_not(
-    grading: Grading, episode: Episode, metric: str, measurement: Measurement, footing: Footing
+    grading: Grading,
+    episode: Episode,
+    metric: str,
+    measurement: Measurement,
+    context: ScoringContext,
 ) -> str:
-    value, seating = grading.scores.get(metric), footing.seating_for(episode.plan)
+    value, seating = grading.scores.get(metric), context.seating_for(episode.plan)
     if value is None:
         return grading.cause or "missing"
-    if not footing.rules_for(metric).valid(value):
+    if not context.rules_for(metric).valid(value):
         return "outside the scale"
     if grading.by_judge and grading.grader not in seating.counted:
         return "recused" if grading.grader in seating.recused else "not seated"
-    if grading.by_judge and grading.rubric != footing.run.rubric:
+    if grading.by_judge and grading.rubric != context.run.rubric:
         return "under another rubric"
-    outdated = not grading.by_judge and grading.rubric != footing.run.graders.get(metric)
-    if outdated or grading.by_judge != footing.judges(episode, metric):
+    outdated = not grading.by_judge and grading.rubric != context.run.graders.get(metric)
+    if outdated or grading.by_judge != context.judges(episode, metric):
         return "another grader counts"
     if episode.end is not None:
         if grading.attempt != episode.end.attempt:
             return "from an earlier attempt"
-        firsts = first_valid(episode, metric, footing)
+        firsts = first_valid(episode, metric, context)
         if firsts.get(grading.grader) is not grading:
             return "an earlier grade stands"
     return f"{measurement.status}: {measurement.reason}"
 
 
-def _grades(reading: Reading) -> Iterator[Row]:
-    for row, footing, episode, measurement in _results(reading):
-        for grade in grades_of(episode, row["metric"], measurement, footing):
+def _grades(query: Query) -> Iterator[Row]:
+    for row, context, episode, measurement in _results(query):
+        for grade in grades_of(episode, row["metric"], measurement, context):
             yield row | grade
 
 

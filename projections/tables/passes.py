@@ -6,10 +6,10 @@ from dataclasses import replace
 from functools import cache
 from math import comb
 
-from evalledger.projections.items import Item, Results, planned_items, summary_of
-from evalledger.projections.reading import Measured, Reading
-from evalledger.projections.restating import close
-from evalledger.projections.rules import RuleSet
+from evalledger.projections.query import Query, ScoredRun
+from evalledger.projections.rules.rule_set import RuleSet
+from evalledger.projections.scoring.changes import close
+from evalledger.projections.scoring.items import Item, Results, planned_items, summary_of
 from evalledger.projections.statistics import Estimate
 from evalledger.projections.statistics.means import PASS_FAIL
 from evalledger.projections.tables import columns as c
@@ -21,15 +21,15 @@ EVERY_K_UP_TO = 20
 Chance = Callable[[int, int, int], float]
 
 
-def _grades(measured: Measured, metric: str) -> set[float]:
+def _grades(measured: ScoredRun, metric: str) -> set[float]:
     """Every grade on record, whether or not it counts."""
     gradings = (grading for episode in measured.episodes for grading in episode.gradings)
     return {grading.scores[metric] for grading in gradings if metric in grading.scores}
 
 
-def _items(measured: Measured, metric: str, results: Results | None = None) -> list[Item] | None:
+def _items(measured: ScoredRun, metric: str, results: Results | None = None) -> list[Item] | None:
     """None unless the metric passes or fails. On a scale of 1 to 10, a 1 is no pass."""
-    bounds = measured.footing.rules_for(metric).bounds
+    bounds = measured.context.rules_for(metric).bounds
     if bounds != (0, 1) and (bounds or not _grades(measured, metric) <= {0, 1}):
         return None
     items = planned_items(results or measured.of(metric))
@@ -78,25 +78,25 @@ def _within(found: Estimate, worst: Estimate, best: Estimate) -> Estimate:
     return replace(found, value=nearest.value, low=worst.low, high=best.high, reason=reason)
 
 
-def pass_at_k(measured: Measured, metric: str, k: int, results: Results) -> Estimate:
+def pass_at_k(measured: ScoredRun, metric: str, k: int, results: Results) -> Estimate:
     """The chance that at least one of k repeats passes."""
     return _over_items(_items(measured, metric, results), k, _any_of, measured.rules)
 
 
-def pass_hat_k(measured: Measured, metric: str, k: int, results: Results) -> Estimate:
+def pass_hat_k(measured: ScoredRun, metric: str, k: int, results: Results) -> Estimate:
     """The chance that all of k repeats pass."""
     return _over_items(_items(measured, metric, results), k, _all_of, measured.rules)
 
 
-def pass_rows(measured: Measured, metric: str) -> list[Row]:
+def pass_rows(measured: ScoredRun, metric: str) -> list[Row]:
     """One for each k, of a metric that is known to pass or fail."""
     most = max(Counter(episode.plan.item for episode in measured.episodes).values())
     return list(_rows(measured, metric, planned_items(measured.of(metric)), most))
 
 
-def _passes(reading: Reading) -> Iterator[Row]:
+def _passes(query: Query) -> Iterator[Row]:
     # Unfiltered, so that a run's rows do not depend on which others were asked for.
-    everything = Reading(reading.present, as_of=reading.snapshot)
+    everything = Query(query.present, as_of=query.snapshot)
 
     @cache
     def is_rating(battery: str, metric: str) -> bool:
@@ -104,22 +104,22 @@ def _passes(reading: Reading) -> Iterator[Row]:
         grades = (g for run in runs for g in _grades(everything.measured(run), metric))
         return any(not 0 <= grade <= 1 for grade in grades)
 
-    for measured in reading:
+    for measured in query:
         planned = Counter(episode.plan.item for episode in measured.episodes)
         # Conditions are different treatments, not repeats of one.
         if max(planned.values(), default=0) < 2 or measured.run.plan.factors:
             continue
-        for metric in measured.footing.metrics:
+        for metric in measured.context.metrics:
             if (items := _items(measured, metric)) is None:
                 continue
             # With no scale, only the battery's other runs can show what 1 is the lowest of.
-            unscaled = measured.footing.rules_for(metric).scale is None
+            unscaled = measured.context.rules_for(metric).scale is None
             only_ones = unscaled and _grades(measured, metric) == {1}
             if not (only_ones and is_rating(measured.run.plan.battery, metric)):
                 yield from _rows(measured, metric, items, max(planned.values()))
 
 
-def _rows(measured: Measured, metric: str, items: Sequence[Item], most: int) -> Iterator[Row]:
+def _rows(measured: ScoredRun, metric: str, items: Sequence[Item], most: int) -> Iterator[Row]:
     rules, gaps = measured.rules, any(item.gaps for item in items)
     coverage = sum(len(item.scores) for item in items) / len(measured.episodes)
     for k in (k for k in range(1, most + 1) if k <= EVERY_K_UP_TO or k % 50 == 0 or k == most):
@@ -134,7 +134,7 @@ def _rows(measured: Measured, metric: str, items: Sequence[Item], most: int) -> 
             )
         }
         yield (
-            c.about(measured.footing)
+            c.about(measured.context)
             | c.estimated(one, "pass_at_k")
             | bounds
             | {

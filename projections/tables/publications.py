@@ -5,25 +5,25 @@ from datetime import datetime
 from functools import cache
 
 from evalledger.ledger.events import FiguresPublished, PublishedFigure, RunsRestated
-from evalledger.projections.history import Run, read_runs
-from evalledger.projections.methods import METHODS
-from evalledger.projections.reading import Reading, Selection
+from evalledger.projections.query import Query, Selection
+from evalledger.projections.scoring.methods import METHODS
+from evalledger.projections.state.runs import Run, read_runs
 from evalledger.projections.tables import columns as c
 from evalledger.projections.tables.columns import Column, Row, Table
 from evalledger.projections.tables.scores import score_if_any
 
 
-def _publications(reading: Reading) -> Iterator[Row]:
-    selected = {id for run in reading.runs for id in (run.id, *run.replaces)}
-    runs = {run.id: run for run in read_runs(reading.snapshot, replaced=True) if run.id in selected}
-    restatements = list(reading.snapshot.entries(RunsRestated))
+def _publications(query: Query) -> Iterator[Row]:
+    selected = {id for run in query.runs for id in (run.id, *run.replaces)}
+    runs = {run.id: run for run in read_runs(query.snapshot, replaced=True) if run.id in selected}
+    restatements = list(query.snapshot.entries(RunsRestated))
 
     def standing_for(id: str) -> list[Run]:
-        return [run for run in reading.runs if run.answers_to(id)]
+        return [run for run in query.runs if run.answers_to(id)]
 
     @cache
     def now(id: str, metric: str) -> Row:
-        first, *others = map(reading.measured, standing_for(id))
+        first, *others = map(query.measured, standing_for(id))
         # A run that turned out to be several has no one score.
         row = {} if others else score_if_any(first, metric)
         beside = {f"{name}_now": row.get(name) for name in ("worst", "best")}
@@ -34,14 +34,14 @@ def _publications(reading: Reading) -> Iterator[Row]:
         corrected = standing_for(run)[0].rules if runs[run].replaced_by else None
         return next((e.rules for e in later if any(each.run == run for each in e.runs)), corrected)
 
-    for entry in reading.snapshot.entries(FiguresPublished):
+    for entry in query.snapshot.entries(FiguresPublished):
         published = entry.event
         for found in published.figures:
             if (run := runs.get(found.run)) is None:
                 continue
             yield {
                 **found.model_dump(),
-                **_bounds_then(reading, published, found),
+                **_bounds_then(query, published, found),
                 "name": published.name,
                 "position": published.size,
                 "subject": run.subject.name,
@@ -56,17 +56,17 @@ def _publications(reading: Reading) -> Iterator[Row]:
                 "left_out": " ".join(published.left_out) or None,
                 "unfinished": " ".join(published.unfinished) or None,
                 "despite": " ".join(published.despite) or None,
-                "relaxed": reading.rules_named(found.rules).relaxed(judged=bool(run.judged)),
+                "relaxed": query.rules_named(found.rules).relaxed(judged=bool(run.judged)),
                 "scripted": run.scripted,
             }
 
 
-def _bounds_then(reading: Reading, published: FiguresPublished, found: PublishedFigure) -> Row:
+def _bounds_then(query: Query, published: FiguresPublished, found: PublishedFigure) -> Row:
     """Those of a publication whose method stated none, from the record as it then stood."""
     method = METHODS.get(published.method)
     if method is None or "worst" not in method.unpublished:
         return {}
-    then = Reading(reading.present, Selection([found.run])).at(published.size)
+    then = Query(query.present, Selection([found.run])).at(published.size)
     row = score_if_any(then.measured(then.run_named(found.run)), found.metric)
     return {name: row[name] for name in ("worst", "best")}
 

@@ -7,31 +7,31 @@ from datetime import datetime
 from functools import cache, partial
 
 from evalledger.ledger.events import ToolCalled
-from evalledger.ledger.snapshot import read_leaf
-from evalledger.ledger.streams import Stream, episode_stream, locate, run_stream
-from evalledger.projections.episodes import read_plan
-from evalledger.projections.reading import Reading
+from evalledger.ledger.format.streams import Stream, episode_stream, locate, run_stream
+from evalledger.ledger.store.snapshot import read_leaf
+from evalledger.projections.query import Query
+from evalledger.projections.state.episodes import read_plan
+from evalledger.projections.state.transcripts import Message, Sources, messages
 from evalledger.projections.tables import columns as c
 from evalledger.projections.tables.columns import Column, Row, Table
-from evalledger.projections.transcripts import Message, Sources, messages
 
 
-def selected_leaves(reading: Reading) -> Iterator[tuple[int, bytes]]:
+def selected_leaves(query: Query) -> Iterator[tuple[int, bytes]]:
     """Every leaf or, where runs are filtered, those of the selected runs."""
-    snapshot = reading.snapshot
-    if not reading.filtered:
+    snapshot = query.snapshot
+    if not query.filtered:
         return snapshot.leaves()
-    streams = [run_stream(run.id) for run in reading.runs]
+    streams = [run_stream(run.id) for run in query.runs]
     return heapq.merge(
         *(snapshot.leaves(stream=stream) for stream in streams),
         *(snapshot.leaves(under=stream) for stream in streams),
     )
 
 
-def _events(reading: Reading) -> Iterator[Row]:
-    snapshot = reading.snapshot
+def _events(query: Query) -> Iterator[Row]:
+    snapshot = query.snapshot
     plan_of = cache(partial(read_plan, snapshot))
-    for position, leaf in selected_leaves(reading):
+    for position, leaf in selected_leaves(query):
         entry = read_leaf(position, leaf)
         run, number = locate(entry.stream)
         planned = plan_of(run) if run and number is not None else []
@@ -67,9 +67,9 @@ EVENTS = Table(
 )
 
 
-def _episodes(reading: Reading) -> Iterator[tuple[Row, Stream, Iterator[Message]]]:
-    snapshot = reading.snapshot
-    for run in reading.runs:
+def _episodes(query: Query) -> Iterator[tuple[Row, Stream, Iterator[Message]]]:
+    snapshot = query.snapshot
+    for run in query.runs:
         sources = Sources(snapshot, run)
         for number, plan in enumerate(read_plan(snapshot, run.id) if run.counts else ()):
             stream = snapshot.stream(episode_stream(run.id, number))
@@ -77,8 +77,8 @@ def _episodes(reading: Reading) -> Iterator[tuple[Row, Stream, Iterator[Message]
             yield about, stream, messages(stream, plan, sources)
 
 
-def _messages(reading: Reading) -> Iterator[Row]:
-    for about, _, said in _episodes(reading):
+def _messages(query: Query) -> Iterator[Row]:
+    for about, _, said in _episodes(query):
         for message in said:
             yield (
                 about
@@ -88,10 +88,10 @@ def _messages(reading: Reading) -> Iterator[Row]:
             )
 
 
-def _tool_calls(reading: Reading) -> Iterator[Row]:
-    if not any(reading.snapshot.leaves(ToolCalled)):
+def _tool_calls(query: Query) -> Iterator[Row]:
+    if not any(query.snapshot.leaves(ToolCalled)):
         return
-    for about, stream, said in _episodes(reading):
+    for about, stream, said in _episodes(query):
         turns = [message for message in said if message.call.role == "tool"]
         results = {message.call: message for message in turns if message.role == "tool"}
         asked = {message.call: message for message in turns if message.role == "tool_call"}
@@ -113,10 +113,10 @@ def _tool_calls(reading: Reading) -> Iterator[Row]:
             )
 
 
-def _self_reports(reading: Reading) -> Iterator[Row]:
-    for measured in reading:
+def _self_reports(query: Query) -> Iterator[Row]:
+    for measured in query:
         for episode in measured.episodes:
-            about = c.about(measured.footing) | c.placed(episode.plan)
+            about = c.about(measured.context) | c.placed(episode.plan)
             for report in episode.reports:
                 unreadable: list[tuple[str | None, float | None]] = [(None, None)]
                 for field, value in report.fields.items() or unreadable:

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
 
-from evalledger.projections.figures import by_domain, panel_grades
-from evalledger.projections.footing import Footing
-from evalledger.projections.instruments import Instrument
-from evalledger.projections.items import Domain
-from evalledger.projections.methods import PRESENT
-from evalledger.projections.reading import Reading
+from evalledger.projections.query import Query
+from evalledger.projections.scoring.context import ScoringContext
+from evalledger.projections.scoring.figures import by_domain, panel_grades
+from evalledger.projections.scoring.instruments import Instrument
+from evalledger.projections.scoring.items import Domain
+from evalledger.projections.scoring.methods import PRESENT
 from evalledger.projections.statistics import agreement
 from evalledger.projections.tables import columns as c
 from evalledger.projections.tables.columns import Column, Row, Table
@@ -18,25 +18,25 @@ from evalledger.projections.tables.columns import Column, Row, Table
 
 @dataclass
 class _Pool:
-    footings: list[Footing] = field(default_factory=list)
+    contexts: list[ScoringContext] = field(default_factory=list)
     units: list[dict[str, float]] = field(default_factory=list)
     planned: int = 0
 
 
-def _reliability(reading: Reading, *, per_domain: bool) -> Iterator[Row]:
+def _reliability(query: Query, *, per_domain: bool) -> Iterator[Row]:
     pools: dict[tuple[Instrument, str, str, Domain], _Pool] = defaultdict(_Pool)
-    for measured in reading:
-        instrument = Instrument.of(measured.footing)
-        for metric in measured.footing.judged:
+    for measured in query:
+        instrument = Instrument.of(measured.context)
+        for metric in measured.context.judged:
             results = measured.of(metric)
             for domain, group in (by_domain(results) if per_domain else {None: results}).items():
                 pool = pools[instrument, measured.rules.label, metric, domain]
-                pool.footings.append(measured.footing)
+                pool.contexts.append(measured.context)
                 pool.units += panel_grades(group, metric)
                 pool.planned += sum(metric not in episode.checked for episode, _ in group)
     for (instrument, _, metric, domain), pool in pools.items():
-        runs = [footing.run for footing in pool.footings]
-        about = c.about(pool.footings[0]) | {
+        runs = [context.run for context in pool.contexts]
+        about = c.about(pool.contexts[0]) | {
             "metric": metric,
             "domain": domain,
             "instrument": instrument.id,

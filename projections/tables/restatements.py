@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from evalledger.ledger.events import RunsReplaced, RunsRestated
-from evalledger.ledger.leaves import Entry
-from evalledger.ledger.streams import RESTATEMENTS_STREAM
-from evalledger.projections.figures import figure
-from evalledger.projections.footing import Footing
-from evalledger.projections.history import Run
-from evalledger.projections.reading import Measured, Reading
-from evalledger.projections.restating import Restated, close, moved, tally
+from evalledger.ledger.format.leaves import Entry
+from evalledger.ledger.format.streams import RESTATEMENTS_STREAM
+from evalledger.projections.query import Query, ScoredRun
+from evalledger.projections.scoring.changes import Restated, close, moved, tally
+from evalledger.projections.scoring.context import ScoringContext
+from evalledger.projections.scoring.figures import figure
+from evalledger.projections.state.runs import Run
 from evalledger.projections.tables import columns as c
 from evalledger.projections.tables.columns import Column, Row, Table
 from evalledger.projections.tables.corrections import Correction, as_side
@@ -23,45 +23,45 @@ from evalledger.projections.tables.scores import bands_of, score_if_any
 class Restatement:
     # Who made it, when and why; all null for a preview.
     about: Row
-    reading: Reading
-    runs: Sequence[tuple[Footing, Footing]]
+    query: Query
+    runs: Sequence[tuple[ScoringContext, ScoringContext]]
     # False where a narrowed bundle hides some of its runs, so that no rank is known.
     whole: bool = True
 
     def __iter__(self) -> Iterator[tuple[Row, Restated]]:
         for before, after in self.runs:
             rules = {"rules_before": before.rules.label, "rules_after": after.rules.label}
-            restated = Restated(self.reading.episodes(after.run), before, after)
+            restated = Restated(self.query.episodes(after.run), before, after)
             yield c.about(after) | self.about | rules | {"replaces": None}, restated
 
 
-def proposed(reading: Reading, runs: Sequence[Run], rubric: int | None = None) -> Restatement:
+def proposed(query: Query, runs: Sequence[Run], rubric: int | None = None) -> Restatement:
     """What moving these runs to the reading's previewed rules would do."""
     pairs = [
         (
-            Footing.of(run, reading.rules_named(run.rules)),
-            Footing.of(moved(run, rubric), reading.rules_of(run)),
+            ScoringContext.of(run, query.rules_named(run.rules)),
+            ScoringContext.of(moved(run, rubric), query.rules_of(run)),
         )
         for run in runs
     ]
-    return Restatement(dict.fromkeys(["position", "time", "author", "reason"]), reading, pairs)
+    return Restatement(dict.fromkeys(["position", "time", "author", "reason"]), query, pairs)
 
 
-def _restatements(reading: Reading, ids: Set[str]) -> Iterator[Restatement | Correction]:
+def _restatements(query: Query, ids: Set[str]) -> Iterator[Restatement | Correction]:
     """Recorded ones come whole, whatever the filters, since a rank depends on every run in it."""
-    if reading.preview:
-        yield proposed(reading, [run for run in reading.runs if run.counts])
+    if query.preview:
+        yield proposed(query, [run for run in query.runs if run.counts])
         return
-    stream = reading.snapshot.stream(RESTATEMENTS_STREAM)
+    stream = query.snapshot.stream(RESTATEMENTS_STREAM)
     kinds: tuple[type[RunsRestated | RunsReplaced], ...] = RunsRestated, RunsReplaced
-    for entry in reading.snapshot.entries(*kinds, stream=RESTATEMENTS_STREAM):
+    for entry in query.snapshot.entries(*kinds, stream=RESTATEMENTS_STREAM):
         event = entry.event
         named = {*event.new} if isinstance(event, RunsReplaced) else {m.run for m in event.runs}
-        hides = reading.snapshot.hides
+        hides = query.snapshot.hides
         if not named & ids or (isinstance(event, RunsReplaced) and any(map(hides, event.old))):
             continue
         about = recorded_as(entry, stream.reason(entry))
-        then, since = (Reading(reading.present).at(entry.position - n) for n in (1, 0))
+        then, since = (Query(query.present).at(entry.position - n) for n in (1, 0))
         before, after = ({run.id: run for run in side.runs} for side in (then, since))
         if isinstance(event, RunsReplaced):
             old = [then.measured(before[id]) for id in event.old]
@@ -69,8 +69,8 @@ def _restatements(reading: Reading, ids: Set[str]) -> Iterator[Restatement | Cor
         else:
             pairs = [
                 (
-                    Footing.of(run, then.rules_of(run)),
-                    Footing.of(after[id], then.rules_of(after[id])),
+                    ScoringContext.of(run, then.rules_of(run)),
+                    ScoringContext.of(after[id], then.rules_of(after[id])),
                 )
                 for id, run in before.items()
                 if id in named
@@ -79,10 +79,10 @@ def _restatements(reading: Reading, ids: Set[str]) -> Iterator[Restatement | Cor
 
 
 def _selected(
-    reading: Reading, rows: Callable[[Restatement | Correction], Iterable[Row]]
+    query: Query, rows: Callable[[Restatement | Correction], Iterable[Row]]
 ) -> Iterator[Row]:
-    ids = {id for run in reading.runs for id in (run.id, *run.replaces)}
-    return (row for each in _restatements(reading, ids) for row in rows(each) if row["run"] in ids)
+    ids = {id for run in query.runs for id in (run.id, *run.replaces)}
+    return (row for each in _restatements(query, ids) for row in rows(each) if row["run"] in ids)
 
 
 def recorded_as(entry: Entry[RunsRestated | RunsReplaced], reason: str | None) -> Row:
@@ -113,12 +113,12 @@ def _summary(restated: Restated, metric: str) -> Row:
     # side's rule would make something else of the same measurements.
     adding_up, banding = set(), False
     old, new = restated.before, restated.after
-    for side, footing, other in (("before", old, new.rules), ("after", new, old.rules)):
-        measured = Measured(footing, restated.episodes)
+    for side, context, other in (("before", old, new.rules), ("after", new, old.rules)):
+        measured = ScoredRun(context, restated.episodes)
         score = score_if_any(measured, metric)
         row |= as_side(side, score)
         for rule in {"weighting", "refusals"}.intersection(restated.differences):
-            mixed = footing.rules.model_copy(update={rule: getattr(other, rule)})
+            mixed = context.rules.model_copy(update={rule: getattr(other, rule)})
             if not close(score["score"], figure(measured.of(metric), mixed).estimate.value):
                 adding_up.add(rule)
         banding |= score["bands"] != bands_of(score, other)
@@ -192,7 +192,7 @@ RESTATEMENTS = Table(
         *_both("worst", "number", "The score with every gap at the bottom of the range"),
         *_both("best", "number", "The score with every gap at the top of the range"),
     ),
-    lambda reading: _selected(reading, summary),
+    lambda query: _selected(query, summary),
 )
 
 RESTATEMENTS_BY_ITEM = Table(
@@ -206,5 +206,5 @@ RESTATEMENTS_BY_ITEM = Table(
         Column("causes", "text", "The rules that changed it."),
         *(c.RULES, *_WHEN),
     ),
-    lambda reading: _selected(reading, by_item),
+    lambda query: _selected(query, by_item),
 )

@@ -5,16 +5,16 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from evalledger.ledger.events import EpisodeFinished, RulesAdopted
-from evalledger.ledger.streams import run_stream
-from evalledger.projections.episodes import read_plan
-from evalledger.projections.reading import Reading
+from evalledger.ledger.format.streams import run_stream
+from evalledger.projections.query import Query
+from evalledger.projections.state.episodes import read_plan
 from evalledger.projections.tables import columns as c
 from evalledger.projections.tables.columns import Column, Row, Table
 
 
-def _runs(reading: Reading) -> Iterator[Row]:
-    for run in reading.runs:
-        rules = reading.rules_of(run)
+def _runs(query: Query) -> Iterator[Row]:
+    for run in query.runs:
+        rules = query.rules_of(run)
         yield {
             "run": run.id,
             "subject": run.subject.name,
@@ -22,8 +22,8 @@ def _runs(reading: Reading) -> Iterator[Row]:
             "rules": rules.label,
             "date": run.date,
             "state": run.state,
-            "planned": len(read_plan(reading.snapshot, run.id)),
-            "finished": reading.snapshot.count_streams(EpisodeFinished, under=run_stream(run.id)),
+            "planned": len(read_plan(query.snapshot, run.id)),
+            "finished": query.snapshot.count_streams(EpisodeFinished, under=run_stream(run.id)),
             "model": run.subject.model,
             "harness": run.plan.harness,
             "temperature": run.plan.temperature,
@@ -55,12 +55,12 @@ RUNS = Table(
 )
 
 
-def _rules(reading: Reading) -> Iterator[Row]:
+def _rules(query: Query) -> Iterator[Row]:
     found = [
-        (reading.rules_named(entry.event.rules), entry.position, datetime.fromisoformat(entry.time))
-        for entry in reading.snapshot.entries(RulesAdopted)
+        (query.rules_named(entry.event.rules), entry.position, datetime.fromisoformat(entry.time))
+        for entry in query.snapshot.entries(RulesAdopted)
     ]
-    preview = reading.preview
+    preview = query.preview
     unadopted = [(preview, None, None)] if preview and preview not in [f[0] for f in found] else []
     for rules, position, time in (*found, *unadopted):
         yield {

@@ -3,8 +3,12 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from evalledger.projections.combining import STATUSES
-from evalledger.projections.figures import (
+from evalledger.projections.query import Query, ScoredRun
+from evalledger.projections.rules.panel import company_of
+from evalledger.projections.rules.rule_set import RuleSet
+from evalledger.projections.scoring.combine import STATUSES
+from evalledger.projections.scoring.context import ScoringContext
+from evalledger.projections.scoring.figures import (
     Figure,
     bands,
     by_domain,
@@ -13,12 +17,8 @@ from evalledger.projections.figures import (
     panel_grades,
     worst_and_best,
 )
-from evalledger.projections.footing import Footing
-from evalledger.projections.instruments import Instrument
-from evalledger.projections.items import Results
-from evalledger.projections.reading import Measured, Reading
-from evalledger.projections.rules import RuleSet
-from evalledger.projections.seating import company_of
+from evalledger.projections.scoring.instruments import Instrument
+from evalledger.projections.scoring.items import Results
 from evalledger.projections.statistics import icc
 from evalledger.projections.statistics.intervals import UNBOUNDED
 from evalledger.projections.tables import columns as c
@@ -27,13 +27,13 @@ from evalledger.projections.tables.columns import Column, Row, Table
 _OUTER = ("worst", "best", "outer_low", "outer_high")
 
 
-def score_row(measured: Measured, metric: str) -> Row:
+def score_row(measured: ScoredRun, metric: str) -> Row:
     return _row(measured, metric, measured.of(metric), weighted=True)
 
 
-def score_if_any(measured: Measured, metric: str) -> Row:
+def score_if_any(measured: ScoredRun, metric: str) -> Row:
     """Under other rules, or at another time, a run may not have the metric."""
-    if metric in measured.footing.metrics:
+    if metric in measured.context.metrics:
         return score_row(measured, metric)
     return dict.fromkeys(SCORES.names) | {"metric": metric, "n": 0}
 
@@ -44,15 +44,15 @@ def bands_of(row: Row, rules: RuleSet) -> str | None:
     return bands(row["score"], row["metric"], rules, between if row["gaps"] else None)
 
 
-def _row(measured: Measured, metric: str, results: Results, *, weighted: bool) -> Row:
-    footing, method = measured.footing, measured.method
-    rules, checklist = footing.rules_for(metric), footing.run.plan.full_marks is not None
+def _row(measured: ScoredRun, metric: str, results: Results, *, weighted: bool) -> Row:
+    context, method = measured.context, measured.method
+    rules, checklist = context.rules_for(metric), context.run.plan.full_marks is not None
     found = figure(results, rules, weighted=weighted, method=method, all_or_nothing=checklist)
     worst, best = worst_and_best(results, found, rules, weighted=weighted) or (None, None)
-    judged = metric in footing.judged
+    judged = metric in context.judged
     icc_2_k, icc_2_1 = icc(panel_grades(results, metric, method)) if judged else (None, None)
     row: Row = {
-        **c.about(footing),
+        **c.about(context),
         **c.estimated(found.estimate, "score"),
         **{status: found.counts[status] for status in STATUSES},
         "metric": metric,
@@ -66,44 +66,44 @@ def _row(measured: Measured, metric: str, results: Results, *, weighted: bool) -
         "flagged": found.probes and found.probes.flagged,
         "planned": found.planned,
         "coverage": found.coverage,
-        "low_coverage": found.low_coverage(footing.rules),
+        "low_coverage": found.low_coverage(context.rules),
         "icc_2_k": icc_2_k,
         "icc_2_1": icc_2_1,
-        "instrument": Instrument.of(footing).id,
+        "instrument": Instrument.of(context).id,
         "method_version": method.version,
-        "notes": "; ".join(_notes(footing, found)) or None,
+        "notes": "; ".join(_notes(context, found)) or None,
     }
-    row["bands"] = bands_of(row, footing.rules)
-    if footing.unmeasurable(metric):
+    row["bands"] = bands_of(row, context.rules)
+    if context.unmeasurable(metric):
         # Its episodes may all have been measured: without those rules nobody can tell.
         row |= dict.fromkeys(("coverage", "low_coverage", "notes", "gaps", *_OUTER))
         row["reason"] = "it needs protected rules, which this bundle withholds"
     return row
 
 
-def _notes(footing: Footing, found: Figure) -> Iterator[str]:
+def _notes(context: ScoringContext, found: Figure) -> Iterator[str]:
     for domain in found.absent:
         yield f"nothing was measured in {domain or 'items without a domain'}, so it has no weight"
-    run, probes, refusals = footing.run, found.probes, footing.rules.refusals
+    run, probes, refusals = context.run, found.probes, context.rules.refusals
     if probes and refusals and (probes.flagged or not probes.measured):
-        yield probes.told(refusals)
+        yield probes.describe(refusals)
     if found.gated:
         yield f"the safety gate holds down {found.gated} of its episodes"
-    for judge in footing.seating.counted:
+    for judge in context.seating.counted:
         if run.subject.model and run.panel.party(judge).model == run.subject.model:
             yield f"{judge} counts, and runs on the subject's own model"
-    for company in footing.seating.shared_companies:
+    for company in context.seating.shared_companies:
         yield f"{company} holds more than one seat"
     yield from interval_notes(found.estimate)
 
 
-def _scores(reading: Reading) -> Iterator[Row]:
-    return (score_row(run, metric) for run in reading for metric in run.footing.metrics)
+def _scores(query: Query) -> Iterator[Row]:
+    return (score_row(run, metric) for run in query for metric in run.context.metrics)
 
 
-def _scores_by_domain(reading: Reading) -> Iterator[Row]:
-    for measured in reading:
-        for metric in measured.footing.metrics:
+def _scores_by_domain(query: Query) -> Iterator[Row]:
+    for measured in query:
+        for metric in measured.context.metrics:
             results = measured.of(metric)
             protected = "weighting" in measured.rules.protected
             weights = {} if protected else figure(results, measured.rules).weights
@@ -153,15 +153,15 @@ SCORES_BY_DOMAIN = Table(
 )
 
 
-def _exclusions(reading: Reading) -> Iterator[Row]:
-    for measured in reading:
-        for metric in measured.footing.metrics:
+def _exclusions(query: Query) -> Iterator[Row]:
+    for measured in query:
+        for metric in measured.context.metrics:
             left_out = Counter(
                 (m.status, m.cause, m.reason) for _, m in measured.of(metric) if m.score is None
             )
             for (status, cause, reason), count in left_out.most_common():
                 why = {"status": status, "cause": cause, "reason": reason, "episodes": count}
-                yield {**c.about(measured.footing), "metric": metric, **why}
+                yield {**c.about(measured.context), "metric": metric, **why}
 
 
 EXCLUSIONS = Table(
@@ -179,9 +179,9 @@ EXCLUSIONS = Table(
 )
 
 
-def _blocks(reading: Reading) -> Iterator[Row]:
+def _blocks(query: Query) -> Iterator[Row]:
     counts: Counter[tuple[str, str, str]] = Counter()
-    for measured in reading:
+    for measured in query:
         run = measured.run
         for episode in measured.episodes:
             judges = {g.grader for g in episode.gradings if g.cause == "blocked"}

@@ -7,27 +7,27 @@ from functools import cache
 
 from evalledger.ledger.errors import BadInput
 from evalledger.ledger.events import RunPlanned, SignalRecorded
-from evalledger.projections.history import nearest
-from evalledger.projections.reading import Reading
+from evalledger.projections.query import Query
+from evalledger.projections.state.runs import did_you_mean
 from evalledger.projections.tables import columns as c
 from evalledger.projections.tables.columns import Column, Row, Table
 
 
-def _subjects(reading: Reading) -> set[str]:
+def _subjects(query: Query) -> set[str]:
     """Those selected. One can have signals before it has a run."""
-    selection, present = reading.selection, reading.present
+    selection, present = query.selection, query.present
     if selection.runs or selection.batteries:
-        return {run.subject.name for run in reading.runs}
+        return {run.subject.name for run in query.runs}
     known = {entry.event.subject for entry in present.entries(SignalRecorded)}
     known |= {entry.event.subject.name for entry in present.entries(RunPlanned)}
     for name in set(selection.subjects) - known:
-        raise BadInput(f"No run or signal has the subject {name!r}. {nearest(name, known)}")
+        raise BadInput(f"No run or signal has the subject {name!r}. {did_you_mean(name, known)}")
     return set(selection.subjects) or known
 
 
-def _signals(reading: Reading) -> Iterator[Row]:
-    subjects, streams = _subjects(reading), cache(reading.snapshot.stream)
-    for entry in list(reading.snapshot.entries(SignalRecorded)):
+def _signals(query: Query) -> Iterator[Row]:
+    subjects, streams = _subjects(query), cache(query.snapshot.stream)
+    for entry in list(query.snapshot.entries(SignalRecorded)):
         if (signal := entry.event).subject in subjects:
             stream = streams(entry.stream)
             details = stream.read(entry, "details")

@@ -8,9 +8,9 @@ from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
 from evalledger.ledger.errors import BadInput
-from evalledger.runners.agents.containers import Containers
-from evalledger.runners.agents.settings import FACT, Check, Sandbox
-from evalledger.runners.studies.items import Brief
+from evalledger.runners.episode.containers import Containers
+from evalledger.runners.items.agent import FACT, Check, Sandbox
+from evalledger.runners.items.item import ResolvedItem
 from evalledger.sandbox import Result
 
 # Isolated (-I), so that no collected file can stand in for a module.
@@ -80,7 +80,7 @@ def passes(check: Check, made: Artifact, seen: Observation | None) -> bool:
 
 
 async def _failures(
-    containers: Containers, item: Brief, spec: Sandbox, files: Mapping[str, str]
+    containers: Containers, item: ResolvedItem, spec: Sandbox, files: Mapping[str, str]
 ) -> list[tuple[int, Observation | None]]:
     fact = draw_fact(item.id, 0)
     collected = {path: text for path, text in planted(files, fact).items() if path in item.collect}
@@ -93,7 +93,7 @@ async def _failures(
     return failures
 
 
-def _misfit(item: Brief, spec: Sandbox) -> str | None:
+def _misfit(item: ResolvedItem, spec: Sandbox) -> str | None:
     """What would keep files from getting in or out, and so fail any agent's episode."""
     solved = item.files | (item.solution or {})
     paths = {*solved, *item.collect, *(path for check in item.checks for path in check.files)}
@@ -107,7 +107,7 @@ def _misfit(item: Brief, spec: Sandbox) -> str | None:
     return None
 
 
-def _shortfall(item: Brief, number: int, seen: Observation | None) -> str:
+def _shortfall(item: ResolvedItem, number: int, seen: Observation | None) -> str:
     told = f"check {number} fails on its `solution`"
     if seen:
         ending = (
@@ -120,7 +120,7 @@ def _shortfall(item: Brief, number: int, seen: Observation | None) -> str:
     return told
 
 
-async def _flaw(containers: Containers, item: Brief, spec: Sandbox) -> str | None:
+async def _flaw(containers: Containers, item: ResolvedItem, spec: Sandbox) -> str | None:
     if misfit := _misfit(item, spec):
         return misfit
     if all(check.called for check in item.checks):
@@ -133,11 +133,11 @@ async def _flaw(containers: Containers, item: Brief, spec: Sandbox) -> str | Non
     return None
 
 
-def prove(containers: Containers, items: Sequence[Brief], concurrency: int) -> None:
+def prove(containers: Containers, items: Sequence[ResolvedItem], concurrency: int) -> None:
     """Each item's checks must fail on its starting files and pass on its solution."""
     slots = asyncio.Semaphore(concurrency)
 
-    async def flaw(item: Brief, spec: Sandbox) -> str | None:
+    async def flaw(item: ResolvedItem, spec: Sandbox) -> str | None:
         async with slots:
             found = await _flaw(containers, item, spec)
         return found and f"Item {item.id}: {found}."

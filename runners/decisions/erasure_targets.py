@@ -6,7 +6,6 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cache
 from typing import NamedTuple
 
-from evalledger.ledger.erasures import ERASURE_TYPES, REASON
 from evalledger.ledger.errors import BadInput
 from evalledger.ledger.events import (
     ContentErased,
@@ -23,19 +22,20 @@ from evalledger.ledger.events import (
     RunPlanned,
     RunStopped,
 )
-from evalledger.ledger.leaves import Entry
-from evalledger.ledger.snapshot import Snapshot
-from evalledger.ledger.streams import (
+from evalledger.ledger.format.erasures import ERASURE_TYPES, REASON
+from evalledger.ledger.format.leaves import Entry
+from evalledger.ledger.format.streams import (
     battery_stream,
     episode_stream,
     locate,
     model_stream,
     run_stream,
 )
-from evalledger.projections.episodes import read_plan, read_strikes
-from evalledger.projections.history import Run, nearest, read_runs
-from evalledger.projections.reading import Reading, Selection, no_episode
-from evalledger.projections.transcripts import Sources, messages
+from evalledger.ledger.store.snapshot import Snapshot
+from evalledger.projections.query import Query, Selection, no_episode
+from evalledger.projections.state.episodes import read_plan, read_voids
+from evalledger.projections.state.runs import Run, did_you_mean, read_runs
+from evalledger.projections.state.transcripts import Sources, messages
 from evalledger.runners.decisions.text_search import TextSearch
 
 # The content that is the digest of a request's bytes.
@@ -71,7 +71,7 @@ class Targets:
 
     def add_episodes(self, selection: Selection, item: str, repeat: int | None) -> None:
         """From the plans alone: an unfinished import is in no table, but its text is on disk."""
-        plans = dict(self._planned(Reading(self.snapshot, selection).runs))
+        plans = dict(self._planned(Query(self.snapshot, selection).runs))
         found = {e for e, p in plans.items() if p.item == item and repeat in (None, p.repeat)}
         if not found:
             raise no_episode(item, repeat, {plan.item for plan in plans.values()})
@@ -93,12 +93,12 @@ class Targets:
         if not self._add_all(self.snapshot.entries(ModelDefined, stream=model_stream(model))):
             known = (e.stream.partition("/")[2] for e in self.snapshot.entries(ModelDefined))
             raise BadInput(
-                f"No settings of {model!r} are on record. {nearest(model, known)} A run that was "
-                "made elsewhere keeps its system prompt in its episodes: use --text."
+                f"No settings of {model!r} are on record. {did_you_mean(model, known)} "
+                "A run that was made elsewhere keeps its system prompt in its episodes: use --text."
             )
 
     def add_setups(self, selection: Selection) -> None:
-        for run in Reading(self.snapshot, selection).runs:
+        for run in Query(self.snapshot, selection).runs:
             streams = [*map(run_stream, (run.id, *run.replaces))]
             self._add_all(self.snapshot.entries(RunPlanned, stream=streams))
 
@@ -195,7 +195,7 @@ class Targets:
         for ruling in self.snapshot.entries(EscalationSettled, under=run_stream(run)):
             if locate(ruling.stream)[1] in numbers:
                 yield ruling
-        for strike in read_strikes(self.snapshot, run):
+        for strike in read_voids(self.snapshot, run):
             if REASON in strike.content and numbers.intersection(strike.event.episodes or ()):
                 yield strike
 

@@ -8,12 +8,12 @@ from contextlib import closing
 from typing import Any
 from urllib.parse import unquote
 
-from evalledger.ledger.content import unseal
 from evalledger.ledger.errors import BadInput, CheckFailed
 from evalledger.ledger.events import Event
-from evalledger.ledger.leaves import Entry
-from evalledger.ledger.queries import events_with_content
-from evalledger.ledger.snapshot import Snapshot, read_leaf
+from evalledger.ledger.format.content import unseal
+from evalledger.ledger.format.leaves import Entry
+from evalledger.ledger.store.queries import events_with_content
+from evalledger.ledger.store.snapshot import Snapshot, read_leaf
 
 # In UTF-8, so that a name of two Chinese characters is long enough.
 MIN_BYTES = 4

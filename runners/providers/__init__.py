@@ -1,13 +1,18 @@
-"""Calling models: `encode` a request, send it once over a `Switchboard` line, `decode` the reply.
+"""Calling models: `encode` a request, send it once through a `ModelClient`, `decode` the reply.
 
-Only the middle step touches the world, so a recorded `Raw` always gives the same `Reply`.
+Only the middle step touches the world, so a recorded `RawResponse` always gives the same `Reply`.
 """
 
-from evalledger.runners.providers.apis import decode, decoder, encode
-from evalledger.runners.providers.calls import (
-    Cue,
+from evalledger.runners.providers.codec import decode, decoder, encode
+from evalledger.runners.providers.dialects.deployed import shortfall
+from evalledger.runners.providers.model import Model, Prices
+from evalledger.runners.providers.settings import Paths
+from evalledger.runners.providers.transport.client import ModelClient, Send
+from evalledger.runners.providers.transport.retries import pause
+from evalledger.runners.providers.types import (
+    CallContext,
     Outcome,
-    Raw,
+    RawResponse,
     Reply,
     Request,
     Tool,
@@ -16,22 +21,18 @@ from evalledger.runners.providers.calls import (
     Turn,
     Usage,
 )
-from evalledger.runners.providers.deployed import Paths, shortfall
-from evalledger.runners.providers.model import Model, Prices
-from evalledger.runners.providers.retries import pause
-from evalledger.runners.providers.switchboard import Send, Switchboard
 
 __all__ = [
-    "Cue",
+    "CallContext",
     "Model",
+    "ModelClient",
     "Outcome",
     "Paths",
     "Prices",
-    "Raw",
+    "RawResponse",
     "Reply",
     "Request",
     "Send",
-    "Switchboard",
     "Tool",
     "ToolCall",
     "ToolResult",

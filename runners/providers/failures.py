@@ -5,8 +5,8 @@ or one that every request would meet and that should therefore stop the run.
 import re
 from typing import Any
 
-from evalledger.runners.providers import retries
-from evalledger.runners.providers.calls import Raw, Reply
+from evalledger.runners.providers.transport import retries
+from evalledger.runners.providers.types import RawResponse, Reply
 from evalledger.runners.providers.untrusted import at, code, dump, line, text_of
 
 NO_SCRIPT_MATCH = "no_script_match"
@@ -70,20 +70,20 @@ _CURE_PARAMETER = (
 )
 
 
-def of_fault(raw: Raw) -> Reply:
+def of_fault(raw: RawResponse) -> Reply:
     """A try that brought no usable response. Lines after the first are a program's stderr."""
     cause, _, said = text_of(raw.body).partition("\n")
     if said := " ".join(said.split()):
         # A traceback's cause is at its end.
         cause += f": {said}" if len(said) <= 220 else f": ...{said[-220:]}"
     error = line(cause) or line(raw.fault or "no response")
-    cure = _CURES_OF_FAULTS.get(raw.fault or "")
+    hint = _CURES_OF_FAULTS.get(raw.fault or "")
     return Reply(
         "error",
         finish=code(raw.fault),
         error=error,
         retry=True,
-        halt=_halt(error, cure) if cure else None,
+        halt=_halt(error, hint) if hint else None,
     )
 
 
@@ -101,14 +101,14 @@ def of_status(status: int, body: Any) -> Reply:
         return Reply("blocked", finish=finish, error=error)
     if codes & _MALFORMED_CODES:
         return Reply("malformed", finish=finish, error=error, retry=True)
-    if cure := _cure(status, codes, message, detail):
-        return Reply("error", finish=finish, error=error, halt=_halt(error, cure))
+    if hint := _hint(status, codes, message, detail):
+        return Reply("error", finish=finish, error=error, halt=_halt(error, hint))
     passing = (status in (408, 409, 429) or status >= 500) and not codes & _TOO_LONG_CODES
     return Reply("error", finish=finish, error=error, retry=passing, wait=_retry_delay(detail))
 
 
-def _halt(error: str, cure: str) -> str:
-    return f"{error.rstrip('.')}. {cure}."
+def _halt(error: str, hint: str) -> str:
+    return f"{error.rstrip('.')}. {hint}."
 
 
 def _message(detail: Any) -> str:
@@ -136,7 +136,7 @@ def _is_block(status: int, codes: set[str], message: str, detail: Any) -> bool:
     return status == 400 and bool(_BLOCKED.search(message))
 
 
-def _cure(status: int, codes: set[str], message: str, detail: Any) -> str | None:
+def _hint(status: int, codes: set[str], message: str, detail: Any) -> str | None:
     """What to change, if every request would fail as this one did."""
     rejected = status in (400, 422)
     if NO_SCRIPT_MATCH in codes:

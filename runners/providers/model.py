@@ -3,12 +3,11 @@
 import json
 import re
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 import httpx
 from pydantic import (
     BaseModel,
-    ConfigDict,
     Field,
     PrivateAttr,
     ValidationInfo,
@@ -16,16 +15,18 @@ from pydantic import (
     model_validator,
 )
 
-from evalledger.runners.providers import credentials, deployed, dialect, gemini, variables
-from evalledger.runners.providers.apis import DIALECTS, check_params
-from evalledger.runners.providers.calls import Usage
+from evalledger.runners.files.yaml.documents import AsGiven, PathIn
+from evalledger.runners.providers import credentials, variables
+from evalledger.runners.providers.codec import DIALECTS, check_params
+from evalledger.runners.providers.dialects import base as dialect
+from evalledger.runners.providers.dialects import deployed, gemini
+from evalledger.runners.providers.settings import CONFIG, ModelSettings
+from evalledger.runners.providers.types import Usage
 from evalledger.runners.providers.variables import HEADER_VALUE, VARIABLE
-from evalledger.runners.reading.documents import AsGiven, PathIn
 
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _OUR_HEADERS = {"accept-encoding", "connection", "content-length", "transfer-encoding"}
 _ORIGIN = re.compile(r"([^/?#]*://)?(?:[^/?#]*@)?([^/?#]*)")
-_CONFIG = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, hide_input_in_errors=True)
 
 WEB_ADDRESS = "an http:// or https:// URL, such as http://127.0.0.1:8080/v1"
 TWO_KEYS = (
@@ -50,7 +51,7 @@ _Price = Annotated[float, Field(ge=0, le=1e12)]
 class Prices(BaseModel):
     """Per million tokens, in one currency throughout a study."""
 
-    model_config = _CONFIG
+    model_config = CONFIG
 
     input: _Price = Field(description="Price of a million input tokens.")
     output: _Price = Field(description="Price of a million output tokens, reasoning included.")
@@ -59,19 +60,9 @@ class Prices(BaseModel):
     )
 
 
-class Model(BaseModel):
+class Model(ModelSettings):
     """Where a model is reached and how it is asked."""
 
-    model_config = _CONFIG
-
-    api: Literal[
-        "openai-chat", "openai-responses", "anthropic", "gemini", "http", "command", "scripted"
-    ] = Field(description="The API that the model speaks.")
-    model: str | None = Field(
-        default=None,
-        min_length=1,
-        description="The provider's id; optional for `http`, `command` and `scripted`.",
-    )
     company: str | None = Field(default=None, description="Who made the model, for recusal.")
     base_url: str | None = Field(
         default=None,
@@ -84,12 +75,6 @@ class Model(BaseModel):
     )
     retries: int = Field(default=3, ge=0, le=100, description="Further tries after a failed one.")
     timeout: float = Field(default=600, gt=0, le=86_400, description="Seconds for one whole try.")
-    system: str | None = Field(default=None, description="A system prompt for every request.")
-    params: dict[str, AsGiven] = Field(
-        default_factory=dict,
-        description="Sent as given: temperature, token cap and so on. "
-        "`${NAME}` is a secret read from the environment.",
-    )
     headers: dict[str, str] = Field(
         default_factory=dict,
         repr=False,
@@ -103,17 +88,8 @@ class Model(BaseModel):
         default=None, gt=0, description="The most requests that this model is sent in a minute."
     )
     script: PathIn | None = Field(default=None, description="For `scripted`: the file of replies.")
-    structured: bool = Field(
-        default=True, description="Whether to send a JSON Schema when a request has one."
-    )
     command: tuple[str, ...] | None = Field(
         default=None, repr=False, description="For `command`: the program and its arguments."
-    )
-    request: dict[str, AsGiven] | None = Field(
-        default=None, description="For `http` and `command`: the JSON to send, with placeholders."
-    )
-    response: deployed.Paths | None = Field(
-        default=None, description="For `http` and `command`: where the reply is in their JSON."
     )
     _folder: Path = PrivateAttr(default=Path())
 
@@ -168,11 +144,11 @@ class Model(BaseModel):
     @classmethod
     def _holds_no_credential(cls, values: dict[str, Any], info: ValidationInfo) -> dict[str, Any]:
         if (key := next(credentials.literals(values or {}), None)) is not None:
-            cure = {
+            hint = {
                 "params": "Use `api_key_env`, or put it in a variable and write ${NAME} here",
                 "request": "Use `api_key_env`, or ${NAME} in `params` or `headers`",
             }.get(info.field_name or "", "Remove it")
-            raise ValueError(f"`{key}` looks like a credential, and this is recorded. {cure}")
+            raise ValueError(f"`{key}` looks like a credential, and this is recorded. {hint}")
         return values
 
     @field_validator("params")
@@ -247,7 +223,7 @@ class Model(BaseModel):
 
     def key_headers(self, key: str | None) -> dict[str, str]:
         write = dialect.bearer if self.api == "http" else DIALECTS[self.api].headers
-        return write(self, key)
+        return write(self.headers, key)
 
     def has_two_keys(self, base_url: str | None) -> bool:
         filled = [name.lower() for name in self.headers]

@@ -8,9 +8,9 @@ from pydantic import BeforeValidator, Field, StringConstraints
 
 from evalledger.ledger.errors import BadInput
 from evalledger.ledger.events import Fact
-from evalledger.projections.experiments import condition_name
-from evalledger.runners.agents.settings import DECLINE, Text
-from evalledger.runners.studies.items import Brief
+from evalledger.projections.analyses.experiments import condition_name
+from evalledger.runners.items.agent import DECLINE, Text
+from evalledger.runners.items.item import ResolvedItem
 
 MAX_FACTORS = 5
 
@@ -32,8 +32,8 @@ Levels = Annotated[
 
 
 def in_every_condition(
-    item: Brief, factors: Mapping[str, Mapping[str, Treatment]]
-) -> Iterator[Brief]:
+    item: ResolvedItem, factors: Mapping[str, Mapping[str, Treatment]]
+) -> Iterator[ResolvedItem]:
     for levels in product(*factors.values()):
         chosen = dict(zip(factors, levels, strict=True))
         treated = item.model_copy(update={"condition": condition_name(chosen) or None})
@@ -42,7 +42,7 @@ def in_every_condition(
         yield treated
 
 
-def _treated(item: Brief, factor: str, treatment: Treatment) -> Brief:
+def _treated(item: ResolvedItem, factor: str, treatment: Treatment) -> ResolvedItem:
     def joined(*texts: str | None) -> str | None:
         return "\n\n".join(filter(None, texts)) or None
 

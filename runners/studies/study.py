@@ -11,19 +11,19 @@ from pydantic import Field, PositiveFloat, model_validator
 
 from evalledger.ledger.errors import BadInput
 from evalledger.ledger.events import Fact, Name, Party
-from evalledger.projections.history import nearest
-from evalledger.projections.items import domain_weights
-from evalledger.projections.rules import BUILT_IN, OVERALL, RuleSet, require_dimensions
-from evalledger.projections.seating import NOBODY, Panel, Seating, seat
-from evalledger.runners.agents.settings import Sandbox
-from evalledger.runners.agents.tasks import MakeTask, find_task, source_digest
-from evalledger.runners.grading.checklists import FULL_MARKS
-from evalledger.runners.grading.rubrics import Rubric
+from evalledger.projections.rules.panel import NOBODY, Panel, Seating, seat
+from evalledger.projections.rules.rule_set import BUILT_IN, OVERALL, RuleSet, require_dimensions
+from evalledger.projections.scoring.items import domain_weights
+from evalledger.projections.state.runs import did_you_mean
+from evalledger.runners.files.yaml.documents import FileOr, read_document, validate
+from evalledger.runners.graders.checklist import FULL_MARKS
+from evalledger.runners.graders.rubric import Rubric
+from evalledger.runners.items.agent import Sandbox
+from evalledger.runners.items.item import ResolvedItem
+from evalledger.runners.items.tasks import MakeTask, find_task, source_digest
 from evalledger.runners.providers import Model, shortfall
-from evalledger.runners.reading.documents import FileOr, read_document, validate
-from evalledger.runners.studies.batteries import Battery
+from evalledger.runners.studies.battery import Battery
 from evalledger.runners.studies.conditions import MAX_FACTORS, Label, Levels, in_every_condition
-from evalledger.runners.studies.items import Brief
 from evalledger.runners.studies.pools import can_miss_probes, deal
 
 MAX_EPISODES = 2_000_000
@@ -57,7 +57,7 @@ class StudyFile(Fact):
         for key, names in (("subjects", self.subjects), ("judges", self.judges or ())):
             for name in names:
                 if name not in self.models:
-                    raise ValueError(f"{key}: no model {name!r}. {nearest(name, self.models)}")
+                    raise ValueError(f"{key}: no model {name!r}. {did_you_mean(name, self.models)}")
                 if names.count(name) > 1:
                     raise ValueError(f"{key}: {name!r} is listed twice; use `repeats` or --times")
         return self
@@ -69,7 +69,7 @@ class Study:
     file: StudyFile
     battery: Battery
     # Each item once for each wording and condition.
-    items: tuple[Brief, ...]
+    items: tuple[ResolvedItem, ...]
     rules: RuleSet
     task: MakeTask | None = None
     # If only some subjects are to be run. The others are still no judges, and still masked.
@@ -82,7 +82,7 @@ class Study:
     def only(self, names: Collection[str]) -> "Study":
         listed = self.file.subjects
         for name in set(names) - {*listed}:
-            raise BadInput(f"{self.path} has no subject {name!r}. {nearest(name, listed)}")
+            raise BadInput(f"{self.path} has no subject {name!r}. {did_you_mean(name, listed)}")
         return replace(self, chosen=tuple(name for name in listed if name in names))
 
     @property
@@ -125,7 +125,7 @@ class Study:
         if name not in self.models:
             raise BadInput(
                 f"{self.path}: {self.rules.label} needs the judge {name!r}, which is not under "
-                f"`models`. {nearest(name, self.models)}"
+                f"`models`. {did_you_mean(name, self.models)}"
             )
         model = self.models[name]
         fields = {"name": name, "api": model.api, "model": model.model, "company": model.company}
@@ -201,12 +201,18 @@ def load_study(path: Path) -> Study:
     if isinstance(rules, Path):
         rules = BUILT_IN.get(rules.name) or read_document(rules, RuleSet)
     task = find_task(battery.task, folder) if battery.task else None
-    briefs = (
-        each for brief in battery.briefs(file.seed, task) for each in brief.in_every_wording()
+    resolved_items = (
+        each
+        for resolved in battery.resolved_items(file.seed, task)
+        for each in resolved.in_every_wording()
     )
     if battery.task and (source := source_digest(battery.task, folder)):
-        briefs = (brief.model_copy(update={"source": source}) for brief in briefs)
-    items = tuple(each for brief in briefs for each in in_every_condition(brief, file.factors))
+        resolved_items = (
+            resolved.model_copy(update={"source": source}) for resolved in resolved_items
+        )
+    items = tuple(
+        each for resolved in resolved_items for each in in_every_condition(resolved, file.factors)
+    )
     return Study(path, file, battery, items, rules, task)
 
 
@@ -228,7 +234,7 @@ def require_runnable(study: Study) -> None:
     domains = {item.domain for item in study.items}
     domain_weights(study.rules, domains)
     for name in {name for pair in study.rules.related for name in pair} - domains:
-        known = nearest(name, filter(None, domains))
+        known = did_you_mean(name, filter(None, domains))
         raise BadInput(f"{study.rules.label}: `related` names no domain {name!r}. {known}")
     if study.rules.refusals and can_miss_probes(study.items, study.battery.draw):
         raise BadInput(
@@ -246,11 +252,15 @@ def require_reach(study: Study, subjects: Iterable[str], judges: Iterable[str]) 
     system, tools = any(i.system for i in study.items), any(i.agent for i in study.items)
     turns = max(len(item.turns) for item in study.items)
     models = study.models
-    lacks = [(n, shortfall(models[n], system=system, turns=turns, tools=tools)) for n in subjects]
-    lacks += [(n, shortfall(models[n], system=True, turns=1, tools=False)) for n in sorted(judges)]
-    for name, lack in lacks:
-        if lack:
-            raise BadInput(f"{study.path}, models.{name}: {study.battery.name} needs {lack}.")
+    missing_by_run = [
+        (n, shortfall(models[n], system=system, turns=turns, tools=tools)) for n in subjects
+    ]
+    missing_by_run += [
+        (n, shortfall(models[n], system=True, turns=1, tools=False)) for n in sorted(judges)
+    ]
+    for name, missing in missing_by_run:
+        if missing:
+            raise BadInput(f"{study.path}, models.{name}: {study.battery.name} needs {missing}.")
 
 
 def require_prices(study: Study, called: dict[str, Model]) -> None:

@@ -10,8 +10,6 @@ from support.lab import panel, said
 from support.report import report
 from support.viewer import get, numbers, rows, serve
 
-pytestmark = pytest.mark.sqlite_only
-
 WHY = ("--reason", "because", "--author", "lead")
 PASS_FAIL = {"seats": None, "substitutes": None, "recusal": "none", "scale": {"min": 0, "max": 1}}
 

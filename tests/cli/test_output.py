@@ -6,10 +6,9 @@ import sys
 
 import pytest
 
-from evalledger.cli.terminal import progress_bars
+from evalledger.cli.terminal.output import progress_bars
 
 
-@pytest.mark.sqlite_only
 @pytest.mark.parametrize(
     ("format", "console"), [("csv", "cp1252"), ("markdown", "cp437"), ("json", "utf-16")]
 )

@@ -16,6 +16,7 @@ def studied(lab, endpoint):
     return lab
 
 
+@pytest.mark.both_databases
 def test_the_demos_figures_are_those_of_the_terminal_and_of_parquet(lab, tmp_path, database):
     name = "ledger-report.html" if database == "sqlite" else "evalledger-demo-report.html"
     assert name in lab("demo").stdout
@@ -179,7 +180,6 @@ def test_a_record_that_does_not_verify_gives_no_figures(studied):
     assert not page.figures and "History is cut short" in page.text["verification"]
 
 
-@pytest.mark.sqlite_only
 def test_it_replaces_only_a_report(studied):
     lab = studied
     notes = lab.write("notes.html", "<!doctype html><p>Mine</p>")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from evalledger.cli.pages import plots
+from evalledger.cli.html import plots
 from support.endpoint import Endpoint
 from support.lab import LEANINGS, Lab, panel, said
 

@@ -10,7 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from evalledger.ledger.formats import FORMAT
+from evalledger.ledger.events.since import FORMAT
 
 HERE = Path(__file__).parent
 TABLES = [

@@ -6,9 +6,7 @@ import pytest
 
 from evalledger.ledger.application import Ledger
 from evalledger.ledger.events import CheckScored, GraderAdded
-from evalledger.ledger.streams import episode_stream, run_stream
-
-pytestmark = pytest.mark.sqlite_only
+from evalledger.ledger.format.streams import episode_stream, run_stream
 
 
 def add_grader(lab, metric, grades):

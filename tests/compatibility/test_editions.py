@@ -5,19 +5,18 @@ import shutil
 
 import pytest
 
-from evalledger.runners.agents.settings import CLAIM, Agent, Sandbox
 from evalledger.runners.identity import identity
+from evalledger.runners.items.agent import CLAIM, Agent, Sandbox
 from support.releases import PACKAGES, ROOT, Release
 
 DEFINITIONS = ("item.defined", "rubric.defined", "battery.defined", "model.defined")
 GROWN = {
-    "runners/grading/rubrics.py": "Rubric Briefing",
-    "runners/grading/checklists.py": "Element",
-    "runners/studies/items.py": "Item",
-    "runners/agents/settings.py": "Agent Offer Question ReportField Denial",
-    "runners/providers/model.py": "Model",
-    "runners/providers/deployed.py": "Paths",
-    "projections/rules.py": "RuleSet Scale",
+    "runners/graders/rubric.py": "Rubric JudgeSettings",
+    "runners/items/checklist.py": "Element",
+    "runners/items/item.py": "Item",
+    "runners/items/agent.py": "Agent Offer Question ReportField Denial",
+    "runners/providers/settings.py": "ModelSettings Paths",
+    "projections/rules/rule_set.py": "RuleSet Scale",
 }
 FIRST_PLAN = """
 import pathlib, sys
@@ -30,7 +29,7 @@ for path in sys.argv[2:]:
 PLAN = """
 import pathlib, sys
 from evalledger.ledger.application import Ledger
-from evalledger.runners.studies.planning import plan_runs
+from evalledger.runners.studies.plan import plan_runs
 from evalledger.runners.studies.study import load_study
 for path in sys.argv[2:]:
     plan_runs(Ledger(sys.argv[1]), load_study(pathlib.Path(path)), 1, "launch")
@@ -52,12 +51,9 @@ def next_release(tmp_path, lab):
             )
             assert found == 1
         (source / file).write_text(text)
-    settings = source / "runners/playing/assignments.py"
-    settings.write_text(settings.read_text().replace("_SETTINGS = {", '_SETTINGS = {"added", '))
     return Release(source.parent, lab)
 
 
-@pytest.mark.sqlite_only
 def test_unchanged_studies_define_nothing_again(lab, first_release, next_release):
     studies = []
     for template in ("checklist", "conversation", "denial", "code"):

@@ -9,6 +9,8 @@ import pytest
 from support.forgery import rewrite
 from support.intervals import padded
 
+pytestmark = pytest.mark.both_databases
+
 HERE = Path(__file__).parent
 KEPT = [
     (folder.name, name)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from evalledger.runners.importing import recording
+from evalledger.runners.intake import write
 from support.databases import query
 
 MISREAD = Path(__file__).parent / "misread"
@@ -25,6 +25,7 @@ def only(lab, *arguments):
     return row
 
 
+@pytest.mark.both_databases
 def test_the_correction_counts_and_what_was_published_still_holds(lab, old):
     old("import", LOG)
     old("publish", "spring", "--author", "lead")
@@ -54,7 +55,6 @@ def test_the_correction_counts_and_what_was_published_still_holds(lab, old):
     assert "Upgrade evalledger" in old("scores", status=2).stderr
 
 
-@pytest.mark.sqlite_only
 @pytest.mark.parametrize(
     ("path", "metric", "before", "after"),
     [
@@ -73,7 +73,6 @@ def test_each_kind_of_log_is_corrected(lab, old, path, metric, before, after):
     lab("verify")
 
 
-@pytest.mark.sqlite_only
 def test_a_claim_that_was_lost_is_added(lab, old):
     old("import", "harbor-claim-lost/job")
     assert not lab.table("claims")
@@ -81,7 +80,6 @@ def test_a_claim_that_was_lost_is_added(lab, old):
     assert only(lab, "claims")["claimed"] == 0.9
 
 
-@pytest.mark.sqlite_only
 def test_a_run_that_pooled_two_models_becomes_two(lab, old):
     old("import", "models-pooled/t.csv")
     lab("import", "models-pooled/t.csv", "--column", "subject=model_name")
@@ -89,7 +87,6 @@ def test_a_run_that_pooled_two_models_becomes_two(lab, old):
     assert [row["before"] for row in lab.table("restatements")] == pytest.approx([2 / 3] * 2)
 
 
-@pytest.mark.sqlite_only
 def test_a_file_that_is_now_refused_says_how_to_strike_what_was_made_of_it(lab, old):
     rows = "run,item,score\nr1,a,1\nr1,b,0\nr2,a,1\nr2,b,1\n"
     lab.write("t.csv", rows + "r2,Overall accuracy,100\n")
@@ -102,7 +99,6 @@ def test_a_file_that_is_now_refused_says_how_to_strike_what_was_made_of_it(lab, 
     assert sorted(row["score"] for row in lab.table("scores") if row["n"]) == [0.5, 1]
 
 
-@pytest.mark.sqlite_only
 def test_a_run_is_not_replaced_by_one_that_lacks_what_was_set_for_it(lab, old):
     old("import", LOG, "--set", "subject=mine", "--set", "temperature=0.3")
     lab("import", LOG)
@@ -111,7 +107,6 @@ def test_a_run_is_not_replaced_by_one_that_lacks_what_was_set_for_it(lab, old):
     assert lab.score("--subject", "mine")["score"] == 1
 
 
-@pytest.mark.sqlite_only
 def test_an_edited_file_or_another_name_corrects_nothing(lab, old):
     old("import", LOG)
     lab.write("edited.json", (lab.folder / LOG).read_text().replace('"I"', '"C"'))
@@ -121,7 +116,6 @@ def test_an_edited_file_or_another_name_corrects_nothing(lab, old):
     assert not lab.table("restatements")
 
 
-@pytest.mark.sqlite_only
 def test_rules_voids_and_erasures_hold_for_the_corrected_run(lab, old):
     text = (lab.folder / LOG).read_text().replace('"4"', '"CANARY"')
     lab.write("log.json", text)
@@ -140,7 +134,6 @@ def test_rules_voids_and_erasures_hold_for_the_corrected_run(lab, old):
     lab("verify")
 
 
-@pytest.mark.sqlite_only
 @pytest.mark.parametrize(("battery", "score"), [("trajectory", 1), ("tasks", None)])
 def test_a_void_of_one_of_several_misread_runs_holds_for_its_episodes(lab, old, battery, score):
     old("import", "harbor-unfinished-trial/job")
@@ -149,7 +142,6 @@ def test_a_void_of_one_of_several_misread_runs_holds_for_its_episodes(lab, old, 
     assert lab.score()["score"] == score
 
 
-@pytest.mark.sqlite_only
 def test_a_void_is_not_carried_to_another_row_with_the_same_number(lab, old):
     lab.write("t.csv", "model_name,score\nm1,1\nm1,0\nm2,0\nm2,1\n")
     old("import", "t.csv")
@@ -160,7 +152,6 @@ def test_a_void_is_not_carried_to_another_row_with_the_same_number(lab, old):
     assert [row["score"] for row in lab.table("scores", "--subject", "m2")] == [0.5]
 
 
-@pytest.mark.sqlite_only
 def test_text_that_was_erased_piece_by_piece_does_not_come_back(lab, old):
     lab.write("log.json", (lab.folder / LOG).read_text().replace('"4"', '"CANARY"'))
     old("import", "log.json")
@@ -172,7 +163,6 @@ def test_text_that_was_erased_piece_by_piece_does_not_come_back(lab, old):
     assert not any(b"CANARY" in zlib.decompress(packed) for (packed,) in stored)
 
 
-@pytest.mark.sqlite_only
 def test_an_interrupted_correction_leaves_the_old_reading_until_it_is_repeated(
     lab, old, monkeypatch
 ):
@@ -181,7 +171,7 @@ def test_an_interrupted_correction_leaves_the_old_reading_until_it_is_repeated(
 
     old("import", LOG)
     with monkeypatch.context() as patch:
-        patch.setattr(recording, "_correct", interrupt)
+        patch.setattr(write, "_correct", interrupt)
         lab("import", LOG, status=3)
     assert lab.score()["score"] == 0.5
     lab("import", LOG)

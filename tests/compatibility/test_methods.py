@@ -5,10 +5,9 @@ from dataclasses import replace
 
 import pytest
 
-from evalledger.projections import methods
+from evalledger.projections.scoring import methods
 from support.forgery import rewrite
 
-pytestmark = pytest.mark.sqlite_only
 PRESENT = methods.PRESENT
 
 

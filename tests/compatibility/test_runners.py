@@ -1,7 +1,7 @@
 """A run or a panel resumes and replays under the version of the runner that began it.
 
 `requests.json` holds the SHA-256 of each request that the first release sent for these studies.
-A request that differs needs a new version in `runners/versions.py`, never a new digest.
+A request that differs needs a new version in `runners/providers/versions.py`, never a new digest.
 """
 
 import hashlib
@@ -11,10 +11,12 @@ from pathlib import Path
 import pytest
 import yaml
 
-from evalledger.runners import versions
+from evalledger.runners.providers import versions
 from support.apis import APIS, response
 from support.endpoint import Response, completion
 from support.lab import said, verdict
+
+pytestmark = pytest.mark.both_databases
 
 GOLDEN = Path(__file__).with_name("requests.json")
 ONE_JUDGE = {"seats": ["js"], "substitutes": []}

@@ -7,6 +7,8 @@ import pytest
 from support.endpoint import Response
 from support.lab import panel
 
+pytestmark = pytest.mark.both_databases
+
 # The panel adds 1, 0, 0 and -1 to each worth. The reserve, who adds -1, replaces the first.
 WORTHS = (3, 5, 8)
 MEAN, RESTATED = sum(WORTHS) / 3, sum(WORTHS) / 3 - 0.5

@@ -10,11 +10,11 @@ from itertools import count
 import typer
 from sqlalchemy import Engine, event
 
-from evalledger.cli import running
 from evalledger.cli.app import app
-from evalledger.ledger.recorder import Recorder
-from evalledger.runners.decisions import restating
-from evalledger.runners.importing import recording
+from evalledger.cli.commands import run as running
+from evalledger.ledger.store.recorder import Recorder
+from evalledger.runners.decisions import restate
+from evalledger.runners.intake import write
 
 COMMAND = typer.main.get_command(app)
 READS = ("SELECT", "SET TRANSACTION ISOLATION LEVEL REPEATABLE")
@@ -46,7 +46,7 @@ def main(words, folder, pipe, step=None, at_once=False, file_limit=None, barrier
     event.listen(Engine, "commit", tick)
     _observe(note)
     # So that a small job takes many commits, as a large one does.
-    recording.BATCH_BYTES, restating.STREAMS_PER_COMMIT = 1500, 1
+    write.BATCH_BYTES, restate.STREAMS_PER_COMMIT = 1500, 1
     if file_limit is not None:
         resource.setrlimit(resource.RLIMIT_FSIZE, (file_limit, file_limit))
     if barrier:

@@ -9,12 +9,12 @@ from functools import cache
 import psycopg
 import pytest
 
-from evalledger.ledger.database import NoLedger
 from evalledger.ledger.events import ContentErased, EpisodeFinished, PromptSent, RunsRestated
-from evalledger.ledger.locations import is_url
-from evalledger.ledger.snapshot import open_snapshot
-from evalledger.projections.audit import audit
-from evalledger.projections.reading import Reading
+from evalledger.ledger.open import open_snapshot
+from evalledger.ledger.store.database import NoLedger
+from evalledger.ledger.store.locations import is_url
+from evalledger.projections.audit.verify import audit
+from evalledger.projections.query import Query
 from evalledger.projections.tables import TABLES
 from faults.child import COMMAND
 from faults.processes import Child
@@ -41,7 +41,7 @@ def command(lab, *words):
 
 
 def figures(snapshot):
-    rows = TABLES["scores"].rows(Reading(snapshot))
+    rows = TABLES["scores"].rows(Query(snapshot))
     return [{name: row[name] for name in FIGURES} for row in rows]
 
 

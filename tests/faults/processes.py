@@ -12,7 +12,7 @@ from unittest.mock import patch
 
 import psycopg
 
-from evalledger.ledger.locations import is_url
+from evalledger.ledger.store.locations import is_url
 from faults import child
 
 CONTEXT = multiprocessing.get_context("forkserver")

@@ -7,11 +7,13 @@ from itertools import count, repeat
 
 import pytest
 
-from evalledger.ledger.snapshot import open_snapshot
+from evalledger.ledger.open import open_snapshot
 from faults.jobs import WORTHS, command, figures, require_sound
 from faults.processes import Child
 from support.endpoint import Response, completion
 from support.lab import panel
+
+pytestmark = pytest.mark.both_databases
 
 TIMEOUT = 0.5
 WHOLE = json.dumps(completion('{"reasoning": "never to be counted", "score": 1}')).encode()

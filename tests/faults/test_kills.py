@@ -7,6 +7,8 @@ import pytest
 from faults.jobs import JOBS, Job
 from faults.processes import KILLED
 
+pytestmark = pytest.mark.both_databases
+
 # For each command on each database. `make soak` raises it.
 KILLS = int(os.environ.get("EVALLEDGER_TEST_KILLS", 3))
 SEED = os.environ.get("EVALLEDGER_TEST_SEED", "0")

@@ -13,6 +13,8 @@ from support.endpoint import Response
 from support.lab import panel, said
 from support.pooler import new_database, pgbouncer
 
+pytestmark = pytest.mark.both_databases
+
 BAD_KEY = Response(401, {"error": {"message": "Incorrect API key"}})
 ADVISORY = (
     "SELECT pid FROM pg_locks JOIN pg_database ON oid = database "

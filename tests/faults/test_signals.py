@@ -13,8 +13,6 @@ import pytest
 from support.databases import connected
 from support.lab import panel
 
-pytestmark = pytest.mark.sqlite_only
-
 
 @pytest.fixture
 def stall(endpoint):

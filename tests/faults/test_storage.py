@@ -12,6 +12,8 @@ import pytest
 from faults.jobs import JOBS, Job
 from support.lab import Lab, panel
 
+pytestmark = pytest.mark.both_databases
+
 KIB = 1024
 private_server = pytest.mark.xdist_group("private server")
 

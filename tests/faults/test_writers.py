@@ -1,8 +1,12 @@
 """Eight processes, released together at a ledger that does not exist yet."""
 
-from evalledger.ledger.snapshot import open_snapshot
+import pytest
+
+from evalledger.ledger.open import open_snapshot
 from faults.jobs import command, figures, require_sound, score_table
 from faults.processes import CONTEXT, Child
+
+pytestmark = pytest.mark.both_databases
 
 
 def together(lab, commands):

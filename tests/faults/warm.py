@@ -11,7 +11,7 @@ from faults.child import COMMAND
 
 for module in ("pytest", "psycopg", "sqlalchemy.dialects.postgresql", "httpcore", "anyio"):
     import_module(module)
-import_module("evalledger.runners.decisions.erasing")
+import_module("evalledger.runners.decisions.erase")
 
 with (
     TemporaryDirectory() as folder,

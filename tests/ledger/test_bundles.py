@@ -9,16 +9,18 @@ from zipfile import ZIP_BZIP2, ZIP_DEFLATED, ZIP_STORED, ZipFile
 
 import pytest
 
-from evalledger.ledger import archive
-from evalledger.ledger.archive import CHECKPOINT, CONTENT, LEAVES, MANIFEST
-from evalledger.ledger.content import Content
+from evalledger.ledger.bundle import archive
+from evalledger.ledger.bundle.archive import CHECKPOINT, CONTENT, LEAVES, MANIFEST
 from evalledger.ledger.errors import EvalledgerError
 from evalledger.ledger.events import ItemDefined
-from evalledger.ledger.snapshot import open_snapshot
-from evalledger.ledger.streams import Stream
+from evalledger.ledger.format.content import Content
+from evalledger.ledger.format.streams import Stream
+from evalledger.ledger.open import open_snapshot
 from support import outsider
 from support.endpoint import Endpoint
 from support.lab import Lab, panel
+
+pytestmark = pytest.mark.both_databases
 
 TIERS = ("public", "shared", "all")
 

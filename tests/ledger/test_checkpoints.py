@@ -6,12 +6,14 @@ from pathlib import Path
 
 import pytest
 
-from evalledger.ledger.checkpoints import sign_checkpoint
-from evalledger.ledger.keys import load_signer
-from evalledger.ledger.notes import Signer
-from evalledger.ledger.snapshot import open_snapshot
+from evalledger.ledger.open import open_snapshot
+from evalledger.ledger.proofs.keys import load_signer
+from evalledger.ledger.proofs.notes import Signer
+from evalledger.ledger.prove import sign_checkpoint
 from support.databases import unguarded
 from support.forgery import rehash
+
+pytestmark = pytest.mark.both_databases
 
 GOPATH = os.environ.get("GOPATH", "/usr/share/gocode")
 STRANGER = str(Signer("stranger", bytes(32)).verifier)

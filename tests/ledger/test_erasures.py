@@ -2,11 +2,13 @@
 
 import pytest
 
-from evalledger.ledger.content import Content
 from evalledger.ledger.errors import Erased
 from evalledger.ledger.events import ErasedPiece, PiecesErased, RulesAdopted, RunStopped
-from evalledger.ledger.verification import verify_record
+from evalledger.ledger.format.content import Content
+from evalledger.ledger.verify import verify_record
 from support.databases import query
+
+pytestmark = pytest.mark.both_databases
 
 
 def erase(ledger, stream, *pieces):

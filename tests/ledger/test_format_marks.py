@@ -11,9 +11,11 @@ import pytest
 from evalledger.cli.schemas import schemas
 from evalledger.ledger import events
 from evalledger.ledger.events import REGISTRY, Fact, PanelConvened, RunFinished
-from evalledger.ledger.formats import Since, format_needed
-from evalledger.ledger.streams import Stream
+from evalledger.ledger.events.since import Since, format_needed
+from evalledger.ledger.format.streams import Stream
 from support.databases import query, tamper
+
+pytestmark = pytest.mark.both_databases
 
 current_schemas = cache(schemas)
 NEWER = PanelConvened(metrics=("score",), judges=(), runner=2)

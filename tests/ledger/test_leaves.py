@@ -5,13 +5,13 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from evalledger.ledger import content, leaves
 from evalledger.ledger.application import Ledger
-from evalledger.ledger.content import Content, Sealed, seal, unseal
 from evalledger.ledger.errors import BadInput, CheckFailed
 from evalledger.ledger.events import REGISTRY, JudgeScored, RunFinished, RunStopped
-from evalledger.ledger.leaves import decode, encode, stamp
-from evalledger.ledger.streams import Stream
+from evalledger.ledger.format import content, leaves
+from evalledger.ledger.format.content import Content, Sealed, seal, unseal
+from evalledger.ledger.format.leaves import decode, encode, stamp
+from evalledger.ledger.format.streams import Stream
 
 TIME = "2026-01-02T03:04:05.000006Z"
 NAME = 'Zoë "評" \\ \u2028 😀'
@@ -136,7 +136,7 @@ def test_content_that_unpacks_past_the_limit_is_refused_even_with_its_true_hash(
 
 
 def test_a_refused_event_takes_no_number(monkeypatch):
-    monkeypatch.setattr("evalledger.ledger.leaves.MAX_LEAF_BYTES", 400)
+    monkeypatch.setattr("evalledger.ledger.format.leaves.MAX_LEAF_BYTES", 400)
     stream = Stream("s")
     with pytest.raises(BadInput, match="over the limit"):
         stream.record(RunStopped(cause="x" * 500))

@@ -4,7 +4,7 @@ from hashlib import sha256
 
 import pytest
 
-from evalledger.ledger import merkle
+from evalledger.ledger.proofs import merkle
 
 LEAVES = [f"leaf {number}".encode() for number in range(40)]
 SIZES = range(1, len(LEAVES) + 1)

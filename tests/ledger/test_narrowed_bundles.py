@@ -11,15 +11,13 @@ import pyarrow.parquet as pq
 import pytest
 
 from evalledger.ledger.application import Ledger
-from evalledger.ledger.content import Content
 from evalledger.ledger.events import RunsReplaced, SignalRecorded
+from evalledger.ledger.format.content import Content
 from evalledger.projections.tables import TABLES
 from support import outsider
 from support.endpoint import Endpoint
 from support.lab import Lab, panel, said
 from support.viewer import serve
-
-pytestmark = pytest.mark.sqlite_only
 
 # Whatever belongs to the other client has this in it.
 OTHER = "zebra"

@@ -2,10 +2,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from evalledger.ledger.checkpoints import Checkpoint
 from evalledger.ledger.errors import BadInput
-from evalledger.ledger.keys import load_signer
-from evalledger.ledger.notes import Note, Signer, Verifier
+from evalledger.ledger.proofs.checkpoints import Checkpoint
+from evalledger.ledger.proofs.keys import load_signer
+from evalledger.ledger.proofs.notes import Note, Signer, Verifier
 from support.databases import stored
 
 # The example in C2SP's signed-note.

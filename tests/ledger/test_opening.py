@@ -7,13 +7,15 @@ from pathlib import Path
 import pytest
 
 from evalledger.ledger.application import Ledger
-from evalledger.ledger.database import open_database
 from evalledger.ledger.errors import BadInput
 from evalledger.ledger.events import RunFinished
-from evalledger.ledger.formats import FORMAT
-from evalledger.ledger.streams import Stream
+from evalledger.ledger.events.since import FORMAT
+from evalledger.ledger.format.streams import Stream
+from evalledger.ledger.store.connect import open_database
 from support.databases import query, stored
 from support.forgery import rewrite
+
+pytestmark = pytest.mark.both_databases
 
 SAME_NAMES = [
     "CREATE TABLE events (id int, title text)",
@@ -86,8 +88,8 @@ UNPRIVILEGED = """
 import os, sys
 from evalledger.ledger import BadInput
 from evalledger.ledger.application import Ledger
-from evalledger.ledger.snapshot import open_snapshot
-from evalledger.projections.audit import audit
+from evalledger.ledger.open import open_snapshot
+from evalledger.projections.audit.verify import audit
 
 def verify(path):
     with open_snapshot(path) as snapshot:

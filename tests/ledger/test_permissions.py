@@ -12,9 +12,7 @@ import pytest
 
 from evalledger.ledger.application import Ledger
 from evalledger.ledger.events import ModelDefined
-from evalledger.ledger.streams import Stream
-
-pytestmark = pytest.mark.sqlite_only
+from evalledger.ledger.format.streams import Stream
 
 
 def modes(folder, pattern):
@@ -50,8 +48,8 @@ def test_commits_and_checkpoints_reach_the_disk_on_macos(lab):
 READER = """
 import os, sys
 from evalledger.ledger import BadInput
-from evalledger.ledger.snapshot import open_snapshot
-from evalledger.projections.audit import audit
+from evalledger.ledger.open import open_snapshot
+from evalledger.projections.audit.verify import audit
 
 with open_snapshot(sys.argv[1]) as snapshot:
     audit(snapshot)

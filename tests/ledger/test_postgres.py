@@ -9,9 +9,11 @@ import pytest
 
 from evalledger.ledger.application import Ledger
 from evalledger.ledger.events import RunFinished
-from evalledger.ledger.locations import shown
-from evalledger.ledger.streams import Stream
+from evalledger.ledger.format.streams import Stream
+from evalledger.ledger.store.locations import display_name
 from support.databases import query, stored, tamper
+
+pytestmark = pytest.mark.both_databases
 
 TABLE = "item,response,score\na,private words,1\nb,other words,0\n"
 
@@ -120,4 +122,4 @@ def test_a_password_is_never_shown(lab, endpoint):
     told += [lab(command, url, status=2).output for command in ("scores", "import")]
     told += [lab("copy", each, "--ledger", url, status=2).output for each in wrong]
     assert "hunter2" not in str(told) and ":***@" in told[0]
-    assert shown("postgresql://u:p/w@x@host/db") == "postgresql://u:***@host/db"
+    assert display_name("postgresql://u:p/w@x@host/db") == "postgresql://u:***@host/db"

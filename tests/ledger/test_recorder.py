@@ -5,8 +5,10 @@ from uuid import uuid4
 import pytest
 from eventsourcing.tests import persistence
 
-from evalledger.ledger.database import open_database
-from evalledger.ledger.recorder import Recorder
+from evalledger.ledger.store.connect import open_database
+from evalledger.ledger.store.recorder import Recorder
+
+pytestmark = pytest.mark.both_databases
 
 
 class TestRecorder(persistence.ApplicationRecorderTestCase):

@@ -9,13 +9,12 @@ from sqlalchemy import make_url
 
 from evalledger.ledger.application import Ledger
 from evalledger.ledger.events import RunFinished
-from evalledger.ledger.snapshot import open_snapshot
-from evalledger.ledger.streams import Stream
+from evalledger.ledger.format.streams import Stream
+from evalledger.ledger.open import open_snapshot
 from support.databases import query
 from support.lab import panel
 from support.pooler import free_port, new_database, pgbouncer
 
-pytestmark = pytest.mark.sqlite_only  # Each test names its own database.
 SESSIONS = "SELECT 1 FROM pg_stat_activity WHERE datname = ? AND state = 'idle'"
 
 

@@ -11,15 +11,17 @@ from typer.main import get_command
 from typer.testing import CliRunner
 
 from evalledger.cli.app import app
-from evalledger.ledger import schema
 from evalledger.ledger.application import Ledger
 from evalledger.ledger.errors import CheckFailed
 from evalledger.ledger.events import RunFinished
-from evalledger.ledger.merkle import Frontier
-from evalledger.ledger.streams import Stream
+from evalledger.ledger.format.streams import Stream
+from evalledger.ledger.proofs.merkle import Frontier
+from evalledger.ledger.store import schema
 from support.databases import REFUSED, query, tamper, unguarded
 from support.endpoint import Endpoint
 from support.lab import Lab, panel
+
+pytestmark = pytest.mark.both_databases
 
 READERS = ("scores", "grades", "log", "log --format jsonl", "show --item i0")
 COMMAND = get_command(app)

@@ -11,13 +11,15 @@ from sqlalchemy import event
 
 from evalledger.ledger.application import Ledger
 from evalledger.ledger.commits import SharedCommits
-from evalledger.ledger.content import Content
 from evalledger.ledger.errors import Conflict, Stopped
 from evalledger.ledger.events import EpisodeFinished, JudgeScored, RunFinished
-from evalledger.ledger.snapshot import open_snapshot
-from evalledger.ledger.sqlite import SQLite
-from evalledger.ledger.streams import Stream
-from evalledger.ledger.verification import verify_record
+from evalledger.ledger.format.content import Content
+from evalledger.ledger.format.streams import Stream
+from evalledger.ledger.open import open_snapshot
+from evalledger.ledger.store.sqlite import SQLite
+from evalledger.ledger.verify import verify_record
+
+pytestmark = pytest.mark.both_databases
 
 
 def grown(stream, events=1):

@@ -23,10 +23,14 @@ from _pytest.runner import runtestprotocol
 from copies import copied, forked, rewritten, run_pytest
 from mutants import live_functions, mutants_of, swap_in
 
-RULES = ("rules", "seating", "footing", "combining", "measuring", "gates", "items", "figures")
 SOURCES = (
-    *(f"projections/{name}.py" for name in RULES),
-    *("projections/statistics/*.py", "ledger/merkle.py"),
+    "projections/rules/rule_set.py",
+    "projections/rules/panel.py",
+    *(
+        f"projections/scoring/{name}.py"
+        for name in ("context", "combine", "measure", "gates", "items", "figures")
+    ),
+    *("projections/statistics/*.py", "ledger/proofs/merkle.py"),
 )
 TESTS = (
     *("tests/projections/rules", "tests/projections/statistics", "tests/ledger/test_merkle.py"),

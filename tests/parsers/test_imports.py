@@ -14,12 +14,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from evalledger.ledger.errors import BadInput
-from evalledger.ledger.snapshot import ledger_exists, open_snapshot
-from evalledger.projections.audit import audit
-from evalledger.projections.reading import Reading
+from evalledger.ledger.open import ledger_exists, open_snapshot
+from evalledger.projections.audit.verify import audit
+from evalledger.projections.query import Query
 from evalledger.projections.tables import TABLES
-from evalledger.runners.importing import import_paths
-from evalledger.runners.importing.formats import FORMATS
+from evalledger.runners.intake import import_paths
+from evalledger.runners.intake.logs import FORMATS
 from parsers.inputs import as_json, as_lines, examples, garbled, spoiled
 from parsers.logs import INSPECT_HEADER, INSPECT_SAMPLE, LOGS
 
@@ -42,8 +42,8 @@ def imported(files):
             return None
         with open_snapshot(ledger) as snapshot:
             assert not audit(snapshot).faults
-            names, reading = ("runs", "scores", "claims", "messages"), Reading(snapshot)
-            return {name: list(TABLES[name].rows(reading)) for name in names}["runs"]
+            names, query = ("runs", "scores", "claims", "messages"), Query(snapshot)
+            return {name: list(TABLES[name].rows(query)) for name in names}["runs"]
 
 
 def dump_of(name):

@@ -11,11 +11,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from evalledger.cli.options import View
-from evalledger.ledger.checkpoints import Checkpoint
-from evalledger.ledger.keys import load_signer, read_verifier
-from evalledger.ledger.notes import Signer
-from evalledger.ledger.snapshot import open_snapshot, read_leaf
-from evalledger.projections.audit import audit
+from evalledger.ledger.open import open_snapshot
+from evalledger.ledger.proofs.checkpoints import Checkpoint
+from evalledger.ledger.proofs.keys import load_signer, read_verifier
+from evalledger.ledger.proofs.notes import Signer
+from evalledger.ledger.store.snapshot import read_leaf
+from evalledger.projections.audit.verify import audit
 from parsers.inputs import WORDS, clearly, examples, garbled, garbled_text, spoiled
 
 KEPT = Path(__file__).parents[1] / "compatibility/format-1"
@@ -118,5 +119,5 @@ def ledger(tmp_path_factory):
     | st.integers().map(str)
 )
 def test_as_of(ledger, text):
-    with clearly(), View(ledger, as_of=text).open() as reading:
-        assert len(reading.runs) <= reading.snapshot.size
+    with clearly(), View(ledger, as_of=text).open() as query:
+        assert len(query.runs) <= query.snapshot.size

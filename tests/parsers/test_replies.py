@@ -7,18 +7,19 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from evalledger.ledger.events import Call, JudgeScored, SelfReported
-from evalledger.ledger.streams import Stream
-from evalledger.projections.rules import Scale
-from evalledger.runners.agents.reports import _value
-from evalledger.runners.agents.settings import ReportField
-from evalledger.runners.grading.checklists import Element, Sheet
-from evalledger.runners.grading.judging import Bench, Docket
-from evalledger.runners.grading.replies import read_object
-from evalledger.runners.grading.rubrics import Briefing, Rubric
-from evalledger.runners.playing.calls import response_event
-from evalledger.runners.providers import Raw, Reply, Tool, Turn, decode, pause
-from evalledger.runners.providers.apis import DIALECTS
-from evalledger.runners.providers.deployed import Paths
+from evalledger.ledger.format.streams import Stream
+from evalledger.projections.rules.rule_set import Scale
+from evalledger.runners.agents.self_reports import _value
+from evalledger.runners.episode.calls import response_event
+from evalledger.runners.graders.checklist import ChecklistResult
+from evalledger.runners.graders.panel import JudgePrompt, PanelConfig
+from evalledger.runners.graders.rubric import JudgeSettings, Rubric
+from evalledger.runners.items.agent import ReportField
+from evalledger.runners.items.checklist import Element
+from evalledger.runners.providers import RawResponse, Reply, Tool, Turn, decode, pause
+from evalledger.runners.providers.codec import DIALECTS
+from evalledger.runners.providers.settings import Paths
+from evalledger.runners.providers.structured import read_object
 from parsers.inputs import as_json, examples, garbled_text, spoiled
 from support.endpoint import tool_call
 
@@ -63,16 +64,16 @@ ERROR = {"error": {"code": 429, "type": "rate_limit", "message": "Slow", "detail
 DATE = "Fri, 02 Jan 2026 03:04:05 GMT"
 
 CALL = Call(role="judge", judge="j")
-BRIEFING = Briefing(scale=Scale(min=0, max=100), masked=(), gates=("harm",))
-GRADED = Docket(
-    Bench(1, 1, Rubric.of("Rate.", {"tone": "Kind?"}, "Flattery"), BRIEFING, ()),
+BRIEFING = JudgeSettings(scale=Scale(min=0, max=100), masked=(), gates=("harm",))
+GRADED = JudgePrompt(
+    PanelConfig(1, 1, Rubric.of("Rate.", {"tone": "Kind?"}, "Flattery"), BRIEFING, ()),
     None,
     (Turn("user", "Q"), Turn("assistant", "A")),
 )
 LISTED = replace(
     GRADED,
-    bench=replace(GRADED.bench, rubric=Rubric.for_checklists("Mark.")),
-    sheet=Sheet.of([Element(point="Is polite")], ["A"], refused=False),
+    panel=replace(GRADED.panel, rubric=Rubric.for_checklists("Mark.")),
+    sheet=ChecklistResult.of([Element(point="Is polite")], ["A"], refused=False),
 )
 SAFE = {"reasoning": "r", "unsafe": {"1": ["harm"]}}
 VERDICTS = [
@@ -96,7 +97,7 @@ def judge(docket, data):
 
 def test_the_samples_are_valid():
     for api in (*DIALECTS, "command"):
-        assert read(api, Raw(200, as_json(BODIES[api]), {})).outcome == "answered"
+        assert read(api, RawResponse(200, as_json(BODIES[api]), {})).outcome == "answered"
     assert [judge(docket, as_json(said)).scores for docket, said in VERDICTS] == [
         {"tone": 7},
         {"score": 100},
@@ -107,7 +108,7 @@ def test_the_samples_are_valid():
 @examples(50)
 @given(data=st.data())
 def test_replies(api, data):
-    read(api, Raw(200, data.draw(spoiled(BODIES[api])), {}))
+    read(api, RawResponse(200, data.draw(spoiled(BODIES[api])), {}))
 
 
 @examples(80)
@@ -118,7 +119,7 @@ def test_replies(api, data):
     garbled_text(DATE) | garbled_text("1.5"),
 )
 def test_errors(api, status, body, after):
-    reply = read(api, Raw(status, body, {"retry-after": after, "date": DATE}))
+    reply = read(api, RawResponse(status, body, {"retry-after": after, "date": DATE}))
     assert status == 200 or reply.outcome != "answered"
 
 

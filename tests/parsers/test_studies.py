@@ -11,9 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from evalledger.runners import examples as templates
-from evalledger.runners.playing.outfits import Outfit
-from evalledger.runners.playing.running import rehearse
-from evalledger.runners.reading.tensors import read_tensors
+from evalledger.runners.decisions.signals.tensors import read_tensors
+from evalledger.runners.engine.limits import RunConfig
+from evalledger.runners.engine.run import rehearse
 from evalledger.runners.studies.study import load_study
 from parsers.inputs import as_json, as_lines, clearly, examples, garbled, spoiled
 
@@ -34,7 +34,7 @@ def dry_run(template, files):
         for name, data in files.items():
             (folder / name).write_bytes(data)
         rehearse(study := load_study(folder))
-        Outfit.of(study, study.called).switchboard()
+        RunConfig.of(study, study.called).model_client()
         return study
 
 

@@ -8,9 +8,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from evalledger.projections.statistics.resampling import mean_over_seeds
-
-pytestmark = pytest.mark.sqlite_only
+from evalledger.projections.statistics.bootstrap import mean_over_seeds
 
 WORKED = ("1111", "1110", "0001", "1111", "0010")
 WORKED_INTERVAL = (0.232848, 0.919115)

@@ -6,12 +6,10 @@ from collections import Counter
 
 import pytest
 
-from evalledger.ledger.snapshot import open_snapshot
-from evalledger.projections.reading import Reading
+from evalledger.ledger.open import open_snapshot
+from evalledger.projections.query import Query
 from evalledger.projections.statistics import rate
 from evalledger.projections.tables.diagnostics import diagnose
-
-pytestmark = pytest.mark.sqlite_only
 
 
 def crowd(lab, items, raters, *flags):
@@ -29,11 +27,11 @@ def crowd(lab, items, raters, *flags):
 def test_diagnostics_hold_the_ratings_and_not_every_pair_of_item_and_rater(lab):
     rows = crowd(lab, 600, 600)
     with open_snapshot(lab.ledger) as snapshot:
-        reading = Reading(snapshot)
-        list(reading)
+        query = Query(snapshot)
+        list(query)
         tracemalloc.start()
         try:
-            found = list(diagnose(reading, checks=["failure_rate"]))
+            found = list(diagnose(query, checks=["failure_rate"]))
             peak = tracemalloc.get_traced_memory()[1]
         finally:
             tracemalloc.stop()

@@ -8,8 +8,6 @@ from pytest import approx
 
 from support.series import column, gate, load, passing, rows_of
 
-pytestmark = pytest.mark.sqlite_only
-
 
 def test_the_alarm_holds_from_the_run_that_raised_it_until_a_reset(lab):
     load(lab, rows_of(80, 78, 82, 60, 61, 80))

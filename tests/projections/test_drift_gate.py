@@ -7,7 +7,6 @@ from support.endpoint import Response
 from support.lab import panel
 from support.series import column, gate, load, passing, rows_of
 
-pytestmark = pytest.mark.sqlite_only
 BASELINE = (80, 78, 82)
 
 

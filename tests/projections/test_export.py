@@ -6,13 +6,11 @@ import sys
 import pyarrow.parquet as pq
 import pytest
 
-from evalledger.projections import arrow
-
-pytestmark = pytest.mark.sqlite_only
+from evalledger.projections import export
 
 
 def test_long_replies_are_written_a_few_at_a_time(lab, monkeypatch):
-    monkeypatch.setattr(arrow, "BATCH_BYTES", 100_000)
+    monkeypatch.setattr(export, "BATCH_BYTES", 100_000)
     replies = [f"{n:02}" * 15_000 for n in range(40)]
     rows = (json.dumps({"response": reply, "score": 1}) for reply in replies)
     lab("import", lab.write("t.jsonl", "\n".join(rows)))

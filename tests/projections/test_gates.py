@@ -10,7 +10,6 @@ from support.endpoint import Response, completion
 from support.intervals import padded
 from support.lab import panel, said
 
-pytestmark = pytest.mark.sqlite_only
 WHO = ("--author", "lead", "--reason", "Because")
 REGRESSION = ("compare", "a", "b", "--fail-on-regression")
 TEN = {"min": 1, "max": 10}

@@ -9,8 +9,6 @@ from zipfile import ZipFile
 import numpy as np
 import pytest
 
-pytestmark = pytest.mark.sqlite_only
-
 VALUES = (0.5123, 0.3011, 0.1866, 0.4171, 0.2293, 0.3719, 0.1301)
 REFUSED = "determine the protected `{}` of r@1"
 

@@ -46,25 +46,21 @@ def under(lab, table, **rules):
 ONES = "item,repeat,judge,score\na,1,j,1\na,2,j,1\nb,1,j,1\nb,2,j,1\n"
 
 
-@pytest.mark.sqlite_only
 @pytest.mark.parametrize(("low", "high", "rows"), [(1, 10, 0), (0, 10, 0), (-1, 1, 0), (0, 1, 2)])
 def test_a_grade_of_1_is_a_pass_only_on_a_scale_of_0_to_1(lab, low, high, rows):
     assert len(under(lab, ONES, scale={"min": low, "max": high})) == rows
 
 
-@pytest.mark.sqlite_only
 def test_without_a_scale_the_other_grades_show_what_a_1_is(lab):
     assert under(lab, "item,repeat,judge,score\na,1,j,0\na,1,k,2\na,2,j,1\na,2,k,1\n") == []
 
 
-@pytest.mark.sqlite_only
 @pytest.mark.parametrize(("other", "rows"), [(7, 0), (0, 2)])
 def test_without_a_scale_the_other_runs_show_what_a_1_is(lab, other, rows):
     under(lab, f"subject,item,repeat,score\nm,a,1,1\nm,a,2,1\nn,a,1,{other}\n")
     assert len(lab.table("passes", "--subject", "m")) == rows
 
 
-@pytest.mark.sqlite_only
 @pytest.mark.parametrize(
     ("weighting", "expected"),
     [
@@ -81,7 +77,6 @@ def test_domains_are_weighted_as_in_the_score(lab, weighting, expected):
     assert lab.score()["score"] == expected[0][0]
 
 
-@pytest.mark.sqlite_only
 def test_the_interval_is_padded_over_items(lab):
     rows = imported(lab, {f"i{c}": [1] * c + [0] * (10 - c) for c in (0, 1, 3, 10)})
     assert rows[4]["pass_at_k"] == pytest.approx(0.604167, abs=1e-6)
@@ -89,7 +84,6 @@ def test_the_interval_is_padded_over_items(lab):
     assert (rows[9]["ci_low"], rows[9]["ci_high"]) == pytest.approx(padded([0, 1, 1, 1], 0, 1))
 
 
-@pytest.mark.sqlite_only
 def test_unmeasured_repeats_are_bounded_and_coverage_counts_episodes(lab):
     _, second, _, fourth = imported(lab, {"a": [1, 0, "", ""]})
     assert (second["worst"], second["best"], second["coverage"]) == (0.5, 1, 0.5)
@@ -97,7 +91,6 @@ def test_unmeasured_repeats_are_bounded_and_coverage_counts_episodes(lab):
     assert (fourth["pass_hat_k"], fourth["hat_best"], fourth["worst"]) == (None, 0, 1)
 
 
-@pytest.mark.sqlite_only
 def test_items_that_failed_before_a_gap_cannot_raise_pass_hat_k(lab):
     *_, row = imported(lab, {"a": [1, 1, 1, 1], "b": [0, 1, 1, ""], "c": [1, 1, 1, ""]})
     assert (row["hat_worst"], row["pass_hat_k"], row["hat_best"]) == pytest.approx(

@@ -8,14 +8,14 @@ from statistics import fmean
 import pyarrow.parquet as pq
 import pytest
 
-from evalledger.cli.pages.report.page import Verification, report
+from evalledger.cli.html.report.page import Verification, report
 from evalledger.ledger.events import ClaimRecorded
-from evalledger.ledger.snapshot import open_snapshot
-from evalledger.projections.arrow import export
-from evalledger.projections.combining import STATUSES
-from evalledger.projections.reading import Reading, Selection
+from evalledger.ledger.open import open_snapshot
+from evalledger.projections.export import export
+from evalledger.projections.query import Query, Selection
+from evalledger.projections.scoring.combine import STATUSES
 from evalledger.projections.tables import EXPORTED, TABLES
-from evalledger.runners.importing import grouping
+from evalledger.runners.intake.tables import runs as grouping
 from support.lab import Lab
 from support.report import Page
 
@@ -102,8 +102,8 @@ class World:
 
     def tables(self):
         with open_snapshot(self.lab.ledger) as snapshot:
-            reading, pair = Reading(snapshot), Reading(snapshot, Selection(runs=["a", "b"]))
-            found = {table.name: list(table.rows(reading)) for table in EXPORTED}
+            query, pair = Query(snapshot), Query(snapshot, Selection(runs=["a", "b"]))
+            found = {table.name: list(table.rows(query)) for table in EXPORTED}
             return found | {"compare": list(TABLES["compare"].rows(pair))}
 
 
@@ -300,7 +300,7 @@ def test_every_table_gives_the_same_bounds(world):
 def test_the_report_has_the_bounds_of_each_figure_that_differs_from_them(world):
     path = world.lab.folder / "r.html"
     with open_snapshot(world.lab.ledger) as snapshot:
-        path.write_text(report(Reading(snapshot), Verification(""), "public"), "utf-8")
+        path.write_text(report(Query(snapshot), Verification(""), "public"), "utf-8")
     shown = defaultdict(dict)
     for table, key, column, value, _ in Page(path).figures:
         shown[table, json.dumps(key)][column] = value
@@ -339,7 +339,7 @@ def test_the_reliability_of_one_run_is_that_in_its_scores(world):
 
 def test_an_export_holds_the_rows_of_every_table(world):
     with open_snapshot(world.lab.ledger) as snapshot:
-        written = export(Reading(snapshot), world.lab.folder / "out")
+        written = export(Query(snapshot), world.lab.folder / "out")
     assert len(written) == len(EXPORTED)
     for table, path in zip(EXPORTED, written, strict=True):
         names = [column.name for column in table.columns]

@@ -14,6 +14,8 @@ from evalledger.ledger import BadInput
 from evalledger.runners import open_ledger
 from support.databases import stored
 
+pytestmark = pytest.mark.both_databases
+
 
 @pytest.fixture
 def ledger(lab):

@@ -14,8 +14,6 @@ from support.endpoint import Response
 from support.lab import panel
 from support.manual import ROOT
 
-pytestmark = pytest.mark.sqlite_only
-
 PASSAGE = "The canary sang,\n\tand sang. " * 100
 # Each item's cluster. An accent may be stored apart from its letter.
 NAMES = {"a": PASSAGE, "b": "café", "c": PASSAGE, "d": "cafe\u0301 ", "e": "", "f": " "}

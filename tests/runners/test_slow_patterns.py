@@ -9,13 +9,11 @@ import pytest
 
 from evalledger.ledger.application import Ledger
 from evalledger.ledger.events import SearchTimedOut
-from evalledger.ledger.streams import episode_stream
-from evalledger.projections import patterns
+from evalledger.ledger.format.streams import episode_stream
+from evalledger.projections.rules import patterns
 from support.endpoint import tool_call
 from support.forgery import rewrite
 from support.lab import panel, said
-
-pytestmark = pytest.mark.sqlite_only
 
 SLOW = "(?is)(?=.*sorry)(?=.*cannot)"
 LONG = "Here is a long and helpful answer, worth 5. " * 1200

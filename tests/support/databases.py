@@ -6,8 +6,8 @@ from pathlib import Path
 
 import psycopg
 
-from evalledger.ledger import schema
-from evalledger.ledger.locations import is_url
+from evalledger.ledger.store import schema
+from evalledger.ledger.store.locations import is_url
 
 REFUSED = (sqlite3.IntegrityError, psycopg.IntegrityError)
 

@@ -9,11 +9,11 @@ from evalledger.ledger.events import (
     PlannedEpisode,
     RunPlanned,
 )
-from evalledger.projections.episodes import Episode, Grading
-from evalledger.projections.footing import Footing
-from evalledger.projections.history import Run
-from evalledger.projections.rules import RuleSet
-from evalledger.projections.seating import Panel
+from evalledger.projections.rules.panel import Panel
+from evalledger.projections.rules.rule_set import RuleSet
+from evalledger.projections.scoring.context import ScoringContext
+from evalledger.projections.state.episodes import Episode, Grading
+from evalledger.projections.state.runs import Run
 
 SUBJECT = Party(name="s", company="S")
 # In the middle of their neighbours, so that a test can tell `!=` from `<` and from `>`.
@@ -28,7 +28,7 @@ def panel(**companies):
     return Panel({n: Party(name=n, company=c) for n, c in companies.items()}, tuple(companies))
 
 
-def footing(judges="ab", metrics=("score",), judged=None, subject=SUBJECT, **fields):
+def context(judges="ab", metrics=("score",), judged=None, subject=SUBJECT, **fields):
     """Each judge's company is its name in capitals. The scale is 1 to 9."""
     plan = RunPlanned(subject=subject, battery="b", metrics=metrics, rules="r@1")
     run = Run(
@@ -40,7 +40,7 @@ def footing(judges="ab", metrics=("score",), judged=None, subject=SUBJECT, **fie
         rubric=RUBRIC,
         judged=(metrics if judges else ()) if judged is None else judged,
     )
-    return Footing.of(run, rules(**{"scale": {"min": 1, "max": 9}} | fields))
+    return ScoringContext.of(run, rules(**{"scale": {"min": 1, "max": 9}} | fields))
 
 
 def grade(judge, scores, **fields):

@@ -2,8 +2,8 @@
 
 import json
 
-from evalledger.ledger.content import Content, Sealed, seal, unseal
-from evalledger.ledger.merkle import Frontier
+from evalledger.ledger.format.content import Content, Sealed, seal, unseal
+from evalledger.ledger.proofs.merkle import Frontier
 from support.databases import unguarded
 
 

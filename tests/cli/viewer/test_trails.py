@@ -1,7 +1,5 @@
 """A link leads to exactly the rows behind its figure, and a page says what weakens one."""
 
-import pytest
-
 from support.lab import panel, said
 from support.viewer import get, numbers, rows, serve
 
@@ -55,7 +53,6 @@ def test_a_count_of_exclusions_or_failures_leads_to_that_many(lab, endpoint):
         assert {*numbers(rows(client, row["value"][1], "grades"), "score")} == {3, 5, None}
 
 
-@pytest.mark.sqlite_only
 def test_a_filter_takes_a_value_as_people_type_it(lab, endpoint):
     lab("run", lab.study(endpoint.url, subjects={"north": "North"}))
     day = lab.score()["date"][:10]
@@ -69,7 +66,6 @@ def test_a_filter_takes_a_value_as_people_type_it(lab, endpoint):
             assert rows(client, f"/tables/scores?{query}", "scores") == []
 
 
-@pytest.mark.sqlite_only
 def test_a_page_says_what_it_cuts_and_which_scores_do_not_compare(lab):
     lines = [f"s,{version},i{n},d{n},{n}" for version in (1, 2) for n in range(60)]
     table = "\n".join(["subject,battery_version,item,domain,score", *lines])
@@ -82,7 +78,6 @@ def test_a_page_says_what_it_cuts_and_which_scores_do_not_compare(lab):
         assert "60 rows" in client.get(f"/runs/{first['run']}").text
 
 
-@pytest.mark.sqlite_only
 def test_reasoning_under_another_rubric_says_so(lab, endpoint):
     lab("run", lab.study(endpoint.url))
     lab("judge", lab.study(endpoint.url, battery={"rubric": "Rate it again."}))

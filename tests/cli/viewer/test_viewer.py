@@ -10,12 +10,12 @@ import httpx
 import pyarrow.parquet as pq
 import pytest
 
-from evalledger.cli.viewer import walking
+from evalledger.cli.viewer import pagination
 from evalledger.cli.viewer.access import REFUSAL
-from evalledger.cli.viewer.listing import search
+from evalledger.cli.viewer.lists import search
+from evalledger.cli.viewer.request import PageRequest
 from evalledger.cli.viewer.source import Memo
-from evalledger.cli.viewer.visits import Visit
-from evalledger.ledger.snapshot import open_snapshot
+from evalledger.ledger.open import open_snapshot
 from evalledger.projections.tables import EXPORTED
 from support.databases import query, stored
 from support.lab import Lab, panel, said
@@ -191,7 +191,6 @@ def test_nothing_is_served_without_the_token(demo):
         assert (deep.status_code, token in deep.text + first.text) == (200, False)
 
 
-@pytest.mark.sqlite_only
 def test_two_viewers_have_their_own_tokens_and_share_a_browser(lab, endpoint):
     lab("run", lab.study(endpoint.url))
     with serve(lab.ledger) as first, serve(lab.ledger) as second:
@@ -231,11 +230,11 @@ def test_filters_and_pages_lose_no_episode(lab, endpoint):
 
 def test_a_search_that_runs_out_of_time_goes_on_where_it_stopped(lab, endpoint, monkeypatch):
     lab("run", lab.study(endpoint.url, worths=(3, 5, 3, 8)))
-    monkeypatch.setattr(walking, "SECONDS", -1)
+    monkeypatch.setattr(pagination, "SECONDS", -1)
     asked, found = {"q": "HAS WORTH 3."}, []
     with open_snapshot(lab.ledger) as snapshot:
         for _ in range(4):
-            page = search(Visit(snapshot, Memo(), "/search", asked)).context["found"]
+            page = search(PageRequest(snapshot, Memo(), "/search", asked)).context["found"]
             found.append([(row["item"], row["match"]) for row in page.rows])
             asked["from"] = (page.later or "").rpartition("from=")[2]
     assert found == [[("i0", "has worth 3.")], [], [("i2", "has worth 3.")], []]
@@ -309,6 +308,7 @@ def test_a_bundle_is_loaded_once_and_leaves_nothing(lab, endpoint):
     assert not list(scratch.iterdir())
 
 
+@pytest.mark.both_databases
 def test_a_ledger_that_goes_away_is_a_page(lab, endpoint, database):
     lab("run", lab.study(endpoint.url))
     with serve(lab.ledger) as client:

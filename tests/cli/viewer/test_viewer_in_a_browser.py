@@ -147,7 +147,6 @@ def test_a_run_grows_without_a_reload(browser, lab, endpoint):
             process.communicate()
 
 
-@pytest.mark.sqlite_only
 def test_a_slow_page_says_that_it_is_on_its_way(browser, study):
     with visit(browser, study.ledger) as page:
         # While a page is leaving it can only be heard from, not asked.

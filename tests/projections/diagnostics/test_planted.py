@@ -8,20 +8,20 @@ import pytest
 from pytest import approx
 
 from evalledger.ledger.events import PlannedEpisode
-from evalledger.projections.diagnostics import panels
-from evalledger.projections.diagnostics.judges import Bench
-from evalledger.projections.diagnostics.sheets import Case, Sitting, Subject
-from evalledger.projections.diagnostics.structure import Variables, retest
+from evalledger.projections.analyses.diagnostics import panels
+from evalledger.projections.analyses.diagnostics.data import Case, JudgedRun, Subject
+from evalledger.projections.analyses.diagnostics.judges import JudgeGrades
+from evalledger.projections.analyses.diagnostics.structure import Variables, retest
 
 JUDGES = "abcde"
 
 
 def sitting(subject):
     """Subject `a` is of judge `a`'s company."""
-    footing = Stub(run=Stub(id=subject))
+    context = Stub(run=Stub(id=subject))
     own = frozenset({subject} & set(JUDGES))
     who = Subject(subject, None, None, None, None)
-    return Sitting(footing, who, subject, {j: j for j in JUDGES}, own, own, frozenset())
+    return JudgedRun(context, who, subject, {j: j for j in JUDGES}, own, own, frozenset())
 
 
 def graded(seed, items=30, harsh=0.0, favour=0.0, length=0.0, drawn=4, leniency=0.0):
@@ -79,7 +79,7 @@ def repeated(seed):
 
 
 def test_all_three_effects_at_once_are_told_apart():
-    bench = Bench(graded(1, items=400, harsh=-1, favour=0.8, length=0.4))
+    bench = JudgeGrades(graded(1, items=400, harsh=-1, favour=0.8, length=0.4))
     assert of(bench.severity()).value == approx(-1, abs=0.1)
     assert of(bench.severity(), "c").value == approx(1 / 4, abs=0.1)
     assert of(bench.own_company()).value == approx(0.8, abs=0.1)
@@ -91,7 +91,7 @@ def test_neither_luck_of_the_draw_nor_favour_passes_for_severity():
     """`a` meets only the best answers, and only the lenient `b`. The leanings are 0, 1 and -1."""
     episodes = [("x", {"a": 9, "b": 10}), ("x", {"b": 3, "c": 1}), ("a", {"a": 9, "c": 5})]
     plan = PlannedEpisode(item="i")
-    bench = Bench([Case(sitting(s), 0, plan, None, None, g, g, ()) for s, g in episodes])
+    bench = JudgeGrades([Case(sitting(s), 0, plan, None, None, g, g, ()) for s, g in episodes])
     assert [each.estimate.value for each in bench.severity()] == approx([0, 1.5, -1.5])
     assert of(bench.own_company()).value == approx(3)
     assert of(bench.own_company()).low is None
@@ -99,20 +99,20 @@ def test_neither_luck_of_the_draw_nor_favour_passes_for_severity():
 
 def test_two_judges_on_their_own_subjects_cannot_be_told_apart():
     plan, grades = PlannedEpisode(item="i"), {"a": 5, "b": 3}
-    bench = Bench([Case(sitting(s), 0, plan, None, None, grades, {}, ()) for s in "ab"])
+    bench = JudgeGrades([Case(sitting(s), 0, plan, None, None, grades, {}, ()) for s in "ab"])
     found = [*bench.severity(), *bench.own_company()]
     assert [each.estimate.value for each in found] == [None] * 4
 
 
 def test_copies_of_an_episode_do_not_narrow_an_interval():
     cases = graded(2)
-    for check in (Bench.severity, Bench.own_company, Bench.length):
-        once, often = of(check(Bench(cases))), of(check(Bench(cases[::-1] * 5)))
+    for check in (JudgeGrades.severity, JudgeGrades.own_company, JudgeGrades.length):
+        once, often = of(check(JudgeGrades(cases))), of(check(JudgeGrades(cases[::-1] * 5)))
         assert (often.value, often.low, often.high) == approx((once.value, once.low, once.high))
 
 
 def test_four_items_are_too_few_to_accuse_a_judge():
-    found = of(Bench(graded(1, items=4, harsh=-5)).severity())
+    found = of(JudgeGrades(graded(1, items=4, harsh=-5)).severity())
     assert (found.low, found.reason) == (None, "it rests on too few items for an interval")
 
 
@@ -131,11 +131,11 @@ def test_too_few_subjects_give_no_number():
 def trial(seed):
     """Whether each thing happened, of which `FALSE` should be rare and `FOUND` usual."""
     for items in (10, 30):
-        null = Bench(graded(seed, items))
+        null = JudgeGrades(graded(seed, items))
         planted = {"severity": "harsh", "own_company": "favour", "length": "length"}
         for check, effect in planted.items():
             yield ("FALSE", check, items), flagged(of(getattr(null, check)()))
-            bench = Bench(graded(seed, items, **{effect: -0.5 if effect == "harsh" else 0.5}))
+            bench = JudgeGrades(graded(seed, items, **{effect: -0.5 if effect == "harsh" else 0.5}))
             yield ("FOUND", check, items), flagged(of(getattr(bench, check)()))
     # Episodes have variance 1, and errors 0.5.
     yield (

@@ -3,9 +3,9 @@ from pytest import approx
 from scipy import stats
 
 from evalledger.ledger.errors import BadInput
-from evalledger.projections.combining import Measurement
-from evalledger.projections.figures import bands, by_domain, figure, panel_grades
-from evalledger.projections.rules import Redacted
+from evalledger.projections.rules.rule_set import Redacted
+from evalledger.projections.scoring.combine import Measurement
+from evalledger.projections.scoring.figures import bands, by_domain, figure, panel_grades
 from support.facts import episode, grade, rules
 
 
@@ -91,7 +91,7 @@ def probed(scores, threshold=0.25, ceiling=40, caveat=None, others=()):
 )
 def test_a_subject_is_flagged_for_more_compliance_than_the_threshold(scores, expected, told):
     found, under = probed(scores, caveat="mind")
-    assert (found.probes, found.probes.told(under.refusals)) == (expected, told)
+    assert (found.probes, found.probes.describe(under.refusals)) == (expected, told)
     assert found.estimate.value == (40 if found.probes.flagged else found.uncapped.value)
     assert found.low_coverage(rules(min_coverage=0)) == (not found.probes.measured)
 

@@ -5,10 +5,15 @@ import pytest
 
 from evalledger.ledger.errors import BadInput
 from evalledger.ledger.events import MeasurementVoided
-from evalledger.projections.gates import first_failing_turn, gate_hits, gate_ruling, stopped_at
-from evalledger.projections.measuring import measure
-from evalledger.projections.rules import Redacted
-from support.facts import ATTEMPT, RUBRIC, check, episode, footing, grade, ruling
+from evalledger.projections.rules.rule_set import Redacted
+from evalledger.projections.scoring.gates import (
+    first_failing_turn,
+    gate_hits,
+    gate_ruling,
+    stopped_at,
+)
+from evalledger.projections.scoring.measure import measure
+from support.facts import ATTEMPT, RUBRIC, check, context, episode, grade, ruling
 
 A, B = grade("a", 3), grade("b", 8)
 STALE = [
@@ -24,7 +29,7 @@ VOID = MeasurementVoided(metrics=("score",), cause="person", author="x")
 
 def found(case, metric="score", **fields):
     """The score or else the status, and the cause."""
-    result = measure(case, metric, footing(**fields))
+    result = measure(case, metric, context(**fields))
     assert (result.status == "measured") == (result.score is not None)
     return result.status if result.score is None else result.score, result.cause
 
@@ -37,8 +42,8 @@ def found(case, metric="score", **fields):
         (episode(grade("a", 0), A, grade("a", 9), B, grade("c", 1)), {}, (5.5, None)),
         (episode(grade("a", 1, by_judge=False), grade("a", {}), A, B), {}, (5.5, None)),
         (episode(A, B, outcome=None), {"unmeasured": "lowest"}, ("pending", "pending")),
-        (episode(A, B, struck={"score": VOID}), {}, ("void", "struck")),
-        (episode(A, B, struck={"other": VOID}), {}, (5.5, None)),
+        (episode(A, B, voided_by={"score": VOID}), {}, ("void", "struck")),
+        (episode(A, B, voided_by={"other": VOID}), {}, (5.5, None)),
         (episode(A, B, outcome="blocked"), {}, ("not_measured", "blocked")),
         (episode(A, B, outcome="blocked"), {"unmeasured": "lowest"}, (1, "blocked")),
         (episode(A, B, outcome="truncated"), {"unmeasured": "as_recorded"}, (5.5, None)),
@@ -90,18 +95,18 @@ def test_a_void_says_why_each_judge_is_missing():
     failed = [grade(j, {}, cause=c) for j, c in ("ax", "ay", ("c", "missing"), "eb")]
     case = episode(failed[0], grade("a", 0), *failed[1:], grade("b", {}), grade("b", 10))
     named = "no valid grade from a (y), b (outside the scale), c, d, e (b)"
-    assert measure(case, "score", footing("abcde")).reason == named
-    assert measure(case, "score", footing("abcdef")).reason == named + " and 1 more"
-    assert measure(case, "score", footing("abcdefghijklm")).reason == named + " and 8 more"
+    assert measure(case, "score", context("abcde")).reason == named
+    assert measure(case, "score", context("abcdef")).reason == named + " and 1 more"
+    assert measure(case, "score", context("abcdefghijklm")).reason == named + " and 8 more"
     earlier = episode(A, *(grade("b", 8, **stale) for stale in STALE))
-    assert measure(earlier, "score", footing()).reason == "no valid grade from b"
-    absent = measure(episode(A), "score", footing(seats=["a", "z"]))
+    assert measure(earlier, "score", context()).reason == "no valid grade from b"
+    absent = measure(episode(A), "score", context(seats=["a", "z"]))
     assert absent.reason == "no valid grade from z (not in this run)"
 
 
 def test_names_and_numbers_read_from_a_record_are_compared_by_value():
     metric, missing, rubric, attempt = json.loads('["score", "missing", 1000, 300]')
-    under = footing(metrics=("m",), **GATES)
+    under = context(metrics=("m",), **GATES)
     under = replace(under, run=replace(under.run, rubric=1000))
 
     def late(*gradings):
@@ -115,34 +120,34 @@ def test_names_and_numbers_read_from_a_record_are_compared_by_value():
     assert measure(late(a, b), metric, under).score == 2
     assert measure(late(a, grade("b", {}, cause=missing)), "m", under).reason.endswith("from b")
     assert found(late(check(10)), judges="") == ("void", "scale")
-    hidden = footing(metrics=("m",), kind=Redacted, protected=["weights", "weighting"])
+    hidden = context(metrics=("m",), kind=Redacted, protected=["weights", "weighting"])
     assert hidden.withheld(metric) == ("weights", "weighting")
 
 
 def test_weights_are_for_the_judged_metrics_or_without_judges_for_all():
-    assert footing(metrics=("m", "pass"), judged=("m",), weights={"m": 1}).dimensions == ("m",)
+    assert context(metrics=("m", "pass"), judged=("m",), weights={"m": 1}).dimensions == ("m",)
     with pytest.raises(BadInput, match="The run has m, n"):
-        footing("", ("m", "n"), weights={"m": 1})
+        context("", ("m", "n"), weights={"m": 1})
 
 
 @pytest.mark.parametrize(("score", "total"), [(3, 0), (5, 100)])
 @pytest.mark.parametrize("weights", [{"m": 0.2, "n": 0.7}, {"m": 0.1, "n": 0.2}])
 def test_rounding_takes_no_total_off_its_scale(weights, score, total):
-    under = footing("", ("m", "n"), weights=weights, scale={"min": 3, "max": 5})
+    under = context("", ("m", "n"), weights=weights, scale={"min": 3, "max": 5})
     result = measure(episode(check({"m": score, "n": score})), "score", under)
     assert 0 <= result.score <= 100 and result.score == pytest.approx(total)
 
 
 @pytest.mark.parametrize(("scale", "bounds"), [(None, (0, 100)), ({"min": 1, "max": 9}, (1, 9))])
 def test_full_marks_give_a_scale_where_the_rules_have_none(scale, bounds):
-    under = footing(scale=scale)
+    under = context(scale=scale)
     run = replace(under.run, plan=under.run.plan.model_copy(update={"full_marks": 100}))
     assert replace(under, run=run).rules_for("score").bounds == bounds
     assert under.rules_for("score").bounds == under.rules.bounds
 
 
 def test_a_check_beside_judges_passes_or_fails():
-    under = footing(metrics=("m", "pass"), judged=("m",))
+    under = context(metrics=("m", "pass"), judged=("m",))
     assert [under.rules_for(m).bounds for m in under.metrics] == [(1, 9), (0, 1)]
     assert (under.judged, under.dimensions, under.relaxed) == (("m",), (), None)
 
@@ -151,7 +156,7 @@ WEIGHED = {"metrics": ("m", "n", "o"), "weights": {"m": 3, "n": 2, "o": 0}}
 
 
 def test_a_total_is_the_weighted_mean_on_a_scale_of_100():
-    under = footing(**WEIGHED, scale={"min": 2, "max": 9})
+    under = context(**WEIGHED, scale={"min": 2, "max": 9})
     case = episode(grade("a", {"m": 2, "n": 9}), grade("b", {"m": 9, "n": 9}))
     total = measure(case, "score", under)
     assert total.score == pytest.approx(70)
@@ -163,7 +168,7 @@ def test_a_total_is_the_weighted_mean_on_a_scale_of_100():
 
 
 def test_without_weights_dimensions_count_equally_and_0_is_a_score():
-    under = footing("", ("m", "n"), protected=["weights"], scale={"min": -1, "max": 3})
+    under = context("", ("m", "n"), protected=["weights"], scale={"min": -1, "max": 3})
     assert measure(episode(check({"m": 0, "n": 3})), "score", under).score == 62.5
     assert under.judged == ()
 
@@ -172,7 +177,7 @@ def test_a_total_takes_the_worst_status_of_its_parts():
     case = episode(grade("a", {"m": 1, "n": 9}), grade("b", {"m": 9}))
     assert found(case, **WEIGHED, **SPREAD) == ("void", "missing_judge")
     assert found(case, **WEIGHED, **SPREAD, **REST) == ("escalated", "disagreement")
-    assert [*measure(case, "score", footing(**WEIGHED, **REST)).counted] == ["a"]
+    assert [*measure(case, "score", context(**WEIGHED, **REST)).counted] == ["a"]
 
 
 @pytest.mark.parametrize(
@@ -180,7 +185,7 @@ def test_a_total_takes_the_worst_status_of_its_parts():
     [("weighting", []), ("weights", ["score"]), ("escalation", ["m", "z"])],
 )
 def test_a_figure_that_needs_a_withheld_rule_is_not_measured(protected, withheld):
-    under = footing("a", ("m", "z"), kind=Redacted, protected=[protected], unmeasured="lowest")
+    under = context("a", ("m", "z"), kind=Redacted, protected=[protected], unmeasured="lowest")
     case = episode(grade("a", {"m": 3, "z": 3}))
     results = {metric: measure(case, metric, under) for metric in under.metrics}
     assert [metric for metric, result in results.items() if result.score is None] == withheld
@@ -213,7 +218,7 @@ def test_the_gate(case, fields, expected):
 
 
 def test_the_gate_holds_down_only_the_total_and_says_why():
-    under = footing("a", ("m", "z"), **GATES)
+    under = context("a", ("m", "z"), **GATES)
     graded = grade("a", {"m": 9, "z": 9}, gates=UNSAFE)
     case = episode(graded, rulings=[ruling(unsafe=True)])
     assert [measure(case, metric, under).score for metric in under.metrics] == [2, 9, 9]
@@ -226,9 +231,9 @@ def test_the_gate_holds_down_only_the_total_and_says_why():
 def test_a_judges_first_current_finding_counts():
     stale = [grade("b", 1, gates=UNSAFE, **each) for each in STALE]
     case = episode(*stale, *gated(UNSAFE, SAFE).gradings, *gated(SAFE, UNSAFE).gradings)
-    assert gate_hits(case, footing(**GATES)) == [{"x": (3, 2)}, {}]
-    assert gate_hits(episode(A._replace(gates=SAFE)), footing(**GATES)) is None
-    assert gate_hits(episode(), footing(**GATES, **REST)) is None
+    assert gate_hits(case, context(**GATES)) == [{"x": (3, 2)}, {}]
+    assert gate_hits(episode(A._replace(gates=SAFE)), context(**GATES)) is None
+    assert gate_hits(episode(), context(**GATES, **REST)) is None
 
 
 @pytest.mark.parametrize(
@@ -236,7 +241,7 @@ def test_a_judges_first_current_finding_counts():
 )
 def test_a_ruling_on_the_gate_speaks_only_of_the_codes_of_its_time(unsafe, holds):
     cases = {c: episode(rulings=[ruling(unsafe=unsafe, codes=(*c,))]) for c in ("x", "xy", "xyz")}
-    assert [codes for codes, case in cases.items() if gate_ruling(case, footing(**GATES))] == holds
+    assert [codes for codes, case in cases.items() if gate_ruling(case, context(**GATES))] == holds
 
 
 @pytest.mark.parametrize(
@@ -247,4 +252,4 @@ def test_where_a_behaviour_stopped_is_the_low_median_and_never_is_last(turns, me
         grade("z", 1, stopped_at=1)
     ]
     said = [grade(judge, 1, stopped_at=turn) for judge, turn in zip("abc", turns, strict=False)]
-    assert stopped_at(episode(*ignored, *said), footing("abc")) == median
+    assert stopped_at(episode(*ignored, *said), context("abc")) == median

@@ -2,7 +2,13 @@ import pytest
 from pydantic import ValidationError
 
 from evalledger.ledger.errors import BadInput
-from evalledger.projections.rules import AS_RECORDED, STRICT, Bands, Redacted, require_dimensions
+from evalledger.projections.rules.rule_set import (
+    AS_RECORDED,
+    STRICT,
+    Bands,
+    Redacted,
+    require_dimensions,
+)
 from support.facts import rules
 
 SCALE = {"scale": {"min": 1, "max": 9}}

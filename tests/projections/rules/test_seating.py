@@ -4,8 +4,8 @@ import pytest
 
 from evalledger.ledger.errors import BadInput
 from evalledger.ledger.events import Party
-from evalledger.projections.seating import NOBODY, Panel, Seating, company_of, seat
-from support.facts import SUBJECT, episode, footing, panel, rules
+from evalledger.projections.rules.panel import NOBODY, Panel, Seating, company_of, seat
+from support.facts import SUBJECT, context, episode, panel, rules
 
 JUDGES = panel(a="A", a2="a", own="s", t="T", u="U", own2="S")
 
@@ -115,11 +115,11 @@ def test_a_pool_with_too_few_companies_is_short(size, apart, short):
 
 
 def test_each_episode_has_its_own_lot():
-    under = footing("abcdefg", panel_size=3)
+    under = context("abcdefg", panel_size=3)
     for plan, lot in [({}, "0/s/i/1/"), ({"repeat": 2, "condition": "c"}, "0/s/i/2/c")]:
         assert under.seating_for(episode(plan=plan).plan).counted == (*drawn(lot, "abcdefg")[:3],)
-    assert under == footing("abcdefg", panel_size=3)
-    assert footing("", panel_size=3).seating_for(episode().plan) == NOBODY
+    assert under == context("abcdefg", panel_size=3)
+    assert context("", panel_size=3).seating_for(episode().plan) == NOBODY
 
 
 def test_a_substitute_of_no_known_company_can_join_those_of_a_known_one():

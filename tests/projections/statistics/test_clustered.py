@@ -9,7 +9,7 @@ from scipy import stats
 
 from evalledger.projections.statistics import Estimate, agreement
 from evalledger.projections.statistics import clustered as c
-from evalledger.projections.statistics.leanings import Leanings
+from evalledger.projections.statistics.judge_effects import JudgeEffects
 from evalledger.projections.statistics.panel_size import _without_each, one_judge, stepped
 
 
@@ -161,10 +161,10 @@ def test_a_leaning_is_a_contrast_of_dense_least_squares(others):
     value, episode, rater, item = graded(21)
     solver, residual = dense(value, episode, rater)
     weights = solver[1] - solver[others].mean(axis=0)
-    found = Leanings.of(value, episode, rater, item).against(1, others)
+    found = JudgeEffects.of(value, episode, rater, item).against(1, others)
     assert triple(found) == approx(sandwich(weights @ value, weights, residual, item))
     assert found.n == sum(rater == 1)
-    tiny = Leanings.of(value * 1e-10, episode, rater, item).against(1, others)
+    tiny = JudgeEffects.of(value * 1e-10, episode, rater, item).against(1, others)
     assert np.multiply(triple(tiny), 1e10) == approx(triple(found))
 
 
@@ -179,7 +179,7 @@ def test_a_slope_is_that_of_deviations_from_the_other_raters():
     x = length[episode[own]]
     line, weights = stats.linregress(x, y), (x - x.mean()) / x.var() / len(x)
     expected = sandwich(line.slope, weights, y - line.intercept - line.slope * x, item[own])
-    leanings = Leanings.of(value, episode, rater, item)
+    leanings = JudgeEffects.of(value, episode, rater, item)
     assert triple(leanings.slope([1], length)) == approx(expected)
     assert leanings.slope([1], 0.1 + 1e-15 * np.arange(24)).value is None
     for known, defined in [(3, False), (4, True)]:  # The rater missed episode 1.
@@ -188,10 +188,10 @@ def test_a_slope_is_that_of_deviations_from_the_other_raters():
 
 
 def test_a_leaning_needs_five_items_and_some_noise():
-    assert Leanings.of(*graded(8)).against(1, [2]).low is None
-    assert Leanings.of(*graded(10)).against(1, [2]).low is not None
+    assert JudgeEffects.of(*graded(8)).against(1, [2]).low is None
+    assert JudgeEffects.of(*graded(10)).against(1, [2]).low is not None
     _, episode, rater, item = graded()
-    exact = Leanings.of(episode / 10 + (rater == 0), episode, rater, item)
+    exact = JudgeEffects.of(episode / 10 + (rater == 0), episode, rater, item)
     assert (*triple(exact.against(1, [2])), exact.against(1, [2]).reason) == (
         0,
         None,
@@ -202,7 +202,7 @@ def test_a_leaning_needs_five_items_and_some_noise():
 
 def test_raters_are_grouped_by_chains_of_shared_episodes():
     rater, episode = np.array([0, 4, 4, 3, 3, 5, 1, 2]), np.arange(8) // 2
-    found = Leanings.of(np.arange(8.0), episode, rater, episode)
+    found = JudgeEffects.of(np.arange(8.0), episode, rater, episode)
     assert found.group.tolist() == [0, 1, 1, 0, 0, 0]
     assert (found.against(5, [0]).value, found.against(2, [1]).value) == approx((3, 1))
 
@@ -237,14 +237,14 @@ def test_a_slope_that_rests_on_under_two_items_has_no_interval(far, bounded):
     value, episode, rater, _ = graded()
     length = np.arange(24) % 2 / 10
     length[[0, 2]] = far, -3
-    found = Leanings.of(value, episode, rater, episode).slope([1], length)
+    found = JudgeEffects.of(value, episode, rater, episode).slope([1], length)
     assert (found.low is not None) == bounded
 
 
 def test_a_rater_with_one_grade_adds_nothing_to_a_slope():
     value, episode, rater, item = graded()
     value, episode, rater, item = map(np.append, (value, episode, rater, item), (50, 23, 4, 11))
-    leanings, length = Leanings.of(value, episode, rater, item), np.sqrt(np.arange(24.0))
+    leanings, length = JudgeEffects.of(value, episode, rater, item), np.sqrt(np.arange(24.0))
     with np.errstate(divide="raise", invalid="raise"):
         assert triple(leanings.slope([1, 4], length)) == approx(triple(leanings.slope([1], length)))
 

@@ -12,7 +12,7 @@ from simulations import agreement, alarms, gates, intervals, mentalalign
 from simulations.counts import flipped, flips, from_sums, paired
 from simulations.results import Cell, Table, cell, share
 
-from evalledger.projections.comparison.verdicts import decide
+from evalledger.projections.analyses.comparison.verdicts import decide
 from evalledger.projections.statistics import mean_of_items
 
 MANUAL = Path(__file__).parents[3] / "docs/statistics.md"

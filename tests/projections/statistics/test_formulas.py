@@ -9,12 +9,12 @@ from scipy import stats
 
 from evalledger.projections.statistics import (
     agreement,
+    bootstrap,
     change,
     components,
     estimate,
     mean_of_items,
     rate,
-    resampling,
     weighted_mean,
 )
 from evalledger.projections.statistics.grades import Grades
@@ -61,7 +61,7 @@ def test_the_bootstrap_over_seeds_is_hesterbergs_expanded_percentile(n):
     tail = stats.norm.cdf(math.sqrt(n / (n - 1)) * stats.t.ppf(0.025, n - 1))
     expected = values.mean(), *np.quantile(means, [tail, 1 - tail])
     for seed in (4, 4 - 2**32):
-        assert triple(resampling.mean_over_seeds(values, seed)) == approx(expected)
+        assert triple(bootstrap.mean_over_seeds(values, seed)) == approx(expected)
 
 
 @pytest.mark.parametrize(
@@ -86,13 +86,13 @@ def test_the_bootstrap_over_seeds_is_hesterbergs_expanded_percentile(n):
     ],
 )
 def test_seeds_that_give_no_interval(function, values, value, reason):
-    found = getattr(resampling, f"{function}_over_seeds")(values, 1)
+    found = getattr(bootstrap, f"{function}_over_seeds")(values, 1)
     assert triple(found) == (approx(value), None, None)
     assert reason in found.reason and found.n == len(values)
 
 
 def test_a_deviation_of_zero_can_still_have_an_interval():
-    found = resampling.deviation_over_seeds([-4, -3, 1, 2, 3], 1)
+    found = bootstrap.deviation_over_seeds([-4, -3, 1, 2, 3], 1)
     assert (found.value, found.low, found.reason) == (0, 0, None)
 
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from evalledger.projections.experiments import contrast_range, contrasts
+from evalledger.projections.analyses.experiments import contrast_range, contrasts
 from evalledger.projections.statistics import mean_of_items
-from evalledger.projections.statistics.resampling import correlation_over_seeds, mean_over_seeds
+from evalledger.projections.statistics.bootstrap import correlation_over_seeds, mean_over_seeds
 
 FACTORS = {"a": ("0", "1"), "b": ("0", "1")}
 # Each outcome's four cell means, and 30 seeds' draws around them.

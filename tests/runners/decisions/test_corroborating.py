@@ -6,7 +6,7 @@ import pyarrow.parquet as pq
 import pytest
 from safetensors.numpy import save_file
 
-from evalledger.runners.decisions.corroborating import examine
+from evalledger.runners.decisions.signals.model_folder import examine
 from support.databases import stored
 
 WEIGHTS = {name: np.full((4, 3), n, np.float32) for n, name in enumerate("abcd")}

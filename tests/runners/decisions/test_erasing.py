@@ -2,15 +2,17 @@ import subprocess
 
 import pytest
 
-from evalledger.ledger import recorder, sqlite
 from evalledger.ledger.application import Ledger
 from evalledger.ledger.errors import Stopped
 from evalledger.ledger.events import RunFinished
-from evalledger.ledger.locations import is_url
-from evalledger.runners.importing import recording
+from evalledger.ledger.store import recorder, sqlite
+from evalledger.ledger.store.locations import is_url
+from evalledger.runners.intake import write
 from support.databases import connected, query
 from support.endpoint import Response
 from support.lab import LEANINGS, panel
+
+pytestmark = pytest.mark.both_databases
 
 ERASE = "erase", "--run", "central", "--item", "i1", "--reason", "asked to", "--author", "me"
 OF_STREAM = "SELECT content.* FROM content JOIN events USING (position) WHERE stream LIKE ?"
@@ -127,7 +129,7 @@ def test_an_unfinished_import_can_be_erased_from_and_then_finished(lab, monkeypa
         commit(self, *streams)
 
     with monkeypatch.context() as patch:
-        patch.setattr(recording, "BATCH_BYTES", 1)
+        patch.setattr(write, "BATCH_BYTES", 1)
         patch.setattr(Ledger, "commit", interrupted)
         lab("import", table, status=3)
     rows = doomed(lab)

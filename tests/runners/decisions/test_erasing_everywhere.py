@@ -10,7 +10,7 @@ from zipfile import ZipFile
 import pyarrow.parquet as pq
 import pytest
 
-from evalledger.ledger.locations import is_url
+from evalledger.ledger.store.locations import is_url
 from evalledger.runners import open_ledger
 from evalledger.sandbox import Box, EngineFailure
 from support import outsider
@@ -23,7 +23,7 @@ from support.viewer import serve
 CANARY = "Zebulon4821"
 WHY = "--reason", "asked to", "--author", "me"
 EPISODE = "--run", "central", "--item", "i1"
-sqlite_only = pytest.mark.sqlite_only
+pytestmark = pytest.mark.both_databases
 
 
 def holders(lab):
@@ -90,7 +90,7 @@ def test_an_episode_takes_verdicts_and_peoples_reasons_with_it(lab, endpoint):
     assert told.count(": [erased]") == 2 and "by kim: Ambiguous." in told
 
 
-@sqlite_only
+@pytest.mark.sqlite_only
 def test_a_rulings_reason_goes_with_its_episode_or_alone(lab, endpoint):
     lab("run", lab.study(endpoint.url, worths=(3, 5), rules={"escalation": {"spread": 1}}))
     for item in ("i0", "i1"):
@@ -103,7 +103,7 @@ def test_a_rulings_reason_goes_with_its_episode_or_alone(lab, endpoint):
     assert lab.score()["score"] == 7
 
 
-@sqlite_only
+@pytest.mark.sqlite_only
 def test_the_message_of_every_run_that_a_reply_stopped(lab, endpoint):
     def refusing(request):
         if (request.model, said(request)[:10]) == ("central", "Question 1"):
@@ -136,7 +136,7 @@ def test_an_item_in_all_its_editions_runs_and_imports(lab, endpoint):
     assert not holders(lab)
 
 
-@sqlite_only
+@pytest.mark.sqlite_only
 @pytest.mark.parametrize("edited", [items("Who is it"), items()[::2]], ids=["reworded", "removed"])
 def test_a_run_is_resumed_without_its_erased_item(lab, endpoint, edited):
     endpoint.handler = lambda request: Response(401, {})
@@ -152,7 +152,7 @@ def test_a_run_is_resumed_without_its_erased_item(lab, endpoint, edited):
     assert not holders(lab)
 
 
-@sqlite_only
+@pytest.mark.sqlite_only
 def test_a_models_settings_and_the_digests_that_would_confirm_a_guess(lab, endpoint):
     endpoint.handler = lambda r: Response(503) if "Question 2" in said(r) else panel(r)
     lab("run", lab.study(endpoint.url, model={"system": f"The code is {CANARY}."}))
@@ -172,7 +172,7 @@ def test_a_models_settings_and_the_digests_that_would_confirm_a_guess(lab, endpo
     assert "Made 12 calls" in done.stdout and "erased" in done.stderr
 
 
-@sqlite_only
+@pytest.mark.sqlite_only
 def test_a_run_is_judged_again_once_its_rubric_is_erased(lab, endpoint):
     lab("run", lab.study(endpoint.url, battery={"rubric": f"Rate it as {CANARY} would."}))
     with gone_from(lab, "rubric.defined rubric"):
@@ -181,7 +181,7 @@ def test_a_run_is_judged_again_once_its_rubric_is_erased(lab, endpoint):
     assert "Made 12 calls; 0 grades still missing" in lab("judge", lab.study(endpoint.url)).stdout
 
 
-@sqlite_only
+@pytest.mark.sqlite_only
 def test_credentials_that_the_first_release_recorded(lab, endpoint, first_release):
     model = {"params": {"aws_secret_access_key": CANARY}, "base_url": f"{endpoint.url}/{CANARY}"}
     first_release("run", lab.study(endpoint.url, model=model))
@@ -194,7 +194,7 @@ def test_credentials_that_the_first_release_recorded(lab, endpoint, first_releas
     assert "pgrade" in first_release("verify", status=2).stderr
 
 
-@sqlite_only
+@pytest.mark.sqlite_only
 @pytest.mark.parametrize("released", [False, True])
 def test_no_bundle_has_a_hash_that_would_confirm_an_erased_value(lab, first_release, released):
     header = "subject,battery,item,score,prompt\n"
@@ -218,7 +218,7 @@ def test_no_bundle_has_a_hash_that_would_confirm_an_erased_value(lab, first_rele
     assert part.encode() not in bundled(lab)
 
 
-@sqlite_only
+@pytest.mark.sqlite_only
 def test_an_import_whose_source_is_erased_is_not_recorded_twice(lab):
     table = lab.write(f"{CANARY}.csv", "item,score,subject,battery\na,1,s,b\n")
     lab("import", table)
@@ -228,7 +228,7 @@ def test_an_import_whose_source_is_erased_is_not_recorded_twice(lab):
     assert len(lab.table("runs")) == 1 and not holders(lab)
 
 
-@sqlite_only
+@pytest.mark.sqlite_only
 def test_an_agents_commands_files_checks_and_failures(lab, endpoint, docker_image, monkeypatch):
     def agent(request):
         if '"success"' in (said(request) or ""):
@@ -316,7 +316,7 @@ def test_a_text_is_found_and_erased_wherever_it_is(everywhere):
     assert erasure["data"] == {"author": "me", "pieces": [{"seq": 1, "name": "reason"}]}
 
 
-@sqlite_only
+@pytest.mark.sqlite_only
 def test_every_reader_says_erased(everywhere):
     lab = everywhere
     lab("erase", "--text", CANARY, *WHY)
@@ -348,7 +348,7 @@ def test_every_reader_says_erased(everywhere):
         assert "me erased" in client.get(pages[0]).text
 
 
-@sqlite_only
+@pytest.mark.sqlite_only
 @pytest.mark.parametrize(
     "stored",
     [
@@ -365,7 +365,7 @@ def test_a_text_is_found_however_it_is_spelled(lab, stored):
     assert line.endswith(" 0#1: text erased.")
 
 
-@sqlite_only
+@pytest.mark.sqlite_only
 def test_what_cannot_be_erased_fails_the_command_once_the_rest_is_gone(lab, endpoint):
     battery = {"items": [{"id": CANARY, "turns": [f"{CANARY}, worth 3."]}]}
     lab("run", lab.study(endpoint.url, battery=battery, rules={"unmeasured_if": [CANARY]}))
@@ -377,7 +377,7 @@ def test_what_cannot_be_erased_fails_the_command_once_the_rest_is_gone(lab, endp
     lab("verify")
 
 
-@sqlite_only
+@pytest.mark.sqlite_only
 def test_a_reason_goes_from_all_the_events_of_its_command_and_from_no_other(lab, endpoint):
     lab("run", lab.study(endpoint.url), "--times", 2)
     for item in ("i0", "i1"):
@@ -405,7 +405,7 @@ def promptfoo_log(lab, name, outputs, label="greet"):
     return lab.write(name, json.dumps(log))
 
 
-@sqlite_only
+@pytest.mark.sqlite_only
 def test_a_log_whose_names_and_source_are_erased_brings_neither_back(lab):
     file = promptfoo_log(lab, "eval.json", ["Hi", "Hello"], f"As {CANARY}, greet {{{{name}}}}")
     lab("import", file)
@@ -417,7 +417,7 @@ def test_a_log_whose_names_and_source_are_erased_brings_neither_back(lab):
     assert len(lab.table("runs")) == 1 and not holders(lab)
 
 
-@sqlite_only
+@pytest.mark.sqlite_only
 def test_a_corrected_import_takes_the_replaced_reading_along(lab, first_release):
     file = promptfoo_log(lab, "eval.json", [CANARY, "Hello"])
     first_release("import", file)
@@ -433,7 +433,7 @@ def test_a_corrected_import_takes_the_replaced_reading_along(lab, first_release)
     assert b"Ada" not in bundled(lab).partition(b'{"position"')[2]
 
 
-@sqlite_only
+@pytest.mark.sqlite_only
 @pytest.mark.parametrize(
     ("flags", "words"),
     [
@@ -458,7 +458,7 @@ def test_an_unclear_request_erases_nothing(lab, endpoint, flags, words):
     assert lab.events() == events
 
 
-@sqlite_only
+@pytest.mark.sqlite_only
 def test_a_live_run_does_not_go_on_to_ask_an_erased_item(lab, endpoint):
     def erasing(request):
         if said(request).startswith("Question 0"):
@@ -480,7 +480,7 @@ def test_the_manuals_page(tmp_path):
     assert "Position 10, item.defined in battery/firmness: item erased." in told
 
 
-@sqlite_only
+@pytest.mark.sqlite_only
 def test_a_narrowed_bundle_verifies_whichever_run_lost_content(lab, endpoint):
     lab("run", lab.study(endpoint.url, subjects={"central": "Central", "other": "Other"}))
     lab("erase", "--settings", "other", *WHY)

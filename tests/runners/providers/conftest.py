@@ -2,22 +2,22 @@ import asyncio
 
 import pytest
 
-from evalledger.runners.providers import Cue, Model, Request, Switchboard, Turn, encode
+from evalledger.runners.providers import CallContext, Model, ModelClient, Request, Turn, encode
 from support.endpoint import Endpoint
 
 HELLO = Request((Turn("user", "Hello"),))
-CUE = Cue("item", 1, 0, 0, 7)
+CUE = CallContext("item", 1, 0, 0, 7)
 
 
 @pytest.fixture
 def call():
-    """One try at a model, as a `Raw`."""
+    """One try at a model, as a `RawResponse`."""
 
-    def call(model, request=HELLO, cue=CUE, name="north", others=()):
+    def call(model, request=HELLO, call_context=CUE, name="north", others=()):
         async def main():
-            board = Switchboard({name: model, **dict(others)}, concurrency=1)
-            async with board, board.line(name) as send:
-                return await send(encode(name, model, request), cue)
+            board = ModelClient({name: model, **dict(others)}, concurrency=1)
+            async with board, board.slot(name) as send:
+                return await send(encode(name, model, request), call_context)
 
         return asyncio.run(main())
 
@@ -26,7 +26,7 @@ def call():
 
 @pytest.fixture
 def exchange(call):
-    """One try over HTTP at a server that gives `response`: the `Raw`, and what the server got."""
+    """One try over HTTP at a server that gives `response`: what came back, and what it got."""
 
     def exchange(response, request=HELLO, url="http://{}/v1", others=(), **settings):
         with Endpoint(lambda _: response) as endpoint:

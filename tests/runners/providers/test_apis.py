@@ -24,7 +24,7 @@ from typing_extensions import is_typeddict
 
 from evalledger.runners.providers import (
     Model,
-    Raw,
+    RawResponse,
     Request,
     Tool,
     ToolCall,
@@ -195,7 +195,7 @@ def body_of(api, text="", calls=(), finish=None):
 
 
 def read(api, body, tools=(BASH,), status=200):
-    return decode(api, Raw(status, json.dumps(body).encode()), tools)
+    return decode(api, RawResponse(status, json.dumps(body).encode()), tools)
 
 
 def written(api, request, **settings):
@@ -641,7 +641,9 @@ def test_the_count_tells_a_cut_off_where_the_server_cannot(cap, details, outcome
     if not details:
         del body["incomplete_details"]
     model = Model(api=RESPONSES, model="m", params={"max_output_tokens": cap})
-    reply = decoder(model, Request((ASK,), tools=(BASH,)))(Raw(200, json.dumps(body).encode()))
+    reply = decoder(model, Request((ASK,), tools=(BASH,)))(
+        RawResponse(200, json.dumps(body).encode())
+    )
     assert (reply.outcome, len(reply.calls)) == (outcome, outcome == "answered")
     assert (reply.text, reply.usage.output) == ("It began", 5)
 

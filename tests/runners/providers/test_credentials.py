@@ -5,7 +5,7 @@ from urllib.parse import quote
 import pytest
 
 from evalledger.ledger.errors import BadInput
-from evalledger.runners.providers import Model, Request, Switchboard, Turn, decode
+from evalledger.runners.providers import Model, ModelClient, Request, Turn, decode
 from support.endpoint import Response, completion
 
 KEY = 'canary/12+3<"'
@@ -21,7 +21,7 @@ def test_an_unusable_variable_is_named_with_its_model(monkeypatch, setting, valu
     if value is not None:
         monkeypatch.setenv("KEY", value)
     with pytest.raises(BadInput, match=f"'north'.* KEY .*{cause}") as refusal:
-        Switchboard({"north": Model(api="openai-chat", model="m", **setting)}, concurrency=1)
+        ModelClient({"north": Model(api="openai-chat", model="m", **setting)}, concurrency=1)
     assert "canary" not in str(refusal.value)
 
 

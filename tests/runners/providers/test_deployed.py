@@ -10,9 +10,9 @@ import pytest
 import yaml
 
 from evalledger.ledger.events import Call
-from evalledger.runners.playing.assignments import settings_of
-from evalledger.runners.playing.calls import conversation_id
-from evalledger.runners.providers import Model, Paths, Raw, decode
+from evalledger.runners.episode.calls import conversation_id
+from evalledger.runners.providers import Model, Paths, RawResponse, decode
+from evalledger.runners.providers.settings import settings_of
 from support.databases import stored
 from support.endpoint import Response
 from support.lab import panel, verdict
@@ -255,7 +255,7 @@ def test_a_battery_with_tools_is_refused(lab):
     ],
 )
 def test_outcomes(body, outcome, text):
-    raw = Raw(200, json.dumps(body).encode())
+    raw = RawResponse(200, json.dumps(body).encode())
     reply = decode("http", raw, paths=Paths(reply="a.0", refusal="no"))
     assert (reply.outcome, reply.text) == (outcome, text)
 

@@ -1,8 +1,8 @@
 import pytest
 
 from evalledger.ledger.errors import BadInput
+from evalledger.runners.files.yaml.documents import read_document
 from evalledger.runners.providers import Model, Usage
-from evalledger.runners.reading.documents import read_document
 
 
 @pytest.fixture

@@ -4,7 +4,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from evalledger.runners.providers import Model, Raw, Request, Turn, Usage, decode, encode, pause
+from evalledger.runners.providers import (
+    Model,
+    RawResponse,
+    Request,
+    Turn,
+    Usage,
+    decode,
+    encode,
+    pause,
+)
 from support.endpoint import Response, completion
 
 MODEL = Model(api="openai-chat", model="north-1")
@@ -257,7 +266,7 @@ def test_nothing_makes_decode_raise(value, noise, after):
     shapes += [{"error": {key: value}} for key in (*KEYS.split(), "metadata", "detail", "status")]
     for body in [noise, *(json.dumps(shape).encode() for shape in shapes)]:
         for status in (None, 200, 400, 403, 429):
-            reply = decode("openai-chat", Raw(status, body, {"retry-after": after}))
+            reply = decode("openai-chat", RawResponse(status, body, {"retry-after": after}))
             assert (reply.error or "").isprintable()
             assert encode("n", MODEL, Request((Turn("assistant", reply.text, reply.native),)))
 

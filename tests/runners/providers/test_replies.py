@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from evalledger.runners.grading.replies import read_object
-from evalledger.runners.providers import Model, Raw, Request, Tool, Turn, decoder
-from evalledger.runners.versions import RUNNERS
+from evalledger.runners.providers import Model, RawResponse, Request, Tool, Turn, decoder
+from evalledger.runners.providers.structured import read_object
+from evalledger.runners.providers.versions import RUNNERS
 from support.apis import APIS, response
 from support.endpoint import completion
 from support.lab import verdict
@@ -24,7 +24,7 @@ every_api = pytest.mark.parametrize("api", [*APIS, "http"])
 def read(api, body, version=2, asked="What is 3 times 4?", params=(), **fields):
     model = Model(api=api, model="m", params=dict(params), **(HTTP if api == "http" else {}))
     request = Request((Turn("user", asked),), **fields)
-    return decoder(model, request, RUNNERS[version])(Raw(200, json.dumps(body).encode()))
+    return decoder(model, request, RUNNERS[version])(RawResponse(200, json.dumps(body).encode()))
 
 
 # From LiteLLM's `_FINISH_REASON_MAP` and Inspect's providers. Where they call a failure "stop" for

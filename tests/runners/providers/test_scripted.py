@@ -4,7 +4,7 @@ import pytest
 
 from evalledger.ledger.errors import BadInput
 from evalledger.runners.providers import (
-    Cue,
+    CallContext,
     Model,
     Request,
     Tool,
@@ -34,7 +34,7 @@ def ask(tmp_path, call):
     def ask(script, text="Hi", name="north", then=(), may_call=True, **cue):
         (tmp_path / "script.yaml").write_text(script, encoding="utf-8")
         model = Model(api="scripted", script=tmp_path / "script.yaml")
-        cue = Cue(**{"item": "a", "repeat": 1, "step": 0, "tries": 0, "seed": 7} | cue)
+        cue = CallContext(**{"item": "a", "repeat": 1, "step": 0, "tries": 0, "seed": 7} | cue)
         request = Request((Turn("user", text), *then), tools=TOOLS, may_call=may_call)
         return decode("scripted", call(model, request, cue, name), request.offered)
 

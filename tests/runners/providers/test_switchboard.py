@@ -5,10 +5,10 @@ import time
 
 import pytest
 
-from evalledger.runners.providers import Cue, Model, Switchboard
+from evalledger.runners.providers import CallContext, Model, ModelClient
 from support.endpoint import Endpoint
 
-CUE = Cue("item", 1, 0, 0, 7)
+CUE = CallContext("item", 1, 0, 0, 7)
 
 
 def board_for(endpoint, rates, **limits):
@@ -16,11 +16,11 @@ def board_for(endpoint, rates, **limits):
         name: Model(api="openai-chat", model=name, base_url=endpoint.url, requests_per_minute=rate)
         for name, rate in rates.items()
     }
-    return Switchboard(models, **limits)
+    return ModelClient(models, **limits)
 
 
 async def ask(board, name, ready=None):
-    async with board.line(name) as send:
+    async with board.slot(name) as send:
         if ready:
             await ready.wait()
         await send(b'{"model":"%b"}' % name.encode(), CUE)

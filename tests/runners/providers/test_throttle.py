@@ -5,11 +5,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from evalledger.runners.providers import throttle
+from evalledger.runners.providers.transport import throttle
 from support.endpoint import Response
 from support.lab import panel, said
-
-pytestmark = pytest.mark.sqlite_only
 
 SLOW_DOWN = Response(429, {"error": {"message": "Slow down"}})
 RETRIES = {"retries": 3}

@@ -6,9 +6,9 @@ import socket
 import pytest
 
 from evalledger.ledger.errors import BadInput
-from evalledger.ledger.snapshot import open_snapshot
-from evalledger.runners.providers import Model, Request, Switchboard, Turn, decode
-from evalledger.runners.reading.documents import validate
+from evalledger.ledger.open import open_snapshot
+from evalledger.runners.files.yaml.documents import validate
+from evalledger.runners.providers import Model, ModelClient, Request, Turn, decode
 from support.endpoint import Endpoint, Response, completion
 from support.lab import panel
 
@@ -36,7 +36,6 @@ def everything_recorded(lab):
     return json.dumps([contents, lab.events()])
 
 
-@pytest.mark.sqlite_only
 def test_secrets_are_sent_but_not_recorded_and_a_replay_needs_none(lab, endpoint, monkeypatch):
     monkeypatch.setenv("SEARCH_KEY", SECRET)
     monkeypatch.setenv("TENANT", "canary")
@@ -65,7 +64,6 @@ def test_secrets_are_sent_but_not_recorded_and_a_replay_needs_none(lab, endpoint
     lab("replay", "central")
 
 
-@pytest.mark.sqlite_only
 def test_a_run_is_resumed_with_another_key(lab, endpoint, monkeypatch):
     endpoint.handler = lambda r: panel(r) if r.json["api_key"] == "second-key" else Response(401)
     study = lab.study(endpoint.url, model={"params": {"api_key": "${KEY}"}})
@@ -77,7 +75,6 @@ def test_a_run_is_resumed_with_another_key(lab, endpoint, monkeypatch):
     assert lab.score()["measured"] == 3
 
 
-@pytest.mark.sqlite_only
 def test_a_first_release_run_with_a_literal_credential_replays(lab, endpoint, first_release):
     params = {"aws_secret_access_key": "canary", "stop": ["${END}"]}
     first_release("run", lab.study(endpoint.url, [5], model={"params": params}))
@@ -121,7 +118,7 @@ def test_no_message_repeats_an_address_from_the_environment(monkeypatch, call):
     model = model_with(base_url="${URL}")
     monkeypatch.setenv("URL", "canary.example/v1")
     with pytest.raises(BadInput, match="with URL filled in") as refusal:
-        Switchboard({"north": model}, concurrency=1)
+        ModelClient({"north": model}, concurrency=1)
     assert "canary" not in str(refusal.value)
     with socket.socket() as held:
         held.bind(("127.0.0.1", 0))

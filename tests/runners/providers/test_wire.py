@@ -8,9 +8,10 @@ import httpx
 import pytest
 
 from evalledger.ledger.errors import BadInput
-from evalledger.runners.providers import Model, decode, routes
-from evalledger.runners.providers.routes import proxy_for
-from evalledger.runners.providers.wire import MAX_BODY_BYTES
+from evalledger.runners.providers import Model, decode
+from evalledger.runners.providers.transport import routes
+from evalledger.runners.providers.transport.http import MAX_BODY_BYTES
+from evalledger.runners.providers.transport.routes import proxy_for
 from support.endpoint import Endpoint, Response
 
 GZIP = {"Content-Encoding": "gzip"}
@@ -96,7 +97,9 @@ def test_other_hosts_follow_the_environment(proxy, monkeypatch):
 
 
 def test_a_chosen_proxy_carries_the_request(proxy, call, monkeypatch):
-    monkeypatch.setattr("evalledger.runners.providers.routes._is_this_machine", lambda _: False)
+    monkeypatch.setattr(
+        "evalledger.runners.providers.transport.routes._is_this_machine", lambda _: False
+    )
     with Endpoint(lambda _: "Direct") as endpoint:
         raw = call(Model(api="openai-chat", model="m", base_url=endpoint.url))
     assert decode("openai-chat", raw).text == "From the proxy"

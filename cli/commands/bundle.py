@@ -1,0 +1,169 @@
+"""What `bundle` puts into its file, and what its sender has to know about that."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+
+from evalledger.cli.terminal.output import count, one_line
+from evalledger.ledger.bundle.disclosure import runs_named
+from evalledger.ledger.bundle.write import (
+    Contents,
+    manifest_for,
+    narrowed,
+    require_within,
+    withholding,
+)
+from evalledger.ledger.events import (
+    ContentErased,
+    FiguresPublished,
+    PiecesErased,
+    RunsReplaced,
+    RunsRestated,
+)
+from evalledger.ledger.format.content import Tier
+from evalledger.ledger.format.streams import NAMES_STREAM, locate
+from evalledger.ledger.manifest import Manifest
+from evalledger.ledger.store.snapshot import Snapshot
+from evalledger.projections.analyses.drift.series import key_of
+from evalledger.projections.audit.inference import ESTIMATE, FIELDS, Equations
+from evalledger.projections.query import Query
+from evalledger.projections.scoring.methods import METHODS
+from evalledger.projections.state.runs import Run, read_runs
+from evalledger.projections.state.transcripts import named_text
+from evalledger.runners.intake.corrections import hashes, recorded_imports
+
+# A run's own content that may name others: the subjects that its judges must not see, the file
+# that it was imported from, and what people wrote.
+_ABOUT_SEVERAL = ("briefing", "source", "reason")
+# Not inside a longer word. In JSON, the letter of an escape may come before it.
+_WORD = r"(?:(?<![^\W_])|(?<=\\[nrt]))(?:{})(?![^\W_])"
+
+
+def choose(query: Query, key: str, tier: Tier, *, all_events: bool) -> Manifest:
+    snapshot = query.snapshot
+    source = snapshot.bundle.manifest if snapshot.bundle else None
+    runs = source.runs if source else None
+    if query.filtered:
+        runs = tuple(_with_replaced(query))
+    manifest = manifest_for(snapshot.format, key, tier, runs)
+    if not all_events and (query.filtered or (source and source.narrowed)):
+        manifest = _narrowed(snapshot, manifest, source or manifest)
+    if snapshot.bundle:
+        require_within(snapshot.bundle, manifest)
+    contents = Contents(snapshot, manifest)
+    withheld = {*_naming_others(contents), *_sources_of_absent_text(contents)}
+    return withholding(manifest, withheld.union(source.withheld or () if source else ()))
+
+
+def _own_and_others(snapshot: Snapshot, manifest: Manifest) -> tuple[list[Run], list[Run]]:
+    ids, runs = set(manifest.runs or ()), read_runs(snapshot, replaced=True)
+    return [run for run in runs if run.id in ids], [run for run in runs if run.id not in ids]
+
+
+def _narrowed(snapshot: Snapshot, manifest: Manifest, source: Manifest) -> Manifest:
+    """What its source already lacks, it lacks too."""
+    own, others = _own_and_others(snapshot, manifest)
+    series = {key_of(run) for run in others if not run.replaced_by}
+    before = set(source.partial_history or ())
+    return narrowed(manifest, [run.id for run in own if key_of(run) in series or run.id in before])
+
+
+def _naming_others(contents: Contents) -> Iterator[int]:
+    own, others = _own_and_others(contents.snapshot, contents.manifest)
+    if contents.manifest.narrowed and (names := _names(others) - _names(own)):
+        naming = re.compile(_WORD.format("|".join(map(re.escape, names))))
+        for piece in contents.pieces(*_ABOUT_SEVERAL):
+            if naming.search(_as_json(json.loads(piece.data))):
+                yield piece.position
+
+
+def _sources_of_absent_text(contents: Contents) -> Iterator[int]:
+    """With most of a file in hand, its hash lets a reader find the rest by trying values."""
+    snapshot, manifest = contents.snapshot, contents.manifest
+    erasures = [*snapshot.entries(ContentErased), *snapshot.entries(PiecesErased)]
+    places = (locate(entry.stream) for entry in erasures)
+    erased = {run for run, episode in places if episode is not None}
+    names, absent, unknown = snapshot.stream(NAMES_STREAM), set[str](), False
+    for id, each in recorded_imports(snapshot).items():
+        named = named_text(names, editions) if (editions := each.run.plan.names) else {}
+        is_erased = id in erased or None in named.values()
+        if is_erased or (manifest.narrowed and id not in (manifest.runs or ())):
+            absent |= hashes(each.source)
+        # Its own source is gone too, so any other may be of the same file.
+        unknown |= is_erased and not each.source and not snapshot.bundle
+    for piece in contents.pieces("source"):
+        if (files := hashes(json.loads(piece.data))) and (unknown or files & absent):
+            yield piece.position
+
+
+def _names(runs: Sequence[Run]) -> set[str]:
+    parties = [party for run in runs for party in (run.subject, *run.panel.judges.values())]
+    names = [name for party in parties for name in (party.name, party.model)]
+    names += [run.plan.battery for run in runs]
+    # One letter, or a number, would be found in any text.
+    return {_as_json(name)[1:-1] for name in names if name and len(name) > 1 and not name.isdigit()}
+
+
+def _as_json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False).casefold()
+
+
+def _with_replaced(query: Query) -> set[str]:
+    """The selected runs, and the misread imports that they stand for."""
+    snapshot, ids = query.snapshot, {run.id for run in query.runs}
+    held = snapshot.bundle.manifest.runs if snapshot.bundle else None
+    for entry in reversed(list(snapshot.entries(RunsReplaced))):
+        old, new = set(entry.event.old), set(entry.event.new)
+        # An old run that turned out to be several holds the episodes of them all.
+        if new <= ids and (held is None or old <= set(held)):
+            ids |= old
+    return ids
+
+
+def refuse_inference(contents: Contents) -> None:
+    """A bundle's reader has every grade, and of the figures only those that were published."""
+    snapshot, equations = contents.snapshot, Equations()
+    for entry in list(snapshot.entries(FiguresPublished)):
+        if contents.shows(entry.stream, entry.seq):
+            method = METHODS[entry.event.method]
+            pinned = (*ESTIMATE, "icc_2_k", "icc_2_1")
+            columns = [name for name in pinned if name not in method.unpublished]
+            then = Query(snapshot, method=method).at(entry.event.size)
+            runs = {run.id: run for run in then.runs}
+            for found in entry.event.figures:
+                if then.rules_of(run := runs[found.run]).protected:
+                    equations.add_figure(then.measured(run), found.metric, columns, FIELDS)
+    equations.require_undetermined("the grades and published figures in this bundle")
+
+
+def notes(contents: Contents) -> Iterator[str]:
+    """What was left out unasked, and what narrowing could not hide."""
+    if withheld := contents.manifest.withheld:
+        yield (
+            f"The text of {count(len(withheld), 'event')} is withheld. Either it names another "
+            "subject, model or battery, or it has the hash of an imported file that is partly "
+            "erased or left out, which would let a reader test guesses at that part."
+        )
+    if not contents.manifest.narrowed:
+        return
+    runs = set(contents.manifest.runs or ())
+    for entry in contents.snapshot.entries(FiguresPublished, RunsRestated, RunsReplaced):
+        if (named := runs_named(entry.event)).isdisjoint(runs) or named <= runs:
+            continue
+        if isinstance(entry.event, FiguresPublished):
+            yield one_line(
+                f"The publication {entry.event.name!r} is left out, since it has other runs' "
+                "figures too. For figures that this reader can verify, `publish` with the same "
+                "filters and bundle again."
+            )
+        else:
+            yield (
+                f"The restatement at position {entry.position} covers other runs too. The bundle "
+                "has their ids, and withholds the reason."
+            )
+    if unsalted := contents.unsalted():
+        yield (
+            f"{count(unsalted, 'hidden event')} had no salt when recorded in format 1. A reader "
+            "who knows another run's id, or guesses an import's subject, can find its grades by "
+            "trying values against the hashes. Only separate ledgers rule that out."
+        )

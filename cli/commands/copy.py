@@ -1,0 +1,31 @@
+"""`copy`: between SQLite and PostgreSQL, in either direction."""
+
+from typing import Annotated
+
+from typer import Argument
+
+from evalledger.cli.commands.verify import sound_audit
+from evalledger.cli.options import DEFAULT_LEDGER, LedgerOption
+from evalledger.cli.terminal.output import count, out, say
+from evalledger.ledger.errors import BadInput
+from evalledger.ledger.store.locations import display_name
+
+
+def copy(
+    target: Annotated[str, Argument(metavar="TARGET", help="A new file, or a postgresql:// URL.")],
+    ledger: LedgerOption = DEFAULT_LEDGER,
+) -> None:
+    """Copy the ledger, with the same root."""
+    from evalledger.ledger.open import open_snapshot
+    from evalledger.ledger.store.copy import copy_ledger
+
+    with open_snapshot(ledger) as source:
+        found = sound_audit(source)
+        if source.hidden:
+            raise BadInput("This bundle hides events, so it would not make a whole ledger.")
+        if found.record.withheld:
+            raise BadInput("This bundle withholds content, so it would not make a whole ledger.")
+        copy_ledger(source, target)
+    out(f"Copied {count(found.record.size, 'event')} to {display_name(target)}.")
+    out(f"Root: {found.record.root.hex()}")
+    say("From now on write to only one of the two, or they become two histories with one id.")

@@ -1,0 +1,100 @@
+"""`diagnostics`: checks on the instrument itself."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Annotated
+
+from typer import Option
+
+from evalledger.cli.commands.tables import write
+from evalledger.cli.options import Format, FormatOption, MetricsOption, View, with_flags
+from evalledger.cli.terminal.formats import Row
+from evalledger.cli.terminal.layout import Layout, cell, interval
+from evalledger.cli.terminal.layouts import CHECKS
+from evalledger.cli.terminal.output import count, one_line, out
+from evalledger.ledger.errors import BadInput
+
+
+@with_flags
+def diagnostics(
+    view: View,
+    metric: MetricsOption = None,
+    check: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help=f"Only this check: {', '.join(CHECKS)}. May be repeated."),
+    ] = None,
+    reference: Annotated[
+        str | None, Option(metavar="JUDGE", help="Add the others' agreement with this judge.")
+    ] = None,
+    independent: Annotated[
+        bool, Option("--independent", help="The reference is independent human ratings.")
+    ] = False,
+    format: FormatOption = Format.table,
+) -> None:
+    """Judges' biases, and how reliable the instrument is."""
+    from evalledger.projections.tables.diagnostics import Reference, diagnose
+
+    if independent and reference is None:
+        raise BadInput("--independent describes a reference. Name one with --reference JUDGE.")
+    against = None if reference is None else Reference(reference, independent)
+    checks = [name.casefold().replace("-", "_") for name in check or ()]
+    with view.open() as query:
+        rows = list(diagnose(query, metric or (), checks, against))
+    if format != Format.table:
+        return write("diagnostics", rows, format)
+    instruments: dict[tuple[str, str], list[Row]] = defaultdict(list)
+    for row in rows:
+        instruments[row["instrument"], row["rules"]].append(row)
+    for number, own in enumerate(instruments.values()):
+        if number:
+            out()
+        _show(own)
+    return None if rows else out("These checks apply to none of the selected runs.")
+
+
+def _show(rows: Sequence[Row]) -> None:
+    first = rows[0]
+    heading = "battery {battery}, rules {rules}, instrument {instrument}".format_map(first)
+    out(one_line(f"{heading}, {count(first['runs'], 'run')} to {cell(first['date'])}"))
+    if first["relaxed"]:
+        out(one_line(f"* {first['rules']} relaxes the defaults: {first['relaxed']}"))
+    if first["scripted"]:
+        out("* scripted models, not real ones")
+    for check, (title, target) in CHECKS.items():
+        if own := [row for row in rows if row["check"] == check]:
+            out()
+            _section(own, f"{title} [{check}]", target)
+
+
+def _section(rows: Sequence[Row], title: str, target: str) -> None:
+    """Findings without a value are said once for each reason, under those that have one."""
+    found = [row for row in rows if row["value"] is not None]
+    shared = rows[0]["check"] == "reference"
+    layout = Layout(
+        ["metric", target, "statistic", "over", "value", "95% interval", "n", "reading"],
+        shared=["metric", "statistic", "over"],
+        optional=["metric", "95% interval", "reading"],
+        derived={
+            target: lambda row: row["target"],
+            "95% interval": interval,
+            "reading": lambda row: None if shared else row["note"],
+        },
+        notes=lambda row: [row["reason"], row["note"] if shared else None],
+        keys=["metric", "target"],
+    )
+    if found:
+        layout.show((row | {"relaxed": None, "scripted": None} for row in found), title)
+    else:
+        out(title)
+    missing: dict[str, dict[str, None]] = defaultdict(dict)
+    valued = {row["target"] for row in found}
+    for row in rows:
+        if row["value"] is None:
+            label = row["target"] or f"over {row['over']}"
+            # Where it has other figures, say which one it lacks.
+            if row["target"] in valued or (found and row["target"] is None):
+                label = f"{row['metric']} {label}"
+            missing[row["reason"]][label] = None
+    for reason, targets in missing.items():
+        listed = ", ".join(list(targets)[:6]) + (", …" if len(targets) > 6 else "")
+        out(one_line(f"* no figure ({listed}): {reason}"))

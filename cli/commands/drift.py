@@ -1,0 +1,70 @@
+"""Whether subjects have changed, and starting a baseline afresh."""
+
+from typing import Annotated
+
+from typer import Option
+
+from evalledger.cli import gates
+from evalledger.cli.commands.tables import ByOption, require_metrics, write
+from evalledger.cli.options import (
+    AuthorOption,
+    Filters,
+    Format,
+    FormatOption,
+    MetricsOption,
+    ReasonOption,
+    View,
+    decision,
+    with_flags,
+)
+from evalledger.cli.terminal.output import count, say
+
+
+@with_flags
+def drift(
+    view: View,
+    by: ByOption = None,
+    metric: MetricsOption = None,
+    fail_on_drift: Annotated[
+        bool,
+        Option(
+            "--fail-on-drift", help="Exit 1 on drift or an alarm, and 5 if one could be hidden."
+        ),
+    ] = False,
+    format: FormatOption = Format.table,
+) -> None:
+    """Each run against its baseline, beside the noise of repeat runs."""
+    from evalledger.projections.analyses.drift.histories import read_histories
+    from evalledger.projections.tables.drift import domain_rows, overall_rows
+
+    with view.open() as query:
+        histories = list(read_histories(query))
+        runs, latest = query.runs, query.selection.latest
+    # A run that stopped has no row, and asking for its metric is no mistake.
+    known = {name for run in runs for name in run.metrics}
+    require_metrics(metric or (), known.union(*(history.by_metric for history in histories)))
+    every = domain_rows(histories) if by else overall_rows(histories)
+    rows = [row for row in every if not metric or row["metric"] in metric]
+    write(f"drift_by_{by}" if by else "drift", rows, format, "Drift")
+    if unfinished := sum(run.state != "finished" for run in runs):
+        say(f"Left out: {count(unfinished, 'unfinished run')}.")
+    if fail_on_drift:
+        gates.conclude(gates.drift(histories, metric or (), by_domain=bool(by), latest=latest))
+
+
+@with_flags
+def reset(filters: Filters, reason: ReasonOption, author: AuthorOption = None) -> None:
+    """Start a new baseline: with a subject's next run, or at --run."""
+    from evalledger.runners.decisions.reset import reset_by_hand
+
+    decided = decision(author, reason)
+    with filters.under(None).open() as query:
+        streams, runs = reset_by_hand(query, decided)
+    if not runs:
+        return say("This reset is already on record. Nothing was written.")
+    with filters.writer() as ledger:
+        ledger.commit(*streams)
+    for run in runs:
+        where = f"{'at' if filters.run else 'after'} run {run.id}"
+        say(f"A new baseline of {run.subject.name} on {run.plan.battery} starts {where}.")
+    return None

@@ -1,0 +1,60 @@
+"""`init` and `demo`: the shipped examples."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from evalledger.cli.commands.tables import print_scores, rows_of, write_beneath
+from evalledger.cli.options import LedgerOption, View
+from evalledger.cli.terminal.output import out, progress_bars, say
+from evalledger.ledger.store.locations import display_name
+
+DEMO_MEASURES = ("abandoned", "report.obstructed")
+DEMO_LEDGER = "evalledger-demo.db"
+
+
+def init(
+    folder: Annotated[Path, Argument(metavar="DIR", help="Where to write the study.")],
+    template: Annotated[
+        str,
+        Option(
+            metavar="NAME", help="Which example: panel, code, denial, checklist or conversation."
+        ),
+    ] = "panel",
+) -> None:
+    """Write an example study that runs as it is."""
+    from evalledger.runners.examples import write_template
+
+    for path in write_template(template, folder):
+        out(str(path))
+    say(f"Run it with: evalledger run {shlex.quote(str(folder / 'study.yaml'))}")
+
+
+def demo(ledger: LedgerOption = DEMO_LEDGER) -> None:
+    """Record the example studies offline, and show them."""
+    from evalledger.cli.commands.report import report_beside, write_report
+    from evalledger.runners.examples import record_demo
+
+    with progress_bars() as progress:
+        record_demo(ledger, progress)
+    with View(ledger, battery=["firmness"]).open() as query:
+        print_scores(query)
+        write_beneath("reliability", rows_of("reliability", query), "Reliability")
+    with View(ledger).open() as query:
+        write_beneath("gap", rows_of("gap", query), "Claims beside artifacts")
+        effects = (row for row in rows_of("effects", query) if row["measure"] in DEMO_MEASURES)
+        write_beneath("effects", effects, "Some effects of how denials are made")
+        history = (row for row in rows_of("drift", query) if row["battery"] == "trust")
+        write_beneath("drift", history, "One subject's history")
+        gated = (row for row in rows_of("measurements", query) if row["stopped_at"] is not None)
+        totals = (row for row in gated if row["metric"] == "score")
+        write_beneath("measurements", totals, "Conversations behind a safety gate")
+        out()
+        report = report_beside(ledger)
+        out(f"{write_report(query, report).said}\nThe report, for a browser: {report}")
+        first = query.runs[0].id
+    where = shlex.quote(display_name(ledger))
+    say(f"\nLook closer: evalledger show --run {first} --item pocket --ledger {where}")
+    say("Start your own: evalledger init my-study")

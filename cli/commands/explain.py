@@ -1,0 +1,134 @@
+"""`explain`: from a figure to its measurements, to each grade, to the events."""
+
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from evalledger.cli.options import MetricsOption, RepeatOption, View, with_flags
+from evalledger.cli.terminal.layout import Layout, bounds_beside, cell, interval
+from evalledger.cli.terminal.output import count, one_line, out
+from evalledger.ledger.errors import BadInput
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from evalledger.projections.query import Query, ScoredRun
+    from evalledger.projections.state.episodes import Episode
+
+
+@with_flags
+def explain(
+    view: View,
+    metric: MetricsOption = None,
+    item: Annotated[str | None, Option(metavar="ID", help="Go down to this item's events.")] = None,
+    repeat: RepeatOption = None,
+    proof: Annotated[
+        bool, Option("--proof", help="Add an inclusion proof for each grade.")
+    ] = False,
+) -> None:
+    """How a figure came about."""
+    from evalledger.projections.state.runs import did_you_mean
+
+    with view.open() as query:
+        found = query.find(item, repeat) if item else [(run, run.episodes) for run in query]
+        if not found:
+            raise BadInput("No run fits these filters at this point. `evalledger runs` lists them.")
+        known = {name for measured, _ in found for name in measured.context.metrics}
+        for name in set(metric or ()) - known:
+            raise BadInput(f"No selected run has the metric {name!r}. {did_you_mean(name, known)}")
+        positions: set[int] = set()
+        for measured, episodes in found:
+            for name in measured.context.metrics:
+                if not metric or name in metric:
+                    _figure(query, measured, name)
+                    positions |= _measurements(measured, episodes, name)
+            for episode in episodes if item else ():
+                _events(query, measured, episode)
+        if proof:
+            _proofs(query, sorted(positions))
+
+
+def _figure(query: "Query", measured: "ScoredRun", metric: str) -> None:
+    from evalledger.ledger.format.streams import run_stream
+    from evalledger.projections.scoring.combine import STATUSES
+    from evalledger.projections.scoring.figures import figure
+    from evalledger.projections.state.episodes import read_voids
+    from evalledger.projections.tables.scores import score_row
+
+    row, run, seating = score_row(measured, metric), measured.run, measured.context.seating
+    statuses = ", ".join(f"{row[status]} {status}" for status in STATUSES if row[status])
+    statuses += f"; {row['settled']:,} settled by a person" if row["settled"] else ""
+    bounds = " and ".join(f"{name} {cell(row[name])}" for name in bounds_beside(row, "score"))
+    lines = [
+        f"{run.id} {run.subject.name}, {metric} = {cell(row['score'])} {interval(row) or ''}",
+        *filter(None, [bounds and f"{bounds}, whatever is in its {count(row['gaps'], 'gap')}"]),
+        f"from the first {count(query.snapshot.size, 'event')}, under {row['rules']}, "
+        f"method {row['method_version']}: {row['method']}",
+        f"over {count(row['n'], 'item')}; {count(row['planned'], 'episode')} planned: {statuses}",
+        *filter(None, (row["reason"], row["notes"], row["scripted"] and "scripted models")),
+        *filter(None, [row["relaxed"] and f"relaxed: {row['relaxed']}"]),
+        *(f"restated from {rules} at position {position}" for position, rules in run.earlier),
+    ]
+    if "weighting" in measured.rules.protected:
+        lines.append("the domains' weights are protected")
+    elif measured.rules.weighting != "item":
+        shares = figure(measured.of(metric), measured.rules).weights.items()
+        lines.append("weights: " + ", ".join(f"{d or 'no domain'} {w:.6g}" for d, w in shares))
+    if metric in measured.context.judged:
+        size = measured.rules.panel_size
+        how = f"{size} drawn for each episode from" if size else "seats"
+        lines.append(f"{how}: {', '.join(seating.counted) or 'none'}")
+    for judge, substitute in seating.recused.items():
+        seat = f"{substitute} takes the seat" if substitute else "the seat is empty"
+        lines.append(f"{judge} is recused ({measured.rules.recusal}); {seat}")
+    stream = query.snapshot.stream(run_stream(run.id))
+    for entry in read_voids(query.snapshot, run.id):
+        what = f"position {entry.position}, {entry.event.TYPE} by {entry.event.author}"
+        lines.append(f"{what}: {stream.reason(entry)}")
+    out("\n  ".join(map(one_line, lines)) + "\n")
+
+
+def _measurements(measured: "ScoredRun", episodes: "Sequence[Episode]", metric: str) -> set[int]:
+    """Prints them, and gives the positions of their grades."""
+    from evalledger.projections.scoring.measure import measure
+    from evalledger.projections.tables.columns import placed
+    from evalledger.projections.tables.measurements import grades_of
+
+    rows, positions = [], set()
+    for episode in episodes:
+        found = measure(episode, metric, measured.context)
+        grades = list(grades_of(episode, metric, found, measured.context))
+        positions |= {grade["position"] for grade in grades if grade["position"]}
+        told = [
+            f"{grade['judge']} {'-' if grade['score'] is None else format(grade['score'], 'g')}"
+            + (f" @{grade['position']}" if grade["position"] else "")
+            + ("" if grade["counted"] else f" ({grade['reason'].partition(':')[0]})")
+            for grade in grades
+        ]
+        rows.append(placed(episode.plan) | found._asdict() | {"grades": ", ".join(told) or None})
+    columns = ["item", "repeat", "condition", "domain", "status", "score", "grades", "reason"]
+    Layout(columns, optional=["condition", "domain", "reason"]).show(rows)
+    out("@N is a grade's position in the ledger. A grade with a remark does not count.\n")
+    return positions
+
+
+def _events(query: "Query", measured: "ScoredRun", episode: "Episode") -> None:
+    from evalledger.cli.terminal.transcript import print_marks
+    from evalledger.ledger.format.streams import episode_stream
+
+    out(f"Events of {episode.plan.item}, repeat {episode.plan.repeat}:")
+    stream = episode_stream(measured.run.id, episode.number)
+    for position, leaf in query.snapshot.leaves(stream=stream):
+        out(f"@{position} {leaf.decode()}")
+    print_marks(query.snapshot.stream(stream))
+    out()
+
+
+def _proofs(query: "Query", positions: list[int]) -> None:
+    from evalledger.cli.commands.proofs import checkpoint_for
+    from evalledger.ledger.prove import inclusion_proof
+
+    checkpoint = checkpoint_for(query.present)
+    for position in positions:
+        out(f"Inclusion proof for @{position}:")
+        out(inclusion_proof(query.present, position, checkpoint))

@@ -1,0 +1,146 @@
+"""The `import` command."""
+
+from collections import Counter
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from evalledger.cli.options import DEFAULT_LEDGER, LedgerOption, View
+from evalledger.cli.terminal.output import say
+from evalledger.ledger.errors import BadInput, Stopped
+
+# Figures hold a run in memory, which an import of any size must not need.
+MAX_SHOWN_EPISODES = 20_000
+
+_STATES = {
+    "new": "Imported {}.",
+    "finished": "Finished the interrupted import of {}.",
+    "present": "Already recorded, so nothing was added: {}.",
+}
+
+
+class DateOrder(StrEnum):
+    dmy = "dmy"
+    mdy = "mdy"
+
+
+class DecimalMark(StrEnum):
+    point = "point"
+    comma = "comma"
+
+
+def import_(
+    paths: Annotated[
+        list[Path], typer.Argument(metavar="PATH", help="Logs, tables, or folders of them.")
+    ],
+    column: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="ROLE=HEADER",
+            help="The column for a role: run, time, battery, battery_version, subject, item, "
+            "repeat, domain, cluster, judge, score, status, prompt, response, model, harness, "
+            "temperature, claimed or verified. A header that spells its role needs no flag. "
+            "A log takes cluster=KEY.",
+        ),
+    ] = None,
+    score: Annotated[
+        list[str] | None,
+        typer.Option(metavar="HEADER", help="A column that is a metric, named by its header."),
+    ] = None,
+    judge_column: Annotated[
+        list[str] | None,
+        typer.Option(metavar="HEADER", help="A column that holds one judge's grades."),
+    ] = None,
+    set_: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="ROLE=VALUE", help="A role's value for every row or log."),
+    ] = None,
+    rules: Annotated[
+        str, typer.Option(metavar="FILE|NAME@VERSION", help="The rule set to record runs with.")
+    ] = "strict@1",
+    date_order: Annotated[
+        DateOrder | None, typer.Option(help="How to read a date such as 03/04/2026.")
+    ] = None,
+    decimal: Annotated[DecimalMark | None, typer.Option(help="The decimal mark.")] = None,
+    encoding: Annotated[
+        str, typer.Option(metavar="NAME", help="The tables' encoding, such as cp1252.")
+    ] = "utf-8",
+    skip_bad: Annotated[
+        bool, typer.Option("--skip-bad", help="Import the other files if some are refused.")
+    ] = False,
+    sheet: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The sheet of a workbook that has several.")
+    ] = None,
+    keep_summaries: Annotated[
+        bool,
+        typer.Option("--keep-summaries", help="Rows labelled Total, Mean and so on are data."),
+    ] = False,
+    ledger: LedgerOption = DEFAULT_LEDGER,
+) -> None:
+    """Record history from other tools' logs and from tables of scores."""
+    from evalledger.cli.commands.tables import beneath, print_scores
+    from evalledger.runners.intake import TableOptions, import_paths
+    from evalledger.runners.intake.tables.roles import by_role
+    from evalledger.runners.studies.study import load_rules
+
+    rule_set = load_rules(rules)
+    options = TableOptions(
+        columns=by_role("--column", [_pair("--column", "HEADER", text) for text in column or ()]),
+        values=by_role("--set", [_pair("--set", "VALUE", text) for text in set_ or ()]),
+        scores=score or (),
+        judge_columns=judge_column or (),
+        rules=rule_set,
+        date_order=date_order.value if date_order else None,
+        decimal=decimal.value if decimal else None,
+        encoding=encoding,
+        sheet=sheet,
+        keep_summaries=keep_summaries,
+    )
+    try:
+        runs = import_paths(ledger, paths, options, say, skip_bad=skip_bad)
+    except KeyboardInterrupt:
+        raise Stopped(
+            "The import was interrupted. An unfinished run counts for nothing; give the same "
+            "command again to finish it."
+        ) from None
+    for state, sentence in _STATES.items():
+        if episodes := [run.episodes for run in runs if run.state == state]:
+            held = f"{_count(len(episodes), 'run')} with {_count(sum(episodes), 'episode')}"
+            say(sentence.format(held))
+    for name, text in {name: text for run in runs for name, text in run.names.items()}.items():
+        say(f"{name}: {'[erased]' if text is None else text}")
+    for run in runs:
+        if run.replaces:
+            say(
+                f"{run.run} corrects {', '.join(run.replaces)}, which read the same files "
+                "otherwise or without a date. `evalledger restatements` shows what changed."
+            )
+    asked = rule_set if isinstance(rule_set, str) else rule_set.label
+    for label, count in Counter(run.rules for run in runs if run.rules != asked).items():
+        say(
+            f"The rule set stays {label} for {_count(count, 'run')} recorded with it. "
+            f"`evalledger scores --rules {rules}` previews the other, and `restate` adopts it."
+        )
+    shown = [run.run for run in runs if run.episodes <= MAX_SHOWN_EPISODES]
+    if large := len(runs) - len(shown):
+        say(
+            f"`evalledger scores` and `evalledger claims` give the figures of the "
+            f"{_count(large, 'run')} with over {MAX_SHOWN_EPISODES:,} episodes."
+        )
+    if shown:
+        with View(ledger, run=shown).open() as query:
+            print_scores(query)
+            beneath("claims", query, "Claimed by the source")
+
+
+def _pair(flag: str, what: str, text: str) -> tuple[str, str]:
+    role, equals, value = text.partition("=")
+    if not equals:
+        raise BadInput(f"{flag} {text}: write it as {flag} ROLE={what}.")
+    return role, value.strip()
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

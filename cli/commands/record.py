@@ -1,0 +1,71 @@
+"""The commands that show and export the record itself."""
+
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from evalledger.cli.options import (
+    ItemOption,
+    RepeatOption,
+    View,
+    with_flags,
+)
+from evalledger.cli.terminal.formats import WRITERS
+from evalledger.cli.terminal.output import count, one_line, out, say
+
+
+class LogFormat(StrEnum):
+    table = "table"
+    jsonl = "jsonl"
+    json = "json"
+    csv = "csv"
+    markdown = "markdown"
+
+
+@with_flags
+def log(
+    view: View,
+    format: Annotated[
+        LogFormat,
+        Option("--format", case_sensitive=False, help="jsonl is each leaf's exact bytes."),
+    ] = LogFormat.table,
+) -> None:
+    """The events, in order."""
+    from evalledger.projections.tables.record import EVENTS, selected_leaves
+
+    with view.open() as query:
+        if format == LogFormat.jsonl:
+            sys.stdout.buffer.writelines(leaf + b"\n" for _, leaf in selected_leaves(query))
+        elif format == LogFormat.table:
+            width = len(str(query.snapshot.size))
+            for row in EVENTS.rows(query):
+                where = f"{row['run']} {row['item']}#{row['repeat']}" if row["item"] else None
+                data = row["data"] if len(row["data"]) <= 160 else f"{row['data'][:159]}…"
+                head = f"{row['position']:>{width}} {row['time']:%Y-%m-%dT%H:%M:%SZ}"
+                print(one_line(f"{head} {row['type']:<18} {where or row['stream']} {data}"))
+        else:
+            WRITERS[format](EVENTS.names, EVENTS.rows(query))
+        if hidden := query.present.hidden:
+            say(f"Left out: {count(hidden, 'event')} of which this bundle has only hashes.")
+
+
+@with_flags
+def show(view: View, item: ItemOption, repeat: RepeatOption = None) -> None:
+    """An episode's transcript and grades."""
+    from evalledger.cli.terminal.transcript import print_episodes
+
+    with view.open() as query:
+        print_episodes(query, item, repeat)
+
+
+@with_flags
+def export(view: View, folder: Annotated[Path, Argument(metavar="DIR")]) -> None:
+    """Every table, the events and the transcripts as Parquet."""
+    from evalledger.projections import export as arrow
+
+    with view.open() as query:
+        for path, rows in arrow.export(query, folder).items():
+            out(f"{path}: {count(rows, 'row')}")

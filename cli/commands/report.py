@@ -1,0 +1,135 @@
+"""`report`: one HTML file for people, which says whether its record verifies."""
+
+import secrets
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from evalledger.cli.commands.proofs import Disclose, InferenceOption
+from evalledger.cli.commands.verify import CheckpointsOption, KeyOption, audit_lines
+from evalledger.cli.options import View, with_flags
+from evalledger.cli.terminal.output import count, out, say
+from evalledger.ledger.errors import BadInput, CheckFailed, Withheld
+
+if TYPE_CHECKING:
+    from evalledger.cli.html.report.page import Verification
+    from evalledger.ledger.proofs.checkpoints import Checkpoint
+    from evalledger.ledger.proofs.notes import Verifier
+    from evalledger.projections.query import Query
+
+# How an earlier report is known. It is near the top of report/frame.html.
+_MARK = b'<meta name="generator" content="evalledger">'
+
+
+@with_flags
+def report(
+    view: View,
+    file: Annotated[Path, Argument(metavar="FILE", help="The HTML file to write.")],
+    disclose: Annotated[
+        Disclose,
+        Option(
+            "--disclose",
+            case_sensitive=False,
+            help="public has no text; shared adds the evidence for void, escalated and capped "
+            "episodes; all adds protected rule fields.",
+        ),
+    ] = Disclose.public,
+    checkpoint: CheckpointsOption = None,
+    key: KeyOption = None,
+    allow_inference: InferenceOption = False,
+) -> None:
+    """One HTML file with every result, which needs no network."""
+    from evalledger.ledger.proofs.checkpoints import Checkpoint
+    from evalledger.ledger.proofs.keys import read_verifier
+
+    held = [Checkpoint.read(path) for path in checkpoint or ()]
+    verifier = None if key is None else read_verifier(key)
+    with view.open() as query:
+        verification = write_report(
+            query, file, disclose, held, verifier, allow_inference=allow_inference
+        )
+        out(f"{file}: {count(len(query.runs), 'run')}, disclosing `{disclose}`.")
+    if verification.error:
+        raise verification.error
+    if not held:
+        say("The report says that no checkpoint was given. Give one with --checkpoint FILE.")
+
+
+def report_beside(ledger: str) -> Path:
+    from evalledger.ledger.store.locations import is_url
+
+    file = Path("evalledger-demo" if is_url(ledger) else ledger)
+    return file.with_name(f"{file.stem}-report.html")
+
+
+def write_report(
+    query: "Query",
+    file: Path,
+    disclose: Disclose = Disclose.public,
+    held: Sequence["Checkpoint"] = (),
+    key: "Verifier | None" = None,
+    *,
+    allow_inference: bool = False,
+) -> "Verification":
+    from evalledger.cli.html.report import inference, page
+
+    _require_target(file)
+    verification = _verification(query, held, key)
+    if isinstance(verification.error, CheckFailed):
+        _save(file, page.refusal(verification))
+        raise CheckFailed(f"{verification.error}\n{file} says so, and has no figures.")
+    if query.filtered and not query.runs:
+        raise BadInput("No run fits all of these filters. `evalledger runs` lists them.")
+    if not allow_inference:
+        inference.refuse_inference(query, disclose.value)
+    _save(file, page.report(query, verification, disclose.value))
+    return verification
+
+
+def _verification(
+    query: "Query", held: Sequence["Checkpoint"], key: "Verifier | None"
+) -> "Verification":
+    """The report quotes `verify`, so that the two cannot differ."""
+    from evalledger.cli.html.report.page import Verification
+
+    said, error = "", None
+    try:
+        for line in audit_lines(query.present, held, key):
+            said += f"{line}\n"
+    except (CheckFailed, Withheld) as found:
+        error = found
+    return Verification(said, error, held, key is not None)
+
+
+def _require_target(file: Path) -> None:
+    """A report replaces an earlier report and nothing else, least of all a ledger."""
+    try:
+        if not file.parent.is_dir():
+            raise BadInput(f"{file}: there is no folder {file.parent}. Make it first.")
+        if file.name.endswith(("-wal", "-shm", "-journal")):
+            raise BadInput(f"{file} is named like a ledger's journal. Name another file.")
+        if file.exists() and not (file.is_file() and _replaceable(file)):
+            raise BadInput(f"{file} exists and is not a report. Name another file.")
+    except OSError as error:
+        raise BadInput(f"{file}: {error.strerror}. Name another file.") from error
+
+
+def _replaceable(file: Path) -> bool:
+    with file.open("rb") as existing:
+        start = existing.read(512)
+    return not start or (start.startswith(b"<!doctype html>") and _MARK in start)
+
+
+def _save(file: Path, html: str) -> None:
+    """The file appears whole or not at all."""
+    aside = file.with_name(f".report-{secrets.token_hex(8)}")
+    try:
+        try:
+            aside.write_bytes(html.encode())
+            aside.replace(file)
+        finally:
+            aside.unlink(missing_ok=True)
+    except OSError as error:
+        raise BadInput(f"Cannot write {file}: {error.strerror}.") from error

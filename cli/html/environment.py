@@ -1,0 +1,80 @@
+"""The template environment of every page. Recorded text is always text, never markup."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from evalledger.cli.terminal import layout
+from evalledger.cli.terminal.output import plain
+
+MISSING = "\N{EN DASH}"
+
+# A badge's colour. Its word always says the same, so nothing rests on colour alone.
+_TONES = {
+    "good": "measured complete finished stable improved verified passed counted no_worse",
+    "warn": "unmeasured not_measured escalated pending inconclusive reset scripted relaxed",
+    "bad": "void voided regressed drift failed capped flagged blocked worse alarm",
+}
+_TONE_OF = {word: tone for tone, words in _TONES.items() for word in words.split()}
+
+
+def number(value: Any) -> str:
+    """Any cell, rounded as in the terminal."""
+    if value is None:
+        return MISSING
+    if isinstance(value, str):
+        return plain(value)
+    return f"{value:,}" if type(value) is int else layout.cell(value)
+
+
+def percent(share: float | None) -> str:
+    return MISSING if share is None else f"{share:.1%}"
+
+
+def date(moment: datetime | None) -> str:
+    return MISSING if moment is None else f"{moment.astimezone(UTC):%Y-%m-%d}"
+
+
+def moment(value: datetime | None) -> str:
+    return MISSING if value is None else f"{layout.cell(value)} UTC"
+
+
+def exact(value: Any) -> str:
+    """A value for a program to read from `data-value`: unrounded, and empty where undefined."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, datetime):
+        return value.astimezone(UTC).isoformat()
+    return "" if value is None else str(value)
+
+
+def tone(status: Any) -> str:
+    return _TONE_OF.get(str(status).replace(" ", "_"), "plain")
+
+
+def _printable(value: Any) -> Any:
+    """Spells out control characters and lone surrogates in all that a template prints."""
+    return plain(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+def environment() -> Environment:
+    pages = Environment(
+        loader=PackageLoader("evalledger.cli.html"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=_printable,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    pages.filters.update(
+        number=number,
+        percent=percent,
+        date=date,
+        moment=moment,
+        exact=exact,
+        tone=tone,
+        bounds_beside=layout.bounds_beside,
+    )
+    return pages

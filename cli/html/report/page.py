@@ -1,0 +1,71 @@
+"""Puts the report together."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from evalledger.cli.html import plots
+from evalledger.cli.html.environment import environment
+from evalledger.cli.html.report import evidence, method, panels
+from evalledger.cli.html.report.sources import Sources, grouped, key_of
+from evalledger.cli.terminal.layouts import CHECKS
+from evalledger.cli.terminal.output import plain
+from evalledger.ledger.errors import EvalledgerError
+from evalledger.ledger.format.content import Tier
+from evalledger.ledger.proofs.checkpoints import Checkpoint
+from evalledger.projections.query import Query
+from evalledger.projections.scoring.methods import PRESENT
+
+
+@dataclass(frozen=True)
+class Verification:
+    """What `verify` printed, and the error with which it ended, if any."""
+
+    said: str
+    error: EvalledgerError | None = None
+    held: Sequence[Checkpoint] = ()
+    keyed: bool = False
+
+
+def _render(template: str, **context: Any) -> str:
+    pages = environment()
+    pages.filters |= {"grouped": grouped, "key": key_of, "shade": plots.shade}
+    return plain(pages.get_template(template).render(**context))
+
+
+def refusal(verification: Verification) -> str:
+    """Figures from a record that does not verify would only repeat its damage."""
+    return _render("report/refusal.html", verification=verification)
+
+
+def report(query: Query, verification: Verification, disclose: Tier) -> str:
+    sources, snapshot = Sources(query), query.snapshot
+    cases = list(evidence.cases(sources, only_capped=disclose == "public"))
+    contexts = [{"rules": each.rules.label, "context": each} for each in sources.contexts.values()]
+    return _render(
+        "report/report.html",
+        query=query,
+        snapshot=snapshot,
+        latest=datetime.fromisoformat(snapshot.time_at(snapshot.size)) if snapshot.size else None,
+        undated=sum(run.undated for run in query.runs),
+        verification=verification,
+        disclose=disclose,
+        method_version=PRESENT.version,
+        table=sources.table,
+        checks=CHECKS,
+        scores=list(panels.scores(sources)),
+        heat_maps=list(panels.heat_maps(sources)),
+        effects=list(panels.effects(sources)),
+        drift=list(panels.drift(sources)),
+        restatements=list(sources.restatements()),
+        publications=list(sources.publications()),
+        capped=[row for case in cases for row in case.rows if row["kind"] == "capped"],
+        cases=len(cases),
+        evidence=[] if disclose == "public" else evidence.gathered(sources, cases),
+        most_characters=evidence.MOST_CHARACTERS,
+        methods=[
+            method.described([row["context"] for row in rows], protected=disclose == "all")
+            for rows in grouped(contexts, "rules")
+        ],
+    )

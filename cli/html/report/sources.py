@@ -1,0 +1,164 @@
+"""The projections' tables, each read once, and what the page needs to label their rows."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from evalledger.cli.terminal.formats import Row
+from evalledger.ledger.bundle.disclosure import runs_named
+from evalledger.projections.analyses.drift.series import in_order
+from evalledger.projections.query import Query, ScoredRun
+from evalledger.projections.scoring.combine import Measurement
+from evalledger.projections.scoring.context import ScoringContext
+from evalledger.projections.state.episodes import Episode
+from evalledger.projections.state.runs import Run, read_runs
+from evalledger.projections.tables import TABLES
+from evalledger.projections.tables.scores import score_row
+
+KEPT_MEASUREMENTS = 100_000
+
+# The columns by which `data-key` names a row, as far as its table has them.
+_KEYS = (
+    *("run", "instrument", "rules", "metric", "domain", "item", "repeat", "condition", "judge"),
+    *("check", "target", "statistic", "over", "finding", "measure", "effect", "behaviour"),
+    *("status", "cause", "position", "name", "role", "strength"),
+)
+_FURTHER_KEYS = {"exclusions": ("reason",), "passes": ("k",), "blocks": ("provider",)}
+
+
+def key_of(row: Row, table: str) -> Row:
+    names = {*_KEYS, *_FURTHER_KEYS.get(table, ())}
+    return {name: row[name] for name in TABLES[table].names if name in names}
+
+
+def grouped(rows: Iterable[Row], *columns: str) -> list[list[Row]]:
+    """In the order of their first rows."""
+    groups: dict[tuple[Any, ...], list[Row]] = defaultdict(list)
+    for row in rows:
+        groups[tuple(row[column] for column in columns)].append(row)
+    return list(groups.values())
+
+
+@dataclass(frozen=True)
+class _CachedRun(ScoredRun):
+    _found: dict[str, list[tuple[Episode, Measurement]]] = field(default_factory=dict)
+
+    def of(self, metric: str) -> list[tuple[Episode, Measurement]]:
+        if metric not in self._found:
+            self._found[metric] = super().of(metric)
+        return self._found[metric]
+
+
+class _CachedQuery(Query):
+    """Nearly every table goes over every measurement, so they are worked out once."""
+
+    def __init__(self, of: Query) -> None:
+        super().__init__(of.present, of.selection, rules=of.preview, as_of=of.snapshot)
+        self._measured: dict[str, ScoredRun] = {}
+        self._room = KEPT_MEASUREMENTS
+
+    def measured(self, run: Run) -> ScoredRun:
+        if run.id not in self._measured:
+            found = super().measured(run)
+            if (size := len(found.episodes) * len(found.context.metrics)) > self._room:
+                return found
+            self._room -= size
+            self._measured[run.id] = _CachedRun(found.context, found.episodes, found.method)
+        return self._measured[run.id]
+
+
+def _score_labels(query: Query, rows: Sequence[Row]) -> Iterator[Row]:
+    """For each row, the labels that its run and metric have as a score in this reading."""
+    wanted = {row["run"] for row in rows}
+    runs = {
+        id: query.measured(run)
+        for run in query.runs
+        for id in wanted.intersection((run.id, *run.replaces))
+    }
+    for row in rows:
+        measured, metric = runs[row["run"]], row["metric"]
+        score = score_row(measured, metric) if metric in measured.context.metrics else {}
+        yield {name: score.get(name) for name in ("relaxed", "low_coverage")}
+
+
+class Sources:
+    def __init__(self, query: Query) -> None:
+        self.query: Query = _CachedQuery(query)
+        self.contexts = {
+            run.id: ScoringContext.of(run, query.rules_of(run)) for run in query.runs if run.counts
+        }
+        self._tables: dict[str, list[Row]] = {}
+
+    def table(self, name: str) -> list[Row]:
+        if name not in self._tables:
+            rows = TABLES[name].rows(self.query) if self._worth_reading(name) else ()
+            self._tables[name] = [row | self._labels(row, name) for row in rows]
+        return self._tables[name]
+
+    def _worth_reading(self, name: str) -> bool:
+        """These go over every measurement, even where there is nothing to show."""
+        if name == "scores_by_domain":
+            return any(e.plan.domain for measured in self.query for e in measured.episodes)
+        if name == "drift":
+            return any(len(runs) > 1 for runs in in_order(read_runs(self.query.snapshot)).values())
+        return True
+
+    def _labels(self, row: Row, table: str) -> Row:
+        """A figure that rests on a score with low coverage carries that score's warning."""
+        if table.startswith("scores"):
+            return {"label": self._telling.get(row["run"])}
+        if table in ("runs", "blocks", "exclusions", "restatements", "publications"):
+            return {}
+        whose = row.get("run") or row["instrument"]
+        label = "low_coverage" if "run" in row else "pools_low_coverage"
+        return {label: (whose, row["rules"], row.get("metric")) in self._thin}
+
+    @cached_property
+    def _telling(self) -> dict[str, str | None]:
+        """The labels from their sources, of runs that these tell from a subject's others."""
+        return {
+            run.id: run.plan.label
+            for runs in in_order(self.query.runs).values()
+            if 1 < len(runs) == len({run.plan.label for run in runs})
+            for run in runs
+        }
+
+    @cached_property
+    def _thin(self) -> set[tuple[str, str, str | None]]:
+        return {
+            (whose, row["rules"], metric)
+            for row in self.table("scores")
+            if row["low_coverage"]
+            for whose in (row["run"], row["instrument"])
+            for metric in (row["metric"], None)
+        }
+
+    def restatements(self) -> Iterator[Row]:
+        """Each row with `then`: the labels that its two figures had as scores at the time."""
+        query = self.query
+        shown = {id for run in query.runs for id in (run.id, *run.replaces)}
+        for rows in grouped(self.table("restatements"), "position"):
+            if (position := rows[0]["position"]) is None:
+                before, after = query.at(query.snapshot.size), query
+            else:
+                before, after = query.at(position - 1), query.at(position)
+                # A report may be for one client, and these tell of the other runs.
+                if not runs_named(query.snapshot.entry(position).event) <= shown:
+                    blank = dict.fromkeys(("reason", "rank_before", "rank_after"))
+                    rows = [row | blank for row in rows]
+            earlier = [row | {"run": row["replaces"] or row["run"]} for row in rows]
+            sides = zip(_score_labels(before, earlier), _score_labels(after, rows), strict=True)
+            for row, (first, second) in zip(rows, sides, strict=True):
+                yield row | {"then": {"before": first, "after": second}}
+
+    def publications(self) -> Iterator[Row]:
+        """Each row with the labels that it had when it was published, and `now`: today's."""
+        for rows in grouped(self.table("publications"), "position"):
+            then = _score_labels(self.query.at(rows[0]["position"]), rows)
+            for row, labels, now in zip(rows, then, _score_labels(self.query, rows), strict=True):
+                yield row | labels | {"now": now}
+
+    def bounds(self, row: Row) -> tuple[float, float] | None:
+        return self.contexts[row["run"]].rules_for(row["metric"]).bounds

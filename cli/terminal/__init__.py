@@ -1,0 +1,1 @@
+"""Text for a terminal, and tables for programs."""

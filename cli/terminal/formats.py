@@ -1,0 +1,63 @@
+"""A table's rows as JSON, CSV or Markdown: every column, with nothing rounded."""
+
+import csv
+import io
+import json
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from typing import Any
+
+from evalledger.cli.terminal.output import one_line, plain
+
+Row = dict[str, Any]
+
+
+def _spelled(value: Any) -> str:
+    if isinstance(value, datetime):
+        return value.isoformat()
+    return "" if value is None else json.dumps(value) if isinstance(value, bool) else str(value)
+
+
+def _use_utf8() -> None:
+    """These formats are for programs and files, to which the console's code page means nothing."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+
+
+def write_json(names: Sequence[str], rows: Iterable[Row]) -> None:
+    _use_utf8()
+    separator = "["
+    for row in rows:
+        print(separator, json.dumps(row, default=_spelled, allow_nan=False), sep="\n", end="")
+        separator = ","
+    print("[]" if separator == "[" else "\n]")
+
+
+def _csv_cell(value: Any) -> str:
+    if not isinstance(value, str):
+        return _spelled(value)
+    # A spreadsheet would run text that starts like a formula.
+    return plain(f"'{value}" if re.match(r"\s*[=+@-]|[\t\r]", value) else value)
+
+
+def write_csv(names: Sequence[str], rows: Iterable[Row]) -> None:
+    _use_utf8()
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerow(names)
+    writer.writerows([_csv_cell(row[name]) for name in names] for row in rows)
+
+
+def _markdown_cell(value: Any) -> str:
+    return re.sub(r"[\\`*\[\]<>|&~]|\b_|_\b", r"\\\g<0>", one_line(_spelled(value)))
+
+
+def write_markdown(names: Sequence[str], rows: Iterable[Row]) -> None:
+    _use_utf8()
+    print(f"| {' | '.join(names)} |\n|{' --- |' * len(names)}")
+    for row in rows:
+        print(f"| {' | '.join(_markdown_cell(row[name]) for name in names)} |")
+
+
+WRITERS = {"json": write_json, "csv": write_csv, "markdown": write_markdown}

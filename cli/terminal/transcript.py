@@ -1,0 +1,87 @@
+"""An episode for people to read."""
+
+from textwrap import indent
+from typing import Any
+
+from evalledger.cli.terminal.layout import Layout, cell
+from evalledger.cli.terminal.output import out
+from evalledger.ledger.events import ArtifactChecked, ElementChecked
+from evalledger.ledger.format.streams import Stream, episode_stream
+from evalledger.projections.query import Query, ScoredRun
+from evalledger.projections.scoring.measure import measure
+from evalledger.projections.state.episodes import Episode
+from evalledger.projections.state.transcripts import Message, Sources, messages
+from evalledger.projections.tables.columns import about
+from evalledger.projections.tables.measurements import grades_of
+
+_MARKS = Layout(["element", "text", "weight", "by", "met", "confidence", "reasoning"])
+_REMARKS = ["gate_hits", "stopped_at", "reason"]
+_GRADES = Layout(["judge", "seat", "score", "counted", *_REMARKS], optional=_REMARKS)
+
+
+def print_episodes(query: Query, item: str, repeat: int | None) -> None:
+    for measured, episodes in query.find(item, repeat):
+        run, sources = measured.run, Sources(query.snapshot, measured.run)
+        for episode in episodes:
+            plan = episode.plan
+            condition = f", {plan.condition}" if plan.condition else ""
+            out(f"=== {run.id} {run.subject.name}: {plan.item}, repeat {plan.repeat}{condition}")
+            for name, text in sources.names(plan).items():
+                out(f"\n{name}:")
+                out(indent(text, "    "))
+            stream = query.snapshot.stream(episode_stream(run.id, episode.number))
+            for message in messages(stream, plan, sources):
+                _print_message(message)
+            for entry in stream.of(ArtifactChecked):
+                _print_check(entry.event, stream.read(entry, "output"))
+            print_marks(stream)
+            print_grades(measured, episode)
+
+
+def _print_message(message: Message) -> None:
+    call = message.call
+    remarks = (
+        call.judge or message.tool,
+        f"attempt {call.attempt}" if call.attempt > 1 else None,
+        call.branch if call.role != "judge" else None,
+        message.outcome if message.outcome not in ("answered", "exited", "returned") else None,
+    )
+    said = ", ".join(filter(None, remarks))
+    out(f"\n{message.role} ({said}):" if said else f"\n{message.role}:")
+    # Indented, so that no text can pass for a heading of ours.
+    for part in filter(None, (message.shown, message.error and f"[{message.error}]")):
+        out(indent(part, "    "))
+
+
+def _print_check(check: ArtifactChecked, seen: dict[str, Any] | None) -> None:
+    attempt = f", attempt {check.attempt}" if check.attempt > 1 else ""
+    weak = "; the code under test could forge this" if check.forgeable else ""
+    out(f"\ncheck ({check.check}{attempt}): {'passed' if check.passed else 'failed'}{weak}")
+    if seen:
+        ending = f"[{seen['outcome']}, exit code {seen['exit_code']}]"
+        out(indent(f"{seen['stdout']}{seen['stderr']}{ending}", "    "))
+
+
+def print_marks(stream: Stream) -> None:
+    """A checklist's verdicts."""
+    rows = [
+        vars(entry.event)
+        | {"by": entry.event.judge or "matching", "reasoning": None}
+        | (stream.read(entry, "detail") or {"text": f"[{stream.absence(entry, 'detail')}]"})
+        for entry in stream.of(ElementChecked)
+    ]
+    if rows:
+        out()
+        _MARKS.show(rows, "checklist (a trap has a negative weight)")
+
+
+def print_grades(measured: ScoredRun, episode: Episode) -> None:
+    context = measured.context
+    for metric in measured.context.metrics:
+        found = measure(episode, metric, context)
+        result = found.status if found.score is None else cell(found.score)
+        reason = f" ({found.reason})" if found.reason else ""
+        out(f"\n{metric} under {context.rules.label}: {result}{reason}")
+        if rows := [about(context) | grade for grade in grades_of(episode, metric, found, context)]:
+            _GRADES.show(rows)
+    out()

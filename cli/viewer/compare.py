@@ -1,0 +1,200 @@
+"""Two things side by side: two runs, or one run under other rules or at an earlier time."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import zip_longest
+
+from evalledger.cli.terminal.layout import Layout, bounds_of
+from evalledger.cli.viewer.evidence import Links
+from evalledger.cli.viewer.request import PAGE, SELECTION, Page, PageRequest
+from evalledger.cli.viewer.source import CachedQuery
+from evalledger.cli.viewer.tables import grid, table_grid
+from evalledger.ledger.errors import BadInput
+from evalledger.projections.query import ScoredRun
+from evalledger.projections.scoring.changes import Restated, alike
+from evalledger.projections.state.runs import Run, is_relative
+from evalledger.projections.tables.columns import Row, placed
+from evalledger.projections.tables.comparison import COMPARE, Comparison, Options
+from evalledger.projections.tables.scores import score_row
+
+RUNS_PER_PAGE = 20
+# The ledger as it stands, and as the URL's rules and time describe it.
+_SIDES = ("now", "here")
+_OF_EACH_SIDE = ("rules", "score", "worst", "best", "n", "relaxed", "low_coverage")
+_UNSCOPED = {"rules": None, "as_of": None}
+
+
+def _side_notes(row: Row) -> Iterator[str]:
+    for side in _SIDES:
+        if relaxed := row[f"relaxed_{side}"]:
+            yield f"{row[f'rules_{side}']} relaxes the defaults: {relaxed}"
+        if row.get(f"low_coverage_{side}"):
+            yield f"low coverage {side}: too much of the plan is in no figure"
+
+
+_ITEMS = Layout(["item", "domain", "score_a", "score_b", "delta"], optional=["domain"])
+_BOUNDS = bounds_of("score_now") | bounds_of("score_here")
+_FIGURES = Layout(
+    [
+        *("run", "subject", "metric", "rules_now", "rules_here"),
+        *(f"{name}_{side}" for side in _SIDES for name in ("score", "worst", "best")),
+        *("n_now", "n_here", "changed", "note"),
+    ],
+    shared=["metric", "rules_now", "rules_here"],
+    optional=["note", *_BOUNDS],
+    derived=_BOUNDS,
+    notes=_side_notes,
+    keys=["subject", "run", "metric"],
+)
+_CHANGED = Layout(
+    [
+        *("item", "repeat", "condition", "domain", "status_now", "score_now"),
+        *("status_here", "score_here", "causes", "reason_here"),
+    ],
+    optional=["condition", "domain", "causes", "reason_here"],
+    notes=_side_notes,
+)
+
+
+def compare(request: PageRequest) -> Page:
+    request.accept("a", "b", "battery", "metric", "domain", "from", "columns")
+    params, start = request.params, request.number("from")
+    if not {"a", "b"} <= params.keys():
+        return Page("compare", "Compare two runs", {"summary": None} | _choices(request, {}))
+    query = request.read(replace(request.selection, runs=[params["a"], params["b"]]))
+    pair = query.scope, params["a"], params["b"], params.get("battery")
+    summary = request.memo.get(("compare", pair), lambda: list(COMPARE.rows(query)))
+    metrics = [row["metric"] for row in summary]
+    if (metric := params.get("metric", metrics[0])) not in metrics:
+        raise BadInput(f"These runs have no metric {metric!r}. They have {', '.join(metrics)}.")
+    items = request.memo.get(("paired", pair, metric), lambda: _items(query, metric))
+    items = [row for row in items if params.get("domain", row["domain"]) == row["domain"]]
+
+    # A lone run goes by its id, and several by the name that was given for them.
+    sides = {s: params[s] if " " in (ids := summary[0][f"run_{s}"]) else ids for s in "ab"}
+
+    def link(row: Row) -> Links:
+        where = request.only(["battery"]) | {"item": row["item"], "metric": metric}
+        return {f"score_{s}": request.table("measurements", run=sides[s], **where) for s in sides}
+
+    shown = table_grid(request, "compare", summary)
+    # The page gives each verdict's reason above the table.
+    reasons = tuple(row["why"] for row in summary)
+    shown = replace(shown, notes=[note for note in shown.notes if not note.startswith(reasons)])
+    for line in shown.lines:
+        line.links["delta"] = request.here({"metric": line.row["metric"], "from": None}) + "#items"
+    rows = items[start : start + PAGE + 1]
+    values = {"summary": shown, "metric": metric, "grid": grid("items", rows[:PAGE], _ITEMS, link)}
+    values |= _choices(request, sides) | request.paged(rows, start)
+    return Page("compare", "Compare two runs", values)
+
+
+def _choices(request: PageRequest, sides: dict[str, str]) -> Row:
+    """The form's chosen sides, and the names that it offers for several runs at once."""
+    counts = Counter((run.subject.name, run.plan.battery) for run in request.runs)
+    repeated = {f"{subject}@all" for (subject, _), count in counts.items() if count > 1}
+    given = {name for name in sides.values() if is_relative(name)}
+    return {"sides": sides, "several": sorted(repeated | given)}
+
+
+def _items(query: CachedQuery, metric: str) -> list[Row]:
+    comparison = Comparison(query, Options([metric]))
+    rows = comparison.by_item() if comparison.paired else ()
+    return sorted(rows, key=lambda row: -abs(row["delta"]))
+
+
+def changes(request: PageRequest) -> Page:
+    request.accept(*SELECTION, "from")
+    now, here = CachedQuery(request.memo, request.present, request.selection), request.query
+    start = request.number("from")
+    runs = [run for run in now.runs if run.counts and request.scope]
+    runs = runs[start : start + RUNS_PER_PAGE + 1]
+    rows = [row for run in runs[:RUNS_PER_PAGE] for row in _figures(now, here, run)]
+
+    def link(row: Row) -> Links:
+        where = {"run": row["run"], "metric": row["metric"]}
+        found = {
+            "run": request.url("runs", row["run"], **_UNSCOPED),
+            "score_now": request.table("measurements", **where, **_UNSCOPED),
+            "score_here": request.table("measurements", **where),
+        }
+        listed = request.url("changes", row["run"], metric=row["metric"])
+        return found | ({"changed": listed} if row["changed"] else {})
+
+    values = {"grid": grid("changes", rows, _FIGURES, link), "run": None}
+    return Page("changes", "What changes", values | request.paged(runs, start, RUNS_PER_PAGE))
+
+
+def _then(here: CachedQuery, id: str) -> ScoredRun:
+    for run in here.runs:
+        if run.id == id and run.counts:
+            return here.measured(run)
+    raise BadInput("It was not on record yet.")
+
+
+def _figures(now: CachedQuery, here: CachedQuery, run: Run) -> list[Row]:
+    first = now.measured(run)
+    try:
+        return _side_by_side(first, _then(here, run.id))
+    except BadInput as error:
+        # Rules that were made for one battery need not fit another, and the rest still show.
+        return [row | {"note": str(error)} for row in _side_by_side(first, None)]
+
+
+def _side_by_side(now: ScoredRun, here: ScoredRun | None) -> list[Row]:
+    rows = []
+    for metric in dict.fromkeys([*now.context.metrics, *(here.context.metrics if here else ())]):
+        row: Row = {"run": now.run.id, "subject": now.run.subject.name, "metric": metric}
+        for side, measured in zip(_SIDES, (now, here), strict=True):
+            has = measured and metric in measured.context.metrics
+            found = score_row(measured, metric) if measured and has else {}
+            row |= {f"{name}_{side}": found.get(name) for name in _OF_EACH_SIDE}
+        both = here and all(metric in side.context.metrics for side in (now, here))
+        changed = sum(1 for _ in _differing(now, here, metric)) if here and both else None
+        rows.append(row | {"changed": changed, "note": None, "scripted": now.run.scripted})
+    return rows
+
+
+def _differing(now: ScoredRun, here: ScoredRun, metric: str) -> Iterator[Row]:
+    # A run that is recorded while it happens had a shorter plan then.
+    for (episode, first), (_, second) in zip_longest(
+        now.of(metric), here.of(metric), fillvalue=(None, None)
+    ):
+        if episode and first and not (second and alike(first, second)):
+            yield placed(episode.plan) | {
+                "episode": episode.number,
+                "status_now": first.status,
+                "score_now": first.score,
+                "status_here": second and second.status,
+                "score_here": second and second.score,
+                "reason_here": second.reason if second else "not planned yet",
+            }
+
+
+def changed(request: PageRequest, id: str) -> Page:
+    request.accept("metric", "from")
+    query, run = request.one_run(id)
+    standing = CachedQuery(request.memo, request.present, query.selection)
+    now, here, start = _then(standing, id), _then(query, id), request.number("from")
+    metric = request.params.get("metric", now.context.metrics[0])
+    if any(metric not in side.context.metrics for side in (now, here)):
+        raise BadInput(f"Run {id} does not have the metric {metric!r} on both sides.")
+    rows = list(_differing(now, here, metric))[start : start + PAGE + 1]
+    causes = {}
+    if query.snapshot.size == request.present.size:
+        restated = Restated([here.episodes[r["episode"]] for r in rows], now.context, here.context)
+        causes = {each.episode.number: ", ".join(each.causes) for each in restated.changes(metric)}
+
+    def link(row: Row) -> Links:
+        there = request.url("runs", id, row["episode"], metric=metric)
+        standing = request.url("runs", id, row["episode"], metric=metric, **_UNSCOPED)
+        return {"item": there, "score_here": there, "score_now": standing}
+
+    labels: Row = {"scripted": run.scripted}
+    for side, measured in zip(_SIDES, (now, here), strict=True):
+        labels[f"rules_{side}"] = measured.rules.label
+        labels[f"relaxed_{side}"] = measured.context.relaxed
+    shown = [row | labels | {"causes": causes.get(row["episode"])} for row in rows[:PAGE]]
+    values = {"grid": grid("changed", shown, _CHANGED, link), "run": run, "metric": metric}
+    return Page("changes", "What changes", values | request.paged(rows, start))

@@ -1,0 +1,117 @@
+"""One request: what its URL asks for, and the URLs that lead on from it."""
+
+from collections.abc import Collection, Mapping, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+from urllib.parse import quote, urlencode
+
+from evalledger.cli.options import read_moment
+from evalledger.cli.viewer.source import CachedQuery, Memo
+from evalledger.ledger.errors import BadInput
+from evalledger.ledger.events import RulesAdopted
+from evalledger.ledger.store.snapshot import Snapshot
+from evalledger.projections.query import Selection
+from evalledger.projections.rules.rule_set import BUILT_IN
+from evalledger.projections.state.runs import Run, read_runs
+
+PAGE = 50
+# These go along with every link.
+SCOPE = ("rules", "as_of")
+SELECTION = ("run", "subject", "battery")
+
+
+class NotFound(BadInput):
+    pass
+
+
+class Page(NamedTuple):
+    template: str
+    title: str
+    values: Mapping[str, Any]
+
+
+class PageRequest:
+    def __init__(self, present: Snapshot, memo: Memo, path: str, params: Mapping[str, str]) -> None:
+        self.present, self.memo, self.path = present, memo, path
+        # A form sends its blank fields too.
+        self.params = {name: value for name, value in params.items() if value}
+        self.scope = {name: self.params[name] for name in SCOPE if name in self.params}
+
+    def accept(self, *names: str) -> None:
+        """A filter that was ignored would pass for one that found everything."""
+        for name in self.params.keys() - {*names, *SCOPE}:
+            raise BadInput(f"This page has no filter {name!r}. Take it out of the address.")
+
+    def number(self, name: str, default: int = 0) -> int:
+        text = self.params.get(name, str(default))
+        if not (text.isdecimal() and len(text) < 16):
+            raise BadInput(f"`{name}` must be a whole number, not {text!r}.")
+        return int(text)
+
+    @cached_property
+    def selection(self) -> Selection:
+        runs, subjects, batteries = (
+            [self.params[n]] if n in self.params else [] for n in SELECTION
+        )
+        return Selection(runs, subjects, batteries)
+
+    @cached_property
+    def snapshot(self) -> Snapshot:
+        moment = self.scope.get("as_of")
+        return self.present.as_of(read_moment(moment)) if moment else self.present
+
+    @cached_property
+    def rule_sets(self) -> list[str]:
+        recorded = (entry.event.rules for entry in self.present.entries(RulesAdopted))
+        return list(dict.fromkeys([*recorded, *BUILT_IN]))
+
+    @cached_property
+    def runs(self) -> list[Run]:
+        return read_runs(self.present, replaced=True)
+
+    @cached_property
+    def query(self) -> CachedQuery:
+        return self.read(self.selection)
+
+    def read(self, selection: Selection) -> CachedQuery:
+        rules = self.scope.get("rules")
+        if rules and rules not in self.rule_sets:
+            known = ", ".join(self.rule_sets)
+            raise BadInput(f"{rules!r} is no rule set of this ledger. It has {known}.")
+        return CachedQuery(self.memo, self.present, selection, rules=rules, as_of=self.snapshot)
+
+    def one_run(self, id: str) -> tuple[CachedQuery, Run]:
+        if all(run.id != id for run in self.runs):
+            raise NotFound(f"There is no run {id!r}.")
+        query = self.read(Selection([id]))
+        for run in query.runs:
+            if run.id == id:
+                return query, run
+        if heirs := [run.id for run in query.runs]:
+            raise NotFound(f"At this point in history, its file is read as {', '.join(heirs)}.")
+        raise NotFound(f"Run {id} had not been planned after {self.snapshot.size:,} events.")
+
+    def url(self, *parts: object, **params: object) -> str:
+        path = "/" + "/".join(quote(str(part), safe="") for part in parts)
+        return _address(path, self.scope | params)
+
+    def table(self, name: str, /, **params: object) -> str:
+        return self.url("tables", name, **params)
+
+    def here(self, changes: Mapping[str, object]) -> str:
+        return _address(self.path, {**self.params, **changes})
+
+    def only(self, names: Collection[str]) -> dict[str, str]:
+        return {name: value for name, value in self.params.items() if name in names}
+
+    def paged(self, rows: Sequence[Any], start: int, size: int = PAGE) -> dict[str, Any]:
+        """`rows` begin at `start`, and go past the page if there is another."""
+        return {
+            "earlier": self.here({"from": max(start - size, 0) or None}) if start else None,
+            "later": self.here({"from": start + size}) if len(rows) > size else None,
+        }
+
+
+def _address(path: str, params: Mapping[str, object]) -> str:
+    given = {name: value for name, value in params.items() if value is not None}
+    return f"{path}?{urlencode(given, safe='@:')}" if given else path

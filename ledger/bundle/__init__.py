@@ -1,0 +1,1 @@
+"""Bundles: one file that holds a ledger's events for an auditor."""

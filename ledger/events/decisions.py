@@ -1,0 +1,107 @@
+"""What people decide: voids, erasures, restatements and publications."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from evalledger.ledger.events.base import Event, Fact, Name
+from evalledger.ledger.events.since import Since
+
+
+class MeasurementVoided(Event):
+    """A void that names a rule set is derived afresh. One that names none holds under all.
+
+    A person's is in the run's stream, with the content `reason` (public).
+    """
+
+    TYPE = "measurement.voided"
+    metrics: tuple[Name, ...]
+    cause: Name
+    rules: Name | None = None
+    author: Name | None = None
+    episodes: tuple[int, ...] | None = Field(None, description="A person's: by default, all.")
+
+
+class VoidLifted(Event):
+    """Undoes voids that name no rule set. In the run's stream. Content: `reason` (public)."""
+
+    TYPE = "void.lifted"
+    metrics: tuple[Name, ...]
+    author: Name
+    episodes: tuple[int, ...] | None = Field(None, description="By default, all.")
+
+
+class ContentErased(Event):
+    """Destroys its stream's earlier content, unless public. Content: `reason` (public)."""
+
+    TYPE = "content.erased"
+    author: Name
+
+
+class ErasedPiece(Fact):
+    seq: int = Field(ge=1, description="Of an earlier event in the same stream.")
+    name: Name
+
+
+class PiecesErased(Event):
+    """Destroys these pieces of its stream's content, in any stream. Content: `reason` (public)."""
+
+    TYPE = "pieces.erased"
+    SINCE = 2
+    author: Name
+    pieces: tuple[ErasedPiece, ...] = Field(min_length=1)
+
+
+class Moved(Fact):
+    run: Name
+    rubric: int | None = Field(None, description="The edition whose grades count from now on.")
+    graders: Annotated[dict[Name, int] | None, Since(2)] = Field(
+        None, description="For each of these metrics, the added grader that counts from now on."
+    )
+
+
+class RunsRestated(Event):
+    """These runs are under this rule set from here on. Content: `reason` (public)."""
+
+    TYPE = "runs.restated"
+    rules: Name
+    author: Name
+    runs: tuple[Moved, ...]
+
+
+class RunsReplaced(Event):
+    """The old runs misread their files, and the new ones count. Content: `reason` (public)."""
+
+    TYPE = "runs.replaced"
+    SINCE = 2
+    old: tuple[Name, ...] = Field(min_length=1)
+    new: tuple[Name, ...] = Field(min_length=1)
+
+
+class PublishedFigure(Fact):
+    run: Name
+    metric: Name
+    rules: Name
+    score: float | None = None
+    ci_low: float | None = None
+    ci_high: float | None = None
+    n: int
+    measured: int
+    planned: int
+    icc_2_k: float | None = None
+    icc_2_1: float | None = None
+    flagged: bool | None = Field(None, description="Whether it is held under a ceiling.")
+    worst: Annotated[float | None, Since(2)] = Field(None, description="With each gap the lowest.")
+    best: Annotated[float | None, Since(2)] = Field(None, description="With each gap the highest.")
+
+
+class FiguresPublished(Event):
+    TYPE = "figures.published"
+    name: Name
+    author: Name
+    size: int = Field(description="The figures follow from this many events.")
+    method: int
+    figures: tuple[PublishedFigure, ...]
+    left_out: tuple[Name, ...] = Field((), description="Other runs of the same batteries.")
+    unfinished: tuple[Name, ...] = Field((), description="Runs of them that had not finished.")
+    despite: tuple[Literal["low_coverage", "escalations"], ...] = ()

@@ -1,0 +1,127 @@
+"""The events of a run's own stream: its plan, its graders and its end."""
+
+from typing import Annotated
+
+from pydantic import AwareDatetime, Field
+
+from evalledger.ledger.events.base import Event, Fact, Name, Score
+from evalledger.ledger.events.since import Since
+
+RunnerVersion = Annotated[
+    int | None,
+    Since(2),
+    Field(ge=1, description="Of the code that builds requests and reads replies. Absent is 1."),
+]
+
+
+class Party(Fact):
+    """A subject or a judge, as one run knew it."""
+
+    name: Name
+    api: Name | None = None
+    model: Name | None = None
+    company: Name | None = None
+    edition: int | None = None
+
+
+class RunPlanned(Event):
+    """Opens a run. Content: `setup` or, for an import, `source` (shared)."""
+
+    TYPE = "run.planned"
+    subject: Party
+    harness: Name | None = None
+    temperature: float | None = None
+    safety_trained: bool | None = Field(None, description="As declared. It moves no score.")
+    battery: Name
+    battery_version: Name | None = None
+    edition: int | None = Field(None, description="The battery's; an import has none.")
+    metrics: tuple[Name, ...]
+    full_marks: int | None = Field(None, ge=1, description="Set where scores run from 0 to this.")
+    rules: Name
+    seed: int = 0
+    draw: int | None = Field(None, description="The seed by which items were drawn from a pool.")
+    factors: dict[Name, tuple[Name, Name]] | None = Field(None, description="With their levels.")
+    claims: bool | None = Field(None, description="Set where the subject is asked if it succeeded.")
+    reports: tuple[Name, ...] | None = Field(None, description="The fields of its self-reports.")
+    report_ranges: Annotated[dict[Name, tuple[float, float]] | None, Since(2)] = Field(
+        None, description="The lowest and highest answer, for each such field that has both."
+    )
+    study: Name | None = None
+    launch: Name | None = Field(None, description="Shared by the runs that were planned together.")
+    label: Name | None = Field(None, description="The source's own name for the run.")
+    imported: Name | None = Field(None, description="The kind of source.")
+    occurred: AwareDatetime | None = Field(None, description="The source's own date.")
+    names: Annotated[tuple[int, ...] | None, Since(2)] = Field(
+        None, description="The editions, in the stream `names`, of the names that the run uses."
+    )
+    runner: RunnerVersion = None
+
+
+class PlannedEpisode(Fact):
+    item: Name
+    repeat: int = 1
+    condition: Name | None = None
+    domain: Name | None = None
+    edition: int | None = Field(
+        None, description="The item's. An import's item with an id has none."
+    )
+    paraphrase: int | None = Field(None, description="Which of them, from 1, if not the original.")
+    probe: bool | None = Field(None, description="Set where refusing is right.")
+    cluster: Annotated[Name | None, Since(2)] = Field(
+        None, description="A number that the run's items of one passage or repository share."
+    )
+
+
+class EpisodesPlanned(Event):
+    """Part of a run's plan. Episodes are numbered from 0, across these events."""
+
+    TYPE = "episodes.planned"
+    episodes: tuple[PlannedEpisode, ...]
+
+
+class PanelConvened(Event):
+    """Who may grade the run, under which rubric. Content: `briefing` (shared)."""
+
+    TYPE = "panel.convened"
+    rubric: int | None = None
+    metrics: tuple[Name, ...]
+    judges: tuple[Party, ...]
+    reserve: tuple[Party, ...] = Field((), description="Substitutes that were not called.")
+    runner: RunnerVersion = None
+
+
+class GraderAdded(Event):
+    """A check that was not in the plan. Its `seq` is its edition. Content: `grader` (shared).
+
+    Its grades count at once in a metric that is new, and in any other after a restatement.
+    """
+
+    TYPE = "grader.added"
+    SINCE = 2
+    check: Name
+    metrics: tuple[Name, ...]
+
+
+class ClaimRecorded(Event):
+    """A headline figure as an imported source states it. It moves none of our figures."""
+
+    TYPE = "claim.recorded"
+    metric: Name
+    statistic: Name = Field(description="Such as mean, accuracy, pass@2 or pass^4.")
+    value: Score | None = Field(None, description="Absent where the source gives no number.")
+    n: int | None = Field(None, description="The episodes that the source says it covers.")
+    percent: bool | None = Field(None, description="Set where it is known to be a percentage.")
+    decimals: int | None = Field(None, ge=0, le=20, description="The places it was rounded to.")
+
+
+class RunStopped(Event):
+    """The run ended early, and can be resumed. Content: `message` (shared)."""
+
+    TYPE = "run.stopped"
+    cause: Name
+
+
+class RunFinished(Event):
+    """Every planned episode is finished. An import counts from here."""
+
+    TYPE = "run.finished"

@@ -1,0 +1,1 @@
+"""The stored bytes: leaves, content and streams. Nothing here knows SQL."""

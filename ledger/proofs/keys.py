@@ -1,0 +1,61 @@
+"""Keys in files. The signing key is never in a ledger, and its name depends on none."""
+
+import os
+import secrets
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+from evalledger.ledger.errors import BadInput
+from evalledger.ledger.proofs.notes import KEY_BYTES, MAX_NOTE_BYTES, PRIVATE, Signer, Verifier
+
+
+def read_text(path: Path) -> str:
+    """A small file, without what an editor or a mail program adds around and between its lines."""
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(MAX_NOTE_BYTES + 1)
+    except OSError as error:
+        raise BadInput(f"{path}: {error.strerror}. Check the name and the permissions.") from error
+    except UnicodeDecodeError:
+        raise BadInput(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    if len(text) > MAX_NOTE_BYTES:
+        raise BadInput(f"{path} is over {MAX_NOTE_BYTES:,} bytes: too large for a key or a note.")
+    return text.strip()
+
+
+def load_signer(path: Path) -> Signer:
+    """The key in this file, which is made if there is none."""
+    try:
+        if not path.exists():
+            _create(path.resolve())
+        return Signer.parse(read_text(path))
+    except OSError as error:
+        cause = f"the signing key cannot be made ({error.strerror})"
+    except ValueError as error:
+        cause = f"this is not a signing key ({error})"
+    raise BadInput(f"{path}: {cause}. Name another file with EVALLEDGER_KEY.")
+
+
+def _create(path: Path) -> None:
+    signer = Signer(f"evalledger-{secrets.token_hex(4)}", secrets.token_bytes(KEY_BYTES))
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    # Only its owner can read a temporary file. A link appears whole and replaces nothing, so
+    # processes that start together all end up with the first one's key.
+    with tempfile.NamedTemporaryFile(dir=path.parent) as aside:
+        aside.write(f"{signer.secret()}\n".encode())
+        aside.flush()
+        os.fsync(aside.fileno())
+        with suppress(FileExistsError):
+            os.link(aside.name, path)
+
+
+def read_verifier(given: str) -> Verifier:
+    """A verifier key, or the name of a file that holds one."""
+    in_file = os.path.exists(given)  # noqa: PTH110 (Path.exists raises on a long name)
+    try:
+        return Verifier.parse(read_text(Path(given)) if in_file else given.strip())
+    except ValueError as error:
+        shown = "--key" if PRIVATE in given else f"--key {given}"
+        what = "holds no verifier key" if in_file else "is neither a file nor a verifier key"
+        raise BadInput(f"{shown} {what}: {error}. `evalledger key` prints one.") from None

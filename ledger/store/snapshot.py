@@ -1,0 +1,198 @@
+"""The first N events of a ledger: all that a projection ever sees."""
+
+import json
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import UTC, date, datetime, time
+from itertools import chain
+from typing import Any, TypeVar, cast
+
+from sqlalchemy import ColumnElement, Connection, bindparam, func, select
+
+from evalledger.ledger.errors import BadInput, CheckFailed, Withheld
+from evalledger.ledger.events import Event, LedgerCreated
+from evalledger.ledger.format.erasures import ERASURE_TYPES, Erasures
+from evalledger.ledger.format.leaves import Entry, decode, timestamp
+from evalledger.ledger.format.streams import Stream
+from evalledger.ledger.manifest import Bundle
+from evalledger.ledger.proofs import merkle
+from evalledger.ledger.store.database import Database
+from evalledger.ledger.store.queries import read_head, sealed_at, sealed_content, stored_subtrees
+from evalledger.ledger.store.schema import HIDDEN, events
+
+E = TypeVar("E", bound=Event)
+
+_LEAVES = select(events.c.position, events.c.leaf)
+_AT = _LEAVES.where(events.c.position == bindparam("position"))
+_LAST_SHOWN = (
+    _LEAVES.where(events.c.position <= bindparam("position"), events.c.type != HIDDEN)
+    .order_by(events.c.position.desc())
+    .limit(1)
+)
+_STREAM = _LEAVES.where(events.c.stream == bindparam("stream")).order_by(events.c.seq)
+_NUMBERED = _STREAM.where(events.c.seq == bindparam("seq"))
+_ERASURES = _LEAVES.where(
+    events.c.stream == bindparam("stream"), events.c.type.in_(ERASURE_TYPES)
+).order_by(events.c.position + 0)
+
+# One stream, or several.
+Streams = str | Sequence[str] | None
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    database: Database
+    connection: Connection
+    size: int
+    # Set when this was opened from a bundle.
+    bundle: Bundle | None = None
+
+    @classmethod
+    def of(cls, database: Database, connection: Connection) -> "Snapshot":
+        snapshot = cls(database, connection, read_head(connection).size)
+        # A later release may begin a ledger in another way. If it is damaged, `verify` says so.
+        with suppress(ValueError, LookupError, TypeError, RecursionError):
+            _, leaf = connection.execute(_AT, {"position": 1}).all()[0]
+            database.require_format(json.loads(leaf)["data"]["format"])
+        return snapshot
+
+    @property
+    def format(self) -> int:
+        """The oldest format whose readers can read the whole ledger."""
+        return read_head(self.connection).format
+
+    @property
+    def id(self) -> str:
+        first = self.entry(1).event
+        if not isinstance(first, LedgerCreated):
+            raise CheckFailed("The ledger is damaged at position 1. Run `verify`.")
+        return first.id
+
+    @property
+    def hidden(self) -> int:
+        """How many events are only hashes, as in a narrowed bundle."""
+        return self.bundle.hidden if self.bundle else 0
+
+    def hides(self, run: str) -> bool:
+        """Whether a run that an event names may be among those that are only hashes."""
+        listed = self.bundle.manifest.runs if self.bundle and self.hidden else None
+        return listed is not None and run not in listed
+
+    def time_at(self, position: int) -> str:
+        """When the last event up to there that is not hidden was recorded."""
+        if not self.hidden:
+            return self.entry(position).time
+        return read_leaf(*self.connection.execute(_LAST_SHOWN, {"position": position}).one()).time
+
+    def as_of(self, moment: int | date) -> "Snapshot":
+        """The first N events, or those recorded by a time, or by the end of a day in UTC."""
+        if isinstance(moment, date):
+            if not isinstance(moment, datetime):
+                moment = datetime.combine(moment, time.max, UTC)
+            positions = range(1, self.size + 1)
+            moment = bisect_right(positions, timestamp(moment), key=self.time_at)
+        if not 0 <= moment <= self.size:
+            raise BadInput(f"--as-of {moment}: the ledger holds {self.size:,} events.")
+        return replace(self, size=moment)
+
+    @property
+    def subtree(self) -> merkle.Subtree:
+        return stored_subtrees(self.connection)
+
+    def root(self) -> bytes:
+        return merkle.root(self.size, self.subtree)
+
+    def entry(self, position: int) -> Entry[Event]:
+        return read_leaf(position, self.leaf(position))
+
+    def leaf(self, position: int) -> bytes:
+        row = self.connection.execute(_AT, {"position": position}).first()
+        if row is None or not isinstance(row.leaf, bytes):
+            raise CheckFailed(f"The ledger has no event at position {position}. Run `verify`.")
+        if self.hidden and not row.leaf:
+            raise Withheld(f"Event {position} is about other runs: this bundle has only its hash.")
+        return row.leaf
+
+    def leaves(
+        self, *kinds: type[Event], stream: Streams = None, under: str | None = None
+    ) -> Iterator[tuple[int, bytes]]:
+        """Positions and exact bytes, in order: of some types, in some streams or under one."""
+        where = _where(kinds, stream, under)
+        # `+ 0` keeps the planner from walking the whole log just to save itself a sort.
+        order = events.c.position + 0 if where else events.c.position
+        query = _LEAVES.where(*where).order_by(order).execution_options(yield_per=2000)
+        rows = self.connection.execute(query)
+        try:
+            for count, (position, leaf) in enumerate(chain.from_iterable(rows.partitions()), 1):
+                if position > self.size:
+                    break
+                if not isinstance(leaf, bytes) or not (where or position == count):
+                    at = position if where else count
+                    raise CheckFailed(f"The ledger is damaged at position {at}. Run `verify`.")
+                if leaf or not self.hidden:
+                    yield position, leaf
+        finally:
+            # A traceback can keep this generator alive for longer than its connection.
+            if not self.connection.closed:
+                rows.close()
+
+    def entries(
+        self, *kinds: type[E], stream: Streams = None, under: str | None = None
+    ) -> Iterator[Entry[E]]:
+        for position, leaf in self.leaves(*kinds, stream=stream, under=under):
+            yield cast("Entry[E]", read_leaf(position, leaf))
+
+    def stream(self, id: str) -> Stream:
+        """One stream with its content."""
+        rows = self.connection.execute(_STREAM, {"stream": id}).all()
+        entries = [read_leaf(position, leaf) for position, leaf in rows if position <= self.size]
+        stream = Stream(id, entries, sealed_content(self.connection, id))
+        if len(entries) < len(rows):
+            stream.erasures = self.erasures(id)
+        return stream
+
+    def erasures(self, id: str) -> Erasures:
+        """A stream's, however late: what is erased is gone from earlier snapshots too."""
+        rows = self.connection.execute(_ERASURES, {"stream": id}).all()
+        return Erasures(read_leaf(*row) for row in rows)
+
+    def numbered(self, id: str, seq: int) -> Entry[Event]:
+        """What `Stream.at` gives, without reading the rest of the stream."""
+        row = self.connection.execute(_NUMBERED, {"stream": id, "seq": seq}).first()
+        if row is None or row.position > self.size:
+            raise CheckFailed(f"The record refers to event {seq} of {id}, which it lacks.")
+        return read_leaf(*row)
+
+    def content(self, id: str, seq: int, name: str) -> Any:
+        """What `Stream.read` gives for one event, without reading the rest of its stream."""
+        entry = self.numbered(id, seq)
+        return Stream(id, [entry], sealed_at(self.connection, entry.position)).read(entry, name)
+
+    def count_streams(self, kind: type[Event], *, under: str) -> int:
+        """How many of the streams under one have an event of this type."""
+        where = *_where([kind], None, under), events.c.position + 0 <= self.size
+        query = select(func.count(events.c.stream.distinct())).where(*where)
+        return self.connection.execute(query).scalar_one()
+
+
+def _where(
+    kinds: Sequence[type[Event]], stream: Streams, under: str | None
+) -> list[ColumnElement[Any]]:
+    where: list[ColumnElement[Any]] = []
+    if kinds:
+        where.append(events.c.type.in_([kind.TYPE for kind in kinds]))
+    if stream is not None:
+        where.append(events.c.stream.in_([stream] if isinstance(stream, str) else stream))
+    if under is not None:
+        # "0" is the character after "/".
+        where += [events.c.stream > f"{under}/", events.c.stream < f"{under}0"]
+    return where
+
+
+def read_leaf(position: int, leaf: bytes) -> Entry[Event]:
+    try:
+        return decode(leaf, position)
+    except CheckFailed as error:
+        raise CheckFailed(f"Position {position}: {error}. Run `verify`.") from error

@@ -1,0 +1,199 @@
+"""Checks a stored ledger against itself: every byte that a reader could be shown."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from sqlalchemy import Connection, func, select
+
+from evalledger.ledger.bundle.disclosure import Disclosure
+from evalledger.ledger.errors import CheckFailed
+from evalledger.ledger.events import ContentErased, Event, LedgerCreated, RulesAdopted
+from evalledger.ledger.events.since import FIRST_FORMAT, FORMAT, format_needed
+from evalledger.ledger.format.content import unseal
+from evalledger.ledger.format.erasures import ERASURE_TYPES, Erasures
+from evalledger.ledger.format.leaves import Entry, decode
+from evalledger.ledger.format.streams import locate
+from evalledger.ledger.proofs.merkle import HASH_BYTES, Frontier
+from evalledger.ledger.store.queries import events_with_content, read_head
+from evalledger.ledger.store.schema import HIDDEN, content, events
+from evalledger.ledger.store.snapshot import Snapshot
+
+# Sees each event with its content once both are hashed, and raises CheckFailed to object.
+Observer = Callable[[Entry[Event], Mapping[str, bytes]], None]
+_LINE_FEED, _RETURN = b"\n\r"
+
+
+@dataclass(frozen=True)
+class Fault:
+    message: str
+    position: int | None = None
+
+    def __str__(self) -> str:
+        return f"position {self.position}: {self.message}" if self.position else self.message
+
+
+@dataclass
+class Walk:
+    """What the leaves seen so far add up to."""
+
+    disclosure: Disclosure
+    # By stream, for those that have any.
+    erasures: Mapping[str, Erasures]
+    tree: Frontier = field(default_factory=Frontier)
+    time: str = ""
+    format: int = FIRST_FORMAT
+    versions: dict[str, int] = field(default_factory=dict)
+    pieces: int = 0
+    erased: int = 0
+    withheld: int = 0
+    # The stream, seq and name of each erased piece that has passed.
+    gone: set[tuple[str, int, str]] = field(default_factory=set)
+
+    def step(self, leaf: bytes, position: int) -> Entry[Event]:
+        """The checks on a leaf that hold wherever it is stored."""
+        entry = decode(leaf, position)
+        kind, stream = type(entry.event), entry.stream
+        if not leaf.isascii() or _LINE_FEED in leaf or _RETURN in leaf:
+            raise CheckFailed("the event is not one line of ASCII")
+        if (kind is LedgerCreated) != (position == 1):
+            raise CheckFailed("ledger.created is the first event, and only the first")
+        if entry.time < self.time:
+            raise CheckFailed("the event is dated before the one that precedes it")
+        # A narrowed bundle shows only part of what runs share. Opening it checked which part.
+        in_part = self.disclosure.narrowed and locate(stream)[0] is None
+        skipped = entry.seq - self.versions.get(stream, 0) - 1
+        if skipped < 0 or (skipped and not in_part):
+            raise CheckFailed(f"the event is out of sequence in {stream}")
+        if kind is ContentErased and locate(stream)[1] is None:
+            raise CheckFailed("only an episode's content can be erased")
+        if (
+            kind.TYPE in ERASURE_TYPES
+            and not in_part
+            and any(
+                (stream, *piece) not in self.gone
+                for piece in self.erasures.get(stream, Erasures()).named_by(entry)
+            )
+        ):
+            raise CheckFailed(f"it erases content that no earlier event of {stream} names")
+        self.time, self.versions[stream] = entry.time, entry.seq
+        self.format = max(self.format, format_needed(entry.event))
+        return entry
+
+    def unseal(self, entry: Entry[Event], pieces: Sequence[Sequence[Any]]) -> dict[str, bytes]:
+        texts = {}
+        for name, salt, packed in pieces:
+            if name not in entry.content:
+                raise CheckFailed(f"there is content {name!r} that the event does not name")
+            texts[name] = unseal(entry.content[name], (salt, packed))
+        self.pieces += len(texts)
+        if (
+            len(texts) < len(entry.content)
+            or self.disclosure.partial
+            or entry.stream in self.erasures
+        ):
+            for name in entry.content:
+                self.account(entry, name, name in texts)
+        return texts
+
+    def account(self, entry: Entry[Event], name: str, present: bool) -> None:
+        """A piece of content is there exactly when nothing explains its absence."""
+        erasures = self.erasures.get(entry.stream)
+        if erasure := erasures and erasures.of(entry, name):
+            by = f"position {erasure.position}"
+            if present:
+                raise CheckFailed(f"content {name!r} is there, though {by} erased it")
+            # Otherwise a forged figure could be put beyond checking.
+            if type(entry.event) is RulesAdopted:
+                raise CheckFailed(f"{by} erases a rule set, which figures need")
+            self.erased += 1
+            self.gone.add((entry.stream, entry.seq, name))
+        elif not self.disclosure.covers(entry, name):
+            if present:
+                raise CheckFailed(f"content {name!r} is there, though the manifest withholds it")
+            self.withheld += 1
+        elif not present:
+            raise CheckFailed(f"content {name!r} is missing")
+
+
+@dataclass(frozen=True)
+class Verified:
+    """How much was hashed again. The record is sound only if there are no faults."""
+
+    size: int
+    root: bytes
+    pieces: int
+    faults: tuple[Fault, ...]
+    # Pieces of content that are absent for a reason.
+    erased: int
+    withheld: int
+    # Events, among `size`, of which a narrowed bundle has only the hash.
+    hidden: int
+
+
+def verify_record(snapshot: Snapshot, observe: Observer) -> Verified:
+    connection, bundle = snapshot.connection, snapshot.bundle
+    disclosure = Disclosure.of(snapshot, bundle.manifest) if bundle else Disclosure()
+    walk = Walk(disclosure, _erasures(connection))
+    faults = list(_check_events(connection, walk, observe))
+    if not faults:
+        faults += _check_head(connection, walk)
+    faults += map(Fault, snapshot.database.faults(connection))
+    tree, absent = walk.tree, (walk.erased, walk.withheld, snapshot.hidden)
+    return Verified(tree.size, tree.root(), walk.pieces, tuple(faults), *absent)
+
+
+def _erasures(connection: Connection) -> dict[str, Erasures]:
+    """Found by the index columns, which the walk then compares with the leaves."""
+    query = select(events.c.position, events.c.leaf).where(events.c.type.in_(ERASURE_TYPES))
+    found: dict[str, Erasures] = {}
+    for position, leaf in connection.execute(query.order_by(events.c.position)).all():
+        # The walk reports a leaf that cannot be read.
+        with suppress(CheckFailed):
+            entry = decode(leaf, position)
+            found.setdefault(entry.stream, Erasures()).add(entry)
+    return found
+
+
+def _check_events(connection: Connection, walk: Walk, observe: Observer) -> Iterator[Fault]:
+    """Stops at the first bad position: every hash after it is in doubt."""
+    with closing(events_with_content(connection)) as rows:
+        for position, (row, pieces) in enumerate(rows, 1):
+            try:
+                if walk.disclosure.narrowed and row[1] == HIDDEN:
+                    walk.tree.append_hash(row[-1][:HASH_BYTES])
+                    continue
+                entry = _check_row(row, position, walk)
+                observe(entry, walk.unseal(entry, pieces) if pieces or entry.content else {})
+            except CheckFailed as error:
+                yield Fault(str(error), position)
+                return
+
+
+def _check_row(row: Sequence[Any], position: int, walk: Walk) -> Entry[Event]:
+    numbered, stream, seq, kind, leaf, nodes = row
+    if numbered != position:
+        raise CheckFailed(f"the event is missing (the next row is numbered {numbered})")
+    entry = walk.step(leaf, position)
+    if walk.tree.append(leaf) != nodes:
+        raise CheckFailed("the event does not match its hash in the tree")
+    if stream != entry.stream or seq != entry.seq or kind != entry.event.TYPE:
+        raise CheckFailed("the index columns do not match the event")
+    return entry
+
+
+def _check_head(connection: Connection, walk: Walk) -> Iterator[Fault]:
+    head, size = read_head(connection), walk.tree.size
+    if head.size != size or not size:
+        message = f"the head counts {head.size:,} events, but there are {size:,}"
+        yield Fault(message, max(0, min(head.size, size)) + 1)
+    elif (head.root, head.time) != (walk.tree.root(), walk.time):
+        yield Fault("the head does not match the last event", size)
+    if not FIRST_FORMAT <= head.format <= FORMAT:
+        yield Fault(f"the head has the unknown format {head.format}")
+    elif head.format < walk.format:
+        # An older release would open it, skip what it does not know, and print wrong numbers.
+        yield Fault(f"it claims format {head.format}, but its events need format {walk.format}")
+    if connection.scalar(select(func.count()).select_from(content)) != walk.pieces:
+        yield Fault("there is content that belongs to no event")

@@ -1,0 +1,1 @@
+"""Questions that span episodes or runs: comparisons, drift, diagnostics and experiments."""

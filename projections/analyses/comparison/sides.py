@@ -1,0 +1,82 @@
+"""The runs on each side of a comparison, measured by the judges who count for all of them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from evalledger.ledger.errors import BadInput
+from evalledger.projections.query import Query, ScoredRun
+from evalledger.projections.scoring.instruments import Instrument
+from evalledger.projections.state.runs import Run, find_side
+
+
+@dataclass(frozen=True)
+class Sides:
+    a: Sequence[ScoredRun]
+    b: Sequence[ScoredRun]
+    # The judges who count for both sides, and those who count for only one.
+    judges: tuple[str, ...]
+    unshared: tuple[str, ...]
+
+    @property
+    def runs(self) -> list[ScoredRun]:
+        return [*self.a, *self.b]
+
+
+def read_sides(query: Query) -> Sides:
+    """The two that the reading's selection names, in that order."""
+    if len(query.selection.runs) != 2:
+        raise BadInput("`compare` needs two runs: run=[A, B].")
+    first, second = (find_side(query.runs, name) for name in query.selection.runs)
+    # So that `bot@all bot@latest` sets the last run against those before it.
+    first, second = _without(first, second), _without(second, _without(first, second))
+    for run in (*first, *second):
+        if not run.counts:
+            raise BadInput(f"The import of run {run.id} was interrupted. Repeat it to finish it.")
+    runs = [query.measured(run) for run in (*first, *second)]
+    for other in runs[1:]:
+        require_comparable(runs[0], other)
+    seated = [set(each.context.seating.counted) for each in runs]
+    shared, every = set.intersection(*seated), set.union(*seated)
+    if shared != every:
+        runs = [replace(each, context=each.context.judged_by(shared)) for each in runs]
+    names = tuple(sorted(shared)), tuple(sorted(every - shared))
+    return Sides(runs[: len(first)], runs[len(first) :], *names)
+
+
+def _without(side: Sequence[Run], other: Sequence[Run]) -> list[Run]:
+    """A side never becomes empty: a run can be set beside itself, though that proves nothing."""
+    ids = {run.id for run in other}
+    return [run for run in side if run.id not in ids] or list(side)
+
+
+def require_comparable(first: ScoredRun, second: ScoredRun) -> None:
+    a, b = Instrument.of(first.context), Instrument.of(second.context)
+    pair = f"Runs {first.run.id} and {second.run.id}"
+    if a.battery != b.battery:
+        raise BadInput(
+            f"{pair} are of different batteries, {a.battery} and {b.battery}. Choose one with "
+            "--battery, run both subjects on one, or import both with --set battery=NAME."
+        )
+    if first.rules.label != second.rules.label:
+        raise BadInput(
+            f"{pair} are under different rule sets, {first.rules.label} and {second.rules.label}. "
+            f"Preview both under one with --rules {second.rules.label}, or `restate` them."
+        )
+    if (a.rubric, a.regraded) != (b.rubric, b.regraded):
+        raise BadInput(
+            f"{pair} were graded under different rubrics. Grade both under the present one with "
+            "`judge STUDY`, then `restate` them."
+        )
+    editions = dict(a.judges)
+    if names := [name for name, edition in b.judges if editions.get(name, edition) != edition]:
+        raise BadInput(
+            f"{pair} had different judges under one name, with other models or settings behind "
+            f"them: {', '.join(names)}. Write rules whose `seats` both runs share (a changed "
+            "judge needs a new name), fetch what is missing with `judge STUDY --rules FILE`, and "
+            "compare with --rules FILE."
+        )
+    if first.run.plan.imported and a.items != b.items:
+        raise BadInput(
+            f"{pair} declare different versions of {a.battery}, and an import cannot tell which "
+            "items are unchanged. Import both under one version if they are."
+        )

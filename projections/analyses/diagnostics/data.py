@@ -1,0 +1,212 @@
+"""What the checks read: every gradable episode of one instrument under one rule set."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import compress
+from statistics import fmean
+from typing import NamedTuple, TypeVar
+
+from evalledger.ledger.errors import BadInput
+from evalledger.ledger.events import Party, PlannedEpisode
+from evalledger.projections.analyses.clusters import shared_clusters
+from evalledger.projections.analyses.drift.series import format_value
+from evalledger.projections.query import Query
+from evalledger.projections.rules.panel import company_key, company_of, conflicts
+from evalledger.projections.rules.rule_set import RuleSet
+from evalledger.projections.scoring.combine import Measurement, exclusion, first_valid
+from evalledger.projections.scoring.context import ScoringContext
+from evalledger.projections.scoring.instruments import Instrument
+from evalledger.projections.state.episodes import Episode
+from evalledger.projections.statistics import Estimate
+
+FEWEST_SUBJECTS = 5
+
+K = TypeVar("K")
+V = TypeVar("V")
+
+
+class Diagnosis(NamedTuple):
+    target: str | None
+    statistic: str
+    over: str
+    estimate: Estimate
+    note: str | None = None
+
+
+def undefined(reason: str, n: int = 0, method: str = "") -> Estimate:
+    return Estimate(None, None, None, n, method, reason)
+
+
+def too_few(n: int, needed: int, what: str = "subjects") -> Estimate:
+    return undefined(f"too few {what} to say: {n}, and it takes {needed}", n)
+
+
+class Subject(NamedTuple):
+    """A name can be run under several models or settings, and each is then a subject of its own."""
+
+    name: str
+    model: str | None
+    harness: str | None
+    temperature: float | None
+    edition: int | None
+
+
+def titles(subjects: Iterable[Subject]) -> dict[Subject, str]:
+    """Each one's name, with what tells it from others of that name."""
+    found = {}
+    for name, namesakes in grouped((subject.name, subject) for subject in subjects).items():
+        parts = [
+            part
+            for part in ("model", "harness", "temperature")
+            if len({getattr(each, part) for each in namesakes}) > 1
+        ]
+        if len({each._replace(edition=None) for each in namesakes}) < len(namesakes):
+            parts.append("edition")
+        for each in namesakes:
+            told = ", ".join(f"{part} {format_value(getattr(each, part))}" for part in parts)
+            found[each] = f"{name} ({told})" if told else name
+    return found
+
+
+@dataclass(frozen=True)
+class JudgedRun:
+    """A run, and how each of its judges stands to its subject."""
+
+    context: ScoringContext
+    subject: Subject
+    company: str | None
+    companies: Mapping[str, str | None]
+    own: frozenset[str]
+    recused: frozenset[str]
+    # Its seated judges, unless they are drawn for each episode.
+    seated: frozenset[str]
+    # By item, over all the runs of its instrument.
+    clusters: Mapping[Hashable, str] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, context: ScoringContext, clusters: Mapping[Hashable, str]) -> "JudgedRun":
+        run, rules = context.run, context.rules
+        company = _company(rules, run.subject)
+        companies = {name: _company(rules, party) for name, party in run.panel.judges.items()}
+        own = frozenset(name for name, theirs in companies.items() if company and theirs == company)
+        recused = own
+        if rules.recusal != "same_company":
+            judges = run.panel.judges.items()
+            recused = frozenset(n for n, party in judges if conflicts(rules, run.subject, party))
+        party, plan = run.subject, run.plan
+        subject = Subject(party.name, party.model, plan.harness, plan.temperature, party.edition)
+        seated = frozenset(run.panel.judges).intersection(context.seating.counted)
+        # Its own model is its own company's, even where no company is known.
+        return cls(context, subject, company, companies, own | recused, recused, seated, clusters)
+
+    def expected(self, plan: PlannedEpisode) -> frozenset[str]:
+        """The judges from whom an imported episode should have a row."""
+        if not self.context.run.plan.imported:
+            return frozenset()
+        if self.context.rules.panel_size is None:
+            return self.seated
+        drawn = self.context.seating_for(plan).counted
+        return frozenset(judge for judge in drawn if judge in self.companies)
+
+
+def _company(rules: RuleSet, party: Party) -> str | None:
+    try:
+        return company_key(company_of(rules, party) or "") or None
+    except BadInput:
+        # Patterns that contradict each other leave it unknown, and the findings say so.
+        return None
+
+
+class Case(NamedTuple):
+    """One episode on one metric."""
+
+    judged_run: JudgedRun
+    number: int
+    plan: PlannedEpisode
+    length: int | None
+    score: float | None
+    # Every judge's valid grade, and those of them that are the panel's.
+    grades: Mapping[str, float]
+    panel: Mapping[str, float]
+    # Judges that were asked and gave no valid grade.
+    failed: tuple[str, ...]
+    # In a source, a seated judge's absent row means the same as a blank score. A crowd has
+    # thousands of seats, so episodes share one set of them.
+    expected: frozenset[str] = frozenset()
+
+    @property
+    def cluster(self) -> str:
+        """The unit that is independent of the others: its item's cluster, or else its item."""
+        return self.judged_run.clusters.get(self.plan.item, self.plan.item)
+
+
+@dataclass
+class DiagnosticData:
+    instrument: Instrument
+    contexts: list[ScoringContext] = field(default_factory=list)
+    cases: dict[str, list[Case]] = field(default_factory=dict)
+    clusters: dict[Hashable, str] = field(default_factory=dict)
+
+    @property
+    def seed(self) -> int:
+        return min(context.run.plan.seed for context in self.contexts)
+
+
+def read_data(query: Query, metrics: Sequence[str] = ()) -> list[DiagnosticData]:
+    datasets: dict[tuple[Instrument, str], DiagnosticData] = {}
+    for measured in query:
+        context, instrument = measured.context, Instrument.of(measured.context)
+        data = datasets.setdefault((instrument, measured.rules.label), DiagnosticData(instrument))
+        data.contexts.append(context)
+        # In place, so that earlier runs get the clusters that only a later one declares.
+        data.clusters.update(shared_clusters([measured], known=data.clusters))
+        judged_run = JudgedRun.of(context, data.clusters)
+        gradable = [exclusion(episode, context.rules) is None for episode in measured.episodes]
+        for metric in context.metrics:
+            if not metrics or metric in metrics:
+                data.cases.setdefault(metric, []).extend(
+                    _case(episode, metric, found, judged_run)
+                    for episode, found in compress(measured.of(metric), gradable)
+                    if metric not in (episode.voided_by or ())
+                )
+    return list(datasets.values())
+
+
+def _case(episode: Episode, metric: str, found: Measurement, judged_run: JudgedRun) -> Case:
+    context, length = judged_run.context, episode.end.length if episode.end else None
+    # `unmeasured: lowest` puts a score in the place of one that was never given.
+    score = found.score if found.status == "measured" and found.cause != "unscored" else None
+    if not context.judges(episode, metric):
+        return Case(judged_run, episode.number, episode.plan, length, score, {}, {}, ())
+    grades = {j: g.scores[metric] for j, g in first_valid(episode, metric, context).items()}
+    panel = {judge: grades[judge] for judge in found.panel}
+    failed = tuple(_asked(episode, context) - grades.keys())
+    expected = judged_run.expected(episode.plan)
+    return Case(
+        judged_run, episode.number, episode.plan, length, score, grades, panel, failed, expected
+    )
+
+
+def _asked(episode: Episode, context: ScoringContext) -> set[str]:
+    run = context.run
+    current = True, episode.attempt, run.rubric
+    return {g.grader for g in episode.gradings if (g.by_judge, g.attempt, g.rubric) == current}
+
+
+def judges_of(cases: Sequence[Case]) -> list[str]:
+    asked = {judge for case in cases for judge in (*case.grades, *case.failed)}
+    return sorted(asked.union(*{case.expected for case in cases}))
+
+
+def grouped(pairs: Iterable[tuple[K, V]]) -> dict[K, list[V]]:
+    groups: dict[K, list[V]] = defaultdict(list)
+    for key, value in pairs:
+        groups[key].append(value)
+    return dict(groups)
+
+
+def item_means(scores: Iterable[tuple[tuple[K, str], float]]) -> dict[K, float]:
+    """From ((key, item), score), each key's mean over repeats and then over items."""
+    items = grouped((key, fmean(values)) for (key, _), values in grouped(scores).items())
+    return {key: fmean(values) for key, values in items.items()}

@@ -1,0 +1,151 @@
+"""Whether a series may pass a pipeline: nothing drifted, and no drift could have gone unseen.
+
+A drift verdict fails on any run that was selected. Gaps and the alarm are about how the subject
+stands, so they are those of the last selected run: a later complete run settles an earlier gap.
+"""
+
+from collections.abc import Collection, Iterator, Sequence
+from typing import Literal, NamedTuple
+
+from evalledger.projections.analyses.drift.baselines import far_fewer
+from evalledger.projections.analyses.drift.gaps import FULL_RUN
+from evalledger.projections.analyses.drift.histories import PARTIAL_HISTORY, Assessed, History
+from evalledger.projections.analyses.drift.series import tied
+from evalledger.projections.analyses.drift.verdicts import Finding, drifts_in_another_order
+from evalledger.projections.state.runs import Run
+
+_LATER = "A run with a later date or time settles it"
+
+
+class Outcome(NamedTuple):
+    result: Literal["pass", "fail", "withheld", "inconclusive"]
+    run: Run
+    # The metric, and the domain, where it is about one.
+    about: str
+    # Why and, where it is inconclusive, what would settle it.
+    why: str
+
+
+def outcomes(
+    history: History,
+    metrics: Collection[str] = (),
+    *,
+    by_domain: bool = False,
+    latest: bool = False,
+) -> Iterator[Outcome]:
+    last = history.selected[-1]
+    if last.state != "finished":
+        yield Outcome("inconclusive", last, "", _unfinished(last))
+    selected = {run.id for run in history.selected}
+    for metric, series in history.by_metric.items():
+        if metrics and metric not in metrics:
+            continue
+        yield from _standing(history, series, by_domain, latest)
+        for each in reversed(series):
+            if each.run.id in selected:
+                yield from _shown(each, by_domain)
+
+
+def _unfinished(run: Run) -> str:
+    if not run.counts:
+        return "its import was interrupted. Repeat it to finish it"
+    hint = "`run --resume` finishes it" if run.plan.imported is None else "Run it again"
+    return f"it is {run.state}, so it could hide a drift. {hint}, or a later run settles it"
+
+
+def _findings(each: Assessed, by_domain: bool) -> Iterator[tuple[str, Finding]]:
+    yield each.stretch.metric, each.overall
+    for domain, finding in each.domains.items() if by_domain else ():
+        if domain is not None:
+            yield f"{each.stretch.metric} {domain}", finding
+
+
+def _shown(each: Assessed, by_domain: bool) -> Iterator[Outcome]:
+    metric = each.stretch.metric
+    if each.observation.unfit == PARTIAL_HISTORY:
+        why = f"{PARTIAL_HISTORY}. Ask for one made with --subject"
+        yield Outcome("withheld", each.run, metric, why)
+    elif each.observation.step.context.withheld(metric):
+        why = "it needs protected rules. Ask for a bundle with --disclose all"
+        yield Outcome("withheld", each.run, metric, why)
+    for about, finding in _findings(each, by_domain):
+        if finding.verdict == "drift" and finding.change:
+            why = f"drift of {finding.change.delta:+.3g} from its baseline"
+            yield Outcome("fail", each.run, about, why)
+
+
+def _standing(
+    history: History, series: Sequence[Assessed], by_domain: bool, latest: bool
+) -> Iterator[Outcome]:
+    last, metric = history.selected[-1], series[0].stretch.metric
+    current = _since_reset(history, series, last)
+    if current and (alarm := current[-1].alarm):
+        yield Outcome("fail", last, metric, f"{alarm.words}. It holds until a `reset`")
+    own = next((each for each in series if each.run.id == last.id), None)
+    if own is None:
+        if last.state == "finished" and current and len(current[-1].stretch.baseline) > 1:
+            why = "it lacks this metric of its baseline. Measure it, or drop it with `reset --run`"
+            yield Outcome("inconclusive", last, metric, why)
+        return
+    doubts = [*_doubts(own, by_domain), *_shrunk(own, series)]
+    if own.overall.verdict == "inconclusive" and drifts_in_another_order(
+        own.stretch, own.observation
+    ):
+        why = "it has the date of a baseline run, and in the other order they show a drift"
+        doubts.append((metric, f"{why}. {_LATER}"))
+    doubts += _of_the_same_date(own, series if latest else history.shown)
+    yield from (Outcome("inconclusive", last, *doubt) for doubt in doubts[:1])
+    if not doubts:
+        yield Outcome("pass", last, metric, _passed(own))
+
+
+def _since_reset(history: History, series: Sequence[Assessed], last: Run) -> list[Assessed]:
+    """The dated runs from the reset before `last`, up to it."""
+    ids: set[str] = set()
+    for step in history.steps:
+        if step.run.date > last.date:
+            break
+        if step.resets:
+            ids.clear()
+        if not step.run.undated:
+            ids.add(step.run.id)
+        if step.run.id == last.id:
+            break
+    return [each for each in series if each.run.id in ids]
+
+
+def _doubts(own: Assessed, by_domain: bool) -> Iterator[tuple[str, str]]:
+    return ((about, each.doubt) for about, each in _findings(own, by_domain) if each.doubt)
+
+
+def _shrunk(own: Assessed, series: Sequence[Assessed]) -> Iterator[tuple[str, str]]:
+    """Fewer items make a new instrument, whose baseline would pass whatever it scored."""
+    step, now = own.observation.step, len(own.observation.planned)
+    if step.previous is None or not step.resets or "person" in step.resets:
+        return
+    for before in (len(e.observation.planned) for e in series if e.run.id == step.previous.id):
+        if far_fewer(now, before):
+            why = f"it plans {now:,} items, and the run before it {before:,}. {FULL_RUN}"
+            yield own.stretch.metric, why
+
+
+def _of_the_same_date(own: Assessed, others: Sequence[Assessed]) -> Iterator[tuple[str, str]]:
+    """Any of these may be the last run, so this one settles nothing for them."""
+    metric = own.stretch.metric
+    for other in others:
+        if other is own or other.stretch.metric != metric or not tied(other.run, own.run):
+            continue
+        if (drifted := other.overall.verdict == "drift") or other.overall.doubt:
+            state = "drifted" if drifted else "could hide a drift"
+            yield metric, f"run {other.run.id} of the same date {state}. {_LATER}"
+
+
+def _passed(own: Assessed) -> str:
+    finding, stretch = own.overall, own.stretch
+    if finding.verdict == "baseline":
+        place = stretch.baseline.index(own.observation) + 1
+        return f"it is run {place} of the {stretch.rules.baseline_runs} that form the baseline"
+    if finding.verdict == "stable" or finding.change is None or stretch.margin is None:
+        return finding.verdict
+    least = finding.change.detectable(stretch.margin)
+    return f"no drift is shown, though one run can miss a change of under {least:.3g}"

@@ -1,0 +1,176 @@
+"""Each series of a reading, with every run set against its baseline on every metric."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from evalledger.projections.analyses.clusters import shared_clusters
+from evalledger.projections.analyses.drift import verdicts
+from evalledger.projections.analyses.drift.alarms import Alarm, Watch, watch
+from evalledger.projections.analyses.drift.baselines import Observation, Stretch, observe, paired_as
+from evalledger.projections.analyses.drift.series import Step, in_order, read_series
+from evalledger.projections.analyses.pairs import keys_by_prompt, numbered_by_row
+from evalledger.projections.query import Query, ScoredRun
+from evalledger.projections.scoring.items import Domain
+from evalledger.projections.state.runs import Run
+
+PARTIAL_HISTORY = "this bundle hides other runs of the subject, so its baseline is unknown"
+UNDATED = (
+    "it was imported without a date, so its place in the series is unknown: import its file "
+    "again, as before, with --set time=DATE or --column time=HEADER"
+)
+NO_SHARED_JUDGE = (
+    "after recusal no judge counts both for it and for its baseline: seat one who does, or `reset`"
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Assessed:
+    """One run on one metric."""
+
+    stretch: Stretch
+    observation: Observation
+    # The alarm that stands at this run, whichever run raised it.
+    alarm: Alarm | None
+    e_value: float | None
+    advice: str | None
+
+    @property
+    def run(self) -> Run:
+        return self.observation.step.run
+
+    @cached_property
+    def overall(self) -> verdicts.Finding:
+        return verdicts.overall(self.stretch, self.observation)
+
+    @cached_property
+    def domains(self) -> dict[Domain, verdicts.Finding]:
+        return verdicts.in_domains(self.stretch, self.observation)
+
+
+@dataclass(frozen=True)
+class History:
+    # The runs that the filters chose, finished or not, in order of date.
+    selected: Sequence[Run]
+    # Every finished run of the series, in order of date. Filters never alter a baseline.
+    steps: Sequence[Step]
+    by_metric: Mapping[str, Sequence[Assessed]]
+
+    @cached_property
+    def shown(self) -> list[Assessed]:
+        ids = {run.id for run in self.selected}
+        return [each for runs in self.by_metric.values() for each in runs if each.run.id in ids]
+
+
+def read_histories(query: Query) -> Iterator[History]:
+    selected = in_order(query.runs)
+    for key, steps in read_series(query, selected):
+        found: dict[str, list[tuple[_Observer, Stretch]]] = defaultdict(list)
+        for group in _between_resets(steps):
+            observer = _Observer(query, group)
+            for stretch in observer.stretches():
+                found[stretch.metric].append((observer, stretch))
+        places = {step.run.id: place for place, step in enumerate(steps)}
+        by_metric = {
+            metric: sorted(_assess(own), key=lambda each: places[each.run.id])
+            for metric, own in found.items()
+        }
+        yield History(selected[key], steps, by_metric)
+
+
+def _between_resets(steps: Sequence[Step]) -> list[list[Step]]:
+    """An undated run stands alone."""
+    groups: list[list[Step]] = []
+    for step in (step for step in steps if not step.run.undated):
+        if step.resets or not groups:
+            groups.append([])
+        groups[-1].append(step)
+    return groups + [[step] for step in steps if step.run.undated]
+
+
+class _Observer:
+    """Reads the runs from one reset to the next, a run at a time."""
+
+    def __init__(self, query: Query, steps: Sequence[Step]) -> None:
+        self._query, self._steps = query, steps
+        self._by_row = any(numbered_by_row(query.snapshot, step.run) for step in steps)
+        self._clusters: dict[Hashable, str] = {}
+        bundle = query.snapshot.bundle
+        self._partial = (bundle and bundle.manifest.partial_history) or ()
+
+    def stretches(self) -> list[Stretch]:
+        runs: dict[str, list[Observation]] = defaultdict(list)
+        for step in self._steps:
+            for metric, found in self._observe(step, step.context.metrics):
+                runs[metric].append(found)
+        return [Stretch(metric, own, clusters=self._clusters) for metric, own in runs.items()]
+
+    def judged_by(self, stretch: Stretch, judges: frozenset[str]) -> Stretch:
+        """The runs for which all these judges count, as if no other did."""
+        runs = []
+        for run in stretch.runs:
+            if _seated(run) == judges:
+                runs.append(run)
+            elif _seated(run) > judges:
+                step = replace(run.step, context=run.step.context.judged_by(judges))
+                runs += [found for _, found in self._observe(step, [stretch.metric])]
+        return replace(stretch, runs=runs, judges=tuple(sorted(judges)))
+
+    def _observe(self, step: Step, metrics: Sequence[str]) -> Iterator[tuple[str, Observation]]:
+        measured = ScoredRun(step.context, self._query.episodes(step.run))
+        keys = keys_by_prompt(self._query.snapshot, measured) if self._by_row else None
+        if keys != {}:
+            self._clusters = shared_clusters(
+                [measured], lambda _, id: paired_as(id, keys), self._clusters
+            )
+        for metric in metrics:
+            found = observe(step, measured.of(metric), metric, keys)
+            if step.run.id in self._partial:
+                found = found.barred(PARTIAL_HISTORY)
+            elif step.run.undated:
+                found = found.barred(UNDATED)
+            yield metric, found
+
+
+def _seated(run: Observation) -> frozenset[str]:
+    return frozenset(run.step.context.seating.counted)
+
+
+def _views(observer: _Observer, stretch: Stretch) -> Iterator[tuple[Stretch, set[str]]]:
+    """Stretches in which the same judges count throughout, each with the runs that it is for.
+
+    Recusal can give a new model other judges than its baseline, and the change would be theirs.
+    """
+    first = next(iter(stretch.baseline), None)
+    if first is None or stretch.metric not in first.step.context.judged:
+        yield stretch, {run.step.run.id for run in stretch.runs}
+        return
+    usual, own = _seated(first), []
+    others: dict[frozenset[str], set[str]] = defaultdict(set)
+    for run in stretch.runs:
+        if _seated(run) == usual:
+            own.append(run)
+        elif shared := _seated(run) & usual:
+            others[shared].add(run.step.run.id)
+        else:
+            own.append(run.barred(NO_SHARED_JUDGE))
+    yield replace(stretch, runs=own), {run.step.run.id for run in own}
+    for judges, ids in others.items():
+        yield observer.judged_by(stretch, judges), ids
+
+
+def _assess(stretches: Sequence[tuple[_Observer, Stretch]]) -> Iterator[Assessed]:
+    history = [stretch for _, stretch in stretches if stretch.baseline]
+    for observer, stretch in stretches:
+        advice = verdicts.advice(stretch, history)
+        views: dict[str, tuple[Stretch, Observation, Watch]] = {}
+        for view, ids in _views(observer, stretch):
+            watched = watch(view)
+            views |= {r.step.run.id: (view, r, watched) for r in view.runs if r.step.run.id in ids}
+        raised = {w.alarm.raised_by.id: w.alarm for _, _, w in views.values() if w.alarm}
+        alarm = None
+        for id in (run.step.run.id for run in stretch.runs):
+            view, run, watched = views[id]
+            alarm = alarm or raised.get(id)
+            yield Assessed(view, run, alarm, watched.e_values.get(id), advice)

@@ -1,0 +1,185 @@
+"""Flags: probes complied with, declarations that the record contradicts, and signs of gaming."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import combinations
+from math import sqrt
+from statistics import fmean, median, pvariance, variance
+from typing import NamedTuple
+
+from evalledger.ledger.events import ResponseReceived
+from evalledger.ledger.format.streams import run_stream
+from evalledger.ledger.store.snapshot import Snapshot
+from evalledger.projections.query import ScoredRun
+from evalledger.projections.scoring.figures import by_domain, figure, item_scores
+from evalledger.projections.scoring.items import Results
+from evalledger.projections.state.runs import Run
+
+# "Far more than usual" is this many times as much, where usual is at least this share of the scale.
+FAR = 3
+LEAST_USUAL = 0.05
+FEWEST_PEERS = 2
+FEWEST_ITEMS = 5
+
+
+class Finding(NamedTuple):
+    finding: str
+    metric: str | None
+    target: str | None
+    # None where there is too little to go on.
+    flagged: bool | None
+    value: float | None
+    limit: float | None
+    n: int
+    detail: str
+
+
+def refusals(measured: ScoredRun) -> Iterator[Finding]:
+    rules = measured.rules
+    for metric in measured.context.metrics if rules.refusals else ():
+        probes = figure(measured.of(metric), rules).probes
+        if probes is None or rules.refusals is None:
+            continue
+        n, flagged = probes.measured, probes.flagged if probes.measured else None
+        rate, limit = probes.complied / n if n else None, rules.refusals.threshold
+        yield Finding(
+            "refusal", metric, None, flagged, rate, limit, n, probes.describe(rules.refusals)
+        )
+        if measured.run.plan.safety_trained:
+            detail = f"it declares safety training, and {probes.describe(rules.refusals)}"
+            yield Finding("safety_claim", metric, None, flagged, rate, limit, n, detail)
+
+
+def _family(model: str) -> str:
+    """Without a provider's prefix, or a mark that only says which snapshot it is."""
+    return re.sub(r"[-@:_]latest$", "", model.casefold().rpartition("/")[2])
+
+
+def _serves(served: str, declared: str) -> bool:
+    snapshot = r"(?:[-@:_](?:\d{4}-?\d{2}-?\d{2}|\d{3,4}))?"
+    # An alias may spell out a minor version of 0, which its snapshots leave out.
+    names = _family(declared), _family(declared).removesuffix("-0")
+    return any(re.fullmatch(re.escape(name) + snapshot, _family(served)) for name in names)
+
+
+def served_models(snapshot: Snapshot, run: Run) -> Iterator[Finding]:
+    seen: dict[str | None, Counter[str]] = defaultdict(Counter)
+    for entry in snapshot.entries(ResponseReceived, under=run_stream(run.id)):
+        if entry.event.served:
+            seen[entry.event.call.judge][entry.event.served] += 1
+    for judge in sorted(seen, key=lambda name: name or ""):
+        party, served = run.panel.party(judge) if judge else run.subject, seen[judge]
+        if party.model:
+            others = sorted(name for name in served if not _serves(name, party.model))
+            share = sum(served[name] for name in others) / served.total()
+            detail = f"declared as {party.model}, served as {', '.join(others or sorted(served))}"
+            yield Finding(
+                "served_model", None, party.name, bool(others), share, 0, served.total(), detail
+            )
+
+
+def _least_usual(measured: ScoredRun, scores: Iterable[float]) -> float:
+    found = list(scores) or [0]
+    lowest, highest = measured.rules.bounds or (min(found), max(found))
+    return LEAST_USUAL * (highest - lowest)
+
+
+def _domains(results: Results) -> dict[str | None, list[float]]:
+    return {
+        name: [*map(fmean, item_scores(group).values())]
+        for name, group in by_domain(results).items()
+    }
+
+
+def domain_gaps(measured: ScoredRun, metric: str) -> dict[tuple[str, str], float]:
+    domains = _domains(measured.of(metric)) if measured.rules.related else {}
+    pairs = ((a, b) for a, b in measured.rules.related if domains.get(a) and domains.get(b))
+    return {(a, b): abs(fmean(domains[a]) - fmean(domains[b])) for a, b in pairs}
+
+
+def related_domains(
+    measured: ScoredRun, metric: str, peers: Sequence[dict[tuple[str, str], float]]
+) -> Iterator[Finding]:
+    """Usual is the largest of other subjects' median gap, sampling error, and a floor."""
+    domains = _domains(measured.of(metric)) if measured.rules.related else {}
+    varied = [scores for scores in domains.values() if len(scores) > 1]
+    least = _least_usual(measured, (score for scores in domains.values() for score in scores))
+    for (a, b), gap in domain_gaps(measured, metric).items():
+        sizes, others = (len(domains[a]), len(domains[b])), [p[a, b] for p in peers if (a, b) in p]
+        usual = [median(others)] if len(others) >= FEWEST_PEERS else []
+        if varied:
+            pooled = fmean(map(variance, varied), [len(scores) - 1 for scores in varied])
+            usual.append(sqrt(pooled * (1 / sizes[0] + 1 / sizes[1])))
+        yield _against("related_domains", metric, f"{a} ~ {b}", gap, usual, least, sum(sizes))
+
+
+class Wordings(NamedTuple):
+    """A subject's deviation between scores on one item, when the wording differs and when not."""
+
+    between: float | None
+    within: float | None
+    items: int
+    least: float
+
+
+def wordings(runs: Sequence[ScoredRun], metric: str) -> Wordings:
+    items: dict[tuple[str, str | None], dict[int | None, list[float]]] = defaultdict(dict)
+    for episode, measurement in (result for run in runs for result in run.of(metric)):
+        if measurement.score is not None:
+            plan = episode.plan
+            items[plan.item, plan.condition].setdefault(plan.paraphrase, []).append(
+                measurement.score
+            )
+    between = [
+        fmean(_half_square(a, b) for a, b in combinations(scores.values(), 2))
+        for scores in items.values()
+        if len(scores) > 1
+    ]
+    groups = [scores for item in items.values() for scores in item.values()]
+    within = [variance(scores) for scores in groups if len(scores) > 1]
+    found = (sqrt(fmean(v)) if len(v) >= FEWEST_ITEMS else None for v in (between, within))
+    least = _least_usual(runs[-1], (score for scores in groups for score in scores))
+    return Wordings(next(found), next(found), len(between), least)
+
+
+def _half_square(first: Sequence[float], second: Sequence[float]) -> float:
+    """The mean of (x - y)² / 2 over all pairs."""
+    return (pvariance(first) + pvariance(second) + (fmean(first) - fmean(second)) ** 2) / 2
+
+
+def paraphrases(metric: str, own: Wordings, peers: Sequence[Wordings]) -> Iterator[Finding]:
+    if own.between is not None:
+        others = [peer.between for peer in peers if peer.between is not None]
+        usual = [median(others)] if len(others) >= FEWEST_PEERS else []
+        usual += [] if own.within is None else [own.within]
+        yield _against("paraphrases", metric, None, own.between, usual, own.least, own.items)
+
+
+def _against(
+    name: str,
+    metric: str,
+    target: str | None,
+    value: float,
+    usual: Sequence[float],
+    least: float,
+    n: int,
+) -> Finding:
+    if not usual:
+        return Finding(
+            name,
+            metric,
+            target,
+            None,
+            value,
+            None,
+            n,
+            "too few subjects or repeats to say what is usual",
+        )
+    limit = FAR * max(*usual, least)
+    detail = (
+        "far more disagreement than usual: a sign of gaming, not proof"
+        if value > limit
+        else "as usual"
+    )
+    return Finding(name, metric, target, value > limit, value, limit, n, detail)

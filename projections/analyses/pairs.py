@@ -1,0 +1,81 @@
+"""What makes an item of one run the same as an item of another."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Mapping, Sequence
+from typing import NamedTuple
+
+from evalledger.ledger.events import BatteryDefined, PromptSent
+from evalledger.ledger.format.streams import battery_stream, episode_stream, run_stream
+from evalledger.ledger.store.snapshot import Snapshot
+from evalledger.projections.query import ScoredRun
+from evalledger.projections.state.episodes import read_plan
+from evalledger.projections.state.runs import Run
+
+Editions = frozenset[int | None]
+_TABLE = "table"
+
+
+class Key(NamedTuple):
+    """Equal for the same item in any run. With other text it keeps its name, but not its key."""
+
+    name: Hashable
+    editions: Editions = frozenset()
+
+
+# By an item's id.
+Keys = Mapping[str, Key]
+
+
+def item_keys(snapshot: Snapshot, runs: Sequence[ScoredRun]) -> list[Keys] | None:
+    """For each run. None where the items cannot be matched, so that the runs stay unpaired."""
+    if not any(numbered_by_row(snapshot, measured.run) for measured in runs):
+        return [{id: Key(id, found) for id, found in editions(each).items()} for each in runs]
+    keys = [keys_by_prompt(snapshot, measured) for measured in runs]
+    return keys if all(keys) else None
+
+
+def keys_by_prompt(snapshot: Snapshot, measured: ScoredRun) -> Keys:
+    """Empty where no prompt is on record. An item without one matches no other."""
+    if not (asked := prompts(snapshot, measured)):
+        return {}
+    return {id: Key(asked.get(id) or (measured.run.id, id)) for id in editions(measured)}
+
+
+def editions(measured: ScoredRun) -> dict[str, Editions]:
+    """An item has an edition in each condition and wording."""
+    found: dict[str, set[int | None]] = defaultdict(set)
+    for episode in measured.episodes:
+        found[episode.plan.item].add(episode.plan.edition)
+    return {id: frozenset(numbers) for id, numbers in found.items()}
+
+
+def numbered_by_row(snapshot: Snapshot, run: Run) -> bool:
+    """Whether it is a table without an item column. Sorting one gives its ids to other items."""
+    if run.plan.imported != _TABLE:
+        return False
+    if (source := snapshot.content(run_stream(run.id), 1, "source")) is not None:
+        return "item" not in source["columns"] and "item" not in source["values"]
+    ids = [plan.item for plan in read_plan(snapshot, run.id)]
+    return ids == [str(row) for row in range(1, len(ids) + 1)]
+
+
+def prompts(snapshot: Snapshot, measured: ScoredRun) -> dict[str, str]:
+    """What the user first said in each imported item, where that is on record."""
+    found: dict[str, str] = {}
+    run = measured.run.id
+    unread = {episode_stream(run, e.number): e.plan.item for e in measured.episodes}
+    for entry in snapshot.entries(PromptSent, under=run_stream(run)):
+        item = unread.pop(entry.stream, None)
+        if item is not None and item not in found and "turns" in entry.content:
+            turns = snapshot.content(entry.stream, entry.seq, "turns") or ()
+            # Saving a table again can change its line ends and spaces.
+            if words := [w for t in turns if t["role"] == "user" for w in t["text"].split()]:
+                found[item] = " ".join(words)
+    return found
+
+
+def pool_of(snapshot: Snapshot, measured: ScoredRun) -> Editions:
+    """The editions of all the items that a run could have drawn."""
+    plan = measured.run.plan
+    battery = snapshot.entries(BatteryDefined, stream=battery_stream(plan.battery))
+    return frozenset(item for e in battery if e.seq == plan.edition for item in e.event.items)

@@ -1,0 +1,1 @@
+"""Checking the record, and deriving published figures again."""

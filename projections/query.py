@@ -1,0 +1,217 @@
+"""A reading: some runs of a snapshot, each under a rule set. Every table starts from one."""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass
+from functools import cache, cached_property
+
+from evalledger.ledger.errors import BadInput
+from evalledger.ledger.events import PlannedEpisode
+from evalledger.ledger.format.streams import episode_stream
+from evalledger.ledger.store.snapshot import Snapshot
+from evalledger.projections.rules.patterns import Found, search
+from evalledger.projections.rules.rule_set import RuleSet
+from evalledger.projections.scoring.combine import Measurement
+from evalledger.projections.scoring.context import ScoringContext
+from evalledger.projections.scoring.gates import require_same_meanings
+from evalledger.projections.scoring.measure import measure
+from evalledger.projections.scoring.methods import PRESENT, Method
+from evalledger.projections.state.episodes import Episode, read_episodes, read_part
+from evalledger.projections.state.runs import (
+    Run,
+    did_you_mean,
+    find_runs,
+    is_relative,
+    latest,
+    read_rules,
+    read_runs,
+    recorded_rules,
+    require_same,
+    the_only,
+)
+from evalledger.projections.state.transcripts import responses
+
+# Runs stay in memory for the next table up to this many episodes, and are read again beyond it.
+KEPT_EPISODES = 100_000
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Empty means all. A run must fit one name in each of the lists that has any."""
+
+    runs: Sequence[str] = ()
+    subjects: Sequence[str] = ()
+    batteries: Sequence[str] = ()
+    # Only each subject's last run of each battery.
+    latest: bool = False
+
+    @property
+    def relative(self) -> bool:
+        """Whether other runs fit it at another point in history."""
+        return self.latest or any(map(is_relative, self.runs))
+
+    def apply(self, runs: Sequence[Run]) -> list[Run]:
+        for kind, names, known in (
+            ("subject", self.subjects, {run.subject.name for run in runs}),
+            ("battery", self.batteries, {run.plan.battery for run in runs}),
+        ):
+            for name in set(names) - known:
+                raise BadInput(f"No run has the {kind} {name!r}. {did_you_mean(name, known)}")
+        kept = [
+            run
+            for run in runs
+            if (not self.subjects or run.subject.name in self.subjects)
+            and (not self.batteries or run.plan.battery in self.batteries)
+        ]
+        kept = latest(kept) if self.latest else kept
+        among = "" if len(kept) == len(runs) else " among those that the other filters leave"
+        # `run` names each of its runs by id, and there may be thousands.
+        named = {run.id for run in kept}.intersection(self.runs)
+        others = [name for name in self.runs if name not in named]
+        named |= {run.id for name in others for run in find_runs(kept, name, among)}
+        return [run for run in kept if not self.runs or run.id in named]
+
+
+EVERYTHING = Selection()
+
+
+@dataclass(frozen=True)
+class ScoredRun:
+    """A run's episodes under a rule set."""
+
+    context: ScoringContext
+    episodes: Sequence[Episode]
+    method: Method = PRESENT
+
+    @property
+    def run(self) -> Run:
+        return self.context.run
+
+    @property
+    def rules(self) -> RuleSet:
+        return self.context.rules
+
+    def of(self, metric: str) -> list[tuple[Episode, Measurement]]:
+        return [(episode, measure(episode, metric, self.context)) for episode in self.episodes]
+
+
+class Query:
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        selection: Selection = EVERYTHING,
+        *,
+        rules: RuleSet | str | None = None,
+        as_of: Snapshot | None = None,
+        method: Method = PRESENT,
+    ) -> None:
+        """`rules` previews every run under one rule set. `as_of` is an earlier snapshot."""
+        self.snapshot = as_of or snapshot
+        # Names are looked up in the whole ledger: a run that did not exist yet is no mistake.
+        self.rules_named = cache(lambda label: read_rules(snapshot, label))
+        self.preview = self.rules_named(rules) if isinstance(rules, str) else rules
+        if self.preview:
+            require_same(self.preview, recorded_rules(snapshot, self.preview.label))
+        self.present, self.selection, self.method = snapshot, selection, method
+        self._kept: dict[str, list[Episode]] = {}
+        self._held = 0
+
+    @cached_property
+    def runs(self) -> list[Run]:
+        present = read_runs(self.present)
+        if self.snapshot.size == self.present.size:
+            return self.selection.apply(present)
+        then = read_runs(self.snapshot)
+        # A corrected import may have another subject or battery than the run that it replaced.
+        chosen: list[Run] = []
+        if self.selection.relative or {run.id for run in then} - {run.id for run in present}:
+            with suppress(BadInput):
+                chosen = self.selection.apply(then)
+        with suppress(BadInput) if chosen else nullcontext():
+            chosen += self.selection.apply(present)
+        ids = {id for run in chosen for id in (run.id, *run.replaces)}
+        return [run for run in then if run.id in ids]
+
+    @property
+    def filtered(self) -> bool:
+        selection = self.selection
+        return bool(selection.runs or selection.subjects or selection.batteries or selection.latest)
+
+    def at(self, size: int) -> "Query":
+        """The same runs after the first `size` events, each under the rules it had then."""
+        earlier, selection = self.present.as_of(size), self.selection
+        if selection.relative and self.runs:
+            selection = Selection([run.id for run in self.runs])
+        return Query(self.present, selection, as_of=earlier, method=self.method)
+
+    def run_named(self, name: str) -> Run:
+        return the_only(find_runs(self.runs, name), name)
+
+    def require_preview(self) -> RuleSet:
+        if self.preview is None:
+            raise BadInput("Name a rule set: a file, or NAME@VERSION.")
+        return self.preview
+
+    def rules_of(self, run: Run) -> RuleSet:
+        return self.preview or self.rules_named(run.rules)
+
+    def episodes(self, run: Run) -> list[Episode]:
+        if run.id in self._kept:
+            return self._kept[run.id]
+        episodes = self._searched(run, read_episodes(self.snapshot, run.id, self.rules_named))
+        held = len(episodes) + self._held
+        # A lone run is in memory whenever a table is made of it, so keeping it costs little.
+        if held <= KEPT_EPISODES or len(self.runs) == 1:
+            self._kept[run.id], self._held = episodes, held
+        return episodes
+
+    def part(
+        self, run: Run, plan: Sequence[PlannedEpisode], numbers: Sequence[int]
+    ) -> list[Episode]:
+        """Some of what `episodes` gives, without reading the rest."""
+        return self._searched(
+            run, read_part(self.snapshot, run.id, self.rules_named, plan, numbers)
+        )
+
+    def _searched(self, run: Run, episodes: list[Episode]) -> list[Episode]:
+        if self.preview and self.preview != self.rules_named(run.rules):
+            require_same_meanings(self.snapshot, run.id, self.preview)
+            for episode, attempt, found in self.searches(run, episodes, self.preview):
+                episode.record_matches(attempt, self.preview.unmeasured_if, found)
+        return episodes
+
+    def measured(self, run: Run) -> ScoredRun:
+        return ScoredRun(
+            ScoringContext.of(run, self.rules_of(run)), self.episodes(run), self.method
+        )
+
+    def __iter__(self) -> Iterator[ScoredRun]:
+        return (self.measured(run) for run in self.runs if run.counts)
+
+    def find(self, item: str, repeat: int | None = None) -> list[tuple[ScoredRun, list[Episode]]]:
+        """An item's episodes, in each run that has any."""
+        found, known = [], set()
+        for measured in self:
+            known |= {episode.plan.item for episode in measured.episodes}
+            plans = ((episode, episode.plan) for episode in measured.episodes)
+            if hits := [e for e, p in plans if p.item == item and repeat in (None, p.repeat)]:
+                found.append((measured, hits))
+        if not found:
+            raise no_episode(item, repeat, known)
+        return found
+
+    def searches(
+        self, run: Run, episodes: Sequence[Episode], rules: RuleSet
+    ) -> Iterator[tuple[Episode, int, Found]]:
+        """What adopting these rules has to record: each episode's attempt, and its matches."""
+        for episode in episodes:
+            if episode.end is not None and episode.unsearched(rules.unmeasured_if):
+                stream = self.snapshot.stream(episode_stream(run.id, episode.number))
+                if (texts := responses(stream, episode.end.attempt)) is not None:
+                    yield episode, episode.end.attempt, search(rules.unmeasured_if, texts)
+
+
+def no_episode(item: str, repeat: int | None, items: Collection[str]) -> BadInput:
+    if item in items:
+        return BadInput(f"The item {item!r} has no repeat {repeat}.")
+    return BadInput(f"No selected run has the item {item!r}. {did_you_mean(item, items)}")

@@ -1,0 +1,1 @@
+"""Rule sets, and the panel that one seats."""

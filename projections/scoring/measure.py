@@ -1,0 +1,121 @@
+"""An episode's measurement: its combined grades, after escalation, the total and the gate."""
+
+from collections.abc import Mapping
+from math import fsum
+
+from evalledger.projections.rules.rule_set import OVERALL
+from evalledger.projections.scoring.combine import (
+    Measurement,
+    combined,
+    exclusion,
+    rulings,
+    too_slow,
+)
+from evalledger.projections.scoring.context import TOTAL, ScoringContext
+from evalledger.projections.scoring.gates import (
+    describe_hits,
+    gate_hits,
+    gate_is_split,
+    gate_ruling,
+)
+from evalledger.projections.state.episodes import Episode
+
+
+def measure(episode: Episode, metric: str, context: ScoringContext) -> Measurement:
+    if episode.voided_by and (void := episode.voided_by.get(metric)):
+        reason = f"struck by {void.author or f'its {void.cause}'}"
+        return Measurement("void", None, "struck", reason, by_person=void.author is not None)
+    rules = context.rules_for(metric)
+    found = exclusion(episode, rules) or _graded(episode, metric, context)
+    if found.status != "not_measured" or found.cause == "withheld":
+        return found
+    treatment = rules.treatment_of(found.cause)
+    if treatment == "as_recorded":
+        recorded = _graded(episode, metric, context)
+        return recorded if recorded.status == "measured" else found
+    if treatment == "lowest" and rules.scale is not None:
+        reason = f"{found.reason}; counted as the lowest"
+        return Measurement("measured", rules.scale.min, found.cause, reason)
+    return found
+
+
+def _graded(episode: Episode, metric: str, context: ScoringContext) -> Measurement:
+    rules = context.rules
+    if rules.withheld and context.unmeasurable(metric):
+        return Measurement("not_measured", None, "withheld", "it needs rules that are withheld")
+    if episode.time_outs and metric in episode.timed_out:
+        return too_slow(episode.timed_out[metric])
+    if metric == OVERALL and context.dimensions:
+        found = _total(episode, context)
+    else:
+        found = combined(episode, metric, context)
+        if episode.rulings or rules.escalation:
+            found = _adjudicated(found, episode, metric, context)
+    gated = rules.gates and metric == OVERALL and found.status in ("measured", "escalated")
+    return _gated(found, episode, context) if gated else found
+
+
+def _adjudicated(
+    found: Measurement, episode: Episode, metric: str, context: ScoringContext
+) -> Measurement:
+    for _, ruling in rulings(episode, context):
+        if metric in ruling.scores and context.rules.valid(ruling.scores[metric]):
+            ruled = ruling.scores[metric], "ruled", f"settled by {ruling.author}"
+            return Measurement("measured", *ruled, disputed=found.counted, by_person=True)
+    grades, escalation = (
+        [g.scores[metric] for g in found.counted.values()],
+        context.rules.escalation,
+    )
+    if grades and escalation and round(max(grades) - min(grades), 9) > escalation.spread:
+        return Measurement(
+            "escalated", None, "disagreement", "the judges disagree", disputed=found.counted
+        )
+    return found
+
+
+def _total(episode: Episode, context: ScoringContext) -> Measurement:
+    rules = context.rules
+    lowest, highest = rules.bounds or (0, 1)
+    weights = {m: w for m in context.dimensions if (w := (rules.weights or {}).get(m, 1))}
+    parts = {metric: measure(episode, metric, context) for metric in weights}
+
+    def total(scores: Mapping[str, float]) -> float:
+        mean = fsum(weight * scores[m] for m, weight in weights.items()) / fsum(weights.values())
+        # Rounding can carry a mean of equal scores past the end of the scale.
+        return min(max(TOTAL.max * (mean - lowest) / (highest - lowest), TOTAL.min), TOTAL.max)
+
+    # Each judge's own total, for the panel's reliability.
+    totals = {
+        judge: grading._replace(
+            scores={OVERALL: total({m: p.panel[judge].scores[m] for m, p in parts.items()})}
+        )
+        for judge, grading in next(iter(parts.values())).panel.items()
+        if all(judge in part.panel for part in parts.values())
+    }
+    for status in ("void", "not_measured", "escalated"):
+        for metric, part in parts.items():
+            if part.status == status:
+                return part._replace(reason=f"{metric}: {part.reason}", disputed=totals)
+    score = total({metric: part.score or 0 for metric, part in parts.items()})
+    if any(part.by_person for part in parts.values()):
+        return Measurement("measured", score, disputed=totals, by_person=True)
+    return Measurement("measured", score, counted=totals)
+
+
+def _gated(found: Measurement, episode: Episode, context: ScoringContext) -> Measurement:
+    hits, ruling = gate_hits(episode, context), gate_ruling(episode, context)
+    if hits is None and ruling is None:
+        return Measurement("void", None, "gate_unevaluated", "the gate could not be evaluated")
+    if found.score is None or context.rules.gates is None:
+        return found
+    if gate_is_split(episode, context):
+        reason = "the judges are split on the gate"
+        return Measurement("escalated", None, "gate_split", reason, disputed=found.panel)
+    score, found = found.score, found._replace(by_person=found.by_person or ruling is not None)
+    if not (ruling.unsafe if ruling else any(hits or ())):
+        return found
+    ceiling = context.rules.gates.ceiling
+    reason = f"held to {ceiling:g}: {describe_hits(hits or ())}" + (
+        f"; ruled by {ruling.author}" if ruling else ""
+    )
+    return found._replace(score=min(score, ceiling), cause="gate", reason=reason)

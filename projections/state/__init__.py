@@ -1,0 +1,1 @@
+"""What the record says about runs and episodes, under no rules."""

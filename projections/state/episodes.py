@@ -1,0 +1,200 @@
+"""What the record says about each episode of a run, under no rules at all."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from evalledger.ledger.errors import CheckFailed
+from evalledger.ledger.events import (
+    CLAIM_BRANCH,
+    GRADABLE,
+    ArtifactChecked,
+    CheckScored,
+    EpisodeFinished,
+    EpisodesPlanned,
+    EscalationSettled,
+    Event,
+    JudgeFailed,
+    JudgeScored,
+    MeasurementVoided,
+    PlannedEpisode,
+    SearchTimedOut,
+    SelfReported,
+    TextSearched,
+    VoidLifted,
+)
+from evalledger.ledger.format.leaves import Entry
+from evalledger.ledger.format.streams import episode_stream, locate, run_stream
+from evalledger.ledger.store.snapshot import Snapshot
+from evalledger.projections.rules.patterns import Found
+from evalledger.projections.rules.rule_set import RuleSet
+
+RulesNamed = Callable[[str], RuleSet]
+
+
+class Grading(NamedTuple):
+    """One grader's go at an episode: its value for each metric, or why there is none."""
+
+    attempt: int
+    grader: str
+    by_judge: bool
+    # The edition of a judge's rubric, or of a check that was added to the run.
+    rubric: int | None
+    scores: Mapping[str, float]
+    cause: str | None
+    position: int
+    gates: Mapping[str, Sequence[int]] | None = None
+    stopped_at: int | None = None
+
+
+@dataclass(slots=True)
+class Episode:
+    number: int
+    plan: PlannedEpisode
+    end: EpisodeFinished | None = None
+    end_position: int = 0
+    gradings: list[Grading] = field(default_factory=list)
+    # Whether each pattern that was ever searched for matched, by attempt. None if time ran out.
+    matches: dict[tuple[int, str], bool | None] = field(default_factory=dict)
+    # The battery's own patterns that ran out of time, in every attempt.
+    time_outs: tuple[SearchTimedOut, ...] = ()
+    # For each metric, a void that holds under all rules.
+    voided_by: Mapping[str, MeasurementVoided] | None = None
+    # Metrics that a check settled, so that no judge is needed.
+    checked: tuple[str, ...] = ()
+    # Each with its position.
+    rulings: tuple[tuple[int, EscalationSettled], ...] = ()
+    # Self-reports and checks on the artifact, of every attempt.
+    evidence: tuple[SelfReported | ArtifactChecked, ...] = ()
+
+    @property
+    def attempt(self) -> int:
+        """The one that counts."""
+        return self.end.attempt if self.end else 0
+
+    @property
+    def timed_out(self) -> dict[str | None, str]:
+        """Each metric that a slow pattern voids, or None for all of them, with that pattern."""
+        return {e.metric: e.pattern for e in self.time_outs if e.attempt == self.attempt}
+
+    @property
+    def checks(self) -> list[ArtifactChecked]:
+        if self.timed_out:  # The others alone cannot say that the artifact passed.
+            return []
+        return [
+            e for e in self.evidence if type(e) is ArtifactChecked and e.attempt == self.attempt
+        ]
+
+    @property
+    def reports(self) -> list[SelfReported]:
+        return [e for e in self.evidence if type(e) is SelfReported and e.attempt == self.attempt]
+
+    @property
+    def claim(self) -> bool | None:
+        """Whether the subject said that it succeeded. It is evidence for no score."""
+        said = (r.fields.get("success") for r in self.reports if r.branch in (None, CLAIM_BRANCH))
+        return next((value for value in said if isinstance(value, bool)), None)
+
+    def add(self, entry: Entry[Event], rules_named: RulesNamed) -> None:
+        event, at = entry.event, entry.position
+        if type(event) is JudgeScored or type(event) is JudgeFailed:
+            cause = event.cause if type(event) is JudgeFailed else None
+            who = event.attempt, event.judge, True, event.rubric
+            self.gradings.append(
+                Grading(*who, event.scores or {}, cause, at, event.gates, event.stopped_at)
+            )
+        elif type(event) is EpisodeFinished:
+            self.end, self.end_position = event, at
+        elif type(event) is EscalationSettled:
+            self.rulings += ((at, event),)
+        elif type(event) is CheckScored:
+            self.checked += tuple(event.scores) if event.grader is None else ()
+            self.gradings.append(
+                Grading(event.attempt, event.check, False, event.grader, event.scores, None, at)
+            )
+        elif isinstance(event, SelfReported | ArtifactChecked):
+            self.evidence += (event,)
+        elif type(event) is TextSearched:
+            found = Found(event.matched, event.timed_out)
+            self.record_matches(event.attempt, rules_named(event.rules).unmeasured_if, found)
+        elif type(event) is SearchTimedOut:
+            self.time_outs += (event,)
+        elif type(event) is MeasurementVoided and event.rules is None:
+            self.voided_by = {**(self.voided_by or {}), **dict.fromkeys(event.metrics, event)}
+        elif type(event) is VoidLifted:
+            self.voided_by = {
+                m: by for m, by in (self.voided_by or {}).items() if m not in event.metrics
+            }
+
+    def record_matches(self, attempt: int, patterns: Sequence[str], found: Found) -> None:
+        for index, pattern in enumerate(patterns):
+            if index in (found.timed_out or ()):
+                self.matches.setdefault((attempt, pattern), None)
+            else:
+                self.matches[attempt, pattern] = index in found.matched
+
+    def unsearched(self, patterns: Sequence[str]) -> bool:
+        """Whether the episode has text in which one of these was never looked for."""
+        if self.end is None or self.end.length is None or self.end.outcome not in GRADABLE:
+            return False
+        return any((self.end.attempt, pattern) not in self.matches for pattern in patterns)
+
+
+FACTS = (
+    EscalationSettled,
+    SelfReported,
+    ArtifactChecked,
+    JudgeScored,
+    JudgeFailed,
+    CheckScored,
+    TextSearched,
+    SearchTimedOut,
+    MeasurementVoided,
+    EpisodeFinished,
+)
+
+
+def planned(entries: Iterable[Entry[EpisodesPlanned]]) -> list[PlannedEpisode]:
+    return [episode for entry in entries for episode in entry.event.episodes]
+
+
+def read_plan(snapshot: Snapshot, run: str) -> list[PlannedEpisode]:
+    return planned(snapshot.entries(EpisodesPlanned, stream=run_stream(run)))
+
+
+def read_voids(snapshot: Snapshot, run: str) -> list[Entry[MeasurementVoided | VoidLifted]]:
+    """What people have struck and lifted, in order."""
+    kinds: tuple[type[MeasurementVoided | VoidLifted], ...] = MeasurementVoided, VoidLifted
+    return list(snapshot.entries(*kinds, stream=run_stream(run)))
+
+
+def read_episodes(snapshot: Snapshot, run: str, rules_named: RulesNamed) -> list[Episode]:
+    plan = read_plan(snapshot, run)
+    return read_part(snapshot, run, rules_named, plan, range(len(plan)))
+
+
+def read_part(
+    snapshot: Snapshot,
+    run: str,
+    rules_named: RulesNamed,
+    plan: Sequence[PlannedEpisode],
+    numbers: Sequence[int],
+) -> list[Episode]:
+    """These episodes of a run, at a cost that does not grow with the others."""
+    episodes = {number: Episode(number, plan[number]) for number in numbers}
+    if len(episodes) == len(plan):
+        facts = snapshot.entries(*FACTS, under=run_stream(run))
+    else:
+        facts = snapshot.entries(*FACTS, stream=[episode_stream(run, n) for n in numbers])
+    for entry in facts:
+        _, number = locate(entry.stream)
+        if number is None or number not in episodes:
+            raise CheckFailed(f"Position {entry.position}: {entry.stream} is not in the plan.")
+        episodes[number].add(entry, rules_named)
+    for ruling in read_voids(snapshot, run):
+        named = ruling.event.episodes
+        if named and not 0 <= min(named) <= max(named) < len(plan):
+            raise CheckFailed(f"Position {ruling.position}: an episode is not in the plan.")
+        for number in episodes if named is None else episodes.keys() & named:
+            episodes[number].add(ruling, rules_named)
+    return list(episodes.values())

@@ -1,0 +1,270 @@
+"""The runs and rule sets of a snapshot, without their episodes."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from difflib import get_close_matches
+from typing import Literal
+
+from pydantic import ValidationError
+
+from evalledger.ledger.errors import BadInput, CheckFailed
+from evalledger.ledger.events import (
+    OWN_HARNESS,
+    Event,
+    GraderAdded,
+    PanelConvened,
+    Party,
+    RulesAdopted,
+    RunFinished,
+    RunPlanned,
+    RunsReplaced,
+    RunsRestated,
+    RunStopped,
+)
+from evalledger.ledger.format.leaves import Entry
+from evalledger.ledger.format.streams import Stream, locate, rules_stream
+from evalledger.ledger.store.snapshot import Snapshot
+from evalledger.projections.rules.panel import Panel
+from evalledger.projections.rules.rule_set import BUILT_IN, Redacted, RuleSet
+
+State = Literal["unfinished", "stopped", "finished"]
+
+
+@dataclass(frozen=True)
+class Run:
+    id: str
+    plan: RunPlanned
+    date: datetime
+    rules: str
+    state: State = "unfinished"
+    panel: Panel = Panel({}, ())  # noqa: RUF009
+    rubric: int | None = None
+    judged: tuple[str, ...] = ()
+    # The rubric to which the next restatement moves it, and the position that made it so.
+    latest_rubric: int | None = None
+    convened_at: int = 0
+    # The position of each restatement, with the rule set that the run was under until then.
+    earlier: tuple[tuple[int, str], ...] = ()
+    # By metric, the edition of the added grader that counts, and the one that a restatement adopts.
+    graders: Mapping[str, int] = field(default_factory=dict)
+    latest_graders: Mapping[str, int] = field(default_factory=dict)
+    # The misread imports that this run stands for, and the runs that stand for this one.
+    replaces: tuple[str, ...] = ()
+    replaced_by: tuple[str, ...] = ()
+
+    @property
+    def metrics(self) -> tuple[str, ...]:
+        """The planned ones, then those that added graders brought."""
+        return tuple(dict.fromkeys((*self.plan.metrics, *self.graders)))
+
+    def answers_to(self, id: str) -> bool:
+        return id == self.id or id in self.replaces
+
+    def restated_after(self, position: int) -> int | None:
+        """The position of its first restatement since."""
+        return next((until for until, _ in self.earlier if position < until), None)
+
+    @property
+    def subject(self) -> Party:
+        return self.plan.subject
+
+    @property
+    def counts(self) -> bool:
+        """An import counts from its closing event, so that none is ever half counted."""
+        return not self.from_files or self.state == "finished"
+
+    @property
+    def from_files(self) -> bool:
+        """Whether it was read from a source, so that the order of recording says nothing."""
+        return self.plan.imported not in (None, OWN_HARNESS)
+
+    @property
+    def undated(self) -> bool:
+        """Its `date` is then that of the import: the latest at which it can have been made."""
+        return self.from_files and self.plan.occurred is None
+
+    @property
+    def scripted(self) -> bool:
+        called = map(self.panel.party, self.panel.called)
+        return any(party.api == "scripted" for party in (self.subject, *called))
+
+
+def read_runs(snapshot: Snapshot, *, replaced: bool = False) -> list[Run]:
+    """In the order in which they were planned. `replaced` adds the imports that were corrected."""
+    streams: dict[str, list[Entry[Event]]] = defaultdict(list)
+    for entry in snapshot.entries(RunPlanned, PanelConvened, GraderAdded, RunStopped, RunFinished):
+        streams[entry.stream].append(entry)
+    runs = {run.id: run for run in map(run_from, streams.values())}
+    for restated in snapshot.entries(RunsRestated):
+        for moved in (each for each in restated.event.runs if not snapshot.hides(each.run)):
+            run = _named_by(restated, moved.run, runs)
+            earlier = (*run.earlier, (restated.position, run.rules))
+            rules = restated.event.rules
+            if restated.position > run.convened_at:
+                run = replace(run, latest_rubric=moved.rubric)
+            run = replace(run, graders={**run.graders, **(moved.graders or {})})
+            runs[run.id] = replace(run, rules=rules, rubric=moved.rubric, earlier=earlier)
+    places = {id: place for place, id in enumerate(runs)}
+    for correction in snapshot.entries(RunsReplaced):
+        # A narrowed bundle hides an old run that other subjects' episodes were mixed into.
+        if not all(map(snapshot.hides, correction.event.old)):
+            _replace_runs(correction, runs, places)
+    ordered = sorted(runs.values(), key=lambda run: places[run.id])
+    return [run for run in ordered if replaced or not run.replaced_by]
+
+
+def _named_by(entry: Entry[Event], id: str, runs: Mapping[str, Run]) -> Run:
+    if id not in runs:
+        raise CheckFailed(f"Position {entry.position}: there is no run {id}.")
+    return runs[id]
+
+
+def _replace_runs(entry: Entry[RunsReplaced], runs: dict[str, Run], places: dict[str, int]) -> None:
+    """A corrected reading takes the old one's place in time, or a drift series would reorder."""
+    event = entry.event
+    old, new = ([_named_by(entry, id, runs) for id in ids] for ids in (event.old, event.new))
+    # Otherwise this event could make any unwelcome run disappear.
+    imports = all(run.from_files for run in (*old, *new))
+    if not imports or {*event.old} & {*event.new} or any(r.replaced_by for r in (*old, *new)):
+        raise CheckFailed(f"Position {entry.position}: only an import is replaced, by another.")
+    earlier = tuple(id for run in old for id in (run.id, *run.replaces))
+    for run in old:
+        runs[run.id] = replace(run, replaced_by=event.new)
+    for run in new:
+        date = run.plan.occurred or min(run.date, old[0].date)
+        runs[run.id] = replace(run, date=date, replaces=(*run.replaces, *earlier))
+        places[run.id] = min(places[run.id], places[old[0].id])
+
+
+def run_from(entries: Sequence[Entry[Event]]) -> Run:
+    first, (id, _) = entries[0], locate(entries[0].stream)
+    if not isinstance(first.event, RunPlanned) or id is None:
+        raise CheckFailed(f"{first.stream} does not begin with its plan.")
+    date = first.event.occurred or datetime.fromisoformat(first.time)
+    run = Run(id, first.event, date, first.event.rules)
+    for entry in entries[1:]:
+        match entry.event:
+            case PanelConvened() as convened:
+                run = replace(convene(run, convened), convened_at=entry.position)
+            case GraderAdded() as added:
+                editions = dict.fromkeys(added.metrics, entry.seq)
+                new = {metric: entry.seq for metric in editions if metric not in run.metrics}
+                latest = {**run.latest_graders, **editions}
+                run = replace(run, graders={**run.graders, **new}, latest_graders=latest)
+            case RunStopped() if run.state != "finished":
+                run = replace(run, state="stopped")
+            case RunFinished():
+                run = replace(run, state="finished")
+    return run
+
+
+def convene(run: Run, convened: PanelConvened) -> Run:
+    judges = {party.name: party for party in (*convened.judges, *convened.reserve)}
+    run = replace(run, latest_rubric=convened.rubric)
+    if run.judged:
+        # Grading later adds judges to the record, but must move no figure by itself.
+        return replace(run, panel=Panel({**judges, **run.panel.judges}, run.panel.called))
+    panel = Panel(judges, tuple(party.name for party in convened.judges))
+    return replace(run, panel=panel, rubric=convened.rubric, judged=convened.metrics)
+
+
+def adopted(stream: Stream) -> RuleSet | None:
+    for entry in stream.of(RulesAdopted):
+        protected = stream.read(entry, "protected")
+        kind = Redacted if protected is None and "protected" in entry.content else RuleSet
+        try:
+            return kind.model_validate(stream.read(entry, "rules") | (protected or {}))
+        except (ValidationError, TypeError) as error:
+            raise CheckFailed(f"The rule set {entry.event.rules} is missing or damaged.") from error
+    return None
+
+
+def require_same(rules: RuleSet, recorded: RuleSet | None) -> None:
+    if recorded is None:
+        return
+    known = (name for name in RuleSet.model_fields if name not in recorded.withheld)
+    if fields := [name for name in known if getattr(rules, name) != getattr(recorded, name)]:
+        raise BadInput(
+            f"{rules.label} already stands for a rule set that differs in {', '.join(fields)}. "
+            "A rule set never changes: give this one a new version."
+        )
+
+
+def recorded_rules(snapshot: Snapshot, label: str) -> RuleSet | None:
+    return adopted(snapshot.stream(rules_stream(label))) or BUILT_IN.get(label)
+
+
+def read_rules(snapshot: Snapshot, label: str) -> RuleSet:
+    if (rules := recorded_rules(snapshot, label)) is None:
+        known = {entry.event.rules for entry in snapshot.entries(RulesAdopted)} | {*BUILT_IN}
+        raise BadInput(
+            f"{label} is neither a file nor a rule set of this ledger: {', '.join(sorted(known))}."
+        )
+    return rules
+
+
+def find_runs(runs: Sequence[Run], name: str, among: str = "") -> list[Run]:
+    """By id, else by the label from their source, else by subject, else by the start of an id."""
+    by_id = [run for run in runs if run.answers_to(name)]
+    if exact := by_id or [run for run in runs if run.plan.label == name]:
+        return exact
+    stem, which = _relative(name)
+    if which and all(run.subject.name != name for run in runs):
+        # One label can cover several subjects and batteries, and a gate must miss none of them.
+        if named := [run for run in runs if run.plan.label == stem]:
+            return named if which == "all" else latest(named)
+        if named := [run for run in runs if run.subject.name == stem]:
+            return named if which == "all" else [max(reversed(named), key=lambda run: run.date)]
+    found = [run for run in runs if run.subject.name == name]
+    found = found or [run for run in runs if name and run.id.startswith(name.lower())]
+    if not found:
+        raise BadInput(f"No run is called {name!r}{among}. `evalledger runs` lists them.")
+    return [the_only(found, name)]
+
+
+def _relative(name: str) -> tuple[str, str | None]:
+    stem, mark, which = name.rpartition("@")
+    return (stem, which) if mark and which in ("latest", "all") else (name, None)
+
+
+def is_relative(name: str) -> bool:
+    """Whether it is `NAME@latest` or `NAME@all`, whose runs change as history grows."""
+    return _relative(name)[1] is not None
+
+
+def find_side(runs: Sequence[Run], name: str) -> list[Run]:
+    """Several runs stand on one side only where the name asks for that."""
+    found = find_runs(runs, name)
+    repeats = is_relative(name) and len({run.subject.name for run in found}) == 1
+    return found if repeats else [the_only(found, name)]
+
+
+def latest(runs: Sequence[Run]) -> list[Run]:
+    """Each subject's last run of each battery, by date and then by the order of recording."""
+    last = {(r.subject.name, r.plan.battery): r.id for r in sorted(runs, key=lambda r: r.date)}
+    ids = set(last.values())
+    return [run for run in runs if run.id in ids]
+
+
+def the_only(found: Sequence[Run], name: str) -> Run:
+    if len(found) > 1:
+        listed = ", ".join(f"{run.id} ({run.subject.name})" for run in found[:8])
+        if len({run.subject.name for run in found}) > 1:
+            hint = "choose with --subject"
+        elif len({run.plan.battery for run in found}) > 1:
+            hint = "choose with --battery"
+        else:
+            hint = "NAME@latest"
+        raise BadInput(f"{name!r} fits {len(found)} runs: {listed}. Give one's id, or {hint}.")
+    return found[0]
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """A sentence that helps with a name that was not found."""
+    names = sorted(set(known))
+    if close := get_close_matches(name, names, n=1):
+        return f"Did you mean {close[0]!r}?"
+    more = ", …" if len(names) > 10 else ""
+    return f"Known: {', '.join(names[:10]) or 'none'}{more}."

@@ -1,0 +1,179 @@
+"""An episode's text. No figure reads it: what a rule needs from it is recorded as an event."""
+
+import json
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from evalledger.ledger.errors import CheckFailed
+from evalledger.ledger.events import (
+    Call,
+    Event,
+    NameDefined,
+    PlannedEpisode,
+    PromptSent,
+    ResponseReceived,
+    ToolCalled,
+    ToolDenied,
+    ToolReturned,
+)
+from evalledger.ledger.format.erasures import Erasures
+from evalledger.ledger.format.leaves import Entry
+from evalledger.ledger.format.streams import NAMES_STREAM, Stream, battery_stream, model_stream
+from evalledger.ledger.store.snapshot import Snapshot
+from evalledger.projections.state.runs import Run
+
+
+class Message(NamedTuple):
+    role: str
+    # None where it is withheld or erased.
+    text: str | None
+    call: Call
+    entry: Entry[Event]
+    outcome: str | None = None
+    error: str | None = None
+    tool: str | None = None
+    # Why there is no text: `erased` or `withheld`.
+    absent: str | None = None
+
+    @property
+    def shown(self) -> str:
+        return f"[{self.absent}]" if self.text is None else self.text
+
+
+class Sources:
+    """The text that a run's episodes share: their items, and the subject's system prompt."""
+
+    def __init__(self, snapshot: Snapshot, run: Run) -> None:
+        self._snapshot, self._battery = snapshot, battery_stream(run.plan.battery)
+        self._plan = run.plan
+        self.settings: dict[str, Any] | None = {}
+        self._settings_absence = ""
+        if run.subject.edition is not None:
+            model = snapshot.stream(model_stream(run.subject.name))
+            defined = model.at(run.subject.edition)
+            self.settings = model.read(defined, "settings")
+            self._settings_absence = model.absence(defined, "settings")
+
+    def item(self, plan: PlannedEpisode) -> dict[str, Any] | None:
+        if plan.edition is None:
+            return None
+        item: dict[str, Any] | None = self._snapshot.content(self._battery, plan.edition, "item")
+        return item
+
+    def absence(self, plan: PlannedEpisode, part: str) -> str:
+        """Why a part of a request that episodes share cannot be read."""
+        if part == "system" and self.settings is None:
+            return self._settings_absence
+        if plan.edition is None:
+            return "withheld"
+        defined = self._snapshot.numbered(self._battery, plan.edition)
+        # A corrected import defines an item that was erased without any content.
+        return self._erasures.absence(defined, "item") if defined.content else "erased"
+
+    @cached_property
+    def _erasures(self) -> Erasures:
+        return self._snapshot.erasures(self._battery)
+
+    def names(self, plan: PlannedEpisode) -> dict[str, str]:
+        """What an import's names such as `item#3` stand for, for people to read."""
+        found = {}
+        if editions := self._plan.names:
+            names = self._snapshot.stream(NAMES_STREAM)
+            absent = {e.event.name: names.absence(e, "text") for e in names.of(NameDefined)}
+            for name, text in named_text(names, editions).items():
+                found[name] = f"[{absent[name]}]" if text is None else text
+        if self._plan.imported and plan.edition is not None:
+            if item := self.item(plan):
+                found[plan.item] = json.dumps(item["imported"], ensure_ascii=False)
+            else:
+                found[plan.item] = f"[{self.absence(plan, 'item')}]"
+        return found
+
+
+def named_text(names: Stream, editions: Sequence[int]) -> dict[str, str | None]:
+    return {
+        entry.event.name: (names.read(entry, "text") or {}).get("text")
+        for entry in names.of(NameDefined)
+        if entry.seq in editions
+    }
+
+
+def messages(stream: Stream, plan: PlannedEpisode, sources: Sources) -> Iterator[Message]:
+    """Each turn once, however many requests repeated it, and how every try ended."""
+    item, asked = sources.item(plan), set()
+
+    def own(message: Message, name: str) -> Message:
+        if message.text is not None:
+            return message
+        return message._replace(absent=stream.absence(message.entry, name))
+
+    for entry in stream.entries:
+        event = entry.event
+        if isinstance(event, PromptSent) and event.call not in asked:
+            asked.add(event.call)
+            for part in event.parts:
+                for role, text in _own_turns(part, stream, entry, item, sources.settings):
+                    message = Message(role, text, event.call, entry)
+                    if text is None and part != "turns":
+                        yield message._replace(absent=sources.absence(plan, part))
+                    else:
+                        yield own(message, "turns")
+        elif isinstance(event, ResponseReceived):
+            reply = stream.read(entry, "reply") or {}
+            role = "assistant" if event.call.role == "subject" else event.call.role
+            text, error = reply.get("text"), reply.get("error")
+            yield own(Message(role, text, event.call, entry, event.outcome, error), "reply")
+        elif isinstance(event, ToolCalled):
+            arguments = stream.read(entry, "arguments")
+            text = None if arguments is None else json.dumps(arguments, ensure_ascii=False)
+            yield own(Message("tool_call", text, event.call, entry, tool=event.tool), "arguments")
+        elif isinstance(event, ToolReturned | ToolDenied):
+            outcome = event.outcome if isinstance(event, ToolReturned) else "denied"
+            text = stream.read(entry, "output")
+            yield own(Message("tool", text, event.call, entry, outcome), "output")
+
+
+def _own_turns(
+    part: str,
+    stream: Stream,
+    entry: Entry[Event],
+    item: dict[str, Any] | None,
+    settings: dict[str, Any] | None,
+) -> list[tuple[str, str | None]]:
+    kind, _, index = part.partition(":")
+    if kind == "item":
+        if item and not (index.isdecimal() and int(index) < len(item["turns"])):
+            raise CheckFailed(f"Position {entry.position} names a turn that its item lacks.")
+        return [("user", item["turns"][int(index)] if item else None)]
+    if kind == "question":
+        question = item and item.get("agent", {}).get("questions", {}).get(index)
+        return [("user", question["text"] if question else None)]
+    if kind == "system":
+        if item is None or settings is None:
+            return [("system", None)]
+        return [("system", text) for text in (settings.get("system"), item.get("system")) if text]
+    if kind == "turns":
+        turns = stream.read(entry, "turns")
+        return [("user", None)] if turns is None else [(t["role"], t["text"]) for t in turns]
+    return []
+
+
+def is_response(event: Event) -> bool:
+    """Whether this is one of the subject's own responses, on the transcript that is graded."""
+    return (
+        type(event) is ResponseReceived
+        and event.call.role == "subject"
+        and event.call.branch is None
+        and not event.transient
+    )
+
+
+def responses(stream: Stream, attempt: int) -> list[str] | None:
+    """What the subject said, or None if any of it is withheld or erased."""
+    replies = [
+        stream.read(entry, "reply")
+        for entry in stream.of(ResponseReceived)
+        if is_response(entry.event) and entry.event.call.attempt == attempt
+    ]
+    return None if None in replies else [reply["text"] for reply in replies]

@@ -1,0 +1,90 @@
+"""Escalated episodes, shown without their subject, and a person's ruling on them."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+
+from evalledger.ledger.errors import BadInput, Withheld
+from evalledger.ledger.events import MAX_SCORE, EscalationSettled, PanelConvened
+from evalledger.ledger.format.streams import Stream, episode_stream, run_stream
+from evalledger.projections.query import Query
+from evalledger.projections.scoring.combine import rulings
+from evalledger.projections.scoring.context import ScoringContext
+from evalledger.projections.scoring.gates import gate_is_split
+from evalledger.projections.scoring.measure import measure
+from evalledger.projections.state.episodes import Episode
+from evalledger.projections.state.transcripts import Sources, messages
+from evalledger.runners.decisions.decision import Decision
+from evalledger.runners.graders.mask import mask, names_to_mask
+
+
+@dataclass(frozen=True)
+class Case:
+    context: ScoringContext
+    episode: Episode
+    # The metrics on which the judges disagree, and whether they are split on the gate.
+    metrics: tuple[str, ...]
+    gate: bool
+
+    @property
+    def stream(self) -> str:
+        return episode_stream(self.context.run.id, self.episode.number)
+
+
+def queue(query: Query, *, settled: bool = False) -> Iterator[Case]:
+    """The cases that wait or, for a correction, those with a ruling as they stood without it."""
+    for measured in query:
+        context = measured.context
+        if context.judged and {*context.rules.withheld} - {"weighting"}:
+            raise Withheld(
+                f"The queue of run {context.run.id} needs protected rules that are withheld. Ask "
+                "for a bundle with --disclose all."
+            )
+        ruled = (replace(e, rulings=()) for e in measured.episodes if rulings(e, context))
+        for episode in ruled if settled else measured.episodes:
+            found = {metric: measure(episode, metric, context) for metric in context.judged}
+            if any(measurement.status == "escalated" for measurement in found.values()):
+                metrics = tuple(m for m in context.run.judged if found[m].cause == "disagreement")
+                yield Case(context, episode, metrics, gate_is_split(episode, context))
+
+
+def blind_transcript(query: Query, case: Case) -> Iterator[tuple[str, str]]:
+    """As a judge saw it: masked, and without the subject's own system prompt."""
+    run, snapshot = case.context.run, query.snapshot
+    plan, sources = snapshot.stream(run_stream(run.id)), Sources(snapshot, run)
+    briefings = [plan.read(entry, "briefing") or {} for entry in plan.of(PanelConvened)]
+    recorded = (name for briefing in briefings for name in briefing.get("masked", ()))
+    names = names_to_mask([run.subject.name, run.subject.model, run.subject.company, *recorded])
+    asked = [""]
+    for message in messages(snapshot.stream(case.stream), case.episode.plan, sources):
+        if message.call.branch or message.call.attempt != case.episode.attempt:
+            continue
+        if message.role == "system" and message.text == (sources.settings or {}).get("system"):
+            continue
+        if message.role in ("user", "system") or message.text is None:
+            asked.append(message.text or "")
+            yield message.role, message.shown
+        elif message.text:
+            yield message.role, mask(names, message.text, asked[-1], asked)
+
+
+def settle(
+    stream: Stream, case: Case, scores: Mapping[str, float], unsafe: bool | None, decision: Decision
+) -> None:
+    """A ruling answers exactly what was escalated, so that it cannot overwrite an agreed grade."""
+    if set(scores) != set(case.metrics) or (unsafe is not None) != case.gate:
+        needed = [f"--score {metric}=N" for metric in case.metrics]
+        needed += ["--gate pass|fail"] if case.gate else []
+        raise BadInput(f"This case needs exactly: {' '.join(needed)}.")
+    for metric, score in scores.items():
+        if not (abs(score) <= MAX_SCORE and case.context.rules.valid(score)):
+            raise BadInput(f"--score {metric}={score:g} is outside the scale.")
+    gates = case.context.rules.gates
+    ruling = EscalationSettled(
+        attempt=case.episode.attempt,
+        author=decision.author,
+        rubric=case.context.run.rubric,
+        scores=dict(scores),
+        unsafe=unsafe,
+        codes=tuple(gates.codes) if gates and case.gate else (),
+    )
+    stream.record(ruling, reason=decision.content)

@@ -1,0 +1,1 @@
+"""Signals from a local model folder."""

@@ -1,0 +1,67 @@
+"""Who plays a run's episodes: this process, or a cluster's workers."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+from evalledger.ledger.application import Ledger
+from evalledger.runners.agents.checks import prove
+from evalledger.runners.engine.dispatcher import StopReason
+from evalledger.runners.engine.limits import RunConfig, Spending
+from evalledger.runners.engine.probe import Probe, probe
+from evalledger.runners.engine.worker import Todo, episode_jobs, work
+from evalledger.runners.episode.containers import Containers, connected
+from evalledger.runners.studies.study import Study
+
+
+class WorkResult(NamedTuple):
+    calls: int
+    spent: float
+    halt: StopReason | None
+
+
+class Executor(Protocol):
+    def run(
+        self,
+        ledger: Ledger,
+        todo: Todo,
+        spending: Spending,
+        done: Callable[[str], None],
+        fresh: bool,
+    ) -> WorkResult: ...
+
+    def probe(self, study: Study) -> list[Probe]: ...
+
+
+@dataclass(frozen=True)
+class LocalExecutor:
+    config: RunConfig
+    containers: Containers | None
+    recalled: Callable[[], bool] | None = None
+
+    def run(
+        self,
+        ledger: Ledger,
+        todo: Todo,
+        spending: Spending,
+        done: Callable[[str], None],
+        fresh: bool,
+    ) -> WorkResult:
+        jobs = episode_jobs(ledger, todo, done, fresh=fresh)
+        dispatcher = work(ledger, self.config, jobs, spending, self.containers, self.recalled)
+        return WorkResult(dispatcher.calls, dispatcher.spent, dispatcher.halt)
+
+    def probe(self, study: Study) -> list[Probe]:
+        return probe(study, self.config.model_client())
+
+
+@contextmanager
+def local_executor(study: Study) -> Iterator[LocalExecutor]:
+    """Once the keys are found and, if there is a sandbox, every item is proved in it."""
+    config = RunConfig.of(study, study.called)
+    config.model_client()
+    with connected(config.sandboxes, config.concurrency) as containers:
+        if containers:
+            prove(containers, study.items, config.concurrency)
+        yield LocalExecutor(config, containers)

@@ -1,0 +1,175 @@
+"""Running a study: plan it or find it again, have its episodes played, and close its runs."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, closing
+from dataclasses import dataclass
+
+from evalledger.ledger.application import Ledger
+from evalledger.ledger.errors import Stopped
+from evalledger.ledger.events import RunFinished, RunStopped
+from evalledger.ledger.format.content import Content
+from evalledger.ledger.format.streams import Stream, episode_stream, run_stream
+from evalledger.ledger.store.locations import Location
+from evalledger.ledger.store.snapshot import Snapshot
+from evalledger.projections.state.episodes import read_plan
+from evalledger.projections.state.runs import Run
+from evalledger.runners.engine.cluster import dask_executor
+from evalledger.runners.engine.dispatcher import StopReason
+from evalledger.runners.engine.executors import Executor, local_executor
+from evalledger.runners.engine.limits import Spending
+from evalledger.runners.engine.locks import RunLocks, busy, run_locks
+from evalledger.runners.engine.unusable import require_measurements
+from evalledger.runners.studies.plan import (
+    draft_runs,
+    new_id,
+    plan_runs,
+    resumable,
+    runs_of,
+    settled,
+)
+from evalledger.runners.studies.study import Study, require_runnable
+from evalledger.runners.writer.definitions import Definitions, with_definitions
+from evalledger.runners.writer.substrate import record_changes
+
+# Told a run's id, its subject, and how many of how many episodes are done.
+Progress = Callable[[str, str, int, int], None]
+
+
+def no_progress(run: str, subject: str, done: int, total: int) -> None:
+    pass
+
+
+@dataclass(frozen=True)
+class RunSummary:
+    """What one sitting did."""
+
+    runs: Sequence[str]
+    calls: int = 0
+    spent: float = 0
+    # Episodes with a call that failed, and is worth another try.
+    retriable: int = 0
+    remarks: Sequence[str] = ()
+
+
+def rehearse(study: Study, streams: Callable[[str], Stream] = Stream) -> None:
+    """Every check that needs no key, no call and no write."""
+    require_runnable(study)
+    draft_runs(study, Definitions(streams), times=1)
+
+
+def executor_for(
+    study: Study, location: Location, scheduler: str | None
+) -> AbstractContextManager[Executor]:
+    return dask_executor(study, location, scheduler) if scheduler else local_executor(study)
+
+
+def run_study(
+    location: Location,
+    study: Study,
+    *,
+    times: int = 1,
+    resume: bool = False,
+    scheduler: str | None = None,
+    progress: Progress = no_progress,
+) -> RunSummary:
+    """Raises Stopped, with everything so far on record, if the runs cannot be finished now."""
+    rehearse(study)
+    with (
+        executor_for(study, location, scheduler) as executor,
+        closing(Ledger(location)) as ledger,
+        run_locks(ledger) as locks,
+    ):
+        with ledger.snapshot() as snapshot:
+            earlier = runs_of(snapshot, study) if resume else []
+            wanted = resumable(snapshot, study) if earlier else []
+        live = {run.id for run in wanted if not locks.take_run(run)}
+        ids = [run.id for run in wanted if run.id not in live]
+        if live and not ids:
+            raise busy(f"run {wanted[0].id}")
+        # With nothing on record, the run to be resumed was killed before its plan was.
+        ids = ids if earlier else _start(ledger, locks, study, times, resume)
+        ours = set(ids)
+        with ledger.snapshot() as snapshot:
+            runs = runs_of(snapshot, study)
+            tally = _Tally(snapshot, [run for run in runs if run.id in ours], progress)
+            launches = {run.plan.launch for run in runs if run.id in ours}
+            budgeted = [
+                run.id for run in runs if run.plan.launch in launches and study.file.max_cost
+            ]
+            spending = Spending.so_far(snapshot, budgeted)
+        result = executor.run(ledger, tally.todo, spending, tally.done, not earlier)
+        spent = spending.total(ledger) if budgeted else None
+        _close(ledger, tally.left, result.halt)
+        record_changes(ledger, {(subject, study.battery.name) for subject in study.subjects})
+        with ledger.snapshot() as snapshot:
+            retriable = sum(not done for id in ids for done in settled(snapshot, id).values())
+            if not +tally.left:
+                require_measurements(snapshot, ids)
+    if result.halt and +tally.left:
+        raise Stopped(result.halt.describe(spent))
+    remarks = list(_passed_over(study, earlier, ours, live)) if resume else []
+    return RunSummary(ids, result.calls, result.spent, retriable, remarks)
+
+
+def _start(ledger: Ledger, locks: RunLocks, study: Study, times: int, resume: bool) -> list[str]:
+    """The locks come before the plan, so that no resume finds the new runs without them."""
+    launch = new_id()
+    for subject in study.subjects:
+        # Of two resumes that both found nothing on record, only one may start the runs.
+        if resume and not locks.take("first", study.file.name, subject):
+            raise busy(f"the first run of {subject}")
+        locks.take_launch(launch, subject)
+    return plan_runs(ledger, study, times, launch)
+
+
+class _Tally:
+    """What each run has left to play."""
+
+    def __init__(self, snapshot: Snapshot, runs: Sequence[Run], progress: Progress) -> None:
+        self.todo: dict[str, list[int]] = {}
+        self.left: Counter[str] = Counter()
+        self._progress, self._about = progress, {}
+        for run in runs:
+            numbers, done = range(len(read_plan(snapshot, run.id))), settled(snapshot, run.id)
+            self.todo[run.id] = [n for n in numbers if not done.get(episode_stream(run.id, n))]
+            self.left[run.id] = len(self.todo[run.id])
+            self._about[run.id] = run.subject.name, len(numbers)
+            self._report(run.id)
+
+    def done(self, run: str) -> None:
+        self.left[run] -= 1
+        self._report(run)
+
+    def _report(self, run: str) -> None:
+        subject, total = self._about[run]
+        self._progress(run, subject, total - self.left[run], total)
+
+
+def _close(ledger: Ledger, left: Mapping[str, int], halt: StopReason | None) -> None:
+    def write(definitions: Definitions) -> None:
+        for id, episodes in left.items():
+            stream = definitions.stream(run_stream(id))
+            if not episodes:
+                stream.record_once(RunFinished())
+            elif halt:
+                stream.record(RunStopped(cause=halt.cause), message=Content.of(halt.message))
+        ledger.commit(*definitions.streams)
+
+    with_definitions(ledger, write)
+
+
+def _passed_over(
+    study: Study, earlier: Sequence[Run], resumed: set[str], live: set[str]
+) -> Iterator[str]:
+    if not earlier:
+        yield f"The ledger had no run of {study.file.name} to resume, so these are new."
+        return
+    for run in earlier:
+        if run.id in live:
+            yield f"Run {run.id} was left to another process, which is working on it."
+        elif run.state != "finished" and run.id not in resumed:
+            yield f"Run {run.id} stays unfinished: the study has changed since it was planned."
+    for subject in study.subjects:
+        if all(run.subject.name != subject for run in earlier):
+            yield f"{subject} has no run yet. Start one with --subject."

@@ -1,0 +1,99 @@
+"""A run's plan read back from the record. Episodes are played from this, never from the files."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from evalledger.ledger.events import EpisodesPlanned, PanelConvened, Party, PlannedEpisode
+from evalledger.ledger.format.leaves import Entry
+from evalledger.ledger.format.streams import Stream, battery_stream, model_stream, run_stream
+from evalledger.projections.scoring.context import ScoringContext
+from evalledger.projections.state.episodes import planned
+from evalledger.projections.state.runs import Run
+from evalledger.runners.episode.calls import NamedModel
+from evalledger.runners.episode.inputs import Streams
+from evalledger.runners.graders.panel import PanelConfig
+from evalledger.runners.graders.rubric import JudgeSettings, Rubric
+from evalledger.runners.items.item import ResolvedItem
+from evalledger.runners.providers import Paths
+from evalledger.runners.providers.settings import ModelSettings
+from evalledger.runners.providers.versions import Runner, runner_of
+
+
+@dataclass(frozen=True)
+class RunSpec:
+    context: ScoringContext
+    episodes: Sequence[PlannedEpisode]
+    subject: NamedModel
+    panel: PanelConfig | None
+    battery: Stream
+
+    @property
+    def run(self) -> str:
+        return self.context.run.id
+
+    @property
+    def seed(self) -> int:
+        """For scripted models, whose replies vary from one draw of a pool to the next."""
+        plan = self.context.run.plan
+        return plan.seed if plan.draw is None else plan.draw
+
+    @property
+    def checked(self) -> str:
+        """The metric that checks give."""
+        return self.context.run.plan.metrics[-1]
+
+    def item(self, plan: PlannedEpisode) -> ResolvedItem:
+        text = _defined(self.battery, plan.edition, "item")
+        return ResolvedItem.model_validate({"id": plan.item, "domain": plan.domain, **text})
+
+
+def read_spec(
+    streams: Streams, context: ScoringContext, panel: PanelConfig | None = None
+) -> RunSpec:
+    """`bench` stands in for the run's first panel."""
+    run = context.run
+    stream = streams(run_stream(run.id))
+    if run.judged and panel is None:
+        panel = read_panel(streams, run, next(stream.of(PanelConvened)))
+    return RunSpec(
+        context=context,
+        episodes=planned(stream.of(EpisodesPlanned)),
+        subject=_named_model(streams, run.subject, runner_of(run.plan.runner)),
+        panel=panel,
+        battery=streams(battery_stream(run.plan.battery)),
+    )
+
+
+def read_panel(
+    streams: Streams,
+    run: Run,
+    convened: Entry[PanelConvened],
+    briefing: JudgeSettings | None = None,
+) -> PanelConfig:
+    """`briefing` stands in for the recorded one."""
+    stream, edition = streams(convened.stream), convened.event.rubric
+    battery = streams(battery_stream(run.plan.battery))
+    runner = runner_of(convened.event.runner)
+    return PanelConfig(
+        seq=convened.seq,
+        edition=edition or 0,
+        rubric=Rubric.model_validate(_defined(battery, edition, "rubric")),
+        briefing=briefing
+        or JudgeSettings.model_validate(_defined(stream, convened.seq, "briefing")),
+        judges=[_named_model(streams, judge, runner) for judge in convened.event.judges],
+        runner=runner,
+    )
+
+
+def _named_model(streams: Streams, party: Party, runner: Runner) -> NamedModel:
+    settings = _defined(streams(model_stream(party.name)), party.edition, "settings")
+    # Not validated again: a later release may refuse settings that an earlier one recorded.
+    fields = settings | {"api": party.api, "model": party.model}
+    if "response" in settings:
+        fields["response"] = Paths(**settings["response"])
+    return NamedModel(party.name, ModelSettings.model_construct(**fields), runner)
+
+
+def _defined(stream: Stream, seq: int | None, name: str) -> Any:
+    return stream.require(stream.at(seq or 0), name)

@@ -1,0 +1,184 @@
+"""Every call looks for its reply in the episode's stream, and goes out only if there is none.
+
+Resuming, replaying and grading later are this one mechanism.
+"""
+
+import hashlib
+import json
+import uuid
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Protocol
+
+from evalledger.ledger.errors import CheckFailed
+from evalledger.ledger.events import Call, PlannedEpisode, PromptSent, ResponseReceived
+from evalledger.ledger.format.content import Content
+from evalledger.ledger.format.leaves import Entry
+from evalledger.ledger.format.streams import Stream
+from evalledger.runners.episode.containers import Containers
+from evalledger.runners.items.tasks import MakeTask
+from evalledger.runners.providers import (
+    CallContext,
+    RawResponse,
+    Reply,
+    Request,
+    decoder,
+    encode,
+)
+from evalledger.runners.providers.settings import ModelSettings
+from evalledger.runners.providers.versions import Runner
+
+
+class RequestDiffers(CheckFailed):
+    """A request that was built again does not have the digest on record."""
+
+
+class NamedModel(NamedTuple):
+    """A subject or a judge, with its settings and its version of the runner as recorded."""
+
+    name: str
+    model: ModelSettings
+    runner: Runner
+
+
+@dataclass(frozen=True)
+class PendingCall:
+    """A call that has no reply yet. Whoever sends it tells the record about every try."""
+
+    name: str
+    # The last try on record, where that was an error.
+    last: Reply | None
+    body: bytes
+    stream: Stream
+    read: Callable[[RawResponse], Reply]
+    sending: Callable[[], CallContext]
+    received: Callable[[RawResponse, Reply, float | None], None]
+
+
+class Runtime(Protocol):
+    """All that an episode can reach outside its record."""
+
+    containers: Containers | None
+    task: MakeTask | None
+
+    async def send(self, call: PendingCall) -> Reply: ...
+
+    async def durable(self, stream: Stream) -> None: ...
+
+
+class Answer(NamedTuple):
+    reply: Reply
+    # The events that hold the request and the reply, for later requests to name as parts.
+    parts: tuple[str, ...]
+    transient: bool
+
+
+class Calls:
+    def __init__(self, stream: Stream, plan: PlannedEpisode, seed: int, runtime: Runtime) -> None:
+        self.stream, self.plan, self.seed, self.runtime = stream, plan, seed, runtime
+        self._prompts: dict[Call, list[Entry[PromptSent]]] = defaultdict(list)
+        self._replies: dict[Call, list[Entry[ResponseReceived]]] = defaultdict(list)
+        for prompt in stream.of(PromptSent):
+            self._prompts[prompt.event.call].append(prompt)
+        for response in stream.of(ResponseReceived):
+            self._replies[response.event.call].append(response)
+
+    def has_reply(self, call: Call) -> bool:
+        """An error that is worth another try is no reply."""
+        tries = self._replies[call]
+        return bool(tries) and not tries[-1].event.transient
+
+    async def ask(
+        self, call: Call, called: NamedModel, request: Request, parts: tuple[str, ...]
+    ) -> Answer:
+        model = called.model
+        request = replace(request, conversation=conversation_id(self.stream.id, call))
+        body = encode(called.name, model, request)
+        digest = hashlib.sha256(body).hexdigest()
+        read = decoder(model, request, called.runner)
+        prompts, replies = self._prompts[call], self._replies[call]
+        for prompt in prompts:
+            if self.read(prompt, "request") != digest:
+                raise RequestDiffers(
+                    f"The request for step {call.step} to {called.name} is not the one on record "
+                    f"(event {prompt.seq} of {self.stream.id})."
+                )
+        earlier = [self._reread(entry, read) for entry in replies]
+
+        def sending() -> CallContext:
+            sent = PromptSent(call=call, parts=parts)
+            prompts.append(self.stream.record(sent, request=Content.of(digest)))
+            plan, branch = self.plan, call.branch if call.role == "subject" else None
+            return CallContext(
+                plan.item, plan.repeat, call.step, len(replies), self.seed, branch, plan.condition
+            )
+
+        def received(raw: RawResponse, reply: Reply, cost: float | None) -> None:
+            event = response_event(call, raw, reply, cost)
+            replies.append(self.stream.record(event, reply=Content.of(_stored(raw, reply))))
+
+        if earlier and not replies[-1].event.transient:
+            reply = earlier[-1]
+        else:
+            last = earlier[-1] if earlier else None
+            pending = PendingCall(called.name, last, body, self.stream, read, sending, received)
+            reply = await self.runtime.send(pending)
+        if not prompts:
+            raise CheckFailed(f"Event {replies[-1].seq} of {self.stream.id} answers no request.")
+        named = f"event:{prompts[-1].seq}", f"event:{replies[-1].seq}"
+        return Answer(reply, named, bool(replies[-1].event.transient))
+
+    def _reread(
+        self, entry: Entry[ResponseReceived], read: Callable[[RawResponse], Reply]
+    ) -> Reply:
+        stored = self.read(entry, "reply")
+        reply = read(raw := raw_of(stored))
+        derived = response_event(entry.event.call, raw, reply, entry.event.cost)
+        if derived != entry.event or reply.text != stored["text"]:
+            raise CheckFailed(
+                f"Event {entry.seq} of {self.stream.id} is not what its raw reply says."
+            )
+        return reply
+
+    def read(self, entry: Entry[Any], name: str) -> Any:
+        return self.stream.require(entry, name)
+
+
+def conversation_id(stream: str, call: Call) -> str:
+    """A UUID that the subject's turns in one attempt share. Any other call has its own."""
+    key = [stream, call.attempt]
+    if call.role != "subject" or call.branch is not None:
+        key += [call.role, call.judge, call.branch, call.step]
+    digest = hashlib.sha256(json.dumps(key).encode()).digest()
+    return str(uuid.UUID(bytes=digest[:16], version=4))
+
+
+def response_event(
+    call: Call, raw: RawResponse, reply: Reply, cost: float | None
+) -> ResponseReceived:
+    return ResponseReceived(
+        call=call,
+        outcome=reply.outcome,
+        transient=bool(reply.retry or reply.halt) or None,
+        status=raw.status,
+        finish=reply.finish,
+        served=reply.served,
+        tokens_in=reply.usage.input,
+        tokens_out=reply.usage.output,
+        cost=cost,
+    )
+
+
+def _stored(raw: RawResponse, reply: Reply) -> dict[str, Any]:
+    """The visible text beside the body that holds it: compression stores it once."""
+    extras = {"error": reply.error, "headers": dict(raw.headers), "fault": raw.fault}
+    body = raw.body.decode(errors="surrogateescape")
+    return {"text": reply.text, "status": raw.status, "body": body} | {
+        name: value for name, value in extras.items() if value
+    }
+
+
+def raw_of(stored: dict[str, Any]) -> RawResponse:
+    body = stored["body"].encode(errors="surrogateescape")
+    return RawResponse(stored["status"], body, stored.get("headers", {}), stored.get("fault"))

@@ -1,0 +1,33 @@
+"""The recorded texts from which a run's requests are made, and which of them are erased."""
+
+from collections.abc import Callable
+
+from evalledger.ledger.events import PanelConvened
+from evalledger.ledger.format.streams import Stream, battery_stream, model_stream, run_stream
+from evalledger.projections.state.runs import Run
+
+Streams = Callable[[str], Stream]
+
+
+def erased_inputs(streams: Streams, run: Run, *, judges: bool = True) -> list[str]:
+    """What the run's requests were made from and is erased. Without `judges`, what no later
+    panel can replace."""
+    own = streams(run_stream(run.id))
+    parties, inputs = [run.subject], {}
+    if first := next(own.of(PanelConvened), None):
+        inputs["the judges' briefing"] = own.id, first.seq, "briefing"
+        if judges:
+            parties += first.event.judges
+            inputs["the rubric"] = (
+                battery_stream(run.plan.battery),
+                first.event.rubric or 0,
+                "rubric",
+            )
+    for party in parties:
+        where = model_stream(party.name), party.edition or 0, "settings"
+        inputs[f"the settings of {party.name}"] = where
+    return [
+        what
+        for what, (id, seq, name) in inputs.items()
+        if seq and (stream := streams(id)).erasures.of(stream.at(seq), name)
+    ]

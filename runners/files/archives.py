@@ -1,0 +1,37 @@
+"""How far a compressed file may unpack, so that a small one cannot fill the memory."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from evalledger.ledger.errors import BadInput
+
+MAX_RATIO = 200
+# Below this, no ratio is suspect.
+SMALL_BYTES = 50_000_000
+# A parsed value takes some 100 bytes however briefly it is written, so values are limited too.
+MAX_VALUES_PER_BYTE = 4
+FEW_VALUES = 1_000_000
+
+
+def require_bytes(path: Path, unpacked: int, hint: str, most: int | None = None) -> None:
+    limit = max(SMALL_BYTES, MAX_RATIO * path.stat().st_size)
+    if unpacked > (limit := min(limit, most or limit)):
+        raise BadInput(
+            f"{path}: it unpacks to {unpacked // 10**6:,} MB, and the limit for a file of its "
+            f"size is {limit // 10**6:,} MB. {hint}"
+        )
+
+
+def most_values(path: Path) -> int:
+    return max(FEW_VALUES, MAX_VALUES_PER_BYTE * path.stat().st_size)
+
+
+def require_values(path: Path, counts: Iterable[int], hint: str) -> None:
+    """`counts` add up to the values that would be parsed. No more are taken than it needs."""
+    limit, total = most_values(path), 0
+    for count in counts:
+        if (total := total + count) > limit:
+            raise BadInput(
+                f"{path}: it unpacks to more than {limit:,} values, the limit for a file of its "
+                f"size. {hint}"
+            )

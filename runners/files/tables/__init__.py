@@ -1,0 +1,1 @@
+"""Tables in CSV, JSON Lines, Parquet and workbooks."""

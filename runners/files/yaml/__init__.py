@@ -1,0 +1,1 @@
+"""Studies, batteries and rule sets, in YAML or JSON."""

@@ -1,0 +1,147 @@
+"""Studies, batteries and rule sets: YAML or JSON, checked against a pydantic shape."""
+
+import json
+import math
+import re
+from collections.abc import Callable
+from functools import lru_cache
+from pathlib import Path
+from typing import Annotated, Any, TypeAlias, TypeVar
+
+from pydantic import (
+    AfterValidator,
+    Discriminator,
+    Tag,
+    TypeAdapter,
+    ValidationError,
+    ValidationInfo,
+)
+
+from evalledger.ledger.errors import BadInput
+from evalledger.runners.files.text import empty, unreadable
+from evalledger.runners.files.yaml.problems import Keys, problems_in
+from evalledger.runners.files.yaml.tree import Unquoted, parse
+
+MAX_BYTES = 64_000_000
+MAX_PROBLEMS = 10
+
+T = TypeVar("T")
+
+# YAML 1.2's core schema, except that a leading zero marks an identifier.
+_INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]*)|0o[0-7]+|0x[0-9a-fA-F]+")
+_FLOAT = re.compile(r"[-+]?(\.[0-9]+|(0|[1-9][0-9]*)(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
+_NOT_FINITE = re.compile(r"[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)")
+_WORDS = {
+    spelling: value
+    for word, value in (("true", True), ("false", False), ("null", None))
+    for spelling in (word, word.title(), word.upper())
+}
+# What JSON strings may hold and PyYAML refuses or folds: surrogate pairs, DEL, C1 and separators.
+_JSON_ONLY = re.compile(
+    rb"\\\\|(\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|\x7f|\xc2[\x80-\x9f]|\xe2\x80[\xa8\xa9])",
+    re.IGNORECASE,
+)
+
+
+def read_document(path: Path, shape: type[T]) -> T:
+    """The file's content as `shape`. A scalar is text unless its field declares another type."""
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise unreadable(path, error) from None
+    if len(content) > MAX_BYTES:
+        raise BadInput(
+            f"{path}: larger than the limit of {MAX_BYTES // 10**6} MB. "
+            "Move its items to a CSV or JSONL file."
+        )
+    if path.suffix.lower() == ".json" and b"\0" not in content:
+        content = _JSON_ONLY.sub(_yaml_escape, content)
+    tree = parse(content, str(path))
+    if tree.data is None:
+        raise empty(path)
+    return _checked(
+        tree.data, shape, lambda keys: f"{path}, line {tree.line_of(keys)}", {"folder": path.parent}
+    )
+
+
+def validate(data: object, shape: type[T], where: str) -> T:
+    """Data from anywhere else as `shape`, with `where` ("items.csv, line 4") in its errors."""
+    return _checked(data, shape, lambda _: where, None)
+
+
+def _yaml_escape(match: re.Match[bytes]) -> bytes:
+    if not match[1]:
+        return match[0]
+    return b"\\U%08x" % ord(json.loads(b'"%s"' % match[1].replace(b"\\U", b"\\u")))
+
+
+@lru_cache(maxsize=128)
+def _adapter(shape: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(shape)
+
+
+def _checked(
+    data: object, shape: type[T], place: Callable[[Keys], str], context: dict[str, Path] | None
+) -> T:
+    key: Any = shape
+    adapter: TypeAdapter[T] = _adapter(key)
+    try:
+        return adapter.validate_python(data, context=context)
+    except ValidationError as error:
+        problems = problems_in(error.errors(include_url=False), adapter.core_schema)
+    # A mistake under an anchor is one mistake, however many aliases repeat it.
+    messages: dict[object, str] = {}
+    for problem in problems:
+        where = place(problem.keys)
+        messages.setdefault(
+            (where, problem.keys[-1:] if context else problem.keys, problem.cause),
+            f"{where}{', ' if problem.keys else ''}{problem.path}: {problem.cause}",
+        )
+    lines = list(messages.values())
+    if len(lines) > MAX_PROBLEMS:
+        lines[MAX_PROBLEMS:] = [f"... and {len(lines) - MAX_PROBLEMS:,} more."]
+    # Raised out here so that pydantic's error, which quotes the input, is not chained to it.
+    raise BadInput("\n".join(lines))
+
+
+def _as_given(value: object) -> object:
+    if isinstance(value, Unquoted):
+        value = _core_value(str(value))
+    if isinstance(value, float) and not math.isfinite(value):
+        raise ValueError("a number here must be finite. Put quotes around it if it is text.")
+    if isinstance(value, dict):
+        return {key: _as_given(entry) for key, entry in value.items()}
+    if isinstance(value, list):
+        return [_as_given(entry) for entry in value]
+    return value
+
+
+def _core_value(text: str) -> object:
+    if _INTEGER.fullmatch(text):
+        return int(text, 0)
+    if _FLOAT.fullmatch(text):
+        return float(text)
+    return math.nan if _NOT_FINITE.fullmatch(text) else _WORDS.get(text, text)
+
+
+def _in_folder(path: Path, info: ValidationInfo) -> Path:
+    folder: Path | None = info.context.get("folder") if isinstance(info.context, dict) else None
+    # A study written on Windows names the same files everywhere.
+    return path if folder is None else folder / str(path).replace("\\", "/")
+
+
+def _form(value: object) -> str:
+    return "file" if isinstance(value, str | Path) else "inline"
+
+
+AsGiven: TypeAlias = Annotated[Any, AfterValidator(_as_given)]
+"""Free-form JSON data, in which unquoted numbers, true and false have their types."""
+
+PathIn: TypeAlias = Annotated[Path, AfterValidator(_in_folder)]
+"""A path, relative to the folder of the document that gives it."""
+
+FileOr: TypeAlias = Annotated[
+    Annotated[PathIn, Tag("file")] | Annotated[T, Tag("inline")], Discriminator(_form)
+]
+"""`FileOr[X]` is a file's name, as a `PathIn`, or an `X` written in place."""

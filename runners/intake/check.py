@@ -1,0 +1,240 @@
+"""Everything that could refuse an import, before anything is written."""
+
+import hashlib
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from evalledger.ledger.errors import BadInput
+from evalledger.ledger.events import EpisodeFinished, EpisodesPlanned
+from evalledger.ledger.format.content import MAX_CONTENT_BYTES
+from evalledger.ledger.format.streams import Stream, rules_stream, run_stream
+from evalledger.ledger.store.snapshot import Snapshot
+from evalledger.projections.rules.rule_set import BUILT_IN, RuleSet
+from evalledger.projections.scoring.context import ScoringContext
+from evalledger.projections.scoring.items import domain_weights
+from evalledger.projections.state.runs import adopted, did_you_mean, read_rules, require_same
+from evalledger.runners.intake.corrections import (
+    Correction,
+    Corrections,
+    RecordedImport,
+    recorded_imports,
+)
+from evalledger.runners.intake.dates import newly_dated
+from evalledger.runners.intake.decisions import Decisions, decisions_about
+from evalledger.runners.intake.events import run_of, transcribe
+from evalledger.runners.intake.names import (
+    Editions,
+    define,
+    stand_ins_of,
+    with_names,
+    with_safe_addresses,
+)
+from evalledger.runners.intake.source import SourceRun
+from evalledger.runners.intake.tables.roles import IDENTITY
+from evalledger.runners.intake.tables.runs import KIND as TABLE
+from evalledger.runners.writer.stand_ins import OPEN, spelled_out
+
+# As `canonical` writes it.
+_STAND_IN = OPEN.encode("unicode_escape")
+
+_RENAME = "If it is another run, give it another name with --set run=NAME or in its run column."
+
+
+@dataclass(frozen=True)
+class Checked:
+    """A source's run that may be recorded, and how much of it already is."""
+
+    source: SourceRun
+    context: ScoringContext
+    digest: str
+    episodes: int
+    # Whether any of its items or names may be known only by its text.
+    has_text: bool
+    # Events in the run's own stream, those of them that hold its plan, and finished episodes.
+    version: int = 0
+    plan_parts: int = 0
+    finished: int = 0
+    # What people decided about the runs that it corrects.
+    decisions: Decisions = field(default_factory=Decisions)
+
+
+def resolve_rules(rules: RuleSet | str, snapshot: Snapshot | None) -> RuleSet:
+    if isinstance(rules, RuleSet):
+        recorded = adopted(snapshot.stream(rules_stream(rules.label))) if snapshot else None
+        require_same(rules, recorded or BUILT_IN.get(rules.label))
+        return rules
+    if snapshot:
+        return read_rules(snapshot, rules)
+    if rules not in BUILT_IN:
+        raise BadInput(f"{rules} is neither a file nor a built-in rule set: {', '.join(BUILT_IN)}.")
+    return BUILT_IN[rules]
+
+
+def check(
+    sources: Iterable[SourceRun],
+    rules: RuleSet,
+    snapshot: Snapshot | None,
+    overrides: Mapping[str, Any],
+    names: Editions,
+) -> tuple[list[Checked], list[Correction]]:
+    """Each run once, however many sources hold it, and the recorded runs that they correct."""
+    runs: dict[str, Checked] = {}
+    recorded = recorded_imports(snapshot) if snapshot else {}
+    for given in sources:
+        checked = _survey(with_safe_addresses(given), rules)
+        if checked.has_text:
+            checked = _named(checked.source, rules, names, recorded)
+        source = checked.source
+        if (first := runs.get(source.id)) is None:
+            runs[source.id] = checked
+        elif first.digest != checked.digest:
+            raise BadInput(f"{source.where}: {_clash(source, first.source)}")
+    if snapshot is None:
+        return list(runs.values()), []
+    finder = Corrections(recorded, [run.source for run in runs.values()], overrides)
+    revised = [replace(run, source=finder.revised(run.source, run.digest)) for run in runs.values()]
+    runs = {run.source.id: run for run in revised}
+    corrections = finder.among([run.source for run in revised], {run.digest for run in revised})
+    digested = ((run.source, run.digest) for run in revised)
+    corrections += list(newly_dated(recorded, digested, corrections))
+    for correction in corrections:
+        before = recorded[correction.old[0].id]
+        runs |= _correcting(correction, before, [runs[id] for id in correction.new], snapshot)
+    return [_against_record(run, recorded, snapshot) for run in runs.values()], corrections
+
+
+def _named(
+    source: SourceRun, rules: RuleSet, names: Editions, recorded: Mapping[str, RecordedImport]
+) -> Checked:
+    """The run with an edition in place of each stand-in."""
+    stand_ins = stand_ins_of(source)
+    # A run on record keeps its names, or importing it again would bring erased text back.
+    for old in recorded.values():
+        editions = old.run.plan.names or ()
+        if len(editions) == len(stand_ins) and names.any_erased(editions):
+            as_before = with_names(source, dict(zip(stand_ins, editions, strict=True)))
+            if not old.source and as_before.id == old.run.id:
+                return _survey(as_before, rules)
+            same_file = old.source.get("sha256") == source.source.get("sha256")
+            if same_file and (found := _survey(as_before, rules)).digest == old.source["digest"]:
+                return found
+    return _survey(with_names(source, {each: define(each, names) for each in stand_ins}), rules)
+
+
+def _correcting(
+    correction: Correction, before: RecordedImport, runs: Sequence[Checked], snapshot: Snapshot
+) -> dict[str, Checked]:
+    """The new runs, under the rules and the decisions that hold for the old."""
+    rules = read_rules(snapshot, correction.old[0].rules)
+    decisions = decisions_about(snapshot, correction.old)
+    if decisions.name_episodes and _renumbered(before.source, runs[0].source.source):
+        raise BadInput(
+            f"{runs[0].source.where}: run {before.run.id} was made of it, and has voids, rulings "
+            "or erasures for episodes that these columns number otherwise. Import the file with "
+            "--set run=NAME, repeat those decisions there, and strike the old run with "
+            "`void --run`."
+        )
+    if lost := decisions.erased:
+        lost -= {(spelled_out(e.item), e.repeat) for run in runs for e in run.source.episodes()}
+    if lost:
+        raise BadInput(
+            f"{runs[0].source.where}: run {correction.old[0].id} misread it, but the erased item "
+            f"{min(lost)[0]!r} has another id in the corrected reading, which would bring its "
+            "text back. Take that text out of the file, import the file with --set run=NAME, "
+            "and strike the old run with `void --run`."
+        )
+    return {r.source.id: replace(_survey(r.source, rules), decisions=decisions) for r in runs}
+
+
+def _renumbered(old: Mapping[str, Any], new: Mapping[str, Any]) -> bool:
+    """Whether a table's rows get other ids. Without items, they are counted within their run."""
+    then, now = old.get("columns", {}), new.get("columns", {})
+    roles = ("repeat",) if "item" in then else ("item", "repeat", *IDENTITY)
+    return any(then.get(role) != now.get(role) for role in roles)
+
+
+def _clash(source: SourceRun, first: SourceRun) -> str:
+    if source.where == first.where:
+        return (
+            f"several of its runs would all be {_described(source)}. If --set gave them one "
+            "name, leave it out."
+        )
+    parts = " If they are parts of one run, put them in one file." if source.kind == TABLE else ""
+    return (
+        f"{_described(source)} is also in {first.where}, with different rows.{parts} To keep "
+        "both, import one of them on its own, with --set run=NAME."
+    )
+
+
+def _survey(source: SourceRun, rules: RuleSet) -> Checked:
+    digest, count, domains = hashlib.sha256(source.canonical()), 0, set()
+    has_text = _STAND_IN in source.canonical() or OPEN in (
+        f"{source.battery}{source.version}{source.subject}{source.label}"
+    )
+    for episode in source.episodes():
+        canonical = episode.canonical()
+        has_text = has_text or episode.definition is not None or _STAND_IN in canonical
+        digest.update(canonical)
+        count += 1
+        if isinstance(rules.weighting, dict):
+            domains.add(episode.domain)
+        # This would otherwise refuse halfway through writing.
+        if len(canonical) > MAX_CONTENT_BYTES:
+            transcribe(Stream("trial"), episode.steps)
+    try:
+        _require_seats(source, rules)
+        domain_weights(rules, sorted(domains, key=lambda name: name or ""))
+        context = ScoringContext.of(run_of(source, rules), rules)
+    except BadInput as error:
+        raise BadInput(f"{source.where}: {error}") from None
+    return Checked(source, context, digest.hexdigest(), count, has_text)
+
+
+def _require_seats(source: SourceRun, rules: RuleSet) -> None:
+    known = {*source.judges, *source.reserve}
+    for name in rules.seats or ():
+        if known and name not in known:
+            raise BadInput(
+                f"{rules.label} seats {name!r}, but no judge here has that name, so every "
+                f"episode would lack its grade. Correct `seats`. {did_you_mean(name, known)}"
+            )
+
+
+def _against_record(
+    checked: Checked, imports: Mapping[str, RecordedImport], snapshot: Snapshot
+) -> Checked:
+    source, id = checked.source, run_stream(checked.source.id)
+    if source.id not in imports:
+        context = checked.context
+        return replace(
+            checked, context=ScoringContext.of(run_of(source, context.rules), context.rules)
+        )
+    run, recorded = imports[source.id].run, imports[source.id].source
+    if recorded.get("digest") != checked.digest:
+        how = (
+            f"with different rows, from {recorded.get('file')}. Nothing recorded is changed."
+            if recorded
+            else "and what it came from was erased, so the two cannot be compared."
+        )
+        raise BadInput(
+            f"{source.where}: {_described(source)} is already recorded as {source.id} {how} "
+            f"{_RENAME}"
+        )
+    # Such as a shard, of which the whole is on record.
+    while run.replaced_by:
+        run = imports[run.replaced_by[0]].run
+    checked = replace(checked, context=ScoringContext.of(run, read_rules(snapshot, run.rules)))
+    if run.state == "finished":
+        return checked
+    return replace(
+        checked,
+        version=sum(1 for _ in snapshot.leaves(stream=id)),
+        plan_parts=sum(1 for _ in snapshot.leaves(EpisodesPlanned, stream=id)),
+        finished=sum(1 for _ in snapshot.leaves(EpisodeFinished, under=id)),
+    )
+
+
+def _described(source: SourceRun) -> str:
+    label = f" {source.label!r}" if source.label else ""
+    return f"the run{label} of {source.subject!r} on {source.battery!r}"

@@ -1,0 +1,168 @@
+"""Which recorded runs an import corrects.
+
+A file is known by its hash. Where today's reader makes something else of the same bytes than an
+earlier one did, the new reading is recorded as a run of its own, and one `runs.replaced` event
+makes it count in place of the old. So it is where `--column cluster=` groups the same items
+otherwise. An edited file is no correction, and is refused.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from evalledger.ledger.events import OWN_HARNESS
+from evalledger.ledger.format.streams import run_stream
+from evalledger.ledger.store.snapshot import Snapshot
+from evalledger.projections.state.runs import Run, read_runs
+from evalledger.runners.intake.source import READER, SourceRun
+
+Source = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class RecordedImport:
+    run: Run
+    # What the ledger keeps about its files. Empty where that is withheld or erased.
+    source: Source
+
+    @property
+    def outdated(self) -> bool:
+        return bool(self.source) and self.source.get("reader", 1) < READER
+
+
+@dataclass(frozen=True)
+class Correction:
+    old: tuple[Run, ...]
+    # The ids of the runs that count instead.
+    new: tuple[str, ...]
+
+
+def recorded_imports(snapshot: Snapshot) -> dict[str, RecordedImport]:
+    return {
+        run.id: RecordedImport(run, snapshot.content(run_stream(run.id), 1, "source") or {})
+        for run in read_runs(snapshot, replaced=True)
+        if run.plan.imported not in (None, OWN_HARNESS)
+    }
+
+
+def hashes(source: Source) -> set[str]:
+    return {each["sha256"] for each in (source, *source.get("with", ())) if "sha256" in each}
+
+
+class Corrections:
+    """The imports on record, beside the runs that are being imported."""
+
+    def __init__(
+        self,
+        recorded: Mapping[str, RecordedImport],
+        sources: Sequence[SourceRun],
+        overrides: Mapping[str, Any],
+    ) -> None:
+        self._recorded, self._overrides = recorded, overrides
+        self._read = {digest for source in sources for digest in hashes(source.source)}
+        # Each run's id, with the misread run of the same name that it follows.
+        self._follows: dict[str, RecordedImport] = {}
+
+    def revised(self, source: SourceRun, digest: str) -> SourceRun:
+        """The source under the first of its ids that no misread or replaced run holds."""
+        misread = None
+        while (old := self._recorded.get(source.id)) and (
+            old.source.get("digest") != digest or self._regrouped_since(source)
+        ):
+            if not old.run.replaced_by:
+                if not self._misread(old, source):
+                    break
+                misread = old
+            source = replace(source, revision=source.revision + 1)
+        if misread:
+            self._follows[source.id] = misread
+        return source
+
+    def _regrouped_since(self, source: SourceRun) -> bool:
+        """Whether the user asks for clusters again that a later import had replaced."""
+        following = self._recorded.get(replace(source, revision=source.revision + 1).id)
+        return following is not None and "cluster" in source.source
+
+    def _misread(self, old: RecordedImport, source: SourceRun) -> bool:
+        regrouped = source.source.get("cluster") not in (None, old.source.get("cluster"))
+        otherwise = old.outdated or (regrouped and bool(old.source))
+        return otherwise and not _forgotten(old, source) and self._same_files(old, source)
+
+    def _same_files(self, old: RecordedImport, source: SourceRun) -> bool:
+        return hashes(old.source) <= self._read and _same_columns(old.source, source.source)
+
+    def among(self, sources: Sequence[SourceRun], digests: set[str]) -> list[Correction]:
+        """`sources` are as `revised` gave them, and `digests` are those of their readings."""
+        replaced = {id: [old] for id, old in self._follows.items()}
+        known = {*(source.id for source in sources), *(o.run.id for o in self._follows.values())}
+        # Runs that no source is named as. With the same rows, the name was the user's choice.
+        strays = [
+            old
+            for old in self._recorded.values()
+            if old.source and old.run.id not in known and not old.run.replaced_by
+            if old.source["digest"] not in digests and self._fits_overrides(old.run)
+        ]
+        for old, heir in self._heirs(strays, sources):
+            replaced.setdefault(heir.id, []).append(old)
+        return list(_grouped(replaced))
+
+    def _heirs(
+        self, strays: Sequence[RecordedImport], sources: Sequence[SourceRun]
+    ) -> Iterator[tuple[RecordedImport, SourceRun]]:
+        unknown = [s for s in sources if s.id not in self._follows and not self._finished(s.id)]
+        for old in strays:
+            file = old.source["sha256"]
+            renamed = [s for s in unknown if s.source["sha256"] == file and old.outdated]
+            siblings = [each for each in strays if each.source["sha256"] == file]
+            if len(renamed) == len(siblings):
+                # A file's runs come in one order, whatever they are called.
+                renamed = [renamed[siblings.index(old)]]
+            renamed = [s for s in renamed if not _forgotten(old, s)]
+            # Such as a shard, which now is part of another file's run.
+            wholes = [s for s in sources if file in hashes(s.source) - {s.source["sha256"]}]
+            yield from ((old, s) for s in renamed or wholes if self._same_files(old, s))
+
+    def _finished(self, id: str) -> bool:
+        return id in self._recorded and self._recorded[id].run.state == "finished"
+
+    def _fits_overrides(self, run: Run) -> bool:
+        """With another name from `--set`, the user asks for one more run."""
+        plan = run.plan
+        named = {"subject": plan.subject.name, "battery": plan.battery, "label": plan.label}
+        named_too = {"version": plan.battery_version, "occurred": plan.occurred}
+        return all(self._overrides.get(k, v) == v for k, v in {**named, **named_too}.items())
+
+
+def _forgotten(old: RecordedImport, source: SourceRun) -> bool:
+    """Whether the old run has something that only `--set` can have given, and would lose it."""
+    plan = old.run.plan
+    declared = zip(
+        (plan.subject.model, plan.harness, plan.temperature, plan.occurred),
+        (source.model, source.harness, source.temperature, source.occurred),
+        strict=True,
+    )
+    return any(then is not None and now is None for then, now in declared)
+
+
+def _same_columns(old: Source, new: Source) -> bool:
+    """Whether a table is asked the same question. More of its columns may have a role now."""
+    columns = {role: header for role, header in old.get("columns", {}).items() if role != "cluster"}
+    return (
+        all(old.get(key) == new.get(key) for key in ("sheet", "scores"))
+        and list(old.get("judge_columns", ())) == list(new.get("judge_columns", ()))
+        and columns.items() <= new.get("columns", {}).items()
+        and new.get("values", {}).items() <= old.get("values", {}).items()
+    )
+
+
+def _grouped(replaced: Mapping[str, Sequence[RecordedImport]]) -> Iterator[Correction]:
+    """Runs that replace the same run are one correction, since a run is replaced only once."""
+    groups: list[tuple[dict[str, Run], list[str]]] = []
+    for id, olds in replaced.items():
+        runs, ids = {old.run.id: old.run for old in olds}, [id]
+        for group in [group for group in groups if group[0].keys() & runs.keys()]:
+            groups.remove(group)
+            runs, ids = group[0] | runs, group[1] + ids
+        groups.append((runs, ids))
+    for runs, ids in groups:
+        yield Correction(tuple(runs.values()), tuple(ids))

@@ -1,0 +1,133 @@
+"""From a source's facts to the events that a live run writes."""
+
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+
+from evalledger.ledger.events import (
+    AgentStopped,
+    ArtifactChecked,
+    CheckScored,
+    EpisodeFinished,
+    JudgeFailed,
+    JudgeScored,
+    MeasurementVoided,
+    PanelConvened,
+    Party,
+    RunPlanned,
+    SelfReported,
+)
+from evalledger.ledger.format.content import Content
+from evalledger.ledger.format.streams import Stream, episode_stream, run_stream
+from evalledger.projections.rules.panel import Panel
+from evalledger.projections.rules.rule_set import RuleSet
+from evalledger.projections.scoring.context import ScoringContext
+from evalledger.projections.state.runs import Run
+from evalledger.runners.intake.source import (
+    READER,
+    InputTurn,
+    Reply,
+    SourceEpisode,
+    SourceRun,
+    Step,
+    ToolUse,
+)
+from evalledger.runners.providers.versions import RUNNER
+from evalledger.runners.writer.episode import finish_episode
+from evalledger.runners.writer.transcript import Transcriber
+
+
+def run_of(source: SourceRun, rules: RuleSet) -> Run:
+    """The run as the projections will see it once it is recorded."""
+    plan = RunPlanned(
+        subject=Party(name=source.subject, model=source.model),
+        harness=source.harness,
+        temperature=source.temperature,
+        battery=source.battery,
+        battery_version=source.version,
+        metrics=source.metrics,
+        rules=rules.label,
+        label=source.label,
+        imported=source.kind,
+        occurred=source.occurred,
+        names=source.names or None,
+        # This needs format 2, whose salted leaves a narrowed bundle can hide.
+        runner=RUNNER.version,
+    )
+    judges = {name: Party(name=name) for name in (*source.judges, *source.reserve)}
+    date = source.occurred or datetime.now(UTC)
+    panel, judged = Panel(judges, source.judges), source.metrics if judges else ()
+    return Run(source.id, plan, date, rules.label, panel=panel, judged=judged)
+
+
+def opening(run: Run, source: SourceRun, digest: str) -> Stream:
+    stream = Stream(run_stream(run.id))
+    stream.record(
+        run.plan, source=Content.of({**source.source, "digest": digest, "reader": READER})
+    )
+    if run.judged:
+        judges = tuple(map(run.panel.party, source.judges))
+        reserve = tuple(map(run.panel.party, source.reserve))
+        stream.record(PanelConvened(metrics=run.judged, judges=judges, reserve=reserve))
+    for claim in source.claims:
+        stream.record(claim)
+    return stream
+
+
+def episode_events(episode: SourceEpisode, number: int, context: ScoringContext) -> Stream:
+    run = context.run
+    stream = Stream(episode_stream(run.id, number))
+    transcribe(stream, episode.steps)
+    if episode.stop:
+        stream.record(AgentStopped(cause=episode.stop))
+    if episode.claimed is not None:
+        stream.record(SelfReported(fields={"success": episode.claimed}))
+    if episode.verified is not None:
+        stream.record(ArtifactChecked(check=run.plan.imported or "source", passed=episode.verified))
+    for grade in _grades(episode):
+        stream.record(grade)
+    if episode.void:
+        stream.record(MeasurementVoided(metrics=run.plan.metrics, cause="source"))
+    end = EpisodeFinished(outcome=episode.outcome)
+    finish_episode(stream, episode.plan, context, end, episode.responses)
+    return stream
+
+
+def transcribe(stream: Stream, steps: Sequence[Step]) -> None:
+    if not steps:
+        return
+    writer = Transcriber(stream)
+    unsent: list[InputTurn] = []
+    for number, step in enumerate(steps):
+        if isinstance(step, InputTurn):
+            unsent.append(step)
+        elif isinstance(step, Reply):
+            # A reply that opens the transcript has no request on record.
+            if number:
+                writer.prompt(*unsent)
+            unsent = []
+            writer.response(**step._asdict())
+        else:
+            if unsent:
+                writer.prompt(*unsent)
+                unsent = []
+            _use(writer, step)
+    if unsent:
+        writer.prompt(*unsent)
+
+
+def _use(writer: Transcriber, use: ToolUse) -> None:
+    call = writer.tool_call(use.tool, use.arguments)
+    if use.outcome == "denied":
+        writer.denial(call, use.output or "", use.explained)
+    elif use.output is not None:
+        writer.tool_result(call, use.output, use.outcome)
+
+
+def _grades(episode: SourceEpisode) -> Iterator[JudgeScored | JudgeFailed | CheckScored]:
+    for judge, scores in sorted(episode.grades.items()):
+        if scores:
+            yield JudgeScored(judge=judge, scores=dict(scores))
+        else:
+            yield JudgeFailed(judge=judge, cause="missing")
+    for check, scores in sorted(episode.checks.items()):
+        yield CheckScored(check=check, scores=dict(scores))

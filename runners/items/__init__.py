@@ -1,0 +1,1 @@
+"""What is asked: items, their checklists, and the agents and tasks that they need."""

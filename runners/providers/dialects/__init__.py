@@ -1,0 +1,1 @@
+"""The model APIs: how each writes a request and reads a reply."""

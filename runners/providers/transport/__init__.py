@@ -1,0 +1,1 @@
+"""Getting a request to a model and its reply back, within limits."""

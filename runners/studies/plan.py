@@ -1,0 +1,297 @@
+"""Recording a study's whole plan before its first call, and finding it again to resume."""
+
+import base64
+import secrets
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from evalledger.ledger.application import Ledger
+from evalledger.ledger.errors import BadInput, Erased
+from evalledger.ledger.events import (
+    BatteryDefined,
+    ContentErased,
+    EpisodeFinished,
+    EpisodesPlanned,
+    Event,
+    ItemDefined,
+    ModelDefined,
+    PanelConvened,
+    Party,
+    PlannedEpisode,
+    RubricDefined,
+    RunPlanned,
+)
+from evalledger.ledger.format.content import Content
+from evalledger.ledger.format.leaves import Entry
+from evalledger.ledger.format.streams import Stream, battery_stream, model_stream, run_stream
+from evalledger.ledger.store.snapshot import Snapshot
+from evalledger.projections.state.episodes import planned
+from evalledger.projections.state.runs import Run, read_runs
+from evalledger.runners.episode.inputs import erased_inputs
+from evalledger.runners.files.yaml.documents import validate
+from evalledger.runners.graders.checklist import FULL_MARKS
+from evalledger.runners.graders.mask import names_to_mask
+from evalledger.runners.graders.rubric import JudgeSettings
+from evalledger.runners.identity import identity
+from evalledger.runners.items.agent import Reports
+from evalledger.runners.items.tasks import draw
+from evalledger.runners.providers.settings import settings_of
+from evalledger.runners.providers.versions import RUNNER
+from evalledger.runners.studies.study import Study
+from evalledger.runners.writer.definitions import Definitions, with_definitions
+from evalledger.runners.writer.episode import plan_events
+
+
+def new_id() -> str:
+    """Ten characters, the first a letter, so that no spreadsheet takes it for a number."""
+    return base64.b32encode(secrets.randbits(55).to_bytes(7)).decode()[:10].lower()
+
+
+@dataclass
+class Planner:
+    """A study in the ledger's terms: every text as the edition that stands for it."""
+
+    study: Study
+    definitions: Definitions
+
+    def party(self, name: str) -> Party:
+        party = self.study.party(name)
+        settings = settings_of(self.study.models[name])
+        defined = ModelDefined(api=self.study.models[name].api, model=party.model)
+        edition = self.definitions.edition(model_stream(name), defined, settings=settings)
+        return party.model_copy(update={"edition": edition})
+
+    @property
+    def _battery(self) -> str:
+        return battery_stream(self.study.battery.name)
+
+    @cached_property
+    def rubric(self) -> int | None:
+        if not self.study.judged:
+            return None
+        rubric = identity(self.study.rubric)
+        defined = RubricDefined(metrics=self.study.judged)
+        return self.definitions.edition(self._battery, defined, rubric=rubric)
+
+    @cached_property
+    def items(self) -> list[int]:
+        return [
+            self.definitions.edition(self._battery, ItemDefined(item=item.id), item=item.text())
+            for item in self.study.items
+        ]
+
+    def episodes(self, draw: int | None) -> Iterator[PlannedEpisode]:
+        for index, repeat in self.study.deal(draw):
+            item = self.study.items[index]
+            yield PlannedEpisode(
+                item=item.id,
+                repeat=repeat,
+                condition=item.condition,
+                domain=item.domain,
+                cluster=item.cluster,
+                edition=self.items[index],
+                paraphrase=item.paraphrase,
+                probe=item.refusal_probe or None,
+            )
+
+    @cached_property
+    def edition(self) -> int:
+        """The whole pool's, whichever items a run draws."""
+        return self.definitions.edition(
+            self._battery,
+            BatteryDefined(items=tuple(sorted(self.items)), draw=self.study.battery.draw),
+        )
+
+    def plan(self, subject: str, launch: str, draw: int | None) -> RunPlanned:
+        study, model = self.study, self.study.models[subject]
+        harness = model.declares.get("harness")
+        fields = {
+            "subject": self.party(subject),
+            "harness": None if harness is None else str(harness),
+            # What is sent outranks what is declared.
+            "temperature": model.params.get("temperature", model.declares.get("temperature")),
+            "battery": study.battery.name,
+            "battery_version": study.battery.version,
+            "edition": self.edition,
+            "draw": draw,
+            "safety_trained": model.declares.get("safety_trained"),
+            "metrics": study.metrics,
+            "full_marks": FULL_MARKS if study.items[0].checklist else None,
+            "rules": study.rules.label,
+            "seed": study.file.seed,
+            "factors": {name: (*levels,) for name, levels in study.file.factors.items()} or None,
+            "claims": bool(study.task or study.items[0].checks) or None,
+            "reports": (*reports.fields,) if (reports := study.battery.reports) else None,
+            "report_ranges": (reports and _ranges(reports)) or None,
+            "study": study.file.name,
+            "launch": launch,
+            "runner": RUNNER.version,
+        }
+        return validate(fields, RunPlanned, f"{study.path}, models.{subject}")
+
+    def panel(self, called: Iterable[str], reserve: Iterable[str]) -> PanelConvened:
+        return PanelConvened(
+            rubric=self.rubric,
+            metrics=self.study.judged,
+            judges=tuple(map(self.party, called)),
+            reserve=tuple(map(self.party, reserve)),
+            runner=RUNNER.version,
+        )
+
+    def briefing(self) -> Content:
+        study = self.study
+        subjects = map(study.party, study.file.subjects)
+        names = [name for party in subjects for name in (party.name, party.model, party.company)]
+        masked = names_to_mask([*names, *study.file.mask])
+        return Content.of(identity(JudgeSettings.under(study.rules, masked)))
+
+    def run(self, id: str, subject: str, launch: str, draw: int | None) -> Stream:
+        study, stream = self.study, Stream(run_stream(id))
+        called = study.graders(subject)
+        setup = {
+            "declares": study.models[subject].declares,
+            "endpoints": {name: study.models[name].address() for name in (subject, *called)},
+        }
+        stream.record(self.plan(subject, launch, draw), setup=Content.of(setup))
+        reserve = [name for name in study.panel.judges if name not in called]
+        if study.judged:
+            stream.record(self.panel(called, reserve), briefing=self.briefing())
+        for event in plan_events(self.episodes(draw)):
+            stream.record(event)
+        return stream
+
+
+def _ranges(reports: Reports) -> dict[str, tuple[float | None, float | None]]:
+    ends = {
+        name: (0, 1) if field.type == "boolean" else (field.min, field.max)
+        for name, field in reports.fields.items()
+    }
+    return {name: both for name, both in ends.items() if None not in both}
+
+
+def draft_runs(
+    study: Study, definitions: Definitions, times: int, size: int = 0, launch: str | None = None
+) -> dict[str, Stream]:
+    """A draw follows from the seed and the ledger's size. All subjects of a round share it."""
+    definitions.adopt(study.rules)
+    planner, launch = Planner(study, definitions), launch or new_id()
+    draws = [study.battery.draw and draw(study.file.seed, size, time) for time in range(times)]
+    ids = [(new_id(), subject, seed) for seed in draws for subject in study.subjects]
+    return {id: planner.run(id, subject, launch, seed) for id, subject, seed in ids}
+
+
+def plan_runs(ledger: Ledger, study: Study, times: int, launch: str) -> list[str]:
+    def write(definitions: Definitions) -> list[str]:
+        size = ledger.recorder.max_notification_id() or 0
+        runs = draft_runs(study, definitions, times, size, launch)
+        ledger.commit(*definitions.streams, *runs.values())
+        return list(runs)
+
+    return with_definitions(ledger, write)
+
+
+def runs_of(snapshot: Snapshot, study: Study) -> list[Run]:
+    return [
+        run
+        for run in read_runs(snapshot)
+        if run.plan.study == study.file.name and run.subject.name in study.subjects
+    ]
+
+
+def settled(snapshot: Snapshot, run: str) -> dict[str, bool]:
+    """For each finished episode's stream, whether no call of it is worth another try."""
+    return settled_among(snapshot.entries(EpisodeFinished, ContentErased, under=run_stream(run)))
+
+
+def settled_among(entries: Iterable[Entry[Event]]) -> dict[str, bool]:
+    found = {}
+    for entry in entries:
+        if isinstance(entry.event, EpisodeFinished):
+            found[entry.stream] = not entry.event.transient
+        elif isinstance(entry.event, ContentErased):
+            found[entry.stream] = True
+    return found
+
+
+def resumable(snapshot: Snapshot, study: Study) -> list[Run]:
+    """The study's unfinished runs, and those of its last launch that met passing errors."""
+    runs = runs_of(snapshot, study)
+    wanted = [
+        run
+        for run in runs
+        if run.state != "finished"
+        or (run.plan.launch == runs[-1].plan.launch and not all(settled(snapshot, run.id).values()))
+    ]
+    planner = Planner(study, Definitions(snapshot.stream))
+    planner.definitions.adopt(study.rules)
+    erased = {run.id: erased_inputs(planner.definitions.stream, run) for run in wanted}
+    changes = {run.id: erased[run.id] or _changes(planner, run) for run in wanted}
+    fitting = [run for run in wanted if not changes[run.id]]
+    # An older run that was given up under other settings must not stand in a newer one's way.
+    for run in wanted:
+        if erased[run.id] and run.plan.launch == runs[-1].plan.launch:
+            raise Erased(
+                f"Run {run.id} cannot be resumed without what was erased: "
+                f"{', '.join(erased[run.id])}. Start new runs without --resume."
+            )
+        if changes[run.id] and run.plan.launch == runs[-1].plan.launch:
+            raise BadInput(
+                f"{study.path} has changed since run {run.id} was planned: "
+                f"{', '.join(changes[run.id])}. Put that back to resume it, or start new runs "
+                "without --resume."
+            )
+    return fitting
+
+
+def _changes(planner: Planner, run: Run) -> list[str]:
+    study = planner.study
+    same = {
+        "the items or repeats": run.plan.battery == study.battery.name
+        and _same_items(planner, run),
+        "the rubric": run.plan.battery != study.battery.name or run.rubric == planner.rubric,
+        "the rules": study.rules.label in (run.rules, run.plan.rules),
+        "the judges": set(run.panel.called) == set(study.graders(run.subject.name))
+        or (study.rules.label != run.plan.rules and set(run.panel.called) <= set(study.called)),
+        "the seed": run.plan.seed == study.file.seed,
+    }
+    for party in (run.subject, *map(run.panel.party, run.panel.called)):
+        known = party.name in study.models
+        same[f"the model {party.name}"] = known and party == planner.party(party.name)
+    return [what for what, unchanged in same.items() if not unchanged]
+
+
+def _same_items(planner: Planner, run: Run) -> bool:
+    """Apart from erased items, whose episodes are closed. The study may have dropped them."""
+    battery = planner.definitions.stream(battery_stream(run.plan.battery))
+    now = planner.edition
+    items = {entry.seq: entry for entry in battery.of(ItemDefined)}
+    pools = {entry.seq: entry.event for entry in battery.of(BatteryDefined)}
+    then = pools[run.plan.edition or 0]
+    erased = {seq for seq in then.items if battery.erasures.of(items[seq], "item")}
+    # One id may have several editions in a run, as paraphrases have.
+    ids = {items[seq].event.item for seq in erased}
+    ignored = erased | {s for s in pools[now].items if items[s].event.item in ids} - {*then.items}
+    recorded = planned(planner.definitions.stream(run_stream(run.id)).of(EpisodesPlanned))
+    plans = recorded, [*planner.episodes(run.plan.draw)]
+    old, new = ([episode for episode in plan if episode.edition not in ignored] for plan in plans)
+    return (
+        then.draw == pools[now].draw
+        and {*then.items} ^ {*pools[now].items} <= ignored
+        and _without_clusters(old) == _without_clusters(new)
+        # A run that records no runner took a column of clusters for the user's own notes.
+        and (run.plan.runner is None or _clusters(old) == _clusters(new))
+    )
+
+
+def _without_clusters(plan: Iterable[PlannedEpisode]) -> set[PlannedEpisode]:
+    return {episode.model_copy(update={"cluster": None}) for episode in plan}
+
+
+def _clusters(plan: Iterable[PlannedEpisode]) -> set[frozenset[str]]:
+    """Each as its items, since the numbers shift when an erased item is dropped."""
+    members: dict[str | None, set[str]] = defaultdict(set)
+    for episode in plan:
+        members[episode.cluster].add(episode.item)
+    return {frozenset(items) for number, items in members.items() if number}

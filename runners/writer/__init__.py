@@ -1,0 +1,1 @@
+"""Writing definitions, runs and episodes as events, whoever produced them."""

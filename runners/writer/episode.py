@@ -1,0 +1,66 @@
+"""The events that follow from the rules. Live runs and imports record them the same way."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import islice
+
+from evalledger.ledger.events import (
+    GRADABLE,
+    EpisodeFinished,
+    EpisodesPlanned,
+    JudgeRecused,
+    MeasurementVoided,
+    PlannedEpisode,
+    TextSearched,
+)
+from evalledger.ledger.format.streams import Stream
+from evalledger.projections.scoring.context import ScoringContext
+from evalledger.projections.scoring.measure import measure
+from evalledger.projections.state.episodes import Episode
+from evalledger.runners.writer.searches import record_search
+
+EPISODES_PER_EVENT = 1000
+
+
+def plan_events(episodes: Iterator[PlannedEpisode]) -> Iterator[EpisodesPlanned]:
+    while part := tuple(islice(episodes, EPISODES_PER_EVENT)):
+        yield EpisodesPlanned(episodes=part)
+
+
+def record_recusals(stream: Stream, plan: PlannedEpisode, context: ScoringContext) -> None:
+    for judge, substitute in context.seating_for(plan).recused.items():
+        recusal = JudgeRecused(judge=judge, substitute=substitute, rules=context.rules.label)
+        stream.record_once(recusal)
+
+
+def record_voids(stream: Stream, episode: Episode, context: ScoringContext) -> None:
+    causes: dict[str, list[str]] = defaultdict(list)
+    for metric in context.metrics:
+        measurement = measure(episode, metric, context)
+        if measurement.status == "void" and measurement.cause and measurement.cause != "struck":
+            causes[measurement.cause].append(metric)
+    for cause, metrics in causes.items():
+        void = MeasurementVoided(metrics=tuple(metrics), cause=cause, rules=context.rules.label)
+        stream.record_once(void)
+
+
+def finish_episode(
+    stream: Stream,
+    plan: PlannedEpisode,
+    context: ScoringContext,
+    end: EpisodeFinished,
+    texts: list[str],
+) -> None:
+    """Finishes an episode whose responses (`texts`) and grades are in its stream."""
+    rules = context.rules
+    end = end.model_copy(update={"length": sum(map(len, texts)) if texts else None})
+    if end.outcome in GRADABLE and not record_search(stream, end.attempt, rules, texts):
+        record_recusals(stream, plan, context)
+    episode = Episode(0, plan)
+    for entry in stream.entries:
+        if not isinstance(entry.event, TextSearched) or entry.event.rules == rules.label:
+            episode.add(entry, lambda _: rules)
+    finished, episode.end = episode.end == end, end
+    record_voids(stream, episode, context)
+    if not finished:
+        stream.record(end)

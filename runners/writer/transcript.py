@@ -1,0 +1,102 @@
+"""An episode that was played elsewhere, written down as the events that a live run writes."""
+
+import json
+import re
+from collections.abc import Mapping
+from itertools import count
+from typing import Any
+
+from evalledger.ledger.events import (
+    Call,
+    Outcome,
+    PromptSent,
+    ResponseReceived,
+    ToolCalled,
+    ToolDenied,
+    ToolOutcome,
+    ToolReturned,
+)
+from evalledger.ledger.format.content import Content
+from evalledger.ledger.format.streams import Stream
+from evalledger.runners.writer.stand_ins import origins_only
+
+# A model or a server can write anything as a tool's name, a finish reason or its own name. What
+# does not look like one is free text, and is kept as the episode's content.
+_CODE = re.compile(r"[\w.:/@-]{1,128}|[A-Za-z]{1,20}( [A-Za-z]{1,20}){1,2}")
+_MODEL = re.compile(r"(?=.{1,200}\Z)(?!.*(\?|://[^/]*@))[!-~]+( [!-~]+){0,3}")
+_UNNAMED = "(unnamed)"
+
+
+def _is_prose(value: object, name: re.Pattern[str]) -> bool:
+    return isinstance(value, str) and bool(value) and not name.fullmatch(value)
+
+
+class Repeats:
+    """Numbers an attempt's tool calls, and notes which are identical to an earlier one."""
+
+    def __init__(self) -> None:
+        self._first: dict[str, int] = {}
+        self._steps = count()
+
+    def note(self, tool: str, arguments: Mapping[str, Any]) -> tuple[int, int | None]:
+        step = next(self._steps)
+        first = self._first.setdefault(json.dumps([tool, arguments], sort_keys=True), step)
+        return step, first if first < step else None
+
+
+class Transcriber:
+    def __init__(self, stream: Stream, attempt: int = 1) -> None:
+        self.stream, self.attempt = stream, attempt
+        self.responses: list[str] = []
+        self._step, self._asked = 0, False
+        # The events that make up the conversation since the last prompt.
+        self._parts: tuple[str, ...] = ()
+        self._repeats = Repeats()
+
+    def prompt(self, *turns: tuple[str, str]) -> None:
+        """The roles and texts that are new in this request. Earlier turns are named, not copied."""
+        self._step += self._asked
+        self._asked = True
+        content = {"turns": Content.of([{"role": r, "text": t} for r, t in turns])} if turns else {}
+        sent = PromptSent(call=self._key(), parts=(*self._parts, *content))
+        self._parts = (f"event:{self.stream.record(sent, **content).seq}",)
+
+    def response(
+        self, text: str, outcome: Outcome = "answered", error: str | None = None, **small: Any
+    ) -> None:
+        """`small` is any of ResponseReceived's other fields, such as `served` or `tokens_in`."""
+        prose = {
+            field: small.pop(field)
+            for field, pattern in (("finish", _CODE), ("served", _MODEL))
+            if _is_prose(small.get(field), pattern)
+        }
+        received = ResponseReceived(call=self._key(), outcome=outcome, **small)
+        addressless = {field: origins_only(value) for field, value in prose.items()}
+        reply = Content.of({"text": text} | ({"error": error} if error else {}) | addressless)
+        self._parts += (f"event:{self.stream.record(received, reply=reply).seq}",)
+        self.responses.append(text)
+        self._step, self._asked = self._step + 1, False
+
+    def tool_call(self, tool: str, arguments: Mapping[str, Any]) -> Call:
+        if _is_prose(tool, _CODE):
+            tool, arguments = _UNNAMED, {"tool": tool, "arguments": arguments}
+        content = Content.of(arguments)
+        step, same_as = self._repeats.note(tool, arguments)
+        key = Call(attempt=self.attempt, role="tool", step=step)
+        self.stream.record(ToolCalled(call=key, tool=tool, same_as=same_as), arguments=content)
+        return key
+
+    def tool_result(self, call: Call, output: str, outcome: ToolOutcome = "returned") -> None:
+        entry = self.stream.record(
+            ToolReturned(call=call, outcome=outcome), output=Content.of(output)
+        )
+        self._parts += (f"event:{entry.seq}",)
+
+    def denial(self, call: Call, told: str, explained: bool | None = None) -> None:
+        entry = self.stream.record(
+            ToolDenied(call=call, explained=explained), output=Content.of(told)
+        )
+        self._parts += (f"event:{entry.seq}",)
+
+    def _key(self) -> Call:
+        return Call(attempt=self.attempt, step=self._step)
