@@ -14,7 +14,7 @@ FILES := $(firstword $(shell find $(PACKAGES) -type f ! -name '*.pyc' | LC_ALL=C
 RUNTIME := $(VENV)/runtime-$(FILES).stamp
 DEV := $(VENV)/dev-$(FILES).stamp
 
-.PHONY: demo test soak mutate mutants lint schemas bench simulate
+.PHONY: demo test soak mutate mutants lint docs schemas bench simulate
 .NOTPARALLEL:
 
 demo: $(RUNTIME)
@@ -40,6 +40,9 @@ lint: $(DEV)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy $(PACKAGES:%=-p evalledger.%)
 	$(BIN)/lint-imports
+
+docs: $(DEV)
+	$(BIN)/mkdocs build --strict
 
 schemas: $(RUNTIME)
 	$(BIN)/python -m evalledger.cli.schemas schemas

@@ -29,7 +29,7 @@ DONE = (b"5\n", b"def add(a, b):\n    return a + b\n")
 
 def measure(bench: Bench) -> Iterator[Figure]:
     if not os.environ.get("DOCKER_HOST"):
-        print("  not measured: DOCKER_HOST is not set (see docs/development.md)")
+        print("  not measured: DOCKER_HOST is not set (see docs/contributing/tests.md)")
         return
     runs = [json.loads(bench.time(sys.executable, __file__).output) for _ in range(bench.runs)]
     yield Figure("an episode in the sandbox", "s", [run["sandbox"] for run in runs])

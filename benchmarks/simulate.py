@@ -1,4 +1,4 @@
-"""Measures coverage, false alarms and power, and prints the tables of docs/statistics.md.
+"""Prints the coverage, false alarms and power in docs/explanation/statistics.md.
 
 Every figure is exact or seeded. Those that miss their limit are bold, and listed at the end.
 """

@@ -1,4 +1,4 @@
-"""Disposable containers for code that nobody has vouched for. See docs/sandbox.md.
+"""Disposable containers for code that nobody has vouched for. See docs/reference/sandbox.md.
 
 Calls block. An Engine may be shared between threads; a Box belongs to one thread at a time.
 The docker SDK is slow to import, so it is loaded only when an Engine is made.

@@ -1,4 +1,4 @@
-"""One test for each invariant in docs/architecture.md."""
+"""One test for each invariant in docs/contributing/architecture.md."""
 
 import json
 import threading

@@ -9,7 +9,7 @@ def test_the_readmes_first_screen(tmp_path):
 
 
 def test_the_auditors_walk_through(tmp_path):
-    told = run_page("docs/auditing.md", tmp_path)
+    told = run_page("docs/how-to/audit.md", tmp_path)
     # From the whole bundle, from one client's, and from the ledger with both publications.
     for figures in ("2 published figures", "1 published figure", "3 published figures"):
         assert told.count(f"Derived {figures} again") == 1
@@ -20,7 +20,7 @@ def test_the_auditors_walk_through(tmp_path):
 
 
 def test_restating(tmp_path):
-    told = run_page("docs/restating.md", tmp_path)
+    told = run_page("docs/how-to/restate.md", tmp_path)
     assert told.count("Restated 2 runs") == 3 and "missing_judge (1)" in told
 
 

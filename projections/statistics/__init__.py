@@ -1,4 +1,4 @@
-"""Means, rates and agreement with 95% intervals. Pure numerics: see docs/statistics.md."""
+"""Means, rates and agreement with 95% intervals. See docs/explanation/statistics.md."""
 
 from evalledger.projections.statistics.estimate import Agreement, Estimate
 from evalledger.projections.statistics.means import mean_of_items, weighted_mean

@@ -1,4 +1,4 @@
-"""Correlations whose intervals leave out one cluster at a time. See docs/diagnostics.md."""
+"""Correlations whose intervals leave out one cluster at a time."""
 
 import math
 from collections.abc import Callable, Hashable, Sequence

@@ -192,5 +192,5 @@ def test_it_replaces_only_a_report(studied):
 
 
 def test_the_manual(tmp_path):
-    run_page("docs/report.md", tmp_path, blocks=slice(1))
+    run_page("docs/how-to/write-a-report.md", tmp_path, blocks=slice(1))
     assert 'data-verified="anchored"' in Page(tmp_path / "report.html").html

@@ -1,4 +1,4 @@
-"""Real commands under real faults. `docs/faults.md` says what each test does."""
+"""Real commands under real faults. `docs/contributing/faults.md` says what each test does."""
 
 import pytest
 

@@ -1,4 +1,4 @@
-"""Deliberate faults, each with the test that must notice it. See docs/mutation.md."""
+"""Deliberate faults, each with the test that must notice it. See docs/contributing/mutation.md."""
 
 from typing import NamedTuple
 

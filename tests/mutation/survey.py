@@ -1,7 +1,7 @@
 """Runs cosmic-ray's mutants of the rules, the statistics and the Merkle tree: `make mutants`.
 
 cosmic-ray would start a whole test run for each. Here tests are collected once, and each mutant
-gets a forked process and the tests that reach its statement. See docs/mutation.md.
+gets a forked process and the tests that reach its statement. See docs/contributing/mutation.md.
 """
 
 import argparse

@@ -13,7 +13,7 @@ CHECKOUT = Path(__file__).parents[2]
 
 
 def test_every_invariant_and_every_control_has_a_break():
-    page = (CHECKOUT / "docs/architecture.md").read_text()
+    page = (CHECKOUT / "docs/contributing/architecture.md").read_text()
     listed = page.partition("## Invariants")[2].partition("\n## ")[0]
     numbers = re.findall(r"^(\d+)\. ", listed, re.MULTILINE)
     assert {fault.guards for fault in INVARIANTS} == {f"invariant {n}" for n in numbers}

@@ -283,5 +283,5 @@ def test_leetcode_differs_but_has_no_noise_floor(lab, public_data, one_subject):
 
 
 def test_the_manuals_commands(tmp_path):
-    told = run_page("docs/drift.md", tmp_path)
+    told = run_page("docs/how-to/detect-drift.md", tmp_path)
     assert "noise" in told and "A new baseline of north-large" in told

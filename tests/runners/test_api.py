@@ -30,7 +30,9 @@ def test_the_public_surface():
 
 def test_the_manuals_example(lab):
     (code,) = re.findall(
-        r"```python\n(.*?)```", (Path(__file__).parents[2] / "docs/python.md").read_text(), re.S
+        r"```python\n(.*?)```",
+        (Path(__file__).parents[2] / "docs/reference/python.md").read_text(),
+        re.S,
     )
     exec(code.replace('"ledger.db"', repr(str(lab.ledger))), {})
     assert (lab.table("gap")[0]["false_claims"], lab.counts()["tool.returned"]) == (1, 2)

@@ -1,4 +1,4 @@
-"""A bundle's verifier that knows only docs/format.md and the standard library.
+"""A bundle's verifier that knows only docs/reference/format.md and the standard library.
 
 python -I outsider.py BUNDLE VERIFIER_KEY
 """

@@ -16,7 +16,7 @@ HUB_REFUSED = "the hub refused to serve the test model"
 
 def required(variable, service):
     if not os.environ.get(variable):
-        pytest.skip(f"needs {service}: {variable} is not set (see docs/development.md)")
+        pytest.skip(f"needs {service}: {variable} is not set (see docs/contributing/tests.md)")
     return os.environ[variable]
 
 
@@ -82,7 +82,7 @@ def browser():
     """
     found = next(filter(None, map(shutil.which, ("chromium", "chromium-browser"))), None)
     if not found:
-        pytest.skip("needs Chromium: `chromium` is not on PATH (see docs/development.md)")
+        pytest.skip("needs Chromium: `chromium` is not on PATH (see docs/contributing/tests.md)")
     from playwright.sync_api import sync_playwright
 
     flags = [

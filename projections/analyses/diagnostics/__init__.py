@@ -1,1 +1,1 @@
-"""Checks on the instrument itself. See docs/diagnostics.md."""
+"""Checks on the instrument itself. See docs/how-to/diagnose-judges.md."""

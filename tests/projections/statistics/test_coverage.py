@@ -1,4 +1,4 @@
-"""The main claims of docs/statistics.md, from the code that `make simulate` prints them with."""
+"""The main claims of docs/explanation/statistics.md, from the code of `make simulate`."""
 
 from collections import Counter
 from functools import partial
@@ -15,7 +15,7 @@ from simulations.results import Cell, Table, cell, share
 from evalledger.projections.analyses.comparison.verdicts import decide
 from evalledger.projections.statistics import mean_of_items
 
-MANUAL = Path(__file__).parents[3] / "docs/statistics.md"
+MANUAL = Path(__file__).parents[3] / "docs/explanation/statistics.md"
 
 
 def test_the_shortcut_for_grades_gives_the_products_interval():

@@ -476,7 +476,7 @@ def test_a_live_run_does_not_go_on_to_ask_an_erased_item(lab, endpoint):
 
 
 def test_the_manuals_page(tmp_path):
-    told = run_page("docs/erasing.md", tmp_path)
+    told = run_page("docs/how-to/erase.md", tmp_path)
     assert "Position 10, item.defined in battery/firmness: item erased." in told
 
 

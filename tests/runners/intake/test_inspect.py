@@ -75,7 +75,7 @@ def test_one_run_in_both_containers_is_recorded_once(desk, public_data):
 
 def test_the_worked_example(tmp_path, public_data):
     (tmp_path / "logs").symlink_to(public_data / "drift/dns-troubleshooter")
-    told = run_page("docs/example-harness-errors.md", tmp_path)
+    told = run_page("docs/how-to/correct-harness-errors.md", tmp_path)
     before, after = (
         json.loads((tmp_path / f"{name}.json").read_bytes()) for name in ("before", "after")
     )
