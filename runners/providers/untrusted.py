@@ -6,7 +6,8 @@ import re
 from functools import cache
 from typing import Any
 
-MAX_DEPTH = 100
+from evalledger.runners.files.json import loads
+
 _MAX_TOKENS = 10**9
 _MAX_LINE = 300
 _CODE = re.compile(r"[\w.:/-]{1,64}", re.ASCII)
@@ -37,25 +38,14 @@ def text_of(body: bytes) -> str:
 
 
 def parse(body: bytes, not_finite: int | None = None) -> Any:
-    """None unless it is JSON. A fixed depth keeps the answer apart from the caller's stack.
+    """Parse a body as JSON, or return None.
 
-    NaN and infinity are read as `not_finite`, so two readings differ only where there was one.
+    NaN and infinity are read as `not_finite`, so two results differ only where there was one.
     """
     try:
-        value = _decoder(not_finite).decode(text_of(body))
-    except (ValueError, RecursionError):
+        return loads(text_of(body), _decoder(not_finite).decode)
+    except ValueError:
         return None
-    if body.count(b"{") + body.count(b"[") <= MAX_DEPTH:
-        return value
-    level = [value]
-    for _ in range(MAX_DEPTH):
-        level = [
-            child
-            for node in level
-            if isinstance(node, dict | list)
-            for child in (node.values() if isinstance(node, dict) else node)
-        ]
-    return None if level else value
 
 
 def at(value: Any, *path: str | int) -> Any:
