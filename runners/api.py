@@ -5,34 +5,30 @@ import threading
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
-from datetime import UTC, date, datetime
+from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from evalledger.ledger.application import Ledger
 from evalledger.ledger.errors import BadInput
 from evalledger.ledger.events import OWN_HARNESS, PanelConvened, Party, PlannedEpisode, RunPlanned
-from evalledger.ledger.format.leaves import timestamp
 from evalledger.ledger.format.streams import Stream, run_stream
 from evalledger.ledger.open import ledger_exists, open_snapshot
 from evalledger.projections.query import Query, Selection
 from evalledger.projections.rules.panel import company_key
 from evalledger.projections.rules.rule_set import STRICT, RuleSet
-from evalledger.projections.scoring.context import ScoringContext
 from evalledger.projections.scoring.items import domain_weights
-from evalledger.projections.state.runs import did_you_mean, run_from
+from evalledger.projections.state.runs import did_you_mean
 from evalledger.projections.tables import TABLES
 from evalledger.runners.engine.run import run_study
 from evalledger.runners.files.yaml.documents import validate
 from evalledger.runners.intake.check import resolve_rules
 from evalledger.runners.intake.python import RunRecorder, as_bad_input
 from evalledger.runners.providers.versions import RUNNER
-from evalledger.runners.studies.plan import new_id
-from evalledger.runners.studies.study import load_rules, load_study, require_seats
+from evalledger.runners.studies.study import load_rules, load_study
 from evalledger.runners.writer.clusters import ClusterNumbers
-from evalledger.runners.writer.definitions import Definitions, with_definitions
-from evalledger.runners.writer.episode import plan_events
+from evalledger.runners.writer.definitions import adopt_rules
+from evalledger.runners.writer.run import RunWriter, new_id
 from evalledger.runners.writer.substrate import record_changes
 
 if TYPE_CHECKING:
@@ -141,7 +137,6 @@ class OpenLedger:
             adopted = self._resolved(STRICT.label if rules is None else rules)
             if rules is None:
                 _require_strangers(company, panel)
-            stream = Stream(run_stream(new_id()))
             planned = RunPlanned(
                 subject=Party(name=subject, model=model, company=company),
                 harness=harness,
@@ -153,21 +148,20 @@ class OpenLedger:
                 imported=OWN_HARNESS,
                 runner=RUNNER.version,
             )
-        stream.record(planned)
-        if panel:
-            seated = tuple(judge for judge in panel if judge.name not in adopted.substitutes)
-            reserve = tuple(judge for judge in panel if judge not in seated)
-            stream.record(PanelConvened(metrics=planned.metrics, judges=seated, reserve=reserve))
-        for event in plan_events(iter(plan)):
-            stream.record(event)
-        context = _context(stream, adopted, plan)
-        ledger = self._writer()
-
-        def write(definitions: Definitions) -> None:
-            definitions.adopt(adopted)
-            ledger.commit(*definitions.streams, stream)
-
-        with_definitions(ledger, write)
+        if not planned.metrics:
+            raise BadInput("record_run: `metrics` needs at least one name.")
+        if adopted.gates:
+            raise BadInput(
+                f"record_run: {adopted.label} has gates, which only a study can evaluate."
+            )
+        domain_weights(adopted, {episode.domain for episode in plan})
+        seated = tuple(judge for judge in panel if judge.name not in adopted.substitutes)
+        reserve = tuple(judge for judge in panel if judge not in seated)
+        convened = PanelConvened(metrics=planned.metrics, judges=seated, reserve=reserve)
+        writer = RunWriter(Stream(run_stream(new_id())))
+        context = writer.open(planned, adopted, convened if panel else None, where="record_run")
+        stream, ledger = writer.plan(plan), self._writer()
+        adopt_rules(ledger, adopted, stream)
         recorder = RunRecorder(ledger, context, plan)
         try:
             yield recorder
@@ -218,25 +212,6 @@ def _require_strangers(company: str | None, judges: Sequence[Party]) -> None:
                 f"record_run: {judge.name} is from the subject's company. Give `rules` that say "
                 f"what becomes of its seat, or rules={STRICT.label!r} to count it."
             )
-
-
-def _context(stream: Stream, rules: RuleSet, plan: Sequence[PlannedEpisode]) -> ScoringContext:
-    """Refuses what `run` would refuse, before anything is written."""
-    # Nothing has a time until it is appended.
-    now = timestamp(datetime.now(UTC))
-    context = ScoringContext.of(
-        run_from([replace(entry, time=now) for entry in stream.entries]), rules
-    )
-    run = context.run
-    domain_weights(rules, {episode.domain for episode in plan})
-    for name in set(rules.seats or ()) - set(run.panel.judges):
-        raise BadInput(f"record_run: {rules.label} seats {name!r}, which is not among `judges`.")
-    if not run.plan.metrics:
-        raise BadInput("record_run: `metrics` needs at least one name.")
-    if rules.gates:
-        raise BadInput(f"record_run: {rules.label} has gates, which only a study can evaluate.")
-    require_seats("record_run", rules, run.subject.name, context.seating)
-    return context
 
 
 def open_ledger(location: str | os.PathLike[str] | None = None) -> OpenLedger:

@@ -21,8 +21,8 @@ from evalledger.runners.engine.limits import RunConfig, Spending
 from evalledger.runners.engine.probe import Probe
 from evalledger.runners.engine.worker import Todo
 from evalledger.runners.episode.containers import connected
-from evalledger.runners.studies.plan import new_id
 from evalledger.runners.studies.study import Study
+from evalledger.runners.writer.run import new_id
 
 CONNECT_SECONDS = 10
 # Each shard reads its run's whole plan, so their number must not grow with the plan.

@@ -7,8 +7,6 @@ from dataclasses import dataclass
 
 from evalledger.ledger.application import Ledger
 from evalledger.ledger.errors import Stopped
-from evalledger.ledger.events import RunFinished, RunStopped
-from evalledger.ledger.format.content import Content
 from evalledger.ledger.format.streams import Stream, episode_stream, run_stream
 from evalledger.ledger.store.locations import Location
 from evalledger.ledger.store.snapshot import Snapshot
@@ -22,7 +20,6 @@ from evalledger.runners.engine.locks import RunLocks, busy, run_locks
 from evalledger.runners.engine.unusable import require_measurements
 from evalledger.runners.studies.plan import (
     draft_runs,
-    new_id,
     plan_runs,
     resumable,
     runs_of,
@@ -30,6 +27,7 @@ from evalledger.runners.studies.plan import (
 )
 from evalledger.runners.studies.study import Study, require_runnable
 from evalledger.runners.writer.definitions import Definitions, with_definitions
+from evalledger.runners.writer.run import RunWriter, new_id
 from evalledger.runners.writer.substrate import record_changes
 
 # Told a run's id, its subject, and how many of how many episodes are done.
@@ -149,11 +147,11 @@ class _Tally:
 def _close(ledger: Ledger, left: Mapping[str, int], halt: StopReason | None) -> None:
     def write(definitions: Definitions) -> None:
         for id, episodes in left.items():
-            stream = definitions.stream(run_stream(id))
+            writer = RunWriter(definitions.stream(run_stream(id)))
             if not episodes:
-                stream.record_once(RunFinished())
+                writer.finish()
             elif halt:
-                stream.record(RunStopped(cause=halt.cause), message=Content.of(halt.message))
+                writer.stop(halt.cause, halt.message)
         ledger.commit(*definitions.streams)
 
     with_definitions(ledger, write)

@@ -12,7 +12,7 @@ from evalledger.ledger.events import MAX_SCORE, Call, ResponseReceived
 from evalledger.projections.rules.rule_set import OVERALL, STRICT
 from evalledger.runners.files.text import quote
 from evalledger.runners.intake.clusters import LogClusters, with_numbered_clusters
-from evalledger.runners.intake.events import run_of
+from evalledger.runners.intake.events import open_run
 from evalledger.runners.intake.json import name, plain, sha256
 from evalledger.runners.intake.scratch import Staging
 from evalledger.runners.intake.source import InputTurn, Reply, SourceEpisode, SourceRun, Step
@@ -92,7 +92,7 @@ class Batch:
                 "for SWE-bench."
             )
         # Whatever the opening events cannot hold is refused now, while the file is known.
-        run_of(run, STRICT)
+        open_run(run, STRICT)
         return replace(run, source=plain(dict(run.source)))
 
 

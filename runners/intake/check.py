@@ -13,7 +13,7 @@ from evalledger.ledger.store.snapshot import Snapshot
 from evalledger.projections.rules.rule_set import BUILT_IN, RuleSet
 from evalledger.projections.scoring.context import ScoringContext
 from evalledger.projections.scoring.items import domain_weights
-from evalledger.projections.state.runs import adopted, did_you_mean, read_rules, require_same
+from evalledger.projections.state.runs import adopted, read_rules, require_same
 from evalledger.runners.intake.corrections import (
     Correction,
     Corrections,
@@ -22,7 +22,7 @@ from evalledger.runners.intake.corrections import (
 )
 from evalledger.runners.intake.dates import newly_dated
 from evalledger.runners.intake.decisions import Decisions, decisions_about
-from evalledger.runners.intake.events import run_of, transcribe
+from evalledger.runners.intake.events import open_run, transcribe
 from evalledger.runners.intake.names import (
     Editions,
     define,
@@ -182,23 +182,12 @@ def _survey(source: SourceRun, rules: RuleSet) -> Checked:
         # This would otherwise refuse halfway through writing.
         if len(canonical) > MAX_CONTENT_BYTES:
             transcribe(Stream("trial"), episode.steps)
+    _, context = open_run(source, rules)
     try:
-        _require_seats(source, rules)
         domain_weights(rules, sorted(domains, key=lambda name: name or ""))
-        context = ScoringContext.of(run_of(source, rules), rules)
     except BadInput as error:
         raise BadInput(f"{source.where}: {error}") from None
     return Checked(source, context, digest.hexdigest(), count, has_text)
-
-
-def _require_seats(source: SourceRun, rules: RuleSet) -> None:
-    known = {*source.judges, *source.reserve}
-    for name in rules.seats or ():
-        if known and name not in known:
-            raise BadInput(
-                f"{rules.label} seats {name!r}, but no judge here has that name, so every "
-                f"episode would lack its grade. Correct `seats`. {did_you_mean(name, known)}"
-            )
 
 
 def _against_record(
@@ -206,10 +195,8 @@ def _against_record(
 ) -> Checked:
     source, id = checked.source, run_stream(checked.source.id)
     if source.id not in imports:
-        context = checked.context
-        return replace(
-            checked, context=ScoringContext.of(run_of(source, context.rules), context.rules)
-        )
+        # A revision has changed its id.
+        return replace(checked, context=open_run(source, checked.context.rules)[1])
     run, recorded = imports[source.id].run, imports[source.id].source
     if recorded.get("digest") != checked.digest:
         how = (

@@ -1,7 +1,6 @@
 """From a source's facts to the events that a live run writes."""
 
 from collections.abc import Iterator, Sequence
-from datetime import UTC, datetime
 
 from evalledger.ledger.events import (
     AgentStopped,
@@ -18,12 +17,9 @@ from evalledger.ledger.events import (
 )
 from evalledger.ledger.format.content import Content
 from evalledger.ledger.format.streams import Stream, episode_stream, run_stream
-from evalledger.projections.rules.panel import Panel
 from evalledger.projections.rules.rule_set import RuleSet
 from evalledger.projections.scoring.context import ScoringContext
-from evalledger.projections.state.runs import Run
 from evalledger.runners.intake.source import (
-    READER,
     InputTurn,
     Reply,
     SourceEpisode,
@@ -33,11 +29,14 @@ from evalledger.runners.intake.source import (
 )
 from evalledger.runners.providers.versions import RUNNER
 from evalledger.runners.writer.episode import finish_episode
+from evalledger.runners.writer.run import RunWriter
 from evalledger.runners.writer.transcript import Transcriber
 
 
-def run_of(source: SourceRun, rules: RuleSet) -> Run:
-    """The run as the projections will see it once it is recorded."""
+def open_run(
+    source: SourceRun, rules: RuleSet, /, **content: Content
+) -> tuple[RunWriter, ScoringContext]:
+    """Open a source's run in a stream of its own, which need not be committed."""
     plan = RunPlanned(
         subject=Party(name=source.subject, model=source.model),
         harness=source.harness,
@@ -53,24 +52,15 @@ def run_of(source: SourceRun, rules: RuleSet) -> Run:
         # This needs format 2, whose salted leaves a narrowed bundle can hide.
         runner=RUNNER.version,
     )
-    judges = {name: Party(name=name) for name in (*source.judges, *source.reserve)}
-    date = source.occurred or datetime.now(UTC)
-    panel, judged = Panel(judges, source.judges), source.metrics if judges else ()
-    return Run(source.id, plan, date, rules.label, panel=panel, judged=judged)
-
-
-def opening(run: Run, source: SourceRun, digest: str) -> Stream:
-    stream = Stream(run_stream(run.id))
-    stream.record(
-        run.plan, source=Content.of({**source.source, "digest": digest, "reader": READER})
+    judges = tuple(Party(name=name) for name in source.judges)
+    reserve = tuple(Party(name=name) for name in source.reserve)
+    panel = None
+    if source.metrics and (judges or reserve):
+        panel = PanelConvened(metrics=source.metrics, judges=judges, reserve=reserve)
+    writer = RunWriter(Stream(run_stream(source.id)))
+    return writer, writer.open(
+        plan, rules, panel, where=source.where, claims=source.claims, briefing=None, **content
     )
-    if run.judged:
-        judges = tuple(map(run.panel.party, source.judges))
-        reserve = tuple(map(run.panel.party, source.reserve))
-        stream.record(PanelConvened(metrics=run.judged, judges=judges, reserve=reserve))
-    for claim in source.claims:
-        stream.record(claim)
-    return stream
 
 
 def episode_events(episode: SourceEpisode, number: int, context: ScoringContext) -> Stream:

@@ -20,8 +20,6 @@ from evalledger.ledger.events import (
     JudgeScored,
     Outcome,
     PlannedEpisode,
-    RunFinished,
-    RunStopped,
     SelfReported,
 )
 from evalledger.ledger.format.streams import Stream, episode_stream, run_stream
@@ -29,6 +27,7 @@ from evalledger.projections.scoring.context import ScoringContext
 from evalledger.projections.state.runs import did_you_mean
 from evalledger.runners.providers.structured import read_number
 from evalledger.runners.writer.episode import finish_episode
+from evalledger.runners.writer.run import RunWriter
 from evalledger.runners.writer.transcript import Transcriber
 
 ToolCallId = NewType("ToolCallId", int)
@@ -309,7 +308,6 @@ class RunRecorder:
     def _close(self) -> None:
         with self._lock:
             self._taken = set(range(len(self._plan)))
-        stream = self._ledger.stream(run_stream(self.id))
+        writer = RunWriter(self._ledger.stream(run_stream(self.id)))
         whole = len(self._ended) == len(self._plan)
-        stream.record(RunFinished() if whole else RunStopped(cause="harness"))
-        self._ledger.commit(stream)
+        self._ledger.commit(writer.finish() if whole else writer.stop("harness"))

@@ -13,7 +13,7 @@ from typing import Any, Literal
 
 from evalledger.ledger.application import Ledger
 from evalledger.ledger.errors import Conflict
-from evalledger.ledger.events import Event, RunFinished, RunsReplaced
+from evalledger.ledger.events import RunsReplaced
 from evalledger.ledger.format.content import Content
 from evalledger.ledger.format.streams import (
     NAMES_STREAM,
@@ -27,11 +27,11 @@ from evalledger.projections.rules.rule_set import RuleSet
 from evalledger.projections.state.transcripts import named_text
 from evalledger.runners.intake.check import Checked, check, resolve_rules
 from evalledger.runners.intake.corrections import Correction
-from evalledger.runners.intake.events import episode_events, opening
+from evalledger.runners.intake.events import episode_events, open_run
 from evalledger.runners.intake.names import Editions, define_items, item_name, with_items
-from evalledger.runners.intake.source import SourceRun
-from evalledger.runners.writer.definitions import Definitions, with_definitions
-from evalledger.runners.writer.episode import plan_events
+from evalledger.runners.intake.source import READER, SourceRun
+from evalledger.runners.writer.definitions import Definitions, adopt_rules, with_definitions
+from evalledger.runners.writer.run import RunWriter
 from evalledger.runners.writer.stand_ins import spelled_out
 from evalledger.runners.writer.substrate import record_changes
 
@@ -71,7 +71,7 @@ def record_sources(
             runs, corrections = check(sources, rules, snapshot, overrides, Editions(names, "text"))
         ledger = ledger or stack.enter_context(closing(Ledger(location)))
         if any(_state(run) == "new" for run in runs):
-            _adopt(ledger, rules)
+            adopt_rules(ledger, rules)
             try:
                 if names.pending():
                     ledger.commit(names)
@@ -119,7 +119,7 @@ def _correct(ledger: Ledger, correction: Correction, runs: Sequence[Checked]) ->
     for run, stream in zip(runs, streams, strict=True):
         plan = [(episode.item, episode.repeat) for episode in run.source.episodes()]
         run.decisions.record_voids(stream, plan, run.context.metrics)
-        stream.record(RunFinished())
+        RunWriter(stream).finish()
     log = ledger.stream(RESTATEMENTS_STREAM)
     replaced = RunsReplaced(old=tuple(run.id for run in correction.old), new=correction.new)
     dated = all(run.undated for run in correction.old) and any(r.source.occurred for r in runs)
@@ -143,38 +143,22 @@ def _imported(checked: Checked, replaces: tuple[str, ...], defined: Stream) -> I
     return Imported(*names, checked.episodes, _state(checked), run.rules, replaces, texts)
 
 
-def _adopt(ledger: Ledger, rules: RuleSet) -> None:
-    def write(definitions: Definitions) -> None:
-        definitions.adopt(rules)
-        ledger.commit(*definitions.streams)
-
-    with_definitions(ledger, write)
-
-
 def _streams(checked: Checked, *, close: bool) -> Iterator[Stream]:
     """What the run still lacks, in pieces that must each be committed whole."""
-    source, run, version = checked.source, checked.context.run, checked.version
-    if not version:
-        yield (first := opening(run, source, checked.digest))
-        version = first.version
-    parts = plan_events(episode.plan for episode in source.episodes())
-    for part in islice(parts, checked.plan_parts, None):
-        yield _following(run.id, version, part)
-        version += 1
+    source, id = checked.source, checked.context.run.id
+    if checked.version:
+        writer = RunWriter.after(id, checked.version)
+    else:
+        origin = Content.of({**source.source, "digest": checked.digest, "reader": READER})
+        writer, _ = open_run(source, checked.context.rules, source=origin)
+        yield writer.stream
+    yield from writer.plan_in_parts((each.plan for each in source.episodes()), checked.plan_parts)
     for number, episode in islice(enumerate(source.episodes()), checked.finished, None):
         stream = episode_events(episode, number, checked.context)
         checked.decisions.record_for_episode(stream, (episode.item, episode.repeat))
         yield stream
     if close:
-        yield _following(run.id, version, RunFinished())
-
-
-def _following(run: str, version: int, event: Event) -> Stream:
-    """The run's next event alone: a stream that held the whole plan would grow with the file."""
-    stream = Stream(run_stream(run))
-    stream.version = version
-    stream.record(event)
-    return stream
+        yield RunWriter.after(id, writer.stream.version).finish()
 
 
 def _commit(ledger: Ledger, streams: Iterable[Stream]) -> None:

@@ -1,7 +1,5 @@
 """Recording a study's whole plan before its first call, and finding it again to resume."""
 
-import base64
-import secrets
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -41,12 +39,7 @@ from evalledger.runners.providers.settings import settings_of
 from evalledger.runners.providers.versions import RUNNER
 from evalledger.runners.studies.study import Study
 from evalledger.runners.writer.definitions import Definitions, with_definitions
-from evalledger.runners.writer.episode import plan_events
-
-
-def new_id() -> str:
-    """Ten characters, the first a letter, so that no spreadsheet takes it for a number."""
-    return base64.b32encode(secrets.randbits(55).to_bytes(7)).decode()[:10].lower()
+from evalledger.runners.writer.run import RunWriter, new_id
 
 
 @dataclass
@@ -148,19 +141,22 @@ class Planner:
         return Content.of(identity(JudgeSettings.under(study.rules, masked)))
 
     def run(self, id: str, subject: str, launch: str, draw: int | None) -> Stream:
-        study, stream = self.study, Stream(run_stream(id))
+        study, writer = self.study, RunWriter(Stream(run_stream(id)))
         called = study.graders(subject)
         setup = {
             "declares": study.models[subject].declares,
             "endpoints": {name: study.models[name].address() for name in (subject, *called)},
         }
-        stream.record(self.plan(subject, launch, draw), setup=Content.of(setup))
         reserve = [name for name in study.panel.judges if name not in called]
-        if study.judged:
-            stream.record(self.panel(called, reserve), briefing=self.briefing())
-        for event in plan_events(self.episodes(draw)):
-            stream.record(event)
-        return stream
+        writer.open(
+            self.plan(subject, launch, draw),
+            study.rules,
+            self.panel(called, reserve) if study.judged else None,
+            where=str(study.path),
+            briefing=self.briefing() if study.judged else None,
+            setup=Content.of(setup),
+        )
+        return writer.plan(self.episodes(draw))
 
 
 def _ranges(reports: Reports) -> dict[str, tuple[float | None, float | None]]:

@@ -25,6 +25,7 @@ from evalledger.runners.providers import Model, shortfall
 from evalledger.runners.studies.battery import Battery
 from evalledger.runners.studies.conditions import MAX_FACTORS, Label, Levels, in_every_condition
 from evalledger.runners.studies.pools import can_miss_probes, deal
+from evalledger.runners.writer.run import require_seats
 
 MAX_EPISODES = 2_000_000
 
@@ -222,7 +223,11 @@ def require_runnable(study: Study) -> None:
         raise BadInput(f"{study.path}: {study.episodes:,} episodes a run is over {MAX_EPISODES:,}.")
     highest = FULL_MARKS if study.items[0].checklist else None if study.judged else 1
     if highest and not (study.rules.valid(0) and study.rules.valid(highest)):
-        raise BadInput(f"{study.path}: scores run from 0 to {highest}, unlike the rules' `scale`.")
+        grader = "a checklist gives" if study.items[0].checklist else "checks give"
+        raise BadInput(
+            f"{study.path}: {grader} scores from 0 to {highest}, which the rules' `scale` does "
+            f"not cover. Set `scale: {{min: 0, max: {highest}}}` in the rules, or leave it out."
+        )
     scales = study.battery.metrics or study.battery.behaviour or study.rules.gates
     if scales and (study.items[0].checklist or not study.judged):
         raise BadInput(
@@ -275,20 +280,3 @@ def require_panel(study: Study, subject: str, seating: Seating) -> None:
     for judge in map(study.party, seating.counted if study.items[0].checklist else ()):
         if judge.name == own.name or (own.model and judge.model == own.model):
             raise BadInput(f"{study.path}: {subject} would rate itself, as {judge.name}.")
-
-
-def require_seats(source: str, rules: RuleSet, subject: str, seating: Seating) -> None:
-    where = f"{source}: under {rules.label}, for {subject},"
-    if seating.short and (rules.empty_seat == "void" or not seating.counted):
-        raise BadInput(f"{where} the pool has too few companies for {rules.panel_size} seats.")
-    if seating.empty and (rules.empty_seat == "void" or not seating.counted):
-        raise BadInput(
-            f"{where} {', '.join(seating.empty)} must stand aside ({rules.recusal}) and no "
-            "substitute can take the seat. List a judge from another company under `substitutes`"
-            + (", or set `empty_seat: shrink`." if seating.counted else ".")
-        )
-    if rules.one_seat_per_company and seating.shared_companies:
-        raise BadInput(
-            f"{where} {' and '.join(seating.shared_companies)} would hold more than one seat. "
-            "Change the judges, or set `one_seat_per_company: false`."
-        )

@@ -74,3 +74,13 @@ def with_definitions(ledger: Ledger, write: Callable[[Definitions], T]) -> T:
         except Conflict:
             time.sleep(random.uniform(0, 0.1))
     return write(Definitions(ledger.stream))
+
+
+def adopt_rules(ledger: Ledger, rules: RuleSet, *streams: Stream) -> None:
+    """Record the rule set unless it is on record, in one commit with `streams`."""
+
+    def write(definitions: Definitions) -> None:
+        definitions.adopt(rules)
+        ledger.commit(*definitions.streams, *streams)
+
+    with_definitions(ledger, write)

@@ -1,13 +1,10 @@
 """The events that follow from the rules. Live runs and imports record them the same way."""
 
 from collections import defaultdict
-from collections.abc import Iterator
-from itertools import islice
 
 from evalledger.ledger.events import (
     GRADABLE,
     EpisodeFinished,
-    EpisodesPlanned,
     JudgeRecused,
     MeasurementVoided,
     PlannedEpisode,
@@ -18,13 +15,6 @@ from evalledger.projections.scoring.context import ScoringContext
 from evalledger.projections.scoring.measure import measure
 from evalledger.projections.state.episodes import Episode
 from evalledger.runners.writer.searches import record_search
-
-EPISODES_PER_EVENT = 1000
-
-
-def plan_events(episodes: Iterator[PlannedEpisode]) -> Iterator[EpisodesPlanned]:
-    while part := tuple(islice(episodes, EPISODES_PER_EVENT)):
-        yield EpisodesPlanned(episodes=part)
 
 
 def record_recusals(stream: Stream, plan: PlannedEpisode, context: ScoringContext) -> None:

@@ -10,7 +10,7 @@ from evalledger.ledger.format.streams import run_stream
 from evalledger.ledger.open import open_snapshot
 from evalledger.projections.rules.rule_set import RuleSet
 from evalledger.runners.intake import write
-from evalledger.runners.writer import episode
+from evalledger.runners.writer import run as run_writer
 
 pytestmark = pytest.mark.both_databases
 
@@ -71,7 +71,7 @@ def test_the_source_is_recorded_without_its_folder(desk):
 @pytest.mark.parametrize("commits", range(3, 9))
 def test_an_interrupted_import_counts_for_nothing_and_finishes(desk, monkeypatch, commits):
     monkeypatch.setattr(write, "BATCH_BYTES", 1)
-    monkeypatch.setattr(episode, "EPISODES_PER_EVENT", 2)
+    monkeypatch.setattr(run_writer, "EPISODES_PER_EVENT", 2)
     commit, made = Ledger.commit, count()
 
     def interrupted(self, *streams):
@@ -91,7 +91,7 @@ def test_an_interrupted_import_counts_for_nothing_and_finishes(desk, monkeypatch
 
 def test_memory_does_not_grow_with_the_file(desk, monkeypatch):
     monkeypatch.setattr(write, "BATCH_BYTES", 20_000)
-    monkeypatch.setattr(episode, "EPISODES_PER_EVENT", 100)
+    monkeypatch.setattr(run_writer, "EPISODES_PER_EVENT", 100)
 
     def peak(rows):
         # Longer than the sample in which the header is looked for.
