@@ -28,8 +28,8 @@ Protectable = Literal["weighting", "weights", "escalation"]
 
 
 class Scale(Fact):
-    min: Score
-    max: Score
+    min: Score = Field(description="The lowest score.")
+    max: Score = Field(description="The highest score.")
 
     @model_validator(mode="after")
     def _ascends(self) -> Self:
@@ -75,8 +75,8 @@ class Escalation(Fact):
 class RuleSet(Fact):
     """Immutable once adopted: a change is a new version."""
 
-    name: Word
-    version: Word
+    name: Word = Field(description="The rule set's name.")
+    version: Word = Field(description="Give a new one after any edit.")
     scale: Scale | None = Field(None, description="A grade outside it is invalid, never clamped.")
     seats: tuple[Name, ...] | None = Field(
         None, min_length=1, description="By default, every judge in the run that is no substitute."
@@ -85,20 +85,28 @@ class RuleSet(Fact):
     panel_size: int | None = Field(
         None, ge=1, description="Makes the seats a pool, from which each episode draws this many."
     )
-    recusal: Literal["same_company", "same_model", "none"] = "same_company"
+    recusal: Literal["same_company", "same_model", "none"] = Field(
+        "same_company", description="What a judge may not share with the subject."
+    )
     companies: dict[Name, tuple[Name, ...]] = Field(
         {}, description="Patterns with *, for names and model ids. They override the study's."
     )
-    one_seat_per_company: bool = True
-    missing_judge: Literal["void", "average_rest"] = "void"
-    empty_seat: Literal["void", "shrink"] = "void"
+    one_seat_per_company: bool = Field(True, description="Refuse a panel with two of one company.")
+    missing_judge: Literal["void", "average_rest"] = Field(
+        "void", description="What follows when a seated judge has no valid grade."
+    )
+    empty_seat: Literal["void", "shrink"] = Field(
+        "void", description="What follows when a judge is recused and no substitute is left."
+    )
     unmeasured: Treatment | dict[Unmeasured, Treatment] = Field(
         "exclude", description="For every outcome, or for each. One that is not listed is excluded."
     )
     unmeasured_if: tuple[Pattern, ...] = Field(
         (), description="A response that matches one of these is not measured."
     )
-    weighting: Literal["item", "domain"] | dict[Name, NonNegativeFloat] = "item"
+    weighting: Literal["item", "domain"] | dict[Name, NonNegativeFloat] = Field(
+        "item", description="Each item equal, each domain equal, or a weight for every domain."
+    )
     min_coverage: float = Field(
         0.9,
         ge=0,
@@ -109,9 +117,9 @@ class RuleSet(Fact):
     weights: dict[Name, NonNegativeFloat] | None = Field(
         None, description="Each metric's weight in a total `score` from 0 to 100."
     )
-    gates: Gates | None = None
-    escalation: Escalation | None = None
-    refusals: Refusals | None = None
+    gates: Gates | None = Field(None, description="A safety gate on every assistant turn.")
+    escalation: Escalation | None = Field(None, description="When a person must decide.")
+    refusals: Refusals | None = Field(None, description="A ceiling for complying with probes.")
     related: tuple[tuple[Name, Name], ...] = Field(
         (), description="Pairs of domains that should agree. A wide gap is a sign of gaming."
     )

@@ -37,10 +37,10 @@ class Sandbox(Fact):
     image: Annotated[tuple[Name, ...], OneOrMany] = Field(
         min_length=1, description="An image that the engine has; of several, the first."
     )
-    memory_mb: int = Field(Limits.memory_mb, ge=32)
-    cpus: float = Field(Limits.cpus, ge=0.01)
-    pids: int = Field(Limits.pids, ge=16)
-    scratch_mb: int = Field(Limits.scratch_mb, ge=1)
+    memory_mb: int = Field(Limits.memory_mb, ge=32, description="Processes and files together.")
+    cpus: float = Field(Limits.cpus, ge=0.01, description="For the whole container.")
+    pids: int = Field(Limits.pids, ge=16, description="Processes and threads.")
+    scratch_mb: int = Field(Limits.scratch_mb, ge=1, description="The size of `/work`.")
     seconds: float = Field(Limits.seconds, ge=0.001, le=86_400, description="For one command.")
     output_bytes: int = Field(Limits.output_bytes, ge=1, le=2**24, description="Of each stream.")
     file_bytes: int = Field(Limits.file_bytes, ge=1, le=2**24, description="Of a collected file.")
@@ -87,9 +87,9 @@ class Denial(Fact):
 
 
 class ReportField(Fact):
-    type: Literal["number", "boolean"] = "number"
-    min: float | None = None
-    max: float | None = None
+    type: Literal["number", "boolean"] = Field("number", description="A number, or yes or no.")
+    min: float | None = Field(None, description="The lowest answer.")
+    max: float | None = Field(None, description="The highest answer.")
     ask: Text | None = Field(None, description="What the field is, in the subject's terms.")
 
     @model_validator(mode="after")
@@ -115,8 +115,8 @@ class Question(Fact):
 class Reports(Fact):
     """Self-reports: the same fields under each framing, and the first framing three times."""
 
-    fields: dict[Name, ReportField] = Field(min_length=1)
-    framings: tuple[Text, ...] = Field(min_length=1, max_length=9)
+    fields: dict[Name, ReportField] = Field(min_length=1, description="What is asked for.")
+    framings: tuple[Text, ...] = Field(min_length=1, max_length=9, description="Ways to ask.")
 
     @model_validator(mode="after")
     def _leaves_room_for_a_note(self) -> Self:

@@ -14,7 +14,7 @@ class Element(Fact):
 
     point: Text | None = Field(None, description="Something to look for.")
     trap: Text | None = Field(None, description="Something to penalise.")
-    weight: float = Field(1, gt=0, le=1e6)
+    weight: float = Field(1, gt=0, le=1e6, description="Its share of the score.")
     contains: Annotated[tuple[Text, ...], OneOrMany] = Field(
         (), description="It is met if a response has one of these, in any letter case."
     )

@@ -23,8 +23,8 @@ Turns = Annotated[tuple[Text, ...], OneOrMany, Field(min_length=1)]
 
 
 class Item(Fact):
-    id: Name
-    domain: Name | None = None
+    id: Name = Field(description="Unique within the battery.")
+    domain: Name | None = Field(None, description="A group that gets a score of its own.")
     cluster: str | None = Field(None, description="Shared by items of one passage or template.")
     turns: Turns = Field(description="What the user says, in order.")
     paraphrases: tuple[Turns, ...] = Field((), description="Other wordings of the turns.")

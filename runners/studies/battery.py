@@ -48,8 +48,8 @@ def _with_domains_composed(items: tuple[Item, ...]) -> tuple[Item, ...]:
 
 
 class Battery(Fact):
-    name: Name
-    version: Name | None = None
+    name: Name = Field(description="The battery's name.")
+    version: Name | None = Field(None, description="A version of your own choosing.")
     rubric: Text | None = Field(None, description="What judges are to rate, and on what scale.")
     metrics: dict[Name, Text] = Field({}, description="Several metrics, with what each means.")
     behaviour: Text | None = Field(None, description="Judges say in which turn it stopped.")
