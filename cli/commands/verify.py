@@ -75,14 +75,14 @@ def audit_lines(
     yield from _checked(found, signed, key)
     if gaps := [*_unanchored(snapshot, signed, bool(held), key), *_unread(snapshot, found)]:
         yield "Not checked:" + "".join(f"\n  {gap}" for gap in gaps)
-    if found.unrepeated:
+    if unrepeated := found.messages("unrepeated"):
         raise Withheld(
-            f"The record verifies, but {count(len(found.unrepeated), 'result')} of `unmeasured_if` "
-            f"cannot be checked on this machine. {one_line(found.unrepeated[0])}"
+            f"The record verifies, but {count(len(unrepeated), 'result')} of `unmeasured_if` "
+            f"cannot be checked on this machine. {one_line(unrepeated[0])}"
         )
-    if found.unchecked:
+    if unchecked := found.messages("unchecked"):
         raise Withheld(
-            f"The record verifies, but {count(len(found.unchecked), 'published figure')} cannot be "
+            f"The record verifies, but {count(len(unchecked), 'published figure')} cannot be "
             "checked without content that is withheld. Ask for a bundle with --disclose all."
         )
 
@@ -99,13 +99,14 @@ def _checked(
     for checkpoint in signed:
         by = f", signed by {key.label}" if key else ""
         yield f"The first {count(checkpoint.size, 'event')} match {checkpoint.name}{by}."
-    if found.derived:
-        yield f"Derived {count(found.derived, 'published figure')} again, with the same result."
-    elif not found.unchecked and record.hidden:
+    derived, unchecked = found.messages("derived"), found.messages("unchecked")
+    if derived:
+        yield f"Derived {count(len(derived), 'published figure')} again, with the same result."
+    elif not unchecked and record.hidden:
         yield "No publication is in this bundle, so no figure was derived again."
-    elif not found.unchecked:
+    elif not unchecked:
         yield "No figure is published, so none was derived again."
-    yield from found.errata
+    yield from found.messages("erratum")
 
 
 def _unanchored(
@@ -137,12 +138,12 @@ def _unread(snapshot: "Snapshot", found: "Audit") -> Iterator[str]:
     if snapshot.bundle and found.record.withheld:
         pieces, scope = count(found.record.withheld, "piece"), snapshot.bundle.manifest.scope
         yield f"{pieces} of content, withheld: the bundle discloses {scope}."
-    if found.unsearched:
+    if unsearched := found.messages("unsearched"):
         yield (
-            f"{count(found.unsearched, 'result')} of `unmeasured_if`, whose text is withheld or "
+            f"{count(len(unsearched), 'result')} of `unmeasured_if`, whose text is withheld or "
             "erased. Figures take these as recorded."
         )
-    if found.derived:
+    if found.messages("derived"):
         yield "Whether each grade is what its judge replied: `replay RUN` checks that."
-    for figure in found.unchecked:
+    for figure in found.messages("unchecked"):
         yield f"Not checkable: {figure}"

@@ -1,0 +1,20 @@
+"""The checks on a record, a file each. `base.py` shows how to write one."""
+
+from collections.abc import Callable
+
+from evalledger.ledger.verify import Observer
+from evalledger.projections.audit.checks import corrections, lengths, publications, searches
+from evalledger.projections.audit.checks.base import Check
+
+# What `verify` runs, in this order, up to the first check that finds a fault.
+INTEGRITY: list[Check] = [
+    corrections.check,
+    searches.check,
+    publications.check,
+]
+
+# A check that needs the text of every event would double the time of `verify` by reading it again.
+# So these come first, and are handed each event and its text during the one pass that hashes them.
+OBSERVERS: list[Callable[[], Observer]] = [
+    lengths.LengthObserver,
+]
