@@ -26,7 +26,8 @@ def test_a_publication_says_what_it_leaves_out_and_what_superseded_it(lab, endpo
     lab("verify", "--checkpoint", "Q4-report.checkpoint", "--key", lab("key").stdout.strip())
     assert "Q4 / report" in lab("restate", lab.rules(version="2", seats=["jn"]), *WHY).stderr
     (after,) = lab.table("publications")
-    assert after == row | {"superseded_by": "r@2", "value_now": pytest.approx(19 / 3)}
+    now = dict.fromkeys(["value_now", "worst_now", "best_now"], pytest.approx(19 / 3))
+    assert after == row | now | {"superseded_by": "r@2"}
     lab("verify")
     assert "already published" in lab("publish", "Q4 / report", status=2).stderr
 
