@@ -3,19 +3,24 @@
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import NoReturn
+from zipfile import BadZipFile, ZipFile
 
 from pydantic import ValidationError
 
-from evalledger.ledger.errors import BadInput
+from evalledger.ledger.bundle.archive import LEAVES, MANIFEST
+from evalledger.ledger.errors import BadInput, EvalledgerError
 from evalledger.ledger.open import ledger_exists, open_snapshot
+from evalledger.ledger.store.sqlite import starts_as_zip
+from evalledger.runners.files.json import load_json
 from evalledger.runners.files.text import unreadable
 from evalledger.runners.intake.batch import SETTABLE, Batch, overrides
 from evalledger.runners.intake.corrections import recorded_imports
-from evalledger.runners.intake.json import load_json, sha256
+from evalledger.runners.intake.json import sha256
 from evalledger.runners.intake.logs import FORMATS, HEAD_BYTES, Format
 from evalledger.runners.intake.scratch import open_staging
 from evalledger.runners.intake.source import SourceRun
@@ -151,11 +156,27 @@ def _read_other(path: Path, batch: Batch, options: TableOptions) -> list[SourceR
             deque((episode for run in runs for episode in run.episodes()), maxlen=0)
         return runs
     except BadInput as error:
+        if path.is_file() and (kind := _own_kind(path)):
+            raise BadInput(
+                f"{path}: this is an evalledger {kind}, which needs no import. Read it as it is: "
+                f"`evalledger scores --ledger {path}`. To add its runs to another ledger, import "
+                "the files that they came from."
+            ) from None
         if path.suffix.lower() != ".json" or not path.is_file():
             raise
         raise BadInput(
-            f"{path}: not a log of a known format ({_known()}). As a table in JSON Lines: {error}"
+            f"{path}: not a log of a known format ({_known()}). As a table in JSON: {error}"
         ) from None
+
+
+def _own_kind(path: Path) -> str | None:
+    """Which of our own files it is, if any."""
+    with suppress(BadZipFile, EvalledgerError, OSError):
+        if not starts_as_zip(path):
+            return "ledger" if ledger_exists(path) else None
+        with ZipFile(path) as file:
+            return "bundle" if {LEAVES, MANIFEST} <= set(file.namelist()) else None
+    return None
 
 
 def _skip(path: Path, batch: Batch) -> list[SourceRun]:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from evalledger.ledger.errors import BadInput
+from evalledger.runners.files.json import parse_json, require_size
 from evalledger.runners.files.tables.layout import find_layout, header_key
 from evalledger.runners.files.text import MAX_LINE_CHARACTERS, empty, lines_of
 from evalledger.runners.files.yaml.tree import MAX_DEPTH, TOO_DEEP, shown_key
@@ -53,7 +54,10 @@ def open_text(path: Path, encoding: str, expected: Collection[str]) -> Source:
             if (size := size + len(line)) > _SAMPLE_CHARACTERS:
                 break
     named = path.suffix.lower() in (".jsonl", ".ndjson", ".json")
-    if named or re.match(r'\s*(```\w*\s*)?\{\s*"', "".join(sample)):
+    start = "".join(sample)
+    if re.match(r"\s*\[" if named else r'\s*\[\s*\{\s*"', start):
+        return JsonArray(path, encoding)
+    if named or re.match(r'\s*(```\w*\s*)?\{\s*"', start):
         return JsonLines(path, encoding)
     return Delimited(path, encoding, sample, expected)
 
@@ -186,12 +190,14 @@ class JsonLines:
             if any(cell.strip() for cell in cells.values()):
                 yield line, [cells.get(name, "") for name in self.columns]
 
+    def _texts(self) -> Iterable[tuple[int, str]]:
+        """Each row's first line and its JSON."""
+        return enumerate(lines_of(self.path, self.encoding), 1)
+
     def _parsed(self) -> Iterator[tuple[int, dict[str, str]]]:
-        for line, text in enumerate(lines_of(self.path, self.encoding), 1):
+        for line, text in self._texts():
             if text.isspace() or not text or text.startswith(_FENCE):
                 continue
-            if line == 1 and text.lstrip().startswith("["):
-                raise BadInput(f"{self.path}, line 1: this is a JSON list. {_ONE_OBJECT}")
             try:
                 cells = _json_cells(text.removeprefix("\ufeff"))
             except RecursionError:
@@ -206,6 +212,27 @@ class JsonLines:
             yield line, cells
 
 
+class JsonArray(JsonLines):
+    """One JSON array with an object for each row. It is held in memory."""
+
+    def __init__(self, path: Path, encoding: str) -> None:
+        require_size(path.stat().st_size, path)
+        text = "".join(lines_of(path, encoding))
+        count = len(parse_json(text, path))
+        self._rows: list[tuple[int, str]] = []
+        decoder, line, start, end = json.JSONDecoder(), 1, 0, text.index("[") + 1
+        for _ in range(count):
+            previous, start = start, next(_VALUE.finditer(text, end)).start()
+            line += text.count("\n", previous, start)
+            _, end = decoder.raw_decode(text, start)
+            self._rows.append((line, text[start:end]))
+        super().__init__(path, encoding)
+
+    def _texts(self) -> Iterable[tuple[int, str]]:
+        return self._rows
+
+
+_VALUE = re.compile(r"[^\s,]")
 _ONE_OBJECT = 'Write one whole object on each line, such as {"id": "a"}.'
 
 

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path, PurePath
 
 from evalledger.ledger.errors import BadInput
-from evalledger.runners.intake.json import Json, load_json
+from evalledger.runners.files.json import load_json
+from evalledger.runners.intake.json import Json
 from evalledger.runners.intake.logs.chat import has_key
 from evalledger.runners.intake.logs.harbor_trials import Entrant, Trial, trajectory_paths
 

@@ -13,7 +13,7 @@ import zstandard
 
 from evalledger.ledger.errors import BadInput
 from evalledger.runners.files.archives import most_values, require_bytes, require_values
-from evalledger.runners.intake.json import load_json, parse_json, require_size
+from evalledger.runners.files.json import load_json, parse_json, require_size
 
 HEADERS = ("header.json", "_journal/start.json")
 ZIP = b"PK\x03\x04"
@@ -62,7 +62,7 @@ class Archive:
                 return file.read(member.file_size + 1)
         if member.compress_type != _ZIP_ZSTANDARD:
             raise BadZipFile(f"Inspect does not use compression method {member.compress_type}")
-        # zipfile has no Zstandard before Python 3.14, so it is asked for the packed bytes.
+        # Inspect writes a large member as several frames, and zipfile's backport reads only one.
         packed = copy.copy(member)
         packed.compress_type, packed.file_size = ZIP_STORED, member.compress_size
         del packed.CRC

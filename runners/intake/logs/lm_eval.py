@@ -11,9 +11,10 @@ from typing import Any
 
 from evalledger.ledger.errors import BadInput
 from evalledger.ledger.events import ClaimRecorded
+from evalledger.runners.files.json import json_lines, load_json
 from evalledger.runners.intake.batch import Batch
 from evalledger.runners.intake.clusters import cluster_name
-from evalledger.runners.intake.json import Json, json_lines, load_json, name, number
+from evalledger.runners.intake.json import Json, name, number
 from evalledger.runners.intake.logs.chat import has_key, outcome_of, text_of
 from evalledger.runners.intake.source import InputTurn, Reply, SourceEpisode, SourceRun
 

@@ -12,9 +12,10 @@ from typing import NamedTuple
 
 from evalledger.ledger.errors import BadInput
 from evalledger.ledger.events import ClaimRecorded
+from evalledger.runners.files.json import load_json
 from evalledger.runners.files.tables.table import open_table
 from evalledger.runners.intake.batch import Batch
-from evalledger.runners.intake.json import Json, load_json, name, number
+from evalledger.runners.intake.json import Json, name, number
 from evalledger.runners.intake.logs.chat import has_key, text_of, transcript
 from evalledger.runners.intake.source import Reply, SourceEpisode, SourceRun
 

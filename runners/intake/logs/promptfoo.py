@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 
 from evalledger.ledger.errors import BadInput
 from evalledger.ledger.events import ClaimRecorded
+from evalledger.runners.files.json import json_lines, load_json
 from evalledger.runners.intake.batch import Batch
-from evalledger.runners.intake.json import Json, json_lines, load_json, moment, name, number, plain
+from evalledger.runners.intake.json import Json, moment, name, number, plain
 from evalledger.runners.intake.logs.chat import as_prompt, has_key, outcome_of, text_of
 from evalledger.runners.intake.logs.promptfoo_grades import (
     grader_failed,

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
+from evalledger.runners.files.json import load_json
 from evalledger.runners.intake.batch import Batch
-from evalledger.runners.intake.json import Json, load_json, name, number
+from evalledger.runners.intake.json import Json, name, number
 from evalledger.runners.intake.logs.chat import text_of, transcript
 from evalledger.runners.intake.source import Reply, SourceEpisode, SourceRun, Step, ToolUse
 

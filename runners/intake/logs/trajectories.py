@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from evalledger.ledger.errors import BadInput
-from evalledger.runners.intake.json import Json, load_json, number
+from evalledger.runners.files.json import load_json
+from evalledger.runners.intake.json import Json, number
 from evalledger.runners.intake.logs.chat import arguments_of, text_of
 from evalledger.runners.intake.source import InputTurn, Reply, Step, ToolUse
 

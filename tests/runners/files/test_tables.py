@@ -154,9 +154,23 @@ def test_broken_tables_are_refused(table, content, message):
         texts(table(content))
 
 
-def test_a_json_list_is_named_as_the_cause(table):
-    with pytest.raises(BadInput, match="line 1: this is a JSON list"):
-        table('[\n{"a": 1}\n]', "t.json")
+@pytest.mark.parametrize("name", ["t.json", "t.txt"])
+def test_a_json_array_is_a_table(table, name):
+    rows = table('\n[{"a": 1.10}, {"a": "],"},\n {\n"a": null, "b": 2}\n]', name).rows()
+    assert [(row.line, row.text("a")) for row in rows] == [(2, "1.10"), (2, "],"), (3, None)]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('[{"a": 1},', "cut short"),
+        ('[{"a": 1},\n2]', "line 2: this is not a JSON object"),
+        ("[]", "empty"),
+    ],
+)
+def test_a_json_array_without_whole_rows_is_refused(table, text, cause):
+    with pytest.raises(BadInput, match=cause):
+        table(text, "t.json")
 
 
 def test_files_that_cannot_be_read(table, tmp_path, monkeypatch):

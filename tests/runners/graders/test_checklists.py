@@ -79,6 +79,12 @@ def test_scores_run_to_100_whether_or_not_the_rules_say_so(lab, run, replies):
     assert unstated["ci_high"] is None or 1 < unstated["ci_high"] <= 100
 
 
+def test_a_scale_that_cannot_hold_a_checklists_scores_is_refused(run):
+    items = [{"id": "a", "turns": "?", "checklist": CHECKLIST}]
+    message = run(items, None, rules={"scale": {"min": 1, "max": 10}}, status=2).stderr
+    assert "a checklist gives scores from 0 to 100" in " ".join(message.split())
+
+
 def test_the_subject_never_rates_itself(run):
     items = [{"id": "a", "turns": "?", "checklist": CHECKLIST}]
     refused = run(items, None, rules={"seats": ["central"], "recusal": "none"}, status=2)

@@ -12,8 +12,8 @@ from evalledger.ledger.events import AgentStopped, ResponseReceived, RunPlanned,
 from evalledger.ledger.format.streams import episode_stream
 from evalledger.ledger.open import open_snapshot
 from evalledger.projections.state.transcripts import responses
+from evalledger.runners.files import json as loading
 from evalledger.runners.intake import import_paths, write
-from evalledger.runners.intake import json as loading
 from support.manual import ROOT, run_page
 
 

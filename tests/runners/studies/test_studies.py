@@ -16,6 +16,7 @@ TWO = [{"id": "a", "turns": ["x"]}, {"id": "a", "turns": ["y"]}]
         ({"model": {"api_key_env": "NEVER_SET_KEY"}}, ["NEVER_SET_KEY", "not set"]),
         ({"rules": {"seats": ["jn", "jss"]}}, ["'jss'", "'js'"]),
         ({"rules": {"substitutes": []}, "subjects": {"n": "North"}}, ["jn", "no substitute"]),
+        ({"rules": {"substitutes": []}, "subjects": {"n": "North"}}, ["`recusal: none`"]),
         ({"rules": {"companies": {"East": ["jr"]}}, "subjects": {"n": "North"}}, ["no substitute"]),
         ({"rules": {"companies": {"East": ["jw"]}}}, ["East", "more than one seat"]),
         ({"subjects": {"nameless": None}}, ["nameless", "company"]),
