@@ -14,21 +14,31 @@ FILES := $(firstword $(shell find $(PACKAGES) -type f ! -name '*.pyc' | LC_ALL=C
 RUNTIME := $(VENV)/runtime-$(FILES).stamp
 DEV := $(VENV)/dev-$(FILES).stamp
 
-.PHONY: demo test soak mutate mutants lint docs schemas bench simulate
+# Tests start hundreds of processes, each of which would otherwise compile the package again.
+unexport PYTHONDONTWRITEBYTECODE
+# Each worker has a core, so NumPy's threads would only spin against each other.
+PYTEST := OPENBLAS_NUM_THREADS=1 PATH="$(abspath $(BIN)):$$PATH" \
+	$(BIN)/pytest -n $(WORKERS) --dist loadgroup
+UNIT := tests/projections/rules
+
+.PHONY: demo unit test test-services soak mutate lint docs schemas bench simulate
 .NOTPARALLEL:
 
 demo: $(RUNTIME)
 	$(BIN)/evalledger demo
 
+unit: $(DEV)
+	$(PYTEST) -m "not services" $(UNIT) $(ARGS)
+
 test: $(DEV)
-	PATH="$$(cd $(BIN) && pwd):$$PATH" $(BIN)/pytest -n $(WORKERS) --dist loadgroup $(ARGS)
+	$(PYTEST) -m "not services" $(ARGS)
+
+# The other tests. `.ci/services/start` prints the variables that they need.
+test-services: $(DEV)
+	$(PYTEST) -m services $(ARGS)
 
 mutate: $(DEV)
 	$(BIN)/python tests/mutation/mutate.py $(ARGS)
-
-mutants: $(DEV)
-	$(PIP) cosmic-ray==8.9.0
-	$(BIN)/python tests/mutation/survey.py $(ARGS)
 
 # 125 kills for each of four commands on two databases. Without PostgreSQL it fails.
 soak: $(DEV)

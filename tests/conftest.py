@@ -1,5 +1,4 @@
-import os
-from pathlib import Path
+import gc
 from uuid import uuid4
 
 import pytest
@@ -9,19 +8,15 @@ from support.databases import query
 from support.endpoint import Endpoint
 from support.lab import Lab, panel
 
-pytest_plugins = ["support.services", "support.releases"]
+pytest_plugins = ["support.releases", "support.services", "support.shared", "support.tiers"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
 
 
-@pytest.fixture(scope="session")
-def public_data():
-    """The folder of public logs and rating tables, which are not ours to ship."""
-    folder = os.environ.get("EVALLEDGER_TEST_DATA")
-    if not folder or not Path(folder).is_dir():
-        pytest.skip("EVALLEDGER_TEST_DATA does not name the folder of public data")
-    return Path(folder)
+def pytest_collection_finish():
+    """Spares every later garbage collection the objects of all the imported libraries."""
+    gc.freeze()
 
 
 def pytest_generate_tests(metafunc):

@@ -16,9 +16,7 @@ from hypothesis.stateful import (
     rule,
     run_state_machine_as_test,
 )
-from typer.main import get_command
 
-from evalledger.cli.app import app
 from evalledger.cli.options import View
 from evalledger.ledger.errors import EvalledgerError
 from evalledger.ledger.open import open_snapshot
@@ -201,12 +199,6 @@ class History(RuleBasedStateMachine):
             assert figures(self.lab.ledger, earlier) == seen
         self.past[size] = figures(self.lab.ledger)
         self.lab("verify", *self.checkpoints)
-
-
-@pytest.fixture(autouse=True)
-def _parse_the_commands_once(monkeypatch):
-    command = get_command(app)
-    monkeypatch.setattr("typer.testing._get_command", lambda _: command)
 
 
 def test_no_step_changes_the_past_or_breaks_verification(new_location):

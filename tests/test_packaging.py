@@ -20,8 +20,6 @@ CHECKOUT = Path(__file__).parents[1]
 PROJECT = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]
 PACKAGES = sorted(marker.parent.name for marker in CHECKOUT.glob("*/py.typed"))
 
-pytestmark = pytest.mark.xdist_group("packaging")  # One worker, one build.
-
 
 def run(*command, cwd):
     """Run a command with no setting that could lead it back to the checkout or to a ledger."""

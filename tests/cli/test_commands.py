@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -104,13 +105,13 @@ def test_the_schemas_are_current():
     assert stored == schemas(), "run `make schemas`"
 
 
-def test_real_events_tables_and_studies_fit_the_schemas(lab):
+def test_real_events_tables_and_studies_fit_the_schemas(lab, demo_folder):
     def fits(data, name):
         jsonschema.Draft202012Validator(
             json.loads((SCHEMAS / f"{name}.json").read_text())
         ).validate(data)
 
-    lab("demo")
+    shutil.copy(demo_folder / "ledger.db", lab.ledger)
     for leaf in {leaf["type"]: leaf for leaf in lab.events()}.values():
         fits(leaf, f"events/{leaf['type']}")
     for name in ("runs", "scores", "reliability", "grades"):

@@ -27,7 +27,7 @@ def opened(browser, path, **options):
 
 
 @pytest.fixture(scope="module")
-def reports(tmp_path_factory):
+def reports(tmp_path_factory, demo_folder):
     """Made before the browser starts, since a study needs the thread's event loop."""
 
     def handler(request):
@@ -46,9 +46,7 @@ def reports(tmp_path_factory):
         lab("run", lab.study(endpoint.url, subjects=subjects, battery={"items": items}))
     lab("restate", lab.rules("two.yaml", version="2"), "--reason", NAME)
     lab("report", lab.folder / "hostile.html", "--disclose", "all")
-    demo = Lab(tmp_path_factory.mktemp("demo"))
-    demo("demo")
-    return {"hostile": lab.folder / "hostile.html", "demo": demo.folder / "ledger-report.html"}
+    return {"hostile": lab.folder / "hostile.html", "demo": demo_folder / "ledger-report.html"}
 
 
 def test_recorded_text_stays_text(reports, browser):

@@ -1,4 +1,3 @@
-import os
 import shutil
 import socket
 import subprocess
@@ -12,7 +11,7 @@ import pytest
 @contextmanager
 def tmpfs(folder, megabytes):
     mount = ["mount", "-t", "tmpfs", "-o", f"size={megabytes}m", "tmpfs", folder]
-    if os.geteuid() or subprocess.run(mount, capture_output=True).returncode:
+    if subprocess.run(mount, capture_output=True).returncode:
         pytest.skip("needs the right to mount a tmpfs")
     try:
         yield folder
@@ -21,7 +20,7 @@ def tmpfs(folder, megabytes):
 
 
 @pytest.fixture
-def small_disk(tmp_path):
+def small_disk(tmp_path, root_user):
     (tmp_path / "disk").mkdir()
     with tmpfs(tmp_path / "disk", 4) as folder:
         yield folder
@@ -52,7 +51,7 @@ class Server:
 
 
 @pytest.fixture(scope="module")
-def server():
+def server(root_user):
     """On a small disk of its own."""
     installed = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
     if not installed:

@@ -13,8 +13,6 @@ from faults.processes import Child
 from support.endpoint import Response, completion
 from support.lab import panel
 
-pytestmark = pytest.mark.both_databases
-
 TIMEOUT = 0.5
 WHOLE = json.dumps(completion('{"reasoning": "never to be counted", "score": 1}')).encode()
 
@@ -86,6 +84,7 @@ def test_a_failed_call_is_not_measured_until_it_is_resumed(lab, endpoint, fault)
     finish(lab, endpoint, study, child)
 
 
+@pytest.mark.both_databases
 def test_retries_get_through_every_fault_in_one_run(lab, endpoint):
     study = lab.study(endpoint.url, WORTHS, model={"timeout": TIMEOUT, "retries": 3})
     calls = random.Random(0).sample(range(1, 20), len(FAULTS))

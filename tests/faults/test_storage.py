@@ -15,7 +15,6 @@ from support.lab import Lab, panel
 pytestmark = pytest.mark.both_databases
 
 KIB = 1024
-private_server = pytest.mark.xdist_group("private server")
 
 
 @contextmanager
@@ -93,7 +92,6 @@ def served(tmp_path, monkeypatch, server):
     return Lab(tmp_path, server.url)
 
 
-@private_server
 @pytest.mark.parametrize("name", JOBS)
 def test_a_full_disk_under_postgresql(served, endpoint, server, name):
     lab = served
@@ -123,7 +121,6 @@ def _use_up_the_log(connection):
         connection.execute(write, [max(left // 2, 50)])
 
 
-@private_server
 @pytest.mark.parametrize("mode", ["fast", "immediate"])
 def test_postgresql_restarts_in_the_middle_of_a_run(served, endpoint, server, mode):
     """`immediate` is a crash, after which the server recovers from its write-ahead log."""

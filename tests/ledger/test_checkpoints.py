@@ -1,6 +1,5 @@
 import json
 import os
-import shutil
 import subprocess
 from pathlib import Path
 
@@ -15,7 +14,6 @@ from support.forgery import rehash
 
 pytestmark = pytest.mark.both_databases
 
-GOPATH = os.environ.get("GOPATH", "/usr/share/gocode")
 STRANGER = str(Signer("stranger", bytes(32)).verifier)
 
 
@@ -109,9 +107,8 @@ def altered(case):
     yield case | {"Leaf": case.get("Leaf", "") + " ", "Old": ""}
 
 
-def test_go_accepts_our_checkpoints_and_proofs_and_no_altered_ones(lab, key):
-    if not shutil.which("go") or not Path(GOPATH, "src/golang.org/x/mod/sumdb").is_dir():
-        pytest.skip("needs Debian's golang-go and golang-golang-x-mod-dev")
+@pytest.mark.sqlite_only
+def test_go_accepts_our_checkpoints_and_proofs_and_no_altered_ones(lab, key, go_path):
     signer, cases = load_signer(lab.folder / "signing.key"), []
     with open_snapshot(lab.ledger) as snapshot:
         for at, leaf in enumerate(lab("log", "--format", "jsonl").stdout.splitlines(), 1):
@@ -123,7 +120,7 @@ def test_go_accepts_our_checkpoints_and_proofs_and_no_altered_ones(lab, key):
     verdicts = subprocess.check_output(
         ["go", "run", Path(__file__).with_name("check.go")],
         input="\n".join(map(json.dumps, cases + wrong)),
-        env=os.environ | {"GO111MODULE": "off", "GOPATH": GOPATH, "CGO_ENABLED": "0"},
+        env=os.environ | {"GO111MODULE": "off", "GOPATH": go_path, "CGO_ENABLED": "0"},
         text=True,
     ).splitlines()
     assert [verdict == "ok" for verdict in verdicts] == [True] * len(cases) + [False] * len(wrong)

@@ -77,8 +77,6 @@ def append(path, name, events):
 @contextmanager
 def stranger(file_mode, folder_mode):
     """Gives a ledger of 301 events, and a function that moves another user's reading a step on."""
-    if os.geteuid():
-        pytest.skip("needs root, to read as another user")
     with TemporaryDirectory() as name, TemporaryDirectory() as scratch:
         path = Path(name, "ledger.db")
         append(path, "first", 300)
@@ -96,7 +94,7 @@ def stranger(file_mode, folder_mode):
 
 
 @pytest.mark.parametrize("folder", [0o755, 0o777])
-def test_a_reader_who_may_not_write_is_not_disturbed_by_the_owner(folder):
+def test_a_reader_who_may_not_write_is_not_disturbed_by_the_owner(folder, root_user):
     with stranger(0o644, folder) as (path, step):
         assert step() == "open"
         append(path, "second", 300)
@@ -112,6 +110,6 @@ def test_a_reader_who_may_not_write_is_not_disturbed_by_the_owner(folder):
         assert {each.stat().st_uid for each in path.parent.iterdir()} == {0}
 
 
-def test_another_user_is_told_how_to_get_access():
+def test_another_user_is_told_how_to_get_access(root_user):
     with stranger(0o600, 0o755) as (_, step):
         assert "chmod" in step()

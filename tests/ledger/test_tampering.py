@@ -7,7 +7,6 @@ import zlib
 from contextlib import closing
 
 import pytest
-from typer.main import get_command
 from typer.testing import CliRunner
 
 from evalledger.cli.app import app
@@ -24,7 +23,6 @@ from support.lab import Lab, panel
 pytestmark = pytest.mark.both_databases
 
 READERS = ("scores", "grades", "log", "log --format jsonl", "show --item i0")
-COMMAND = get_command(app)
 NUMBERS = {"format", "size", "position", "seq"}
 VALUES = {
     "longer": lambda old: old + {int: 1000, str: "x", bytes: b"x"}[type(old)],
@@ -50,11 +48,6 @@ EDITS = [
     # A higher format is a newer release's.
     if (change != "negative" or name in NUMBERS) and (name, change) != ("format", "longer")
 ]
-
-
-@pytest.fixture(autouse=True)
-def _parse_the_commands_once(monkeypatch):
-    monkeypatch.setattr("typer.testing._get_command", lambda _: COMMAND)
 
 
 def invoke(lab, words):

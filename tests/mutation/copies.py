@@ -22,10 +22,10 @@ LIBRARIES = (
 
 
 @contextmanager
-def copied(libraries=()):
+def copied():
     """Yields the copy's root. In processes forked meanwhile, `evalledger` is the copy."""
     os.environ |= {"OPENBLAS_NUM_THREADS": "1", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
-    for name in (*LIBRARIES, *libraries):
+    for name in LIBRARIES:
         importlib.import_module(name)
     gc.freeze()
     with TemporaryDirectory(prefix="mutation-") as folder:

@@ -5,11 +5,16 @@ import re
 import subprocess
 import sys
 from collections import Counter
+from functools import cache
 
+import typer.testing
 import yaml
-from typer.testing import CliRunner
 
 from evalledger.cli.app import app
+
+# CliRunner would build the parser of every command again for each call.
+typer.testing._get_command = cache(typer.main.get_command)
+RUNNER = typer.testing.CliRunner()
 
 COMPANIES = {"jn": "North", "js": "South", "je": "East", "jw": "West", "jr": "Reserve"}
 RULES = {
@@ -81,7 +86,7 @@ class Lab:
             "EVALLEDGER_KEY": str(self.folder / "signing.key"),
         }
         words = list(map(str, arguments))
-        result = CliRunner().invoke(app, words, env=env, input=input, catch_exceptions=False)
+        result = RUNNER.invoke(app, words, env=env, input=input, catch_exceptions=False)
         assert result.exit_code == status, result.output
         return result
 

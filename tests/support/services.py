@@ -1,6 +1,7 @@
 """Fixtures for the real services, and the rule that CI skips nothing.
 
-`.ci/services/start` prints the variables that these fixtures read.
+`.ci/services/start` prints the variables that these fixtures read. A new fixture of this kind
+is also named in `tiers.SERVICES`.
 """
 
 import os
@@ -73,6 +74,31 @@ def examples():
     return folder
 
 
+@pytest.fixture(scope="session")
+def public_data():
+    """The folder of public logs and rating tables, which are not ours to ship."""
+    folder = Path(required("EVALLEDGER_TEST_DATA", "the public data"))
+    if not folder.is_dir():
+        pytest.skip(f"needs the public data: {folder} is not a folder")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def go_path():
+    """The GOPATH that holds Go's own verifier of transparency logs."""
+    folder = os.environ.get("GOPATH", "/usr/share/gocode")
+    if not shutil.which("go") or not Path(folder, "src/golang.org/x/mod/sumdb").is_dir():
+        pytest.skip("needs Debian's golang-go and golang-golang-x-mod-dev")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def root_user():
+    """For tests that mount a disk, or act as another user."""
+    if os.geteuid():
+        pytest.skip("needs root")
+
+
 @pytest.fixture(scope="module")
 def browser():
     """The system's Chromium, which can resolve no name.
@@ -95,14 +121,6 @@ def browser():
         chromium = playwright.chromium.launch(executable_path=found, args=flags)
         yield chromium
         chromium.close()
-
-
-@pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
-    # The server answers one call at a time, so tests on two workers would time each other out.
-    for item in items:
-        if "model_url" in getattr(item, "fixturenames", ()):
-            item.add_marker(pytest.mark.xdist_group("model"))
 
 
 def fail_if_skipped(report):

@@ -1,6 +1,7 @@
 """The viewer over HTTP: its numbers, its trails and its refusals."""
 
 import json
+import shutil
 import socket
 from contextlib import ExitStack
 from statistics import fmean
@@ -25,11 +26,9 @@ WHY = ("--reason", "because", "--author", "lead")
 
 
 @pytest.fixture(scope="module")
-def recorded(tmp_path_factory):
+def recorded(tmp_path_factory, demo_folder):
     lab = Lab(tmp_path_factory.mktemp("demo"))
-    with pytest.MonkeyPatch.context() as patch:
-        patch.chdir(lab.folder)
-        lab("demo", "--ledger", lab.ledger)
+    shutil.copy(demo_folder / "ledger.db", lab.ledger)
     lab("void", "--subject", "central-small", "--item", "product", "--repeat", "2", *WHY)
     kept = "--checkpoint", lab.folder / "first.checkpoint"
     lab("publish", "first", *kept, "--subject", "north-large", "--author", "lead")

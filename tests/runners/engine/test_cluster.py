@@ -10,7 +10,6 @@ from distributed import LocalCluster
 from support.endpoint import Response
 from support.lab import panel, verdict
 
-pytestmark = [pytest.mark.xdist_group("cluster"), pytest.mark.both_databases]
 WORTHS = [2, 9, 4, 7, 5, 3] * 4
 BOTH = {"central": "Central", "north": "North"}
 
