@@ -1,7 +1,4 @@
-"""The `evalledger` command. No formula lives here.
-
-Commands import what they need when they run, so that `--help` answers at once.
-"""
+"""The `evalledger` command. No formula lives here."""
 
 from evalledger.cli.app import main
 

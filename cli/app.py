@@ -1,108 +1,117 @@
-"""The commands, in the order of `--help`, and the one place where errors become exit statuses."""
+"""The table of commands, and the one place where errors become exit statuses.
+
+A command is a function in `commands/`, named as its file, and one line of `COMMANDS`. The file is
+imported only when the command is used, so that `--help` answers at once.
+"""
 
 import atexit
 import gc
 import io
 import os
 import sys
-from collections.abc import Callable
-from functools import wraps
-from typing import Annotated, Any
+from importlib import import_module
+from itertools import groupby
+from typing import Annotated, Any, NamedTuple
 
 import typer
-from typer.core import TyperGroup
+from typer.core import TyperCommand, TyperGroup
+from typer.main import get_command
 
-from evalledger.cli.commands import (
-    copy,
-    decide,
-    diagnostics,
-    drift,
-    erase,
-    examples,
-    explain,
-    findings,
-    import_,
-    judge,
-    proofs,
-    record,
-    replay,
-    report,
-    review,
-    run,
-    signals,
-    tables,
-    verify,
-    view,
-)
 from evalledger.cli.interrupts import treat_termination_as_interrupt
 from evalledger.cli.terminal.output import say
 from evalledger.ledger.errors import BadInput, EvalledgerError, Inconclusive, Stopped
 from evalledger.ledger.store.locations import without_passwords
+from evalledger.projections.catalog import CATALOG
 
 
-class _Commands(TyperGroup):
-    def invoke(self, ctx: Any) -> Any:
-        try:
-            return super().invoke(ctx)
-        except Exception as error:
-            # The parser's own errors quote the arguments that it did not expect.
-            if "message" in vars(error):
-                vars(error)["message"] = without_passwords(vars(error)["message"])
-            raise
+class Command(NamedTuple):
+    """A command's name, its file in `commands/`, its line in `--help` and the section there."""
+
+    name: str
+    module: str
+    help: str
+    section: str
 
 
-app = typer.Typer(
-    cls=_Commands,
-    help="A ledger of AI evaluations, in which a published number can be proved from its record.",
-    no_args_is_help=True,
-    add_completion=False,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-)
+COMMANDS = [
+    Command("demo", "demo", "Record the example studies offline, and show them.", "start"),
+    Command("init", "init", "Write an example study that runs as it is.", "start"),
+    Command("run", "run", "Run a study, and record every step.", "record"),
+    Command("import", "import_", "Record other tools' logs, and tables of scores.", "record"),
+    Command("judge", "judge", "Fetch only the grades that recorded episodes lack.", "record"),
+    Command("corroborate", "corroborate", "Record signals from a model folder.", "record"),
+    Command("runs", "tables", "The runs, and how far each has got.", "results"),
+    Command("scores", "scores", "Each run's score, with its interval and coverage.", "results"),
+    Command("compare", "compare", "How run B differs from run A, and if it is worse.", "results"),
+    Command("drift", "drift", "Each run against its baseline of repeat runs.", "results"),
+    Command("reliability", "tables", "How well the judges agree.", "results"),
+    Command("diagnostics", "diagnostics", "Judges' biases, and reliability checks.", "results"),
+    Command("findings", "findings", "Refusals, false declarations, and gaming.", "results"),
+    Command("explain", "explain", "Trace a score to its grades and events.", "results"),
+    Command("show", "show", "An episode's transcript and grades.", "results"),
+    Command("view", "view", "Browse the ledger and its evidence, read-only.", "results"),
+    Command("report", "report", "Write every result to one offline HTML file.", "results"),
+    Command("export", "export", "Write every table as Parquet.", "results"),
+    Command("review", "review", "List escalated cases, and settle them blind.", "decide"),
+    Command("void", "void", "Take an item or a run out of the figures, or undo that.", "decide"),
+    Command(
+        "restate", "restate", "Move runs to another rule set, and show what changes.", "decide"
+    ),
+    Command(
+        "reset", "reset", "Start a new drift baseline, with the next run or at --run.", "decide"
+    ),
+    Command("publish", "publish", "Record figures as published, and sign a checkpoint.", "decide"),
+    Command("verify", "verify", "Check the record, and derive published figures again.", "audit"),
+    Command("replay", "replay", "Drive a run again from its record, offline.", "audit"),
+    Command("bundle", "bundle", "Write the record to one file for an auditor.", "audit"),
+    Command("checkpoint", "checkpoint", "Print a signed checkpoint, for others to keep.", "audit"),
+    Command("key", "key", "Print the verifier key, for whoever checks your checkpoints.", "audit"),
+    Command("prove", "prove", "Print an inclusion or a consistency proof.", "audit"),
+    Command("log", "log", "List the events, in order.", "audit"),
+    Command("erase", "erase", "Destroy text for good. Figures and proofs still hold.", "maintain"),
+    Command("copy", "copy", "Copy the ledger to a SQLite file or to PostgreSQL.", "maintain"),
+    *(Command(each.name, "tables", each.help, "more tables") for each in CATALOG if each.help),
+]
 
-COMMANDS: dict[str, Callable[..., None]] = {
-    "demo": examples.demo,
-    "init": examples.init,
-    "run": run.run,
-    "import": import_.import_,
-    "judge": judge.judge,
-    "corroborate": signals.corroborate,
-    **tables.COMMANDS,
-    "signals": signals.signals,
-    "diagnostics": diagnostics.diagnostics,
-    "findings": findings.findings,
-    "drift": drift.drift,
-    "reset": drift.reset,
-    "explain": explain.explain,
-    "view": view.view,
-    "restate": decide.restate,
-    "void": decide.void,
-    "review": review.review,
-    "publish": decide.publish,
-    "replay": replay.replay,
-    "show": record.show,
-    "log": record.log,
-    "checkpoint": proofs.checkpoint,
-    "key": proofs.key,
-    "prove": proofs.prove,
-    "verify": verify.verify,
-    "bundle": proofs.bundle,
-    "erase": erase.erase,
-    "copy": copy.copy,
-    "export": record.export,
-    "report": report.report,
+_SETTINGS: dict[str, Any] = {
+    "add_completion": False,
+    "rich_markup_mode": None,
+    "pretty_exceptions_enable": False,
+    "context_settings": {"help_option_names": ["-h", "--help"], "max_content_width": 100},
 }
-
-
 _OPENINGS = {Stopped.exit_status: "Stopped", Inconclusive.exit_status: "Inconclusive"}
 
 
-def _explained(command: Callable[..., None]) -> Callable[..., None]:
-    @wraps(command)
-    def guarded(**arguments: Any) -> None:
+def load(command: Command) -> Any:
+    """Imports a command's file, and gives the command with its parser."""
+    module = import_module(f"evalledger.cli.commands.{command.module}")
+    if command.module == "tables":
+        function = module.table_command(command.name)
+    else:
+        function = getattr(module, command.module)
+    single = typer.Typer(**_SETTINGS)
+    single.command(command.name, help=command.help)(function)
+    return get_command(single)
+
+
+class _LazyGroup(TyperGroup):
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        # Names only, from which typer suggests one for a misspelt command.
+        self.commands = {command.name: TyperCommand(command.name) for command in COMMANDS}
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        return next((load(command) for command in COMMANDS if command.name == cmd_name), None)
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        width = max(map(len, self.commands))
+        for section, commands in groupby(COMMANDS, lambda command: command.section):
+            with formatter.section(section.capitalize()):
+                formatter.write_dl([(each.name.ljust(width), each.help) for each in commands])
+
+    def invoke(self, ctx: Any) -> None:
         try:
-            command(**arguments)
+            super().invoke(ctx)
             sys.stdout.flush()
         except EvalledgerError as error:
             kind = _OPENINGS.get(error.exit_status, "Error")
@@ -118,12 +127,19 @@ def _explained(command: Callable[..., None]) -> Callable[..., None]:
             if not isinstance(error, BrokenPipeError):
                 say(f"Error: {error}")
                 raise typer.Exit(BadInput.exit_status) from None
+        except Exception as error:
+            # The parser's own errors quote the arguments that it did not expect.
+            if "message" in vars(error):
+                vars(error)["message"] = without_passwords(vars(error)["message"])
+            raise
 
-    return guarded
 
-
-for _name, _command in COMMANDS.items():
-    app.command(_name)(_explained(_command))
+app = typer.Typer(
+    cls=_LazyGroup,
+    help="A ledger of AI evaluations, in which a published number can be proved from its record.",
+    no_args_is_help=True,
+    **_SETTINGS,
+)
 
 
 def _print_version(wanted: bool) -> None:
@@ -144,6 +160,7 @@ def _root(
 
 
 def main() -> None:
+    """Sets the process up, and runs the command that its arguments name."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     # Our matrices are small, and starting a thread per core costs more than they do.

@@ -1,16 +1,17 @@
 """Gates for a pipeline. Each passes, fails or is inconclusive, and says why in one line."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from evalledger.cli.terminal.formats import Row
 from evalledger.cli.terminal.output import one_line, say
 from evalledger.ledger.errors import CheckFailed, EvalledgerError, Inconclusive, Withheld
-
-if TYPE_CHECKING:
-    from evalledger.projections.analyses.drift.histories import History
-    from evalledger.projections.query import Query
-    from evalledger.projections.tables.comparison import Comparison
+from evalledger.projections.analyses.drift.gate import outcomes
+from evalledger.projections.analyses.drift.histories import History
+from evalledger.projections.analyses.threshold import reaches
+from evalledger.projections.query import Query
+from evalledger.projections.scoring.context import ScoringContext
+from evalledger.projections.tables.comparison import Comparison
 
 Kind = Literal["fail", "withheld", "inconclusive", "pass"]
 # In the order in which they decide the exit status.
@@ -66,10 +67,7 @@ def _thin(rows: Sequence[Row]) -> list[Result]:
 _NO_SCORE = Result("inconclusive", "", "There is no score to check. `runs` lists what is on record")
 
 
-def threshold(query: "Query", rows: Sequence[Row], score: float) -> list[Result]:
-    from evalledger.projections.analyses.threshold import reaches
-    from evalledger.projections.scoring.context import ScoringContext
-
+def threshold(query: Query, rows: Sequence[Row], score: float) -> list[Result]:
     runs = {run.id: run for run in query.runs}
     results = [
         Result("inconclusive", run.id, "its import was interrupted. Repeat it to finish it")
@@ -88,7 +86,7 @@ def threshold(query: "Query", rows: Sequence[Row], score: float) -> list[Result]
     return results or [_NO_SCORE]
 
 
-def regression(comparison: "Comparison", rows: Sequence[Row]) -> list[Result]:
+def regression(comparison: Comparison, rows: Sequence[Row]) -> list[Result]:
     def kind(row: Row) -> Kind:
         withheld = any(each.context.withheld(row["metric"]) for each in comparison.sides.runs)
         return "withheld" if withheld else _VERDICTS[row["verdict"]]
@@ -97,10 +95,8 @@ def regression(comparison: "Comparison", rows: Sequence[Row]) -> list[Result]:
 
 
 def drift(
-    histories: Sequence["History"], metrics: Sequence[str], *, by_domain: bool, latest: bool
+    histories: Sequence[History], metrics: Sequence[str], *, by_domain: bool, latest: bool
 ) -> list[Result]:
-    from evalledger.projections.analyses.drift.gate import outcomes
-
     return [
         Result(kind, f"{run.id} {run.subject.name} {about}".rstrip(), why)
         for history in histories

@@ -1,4 +1,4 @@
-"""The flags that many commands share, and the reading that they describe."""
+"""The flags that several commands share, and the query that they describe."""
 
 import getpass
 import inspect
@@ -8,34 +8,24 @@ from dataclasses import dataclass, fields, replace
 from datetime import UTC, date, datetime
 from enum import StrEnum
 from functools import wraps
-from typing import TYPE_CHECKING, Annotated, Any
+from pathlib import Path
+from typing import Annotated, Any
 
-from typer import Option
+from typer import Argument, Option
 
+from evalledger.cli.terminal.formats import Format
 from evalledger.cli.terminal.output import say
+from evalledger.ledger.application import Ledger
 from evalledger.ledger.errors import BadInput
-
-if TYPE_CHECKING:
-    from evalledger.ledger.application import Ledger
-    from evalledger.projections.query import Query, Selection
-    from evalledger.runners.decisions.decision import Decision
+from evalledger.ledger.open import open_snapshot
+from evalledger.projections.query import Query, Selection
+from evalledger.runners.decisions.decision import Decision
 
 DEFAULT_LEDGER = "ledger.db"
 LedgerOption = Annotated[
     str, Option("--ledger", envvar="EVALLEDGER_LEDGER", metavar="FILE|URL", help="The ledger.")
 ]
-
-
-class Format(StrEnum):
-    table = "table"
-    json = "json"
-    csv = "csv"
-    markdown = "markdown"
-
-
 FormatOption = Annotated[Format, Option("--format", case_sensitive=False, help="How to print.")]
-
-
 AuthorOption = Annotated[
     str | None, Option("--author", metavar="NAME", help="Who decides; by default the login name.")
 ]
@@ -49,9 +39,7 @@ def author_of(given: str | None) -> str:
         raise BadInput("There is no login name here. Say who decides with --author.") from None
 
 
-def decision(author: str | None, reason: str) -> "Decision":
-    from evalledger.runners.decisions.decision import Decision
-
+def decision(author: str | None, reason: str) -> Decision:
     return Decision(author_of(author), reason)
 
 
@@ -63,6 +51,40 @@ SubjectsOption = Annotated[list[str] | None, _names("--subject", "Only this subj
 MetricsOption = Annotated[list[str] | None, _names("--metric", "Only this metric.")]
 ItemOption = Annotated[str, Option("--item", metavar="ID", help="The item's id.")]
 RepeatOption = Annotated[int | None, Option("--repeat", help="Only this repeat.")]
+StudyArgument = Annotated[Path, Argument(metavar="STUDY", help="A study file, or its folder.")]
+CheckpointsOption = Annotated[
+    list[Path] | None,
+    Option("--checkpoint", metavar="FILE", help="A kept one to verify against. May be repeated."),
+]
+KeyOption = Annotated[
+    str | None,
+    Option("--key", metavar="VERIFIER_KEY", help="The signer's, or a file that holds it."),
+]
+InferenceOption = Annotated[
+    bool,
+    Option("--allow-inference", help="Write it even if its figures determine protected weights."),
+]
+
+
+class Disclose(StrEnum):
+    public = "public"
+    shared = "shared"
+    all = "all"
+
+
+class By(StrEnum):
+    domain = "domain"
+
+
+class ByItem(StrEnum):
+    item = "item"
+
+
+ByOption = Annotated[By | None, Option("--by", case_sensitive=False, help="Split each figure.")]
+ByItemOption = Annotated[ByItem | None, Option("--by", help="List each change.")]
+LowCoverageOption = Annotated[
+    bool, Option("--fail-on-low-coverage", help="Exit 1 if too much of a plan is unmeasured.")
+]
 
 
 @dataclass(frozen=True)
@@ -78,15 +100,11 @@ class Filters:
     battery: Annotated[list[str] | None, _names("--battery", "Only this battery's runs.")] = None
 
     @property
-    def selection(self) -> "Selection":
-        from evalledger.projections.query import Selection
-
+    def selection(self) -> Selection:
         return Selection(self.run or (), self.subject or (), self.battery or ())
 
     @contextmanager
-    def writer(self) -> Iterator["Ledger"]:
-        from evalledger.ledger.application import Ledger
-
+    def writer(self) -> Iterator[Ledger]:
         with closing(Ledger(self.ledger)) as ledger:
             yield ledger
 
@@ -111,16 +129,14 @@ class View(Filters):
     ] = False
 
     @property
-    def selection(self) -> "Selection":
+    def selection(self) -> Selection:
         return replace(super().selection, latest=self.latest)
 
     @contextmanager
-    def open(self) -> Iterator["Query"]:
-        from evalledger.ledger.open import open_snapshot
-        from evalledger.projections.query import Query
-
+    def open(self) -> Iterator[Query]:
         rules = None
         if self.rules is not None:
+            # It brings the HTTP client with it, which reading a ledger has no other use for.
             from evalledger.runners.studies.study import load_rules
 
             rules = load_rules(self.rules)

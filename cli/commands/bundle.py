@@ -1,18 +1,28 @@
-"""What `bundle` puts into its file, and what its sender has to know about that."""
+"""The `bundle` command."""
 
 import json
 import re
 from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Annotated
 
-from evalledger.cli.terminal.output import count, one_line
+from typer import Argument, Option
+
+from evalledger.cli.options import Disclose, Filters, InferenceOption, with_flags
+from evalledger.cli.signing import checkpoint_for, signer
+from evalledger.cli.terminal.output import count, one_line, out, say
+from evalledger.cli.verification import sound_audit
 from evalledger.ledger.bundle.disclosure import runs_named
 from evalledger.ledger.bundle.write import (
     Contents,
     manifest_for,
     narrowed,
+    require_target,
     require_within,
     withholding,
+    write_bundle,
 )
+from evalledger.ledger.errors import BadInput
 from evalledger.ledger.events import (
     ContentErased,
     FiguresPublished,
@@ -23,6 +33,7 @@ from evalledger.ledger.events import (
 from evalledger.ledger.format.content import Tier
 from evalledger.ledger.format.streams import NAMES_STREAM, locate
 from evalledger.ledger.manifest import Manifest
+from evalledger.ledger.open import open_snapshot
 from evalledger.ledger.store.snapshot import Snapshot
 from evalledger.projections.analyses.drift.series import key_of
 from evalledger.projections.audit.inference import ESTIMATE, FIELDS, Equations
@@ -39,7 +50,44 @@ _ABOUT_SEVERAL = ("briefing", "source", "reason")
 _WORD = r"(?:(?<![^\W_])|(?<=\\[nrt]))(?:{})(?![^\W_])"
 
 
-def choose(query: Query, key: str, tier: Tier, *, all_events: bool) -> Manifest:
+@with_flags
+def bundle(
+    filters: Filters,
+    file: Annotated[Path, Argument(metavar="FILE")],
+    disclose: Annotated[
+        Disclose,
+        Option(
+            "--disclose",
+            case_sensitive=False,
+            help="public has no text; shared adds it; all adds protected rule fields.",
+        ),
+    ] = Disclose.shared,
+    all_events: Annotated[
+        bool,
+        Option("--all-events", help="Show every run's names and grades: filters narrow only text."),
+    ] = False,
+    allow_inference: InferenceOption = False,
+) -> None:
+    """One file for an auditor. With filters, other runs' events are hashes only."""
+    with open_snapshot(filters.ledger) as snapshot:
+        require_target(file, Path(filters.ledger))
+        query = Query(snapshot, filters.selection)
+        if query.filtered and not query.runs:
+            raise BadInput("No run fits all of these filters. `evalledger runs` lists them.")
+        key = snapshot.bundle.manifest.key if snapshot.bundle else str(signer().verifier)
+        manifest = _manifest(query, key, disclose.value, all_events=all_events)
+        sound_audit(snapshot)
+        contents = Contents(snapshot, manifest)
+        if disclose != Disclose.all and not allow_inference:
+            _refuse_inference(contents)
+        write_bundle(contents, file, checkpoint_for(snapshot))
+        out(f"{file}: {count(snapshot.size, 'event')}, disclosing {manifest.scope}.")
+        for note in _notes(contents):
+            say(note)
+    say(f"Send the verifier key by another route: {manifest.key}")
+
+
+def _manifest(query: Query, key: str, tier: Tier, *, all_events: bool) -> Manifest:
     snapshot = query.snapshot
     source = snapshot.bundle.manifest if snapshot.bundle else None
     runs = source.runs if source else None
@@ -120,7 +168,7 @@ def _with_replaced(query: Query) -> set[str]:
     return ids
 
 
-def refuse_inference(contents: Contents) -> None:
+def _refuse_inference(contents: Contents) -> None:
     """A bundle's reader has every grade, and of the figures only those that were published."""
     snapshot, equations = contents.snapshot, Equations()
     for entry in list(snapshot.entries(FiguresPublished)):
@@ -136,7 +184,7 @@ def refuse_inference(contents: Contents) -> None:
     equations.require_undetermined("the grades and published figures in this bundle")
 
 
-def notes(contents: Contents) -> Iterator[str]:
+def _notes(contents: Contents) -> Iterator[str]:
     """What was left out unasked, and what narrowing could not hide."""
     if withheld := contents.manifest.withheld:
         yield (

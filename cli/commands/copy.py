@@ -1,13 +1,15 @@
-"""`copy`: between SQLite and PostgreSQL, in either direction."""
+"""The `copy` command."""
 
 from typing import Annotated
 
 from typer import Argument
 
-from evalledger.cli.commands.verify import sound_audit
 from evalledger.cli.options import DEFAULT_LEDGER, LedgerOption
 from evalledger.cli.terminal.output import count, out, say
+from evalledger.cli.verification import sound_audit
 from evalledger.ledger.errors import BadInput
+from evalledger.ledger.open import open_snapshot
+from evalledger.ledger.store.copy import copy_ledger
 from evalledger.ledger.store.locations import display_name
 
 
@@ -16,9 +18,6 @@ def copy(
     ledger: LedgerOption = DEFAULT_LEDGER,
 ) -> None:
     """Copy the ledger, with the same root."""
-    from evalledger.ledger.open import open_snapshot
-    from evalledger.ledger.store.copy import copy_ledger
-
     with open_snapshot(ledger) as source:
         found = sound_audit(source)
         if source.hidden:

@@ -1,4 +1,4 @@
-"""`diagnostics`: checks on the instrument itself."""
+"""The `diagnostics` command."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -6,13 +6,14 @@ from typing import Annotated
 
 from typer import Option
 
-from evalledger.cli.commands.tables import write
-from evalledger.cli.options import Format, FormatOption, MetricsOption, View, with_flags
-from evalledger.cli.terminal.formats import Row
+from evalledger.cli.options import FormatOption, MetricsOption, View, with_flags
+from evalledger.cli.terminal.formats import Format, Row
 from evalledger.cli.terminal.layout import Layout, cell, interval
 from evalledger.cli.terminal.layouts import CHECKS
 from evalledger.cli.terminal.output import count, one_line, out
+from evalledger.cli.terminal.tables import write
 from evalledger.ledger.errors import BadInput
+from evalledger.projections.tables.diagnostics import Reference, diagnose
 
 
 @with_flags
@@ -32,8 +33,6 @@ def diagnostics(
     format: FormatOption = Format.table,
 ) -> None:
     """Judges' biases, and how reliable the instrument is."""
-    from evalledger.projections.tables.diagnostics import Reference, diagnose
-
     if independent and reference is None:
         raise BadInput("--independent describes a reference. Name one with --reference JUDGE.")
     against = None if reference is None else Reference(reference, independent)

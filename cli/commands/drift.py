@@ -1,23 +1,16 @@
-"""Whether subjects have changed, and starting a baseline afresh."""
+"""The `drift` command."""
 
 from typing import Annotated
 
 from typer import Option
 
 from evalledger.cli import gates
-from evalledger.cli.commands.tables import ByOption, require_metrics, write
-from evalledger.cli.options import (
-    AuthorOption,
-    Filters,
-    Format,
-    FormatOption,
-    MetricsOption,
-    ReasonOption,
-    View,
-    decision,
-    with_flags,
-)
+from evalledger.cli.options import ByOption, FormatOption, MetricsOption, View, with_flags
+from evalledger.cli.terminal.formats import Format
 from evalledger.cli.terminal.output import count, say
+from evalledger.cli.terminal.tables import require_metrics, write
+from evalledger.projections.analyses.drift.histories import read_histories
+from evalledger.projections.tables.drift import domain_rows, overall_rows
 
 
 @with_flags
@@ -34,9 +27,6 @@ def drift(
     format: FormatOption = Format.table,
 ) -> None:
     """Each run against its baseline, beside the noise of repeat runs."""
-    from evalledger.projections.analyses.drift.histories import read_histories
-    from evalledger.projections.tables.drift import domain_rows, overall_rows
-
     with view.open() as query:
         histories = list(read_histories(query))
         runs, latest = query.runs, query.selection.latest
@@ -50,21 +40,3 @@ def drift(
         say(f"Left out: {count(unfinished, 'unfinished run')}.")
     if fail_on_drift:
         gates.conclude(gates.drift(histories, metric or (), by_domain=bool(by), latest=latest))
-
-
-@with_flags
-def reset(filters: Filters, reason: ReasonOption, author: AuthorOption = None) -> None:
-    """Start a new baseline: with a subject's next run, or at --run."""
-    from evalledger.runners.decisions.reset import reset_by_hand
-
-    decided = decision(author, reason)
-    with filters.under(None).open() as query:
-        streams, runs = reset_by_hand(query, decided)
-    if not runs:
-        return say("This reset is already on record. Nothing was written.")
-    with filters.writer() as ledger:
-        ledger.commit(*streams)
-    for run in runs:
-        where = f"{'at' if filters.run else 'after'} run {run.id}"
-        say(f"A new baseline of {run.subject.name} on {run.plan.battery} starts {where}.")
-    return None

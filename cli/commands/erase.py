@@ -1,7 +1,7 @@
-"""`erase`: content, destroyed for good."""
+"""The `erase` command."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Option
 
@@ -9,10 +9,10 @@ from evalledger.cli.options import AuthorOption, Filters, RepeatOption, decision
 from evalledger.cli.terminal.output import count, one_line, out, say
 from evalledger.ledger.errors import BadInput, CheckFailed, Stopped
 from evalledger.ledger.store.locations import is_url
-
-if TYPE_CHECKING:
-    from evalledger.runners.decisions.erase import Erasure
-    from evalledger.runners.decisions.erasure_targets import Targets
+from evalledger.runners.decisions import erase as erasing
+from evalledger.runners.decisions.erase import Erasure
+from evalledger.runners.decisions.erasure_targets import DIGEST, Targets
+from evalledger.runners.decisions.text_search import TextSearch
 
 # Each way to name content, with the filters of which it needs one. It takes no others.
 _FILTERS = {
@@ -61,9 +61,6 @@ def erase(
     dry_run: Annotated[bool, Option("--dry-run", help="Only list what would go.")] = False,
 ) -> None:
     """Destroy text for good, with its copies. Figures and proofs still hold."""
-    from evalledger.runners.decisions import erase as erasing
-    from evalledger.runners.decisions.text_search import TextSearch
-
     values = item, item_text, rubric, settings, setup, event, text
     _require_one([flag for flag, value in zip(_FILTERS, values, strict=True) if value], filters)
     if repeat is not None and not item:
@@ -73,7 +70,7 @@ def erase(
     if decided and search.occurs_in([decided.author, decided.reason]):
         raise BadInput("--reason and --author are recorded, so leave the text out of them.")
 
-    def select(targets: "Targets") -> None:
+    def select(targets: Targets) -> None:
         if item:
             targets.add_episodes(filters.selection, item, repeat)
         elif item_text:
@@ -116,9 +113,7 @@ def _require_one(named: list[str], filters: Filters) -> None:
         raise BadInput(f"Erasing cannot be undone. Say where, with {' or '.join(allowed)}.")
 
 
-def _destroyed(erasure: "Erasure", erased: str) -> Iterator[str]:
-    from evalledger.runners.decisions.erasure_targets import DIGEST
-
+def _destroyed(erasure: Erasure, erased: str) -> Iterator[str]:
     for run, plan, already in erasure.episodes:
         what = "already erased" if already else f"text {erased}"
         yield f"{run} {plan.item}#{plan.repeat}: {what}."
@@ -147,7 +142,7 @@ def _say_what_is_out_of_reach(ledger: str, scrubbed: bool) -> None:
         )
 
 
-def _require_none_left(erasure: "Erasure") -> None:
+def _require_none_left(erasure: Erasure) -> None:
     places = dict.fromkeys(f"{e.position} ({e.event.TYPE})" for e in erasure.permanent)
     if places:
         listed = ", ".join([*places][:_LISTED]) + ", …" * (len(places) > _LISTED)

@@ -1,19 +1,27 @@
-"""`explain`: from a figure to its measurements, to each grade, to the events."""
+"""The `explain` command."""
 
-from typing import TYPE_CHECKING, Annotated
+from collections.abc import Sequence
+from typing import Annotated
 
 from typer import Option
 
 from evalledger.cli.options import MetricsOption, RepeatOption, View, with_flags
+from evalledger.cli.signing import checkpoint_for
 from evalledger.cli.terminal.layout import Layout, bounds_beside, cell, interval
 from evalledger.cli.terminal.output import count, one_line, out
+from evalledger.cli.terminal.tables import require_metrics
+from evalledger.cli.terminal.transcript import print_marks
 from evalledger.ledger.errors import BadInput
-
-if TYPE_CHECKING:
-    from collections.abc import Sequence
-
-    from evalledger.projections.query import Query, ScoredRun
-    from evalledger.projections.state.episodes import Episode
+from evalledger.ledger.format.streams import episode_stream, run_stream
+from evalledger.ledger.prove import inclusion_proof
+from evalledger.projections.query import Query, ScoredRun
+from evalledger.projections.scoring.combine import STATUSES
+from evalledger.projections.scoring.figures import figure
+from evalledger.projections.scoring.measure import measure
+from evalledger.projections.state.episodes import Episode, read_voids
+from evalledger.projections.tables.columns import placed
+from evalledger.projections.tables.measurements import grades_of
+from evalledger.projections.tables.scores import score_row
 
 
 @with_flags
@@ -27,15 +35,12 @@ def explain(
     ] = False,
 ) -> None:
     """How a figure came about."""
-    from evalledger.projections.state.runs import did_you_mean
-
     with view.open() as query:
         found = query.find(item, repeat) if item else [(run, run.episodes) for run in query]
         if not found:
             raise BadInput("No run fits these filters at this point. `evalledger runs` lists them.")
         known = {name for measured, _ in found for name in measured.context.metrics}
-        for name in set(metric or ()) - known:
-            raise BadInput(f"No selected run has the metric {name!r}. {did_you_mean(name, known)}")
+        require_metrics(metric or (), known)
         positions: set[int] = set()
         for measured, episodes in found:
             for name in measured.context.metrics:
@@ -48,13 +53,7 @@ def explain(
             _proofs(query, sorted(positions))
 
 
-def _figure(query: "Query", measured: "ScoredRun", metric: str) -> None:
-    from evalledger.ledger.format.streams import run_stream
-    from evalledger.projections.scoring.combine import STATUSES
-    from evalledger.projections.scoring.figures import figure
-    from evalledger.projections.state.episodes import read_voids
-    from evalledger.projections.tables.scores import score_row
-
+def _figure(query: Query, measured: ScoredRun, metric: str) -> None:
     row, run, seating = score_row(measured, metric), measured.run, measured.context.seating
     statuses = ", ".join(f"{row[status]} {status}" for status in STATUSES if row[status])
     statuses += f"; {row['settled']:,} settled by a person" if row["settled"] else ""
@@ -88,34 +87,27 @@ def _figure(query: "Query", measured: "ScoredRun", metric: str) -> None:
     out("\n  ".join(map(one_line, lines)) + "\n")
 
 
-def _measurements(measured: "ScoredRun", episodes: "Sequence[Episode]", metric: str) -> set[int]:
+def _measurements(measured: ScoredRun, episodes: Sequence[Episode], metric: str) -> set[int]:
     """Prints them, and gives the positions of their grades."""
-    from evalledger.projections.scoring.measure import measure
-    from evalledger.projections.tables.columns import placed
-    from evalledger.projections.tables.measurements import grades_of
-
     rows, positions = [], set()
     for episode in episodes:
         found = measure(episode, metric, measured.context)
         grades = list(grades_of(episode, metric, found, measured.context))
         positions |= {grade["position"] for grade in grades if grade["position"]}
-        told = [
+        listed = [
             f"{grade['judge']} {'-' if grade['score'] is None else format(grade['score'], 'g')}"
             + (f" @{grade['position']}" if grade["position"] else "")
             + ("" if grade["counted"] else f" ({grade['reason'].partition(':')[0]})")
             for grade in grades
         ]
-        rows.append(placed(episode.plan) | found._asdict() | {"grades": ", ".join(told) or None})
+        rows.append(placed(episode.plan) | found._asdict() | {"grades": ", ".join(listed) or None})
     columns = ["item", "repeat", "condition", "domain", "status", "score", "grades", "reason"]
     Layout(columns, optional=["condition", "domain", "reason"]).show(rows)
     out("@N is a grade's position in the ledger. A grade with a remark does not count.\n")
     return positions
 
 
-def _events(query: "Query", measured: "ScoredRun", episode: "Episode") -> None:
-    from evalledger.cli.terminal.transcript import print_marks
-    from evalledger.ledger.format.streams import episode_stream
-
+def _events(query: Query, measured: ScoredRun, episode: Episode) -> None:
     out(f"Events of {episode.plan.item}, repeat {episode.plan.repeat}:")
     stream = episode_stream(measured.run.id, episode.number)
     for position, leaf in query.snapshot.leaves(stream=stream):
@@ -124,10 +116,7 @@ def _events(query: "Query", measured: "ScoredRun", episode: "Episode") -> None:
     out()
 
 
-def _proofs(query: "Query", positions: list[int]) -> None:
-    from evalledger.cli.commands.proofs import checkpoint_for
-    from evalledger.ledger.prove import inclusion_proof
-
+def _proofs(query: Query, positions: list[int]) -> None:
     checkpoint = checkpoint_for(query.present)
     for position in positions:
         out(f"Inclusion proof for @{position}:")

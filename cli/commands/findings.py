@@ -1,15 +1,17 @@
-"""`findings`: flags, and how they fare against known labels."""
+"""The `findings` command."""
 
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
-from evalledger.cli.commands.tables import rows_of, write
-from evalledger.cli.options import Format, FormatOption, View, with_flags
-from evalledger.cli.terminal.formats import WRITERS
+from evalledger.cli.options import FormatOption, View, with_flags
+from evalledger.cli.terminal.formats import WRITERS, Format
 from evalledger.cli.terminal.layout import Layout
 from evalledger.cli.terminal.output import count, one_line, out, say
+from evalledger.cli.terminal.tables import rows_of, write
+from evalledger.projections.tables.findings import AGAINST_LABELS, against_labels
+from evalledger.runners.files.labels import read_labels
 
 
 @with_flags
@@ -24,9 +26,6 @@ def findings(
     format: FormatOption = Format.table,
 ) -> None:
     """Refusal flags, contradicted declarations, and gaming."""
-    from evalledger.projections.tables.findings import AGAINST_LABELS, against_labels
-    from evalledger.runners.files.labels import read_labels
-
     with view.open() as query:
         rows = list(rows_of("findings", query))
     if labels:

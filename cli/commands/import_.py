@@ -8,12 +8,15 @@ from typing import Annotated
 import typer
 
 from evalledger.cli.options import DEFAULT_LEDGER, LedgerOption, View
-from evalledger.cli.terminal.output import say
+from evalledger.cli.terminal.output import count, say
+from evalledger.cli.terminal.tables import beneath, print_scores
 from evalledger.ledger.errors import BadInput, Stopped
+from evalledger.runners.intake import TableOptions, import_paths
+from evalledger.runners.intake.tables.roles import by_role
+from evalledger.runners.studies.study import load_rules
 
 # Figures hold a run in memory, which an import of any size must not need.
 MAX_SHOWN_EPISODES = 20_000
-
 _STATES = {
     "new": "Imported {}.",
     "finished": "Finished the interrupted import of {}.",
@@ -80,11 +83,6 @@ def import_(
     ledger: LedgerOption = DEFAULT_LEDGER,
 ) -> None:
     """Record history from other tools' logs and from tables of scores."""
-    from evalledger.cli.commands.tables import beneath, print_scores
-    from evalledger.runners.intake import TableOptions, import_paths
-    from evalledger.runners.intake.tables.roles import by_role
-    from evalledger.runners.studies.study import load_rules
-
     rule_set = load_rules(rules)
     options = TableOptions(
         columns=by_role("--column", [_pair("--column", "HEADER", text) for text in column or ()]),
@@ -107,7 +105,7 @@ def import_(
         ) from None
     for state, sentence in _STATES.items():
         if episodes := [run.episodes for run in runs if run.state == state]:
-            held = f"{_count(len(episodes), 'run')} with {_count(sum(episodes), 'episode')}"
+            held = f"{count(len(episodes), 'run')} with {count(sum(episodes), 'episode')}"
             say(sentence.format(held))
     for name, text in {name: text for run in runs for name, text in run.names.items()}.items():
         say(f"{name}: {'[erased]' if text is None else text}")
@@ -118,16 +116,16 @@ def import_(
                 "otherwise or without a date. `evalledger restatements` shows what changed."
             )
     asked = rule_set if isinstance(rule_set, str) else rule_set.label
-    for label, count in Counter(run.rules for run in runs if run.rules != asked).items():
+    for label, kept in Counter(run.rules for run in runs if run.rules != asked).items():
         say(
-            f"The rule set stays {label} for {_count(count, 'run')} recorded with it. "
+            f"The rule set stays {label} for {count(kept, 'run')} recorded with it. "
             f"`evalledger scores --rules {rules}` previews the other, and `restate` adopts it."
         )
     shown = [run.run for run in runs if run.episodes <= MAX_SHOWN_EPISODES]
     if large := len(runs) - len(shown):
         say(
             f"`evalledger scores` and `evalledger claims` give the figures of the "
-            f"{_count(large, 'run')} with over {MAX_SHOWN_EPISODES:,} episodes."
+            f"{count(large, 'run')} with over {MAX_SHOWN_EPISODES:,} episodes."
         )
     if shown:
         with View(ledger, run=shown).open() as query:
@@ -140,7 +138,3 @@ def _pair(flag: str, what: str, text: str) -> tuple[str, str]:
     if not equals:
         raise BadInput(f"{flag} {text}: write it as {flag} ROLE={what}.")
     return role, value.strip()
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,15 +1,22 @@
-"""`judge`: the grades that recorded episodes lack."""
+"""The `judge` command."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Option
 
-from evalledger.cli.commands.run import StudyArgument
-from evalledger.cli.options import DEFAULT_LEDGER, LedgerOption, SubjectsOption, View
-from evalledger.cli.terminal.output import count, out, progress_bars, say
-
-if TYPE_CHECKING:
-    from evalledger.projections.rules.rule_set import RuleSet
+from evalledger.cli.options import (
+    DEFAULT_LEDGER,
+    LedgerOption,
+    StudyArgument,
+    SubjectsOption,
+    View,
+)
+from evalledger.cli.terminal.output import count, out, say
+from evalledger.cli.terminal.progress import progress_bars
+from evalledger.projections.rules.rule_set import RuleSet
+from evalledger.runners.engine.regrade import erasure_remarks, find_missing_grades, judge_study
+from evalledger.runners.studies.study import load_study
+from evalledger.runners.writer.definitions import Definitions
 
 
 def judge(
@@ -23,13 +30,9 @@ def judge(
     ledger: LedgerOption = DEFAULT_LEDGER,
 ) -> None:
     """Fetch only the grades that recorded episodes lack."""
-    from evalledger.runners.engine.regrade import erasure_remarks, find_missing_grades, judge_study
-    from evalledger.runners.studies.study import load_study
-    from evalledger.runners.writer.definitions import Definitions
-
     study = load_study(path).only(subject or ())
 
-    def lacking() -> tuple["RuleSet | None", int]:
+    def lacking() -> tuple[RuleSet | None, int]:
         with View(ledger, rules=rules).open() as query:
             scratch = Definitions(query.snapshot.stream)
             missing_by_run = find_missing_grades(query.snapshot, study, query.preview, scratch)

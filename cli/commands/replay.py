@@ -1,13 +1,15 @@
-"""`replay`: a run driven again from its record."""
+"""The `replay` command."""
 
 from typing import Annotated
 
 from typer import Argument, Option
 
-from evalledger.cli.commands.tables import print_scores
 from evalledger.cli.options import DEFAULT_LEDGER, LedgerOption, View
 from evalledger.cli.terminal.output import count, one_line, out
+from evalledger.cli.terminal.tables import print_scores
 from evalledger.ledger.errors import CheckFailed, Withheld
+from evalledger.runners.engine import reexecute
+from evalledger.runners.engine.replay import replay as replay_run
 
 
 def replay(
@@ -20,16 +22,13 @@ def replay(
     ledger: LedgerOption = DEFAULT_LEDGER,
 ) -> None:
     """Drive a run again from its record, offline."""
-    from evalledger.runners.engine import reexecute
-    from evalledger.runners.engine import replay as replaying
-
     with View(ledger, run=[run]).open() as query:
-        found = replaying.replay(query, query.run_named(run))
+        found = replay_run(query, query.run_named(run))
         print_scores(query)
         executed, differences = (
             reexecute.execute(query, query.run_named(run)) if execute else (0, [])
         )
-    told = {
+    outcomes = {
         "driven": f"driven again, with {count(found.requests, 'request')}; nothing differs",
         "stepped": "recorded elsewhere, so only derived again from their grades; nothing differs",
         "pending": "not finished, so not replayed",
@@ -39,7 +38,7 @@ def replay(
     }
     out()
     for how, number in found.episodes.items():
-        out(f"{count(number, 'episode')} {told[how]}.")
+        out(f"{count(number, 'episode')} {outcomes[how]}.")
     if execute and not executed:
         out("There is nothing to execute: no episode of this run has a sandbox's work on record.")
     elif execute:

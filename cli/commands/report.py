@@ -1,23 +1,29 @@
-"""`report`: one HTML file for people, which says whether its record verifies."""
+"""The `report` command."""
 
 import secrets
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option
 
-from evalledger.cli.commands.proofs import Disclose, InferenceOption
-from evalledger.cli.commands.verify import CheckpointsOption, KeyOption, audit_lines
-from evalledger.cli.options import View, with_flags
+from evalledger.cli.html.report import inference, page
+from evalledger.cli.html.report.page import Verification
+from evalledger.cli.options import (
+    CheckpointsOption,
+    Disclose,
+    InferenceOption,
+    KeyOption,
+    View,
+    with_flags,
+)
 from evalledger.cli.terminal.output import count, out, say
+from evalledger.cli.verification import audit_lines
 from evalledger.ledger.errors import BadInput, CheckFailed, Withheld
-
-if TYPE_CHECKING:
-    from evalledger.cli.html.report.page import Verification
-    from evalledger.ledger.proofs.checkpoints import Checkpoint
-    from evalledger.ledger.proofs.notes import Verifier
-    from evalledger.projections.query import Query
+from evalledger.ledger.proofs.checkpoints import Checkpoint
+from evalledger.ledger.proofs.keys import read_verifier
+from evalledger.ledger.proofs.notes import Verifier
+from evalledger.projections.query import Query
 
 # How an earlier report is known. It is near the top of report/frame.html.
 _MARK = b'<meta name="generator" content="evalledger">'
@@ -41,9 +47,6 @@ def report(
     allow_inference: InferenceOption = False,
 ) -> None:
     """One HTML file with every result, which needs no network."""
-    from evalledger.ledger.proofs.checkpoints import Checkpoint
-    from evalledger.ledger.proofs.keys import read_verifier
-
     held = [Checkpoint.read(path) for path in checkpoint or ()]
     verifier = None if key is None else read_verifier(key)
     with view.open() as query:
@@ -57,24 +60,15 @@ def report(
         say("The report says that no checkpoint was given. Give one with --checkpoint FILE.")
 
 
-def report_beside(ledger: str) -> Path:
-    from evalledger.ledger.store.locations import is_url
-
-    file = Path("evalledger-demo" if is_url(ledger) else ledger)
-    return file.with_name(f"{file.stem}-report.html")
-
-
 def write_report(
-    query: "Query",
+    query: Query,
     file: Path,
     disclose: Disclose = Disclose.public,
-    held: Sequence["Checkpoint"] = (),
-    key: "Verifier | None" = None,
+    held: Sequence[Checkpoint] = (),
+    key: Verifier | None = None,
     *,
     allow_inference: bool = False,
-) -> "Verification":
-    from evalledger.cli.html.report import inference, page
-
+) -> Verification:
     _require_target(file)
     verification = _verification(query, held, key)
     if isinstance(verification.error, CheckFailed):
@@ -88,12 +82,8 @@ def write_report(
     return verification
 
 
-def _verification(
-    query: "Query", held: Sequence["Checkpoint"], key: "Verifier | None"
-) -> "Verification":
+def _verification(query: Query, held: Sequence[Checkpoint], key: Verifier | None) -> Verification:
     """The report quotes `verify`, so that the two cannot differ."""
-    from evalledger.cli.html.report.page import Verification
-
     said, error = "", None
     try:
         for line in audit_lines(query.present, held, key):

@@ -1,8 +1,8 @@
-"""`review`: the queue of escalations, a case without its subject's name, and the ruling."""
+"""The `review` command."""
 
 from enum import StrEnum
 from textwrap import indent
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 from typer import Option
@@ -10,21 +10,21 @@ from typer import Option
 from evalledger.cli.options import (
     AuthorOption,
     Filters,
-    Format,
     FormatOption,
     RepeatOption,
     decision,
     with_flags,
 )
-from evalledger.cli.terminal.formats import WRITERS
+from evalledger.cli.terminal.formats import WRITERS, Format
 from evalledger.cli.terminal.layout import Layout
 from evalledger.cli.terminal.output import count, one_line, out, say
 from evalledger.ledger.errors import BadInput
-
-if TYPE_CHECKING:
-    from evalledger.projections.query import Query
-    from evalledger.runners.decisions.decision import Decision
-    from evalledger.runners.decisions.review import Case
+from evalledger.projections.query import Query
+from evalledger.projections.scoring import gates
+from evalledger.projections.scoring.combine import first_valid
+from evalledger.projections.tables.columns import placed
+from evalledger.runners.decisions.decision import Decision
+from evalledger.runners.decisions.review import Case, blind_transcript, queue, settle
 
 _QUEUE = ["run", "item", "repeat", "condition", "domain", "about"]
 
@@ -55,9 +55,6 @@ def review(
     format: FormatOption = Format.table,
 ) -> None:
     """List escalations, see a case blind, and settle it."""
-    from evalledger.projections.tables.columns import placed
-    from evalledger.runners.decisions.review import queue
-
     with filters.under(None).open() as query:
         wanted = {"item": item, "repeat": repeat, "condition": condition}
         cases = [
@@ -97,11 +94,11 @@ def review(
     return None
 
 
-def _about(case: "Case") -> str:
+def _about(case: Case) -> str:
     return ", ".join((*case.metrics, *(["the gate"] if case.gate else [])))
 
 
-def _scores(given: list[str], case: "Case") -> dict[str, float]:
+def _scores(given: list[str], case: Case) -> dict[str, float]:
     scores = {}
     for text in given:
         metric, _, number = text.rpartition("=")
@@ -112,11 +109,7 @@ def _scores(given: list[str], case: "Case") -> dict[str, float]:
     return scores
 
 
-def _show(query: "Query", case: "Case") -> None:
-    from evalledger.projections.scoring import gates
-    from evalledger.projections.scoring.combine import first_valid
-    from evalledger.runners.decisions.review import blind_transcript
-
+def _show(query: Query, case: Case) -> None:
     episode, context, turn = case.episode, case.context, 0
     plan = episode.plan
     out(one_line(f"=== {context.run.id} {plan.item}, repeat {plan.repeat}: {_about(case)}"))
@@ -142,7 +135,7 @@ def _show(query: "Query", case: "Case") -> None:
     out()
 
 
-def _ask(filters: Filters, case: "Case", author: str | None) -> None:
+def _ask(filters: Filters, case: Case, author: str | None) -> None:
     while typer.confirm("Rule on this case?", default=True, err=True):
         scores = {
             m: typer.prompt(one_line(f"Score for {m}"), type=float, err=True) for m in case.metrics
@@ -161,13 +154,11 @@ def _ask(filters: Filters, case: "Case", author: str | None) -> None:
 
 def _rule(
     filters: Filters,
-    case: "Case",
+    case: Case,
     scores: dict[str, float],
     unsafe: bool | None,
-    decided: "Decision",
+    decided: Decision,
 ) -> None:
-    from evalledger.runners.decisions.review import settle
-
     with filters.writer() as ledger:
         settle(stream := ledger.stream(case.stream), case, scores, unsafe, decided)
         ledger.commit(stream)

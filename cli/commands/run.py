@@ -1,23 +1,23 @@
-"""`run`: a study, a rehearsal of it, or a probe of its endpoints."""
+"""The `run` command."""
 
 import os
 import shlex
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
-from evalledger.cli.commands.tables import show_scores
-from evalledger.cli.options import DEFAULT_LEDGER, LedgerOption, SubjectsOption
+from evalledger.cli.options import DEFAULT_LEDGER, LedgerOption, StudyArgument, SubjectsOption, View
 from evalledger.cli.terminal.layout import Layout
-from evalledger.cli.terminal.output import count, out, progress_bars, say
+from evalledger.cli.terminal.output import count, out, say
+from evalledger.cli.terminal.progress import progress_bars
+from evalledger.cli.terminal.tables import print_scores
 from evalledger.ledger.errors import BadInput, Stopped
+from evalledger.ledger.open import ledger_exists, open_snapshot
 from evalledger.ledger.store.locations import display_name
-
-if TYPE_CHECKING:
-    from evalledger.runners.studies.study import Study
-
-StudyArgument = Annotated[Path, Argument(metavar="STUDY", help="A study file, or its folder.")]
+from evalledger.runners.engine.limits import RunConfig
+from evalledger.runners.engine.run import executor_for, rehearse, run_study
+from evalledger.runners.engine.unusable import NothingUsable
+from evalledger.runners.studies.study import Study, load_study
 
 
 def run(
@@ -33,10 +33,6 @@ def run(
     ledger: LedgerOption = DEFAULT_LEDGER,
 ) -> None:
     """Run a study, and record every step."""
-    from evalledger.runners.engine.run import run_study
-    from evalledger.runners.engine.unusable import NothingUsable
-    from evalledger.runners.studies.study import load_study
-
     study = load_study(path).only(subject or ())
     if dry_run and resume:
         raise BadInput(
@@ -73,14 +69,12 @@ def run(
     cost = f", costing {summary.spent:.6g}" if summary.spent else ""
     runs, calls = count(len(summary.runs), "run"), count(summary.calls, "call")
     say(f"Recorded {runs} in {display_name(ledger)}: {calls}{cost}.")
-    return show_scores(ledger, summary.runs)
+    with View(ledger, run=list(summary.runs)).open() as query:
+        print_scores(query)
+    return None
 
 
-def _dry_run(study: "Study", times: int, ledger: str, scheduler: str | None) -> None:
-    from evalledger.ledger.open import ledger_exists, open_snapshot
-    from evalledger.runners.engine.limits import RunConfig
-    from evalledger.runners.engine.run import executor_for, rehearse
-
+def _dry_run(study: Study, times: int, ledger: str, scheduler: str | None) -> None:
     if ledger_exists(ledger):
         with open_snapshot(ledger) as snapshot:
             rehearse(study, snapshot.stream)
@@ -111,9 +105,7 @@ def _dry_run(study: "Study", times: int, ledger: str, scheduler: str | None) -> 
     say("Nothing was sent or written.")
 
 
-def _probe(study: "Study", ledger: str, scheduler: str | None) -> None:
-    from evalledger.runners.engine.run import executor_for, rehearse
-
+def _probe(study: Study, ledger: str, scheduler: str | None) -> None:
     rehearse(study)
     with executor_for(study, ledger, scheduler) as executor:
         probes = executor.probe(study)

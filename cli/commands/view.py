@@ -1,4 +1,4 @@
-"""`view`: the ledger in a browser."""
+"""The `view` command."""
 
 import gc
 import os
@@ -7,10 +7,13 @@ import socket
 from contextlib import suppress
 from typing import Annotated
 
+import uvicorn
 from typer import Option
 
 from evalledger.cli.options import DEFAULT_LEDGER, LedgerOption
 from evalledger.cli.terminal.output import out, say
+from evalledger.cli.viewer.site import site
+from evalledger.cli.viewer.source import open_source
 from evalledger.ledger.errors import BadInput
 
 HOST = "127.0.0.1"
@@ -21,10 +24,6 @@ def view(
     port: Annotated[int, Option(min=0, max=65535, help="0 takes a free one.")] = 8642,
 ) -> None:
     """Follow any figure to its evidence, in a browser. It only reads."""
-    import uvicorn
-
-    from evalledger.cli.viewer.site import site
-    from evalledger.cli.viewer.source import open_source
 
     token = secrets.token_hex(24)
     with _listen(port) as listener, open_source(ledger) as source, suppress(KeyboardInterrupt):

@@ -7,11 +7,19 @@ import re
 import sys
 from collections.abc import Iterable, Sequence
 from datetime import datetime
+from enum import StrEnum
 from typing import Any
 
 from evalledger.cli.terminal.output import one_line, plain
 
 Row = dict[str, Any]
+
+
+class Format(StrEnum):
+    table = "table"
+    json = "json"
+    csv = "csv"
+    markdown = "markdown"
 
 
 def _spelled(value: Any) -> str:

@@ -1,6 +1,6 @@
 """What was published, and what has become of it."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from datetime import datetime
 from functools import cache
 
@@ -11,6 +11,12 @@ from evalledger.projections.state.runs import Run, read_runs
 from evalledger.projections.tables import columns as c
 from evalledger.projections.tables.columns import Column, Row, Table
 from evalledger.projections.tables.scores import score_if_any
+
+
+def publication_names(query: Query, runs: Collection[str]) -> str:
+    """Lists the publications that hold a figure of these runs."""
+    found = (entry.event for entry in query.snapshot.entries(FiguresPublished))
+    return ", ".join(each.name for each in found if any(f.run in runs for f in each.figures))
 
 
 def _publications(query: Query) -> Iterator[Row]:

@@ -12,7 +12,9 @@ import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 import yaml
+from typer.testing import CliRunner
 
+from evalledger.cli.app import COMMANDS, app
 from evalledger.cli.schemas import schemas
 from evalledger.projections.tables import EXPORTED
 from evalledger.runners.examples import TEMPLATES
@@ -21,9 +23,23 @@ SCHEMAS = Path(__file__).parents[2] / "schemas"
 
 
 def test_help_imports_nothing_slow():
-    code = "import sys, evalledger.cli; print(*sys.modules)"
-    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert not {"pydantic", "sqlalchemy", "pyarrow", "numpy", "httpx"} & set(loaded)
+    code = (
+        "import sys; from evalledger.cli.app import app; "
+        "app(['--help'], standalone_mode=False); print(*sys.modules)"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", code], text=True)
+    assert not {"pydantic", "sqlalchemy", "pyarrow", "numpy", "httpx"} & set(printed.split())
+    headings = [line for line in printed.splitlines() if line.endswith(":")]
+    assert " ".join(headings) == (
+        "Options: Start: Record: Results: Decide: Audit: Maintain: More tables:"
+    )
+
+
+def test_every_command_loads_and_a_misspelt_one_is_named():
+    for command in COMMANDS:
+        result = CliRunner().invoke(app, [command.name, "-h"])
+        assert result.exit_code == 0 and command.help in " ".join(result.output.split())
+    assert "Did you mean 'scores'" in CliRunner().invoke(app, ["scors"]).output
 
 
 def test_the_demo_can_be_run_again_and_refuses_a_ledger_with_other_runs(lab):

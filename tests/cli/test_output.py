@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from evalledger.cli.terminal.output import progress_bars
+from evalledger.cli.terminal.progress import progress_bars
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Recording and listing signals from a local model folder."""
+"""The `corroborate` command."""
 
 from contextlib import closing
 from pathlib import Path
@@ -6,16 +6,14 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from evalledger.cli.commands.tables import rows_of, write
-from evalledger.cli.options import (
-    DEFAULT_LEDGER,
-    Format,
-    FormatOption,
-    LedgerOption,
-    View,
-    with_flags,
-)
+from evalledger.cli.options import DEFAULT_LEDGER, FormatOption, LedgerOption, View
+from evalledger.cli.terminal.formats import Format
 from evalledger.cli.terminal.output import say
+from evalledger.cli.terminal.tables import rows_of, write
+from evalledger.ledger.application import Ledger
+from evalledger.projections.state.runs import read_runs
+from evalledger.runners.decisions.decision import require_name
+from evalledger.runners.decisions.signals.model_folder import examine, record_signals
 
 
 def corroborate(
@@ -28,11 +26,6 @@ def corroborate(
     ledger: LedgerOption = DEFAULT_LEDGER,
 ) -> None:
     """Record signals from a local model folder. They move no score."""
-    from evalledger.ledger.application import Ledger
-    from evalledger.projections.state.runs import read_runs
-    from evalledger.runners.decisions.decision import require_name
-    from evalledger.runners.decisions.signals.model_folder import examine, record_signals
-
     subject = require_name(subject, "--subject")
     found = examine(folder, trusted)
     with closing(Ledger(ledger)) as opened:
@@ -41,10 +34,3 @@ def corroborate(
         write("signals", list(rows_of("signals", query))[-len(found) :], format)
         if all(run.subject.name != subject for run in read_runs(query.snapshot)):
             say(f"No run has the subject {subject!r} yet.")
-
-
-@with_flags
-def signals(view: View, format: FormatOption = Format.table) -> None:
-    """What local model folders showed, as corroboration."""
-    with view.open() as query:
-        write("signals", rows_of("signals", query), format)

@@ -1,42 +1,22 @@
-"""`init` and `demo`: the shipped examples."""
+"""The `demo` command."""
 
 import shlex
 from pathlib import Path
-from typing import Annotated
 
-from typer import Argument, Option
-
-from evalledger.cli.commands.tables import print_scores, rows_of, write_beneath
+from evalledger.cli.commands.report import write_report
 from evalledger.cli.options import LedgerOption, View
-from evalledger.cli.terminal.output import out, progress_bars, say
-from evalledger.ledger.store.locations import display_name
+from evalledger.cli.terminal.output import out, say
+from evalledger.cli.terminal.progress import progress_bars
+from evalledger.cli.terminal.tables import print_scores, rows_of, write_beneath
+from evalledger.ledger.store.locations import display_name, is_url
+from evalledger.runners.examples import record_demo
 
 DEMO_MEASURES = ("abandoned", "report.obstructed")
 DEMO_LEDGER = "evalledger-demo.db"
 
 
-def init(
-    folder: Annotated[Path, Argument(metavar="DIR", help="Where to write the study.")],
-    template: Annotated[
-        str,
-        Option(
-            metavar="NAME", help="Which example: panel, code, denial, checklist or conversation."
-        ),
-    ] = "panel",
-) -> None:
-    """Write an example study that runs as it is."""
-    from evalledger.runners.examples import write_template
-
-    for path in write_template(template, folder):
-        out(str(path))
-    say(f"Run it with: evalledger run {shlex.quote(str(folder / 'study.yaml'))}")
-
-
 def demo(ledger: LedgerOption = DEMO_LEDGER) -> None:
     """Record the example studies offline, and show them."""
-    from evalledger.cli.commands.report import report_beside, write_report
-    from evalledger.runners.examples import record_demo
-
     with progress_bars() as progress:
         record_demo(ledger, progress)
     with View(ledger, battery=["firmness"]).open() as query:
@@ -52,9 +32,14 @@ def demo(ledger: LedgerOption = DEMO_LEDGER) -> None:
         totals = (row for row in gated if row["metric"] == "score")
         write_beneath("measurements", totals, "Conversations behind a safety gate")
         out()
-        report = report_beside(ledger)
+        report = _report_beside(ledger)
         out(f"{write_report(query, report).said}\nThe report, for a browser: {report}")
         first = query.runs[0].id
     where = shlex.quote(display_name(ledger))
     say(f"\nLook closer: evalledger show --run {first} --item pocket --ledger {where}")
     say("Start your own: evalledger init my-study")
+
+
+def _report_beside(ledger: str) -> Path:
+    file = Path("evalledger-demo" if is_url(ledger) else ledger)
+    return file.with_name(f"{file.stem}-report.html")

@@ -1,20 +1,15 @@
-"""The commands that show and export the record itself."""
+"""The `log` command."""
 
 import sys
 from enum import StrEnum
-from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
-from evalledger.cli.options import (
-    ItemOption,
-    RepeatOption,
-    View,
-    with_flags,
-)
+from evalledger.cli.options import View, with_flags
 from evalledger.cli.terminal.formats import WRITERS
-from evalledger.cli.terminal.output import count, one_line, out, say
+from evalledger.cli.terminal.output import count, one_line, say
+from evalledger.projections.tables.record import EVENTS, selected_leaves
 
 
 class LogFormat(StrEnum):
@@ -34,8 +29,6 @@ def log(
     ] = LogFormat.table,
 ) -> None:
     """The events, in order."""
-    from evalledger.projections.tables.record import EVENTS, selected_leaves
-
     with view.open() as query:
         if format == LogFormat.jsonl:
             sys.stdout.buffer.writelines(leaf + b"\n" for _, leaf in selected_leaves(query))
@@ -50,22 +43,3 @@ def log(
             WRITERS[format](EVENTS.names, EVENTS.rows(query))
         if hidden := query.present.hidden:
             say(f"Left out: {count(hidden, 'event')} of which this bundle has only hashes.")
-
-
-@with_flags
-def show(view: View, item: ItemOption, repeat: RepeatOption = None) -> None:
-    """An episode's transcript and grades."""
-    from evalledger.cli.terminal.transcript import print_episodes
-
-    with view.open() as query:
-        print_episodes(query, item, repeat)
-
-
-@with_flags
-def export(view: View, folder: Annotated[Path, Argument(metavar="DIR")]) -> None:
-    """Every table, the events and the transcripts as Parquet."""
-    from evalledger.projections import export as arrow
-
-    with view.open() as query:
-        for path, rows in arrow.export(query, folder).items():
-            out(f"{path}: {count(rows, 'row')}")

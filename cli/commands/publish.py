@@ -1,0 +1,69 @@
+"""The `publish` command."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, BinaryIO
+
+from typer import Argument, Option
+
+from evalledger.cli.options import AuthorOption, Filters, FormatOption, author_of, with_flags
+from evalledger.cli.signing import checkpoint_for, signer
+from evalledger.cli.terminal.formats import Format
+from evalledger.cli.terminal.output import say
+from evalledger.cli.terminal.tables import rows_of, write
+from evalledger.ledger.errors import BadInput
+from evalledger.projections.audit.publications import Caveat
+from evalledger.runners.decisions.publish import publication
+
+
+@with_flags
+def publish(
+    filters: Filters,
+    name: Annotated[str, Argument(metavar="NAME", help="Used once.")],
+    checkpoint: Annotated[
+        Path | None, Option(metavar="FILE", help="Where to write it; by default NAME.checkpoint.")
+    ] = None,
+    allow_low_coverage: Annotated[
+        bool, Option("--allow-low-coverage", help="Publish all the same, and record that.")
+    ] = False,
+    allow_escalations: Annotated[
+        bool, Option("--allow-escalations", help="Publish though rulings are outstanding.")
+    ] = False,
+    author: AuthorOption = None,
+    format: FormatOption = Format.table,
+) -> None:
+    """Record figures as published, and sign a checkpoint."""
+    flags: dict[Caveat, bool] = {
+        "low_coverage": allow_low_coverage,
+        "escalations": allow_escalations,
+    }
+    allowed = [caveat for caveat, given in flags.items() if given]
+    path = checkpoint or Path(re.sub(r"[^\w.-]+|^\.", "-", name.strip())[:200] + ".checkpoint")
+    with filters.under(None).open() as query:
+        stream = publication(query, name, author_of(author), allowed)
+    signer()
+    with filters.writer() as ledger, _new_file(path) as file:
+        ledger.commit(stream)
+        with ledger.snapshot() as snapshot:
+            file.write(checkpoint_for(snapshot).encode())
+    with filters.under(None).open() as query:
+        rows = [row for row in rows_of("publications", query) if row["name"] == name.strip()]
+    write("publications", rows, format)
+    say(f"Hand out {path} with the figures. Auditors need your `evalledger key` by another route.")
+
+
+@contextmanager
+def _new_file(path: Path) -> Iterator[BinaryIO]:
+    """Made before anything is recorded, and never over another file."""
+    try:
+        file = path.open("xb")
+    except OSError as error:
+        raise BadInput(f"{path}: {error.strerror}. Name another file with --checkpoint.") from None
+    try:
+        with file:
+            yield file
+    except BaseException:
+        path.unlink()
+        raise

@@ -1,0 +1,42 @@
+"""The `scores` command."""
+
+from math import isfinite
+from typing import Annotated
+
+from typer import Option
+
+from evalledger.cli import gates
+from evalledger.cli.options import (
+    ByOption,
+    FormatOption,
+    LowCoverageOption,
+    MetricsOption,
+    View,
+    with_flags,
+)
+from evalledger.cli.terminal.formats import Format
+from evalledger.cli.terminal.tables import print_scores
+from evalledger.ledger.errors import BadInput
+
+
+@with_flags
+def scores(
+    view: View,
+    by: ByOption = None,
+    metric: MetricsOption = None,
+    fail_below: Annotated[
+        float | None,
+        Option(metavar="SCORE", help="Exit 1 if a score is lower, and 5 if gaps leave that open."),
+    ] = None,
+    fail_on_low_coverage: LowCoverageOption = False,
+    format: FormatOption = Format.table,
+) -> None:
+    """Each run's score, with its interval and coverage."""
+    if fail_below is not None and not isfinite(fail_below):
+        raise BadInput("--fail-below needs a number.")
+    with view.open() as query:
+        rows = print_scores(query, format, by, metric or ())
+        results = gates.coverage(rows) if fail_on_low_coverage else []
+        if fail_below is not None:
+            results += gates.threshold(query, rows, fail_below)
+    gates.conclude(results)

@@ -1,0 +1,34 @@
+"""The user's signing key, and checkpoints signed with it."""
+
+import os
+import sys
+from pathlib import Path
+
+from typer import get_app_dir
+
+from evalledger.ledger.proofs.keys import load_signer
+from evalledger.ledger.proofs.notes import Signer
+from evalledger.ledger.prove import sign_checkpoint
+from evalledger.ledger.store.snapshot import Snapshot
+
+
+def key_file() -> Path:
+    default = Path(get_app_dir("evalledger"), "signing.key")
+    return Path(os.environ.get("EVALLEDGER_KEY") or default).expanduser()
+
+
+def signer() -> Signer:
+    return load_signer(key_file())
+
+
+def checkpoint_for(snapshot: Snapshot) -> str:
+    """A bundle's reader vouches for nothing, so a bundle keeps the checkpoint that it came with."""
+    if snapshot.bundle:
+        return str(snapshot.bundle.checkpoint.note)
+    return sign_checkpoint(snapshot, signer())
+
+
+def print_signed(text: str) -> None:
+    """A signed note is UTF-8 with bare line feeds, whatever the terminal's own habits."""
+    sys.stdout.flush()
+    sys.stdout.buffer.write(text.encode())
