@@ -19,7 +19,12 @@ unexport PYTHONDONTWRITEBYTECODE
 # Each worker has a core, so NumPy's threads would only spin against each other.
 PYTEST := OPENBLAS_NUM_THREADS=1 PATH="$(abspath $(BIN)):$$PATH" \
 	$(BIN)/pytest -n $(WORKERS) --dist loadgroup
-UNIT := tests/projections/rules
+# The formulas, the rules, the proofs and the readers, without their simulations.
+UNIT := tests/projections/rules tests/runners/studies \
+	$(patsubst %,tests/projections/statistics/test_%.py,factors formulas means superseded) \
+	$(patsubst %,tests/ledger/test_%.py,leaves merkle notes) \
+	$(patsubst %,tests/runners/files/test_%.py,comments documents tables) \
+	$(patsubst %,tests/runners/providers/test_%.py,model replies scripted)
 
 .PHONY: demo unit test test-services soak mutate lint docs schemas bench simulate
 .NOTPARALLEL:

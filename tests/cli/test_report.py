@@ -1,11 +1,12 @@
 """The report, read as a program would: its figures, labels, disclosure and verification."""
 
+import shutil
 from collections import Counter
 
 import pyarrow.parquet as pq
 import pytest
 
-from support.lab import LEANINGS, panel, said
+from support.lab import LEANINGS, Lab, panel, said
 from support.manual import run_page
 from support.report import Page, report
 
@@ -17,7 +18,11 @@ def studied(lab, endpoint):
 
 
 @pytest.mark.both_databases
-def test_the_demos_figures_are_those_of_the_terminal_and_of_parquet(lab, tmp_path, database):
+def test_the_demos_figures_are_those_of_the_terminal_and_of_parquet(
+    lab, tmp_path, database, demo_folder
+):
+    # The demo finds its runs recorded, and goes on to its tables and its report.
+    Lab(tmp_path, shutil.copy(demo_folder / "ledger.db", "demo.db"))("copy", lab.ledger)
     name = "ledger-report.html" if database == "sqlite" else "evalledger-demo-report.html"
     assert name in lab("demo").stdout
     assert "public: figures only" in Page(tmp_path / name).html

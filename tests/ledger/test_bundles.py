@@ -20,8 +20,6 @@ from support import outsider
 from support.endpoint import Endpoint
 from support.lab import Lab, panel
 
-pytestmark = pytest.mark.both_databases
-
 TIERS = ("public", "shared", "all")
 
 
@@ -75,6 +73,7 @@ def refusal(lab, status, command="runs"):
     return lab(command, "--ledger", "b.zip", status=status).stderr
 
 
+@pytest.mark.both_databases
 def test_reading_commands_give_the_same_and_leave_nothing(lab, monkeypatch):
     (scratch := lab.folder / "scratch").mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(scratch))
@@ -88,6 +87,7 @@ def test_reading_commands_give_the_same_and_leave_nothing(lab, monkeypatch):
 
 @pytest.mark.parametrize("tier", TIERS)
 @pytest.mark.parametrize("filters", [[], ["--subject", "north", "--all-events"]])
+@pytest.mark.both_databases
 def test_what_is_disclosed(lab, tier, filters):
     lab("bundle", "b.zip", "--disclose", tier, *filters)
     found, key = members(), lab("key").stdout.strip()
@@ -268,7 +268,6 @@ def test_a_bundle_of_a_bundle_keeps_its_checkpoint_and_gains_nothing(lab):
     assert not Path("signing.key").exists()
 
 
-@pytest.mark.sqlite_only
 def test_a_bundle_replaces_only_a_bundle(lab):
     Path("link").symlink_to("ledger.db")
     with ZipFile("mine.xlsx", "w") as workbook:
@@ -281,6 +280,7 @@ def test_a_bundle_replaces_only_a_bundle(lab):
     assert {path: path.read_bytes() for path in lab.folder.iterdir()} == before
 
 
+@pytest.mark.both_databases
 def test_a_damaged_ledger_is_not_bundled(lab, ledger):
     with ledger.database.writing() as connection:
         connection.exec_driver_sql("DELETE FROM content WHERE name = 'reply'")

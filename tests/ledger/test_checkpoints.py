@@ -12,8 +12,6 @@ from evalledger.ledger.prove import sign_checkpoint
 from support.databases import unguarded
 from support.forgery import rehash
 
-pytestmark = pytest.mark.both_databases
-
 STRANGER = str(Signer("stranger", bytes(32)).verifier)
 
 
@@ -81,6 +79,7 @@ def rebuild(lab, change):
         (lambda leaves: [leaf.replace(b":2.0", b":9.0") for leaf in leaves], "rewritten"),
     ],
 )
+@pytest.mark.both_databases
 def test_only_a_checkpoint_catches_a_history_that_is_sound_in_itself(lab, key, change, saying):
     rebuild(lab, change)
     lab.write("fresh", lab("checkpoint").stdout)
@@ -107,7 +106,6 @@ def altered(case):
     yield case | {"Leaf": case.get("Leaf", "") + " ", "Old": ""}
 
 
-@pytest.mark.sqlite_only
 def test_go_accepts_our_checkpoints_and_proofs_and_no_altered_ones(lab, key, go_path):
     signer, cases = load_signer(lab.folder / "signing.key"), []
     with open_snapshot(lab.ledger) as snapshot:

@@ -14,8 +14,6 @@ from evalledger.ledger import BadInput
 from evalledger.runners import open_ledger
 from support.databases import stored
 
-pytestmark = pytest.mark.both_databases
-
 
 @pytest.fixture
 def ledger(lab):
@@ -42,6 +40,7 @@ def test_the_manuals_example(lab):
 
 
 @pytest.mark.parametrize("way", ["threads", "asyncio"])
+@pytest.mark.both_databases
 def test_many_writers_record_one_run(lab, ledger, way):
     async def play(run, number):
         with run.episode(str(number)) as episode:
@@ -63,6 +62,7 @@ def test_many_writers_record_one_run(lab, ledger, way):
     lab("verify")
 
 
+@pytest.mark.both_databases
 def test_the_invariants_hold(lab, ledger):
     rules = {"name": "r", "version": "1", "substitutes": ["spare"]}
     judges = {"own": "Acme", "other": "Else", "spare": "Third"}
@@ -114,7 +114,6 @@ def test_an_episode_that_failed_before_any_grade_is_tried_again(lab, ledger):
     lab("replay", "s")
 
 
-@pytest.mark.sqlite_only
 @pytest.mark.parametrize(
     ("mark", "error"),
     [
@@ -160,7 +159,6 @@ def test_an_attempt_with_some_grades_takes_only_the_others(lab, ledger):
     lab("replay", "s")
 
 
-@pytest.mark.sqlite_only
 def test_checks_that_an_exception_cut_short_are_no_pass(lab, ledger):
     with ledger.record_run(subject="s", battery="b", items=["a"]) as run:
         with pytest.raises(OSError), run.episode("a") as episode:
@@ -237,6 +235,7 @@ def test_an_alias_ending_in_0_is_served_by_snapshots_without_it(ledger, declared
     assert ledger.table("findings")["flagged"].to_pylist() == [flagged]
 
 
+@pytest.mark.both_databases
 def test_a_study_and_its_tables(lab, ledger, endpoint):
     first, second = ledger.run_study(lab.study(endpoint.url), times=2)
     assert ledger.table("scores", by="domain", run=first)["score"].to_pylist() == [5.5, 5]

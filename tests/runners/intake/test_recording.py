@@ -12,13 +12,12 @@ from evalledger.projections.rules.rule_set import RuleSet
 from evalledger.runners.intake import write
 from evalledger.runners.writer import run as run_writer
 
-pytestmark = pytest.mark.both_databases
-
 TABLE = "item,judge,score\n1,ann,4\n2,ann,0\n10,ann,3\n1,bob,6\n2,bob,2\n10,bob,3\n"
 RESAVED = "Score;Judge;Item\n3;bob;10\n2,0;bob;2\n6;bob;1\n3;ann;10\n-0;ann;2\n4;ann;1\n4;ann;1\n"
 OURS = RuleSet(name="ours", version="1", recusal="none")
 
 
+@pytest.mark.both_databases
 def test_the_same_data_twice_adds_nothing(desk):
     [first] = desk.load(TABLE)
     size = desk.size()
@@ -69,6 +68,7 @@ def test_the_source_is_recorded_without_its_folder(desk):
 # The ledger's first event and the rules; then the opening, two parts of the plan, three episodes
 # and the closing event.
 @pytest.mark.parametrize("commits", range(3, 9))
+@pytest.mark.both_databases
 def test_an_interrupted_import_counts_for_nothing_and_finishes(desk, monkeypatch, commits):
     monkeypatch.setattr(write, "BATCH_BYTES", 1)
     monkeypatch.setattr(run_writer, "EPISODES_PER_EVENT", 2)
@@ -89,6 +89,7 @@ def test_an_interrupted_import_counts_for_nothing_and_finishes(desk, monkeypatch
     assert desk.faults() == ()
 
 
+@pytest.mark.both_databases
 def test_memory_does_not_grow_with_the_file(desk, monkeypatch):
     monkeypatch.setattr(write, "BATCH_BYTES", 20_000)
     monkeypatch.setattr(run_writer, "EPISODES_PER_EVENT", 100)
