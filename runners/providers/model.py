@@ -3,7 +3,7 @@
 import json
 import re
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 import httpx
 from pydantic import (
@@ -17,9 +17,7 @@ from pydantic import (
 
 from evalledger.runners.files.yaml.documents import AsGiven, PathIn
 from evalledger.runners.providers import credentials, variables
-from evalledger.runners.providers.codec import DIALECTS, check_params
-from evalledger.runners.providers.dialects import base as dialect
-from evalledger.runners.providers.dialects import deployed, gemini
+from evalledger.runners.providers.dialects import DIALECTS, deployed
 from evalledger.runners.providers.settings import CONFIG, ModelSettings
 from evalledger.runners.providers.types import Usage
 from evalledger.runners.providers.variables import HEADER_VALUE, VARIABLE
@@ -34,16 +32,8 @@ TWO_KEYS = (
     "keep one"
 )
 
-_NEEDED = {
-    "http": ("base_url", "request", "response"),
-    "command": ("command", "request", "response"),
-}
-_MEANINGS = {
-    "base_url": "the whole URL to post to",
-    "command": "such as [python, agent.py]",
-    "request": 'the JSON to send, such as {text: "${message}"}',
-    "response": "with the path to the reply, such as {reply: output.text}",
-}
+# Reserved `params` at the values that they would have anyway.
+_HARMLESS = (("stream", False), ("n", 1), ("candidateCount", 1))
 
 _Price = Annotated[float, Field(ge=0, le=1e12)]
 
@@ -63,6 +53,7 @@ class Prices(BaseModel):
 class Model(ModelSettings):
     """Where a model is reached and how it is asked."""
 
+    api: Literal[*DIALECTS] = Field(description="The API that the model speaks.")  # type: ignore[valid-type]
     company: str | None = Field(default=None, description="Who made the model, for recusal.")
     base_url: str | None = Field(
         default=None,
@@ -95,15 +86,15 @@ class Model(ModelSettings):
 
     @property
     def folder(self) -> Path:
-        """That of the study, in which a command runs."""
+        """The study's folder, in which a command runs."""
         return self._folder
 
     @model_validator(mode="before")
     @classmethod
     def _with_defaults(cls, given: Any) -> Any:
         """Filled in here, so that they are recorded."""
-        if isinstance(given, dict) and given.get("api") == "command":
-            return {**deployed.DEFAULTS, **given}
+        if isinstance(given, dict) and (dialect := DIALECTS.get(str(given.get("api")))):
+            return {**dialect.defaults, **given}
         return given
 
     @field_validator("command", mode="before")
@@ -138,7 +129,7 @@ class Model(ModelSettings):
     @classmethod
     def _spelled_one_way(cls, params: dict[str, Any], info: ValidationInfo) -> dict[str, Any]:
         """So that another spelling is no new edition, and the temperature is found."""
-        return gemini.flat_params(params) if info.data.get("api") == "gemini" else params
+        return DIALECTS[info.data["api"]].normalise(params) if "api" in info.data else params
 
     @field_validator("params", "declares", "request")
     @classmethod
@@ -191,41 +182,34 @@ class Model(ModelSettings):
     def _fits_its_api(self, info: ValidationInfo) -> Self:
         if isinstance(info.context, dict):
             self._folder = info.context.get("folder", self._folder)
-        self._check_deployment()
-        if self.api == "scripted":
-            if self.script is None:
-                raise ValueError("`api: scripted` needs `script`, the file of replies")
-        elif self.script is not None:
+        dialect = DIALECTS[self.api]
+        if self.script is not None and "script" not in dialect.needs:
             raise ValueError("`script` is only for `api: scripted`; remove it or change `api`")
-        elif self.model is None and self.api in DIALECTS:
-            raise ValueError(f"`api: {self.api}` needs `model`, the provider's id for the model")
-        elif self.command is None and self.has_two_keys(self.base_url):
+        for key, meaning in dialect.needs.items():
+            if getattr(self, key) is None:
+                raise ValueError(f"`api: {self.api}` needs `{key}`, {meaning}")
+        for key in dialect.unused:
+            if getattr(self, key):
+                raise ValueError(f"`api: {self.api}` has no use for `{key}`; remove it")
+        if both := self.params.keys() & (self.request or {}).keys():
+            raise ValueError(f"`{min(both)}` is in both `params` and `request`; keep one")
+        if not (self.script or self.command) and self.has_two_keys(self.base_url):
             raise ValueError(TWO_KEYS)
-        if self.api in DIALECTS:
-            check_params(self.api, self.params)
+        for name, value in self.params.items():
+            if name in dialect.reserved and (name, value) not in _HARMLESS:
+                raise ValueError(f"`params` cannot set `{name}`: {dialect.reserved[name]}")
         try:
             json.dumps(self.params, allow_nan=False)
         except (TypeError, ValueError):
             raise ValueError("`params` must be JSON, which has no NaN or infinity") from None
         return self
 
-    def _check_deployment(self) -> None:
-        needed = _NEEDED.get(self.api, ())
-        for key in needed:
-            if getattr(self, key) is None:
-                raise ValueError(f"`api: {self.api}` needs `{key}`, {_MEANINGS[key]}")
-        unused = ("base_url", "headers") if self.api == "command" else ()
-        for key in ("command", "request", "response", *unused):
-            if key not in needed and getattr(self, key):
-                raise ValueError(f"`api: {self.api}` has no use for `{key}`; remove it")
-        for key in sorted(self.params.keys() & (self.request or {}).keys()):
-            raise ValueError(f"`{key}` is in both `params` and `request`; keep one")
-
     def key_headers(self, key: str | None) -> dict[str, str]:
-        write = dialect.bearer if self.api == "http" else DIALECTS[self.api].headers
-        return write(self.headers, key)
+        """Return the API's own headers, with the key if there is one."""
+        return DIALECTS[self.api].headers(self.headers, key)
 
     def has_two_keys(self, base_url: str | None) -> bool:
+        """Whether two of `api_key_env`, `headers` and the URL's user would fill one header."""
         filled = [name.lower() for name in self.headers]
         if self.api_key_env:
             filled += self.key_headers("key").keys() - self.key_headers(None).keys()
@@ -235,18 +219,18 @@ class Model(ModelSettings):
 
     def url(self, base_url: str | None) -> httpx.URL:
         """Where requests go, given `base_url` with its variables filled in. Never record it."""
-        if self.api == "http":
-            return httpx.URL(base_url or "").copy_with(fragment=None)
-        spoken = DIALECTS[self.api]
-        base = httpx.URL(base_url or spoken.BASE_URL)
+        dialect = DIALECTS[self.api]
+        base = httpx.URL(base_url or dialect.base_url)
+        if dialect.path is None:
+            return base.copy_with(fragment=None)
         path, mark, query = base.raw_path.partition(b"?")
-        ending = spoken.path(self).encode()
+        ending = dialect.path(self).encode()
         path = path.rstrip(b"/").removesuffix(ending) + ending
         return base.copy_with(raw_path=path + mark + query, fragment=None)
 
     def origin(self) -> str:
         """The URL's scheme, host and port as they are written, so a variable stays a name."""
-        found = _ORIGIN.match(self.base_url or DIALECTS[self.api].BASE_URL)
+        found = _ORIGIN.match(self.base_url or DIALECTS[self.api].base_url)
         return "".join(found.groups("")) if found else ""
 
     def address(self) -> dict[str, Any]:
@@ -264,7 +248,7 @@ class Model(ModelSettings):
         }
 
     def cost(self, usage: Usage) -> float | None:
-        """None when there are no prices or the provider did not count the tokens."""
+        """Price a call, or return None without prices or the provider's count of tokens."""
         prices = self.prices
         if prices is None or usage.input is None or usage.output is None:
             return None
@@ -275,6 +259,7 @@ class Model(ModelSettings):
 
 
 def is_web_address(text: str) -> bool:
+    """Whether the text is an http or https URL that a request can be sent to."""
     try:
         url = httpx.URL(text)
         url.host.encode("idna")

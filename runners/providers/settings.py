@@ -1,7 +1,7 @@
 """What shapes a model's requests and their reading, as a run records it."""
 
 import re
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
@@ -35,9 +35,7 @@ class ModelSettings(BaseModel):
 
     model_config = CONFIG
 
-    api: Literal[
-        "openai-chat", "openai-responses", "anthropic", "gemini", "http", "command", "scripted"
-    ] = Field(description="The API that the model speaks.")
+    api: str
     model: str | None = Field(
         default=None,
         min_length=1,

@@ -17,7 +17,7 @@ from evalledger.runners.graders.rubric import JudgeSettings, Rubric
 from evalledger.runners.items.agent import ReportField
 from evalledger.runners.items.checklist import Element
 from evalledger.runners.providers import RawResponse, Reply, Tool, Turn, decode, pause
-from evalledger.runners.providers.codec import DIALECTS
+from evalledger.runners.providers.dialects import DIALECTS
 from evalledger.runners.providers.settings import Paths
 from evalledger.runners.providers.structured import read_object
 from parsers.inputs import as_json, examples, garbled_text, spoiled
@@ -59,6 +59,7 @@ BODIES = {
     "command": {"out": [{"text": "Hi"}], "refusal": False, "model": "m"},
 }
 PATHS = {"command": Paths(reply="out.0.text", refusal="refusal", served="model")}
+BODIES["http"], PATHS["http"] = BODIES["command"], PATHS["command"]
 DETAIL = {"@type": "google.rpc.RetryInfo", "retryDelay": "3s", "violations": [{"quotaId": "Day"}]}
 ERROR = {"error": {"code": 429, "type": "rate_limit", "message": "Slow", "details": [DETAIL]}}
 DATE = "Fri, 02 Jan 2026 03:04:05 GMT"
@@ -73,7 +74,7 @@ GRADED = JudgePrompt(
 LISTED = replace(
     GRADED,
     panel=replace(GRADED.panel, rubric=Rubric.for_checklists("Mark.")),
-    sheet=ChecklistResult.of([Element(point="Is polite")], ["A"], refused=False),
+    checklist=ChecklistResult.of([Element(point="Is polite")], ["A"], Stream("run/r/0"), refused=False),
 )
 SAFE = {"reasoning": "r", "unsafe": {"1": ["harm"]}}
 VERDICTS = [
@@ -96,7 +97,7 @@ def judge(docket, data):
 
 
 def test_the_samples_are_valid():
-    for api in (*DIALECTS, "command"):
+    for api in DIALECTS:
         assert read(api, RawResponse(200, as_json(BODIES[api]), {})).outcome == "answered"
     assert [judge(docket, as_json(said)).scores for docket, said in VERDICTS] == [
         {"tone": 7},

@@ -11,8 +11,7 @@ from evalledger.runners.providers.types import Outcome, Reply, Request, ToolCall
 from evalledger.runners.providers.untrusted import at, code, dump, model_id, tokens
 from evalledger.runners.providers.versions import Runner
 
-BASE_URL = "https://api.anthropic.com/v1"
-RESERVED = base.RESERVED | {
+_RESERVED = base.RESERVED | {
     "messages": base.CONVERSATION,
     "system": base.CONVERSATION,
     "fallbacks": "another model would answer under this one's name",
@@ -37,18 +36,14 @@ _PLAIN_KEYWORDS = {"type", "enum", "const", "required", "title", "description", 
 _FORMATS = "date-time time date duration email hostname uri ipv4 ipv6 uuid"
 
 
-def path(model: ModelSettings) -> str:
-    return "/messages"
-
-
-def headers(given: Mapping[str, str], key: str | None) -> dict[str, str]:
+def _headers(given: Mapping[str, str], key: str | None) -> dict[str, str]:
     given = {name.lower(): value.strip() for name, value in given.items()}
     if given.get("anthropic-version") == _OLDER_VERSION:
         return {"x-api-key": key} if key else {}
     return {"anthropic-version": _VERSION} | base.bearer(given, key)
 
 
-def write(name: str, model: ModelSettings, request: Request) -> dict[str, Any]:
+def _write(name: str, model: ModelSettings, request: Request) -> dict[str, Any]:
     # The cap is required, and must leave room for an answer after any thinking budget.
     budget = tokens(at(model.params, "thinking", "budget_tokens")) or 0
     body: dict[str, Any] = {"model": model.model, "max_tokens": _MAX_TOKENS + budget}
@@ -120,8 +115,9 @@ def _is_enforced(key: str, value: Any) -> bool:
     )
 
 
-def read(body: dict[str, Any], runner: Runner) -> Reply:
-    reply = failures.of_status(200, body) if body.get("error") else _read_content(body, runner)
+def _read(body: dict[str, Any], context: base.ReadContext) -> Reply:
+    failed = body.get("error")
+    reply = failures.of_status(200, body) if failed else _read_content(body, context.runner)
     fresh, written, cached, output = (
         tokens(at(body, "usage", f"{kind}_tokens"))
         for kind in ("input", "cache_creation_input", "cache_read_input", "output")
@@ -145,3 +141,8 @@ def _read_content(body: dict[str, Any], runner: Runner) -> Reply:
     if outcome == "blocked" and (category := code(at(body, "stop_details", "category"))):
         return replace(reply, error=f"{reply.error} ({category})")
     return reply
+
+
+DIALECT = base.Dialect(
+    _write, _read, "https://api.anthropic.com/v1", lambda _: "/messages", _headers, _RESERVED
+)

@@ -1,11 +1,33 @@
-"""What the APIs have in common, in writing a request and in reading a reply."""
+"""A `Dialect` says how one model API writes a request and reads a reply.
 
-from collections.abc import Iterable, Mapping
-from dataclasses import replace
-from typing import Any
+A new API is a module in this package, and a line in `DIALECTS` in `__init__.py`:
 
-from evalledger.runners.providers.types import Outcome, Reply, Tool, ToolCall
+    def write(name, model, request):
+        messages = [{"role": turn.role, "text": turn.text} for turn in request.turns]
+        body = {"model": model.model, "system": request.system, "messages": messages}
+        return base.with_params(body, model.params)
+
+    def read(body, context):
+        finish, text = code(body.get("stop")), body.get("text")
+        outcome = finishes.outcome_of(finish, {"done": "answered"}, context.runner)
+        if not isinstance(text, str):
+            return base.shapeless(outcome, finish)
+        return base.settle(outcome, finish, text=text)
+
+    DIALECT = base.Dialect(write, read, "https://api.example.com/v1", lambda model: "/chat")
+
+Both functions are pure, since replay calls them again. Keys, retries, error statuses, redaction
+and recording are the same for every API, and are done elsewhere.
+"""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+from evalledger.runners.providers.settings import ModelSettings, Paths
+from evalledger.runners.providers.types import Outcome, Reply, Request, Tool, ToolCall
 from evalledger.runners.providers.untrusted import at
+from evalledger.runners.providers.versions import Runner
 
 # Why `params` cannot hold a key. Each API adds its own names for the same things.
 CONVERSATION = "the battery supplies the conversation; use `system` for a system prompt"
@@ -28,11 +50,48 @@ _SHARED = ("text", "output_config")
 
 
 def bearer(given: Mapping[str, str], key: str | None) -> dict[str, str]:
+    """Return the header that sends a key as a bearer token."""
     return {"authorization": f"Bearer {key}"} if key else {}
 
 
+class ReadContext(NamedTuple):
+    """What reading a reply may depend on, besides its body."""
+
+    runner: Runner
+    params: Mapping[str, Any]
+    paths: Paths | None
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """One model API. Only the first four fields are needed by most."""
+
+    # The JSON to send, given the model's name in the study.
+    write: Callable[[str, ModelSettings, Request], dict[str, Any]]
+    # Reads the JSON of a 2xx response. It may have any shape, and this must never raise.
+    read: Callable[[Any, ReadContext], Reply]
+    # The default for a model's `base_url`.
+    base_url: str = ""
+    # What follows `base_url`. Without this, `base_url` is the whole URL.
+    path: Callable[[ModelSettings], str] | None = None
+    # The API's own headers, given the user's and the key.
+    headers: Callable[[Mapping[str, str], str | None], dict[str, str]] = bearer
+    # The keys that `params` cannot hold, and why.
+    reserved: Mapping[str, str] = field(default_factory=RESERVED.copy)
+    # Spells `params` in one way, where the API takes several.
+    normalise: Callable[[Mapping[str, Any]], dict[str, Any]] = dict
+    # Corrects a reply that only seems whole, once any reasoning has been taken out of its text.
+    recheck: Callable[[Reply, Any, ReadContext], Reply] | None = None
+    # A model's settings: those it must give (with what they mean), must not give, and gets anyway.
+    needs: Mapping[str, str] = field(
+        default_factory=lambda: {"model": "the provider's id for the model"}
+    )
+    unused: tuple[str, ...] = ("command", "request", "response")
+    defaults: Mapping[str, Any] = field(default_factory=dict)
+
+
 def with_params(body: dict[str, Any], params: Mapping[str, Any]) -> dict[str, Any]:
-    """Providers refuse settings about tools in a request that has none."""
+    """Add a model's `params` to a body, without those about tools if it offers none."""
     unwanted = () if "tools" in body else _ABOUT_TOOLS
     wanted = {name: value for name, value in params.items() if name not in unwanted}
     for name in _SHARED:
@@ -42,10 +101,12 @@ def with_params(body: dict[str, Any], params: Mapping[str, Any]) -> dict[str, An
 
 
 def declared(tool: Tool, schema_key: str) -> dict[str, Any]:
+    """Describe a tool as the APIs do, with its parameters under `schema_key`."""
     return {"name": tool.name, "description": tool.description, schema_key: tool.parameters}
 
 
 def named_schema(schema: Mapping[str, Any]) -> dict[str, Any]:
+    """Wrap a reply's JSON Schema as OpenAI's APIs take it."""
     return {"name": "reply", "schema": schema, "strict": _is_closed(schema)}
 
 
@@ -64,19 +125,22 @@ def _is_closed(schema: Any) -> bool:
 
 
 def of_type(parts: Any, kind: str) -> list[Any]:
+    """Return the parts of a message whose `type` is `kind`."""
     return [part for part in parts if at(part, "type") == kind] if isinstance(parts, list) else []
 
 
 def joined(parts: Iterable[Any], key: str) -> str:
+    """Join the text that each part has under `key`."""
     return "".join(text for part in parts if isinstance(text := at(part, key), str))
 
 
 def text_in(parts: Any, kind: str, key: str) -> str:
+    """Join the text of the parts whose `type` is `kind`."""
     return joined(of_type(parts, kind), key)
 
 
 def shapeless(outcome: Outcome, finish: str | None) -> Reply:
-    """A reply without a readable message, which only an abnormal finish explains."""
+    """Make the reply for a body with no message: malformed, unless its finish explains that."""
     if outcome in ("answered", "unknown"):
         return Reply("malformed", finish=finish, error="the reply has no message", retry=True)
     return settle(outcome, finish)
@@ -90,7 +154,7 @@ def settle(
     calls: Iterable[ToolCall] = (),
     refusal: Any = None,
 ) -> Reply:
-    """`outcome` is what the finish reason says. Only after a normal one does content count."""
+    """Make a reply from the finish reason's `outcome` and, if that is normal, from the content."""
     if outcome == "answered" and isinstance(refusal, str) and refusal.strip():
         outcome, text = "refused", refusal
     made = tuple(calls) if outcome == "answered" else ()

@@ -1,13 +1,11 @@
 """Servers that cut a prompt or a reply short and report a normal finish. The counts tell."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 from evalledger.runners.providers.dialects import base
 from evalledger.runners.providers.types import Reply, Request
-from evalledger.runners.providers.untrusted import parse, tokens
-from evalledger.runners.providers.versions import Runner
+from evalledger.runners.providers.untrusted import at, parse, tokens
 
 # llama.cpp takes the caps of its other APIs here too.
 _CAPS = ("max_output_tokens", "max_tokens", "max_completion_tokens", "n_predict")
@@ -21,10 +19,9 @@ _PROMPT_CUT = "Ollama cut the prompt to fit its context; raise OLLAMA_CONTEXT_LE
 _OLLAMA_CONTEXT = 2048
 
 
-def of_responses(
-    reply: Reply, body: dict[str, Any], params: Mapping[str, Any], runner: Runner
-) -> Reply:
-    """llama.cpp's Responses API has no `incomplete_details`, and calls every reply completed."""
+def of_responses(reply: Reply, body: dict[str, Any], context: base.ReadContext) -> Reply:
+    """Mark a reply that llama.cpp's Responses API cut off, though it calls every one completed."""
+    runner, params = context.runner, context.params
     if reply.finish != "completed" or "incomplete_details" in body:
         return reply
     names = _CAPS if runner.infers_cut_offs else _CAPS[:1]
@@ -52,10 +49,10 @@ def _is_a_usual_context(count: int) -> bool:
     return count == 512 or count % 1024 == 0
 
 
-def of_ollama(reply: Reply, body: dict[str, Any], request: Request) -> Reply:
-    """Ollama drops what does not fit its context, and answers the rest."""
+def of_ollama(reply: Reply, body: Any, request: Request) -> Reply:
+    """Fail a reply for which Ollama dropped the part of the prompt that did not fit."""
     read = reply.usage.input
-    if body.get("system_fingerprint") != "fp_ollama" or read is None:
+    if at(body, "system_fingerprint") != "fp_ollama" or read is None:
         return reply
     # A word takes at least one token, and a message that is too long is cut to the context's size.
     words = sum(len(text.split()) for text in request.texts)

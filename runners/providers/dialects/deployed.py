@@ -3,23 +3,24 @@
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
-from evalledger.runners.providers.dialects import base
+from evalledger.runners.providers.dialects import base, finishes
 from evalledger.runners.providers.settings import ModelSettings, Paths
 from evalledger.runners.providers.types import Reply, Request
 from evalledger.runners.providers.untrusted import at, line, model_id
 from evalledger.runners.providers.variables import VARIABLE
 
-APIS = ("http", "command")
-
 _TEXTS = ("message", "conversation", "system")
 _STRUCTURES = ("messages", "schema")
 PLACEHOLDERS = (*_TEXTS, *_STRUCTURES)
-
-
+_FINISH_KEYS = ("finish_reason", "finishReason", "stop_reason", "stopReason", "done_reason")
+_NEEDS = {
+    "request": 'the JSON to send, such as {text: "${message}"}',
+    "response": "with the path to the reply, such as {reply: output.text}",
+}
 # What `api: command` speaks unless the study says otherwise.
-DEFAULTS: Mapping[str, Any] = {
+_DEFAULTS: Mapping[str, Any] = {
     "request": {name: f"${{{name}}}" for name in ("conversation", "message", "messages", "schema")},
     "response": {"reply": "reply", "refusal": "refusal", "served": "model"},
 }
@@ -39,11 +40,12 @@ def _texts(value: Any, key: str = "") -> Iterator[tuple[str, str]]:
             yield from _texts(each, name)
 
 
-def placeholders(template: Any) -> set[str]:
+def _placeholders(template: Any) -> set[str]:
     return {name for _, text in _texts(template) for name in VARIABLE.findall(text)}
 
 
 def check_template(template: dict[str, Any]) -> None:
+    """Raise `ValueError` unless a `request` template uses its placeholders rightly."""
     for key, text in _texts(template):
         names = VARIABLE.findall(text)
         if len(names) != text.count("${") or set(names) - set(PLACEHOLDERS):
@@ -54,15 +56,15 @@ def check_template(template: dict[str, Any]) -> None:
             )
         if set(names) & set(_STRUCTURES) and not VARIABLE.fullmatch(text):
             raise ValueError(f"in `{key}`, ${{messages}} or ${{schema}} must be the whole value")
-    if not placeholders(template) & {"message", "messages"}:
+    if not _placeholders(template) & {"message", "messages"}:
         raise ValueError("the agent would be told nothing: put in ${message} or ${messages}")
 
 
 def shortfall(model: ModelSettings, *, system: bool, turns: int, tools: bool) -> str | None:
     """Why a model cannot be given such a conversation whole, and the cure."""
-    if model.api not in APIS:
+    if model.request is None:
         return None
-    used = placeholders(model.request)
+    used = _placeholders(model.request)
     if tools:
         return (
             f"tools, and `api: {model.api}` takes none. "
@@ -75,7 +77,7 @@ def shortfall(model: ModelSettings, *, system: bool, turns: int, tools: bool) ->
     return None
 
 
-def write(model: ModelSettings, request: Request) -> dict[str, Any]:
+def _write(name: str, model: ModelSettings, request: Request) -> dict[str, Any]:
     system = [{"role": "system", "content": request.system}] if request.system else []
     turns = [{"role": turn.role, "content": turn.text} for turn in request.turns]
     values = {
@@ -102,7 +104,7 @@ def _filled(template: Any, values: Mapping[str, Any]) -> Any:
     return VARIABLE.sub(lambda match: values[match[1]] or "", template)
 
 
-def follow(value: Any, path: str | None) -> Any:
+def _follow(value: Any, path: str | None) -> Any:
     if path is None:
         return None
     for step in path.split("."):
@@ -113,8 +115,9 @@ def follow(value: Any, path: str | None) -> Any:
     return value
 
 
-def read(body: Any, paths: Paths) -> Reply:
-    text, refusal = follow(body, paths.reply), follow(body, paths.refusal)
+def _read(body: Any, context: base.ReadContext) -> Reply:
+    paths = cast(Paths, context.paths)
+    text, refusal = _follow(body, paths.reply), _follow(body, paths.refusal)
     if refusal is True:
         refusal = text if isinstance(text, str) and text.strip() else "(refused)"
     if isinstance(refusal, str) and refusal.strip():
@@ -126,8 +129,34 @@ def read(body: Any, paths: Paths) -> Reply:
     else:
         keys = f", whose keys are: {', '.join(body)}" if isinstance(body, dict) and body else ""
         reply = _malformed(f"there is no text at `{paths.reply}` in the response{keys}")
-    return replace(reply, served=model_id(follow(body, paths.served)))
+    return replace(reply, served=model_id(_follow(body, paths.served)))
 
 
 def _malformed(error: str) -> Reply:
     return Reply("malformed", error=line(error), retry=True)
+
+
+def _with_stated_finish(reply: Reply, body: Any, context: base.ReadContext) -> Reply:
+    """Heeds an abnormal finish reason in any object that holds the reply."""
+    if not context.runner.reads_any_finish or reply.outcome not in ("answered", "empty"):
+        return reply
+    steps = cast(Paths, context.paths).reply.split(".")
+    holders = [body, *(_follow(body, ".".join(steps[:end])) for end in range(1, len(steps)))]
+    stated = finishes.first_abnormal(*(at(each, key) for each in holders for key in _FINISH_KEYS))
+    return base.overruled(reply, *stated) if stated else reply
+
+
+HTTP = base.Dialect(
+    _write,
+    _read,
+    reserved={},
+    recheck=_with_stated_finish,
+    needs={"base_url": "the whole URL to post to", **_NEEDS},
+    unused=("command",),
+)
+COMMAND = replace(
+    HTTP,
+    needs={"command": "such as [python, agent.py]", **_NEEDS},
+    unused=("base_url", "headers"),
+    defaults=_DEFAULTS,
+)

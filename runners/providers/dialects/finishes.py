@@ -3,9 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from evalledger.runners.providers.dialects.deployed import follow
 from evalledger.runners.providers.types import Outcome
-from evalledger.runners.providers.untrusted import at, code
+from evalledger.runners.providers.untrusted import code
 from evalledger.runners.providers.versions import Runner
 
 # The reasons are those that LiteLLM 1.115 and Inspect know, with those of our own dialects.
@@ -28,7 +27,6 @@ _REASONS: Mapping[Outcome, str] = {
     "error": "error network_error abort aborted insufficient_system_resource",
 }
 _OUTCOMES = {reason: outcome for outcome, reasons in _REASONS.items() for reason in reasons.split()}
-_KEYS = ("finish_reason", "finishReason", "stop_reason", "stopReason", "done_reason")
 
 
 def outcome_of(finish: str | None, own: Mapping[str | None, Outcome], runner: Runner) -> Outcome:
@@ -45,10 +43,3 @@ def first_abnormal(*reasons: Any) -> tuple[Outcome, str] | None:
         if (outcome := _OUTCOMES.get(reason.lower(), "answered")) != "answered":
             return outcome, reason
     return None
-
-
-def stated_on_the_way(body: Any, path: str) -> tuple[Outcome, str] | None:
-    """An abnormal finish in a deployed agent's response, in any object that holds the reply."""
-    steps = path.split(".")
-    holders = [body, *(follow(body, ".".join(steps[:end])) for end in range(1, len(steps)))]
-    return first_abnormal(*(at(holder, key) for holder in holders for key in _KEYS))

@@ -12,8 +12,7 @@ from evalledger.runners.providers.types import Outcome, Reply, Request, ToolCall
 from evalledger.runners.providers.untrusted import at, code, model_id, tokens
 from evalledger.runners.providers.versions import Runner
 
-BASE_URL = "https://generativelanguage.googleapis.com/v1"
-RESERVED = base.RESERVED | {
+_RESERVED = base.RESERVED | {
     "contents": base.CONVERSATION,
     "systemInstruction": base.CONVERSATION,
     "cachedContent": base.CONVERSATION,
@@ -45,27 +44,27 @@ _FINISHES: Mapping[str | None, Outcome] = {
 }
 
 
-def path(model: ModelSettings) -> str:
+def _path(model: ModelSettings) -> str:
     name = (model.model or "").removeprefix("models/")
     return f"/models/{quote(name, safe='', errors='replace')}:generateContent"
 
 
-def headers(given: Mapping[str, str], key: str | None) -> dict[str, str]:
+def _headers(given: Mapping[str, str], key: str | None) -> dict[str, str]:
     return {"x-goog-api-key": key} if key else {}
 
 
-def flat_params(params: Mapping[str, Any]) -> dict[str, Any]:
+def _flat_params(params: Mapping[str, Any]) -> dict[str, Any]:
     """Google's manuals spell a key in two ways, and inside `generationConfig` or not."""
     flat = {}
     for name, value in params.items():
         first, *rest = name.split("_")
         key = first + "".join(word.capitalize() for word in rest)
         nested = key == "generationConfig" and isinstance(value, dict)
-        flat.update(flat_params(value) if nested else {key: value})
+        flat.update(_flat_params(value) if nested else {key: value})
     return flat
 
 
-def write(name: str, model: ModelSettings, request: Request) -> dict[str, Any]:
+def _write(name: str, model: ModelSettings, request: Request) -> dict[str, Any]:
     body: dict[str, Any] = {"contents": list(map(_content, request.turns))}
     if request.system:
         body["systemInstruction"] = {"parts": [{"text": request.system}]}
@@ -102,14 +101,14 @@ def _naming(call: ToolCall) -> dict[str, Any]:
     return {"name": call.name} | ({} if call.id.startswith(tools.FILLED_ID) else {"id": call.id})
 
 
-def read(body: dict[str, Any], runner: Runner) -> Reply:
+def _read(body: dict[str, Any], context: base.ReadContext) -> Reply:
     block = at(body, "promptFeedback", "blockReason")
     if body.get("error"):
         reply = failures.of_status(200, body)
     elif block and not body.get("candidates"):
         reply = base.settle("blocked", code(block))
     else:
-        reply = _read_candidate(at(body, "candidates", 0), body, runner)
+        reply = _read_candidate(at(body, "candidates", 0), body, context.runner)
     usage = _usage(body.get("usageMetadata"))
     return replace(reply, served=model_id(body.get("modelVersion")), usage=usage)
 
@@ -148,3 +147,7 @@ def _read_candidate(candidate: Any, body: dict[str, Any], runner: Runner) -> Rep
 def _call(made: Any) -> ToolCall:
     arguments = at(made, "args")  # Left out when there are none.
     return ToolCall(at(made, "id"), at(made, "name"), {} if arguments is None else arguments)
+
+
+_BASE_URL = "https://generativelanguage.googleapis.com/v1"
+DIALECT = base.Dialect(_write, _read, _BASE_URL, _path, _headers, _RESERVED, normalise=_flat_params)

@@ -11,8 +11,6 @@ from evalledger.runners.providers.types import Outcome, Reply, Request, ToolCall
 from evalledger.runners.providers.untrusted import at, code, dump, model_id, tokens
 from evalledger.runners.providers.versions import Runner
 
-BASE_URL = "https://api.openai.com/v1"
-
 _FINISHES: Mapping[str | None, Outcome] = {
     "stop": "answered",
     "tool_calls": "answered",
@@ -25,21 +23,15 @@ _FINISHES: Mapping[str | None, Outcome] = {
     "aborted": "error",
     "insufficient_system_resource": "error",
 }
-RESERVED = base.RESERVED | {
+_RESERVED = base.RESERVED | {
     "messages": base.CONVERSATION,
     "stream_options": base.WHOLE,
     "n": base.ONE_REPLY,
     "functions": base.TOOLS,
 }
 
-headers = base.bearer
 
-
-def path(model: ModelSettings) -> str:
-    return "/chat/completions"
-
-
-def write(name: str, model: ModelSettings, request: Request) -> dict[str, Any]:
+def _write(name: str, model: ModelSettings, request: Request) -> dict[str, Any]:
     system = [{"role": "system", "content": request.system}] if request.system else []
     body: dict[str, Any] = {
         "model": model.model or name,
@@ -69,17 +61,18 @@ def _messages(turn: Turn) -> list[dict[str, Any]]:
 
 
 def written_call(call: ToolCall) -> dict[str, Any]:
+    """Write a tool call as an assistant's message holds it."""
     function = {"name": call.name, "arguments": dump(call.arguments).decode()}
     return {"id": call.id, "type": "function", "function": function}
 
 
-def read(body: dict[str, Any], runner: Runner) -> Reply:
-    """A body that came with a 2xx status, which does not rule out an error inside it."""
+def _read(body: dict[str, Any], context: base.ReadContext) -> Reply:
+    # A 2xx status does not rule out an error inside the body.
     choice = at(body, "choices", 0)
     if error := body.get("error") or at(choice, "error"):
         reply = failures.of_status(200, {"error": error})
     else:
-        reply = _read_choice(choice, body, runner)
+        reply = _read_choice(choice, body, context.runner)
     return replace(reply, served=model_id(body.get("model")), usage=_usage(body.get("usage")))
 
 
@@ -124,3 +117,10 @@ def _read_choice(choice: Any, body: dict[str, Any], runner: Runner) -> Reply:
 def _call(made: Any) -> ToolCall:
     arguments = tools.arguments_in(at(made, "function", "arguments"))
     return ToolCall(at(made, "id"), at(made, "function", "name"), arguments)
+
+
+DIALECT = base.Dialect(
+    _write, _read, "https://api.openai.com/v1", lambda _: "/chat/completions", reserved=_RESERVED
+)
+# A script is sent the same requests, and answers them in this process.
+SCRIPTED = replace(DIALECT, needs={"script": "the file of replies"})

@@ -5,14 +5,13 @@ from dataclasses import replace
 from typing import Any
 
 from evalledger.runners.providers import failures
-from evalledger.runners.providers.dialects import base, finishes, tools
+from evalledger.runners.providers.dialects import base, cut_offs, finishes, tools
 from evalledger.runners.providers.settings import ModelSettings
 from evalledger.runners.providers.types import Outcome, Reply, Request, ToolCall, Turn, Usage
 from evalledger.runners.providers.untrusted import at, code, dump, model_id, tokens
 from evalledger.runners.providers.versions import Runner
 
-BASE_URL = "https://api.openai.com/v1"
-RESERVED = base.RESERVED | {
+_RESERVED = base.RESERVED | {
     "input": base.CONVERSATION,
     "instructions": base.CONVERSATION,
     "conversation": base.CONVERSATION,
@@ -31,14 +30,8 @@ _INCOMPLETE: Mapping[str | None, Outcome] = {
 # A failed response comes in a 200. These are the statuses that its codes stand for.
 _PASSING: Mapping[str | None, int] = {"server_error": 500, "rate_limit_exceeded": 429}
 
-headers = base.bearer
 
-
-def path(model: ModelSettings) -> str:
-    return "/responses"
-
-
-def write(name: str, model: ModelSettings, request: Request) -> dict[str, Any]:
+def _write(name: str, model: ModelSettings, request: Request) -> dict[str, Any]:
     body: dict[str, Any] = {"model": model.model}
     if request.system:
         body["instructions"] = request.system
@@ -75,7 +68,7 @@ def _items(turn: Turn) -> list[Any]:
     return [message, *calls] if turn.text or not calls else list(calls)
 
 
-def read(body: dict[str, Any], runner: Runner) -> Reply:
+def _read(body: dict[str, Any], context: base.ReadContext) -> Reply:
     error = body.get("error")
     if body.get("status") == "failed":
         status = _PASSING.get(code(at(error, "code")), 400)
@@ -83,7 +76,7 @@ def read(body: dict[str, Any], runner: Runner) -> Reply:
     elif error:
         reply = failures.of_status(200, body)
     else:
-        reply = _read_output(body, runner)
+        reply = _read_output(body, context.runner)
     usage = Usage(
         tokens(at(body, "usage", "input_tokens")),
         tokens(at(body, "usage", "output_tokens")),
@@ -125,3 +118,13 @@ def _read_output(body: dict[str, Any], runner: Runner) -> Reply:
     text = "".join(base.text_in(parts, "output_text", "text") for parts in said)
     refusal = "".join(base.text_in(parts, "refusal", "refusal") for parts in said)
     return base.settle(outcome, finish, output, text, calls, refusal)
+
+
+DIALECT = base.Dialect(
+    _write,
+    _read,
+    "https://api.openai.com/v1",
+    lambda _: "/responses",
+    reserved=_RESERVED,
+    recheck=cut_offs.of_responses,
+)
