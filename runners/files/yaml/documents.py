@@ -1,6 +1,5 @@
 """Studies, batteries and rule sets: YAML or JSON, checked against a pydantic shape."""
 
-import json
 import math
 import re
 from collections.abc import Callable
@@ -36,15 +35,10 @@ _WORDS = {
     for word, value in (("true", True), ("false", False), ("null", None))
     for spelling in (word, word.title(), word.upper())
 }
-# What JSON strings may hold and PyYAML refuses or folds: surrogate pairs, DEL, C1 and separators.
-_JSON_ONLY = re.compile(
-    rb"\\\\|(\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|\x7f|\xc2[\x80-\x9f]|\xe2\x80[\xa8\xa9])",
-    re.IGNORECASE,
-)
 
 
 def read_document(path: Path, shape: type[T]) -> T:
-    """The file's content as `shape`. A scalar is text unless its field declares another type."""
+    """Read a file as `shape`. A scalar is text unless its field declares another type."""
     try:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)
@@ -55,9 +49,7 @@ def read_document(path: Path, shape: type[T]) -> T:
             f"{path}: larger than the limit of {MAX_BYTES // 10**6} MB. "
             "Move its items to a CSV or JSONL file."
         )
-    if path.suffix.lower() == ".json" and b"\0" not in content:
-        content = _JSON_ONLY.sub(_yaml_escape, content)
-    tree = parse(content, str(path))
+    tree = parse(content, str(path), is_json=path.suffix.lower() == ".json")
     if tree.data is None:
         raise empty(path)
     return _checked(
@@ -66,14 +58,8 @@ def read_document(path: Path, shape: type[T]) -> T:
 
 
 def validate(data: object, shape: type[T], where: str) -> T:
-    """Data from anywhere else as `shape`, with `where` ("items.csv, line 4") in its errors."""
+    """Check other data against `shape`, with `where` ("items.csv, line 4") in its errors."""
     return _checked(data, shape, lambda _: where, None)
-
-
-def _yaml_escape(match: re.Match[bytes]) -> bytes:
-    if not match[1]:
-        return match[0]
-    return b"\\U%08x" % ord(json.loads(b'"%s"' % match[1].replace(b"\\U", b"\\u")))
 
 
 @lru_cache(maxsize=128)
@@ -89,7 +75,7 @@ def _checked(
     try:
         return adapter.validate_python(data, context=context)
     except ValidationError as error:
-        problems = problems_in(error.errors(include_url=False), adapter.core_schema)
+        problems = problems_in(error.errors(include_url=False), data, shape)
     # A mistake under an anchor is one mistake, however many aliases repeat it.
     messages: dict[object, str] = {}
     for problem in problems:

@@ -1,20 +1,21 @@
 """Pydantic's errors, reworded for the person who typed the file.
 
-An error's location mixes the user's keys with the labels of union branches. Walking the core
-schema beside it tells the two apart, and finds the keys that were allowed at that place.
+An error's location mixes the user's keys with the labels of a union's branches. A part of it that
+the user's data does not have is such a label.
 """
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from difflib import get_close_matches
-from typing import Any, NamedTuple
+from types import UnionType
+from typing import Annotated, Any, NamedTuple, Union, get_args, get_origin
 
+from pydantic import BaseModel
 from pydantic_core import ErrorDetails
 
 from evalledger.runners.files.text import quote
 from evalledger.runners.files.yaml.tree import Key, shown_key
 
-Schema = Mapping[str, Any]
 Keys = tuple[Key, ...]
 
 _SECRET = re.compile(r"headers$|api[-_ ]?key", re.IGNORECASE)
@@ -32,6 +33,8 @@ _EXPECTED = {
 
 
 class Problem(NamedTuple):
+    """One mistake in a document, and the keys that lead to it."""
+
     keys: Keys
     cause: str
     # Set when the value is of the wrong kind altogether, so that a union can list its kinds.
@@ -47,104 +50,72 @@ class Problem(NamedTuple):
         return "".join(parts).removeprefix(".")
 
 
-def problems_in(errors: list[ErrorDetails], schema: Schema) -> list[Problem]:
-    return _without_echoes(_Walk().problems(errors, schema, 0, ()))
+def problems_in(errors: list[ErrorDetails], data: object, shape: Any) -> list[Problem]:
+    """Turn the errors from validating `data` as `shape` into one problem for each mistake."""
 
-
-def _nearest(word: str, known: Iterable[str]) -> str | None:
-    spellings = {name.casefold(): name for name in known}
-    matches = get_close_matches(word[:100].casefold(), spellings, n=1)
-    return spellings[matches[0]] if matches else None
-
-
-def _without_echoes(problems: Iterable[Problem]) -> list[Problem]:
-    """A misspelt key is not also reported as missing."""
-    found = list(problems)
-    meant = {problem.meant for problem in found}
-    return [problem for problem in found if not (problem.missing and problem.keys in meant)]
-
-
-class _Walk:
-    def __init__(self) -> None:
-        self.definitions: dict[str, Schema] = {}
-
-    def unwrapped(self, schema: Schema) -> Schema:
-        """Past the defaults, validators and references, which add nothing to a location."""
-        while True:
-            self.definitions.update({each["ref"]: each for each in schema.get("definitions", ())})
-            inner = self.definitions.get(schema.get("schema_ref", ""))
-            for name in ("schema", "lax_schema", "python_schema"):
-                inner = inner or schema.get(name)
-            if inner is None:
-                return schema
-            schema = inner
-
-    def problems(
-        self, errors: list[ErrorDetails], schema: Schema, depth: int, keys: Keys
-    ) -> Iterator[Problem]:
-        schema = self.unwrapped(schema)
-        fields = _fields(schema)
+    def problems(errors: list[ErrorDetails], depth: int, node: Any, keys: Keys) -> list[Problem]:
         groups: dict[Key, list[ErrorDetails]] = {}
         for error in errors:
             if len(error["loc"]) > depth:
                 groups.setdefault(error["loc"][depth], []).append(error)
-        for error in errors:
+        found = [
+            _reworded(error, keys)
+            for error in errors
             # A list looks too short to pydantic when its entries failed.
-            if len(error["loc"]) == depth and not (groups and error["type"] == "too_short"):
-                yield _reworded(error, keys)
-        if schema.get("type") == "union" and groups:
-            yield from self.likeliest_branch(list(groups.values()), schema, depth, keys)
-            return
-        for key, group in groups.items():
-            if schema.get("type") == "tagged-union":
-                yield from self.problems(group, schema["choices"].get(key, {}), depth + 1, keys)
-            elif key == "[key]":
-                yield from self.problems(group, {}, depth + 1, keys)
-            elif len(group[0]["loc"]) == depth + 1 and group[0]["type"] in _UNKNOWN:
-                yield _unknown_key(keys, str(key), list(fields))
-            else:
-                inner = fields.get(str(key)) or _entry(schema, key)
-                yield from self.problems(group, inner, depth + 1, (*keys, key))
-
-    def likeliest_branch(
-        self, groups: list[list[ErrorDetails]], schema: Schema, depth: int, keys: Keys
-    ) -> list[Problem]:
-        # Every branch failed, and pydantic reports them in order.
-        choices = [each[0] if isinstance(each, tuple) else each for each in schema["choices"]]
-        if len(choices) != len(groups):
-            choices = [{}] * len(groups)
-        branches = [
-            _without_echoes(self.problems(group, choice, depth + 1, keys))
-            for group, choice in zip(groups, choices, strict=True)
+            if len(error["loc"]) == depth and not (groups and error["type"] == "too_short")
         ]
-        right_kind = [each for each in branches if each[0].keys != keys or not each[0].expected]
-        if right_kind:
-            return min(right_kind, key=lambda each: (len(each), sum(not p.meant for p in each)))
-        kinds = dict.fromkeys(each[0].expected or "" for each in branches)
-        return [_wrong_kind(keys, " or ".join(kinds), branches[0][0].found)]
+        mapping = node if isinstance(node, Mapping) else {}
+        branches = []
+        for part, group in groups.items():
+            kind = group[0]["type"] if len(group[0]["loc"]) == depth + 1 else None
+            if kind == "extra_forbidden":
+                found.append(_unknown_key(keys, str(part), mapping, shape))
+            elif isinstance(part, int) or part in mapping or kind == "missing":
+                entries = dict(enumerate(node)) if isinstance(node, list | tuple) else mapping
+                # Where a list is expected, one value may stand for a list of one.
+                inner = entries.get(part, node if part == 0 else None)
+                found += problems(group, depth + 1, inner, (*keys, part))
+            elif part == "[key]":
+                found += problems(group, depth + 1, None, keys)
+            else:
+                branches.append(problems(group, depth + 1, node, keys))
+        found += _likeliest(branches, keys) if branches else []
+        # A misspelt key is not also reported as missing.
+        meant = {problem.meant for problem in found}
+        return [problem for problem in found if not (problem.missing and problem.keys in meant)]
+
+    return problems(errors, 0, data, ())
 
 
-_UNKNOWN = {"extra_forbidden", "unexpected_keyword_argument"}
+def _likeliest(branches: list[list[Problem]], keys: Keys) -> list[Problem]:
+    """Every branch of a union failed. These are the problems of the one that came closest."""
+    if right_kind := [each for each in branches if each[0].keys != keys or not each[0].expected]:
+        return min(right_kind, key=lambda each: (len(each), sum(not p.meant for p in each)))
+    kinds = dict.fromkeys(each[0].expected or "" for each in branches)
+    return [_wrong_kind(keys, " or ".join(kinds), branches[0][0].found)]
 
 
-def _fields(schema: Schema) -> dict[str, Schema]:
-    fields = schema.get("fields", {})
-    named = fields.items() if isinstance(fields, dict) else ((f["name"], f) for f in fields)
-    return {
-        alias if isinstance(alias := field.get("validation_alias"), str) else name: field
-        for name, field in named
-    }
+def _allowed_keys(shape: Any, keys: Keys) -> Iterator[list[str]]:
+    """The keys of each model that `shape` allows at this place."""
+    if isinstance(shape, type) and issubclass(shape, BaseModel):
+        fields = {each.alias or name: each.annotation for name, each in shape.model_fields.items()}
+        if "root" in fields:
+            yield from _allowed_keys(fields["root"], keys)
+        elif keys:
+            yield from _allowed_keys(fields.get(str(keys[0])), keys[1:])
+        else:
+            yield list(fields)
+    elif (same_place := get_origin(shape) in (Annotated, Union, UnionType)) or keys:
+        for each in get_args(shape):
+            yield from _allowed_keys(each, keys if same_place else keys[1:])
 
 
-def _entry(schema: Schema, key: Key) -> Schema:
-    entry: Schema | list[Schema] = schema.get("items_schema") or schema.get("values_schema") or {}
-    if isinstance(entry, list):
-        return entry[min(key, len(entry) - 1)] if isinstance(key, int) else {}
-    return entry
-
-
-def _unknown_key(keys: Keys, key: str, known: list[str]) -> Problem:
-    if meant := _nearest(key, known):
+def _unknown_key(keys: Keys, key: str, given: Iterable[str], shape: Any) -> Problem:
+    models = [names for names in _allowed_keys(shape, keys) if key not in names]
+    known = max(models, key=lambda names: len({*names} & {*given}), default=[])
+    spellings = {name.casefold(): name for name in known}
+    if close := get_close_matches(key[:100].casefold(), spellings, n=1):
+        meant = spellings[close[0]]
         return Problem((*keys, key), f"unknown key. Did you mean {meant!r}?", meant=(*keys, meant))
     hint = f"The keys here are {', '.join(known)}." if known else "Remove it."
     return Problem((*keys, key), f"unknown key. {hint}")
@@ -172,7 +143,7 @@ def _found(value: object, *, echo: bool) -> str:
 def _reworded(error: ErrorDetails, keys: Keys) -> Problem:
     kind, value, context = error["type"], error["input"], error.get("ctx", {})
     secret = any(_SECRET.search(str(key)) for key in keys)
-    if kind in ("missing", "missing_argument"):
+    if kind == "missing":
         return Problem(keys, "this is required. Add it.", missing=True)
     if kind in ("literal_error", "enum"):
         return _wrong_kind(keys, context["expected"], _found(value, echo=not secret))

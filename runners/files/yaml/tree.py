@@ -1,14 +1,15 @@
 """YAML to dicts, lists and text, with the line of everything kept aside.
 
-The tree is built from the parser's events, without recursion, so that each limit is checked
-before the work that it bounds. No scalar is given a type here: the field that receives it decides.
+The tree is built from the parser's events, so that each limit is checked before the work that it
+bounds. `yaml.compose` would also refuse an anchor's name that is used twice, and lose an alias's
+line. JSON is read as YAML, for its line numbers. A scalar gets its type later, from its field.
 """
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import yaml
 
@@ -25,10 +26,14 @@ _CORE = "tag:yaml.org,2002:"
 _TEXT_TAGS = {"!", _CORE + "str"}
 _TAGS = {None, *_TEXT_TAGS, *(_CORE + name for name in ("int", "float", "bool", "map", "seq"))}
 _LINE_BREAK = re.compile("\r\n|[\r\n\x85\u2028\u2029]")
-_MERGE = object()
-_NO_KEY = object()
+# What JSON strings may hold and PyYAML refuses or folds: surrogate pairs, DEL, C1 and separators.
+_JSON_ONLY = re.compile(
+    r"\\\\|(\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|[\x7f-\x9f\u2028\u2029])", re.IGNORECASE
+)
 
 Key = str | int
+# The keys that lead to a value. The last is None for a mapping's key itself.
+_Place = tuple[Key | None, ...]
 
 
 class Unquoted(str):
@@ -39,6 +44,8 @@ class Unquoted(str):
 
 @dataclass
 class Tree:
+    """A document's data, and the line of each key and entry in it."""
+
     data: object = None
     # By id(). The entry holds the container too, so that its id cannot be used again.
     lines: dict[int, tuple[object, dict[Key, int]]] = field(default_factory=dict)
@@ -55,46 +62,29 @@ class Tree:
         return line
 
 
-class _Node(NamedTuple):
-    """A finished value, and its size with every alias in it expanded."""
-
-    value: object
-    values: int
-    characters: int
-    depth: int
-
-
-@dataclass(slots=True)
-class _Open:
-    """A mapping or list whose end has not been read yet."""
-
-    value: Any
-    anchor: str | None
-    line: int
-    values_before: int
-    characters_before: int
-    depth: int = 1
-    key: object = _NO_KEY
-    lines: dict[Key, int] = field(default_factory=dict)
-    merges: list[Any] = field(default_factory=list)
-
-
-def parse(content: bytes, where: str) -> Tree:
-    text = content.decode(json.detect_encoding(content), errors="replace")
-    commented = {n: line for n, line in enumerate(_LINE_BREAK.split(text)) if "#" in line}
-    builder = _Builder(where, commented)
+def parse(content: bytes, where: str, *, is_json: bool = False) -> Tree:
+    """Read a document in UTF-8, or in UTF-16 with a byte-order mark."""
     try:
-        for event in yaml.parse(content, Loader=_LOADER):
-            builder.take(event)
+        text = content.decode(json.detect_encoding(content))
+        return _Builder(_JSON_ONLY.sub(_yaml_escape, text) if is_json else text, where).build()
     except yaml.MarkedYAMLError as error:
         raise BadInput(_syntax_message(error, where)) from None
+    except UnicodeDecodeError as error:
+        before, reason = error.object[: error.start], error.reason
     except yaml.reader.ReaderError as error:
-        line = content.count(b"\n", 0, error.position) + 1
-        raise BadInput(
-            f"{where}, line {line}: this is not readable text ({error.reason}). "
-            "Save the file as UTF-8, without control characters."
-        ) from None
-    return builder.tree
+        before, reason = text.encode()[: error.position], error.reason
+    line = before.count(b"\n") + 1
+    raise BadInput(
+        f"{where}, line {line}: this is not readable text ({reason}). "
+        "Save the file as UTF-8, without control characters."
+    )
+
+
+def _yaml_escape(match: re.Match[str]) -> str:
+    if not match[1]:
+        return match[0]
+    character = json.loads('"' + match[1].replace("\\U", "\\u") + '"')
+    return f"\\U{ord(character):08x}"
 
 
 def _syntax_message(error: yaml.MarkedYAMLError, where: str) -> str:
@@ -112,125 +102,128 @@ def _syntax_message(error: yaml.MarkedYAMLError, where: str) -> str:
 
 
 class _Builder:
-    def __init__(self, where: str, commented: dict[int, str]) -> None:
+    def __init__(self, text: str, where: str) -> None:
+        self.events: Iterator[Any] = yaml.parse(text, Loader=_LOADER)
         self.where = where
         # The lines that may end in a comment, by their number from 0.
-        self.commented = commented
+        self.commented = {n: line for n, line in enumerate(_LINE_BREAK.split(text)) if "#" in line}
         self.tree = Tree()
-        self.stack: list[_Open] = []
-        self.anchors: dict[str, _Node] = {}
-        self.values = self.characters = 0
-        self.line = 1
+        # Each finished anchor's value, and its values, characters and depth with aliases expanded.
+        self.anchors: dict[str, tuple[object, int, int, int]] = {}
+        self.values = self.characters = self.deepest = 0
 
-    def refusal(self, message: str) -> BadInput:
-        return BadInput(f"{self.where}, line {self.line}: {message}")
+    def refusal(self, mark: Any, message: str) -> BadInput:
+        return BadInput(f"{self.where}, line {mark.line + 1}: {message}")
 
-    def take(self, event: Any) -> None:
-        self.line = event.start_mark.line + 1
+    def build(self) -> Tree:
+        for event in self.events:
+            if isinstance(event, yaml.NodeEvent) and (data := self.value(event, ())) is not None:
+                if self.tree.data is not None:
+                    message = "a second document starts here. Remove the '---' above it."
+                    raise self.refusal(event.start_mark, message)
+                self.tree.data = data
+        return self.tree
+
+    def value(self, event: Any, keys: _Place) -> object:
+        """Reads the value that starts with this event."""
         if getattr(event, "tag", None) not in _TAGS:
-            raise self.refusal("YAML tags are not supported. Quote text that starts with '!'.")
-        if isinstance(event, yaml.ScalarEvent):
-            self.scalar(event)
-        elif isinstance(event, yaml.CollectionStartEvent):
-            value: object = {} if isinstance(event, yaml.MappingStartEvent) else []
-            opened = _Open(value, event.anchor, self.line, self.values, self.characters)
-            self.count(1, 0, 1)
-            self.anchors.pop(event.anchor or "", None)
-            self.stack.append(opened)
-        elif isinstance(event, yaml.CollectionEndEvent):
-            self.close(self.stack.pop())
-        elif isinstance(event, yaml.AliasEvent):
-            node = self.anchors.get(event.anchor or "")
-            if node is None:
+            message = "YAML tags are not supported. Quote text that starts with '!'."
+            raise self.refusal(event.start_mark, message)
+        if isinstance(event, yaml.AliasEvent):
+            if event.anchor not in self.anchors:
                 raise self.refusal(
+                    event.start_mark,
                     "this alias names no finished anchor above it. Define the anchor first with "
-                    "&name, or quote text that starts with '*'."
+                    "&name, or quote text that starts with '*'.",
                 )
-            self.count(node.values, node.characters, node.depth)
-            self.place(node.value, node.depth)
+            value, values, characters, depth = self.anchors[event.anchor]
+            self.count(event, values, characters, len(keys) + depth)
+            return value
+        self.anchors.pop(event.anchor, None)
+        values, characters, deepest, self.deepest = self.values, self.characters, self.deepest, 0
+        is_scalar = isinstance(event, yaml.ScalarEvent)
+        value = self.scalar(event, keys) if is_scalar else self.collection(event, keys)
+        if event.anchor:
+            size = self.values - values, self.characters - characters, self.deepest - len(keys)
+            self.anchors[event.anchor] = (value, *size)
+        self.deepest = max(self.deepest, deepest)
+        return value
 
-    def count(self, values: int, characters: int, depth: int) -> None:
+    def count(self, event: Any, values: int, characters: int, depth: int) -> None:
         self.values += values
         self.characters += characters
-        if len(self.stack) + depth > MAX_DEPTH:
-            raise self.refusal(TOO_DEEP)
+        self.deepest = max(self.deepest, depth)
+        if depth > MAX_DEPTH:
+            raise self.refusal(event.start_mark, TOO_DEEP)
         if self.values > MAX_VALUES or self.characters > MAX_CHARACTERS:
             raise self.refusal(
+                event.start_mark,
                 f"with its aliases expanded, the document passes the limit of {MAX_VALUES:,} "
-                f"values or {MAX_CHARACTERS:,} characters. Split it, or use fewer aliases."
+                f"values or {MAX_CHARACTERS:,} characters. Split it, or use fewer aliases.",
             )
 
-    def scalar(self, event: yaml.ScalarEvent) -> None:
-        value: object = event.value
-        if not event.style:
-            self.require_whole(event.value, event.end_mark)
-        if not event.style and event.tag not in _TEXT_TAGS:
-            top = self.stack[-1] if self.stack else None
-            if top and top.key is _NO_KEY and isinstance(top.value, dict):
-                value = _MERGE if value == "<<" else value
-            else:
-                value = None if value in ("", "null", "~") else Unquoted(value)
-        self.count(1, len(event.value), 0)
-        if event.anchor and value is not _MERGE:
-            self.anchors[event.anchor] = _Node(value, 1, len(event.value), 0)
-        self.place(value, 0)
-
-    def require_whole(self, text: str, end: Any) -> None:
-        rest = self.commented.get(end.line, "")[end.column :]
-        if rest and may_be_cut(text, rest, (each.key for each in self.stack)):
-            self.line = end.line + 1
+    def scalar(self, event: Any, keys: _Place) -> str | None:
+        text: str = event.value
+        self.count(event, 1, len(text), len(keys))
+        rest = self.commented.get(event.end_mark.line, "")[event.end_mark.column :]
+        if rest and not event.style and may_be_cut(text, rest, keys):
             # The text is not quoted, since it may be a credential.
             raise self.refusal(
+                event.end_mark,
                 "' #' starts a comment, which would cut this text short. Put quotes around the "
-                "whole text or, if it is a comment, put two spaces before the '#' and one after."
+                "whole text or, if it is a comment, put two spaces before the '#' and one after.",
             )
+        if not _is_plain(event) or keys[-1:] == (None,):
+            return text
+        return None if text in ("", "null", "~") else Unquoted(text)
 
-    def close(self, done: _Open) -> None:
-        for source in done.merges:
+    def collection(self, start: Any, keys: _Place) -> object:
+        self.count(start, 1, 0, len(keys) + 1)
+        is_list = isinstance(start, yaml.SequenceStartEvent)
+        entries: dict[Key, object] = {}
+        lines: dict[Key, int] = {}
+        merged: list[Any] = []
+        while not isinstance(event := next(self.events), yaml.CollectionEndEvent):
+            key = len(entries) if is_list else self.key(event, keys, lines)
+            if key is None:
+                merged += self.merged(next(self.events), keys)
+            else:
+                lines[key] = event.start_mark.line + 1
+                entries[key] = self.value(event if is_list else next(self.events), (*keys, key))
+        for source in merged:
             for key, line in self.tree.lines[id(source)][1].items():
-                if key not in done.value:
-                    done.value[key], done.lines[key] = source[key], line
-        self.tree.lines[id(done.value)] = (done.value, done.lines)
-        if done.anchor:
-            size = self.values - done.values_before, self.characters - done.characters_before
-            self.anchors[done.anchor] = _Node(done.value, *size, done.depth)
-        self.line = done.line
-        self.place(done.value, done.depth)
+                if key not in entries:
+                    entries[key], lines[key] = source[key], line
+        value = list(entries.values()) if is_list else entries
+        self.tree.lines[id(value)] = value, lines
+        return value
 
-    def place(self, value: object, depth: int) -> None:
-        if not self.stack:
-            if self.tree.data is None:
-                self.tree.data = value
-            elif value is not None:
-                raise self.refusal("a second document starts here. Remove the '---' above it.")
-            return
-        top = self.stack[-1]
-        top.depth = max(top.depth, depth + 1)
-        if isinstance(top.value, list):
-            top.lines[len(top.value)] = self.line
-            top.value.append(value)
-        elif top.key is _NO_KEY:
-            top.key = value if value is _MERGE else self.new_key(top, value)
-        elif top.key is _MERGE:
-            sources = value if isinstance(value, list) else [value]
-            if not all(isinstance(source, dict) for source in sources):
-                raise self.refusal("'<<' merges mappings only. Write <<: *name.")
-            top.merges += sources
-            top.key = _NO_KEY
-        else:
-            top.value[top.key] = value
-            top.key = _NO_KEY
-
-    def new_key(self, mapping: _Open, key: object) -> str:
+    def key(self, event: Any, keys: _Place, lines: dict[Key, int]) -> str | None:
+        """None for `<<`, which merges."""
+        key = self.value(event, (*keys, None))
         if not isinstance(key, str):
-            raise self.refusal("a key must be text. Quote text that starts with '{' or '['.")
-        if key in mapping.lines:
+            message = "a key must be text. Quote text that starts with '{' or '['."
+            raise self.refusal(event.start_mark, message)
+        if key == "<<" and _is_plain(event):
+            return None
+        if key in lines:
             raise self.refusal(
-                f"the key {shown_key(key)!r} is also on line {mapping.lines[key]}. "
-                "Remove or rename one of them."
+                event.start_mark,
+                f"the key {shown_key(key)!r} is also on line {lines[key]}. "
+                "Remove or rename one of them.",
             )
-        mapping.lines[key] = self.line
         return str(key)
+
+    def merged(self, event: Any, keys: _Place) -> list[Any]:
+        value = self.value(event, (*keys, 0))
+        sources = value if isinstance(value, list) else [value]
+        if not all(isinstance(source, dict) for source in sources):
+            raise self.refusal(event.start_mark, "'<<' merges mappings only. Write <<: *name.")
+        return sources
+
+
+def _is_plain(event: Any) -> bool:
+    return isinstance(event, yaml.ScalarEvent) and not event.style and event.tag not in _TEXT_TAGS
 
 
 def shown_key(key: str) -> str:
