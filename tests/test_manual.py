@@ -1,11 +1,17 @@
 import pytest
 
-from support.manual import follow, run_page
+from support.manual import ROOT, follow, not_printed, run_page
 
 
 def test_the_readmes_first_screen(tmp_path):
     told = run_page("README.md", tmp_path, slice(1), skip=["make ", "source "])
     assert "uncertainty" in told and "Verified" in told
+
+
+@pytest.mark.parametrize("name", sorted(page.name for page in ROOT.glob("docs/tutorials/*.md")))
+def test_a_tutorial_shows_what_its_commands_print(tmp_path, name):
+    page = f"docs/tutorials/{name}"
+    assert not_printed(page, run_page(page, tmp_path)) == []
 
 
 def test_the_auditors_walk_through(tmp_path):

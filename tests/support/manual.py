@@ -8,12 +8,30 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
+_BLOCK = re.compile(r"(?:as `([^`\n]+)`:\n\n```\w+|^```sh)\n(.*?)^```", re.M | re.S)
+# Run ids, dates, hashes and the names of keys differ from one run to the next.
+_VARIES = re.compile(r"\b[a-z2-7]{10}\b|\d{4}-\d\d-\d\d \d\d:\d\d|[0-9a-f]{8,}")
 
 
 def commands(page, blocks=slice(None)):
-    """A command is one line, or several that end in a backslash."""
-    found = re.findall(r"^```sh\n(.*?)^```", (ROOT / page).read_text("utf-8"), re.M | re.S)
-    return [line for line in "".join(found[blocks]).replace("\\\n", "").splitlines() if line]
+    """A command is one line, or several that end in a backslash.
+
+    A block that follows the words "as `FILE`:" becomes a command that saves it under that name.
+    """
+    found = []
+    for file, text in _BLOCK.findall((ROOT / page).read_text("utf-8"))[blocks]:
+        saved = [f"printf %s {shlex.quote(text)} > {shlex.quote(file)}"]
+        found += saved if file else filter(None, text.replace("\\\n", "").splitlines())
+    return found
+
+
+def not_printed(page, output):
+    """The lines of the page's ```text blocks that are not in the output."""
+    blocks = re.findall(r"^```text\n(.*?)^```", (ROOT / page).read_text("utf-8"), re.M | re.S)
+    if not blocks:
+        raise AssertionError("The page shows no output.")
+    printed = _VARIES.sub("…", output).splitlines()
+    return [line for line in "".join(blocks).splitlines() if _VARIES.sub("…", line) not in printed]
 
 
 def follow(lines, folder):
