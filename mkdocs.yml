@@ -7,3 +7,70 @@ validation:
   absolute_links: warn
   unrecognized_links: warn
   anchors: warn
+exclude_docs: "*.py"
+nav:
+  - Contents: index.md
+  - Tutorials:
+      - tutorials/first-evaluation.md
+      - tutorials/add-judges.md
+      - tutorials/find-a-wrong-score.md
+      - tutorials/publish-and-audit.md
+  - How to:
+      - how-to/connect-a-model.md
+      - how-to/grade-with-checklists.md
+      - how-to/score-conversations.md
+      - how-to/evaluate-an-agent.md
+      - how-to/run-an-experiment.md
+      - how-to/import-results.md
+      - how-to/resume.md
+      - how-to/gate-ci.md
+      - how-to/detect-drift.md
+      - how-to/diagnose-judges.md
+      - how-to/check-declarations.md
+      - how-to/restate.md
+      - how-to/grade-again.md
+      - how-to/void.md
+      - how-to/review.md
+      - how-to/correct-harness-errors.md
+      - how-to/erase.md
+      - how-to/write-a-report.md
+      - how-to/publish.md
+      - how-to/audit.md
+      - how-to/protect-rules.md
+      - how-to/share-a-ledger.md
+      - how-to/run-on-a-cluster.md
+  - Reference:
+      - reference/glossary.md
+      - reference/commands.md
+      - reference/exit-statuses.md
+      - reference/keys.md
+      - reference/studies.md
+      - reference/rules.md
+      - reference/models.md
+      - reference/columns.md
+      - reference/tables.md
+      - reference/gates.md
+      - reference/viewer.md
+      - reference/python.md
+      - reference/sandbox.md
+      - reference/importing.md
+      - reference/inspect.md
+      - reference/log-formats.md
+      - reference/input-files.md
+      - reference/limits.md
+      - reference/format.md
+      - reference/methods.md
+  - Explanation:
+      - explanation/from-reply-to-score.md
+      - explanation/not-measured.md
+      - explanation/blind-panels.md
+      - explanation/statistics.md
+      - explanation/drift.md
+      - explanation/diagnostics.md
+      - explanation/what-the-ledger-proves.md
+      - explanation/performance.md
+  - Contributing:
+      - contributing/architecture.md
+      - contributing/tests.md
+      - contributing/faults.md
+      - contributing/mutation.md

@@ -15,7 +15,7 @@ def test_a_tutorial_shows_what_its_commands_print(tmp_path, name):
 
 
 def test_the_auditors_walk_through(tmp_path):
-    told = run_page("docs/how-to/audit.md", tmp_path)
+    told = "".join(run_page(f"docs/how-to/{name}.md", tmp_path) for name in ("publish", "audit"))
     # From the whole bundle, from one client's, and from the ledger with both publications.
     for figures in ("2 published figures", "1 published figure", "3 published figures"):
         assert told.count(f"Derived {figures} again") == 1
@@ -26,7 +26,8 @@ def test_the_auditors_walk_through(tmp_path):
 
 
 def test_restating(tmp_path):
-    told = run_page("docs/how-to/restate.md", tmp_path)
+    pages = ("restate", "grade-again", "void")
+    told = "".join(run_page(f"docs/how-to/{name}.md", tmp_path) for name in pages)
     assert told.count("Restated 2 runs") == 3 and "missing_judge (1)" in told
 
 
