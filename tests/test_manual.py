@@ -1,3 +1,5 @@
+import runpy
+
 import pytest
 
 from support.manual import ROOT, follow, not_printed, run_page
@@ -6,6 +8,13 @@ from support.manual import ROOT, follow, not_printed, run_page
 def test_the_readmes_first_screen(tmp_path):
     told = run_page("README.md", tmp_path, slice(1), skip=["make ", "source "])
     assert "uncertainty" in told and "Verified" in told
+    assert not_printed("README.md", told) == []
+
+
+def test_the_generated_reference_is_current():
+    pages = runpy.run_path(str(ROOT / "docs/generate.py"))["pages"]()
+    stale = [path.name for path, text in pages.items() if path.read_text("utf-8") != text]
+    assert stale == [], "Run `make schemas`."
 
 
 @pytest.mark.parametrize("name", sorted(page.name for page in ROOT.glob("docs/tutorials/*.md")))
