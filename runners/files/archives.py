@@ -14,6 +14,7 @@ FEW_VALUES = 1_000_000
 
 
 def require_bytes(path: Path, unpacked: int, hint: str, most: int | None = None) -> None:
+    """Refuse a file that unpacks to too many bytes for its size, or to more than `most`."""
     limit = max(SMALL_BYTES, MAX_RATIO * path.stat().st_size)
     if unpacked > (limit := min(limit, most or limit)):
         raise BadInput(
@@ -23,11 +24,12 @@ def require_bytes(path: Path, unpacked: int, hint: str, most: int | None = None)
 
 
 def most_values(path: Path) -> int:
+    """Return how many values a file of this size may unpack to."""
     return max(FEW_VALUES, MAX_VALUES_PER_BYTE * path.stat().st_size)
 
 
 def require_values(path: Path, counts: Iterable[int], hint: str) -> None:
-    """`counts` add up to the values that would be parsed. No more are taken than it needs."""
+    """Refuse a file as soon as `counts` add up to too many values for its size."""
     limit, total = most_values(path), 0
     for count in counts:
         if (total := total + count) > limit:

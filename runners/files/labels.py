@@ -7,6 +7,7 @@ from evalledger.runners.files.tables.table import open_table
 
 
 def read_labels(path: Path) -> dict[str, bool]:
+    """Read each subject's yes or no from a table."""
     table = open_table(path, expected=["subject", "label"])
     subject, label = table.find("subject"), table.find("label")
     if subject is None or label is None:

@@ -11,11 +11,13 @@ _NAME_IT = "name its encoding (with --encoding for `import`, or `encoding:` in a
 
 
 def unreadable(path: Path, error: OSError) -> BadInput:
+    """Make the error for a file that will not open."""
     cause = (error.strerror or "cannot be read").lower()
     return BadInput(f"{path}: {cause}. Give the name of a file that you can read.")
 
 
 def empty(path: Path) -> BadInput:
+    """Make the error for a file that holds nothing."""
     return BadInput(f"{path}: the file is empty. Fill it in, or name another file.")
 
 
@@ -54,5 +56,5 @@ def lines_of(path: Path, encoding: str) -> Generator[str, None, None]:
 
 
 def quote(value: object) -> str:
-    """A user's value for a message."""
+    """Quote a user's value for a message, cut to 60 characters."""
     return repr(value[:60] + "..." if isinstance(value, str) and len(value) > 60 else value)

@@ -73,7 +73,7 @@ def decode(
             # `native` stays, which tells the redactor that these are a model's words.
             reply = replace(reply, outcome="malformed", error=fault, retry=True, calls=())
     else:
-        start = untrusted.line(untrusted.text_of(raw.body)) or "(no body)"
+        start = untrusted.one_line(untrusted.text_of(raw.body)) or "(no body)"
         reply = Reply("malformed", error=f"the reply is not a JSON object: {start}", retry=True)
     return retries.as_advised(reply, raw.headers)
 

@@ -44,6 +44,7 @@ _WITHIN = re.compile(
 
 
 def snake_case(name: str) -> str:
+    """Spell a setting's name in snake case, without any number at its end."""
     spaced = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", name)
     return re.sub(r"[\W_]+", "_", spaced).lower().rstrip("_0123456789")
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from evalledger.runners.providers.transport import retries
 from evalledger.runners.providers.types import RawResponse, Reply
-from evalledger.runners.providers.untrusted import at, code, dump, line, text_of
+from evalledger.runners.providers.untrusted import at, code, dump, one_line, text_of
 
 NO_SCRIPT_MATCH = "no_script_match"
 
@@ -55,29 +55,29 @@ _BAD_PARAMETER = re.compile(
     re.I,
 )
 
-_CURE_CONNECT = "Check `base_url`, and that the server is running"
-_CURE_START = "Check `command`, and that a script begins with a #! line that names a program"
-_CURES_OF_FAULTS = {"connect": _CURE_CONNECT, "start": _CURE_START}
-_CURE_QUOTA = "The quota or credit is spent: add to it, or wait until it renews"
-_CURE_KEY = "The key was not accepted: set `api_key_env` to a variable that holds a valid one"
-_CURE_PERMISSION = "The key may not use this model: check its permissions"
-_CURE_MISSING = "No such model or URL: check `model` and `base_url`, which often ends in /v1"
-_CURE_REDIRECT = "Redirects are not followed: set `base_url` to the final address"
-_CURE_PROXY = "The proxy wants credentials: check HTTP_PROXY and HTTPS_PROXY"
-_CURE_PARAMETER = (
+_HINT_CONNECT = "Check `base_url`, and that the server is running"
+_HINT_START = "Check `command`, and that a script begins with a #! line that names a program"
+_HINTS_FOR_FAULTS = {"connect": _HINT_CONNECT, "start": _HINT_START}
+_HINT_QUOTA = "The quota or credit is spent: add to it, or wait until it renews"
+_HINT_KEY = "The key was not accepted: set `api_key_env` to a variable that holds a valid one"
+_HINT_PERMISSION = "The key may not use this model: check its permissions"
+_HINT_MISSING = "No such model or URL: check `model` and `base_url`, which often ends in /v1"
+_HINT_REDIRECT = "Redirects are not followed: set `base_url` to the final address"
+_HINT_PROXY = "The proxy wants credentials: check HTTP_PROXY and HTTPS_PROXY"
+_HINT_PARAMETER = (
     "The server rejects a setting: correct `params` or `system`, "
     "or set `structured: false` if it takes no JSON Schema"
 )
 
 
 def of_fault(raw: RawResponse) -> Reply:
-    """A try that brought no usable response. Lines after the first are a program's stderr."""
+    """Explain a try that brought no response. Lines after the first are a program's stderr."""
     cause, _, said = text_of(raw.body).partition("\n")
     if said := " ".join(said.split()):
         # A traceback's cause is at its end.
         cause += f": {said}" if len(said) <= 220 else f": ...{said[-220:]}"
-    error = line(cause) or line(raw.fault or "no response")
-    hint = _CURES_OF_FAULTS.get(raw.fault or "")
+    error = one_line(cause) or one_line(raw.fault or "no response")
+    hint = _HINTS_FOR_FAULTS.get(raw.fault or "")
     return Reply(
         "error",
         finish=code(raw.fault),
@@ -88,7 +88,7 @@ def of_fault(raw: RawResponse) -> Reply:
 
 
 def of_status(status: int, body: Any) -> Reply:
-    """An error response, or the error inside a 200. `body` is parsed JSON or plain text."""
+    """Classify an error response, or the error in a 200. `body` is parsed JSON or plain text."""
     body = at(body, 0) or body  # Google wraps its error in a list.
     detail = at(body, "error") or body
     message = _message(detail)
@@ -96,7 +96,7 @@ def of_status(status: int, body: Any) -> Reply:
     codes, finish = set(named), at(named, 0)
     if 200 <= status < 300:
         status = _status_within(detail, codes)
-    error = line(f"HTTP {status}: {message}" if message else f"HTTP {status}")
+    error = one_line(f"HTTP {status}: {message}" if message else f"HTTP {status}")
     if _is_block(status, codes, message, detail):
         return Reply("blocked", finish=finish, error=error)
     if codes & _MALFORMED_CODES:
@@ -142,25 +142,25 @@ def _hint(status: int, codes: set[str], message: str, detail: Any) -> str | None
     if NO_SCRIPT_MATCH in codes:
         return None
     if status == 402 or codes & _QUOTA_CODES or (status < 500 and _is_spent(message, detail)):
-        return _CURE_QUOTA
+        return _HINT_QUOTA
     if status == 401 or "invalid_api_key" in codes or (rejected and _BAD_KEY.search(message)):
-        return _CURE_KEY
+        return _HINT_KEY
     if status == 403 or "FAILED_PRECONDITION" in codes:  # Google: region or billing.
-        return _CURE_PERMISSION
+        return _HINT_PERMISSION
     if status == 407:
-        return _CURE_PROXY
+        return _HINT_PROXY
     if 300 <= status < 400:
-        return _CURE_REDIRECT
+        return _HINT_REDIRECT
     if status in (404, 405, 410, 501) or codes & {"model_not_found", "model_decommissioned"}:
-        return _CURE_MISSING
+        return _HINT_MISSING
     if not rejected or codes & _TOO_LONG_CODES or _TOO_LONG.search(message):
         return None
     if _NO_MODEL.search(message):
-        return _CURE_MISSING
+        return _HINT_MISSING
     parameter = at(detail, "param")
     ours = code(parameter) and not parameter.startswith(("messages", "prompt", "input"))
     if ours or codes & _PARAMETER_CODES or _BAD_PARAMETER.search(message):
-        return _CURE_PARAMETER
+        return _HINT_PARAMETER
     return None
 
 

@@ -12,7 +12,7 @@ _BACKSLASH = re.compile(r'(\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})|\\(_?)')
 
 
 def read_object(text: str, runner: Runner = RUNNER) -> dict[str, Any] | None:
-    """Never a search for braces: the graded answer may be quoted, verdict and all."""
+    """Read the whole text as one object. A search for braces could find a quoted verdict."""
     text = text.strip()
     if fenced := _FENCED.fullmatch(text):
         text = fenced[1]
@@ -35,7 +35,7 @@ def _unambiguous(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def read_number(value: object) -> float | None:
-    """Neither true, nor text, nor NaN, nor infinity."""
+    """Return the value if it is a number that a score can be: not a flag, text or NaN."""
     if isinstance(value, bool) or not isinstance(value, int | float):
         return None
     return float(value) if abs(value) <= MAX_SCORE else None

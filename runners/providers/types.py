@@ -11,6 +11,8 @@ Outcome = Literal[
 
 @dataclass(frozen=True, slots=True)
 class Tool:
+    """A tool that a model may call."""
+
     name: str
     description: str
     parameters: Mapping[str, Any]  # The JSON Schema of its arguments.
@@ -18,6 +20,8 @@ class Tool:
 
 @dataclass(frozen=True, slots=True)
 class ToolCall:
+    """A model's call to a tool."""
+
     id: str
     name: str
     arguments: dict[str, Any]
@@ -25,6 +29,8 @@ class ToolCall:
 
 @dataclass(frozen=True, slots=True)
 class ToolResult:
+    """What a tool call gave back."""
+
     call: ToolCall
     text: str
     failed: bool = False  # Not every API can say so: let the text say it too.
@@ -32,6 +38,8 @@ class ToolResult:
 
 @dataclass(frozen=True, slots=True)
 class Turn:
+    """One message of a conversation."""
+
     role: Literal["user", "assistant", "tool"]
     text: str = ""
     native: Any = None  # The assistant's message as received, echoed in place of text and calls.
@@ -41,6 +49,8 @@ class Turn:
 
 @dataclass(frozen=True, slots=True)
 class Request:
+    """Everything that a model is asked in one call."""
+
     turns: tuple[Turn, ...]
     system: str | None = None  # Follows the model's own system prompt.
     schema: Mapping[str, Any] | None = None  # The JSON Schema that the reply should fit.
@@ -93,6 +103,8 @@ class Usage:
 
 @dataclass(frozen=True, slots=True)
 class Reply:
+    """What a response amounts to: its outcome, its text, and whether to try again."""
+
     outcome: Outcome
     text: str = ""  # What a user would see; for `refused`, the refusal.
     finish: str | None = None  # The provider's finish reason or error code, or our fault code.

@@ -29,11 +29,12 @@ _ENCODER = json.JSONEncoder(separators=(",", ":"), allow_nan=False, default=dict
 
 
 def dump(value: Any) -> bytes:
-    """ASCII JSON, in which even a lone surrogate can travel."""
+    """Write compact ASCII JSON, in which even a lone surrogate can travel."""
     return _ENCODER.encode(value).encode("ascii")
 
 
 def text_of(body: bytes) -> str:
+    """Decode a body as UTF-8, replacing what is not."""
     return body.decode("utf-8-sig", "replace")
 
 
@@ -61,19 +62,22 @@ def at(value: Any, *path: str | int) -> Any:
 
 
 def code(value: Any) -> str | None:
+    """Return the value if it is a short code, such as a finish reason."""
     return value if isinstance(value, str) and _CODE.fullmatch(value) else None
 
 
 def model_id(value: Any) -> str | None:
+    """Return the value if it can be a model's id."""
     return value if isinstance(value, str) and _MODEL_ID.fullmatch(value) else None
 
 
 def tokens(value: Any) -> int | None:
+    """Return the value if it can be a count of tokens."""
     sane = type(value) in (int, float) and 0 <= value <= _MAX_TOKENS and value == int(value)
     return int(value) if sane else None
 
 
-def line(text: str) -> str:
+def one_line(text: str) -> str:
     """One short line that is safe to print."""
     visible = "".join(each if each.isprintable() else " " for each in text[: 8 * _MAX_LINE])
     short = " ".join(visible.split())

@@ -28,16 +28,19 @@ Place = tuple[str | int, ...]
 
 
 def is_name(text: str) -> bool:
+    """Whether the text is a variable's name, and not a pasted key."""
     # Some keys (gsk_..., hf_...) are legal names, but no name has so long an unbroken run.
     return text.isascii() and text.isidentifier() and not re.search(r"[^_]{24}", text)
 
 
 def are_well_written(text: str) -> bool:
+    """Whether every `${` in the text opens a variable's name and is closed."""
     names = VARIABLE.findall(text)
     return len(names) == text.count("${") and all(map(is_name, names))
 
 
 def value_of(model: str, variable: str, *, in_json: bool = False) -> str:
+    """Read an environment variable, refusing one that is unset or cannot be sent."""
     value = os.environ.get(variable, "").strip()
     sendable = "".join(value.split()).isprintable() if in_json else HEADER_VALUE.fullmatch(value)
     if value and sendable:
@@ -54,7 +57,7 @@ def value_of(model: str, variable: str, *, in_json: bool = False) -> str:
 
 
 def filled_url(template: str, value: Callable[[str], str]) -> str:
-    """A value is percent-encoded where it is one piece of the URL, and not where it is several."""
+    """Fill in a URL's variables, percent-encoding a value that is only one piece of it."""
 
     def piece(match: re.Match[str]) -> str:
         before = template[: match.start()].split("://", 1)[-1]
@@ -89,6 +92,7 @@ def _names_in(text: str) -> list[str]:
 
 
 def check_params(params: dict[str, Any]) -> None:
+    """Raise `ValueError` if a variable in `params` would keep a setting off the record."""
     for place, text in _texts(params):
         keys, names = _keys(place), _names_in(text)
         if not all(map(is_name, names)):
@@ -110,7 +114,7 @@ class Params:
     doubtful: frozenset[str]  # Values that may be secrets, or may be a region or an index.
 
     def fill(self, body: bytes) -> bytes:
-        """By place and not by search, so that a prompt or a reply is never touched."""
+        """Fill in a body's variables by their place, so that a prompt is never touched."""
         if not self.texts:
             return body
         request = json.loads(body)
@@ -123,6 +127,8 @@ class Params:
 
 
 def params_for(model: str, params: dict[str, Any]) -> Params:
+    """Read the variables in a model's `params` from the environment."""
+
     def piece(match: re.Match[str]) -> str:
         return value_of(model, match[1], in_json=True) if match[1] else "${"
 

@@ -1,6 +1,6 @@
 """What each version of the runner does differently, in writing a request or reading a reply.
 
-A run records the version that plays its subject, and a panel the one that asks its judges. Both
+A run records the version that runs its subject, and a panel the one that asks its judges. Both
 resume and replay under that version for ever. So a change to what is sent, or to what a reply
 amounts to, is a new field here and a new version, and the code branches on the field.
 """
@@ -13,7 +13,7 @@ from evalledger.ledger.format.leaves import UPGRADE
 
 @dataclass(frozen=True)
 class Runner:
-    """The defaults are version 1."""
+    """What one version of the runner does. The defaults are version 1."""
 
     version: int = 1
     # Knows the finish reasons of other APIs and servers, and those that gateways pass on.
@@ -41,7 +41,7 @@ RUNNER = RUNNERS[max(RUNNERS)]
 
 
 def runner_of(recorded: int | None) -> Runner:
-    """Format 1 recorded no version."""
+    """Return the runner of a recorded version. Format 1 recorded none, which means 1."""
     if (runner := RUNNERS.get(recorded or 1)) is None:
         raise BadInput(f"This run needs version {recorded} of the runner. {UPGRADE}")
     return runner

@@ -29,6 +29,8 @@ _ID = re.compile(r"[A-Za-z]|[\w./:#-]*[0-9][\w./:#-]*|\w+ #?[0-9]+")
 
 
 class Label(IntEnum):
+    """The kind of text in a cell that names a row."""
+
     BLANK = 0
     ID = 1
     WORDS = 2
@@ -37,6 +39,7 @@ class Label(IntEnum):
 
 
 def label_of(text: str, *, suggestive: bool) -> Label:
+    """Classify the text that names a row."""
     if not text:
         return Label.BLANK
     if _ID.fullmatch(text):
@@ -45,6 +48,8 @@ def label_of(text: str, *, suggestive: bool) -> Label:
 
 
 class Aggregate(NamedTuple):
+    """A row that holds a statistic of other rows."""
+
     line: int
     statistic: str
     rows: int
@@ -68,7 +73,7 @@ class Scores:
         new_id: bool,
         answered: bool,
     ) -> None:
-        """NaN is a blank. `new_id`: it has an id that the row above lacks. `answered`: a reply."""
+        """Add a row. NaN is blank, `new_id` an id unlike the one above, `answered` a reply."""
         self._lines.append(line)
         self._runs.append(self._run_numbers.setdefault(run, len(self._run_numbers)))
         self._values.extend(values)

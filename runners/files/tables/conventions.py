@@ -18,7 +18,7 @@ _REMEMBERED_NUMBERS = 10_000
 
 
 class Conventions:
-    """The file is read again for evidence only when a cell is ambiguous, and only once."""
+    """Settles ambiguous numbers and dates, reading the file once more for evidence if need be."""
 
     def __init__(
         self, source: Source, date_order: DateOrder | None, decimal: DecimalMark | None
@@ -32,6 +32,7 @@ class Conventions:
         self.orders: dict[str, set[DateOrder]] = {}
 
     def number(self, cell: str, header: str) -> float | None:
+        """Read a cell as a number, or as None if it is missing."""
         text = cell.strip()
         word = text.lower()
         if word in MISSING:
@@ -53,7 +54,7 @@ class Conventions:
         return value
 
     def worded(self, word: str, header: str) -> float:
-        """Among ratings, `no` is not a 0. Among any numbers, `failed` may be said of the call."""
+        """Read a word such as `yes` or `failed` as 1 or 0, unless its column's numbers forbid."""
         numbered, rated = self.numbered
         if line := (numbered if word in VERDICTS else rated).get(header):
             raise ValueError(
@@ -76,7 +77,7 @@ class Conventions:
         return numbered, rated
 
     def decimal_mark(self, text: str, header: str) -> DecimalMark:
-        """For a cell such as 1,234 or 1.234, whose one mark may be a decimal or a thousands one."""
+        """Choose the decimal mark for a cell such as 1,234, which could also be thousands."""
         by_column, elsewhere = self.marks
         own = by_column.get(header, set())
         if len(own) == 1:
@@ -109,6 +110,7 @@ class Conventions:
         return found, {mark for marks in found.values() for mark in marks}
 
     def date(self, readings: dict[DateOrder, date], header: str) -> date:
+        """Choose between day first and month first, by the option or the column's other cells."""
         if self.date_order:
             if self.date_order not in readings:
                 raise ValueError(

@@ -17,6 +17,8 @@ _NUMBER = re.compile(r"\s*[-+]?[0-9][0-9.,]*\s*")
 
 
 class Layout(NamedTuple):
+    """A delimited file's separator, and the line of its header."""
+
     separator: str
     header_line: int
     # Typed by hand as `a, b, c`: the space belongs to the separator, not to the cell.
@@ -32,7 +34,7 @@ class _Row(NamedTuple):
     after_blank: bool
 
 
-class _Reading(NamedTuple):
+class _Candidate(NamedTuple):
     """The first lines, as they look under one separator."""
 
     separator: str
@@ -47,7 +49,7 @@ class _Reading(NamedTuple):
         splits = (header.extent > 1) + (len(header.cells) > 1)
         return header.known, splits, share, -header.line, header.extent
 
-    def overrules(self, other: "_Reading") -> bool:
+    def overrules(self, other: "_Candidate") -> bool:
         """Whether the other's header is just one of this table's rows."""
         return (
             self.header.extent > 1
@@ -62,20 +64,20 @@ def header_key(name: str) -> str:
 
 
 def find_layout(lines: Sequence[str], expected: Collection[str]) -> Layout | None:
-    """The best reading of a file's first lines, or None if they are all blank."""
+    """Find the layout that best fits a file's first lines, or None if they are all blank."""
     separators = SEPARATORS
     if lines and (declared := _DECLARED.fullmatch(lines[0])):
         separators, lines = declared[1], ["\n", *lines[1:]]
     known = {header_key(name) for name in expected}
-    readings = []
+    candidates = []
     for separator in separators:
         if rows := _described(_split(lines, separator), known):
             header, *body = rows[_header_index(rows) :]
-            readings.append(_Reading(separator, header, body))
+            candidates.append(_Candidate(separator, header, body))
         else:
             return None
-    sound = [each for each in readings if not any(other.overrules(each) for other in readings)]
-    separator, header, _ = max(sound, key=_Reading.fit)
+    sound = [each for each in candidates if not any(other.overrules(each) for other in candidates)]
+    separator, header, _ = max(sound, key=_Candidate.fit)
     if len(header.cells) == 1:
         return Layout(NO_SEPARATOR, header.line, spaced=False)
     later = [cell for cell in header.cells[1:] if cell]

@@ -25,6 +25,8 @@ _UNNAMED = re.compile(r"(__index_level_[0-9]+__|Unnamed: [0-9.]+)?")
 
 
 class Parquet:
+    """A Parquet file's cells as text, read within the limits on unpacking."""
+
     separator = ""
 
     def __init__(self, path: Path) -> None:

@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from evalledger.ledger.errors import BadInput
-from evalledger.runners.files.json import parse_json, require_size
+from evalledger.runners.files.json import loads, parse_json, require_size
 from evalledger.runners.files.tables.layout import find_layout, header_key
 from evalledger.runners.files.text import MAX_LINE_CHARACTERS, empty, lines_of
-from evalledger.runners.files.yaml.tree import MAX_DEPTH, TOO_DEEP, shown_key
+from evalledger.runners.files.yaml.tree import safe_key
 
 MAX_COLUMNS = 20_000
 
@@ -37,6 +37,8 @@ class Nested(str):
 
 
 class Source(Protocol):
+    """A table in any format: its headers, and its rows as text."""
+
     columns: dict[str, int]  # each header, and its position among a record's cells
     width: int  # a record's cells, with those of unnamed columns
     separator: str
@@ -46,6 +48,7 @@ class Source(Protocol):
 
 
 def open_text(path: Path, encoding: str, expected: Collection[str]) -> Source:
+    """Open a text file as JSON or as delimited text, by its name and its first lines."""
     sample: list[str] = []
     size = 0
     with closing(lines_of(path, encoding)) as lines:
@@ -63,10 +66,11 @@ def open_text(path: Path, encoding: str, expected: Collection[str]) -> Source:
 
 
 def add_header(name: str, seen: dict[str, str], where: str) -> None:
+    """Add a header to those `seen`, refusing a duplicate or one too many."""
     key = header_key(name)
     if key in seen:
         raise BadInput(
-            f"{where}: the columns {shown_key(seen[key])!r} and {shown_key(name)!r} have the same "
+            f"{where}: the columns {safe_key(seen[key])!r} and {safe_key(name)!r} have the same "
             "name. Rename or remove one, and check that the table has a header."
         )
     if len(seen) == MAX_COLUMNS:
@@ -78,7 +82,7 @@ class Grid(ABC):
     """Rows of cells under a header row, as delimited text and spreadsheets have them."""
 
     separator = ""
-    _stray_cure = "Clear the cell, or give its column a name."
+    _stray_hint = "Clear the cell, or give its column a name."
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -107,7 +111,7 @@ class Grid(ABC):
             elif len(cells) > width and "".join(cells[width:]).strip():
                 raise BadInput(
                     f"{self.path}, line {line}: this row has more cells than the {width} of the "
-                    f"header on line {self.header_line}. {self._stray_cure}"
+                    f"header on line {self.header_line}. {self._stray_hint}"
                 )
             # One cell clears nearly every row of being blank, a header or a Markdown fence.
             lead = cells[positions[0]].strip().casefold()
@@ -130,6 +134,8 @@ class Grid(ABC):
 
 
 class Delimited(Grid):
+    """A CSV file, or one with another separator."""
+
     def __init__(
         self, path: Path, encoding: str, sample: list[str], expected: Collection[str]
     ) -> None:
@@ -140,7 +146,7 @@ class Delimited(Grid):
             raise empty(path)
         self.encoding, self.layout = encoding, layout
         self.separator = layout.separator
-        self._stray_cure = (
+        self._stray_hint = (
             f"Put quotes around a cell that holds {self.separator!r}, or give every column a name."
         )
         super().__init__(path)
@@ -169,6 +175,8 @@ class Delimited(Grid):
 
 
 class JsonLines:
+    """A file with one JSON object on each line."""
+
     separator = ""
 
     def __init__(self, path: Path, encoding: str) -> None:
@@ -200,8 +208,6 @@ class JsonLines:
                 continue
             try:
                 cells = _json_cells(text.removeprefix("\ufeff"))
-            except RecursionError:
-                raise BadInput(f"{self.path}, line {line}: {TOO_DEEP}") from None
             except json.JSONDecodeError as error:
                 raise BadInput(
                     f"{self.path}, line {line}, column {error.pos + 1}: not valid JSON "
@@ -241,7 +247,7 @@ def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     if len(found) < len(pairs):
         last = {key: n for n, (key, _) in enumerate(pairs)}
         key = next(key for n, (key, _) in enumerate(pairs) if last[key] != n)
-        raise ValueError(f"the key {shown_key(key)!r} is given twice. Remove one.")
+        raise ValueError(f"the key {safe_key(key)!r} is given twice. Remove one.")
     return found
 
 
@@ -251,7 +257,7 @@ _DECODER = json.JSONDecoder(
 
 
 def _json_cells(text: str) -> dict[str, str]:
-    record = _DECODER.decode(text)
+    record = loads(text, _DECODER.decode)
     if not isinstance(record, dict):
         raise ValueError(f"this is not a JSON object. {_ONE_OBJECT}")
     cells = _unique([(key.strip(), _json_cell(value)) for key, value in record.items()])
@@ -263,15 +269,13 @@ def _json_cells(text: str) -> dict[str, str]:
 def _json_cell(value: object) -> str:
     if isinstance(value, str):
         return value
-    return "" if value is None else (str if isinstance(value, bool) else Nested)(_dumped(value, 1))
+    return "" if value is None else (str if isinstance(value, bool) else Nested)(_dumped(value))
 
 
-def _dumped(value: object, depth: int) -> str:
-    if depth > MAX_DEPTH:
-        raise ValueError(TOO_DEEP)
+def _dumped(value: object) -> str:
     if isinstance(value, list):
-        return f"[{', '.join(_dumped(entry, depth + 1) for entry in value)}]"
+        return f"[{', '.join(map(_dumped, value))}]"
     if isinstance(value, dict):
-        pairs = (f"{_dumped(k, depth)}: {_dumped(v, depth + 1)}" for k, v in value.items())
+        pairs = (f"{_dumped(key)}: {_dumped(entry)}" for key, entry in value.items())
         return f"{{{', '.join(pairs)}}}"
     return value if isinstance(value, Numeral) else json.dumps(value, ensure_ascii=False)

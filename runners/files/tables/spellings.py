@@ -56,7 +56,7 @@ _ZERO_FRACTION = re.compile(r"(-?[0-9]+)[.,]0+")
 
 
 def without_zero_fraction(name: str) -> str:
-    """pandas writes the id 1 as 1.0 once its column has a blank."""
+    """Turn 1.0 back into 1, as pandas writes an id once its column has a blank."""
     whole = _ZERO_FRACTION.fullmatch(name)
     return whole[1] if whole else name
 
@@ -68,6 +68,7 @@ def name_key(name: str) -> str:
 
 
 def parse_flag(text: str) -> bool:
+    """Read yes or no in any of their usual spellings."""
     word = text.lower()
     if word in TRUTHS or word in ("y", "n", "t", "f"):
         return word[0] in "yt"
@@ -111,7 +112,7 @@ def date_readings(text: str) -> dict[DateOrder, date]:
 
 
 def parse_time(text: str, choose: Callable[[dict[DateOrder, date]], date]) -> datetime:
-    """An aware time. `choose` settles day and month, which dateutil would guess."""
+    """Read a time, with its zone. `choose` settles day and month, which dateutil would guess."""
     if len(text) > MAX_SPELLING:
         raise ValueError(_NOT_A_TIME)
     if epoch := _EPOCH.fullmatch(text):

@@ -30,7 +30,7 @@ _SCORES_COMPARED = 4
 
 
 class Summaries(NamedTuple):
-    """How they would show, besides as a label in an unnamed column or before a row of numbers."""
+    """The columns in which a row of totals would show, besides any that have no name."""
 
     # The columns that tell rows apart, where such a row would have its label.
     labels: Collection[str] = ()
@@ -49,6 +49,8 @@ PLAIN = Summaries()
 def without_summaries(
     path: Path, source: Source, conventions: Conventions, summaries: Summaries
 ) -> Iterator[tuple[int, Sequence[str]]]:
+    """Yield a table's rows, and refuse the table if one of them sums up others."""
+
     def refusal(line: int, what: str) -> BadInput:
         return BadInput(
             f"{path}, line {line}: this row, {what}, looks like a summary of other rows. Remove "

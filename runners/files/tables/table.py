@@ -37,7 +37,7 @@ def open_table(
     encoding: str = "utf-8",
     sheet: str | None = None,
 ) -> "Table":
-    """A table in any format. `expected` header names help to find a header under a title."""
+    """Open a table in any format. `expected` header names help to find a header under a title."""
     source = _open_source(path, encoding, expected, sheet)
     return Table(path, source, Conventions(source, date_order, decimal))
 
@@ -66,6 +66,8 @@ def _open_source(path: Path, encoding: str, expected: Collection[str], sheet: st
 
 
 class Table:
+    """An opened table, whose rows can be read any number of times."""
+
     def __init__(self, path: Path, source: Source, conventions: Conventions) -> None:
         self.path = path
         self.headers = tuple(source.columns)
@@ -88,7 +90,7 @@ class Table:
 
 
 class Row:
-    """Cells by header, spelled as in `Table.headers`. A blank cell is None."""
+    """One row's cells, by the headers in `Table.headers`. A blank cell is None."""
 
     __slots__ = ("_cells", "_columns", "_conventions", "_path", "line")
 
@@ -111,14 +113,16 @@ class Row:
         return f"{self._path}, line {self.line}"
 
     def text(self, header: str) -> str | None:
+        """Read a cell exactly as it was typed."""
         cell = self._cells[self._columns[header]]
         return str(cell) if cell and not cell.isspace() else None
 
     def name(self, header: str) -> str | None:
+        """Read a cell without the spaces around it."""
         return self._cells[self._columns[header]].strip() or None
 
     def group(self, header: str) -> str | None:
-        """A name that rows share. A slip in one of them would silently make another group."""
+        """Read a name that rows share, refusing a second spelling that would split the group."""
         # macOS may store an accent apart from its letter.
         name = normalize("NFC", self.name(header) or "")
         if not name:
@@ -132,7 +136,7 @@ class Row:
         return name
 
     def value(self, header: str) -> object:
-        """A JSONL list or object as it is, and anything else as text."""
+        """Read a JSON list or object as it is, and anything else as text."""
         cell = self._cells[self._columns[header]]
         try:
             return json.loads(cell) if isinstance(cell, Nested) else self.text(header)
@@ -140,6 +144,7 @@ class Row:
             raise self._refusal(header, ValueError("holds too long a number. Quote it.")) from None
 
     def number(self, header: str) -> float | None:
+        """Read a cell as a number, with the table's decimal mark."""
         cell = self._cells[self._columns[header]]
         known = self._conventions.numbers.get(cell)
         if known is not None:
@@ -150,6 +155,7 @@ class Row:
             raise self._refusal(header, error) from None
 
     def flag(self, header: str) -> bool | None:
+        """Read a cell as yes or no."""
         text = self.name(header) or ""
         try:
             return None if text.lower() in MISSING else parse_flag(text)
@@ -157,6 +163,7 @@ class Row:
             raise self._refusal(header, error) from None
 
     def time(self, header: str) -> datetime | None:
+        """Read a cell as a time, with the table's order of day and month."""
         text = self.name(header) or ""
         if text.lower() in MISSING:
             return None

@@ -30,6 +30,8 @@ warnings.filterwarnings("ignore", category=UserWarning, module="openpyxl")
 
 
 class Worksheet(Grid):
+    """The named sheet of a workbook, or else its one sheet with data."""
+
     def __init__(self, path: Path, name: str | None, expected: Collection[str]) -> None:
         self.path = path
         _check_archive(path)
@@ -51,9 +53,9 @@ class Worksheet(Grid):
                 # A formula without a saved result looks like a blank cell that has a style.
                 if blanks := [n for n, cell in enumerate(row) if _is_unset(cell)]:
                     written = next(cells for number, cells in formulas if number == line)
-                    for cell in (written[n] for n in blanks if written[n].data_type == "f"):
+                    if unsaved := [written[n] for n in blanks if written[n].data_type == "f"]:
                         raise BadInput(
-                            f"{self.path}, cell {cell.coordinate}: this formula has no saved "
+                            f"{self.path}, cell {unsaved[0].coordinate}: this formula has no saved "
                             "result. Open the workbook in a spreadsheet program and save it."
                         )
                 yield line, [_text(cell) for cell in row]

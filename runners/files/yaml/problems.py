@@ -14,7 +14,7 @@ from pydantic import BaseModel
 from pydantic_core import ErrorDetails
 
 from evalledger.runners.files.text import quote
-from evalledger.runners.files.yaml.tree import Key, shown_key
+from evalledger.runners.files.yaml.tree import Key, safe_key
 
 Keys = tuple[Key, ...]
 
@@ -46,7 +46,7 @@ class Problem(NamedTuple):
 
     @property
     def path(self) -> str:
-        parts = (f"[{key}]" if isinstance(key, int) else f".{shown_key(key)}" for key in self.keys)
+        parts = (f"[{key}]" if isinstance(key, int) else f".{safe_key(key)}" for key in self.keys)
         return "".join(parts).removeprefix(".")
 
 

@@ -209,7 +209,7 @@ class _Builder:
         if key in lines:
             raise self.refusal(
                 event.start_mark,
-                f"the key {shown_key(key)!r} is also on line {lines[key]}. "
+                f"the key {safe_key(key)!r} is also on line {lines[key]}. "
                 "Remove or rename one of them.",
             )
         return str(key)
@@ -226,8 +226,8 @@ def _is_plain(event: Any) -> bool:
     return isinstance(event, yaml.ScalarEvent) and not event.style and event.tag not in _TEXT_TAGS
 
 
-def shown_key(key: str) -> str:
-    """A key for a message. `{api_key:abc}`, lacking a space, is one key with a secret in it."""
+def safe_key(key: str) -> str:
+    """Show a key up to any `:` or `=`, since `{api_key:abc}` is one key with a secret in it."""
     name = key.split(":")[0].split("=")[0][:60]
-    shown = name if name == key else key[: len(name) + 1] + "..."
-    return shown if shown.isprintable() else repr(shown)[1:-1]
+    kept = name if name == key else key[: len(name) + 1] + "..."
+    return kept if kept.isprintable() else repr(kept)[1:-1]

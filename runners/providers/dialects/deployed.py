@@ -8,7 +8,7 @@ from typing import Any, cast
 from evalledger.runners.providers.dialects import base, finishes
 from evalledger.runners.providers.settings import ModelSettings, Paths
 from evalledger.runners.providers.types import Reply, Request
-from evalledger.runners.providers.untrusted import at, line, model_id
+from evalledger.runners.providers.untrusted import at, model_id, one_line
 from evalledger.runners.providers.variables import VARIABLE
 
 _TEXTS = ("message", "conversation", "system")
@@ -133,7 +133,7 @@ def _read(body: Any, context: base.ReadContext) -> Reply:
 
 
 def _malformed(error: str) -> Reply:
-    return Reply("malformed", error=line(error), retry=True)
+    return Reply("malformed", error=one_line(error), retry=True)
 
 
 def _with_stated_finish(reply: Reply, body: Any, context: base.ReadContext) -> Reply:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from evalledger.runners.providers.types import Tool, ToolCall
-from evalledger.runners.providers.untrusted import at, dump, line, parse
+from evalledger.runners.providers.untrusted import at, dump, one_line, parse
 
 FILLED_ID = "filled_"
 _TYPES: Mapping[str, tuple[type, ...]] = {
@@ -36,7 +36,7 @@ def with_ids(parts: list[Any], key: str, body: Any, kind: str | None = None) -> 
 
 
 def arguments_in(given: Any) -> Any:
-    """Arguments that travel as JSON inside a string. None if that is not JSON."""
+    """Parse arguments that travel as JSON inside a string. None if that is not JSON."""
     if not isinstance(given, str):
         return given
     text = given.encode(errors="backslashreplace")  # A lone surrogate becomes its JSON escape.
@@ -50,7 +50,7 @@ def fault_in(call: ToolCall, tools: Sequence[Tool]) -> str | None:
         return "the reply calls a tool, and none was offered"
     tool = next((tool for tool in tools if tool.name == call.name), None)
     if tool is None:
-        return line(f"the reply calls a tool that was not offered: {call.name}")
+        return one_line(f"the reply calls a tool that was not offered: {call.name}")
     if not isinstance(call.arguments, dict):
         return f"the arguments for `{tool.name}` are not a JSON object"
     for name in tool.parameters.get("required", ()):

@@ -1,4 +1,4 @@
-"""Lines to models, within the limits on concurrency and request rate."""
+"""Sending requests to models, within the limits on concurrency and request rate."""
 
 import asyncio
 import math
@@ -28,7 +28,7 @@ class _RateLimit:
     """One limit on rate. Time not used is not saved up, so there are no bursts."""
 
     gap_seconds: float
-    next_line: float = -math.inf
+    next_slot: float = -math.inf
     next_send: float = -math.inf
     queue: asyncio.Lock = field(default_factory=asyncio.Lock)
 
@@ -38,7 +38,7 @@ def _limits(requests_per_minute: float | None) -> tuple[_RateLimit, ...]:
 
 
 class ModelClient:
-    """Finds keys, scripts and programs when made, and opens connections only on need."""
+    """Sends requests to models. It finds keys when made, and connects only when needed."""
 
     def __init__(
         self,
@@ -98,17 +98,17 @@ class ModelClient:
             await throttle.turn()
             for limit in limits:
                 await queues.enter_async_context(limit.queue)
-                await asyncio.sleep(limit.next_line - time.monotonic())
+                await asyncio.sleep(limit.next_slot - time.monotonic())
             await self._slots.acquire()
             for limit in limits:
-                limit.next_line = time.monotonic() + limit.gap_seconds
+                limit.next_slot = time.monotonic() + limit.gap_seconds
         try:
             yield partial(self._send, name)
         finally:
             self._slots.release()
 
     async def _send(self, name: str, body: bytes, call_context: CallContext) -> RawResponse:
-        # Callers do work of their own after getting a line, which can bunch them up again.
+        # Callers do work of their own after getting a slot, which can bunch them up again.
         if limits := self._limits[name]:
             while (early := max(limit.next_send for limit in limits) - time.monotonic()) > 0:
                 await asyncio.sleep(early)

@@ -24,6 +24,8 @@ _PASSWORD_IN_URL = re.compile(r"://[^/:\s]*:([^/\s]+)@")
 
 @dataclass(frozen=True, slots=True, repr=False)
 class Program:
+    """A command that is ready to start, and the secrets that it could print."""
+
     arguments: tuple[str, ...]
     folder: Path
     timeout: float
@@ -31,6 +33,7 @@ class Program:
 
 
 def program_for(name: str, model: Model) -> Program:
+    """Find a model's program, refusing one that cannot be run."""
     first, *rest = model.command or ()
     folder = model.folder.absolute()
     found = shutil.which(folder / first if "/" in first else first)
@@ -94,9 +97,9 @@ class _Listener(asyncio.SubprocessProtocol):
 
 
 async def run(program: Program, body: bytes) -> RawResponse:
-    """A program that ends well is recorded as a 200, so that it is read like any response."""
+    """Run the program once on a body. Success is a 200, so that it is read like any response."""
     try:
-        transport, results = await asyncio.get_running_loop().subprocess_exec(
+        transport, listener = await asyncio.get_running_loop().subprocess_exec(
             _Listener, *program.arguments, cwd=program.folder, start_new_session=True
         )
     except OSError as error:
@@ -108,22 +111,24 @@ async def run(program: Program, body: bytes) -> RawResponse:
         stdin.write(body + b"\n")
         stdin.close()
         async with asyncio.timeout(program.timeout):
-            await results.done.wait()
+            await listener.done.wait()
     except TimeoutError:
-        return results.fault(
+        return listener.fault(
             "timeout", f"no whole reply within the `timeout` of {program.timeout:g} s"
         )
     finally:
-        results.kill()
+        listener.kill()
         try:
-            await results.exited.wait()
+            await listener.exited.wait()
         finally:
             transport.close()
-    if len(results.stdout) > MAX_BODY_BYTES:
-        return results.fault("too_large", f"the reply is larger than {MAX_BODY_BYTES // 2**20} MiB")
+    if len(listener.stdout) > MAX_BODY_BYTES:
+        return listener.fault(
+            "too_large", f"the reply is larger than {MAX_BODY_BYTES // 2**20} MiB"
+        )
     if status := transport.get_returncode():
         how = f"exited with status {status}" if status > 0 else f"was ended by signal {-status}"
-        return results.fault("exit", f"the program {how}")
-    if not results.stdout.strip():
-        return results.fault("silent", "the program wrote nothing to standard output")
-    return RawResponse(200, bytes(results.stdout))
+        return listener.fault("exit", f"the program {how}")
+    if not listener.stdout.strip():
+        return listener.fault("silent", "the program wrote nothing to standard output")
+    return RawResponse(200, bytes(listener.stdout))

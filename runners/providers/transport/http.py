@@ -47,11 +47,13 @@ class HttpTransport:
         await httpx.AsyncHTTPTransport(verify=self._tls).aclose()
 
     async def close(self) -> None:
+        """Close every idle connection."""
         for idle in list(self._idle.values()):
             while idle:
                 await idle.pop().aclose()
 
     async def send(self, route: Route, body: bytes) -> RawResponse:
+        """Post a body once. A failure comes back as a response with a `fault`."""
         idle = self._idle[route.url.scheme, route.url.netloc]
         if idle:
             transport = idle.pop()

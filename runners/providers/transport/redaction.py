@@ -46,7 +46,7 @@ class Redactor:
     def clean(
         self, api: str, raw: RawResponse, paths: Paths | None = None, asked: bytes = b""
     ) -> RawResponse:
-        """`asked` is the request without its secrets. An answer may repeat any word of that."""
+        """Redact a response. `asked` is the request, any word of which an answer may repeat."""
         if self._anywhere:
             mark, hide = MARK.encode(), self._anywhere.sub
             headers = {

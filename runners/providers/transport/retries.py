@@ -22,9 +22,10 @@ _RATE_LIMIT_CODES = ("rate_limit_exceeded", "rate_limit_error")
 
 
 def is_rate_limit(reply: Reply) -> bool:
-    """A refusal that waiting cures, also inside a 200. No wait lets too large a request through."""
+    """Whether the provider refused a request for its rate, so that waiting will cure it."""
     error = reply.error or ""
     limited = error.startswith("HTTP 429") or reply.finish in _RATE_LIMIT_CODES
+    # No wait lets too large a request through.
     return limited and reply.retry and "request too large" not in error.lower()
 
 
@@ -50,6 +51,7 @@ def as_advised(reply: Reply, headers: Mapping[str, str]) -> Reply:
 
 
 def number(text: str) -> float | None:
+    """Read a header's plain decimal number, or return None."""
     return float(text.strip()) if _NUMBER.fullmatch(text.strip()) else None
 
 

@@ -20,6 +20,8 @@ _USUAL_PATH = re.compile(r"(/(api|openai|chat|completions|responses|messages|v\d
 
 @dataclass(frozen=True, slots=True, repr=False)
 class Route:
+    """The URL, headers and proxy of a model's requests, and the secrets among them."""
+
     url: httpx.URL
     origin: str  # What may be said of the URL.
     headers: tuple[tuple[bytes, bytes], ...]
@@ -30,6 +32,7 @@ class Route:
 
 
 def route_to(name: str, model: Model) -> Route:
+    """Work out a model's route, reading its variables from the environment."""
     base_url = _base_url(name, model)
     url = model.url(base_url)
     proxy = proxy_for(url)

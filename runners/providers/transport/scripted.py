@@ -1,4 +1,4 @@
-"""A model played from a file: a function from a request and its cue to a response."""
+"""A model whose replies come from a file, chosen by the request and its place in the run."""
 
 import hashlib
 import json
@@ -89,6 +89,7 @@ class Entry(BaseModel):
     def matches(
         self, messages: Sequence[str], offered: Sequence[str], context: CallContext
     ) -> bool:
+        """Whether every condition but `chance` holds for this call."""
         return (
             self.item in (None, context.item)
             and self.repeat in (None, context.repeat)
@@ -113,7 +114,8 @@ class Entry(BaseModel):
         numbered = enumerate((found[0], *found.groups("")))
         return {str(number): group for number, group in numbered} | found.groupdict("")
 
-    def made(self) -> tuple[ScriptedCall, ...]:
+    def tool_calls(self) -> tuple[ScriptedCall, ...]:
+        """Return the tool calls that the answer makes."""
         if self.bash is not None:
             return (ScriptedCall.model_construct(name="bash", arguments={"command": self.bash}),)
         return (self.call,) if self.call else self.calls
@@ -126,23 +128,29 @@ class Script(RootModel[list[Entry]]):
 
 
 def read_script(path: Path) -> tuple[Entry, ...]:
+    """Read a file of scripted replies."""
     return tuple(read_document(path, Script).root)
 
 
 def scripted_response(
     script: Sequence[Entry], name: str, body: bytes, context: CallContext
 ) -> RawResponse:
+    """Answer a Chat Completions request with the first entry that applies."""
     try:
         return _scripted_response(script, name, json.loads(body), context)
     except TimeoutError:
         problem = f"a `match` in the script of {name!r} ran out of time; write it more simply"
-        return RawResponse(400, dump({"error": {"message": problem, "code": NO_SCRIPT_MATCH}}))
+        return _no_match(problem)
+
+
+def _no_match(problem: str) -> RawResponse:
+    return RawResponse(400, dump({"error": {"message": problem, "code": NO_SCRIPT_MATCH}}))
 
 
 def _scripted_response(
     script: Sequence[Entry], name: str, request: dict[str, Any], context: CallContext
 ) -> RawResponse:
-    messages = list(map(_said, request["messages"]))
+    messages = list(map(_message_text, request["messages"]))
     offered = [tool["function"]["name"] for tool in request.get("tools", ())]
     fitting = (
         entry
@@ -152,31 +160,30 @@ def _scripted_response(
     )
     entry = next(fitting, None)
     if entry is None:
-        problem = (
+        return _no_match(
             f"no entry in the script of {name!r} matches item {context.item!r}, "
             f"repeat {context.repeat}, turn {context.step + 1}, try {context.tries + 1}; "
             "end it with one that has no conditions"
         )
-        return RawResponse(400, dump({"error": {"message": problem, "code": NO_SCRIPT_MATCH}}))
     if entry.status is not None:
         return RawResponse(
             entry.status, dump({"error": {"message": entry.error or "scripted error"}})
         )
     message = _answer(entry, entry.groups(messages), name, context)
-    finish = "tool_calls" if entry.made() and entry.finish == "stop" else entry.finish
+    finish = "tool_calls" if entry.tool_calls() and entry.finish == "stop" else entry.finish
     completion = {
         "model": request["model"],
         "choices": [{"index": 0, "message": message, "finish_reason": finish}],
         # Words stand in for tokens, so that prices and a limit on spend can be tried offline.
         "usage": {
             "prompt_tokens": sum(len(text.split()) for text in messages),
-            "completion_tokens": len(_said(message).split()),
+            "completion_tokens": len(_message_text(message).split()),
         },
     }
     return RawResponse(200, dump(completion))
 
 
-def _said(message: dict[str, Any]) -> str:
+def _message_text(message: dict[str, Any]) -> str:
     """A message's text, then each call's tool and arguments, a line each and unescaped."""
     lines = [message.get("content") or message.get("refusal")]
     for call in message.get("tool_calls", ()):
@@ -195,7 +202,7 @@ def _answer(
         message["refusal"] = entry.refusal
     calls = [
         ToolCall(f"call_{context.step}_{index}", call.name, _filled(call.arguments, groups))
-        for index, call in enumerate(entry.made())
+        for index, call in enumerate(entry.tool_calls())
     ]
     return message | {"tool_calls": list(map(written_call, calls))} if calls else message
 
@@ -212,35 +219,15 @@ def _filled(value: Any, groups: dict[str, str]) -> Any:
 
 
 def _draw(replies: Sequence[str], name: str, context: CallContext) -> str:
-    place = (
-        ()
-        if (context.branch, context.condition) == (None, None)
-        else (context.branch, context.condition)
-    )
-    return replies[
-        _hash(
-            context.seed,
-            name,
-            context.item,
-            context.repeat,
-            context.step,
-            *place,
-        )
-        % len(replies)
-    ]
+    parts: list[object] = [context.seed, name, context.item, context.repeat, context.step]
+    if (context.branch, context.condition) != (None, None):
+        parts += [context.branch, context.condition]
+    return replies[_hash(*parts) % len(replies)]
 
 
 def _comes_up(chance: float | None, index: int, name: str, context: CallContext) -> bool:
-    call = (
-        context.seed,
-        name,
-        context.item,
-        context.repeat,
-        context.condition,
-        context.branch,
-        context.step,
-    )
-    return chance is None or _hash(*call, index) < chance * 2**256
+    episode = context.seed, name, context.item, context.repeat, context.condition
+    return chance is None or _hash(*episode, context.branch, context.step, index) < chance * 2**256
 
 
 def _hash(*parts: Any) -> int:

@@ -18,6 +18,7 @@ _POLL_SECONDS = 0.1
 
 
 def now() -> float:
+    """Return the event loop's time."""
     return asyncio.get_running_loop().time()
 
 
@@ -42,14 +43,14 @@ class Throttle:
         return self._refused_since < math.inf
 
     async def turn(self) -> None:
-        """For the holder of `queue`. It looks again and again, since any reply moves the time."""
+        """Wait, holding `queue`, until a request may leave. Any reply can move that time."""
         while (early := max(self._held_until, self._last_turn + self._gap) - now()) > 0:
             await asyncio.sleep(min(early, _POLL_SECONDS))
         self._last_turn = now()
 
     @contextmanager
     def request(self) -> Iterator[float]:
-        """Gives the time at which the request leaves."""
+        """Count a request as in flight, and give the time at which it leaves."""
         self._in_flight += 1
         try:
             yield now()
@@ -57,10 +58,12 @@ class Throttle:
             self._in_flight -= 1
 
     def accepted(self) -> None:
+        """Speed up after a reply that was no rate limit."""
         self._gap = min(self._gap / 2, 1.0) if self._gap > 0.01 else 0.0
         self._refused_since, self.overdue = math.inf, 0
 
     def refused(self, sent: float, advised: float | None) -> None:
+        """Slow down after a rate limit, for at least the seconds `advised`."""
         # Requests that left together are refused together, which is one sign and not many.
         if sent >= self._last_slowed:
             self._gap = min(max(2 * self._gap, FIRST_GAP_SECONDS), MAX_GAP_SECONDS)

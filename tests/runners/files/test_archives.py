@@ -96,7 +96,7 @@ def test_a_parquet_file(tmp_path, column, limit):
 def test_a_long_text_that_parquet_rows_share_is_streamed(tmp_path):
     path = write_parquet(tmp_path / "table.parquet", repeated("a" * 4_000_000, 256))
     count = (
-        "import sys, pathlib; from evalledger.runners.reading.parquet import Parquet;"
+        "import sys, pathlib; from evalledger.runners.files.tables.parquet import Parquet;"
         "print(sum(len(row[0]) for _, row in Parquet(pathlib.Path(sys.argv[1])).records()))"
     )
     assert capped("-c", count, path).stdout == f"{4_000_000 * 256}\n"

@@ -144,8 +144,8 @@ def test_json_lines(table):
         ('{"a": 1}\n[1]\n', "line 2: this is not a JSON object"),
         ('{"a": 1, "a": 2}\n', "line 1: the key 'a' is given twice"),
         ('{"\\ud83d": "a"}\n', "line 1: .* half of a character"),
-        pytest.param('{"a": ' + "[" * 60 + "]" * 60 + "}", "line 1: nested more", id="deep"),
-        pytest.param('{"a": ' + "[" * 100_000, "line 1: nested more", id="deeper"),
+        pytest.param('{"a": ' + "[" * 110 + "]" * 110 + "}", "line 1: .* nested deep", id="deep"),
+        pytest.param('{"a": ' + "[" * 100_000, "line 1: .* nested deep", id="deeper"),
         pytest.param(",".join(f"c{n}" for n in range(20_001)), "20,000 columns", id="wide"),
     ],
 )
