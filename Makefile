@@ -16,7 +16,7 @@ DEV := $(VENV)/dev-$(FILES).stamp
 
 # Tests start hundreds of processes, each of which would otherwise compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
-# Each worker has a core, so NumPy's threads would only spin against each other.
+# The workers fill the cores, so NumPy's threads would only spin against each other.
 PYTEST := OPENBLAS_NUM_THREADS=1 PATH="$(abspath $(BIN)):$$PATH" \
 	$(BIN)/pytest -n $(WORKERS) --dist loadgroup
 # The formulas, the rules, the proofs and the readers, without their simulations.

@@ -1,7 +1,7 @@
 """The report, read as a program would: its figures, labels, disclosure and verification."""
 
 import shutil
-from collections import Counter
+from collections import Counter, defaultdict
 
 import pyarrow.parquet as pq
 import pytest
@@ -15,6 +15,15 @@ from support.report import Page, report
 def studied(lab, endpoint):
     lab("run", lab.study(endpoint.url))
     return lab
+
+
+def index(rows, keys):
+    """The rows by their (column, value) pairs, for each tuple of columns in `keys`."""
+    found = defaultdict(list)
+    for columns in keys:
+        for row in rows:
+            found[tuple((column, row[column]) for column in columns)].append(row)
+    return found
 
 
 @pytest.mark.both_databases
@@ -40,9 +49,11 @@ def test_the_demos_figures_are_those_of_the_terminal_and_of_parquet(
         command, _, by = table.partition("_by_")
         terminal = lab.table(command, *(("--by", by) if by else ()))
         parquet = pq.read_table(tmp_path / "out" / f"{table}.parquet").to_pylist()
-        for _, key, column, value, shown in (f for f in page.figures if f[0] == table):
-            for rows in (terminal, parquet):
-                matches = [row[column] for row in rows if key.items() <= row.items()]
+        figures = [figure for figure in page.figures if figure[0] == table]
+        indexes = [index(rows, {tuple(f[1]) for f in figures}) for rows in (terminal, parquet)]
+        for _, key, column, value, shown in figures:
+            for rows in indexes:
+                matches = [row[column] for row in rows[tuple(key.items())]]
                 assert len(matches) == 1, (table, key)
                 found = matches[0]
                 assert value.lower() == ("" if found is None else str(found).lower()), (table, key)

@@ -4,6 +4,8 @@ Arguments choose the breaks by what they guard: `"invariant 3" "control pids"`, 
 """
 
 import sys
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from typing import NamedTuple
 
 import pytest
@@ -84,18 +86,27 @@ def verdict(root, file, fault, unbroken):
     ].strip()
 
 
-def main(wanted):
+def verdicts_of(file, faults):
     verdicts = []
     with copied() as root:
+        unbroken = outcomes(root, file, [fault.test for fault in faults])
+        for fault in faults:
+            found, detail = verdict(root, file, fault, unbroken)
+            beneath = f"\n         {detail}" if detail else ""
+            print(f"{found:8} {fault.guards}: {fault.what}{beneath}", flush=True)
+            verdicts.append(found)
+    return verdicts
+
+
+def main(wanted):
+    # The suites run side by side, each in a process and a copy of its own.
+    with ProcessPoolExecutor(len(SUITES), get_context("spawn"), max_tasks_per_child=1) as pool:
+        jobs = []
         for file, faults in SUITES.items():
             chosen = [f for f in faults if not wanted or {f.guards, f.guards.split()[0]} & wanted]
-            unbroken = outcomes(root, file, [fault.test for fault in chosen]) if chosen else []
-            for fault in chosen:
-                found, detail = verdict(root, file, fault, unbroken)
-                print(f"{found:8} {fault.guards}: {fault.what}", flush=True)
-                if detail:
-                    print(f"         {detail}")
-                verdicts.append(found)
+            if chosen:
+                jobs.append(pool.submit(verdicts_of, file, chosen))
+        verdicts = [found for job in jobs for found in job.result()]
     red, skipped = verdicts.count("red"), verdicts.count("skipped")
     print(f"{red} of {len(verdicts)} breaks turned their test red; {skipped} skipped.")
     return 0 if verdicts and red + skipped == len(verdicts) else 1

@@ -11,8 +11,10 @@ class Page(HTMLParser):
 
     def __init__(self, path):
         super().__init__()
-        self.html, self.figures, self.text, self._open = path.read_text("utf-8"), [], {}, []
+        self.html, self.figures, self._open = path.read_text("utf-8"), [], []
+        self._pieces = {}
         self.feed(self.html)
+        self.text = {section: "".join(pieces) for section, pieces in self._pieces.items()}
 
     def handle_starttag(self, tag, attrs):
         if tag not in EMPTY_TAGS:
@@ -30,7 +32,7 @@ class Page(HTMLParser):
             self.figures[-1][-1] = data
         for tag, attrs in self._open:
             if tag in ("section", "div") and "id" in attrs:
-                self.text[attrs["id"]] = self.text.get(attrs["id"], "") + data
+                self._pieces.setdefault(attrs["id"], []).append(data)
 
     def values(self, table, column):
         return [float(f[3]) for f in self.figures if (f[0], f[2]) == (table, column)]

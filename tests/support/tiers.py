@@ -40,9 +40,9 @@ def worker_group(item):
 
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
     for item in items:
         if needs_services(item):
             item.add_marker(pytest.mark.services)
-        if group := worker_group(item):
+        if config.pluginmanager.hasplugin("xdist") and (group := worker_group(item)):
             item.add_marker(pytest.mark.xdist_group(group))

@@ -233,7 +233,7 @@ def test_a_search_that_runs_out_of_time_goes_on_where_it_stopped(lab, endpoint, 
     asked, found = {"q": "HAS WORTH 3."}, []
     with open_snapshot(lab.ledger) as snapshot:
         for _ in range(4):
-            page = search(PageRequest(snapshot, Memo(), "/search", asked)).context["found"]
+            page = search(PageRequest(snapshot, Memo(), "/search", asked)).values["found"]
             found.append([(row["item"], row["match"]) for row in page.rows])
             asked["from"] = (page.later or "").rpartition("from=")[2]
     assert found == [[("i0", "has worth 3.")], [], [("i2", "has worth 3.")], []]
