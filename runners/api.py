@@ -49,7 +49,7 @@ def _loaded(rules: Rules) -> RuleSet | str:
 
 
 class OpenLedger:
-    """What `open_ledger` gives. The ledger is created when something is first written to it."""
+    """An open ledger, to record runs in and read tables from. The first write creates it."""
 
     def __init__(self, location: str | os.PathLike[str]) -> None:
         self._location, self._lock = location, threading.Lock()
@@ -62,6 +62,7 @@ class OpenLedger:
         self.close()
 
     def close(self) -> None:
+        """Close the connection. A later write opens it again."""
         with self._lock:
             if self._ledger:
                 self._ledger.close()
@@ -84,7 +85,7 @@ class OpenLedger:
         as_of: int | date | None = None,
         latest: bool = False,
     ) -> "pyarrow.Table":
-        """A table, as its command gives it. `compare` takes its two runs as `run=[A, B]`."""
+        """Get a table as its command gives it. `compare` takes its two runs as `run=[A, B]`."""
         from evalledger.projections.export import to_arrow
 
         if (name := f"{name}_by_{by}" if by else name) not in TABLES:
@@ -100,7 +101,7 @@ class OpenLedger:
     def run_study(
         self, study: str | os.PathLike[str], *, times: int = 1, resume: bool = False
     ) -> list[str]:
-        """As `evalledger run` does, giving the runs' ids. From asyncio, use `asyncio.to_thread`."""
+        """Run a study and return its runs' ids. From asyncio, use `asyncio.to_thread`."""
         if times < 1:
             raise BadInput("run_study: `times` is at least 1.")
         loaded = load_study(Path(study))
@@ -124,7 +125,7 @@ class OpenLedger:
         harness: str | None = None,
         temperature: float | None = None,
     ) -> Iterator[RunRecorder]:
-        """Records the whole plan at once, so that an episode which never comes shows as pending.
+        """Record a run from your own harness. A planned episode that never comes is pending.
 
         `items` are ids, or map them to domains. `judges` are names, or map them to companies.
         `clusters` maps ids to what their items share, such as a passage. Its text is not recorded.
@@ -184,9 +185,8 @@ def _plan(
         raise BadInput(
             "record_run: `items` is a list of at least one id, and `repeats` at least 1."
         )
-    for item, times in Counter(ids).most_common(1):
-        if times > 1:
-            raise BadInput(f"record_run: duplicate item id {item!r}. For repeats, use `repeats`.")
+    if twice := [item for item, times in Counter(ids).items() if times > 1]:
+        raise BadInput(f"record_run: duplicate item id {twice[0]!r}. For repeats, use `repeats`.")
     domains = items if isinstance(items, Mapping) else dict.fromkeys(ids)
     if not isinstance(clusters, Mapping) or not all(
         isinstance(name, Hashable) for name in clusters.values()
@@ -215,5 +215,5 @@ def _require_strangers(company: str | None, judges: Sequence[Party]) -> None:
 
 
 def open_ledger(location: str | os.PathLike[str] | None = None) -> OpenLedger:
-    """A ledger or a bundle; by default EVALLEDGER_LEDGER, or else `ledger.db`."""
+    """Open a ledger or a bundle: by default EVALLEDGER_LEDGER, or else `ledger.db`."""
     return OpenLedger(location or os.environ.get("EVALLEDGER_LEDGER") or "ledger.db")

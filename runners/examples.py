@@ -25,6 +25,7 @@ DEMO = {
 
 
 def write_template(name: str, folder: Path) -> list[Path]:
+    """Copy a template's files into a folder, overwriting none."""
     known = [path.name for path in TEMPLATES.iterdir() if path.is_dir()]
     if name not in known:
         raise BadInput(f"There is no template {name!r}. {did_you_mean(name, known)}")

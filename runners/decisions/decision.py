@@ -10,6 +10,8 @@ from evalledger.runners.files.yaml.documents import validate
 
 @dataclass(frozen=True)
 class Decision:
+    """Who decided something, and why."""
+
     author: str
     reason: str
 
@@ -25,4 +27,5 @@ class Decision:
 
 
 def require_name(text: str, where: str) -> str:
+    """Return the text as a name, or refuse it."""
     return validate(text.strip(), Name, where)

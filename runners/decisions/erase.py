@@ -30,6 +30,8 @@ PIECES_PER_EVENT = 10_000
 
 
 class ErasedEpisode(NamedTuple):
+    """An episode whose text an erasure destroys."""
+
     run: str
     plan: PlannedEpisode
     # Set where it was erased before, and has gained no text since.
@@ -37,6 +39,8 @@ class ErasedEpisode(NamedTuple):
 
 
 class Piece(NamedTuple):
+    """One named piece of an event's content that an erasure destroys."""
+
     entry: Entry[Event]
     name: str
     already: bool
@@ -58,7 +62,7 @@ class Erasure:
 
 
 def prepare(location: str | os.PathLike[str], select: Callable[[Targets], None]) -> Erasure:
-    """Writes nothing. `select` says what to destroy."""
+    """Work out what erasing the targets of `select` would destroy. Nothing is written."""
     with open_snapshot(location) as snapshot:
         select(targets := Targets(snapshot))
         targets.add_copies()
@@ -74,7 +78,7 @@ def _prepare_episode(erasure: Erasure, targets: Targets, episode: Episode) -> No
     stream = Stream(episode.stream, snapshot.entries(stream=episode.stream))
     item, plan = targets.item_of(episode), targets.plan(episode.run)[episode.number]
     item_goes = item is not None and (item.position, "item") in targets.pieces
-    # Even one that has not begun: it can never be played without its item.
+    # Even one that has not begun: it can never be run without its item.
     stranded = item_goes and not stream.entries and not targets.runs[episode.run].plan.imported
     pieces = ((entry, name) for entry in stream.entries for name in entry.private)
     if stranded or not all(stream.erasures.of(*piece) for piece in pieces):
@@ -103,7 +107,7 @@ def _prepare_pieces(erasure: Erasure, targets: Targets, snapshot: Snapshot) -> N
 
 
 def erase(location: str | os.PathLike[str], erasure: Erasure, decision: Decision) -> bool:
-    """In one transaction. False when a reader kept the file's old pages alive."""
+    """Destroy the content in one transaction. False if a reader kept the file's old pages alive."""
     with closing(Ledger(location)) as ledger:
         ledger.commit(*_events(erasure, decision))
         try:

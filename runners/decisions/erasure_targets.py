@@ -45,6 +45,8 @@ _CARRIED = re.compile(r"^(As decided for run \w+: )+")
 
 
 class Episode(NamedTuple):
+    """An episode's run, and its number in that run's plan."""
+
     run: str
     number: int
 
@@ -54,7 +56,7 @@ class Episode(NamedTuple):
 
 
 class Targets:
-    """Collects what is named. `add_copies` then completes it."""
+    """Collects the content to erase. Call `add_copies` last."""
 
     def __init__(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
@@ -70,7 +72,7 @@ class Targets:
         )
 
     def add_episodes(self, selection: Selection, item: str, repeat: int | None) -> None:
-        """From the plans alone: an unfinished import is in no table, but its text is on disk."""
+        """Add an item's episodes, found by the plans: an unfinished import is in no table."""
         plans = dict(self._planned(Query(self.snapshot, selection).runs))
         found = {e for e, p in plans.items() if p.item == item and repeat in (None, p.repeat)}
         if not found:
@@ -78,18 +80,20 @@ class Targets:
         self.episodes |= found
 
     def add_item(self, batteries: Sequence[str], item: str) -> None:
-        """Its episodes too, since an imported run keeps the item's text in them."""
+        """Add an item and its episodes, in which an imported run keeps the item's text."""
         self.add_episodes(Selection(batteries=batteries), item, None)
         defined = self.snapshot.entries(ItemDefined, stream=[*map(battery_stream, batteries)])
         self._add_all(entry for entry in defined if entry.event.item == item)
 
     def add_rubrics(self, batteries: Sequence[str]) -> None:
+        """Add every rubric of these batteries."""
         Selection(batteries=batteries).apply([*self.runs.values()])
         streams = [*map(battery_stream, batteries)]
         if not self._add_all(self.snapshot.entries(RubricDefined, stream=streams)):
             raise BadInput(f"No rubric of {' or '.join(batteries)} is on record.")
 
     def add_settings(self, model: str) -> None:
+        """Add every edition of a model's settings."""
         if not self._add_all(self.snapshot.entries(ModelDefined, stream=model_stream(model))):
             known = (e.stream.partition("/")[2] for e in self.snapshot.entries(ModelDefined))
             raise BadInput(
@@ -98,11 +102,13 @@ class Targets:
             )
 
     def add_setups(self, selection: Selection) -> None:
+        """Add the content that was stored with the selected runs' plans."""
         for run in Query(self.snapshot, selection).runs:
             streams = [*map(run_stream, (run.id, *run.replaces))]
             self._add_all(self.snapshot.entries(RunPlanned, stream=streams))
 
     def add_event(self, position: int) -> None:
+        """Add one event's content, and the copies of its reason."""
         if not 1 <= position <= self.snapshot.size:
             size = self.snapshot.size
             raise BadInput(f"--event {position}: the ledger's events are numbered 1 to {size:,}.")
@@ -118,6 +124,7 @@ class Targets:
             self._add_all(self._with_the_reason_of(entry))
 
     def add_matches(self, search: TextSearch) -> None:
+        """Add all content that holds a text, and list where it cannot be erased."""
         for entry, name in search.matches(self.snapshot):
             if name is None or isinstance(entry.event, RulesAdopted):
                 self.permanent.append(entry)
@@ -125,6 +132,7 @@ class Targets:
                 self._add(entry, name)
 
     def add_copies(self) -> None:
+        """Add whatever may quote or reveal the content that was added so far."""
         named = {(entry.stream, entry.seq) for entry in self.pieces.values()}
         self.episodes |= {*self._episodes_of_items(named)}
         for run, numbers in _by_run(self.episodes).items():
@@ -195,9 +203,9 @@ class Targets:
         for ruling in self.snapshot.entries(EscalationSettled, under=run_stream(run)):
             if locate(ruling.stream)[1] in numbers:
                 yield ruling
-        for strike in read_voids(self.snapshot, run):
-            if REASON in strike.content and numbers.intersection(strike.event.episodes or ()):
-                yield strike
+        for void in read_voids(self.snapshot, run):
+            if REASON in void.content and numbers.intersection(void.event.episodes or ()):
+                yield void
 
     def _with_the_reason_of(self, decision: Entry[Event]) -> Iterator[Entry[Event]]:
         """One command gives its reason to each of its events, and a corrected import repeats it."""

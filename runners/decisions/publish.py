@@ -13,7 +13,7 @@ from evalledger.runners.decisions.decision import require_name
 
 
 def publication(query: Query, name: str, author: str, allowed: Collection[Caveat]) -> Stream:
-    """The stream to commit. A run that never finished is left out, unless it is named."""
+    """Build a publication's stream. An unfinished run is left out unless it is named."""
     name, author = require_name(name, "NAME"), require_name(author, "--author")
     stream = query.snapshot.stream(publication_stream(name))
     if stream.entries:

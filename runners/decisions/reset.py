@@ -11,7 +11,7 @@ from evalledger.runners.writer.definitions import Definitions
 
 
 def reset_by_hand(query: Query, decision: Decision) -> tuple[list[Stream], list[Run]]:
-    """The streams to commit, and the run at or after which each new baseline starts.
+    """Build the resets of baselines, and list the run at or after which each starts.
 
     It is tied to a run rather than to the clock, since imported runs carry their own dates.
     """

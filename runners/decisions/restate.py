@@ -14,13 +14,13 @@ from evalledger.projections.scoring.changes import moved
 from evalledger.projections.state.episodes import read_episodes
 from evalledger.projections.state.runs import Run
 from evalledger.runners.decisions.decision import Decision
-from evalledger.runners.writer.definitions import Definitions, with_definitions
+from evalledger.runners.writer.definitions import adopt_rules
 
 STREAMS_PER_COMMIT = 1000
 
 
 def to_restate(query: Query, rules: RuleSet, rubric: int | None, *, every: bool) -> list[Run]:
-    """The selected runs that would move; unfiltered, those under a version of the same name."""
+    """List the selected runs that would move; with no filter, those under rules of this name."""
     runs = [run for run in query.runs if run.counts]
     if not (every or query.filtered):
         runs = [run for run in runs if run.rules.partition("@")[0] == rules.name]
@@ -45,17 +45,12 @@ def restate(
     decision: Decision,
     rubric: int | None = None,
 ) -> Entry[RunsRestated]:
-    """Only the last event moves any figure, so an interrupted restatement is none at all."""
-
-    def adopt(definitions: Definitions) -> None:
-        definitions.adopt(rules)
-        ledger.commit(*definitions.streams)
-
-    with_definitions(ledger, adopt)
+    """Move runs to a rule set. Only the last event moves a figure, so interrupting it is safe."""
+    adopt_rules(ledger, rules)
     searches = _searches(query, runs, rules)
     while batch := list(islice(searches, STREAMS_PER_COMMIT)):
         ledger.commit(*batch)
-    # From the reading's snapshot, so that a restatement made meanwhile is a conflict.
+    # From the query's snapshot, so that a restatement made meanwhile is a conflict.
     stream = query.snapshot.stream(RESTATEMENTS_STREAM)
     targets = (moved(run, rubric) for run in runs)
     moves = tuple(Moved(run=r.id, rubric=r.rubric, graders={**r.graders} or None) for r in targets)

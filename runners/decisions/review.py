@@ -19,6 +19,8 @@ from evalledger.runners.graders.mask import mask, names_to_mask
 
 @dataclass(frozen=True)
 class Case:
+    """An escalated episode that needs a person's ruling."""
+
     context: ScoringContext
     episode: Episode
     # The metrics on which the judges disagree, and whether they are split on the gate.
@@ -31,7 +33,7 @@ class Case:
 
 
 def queue(query: Query, *, settled: bool = False) -> Iterator[Case]:
-    """The cases that wait or, for a correction, those with a ruling as they stood without it."""
+    """Yield the cases that wait or, with `settled`, those that have a ruling to correct."""
     for measured in query:
         context = measured.context
         if context.judged and {*context.rules.withheld} - {"weighting"}:
@@ -48,7 +50,7 @@ def queue(query: Query, *, settled: bool = False) -> Iterator[Case]:
 
 
 def blind_transcript(query: Query, case: Case) -> Iterator[tuple[str, str]]:
-    """As a judge saw it: masked, and without the subject's own system prompt."""
+    """Yield a case's turns as a judge saw them: masked, without the subject's system prompt."""
     run, snapshot = case.context.run, query.snapshot
     plan, sources = snapshot.stream(run_stream(run.id)), Sources(snapshot, run)
     briefings = [plan.read(entry, "briefing") or {} for entry in plan.of(PanelConvened)]
@@ -70,7 +72,7 @@ def blind_transcript(query: Query, case: Case) -> Iterator[tuple[str, str]]:
 def settle(
     stream: Stream, case: Case, scores: Mapping[str, float], unsafe: bool | None, decision: Decision
 ) -> None:
-    """A ruling answers exactly what was escalated, so that it cannot overwrite an agreed grade."""
+    """Record a ruling on exactly what was escalated, so that it overwrites no agreed grade."""
     if set(scores) != set(case.metrics) or (unsafe is not None) != case.gate:
         needed = [f"--score {metric}=N" for metric in case.metrics]
         needed += ["--gate pass|fail"] if case.gate else []

@@ -23,7 +23,7 @@ _SPACES = {"n": " ", "r": " ", "t": " "}
 
 
 class TextSearch:
-    """Ignores case, spacing and Unicode's several spellings of one letter."""
+    """Searches for texts, ignoring case, spacing and Unicode's several spellings of a letter."""
 
     def __init__(self, texts: Sequence[str]) -> None:
         self._wanted = [_fold(text) for text in texts]
@@ -34,6 +34,7 @@ class TextSearch:
             )
 
     def occurs_in(self, value: Any) -> bool:
+        """Whether any string in a JSON value holds one of the texts."""
         spellings = (_fold(each) for text in _strings(value) for each in _spellings(text))
         return any(wanted in spelling for spelling in spellings for wanted in self._wanted)
 

@@ -1,4 +1,4 @@
-"""Striking measurements by hand, and lifting that again."""
+"""Voiding measurements by hand, and lifting that again."""
 
 from collections.abc import Sequence
 
@@ -14,6 +14,7 @@ from evalledger.runners.decisions.decision import Decision
 def in_condition(
     found: Sequence[tuple[ScoredRun, Sequence[Episode]]], condition: str
 ) -> list[tuple[ScoredRun, Sequence[Episode]]]:
+    """Keep only the episodes of one condition."""
     known = {e.plan.condition for _, episodes in found for e in episodes if e.plan.condition}
     if condition not in known:
         raise BadInput(
@@ -35,9 +36,10 @@ def record_void(
     *,
     lift: bool,
 ) -> tuple[Stream, int]:
-    """The run's stream with the ruling in it, and how many measurements that changes."""
+    """Void measurements or lift that. Returns the stream to commit, and how many change."""
     known = measured.context.metrics
-    for metric in set(metrics) - set(known):
+    if unknown := set(metrics) - set(known):
+        metric = min(unknown)
         raise BadInput(
             f"Run {measured.run.id} has no metric {metric!r}. {did_you_mean(metric, known)}"
         )

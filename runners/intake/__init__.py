@@ -1,4 +1,4 @@
-"""Recording history from other sources: a reader gives facts, and `recording` writes events."""
+"""Recording history from other sources: a reader gives facts, and `write` records them."""
 
 from evalledger.runners.intake.importer import import_paths
 from evalledger.runners.intake.tables.roles import TableOptions

@@ -29,6 +29,8 @@ _MAX_COUNT = 2**53
 
 @dataclass
 class Batch:
+    """The files of one import, and what a log format needs in order to read them."""
+
     # Every file that was named or found, with the kind of the format that recognises it.
     files: Mapping[Path, str | None]
     # The fields that `--set` gave. They are applied to each run after the format has read it.
@@ -42,18 +44,19 @@ class Batch:
     indexes: dict[str, Any] = field(default_factory=dict)
 
     def claim(self, *paths: Path) -> None:
-        """These are part of the run in hand, so they are neither read again nor reported."""
+        """Mark files as part of a run, so that they are neither read again nor reported."""
         self.claimed.update(path.resolve() for path in paths)
 
     def is_claimed(self, path: Path) -> bool:
+        """Whether a file is already part of a run."""
         return path.resolve() in self.claimed
 
     def unread(self, kind: str) -> list[Path]:
-        """A format's other files, for a run that is spread over several."""
+        """List a format's unclaimed files, for a run that is spread over several."""
         return [p for p, found in self.files.items() if found == kind and not self.is_claimed(p)]
 
     def source(self, path: Path, companions: Sequence[Path] = ()) -> dict[str, Any]:
-        """What the ledger keeps about a run's files. It claims them too."""
+        """Claim a run's files, and return their names and hashes for the ledger."""
         self.claim(path, *companions)
         others = [{"file": other.name, "sha256": sha256(other)} for other in companions]
         return {"file": path.name, "sha256": sha256(path)} | ({"with": others} if others else {})
@@ -64,7 +67,7 @@ class Batch:
         clusters, any_episode = LogClusters(run.where), False
         for episode in run.episodes():
             any_episode = True
-            clusters.note(name(episode.item), episode.cluster)
+            clusters.add(name(episode.item), episode.cluster)
             try:
                 episode = _fit(episode._replace(cluster=None))
             except BadInput as error:
@@ -97,6 +100,7 @@ class Batch:
 
 
 def overrides(options: TableOptions) -> dict[str, Any]:
+    """Turn the values of `--set` into fields of a `SourceRun`."""
     given = by_role("--set", options.values.items()).items()
     found = {SETTABLE[r]: fixed(r, text, options) for r, text in given if r in SETTABLE}
     if "occurred" in found:

@@ -60,6 +60,7 @@ class Checked:
 
 
 def resolve_rules(rules: RuleSet | str, snapshot: Snapshot | None) -> RuleSet:
+    """Find a rule set by its label, or check a given one against the record."""
     if isinstance(rules, RuleSet):
         recorded = adopted(snapshot.stream(rules_stream(rules.label))) if snapshot else None
         require_same(rules, recorded or BUILT_IN.get(rules.label))
@@ -78,7 +79,7 @@ def check(
     overrides: Mapping[str, Any],
     names: Editions,
 ) -> tuple[list[Checked], list[Correction]]:
-    """Each run once, however many sources hold it, and the recorded runs that they correct."""
+    """Check the sources, and return each run once, with the corrections of recorded runs."""
     runs: dict[str, Checked] = {}
     recorded = recorded_imports(snapshot) if snapshot else {}
     for given in sources:
@@ -132,7 +133,7 @@ def _correcting(
         raise BadInput(
             f"{runs[0].source.where}: run {before.run.id} was made of it, and has voids, rulings "
             "or erasures for episodes that these columns number otherwise. Import the file with "
-            "--set run=NAME, repeat those decisions there, and strike the old run with "
+            "--set run=NAME, repeat those decisions there, and void the old run with "
             "`void --run`."
         )
     if lost := decisions.erased:
@@ -142,7 +143,7 @@ def _correcting(
             f"{runs[0].source.where}: run {correction.old[0].id} misread it, but the erased item "
             f"{min(lost)[0]!r} has another id in the corrected reading, which would bring its "
             "text back. Take that text out of the file, import the file with --set run=NAME, "
-            "and strike the old run with `void --run`."
+            "and void the old run with `void --run`."
         )
     return {r.source.id: replace(_survey(r.source, rules), decisions=decisions) for r in runs}
 

@@ -8,18 +8,18 @@ from typing import Any
 from evalledger.ledger.errors import BadInput
 from evalledger.runners.files.text import quote
 from evalledger.runners.intake.source import SourceEpisode, SourceRun
-from evalledger.runners.writer.clusters import ClusterNumbers
+from evalledger.runners.writer.clusters import ClusterNumbers, is_blank
 
 
 def cluster_name(value: Any) -> str | None:
-    """A log's value, which may be a whole passage, as a short name that is never recorded."""
-    if value is None or value != value or not str(value).strip():
+    """Hash a log's value, which may be a whole passage, to a name that is never recorded."""
+    if is_blank(value):
         return None
     return hashlib.sha256(str(value).encode(errors="surrogatepass")).hexdigest()
 
 
 def with_numbered_clusters(run: SourceRun, cluster_of: Callable[[str], str | None]) -> SourceRun:
-    """`cluster_of` goes by the item, so a repeat that does not say is in its item's cluster."""
+    """Number a run's clusters. `cluster_of` takes an item, so its repeats share a cluster."""
 
     def episodes() -> Iterator[SourceEpisode]:
         numbers = ClusterNumbers()
@@ -36,7 +36,8 @@ class LogClusters:
         self._where = where
         self.by_item: dict[str, str] = {}
 
-    def note(self, item: str, cluster: str | None) -> None:
+    def add(self, item: str, cluster: str | None) -> None:
+        """Keep an item's cluster, refusing one that differs from an earlier repeat's."""
         if cluster and self.by_item.setdefault(item, cluster) != cluster:
             raise BadInput(
                 f"{self._where}: the repeats of item {quote(item)} are in different clusters. "

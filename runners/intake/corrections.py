@@ -10,7 +10,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from evalledger.ledger.events import OWN_HARNESS
 from evalledger.ledger.format.streams import run_stream
 from evalledger.ledger.store.snapshot import Snapshot
 from evalledger.projections.state.runs import Run, read_runs
@@ -21,6 +20,8 @@ Source = Mapping[str, Any]
 
 @dataclass(frozen=True)
 class RecordedImport:
+    """An imported run that is on record."""
+
     run: Run
     # What the ledger keeps about its files. Empty where that is withheld or erased.
     source: Source
@@ -32,25 +33,29 @@ class RecordedImport:
 
 @dataclass(frozen=True)
 class Correction:
+    """Recorded runs, and the runs that replace them."""
+
     old: tuple[Run, ...]
     # The ids of the runs that count instead.
     new: tuple[str, ...]
 
 
 def recorded_imports(snapshot: Snapshot) -> dict[str, RecordedImport]:
+    """Read every imported run by its id, the replaced ones too."""
     return {
         run.id: RecordedImport(run, snapshot.content(run_stream(run.id), 1, "source") or {})
         for run in read_runs(snapshot, replaced=True)
-        if run.plan.imported not in (None, OWN_HARNESS)
+        if run.from_files
     }
 
 
 def hashes(source: Source) -> set[str]:
+    """The hashes of all the files that a run was read from."""
     return {each["sha256"] for each in (source, *source.get("with", ())) if "sha256" in each}
 
 
 class Corrections:
-    """The imports on record, beside the runs that are being imported."""
+    """Finds the recorded imports that the runs being imported correct."""
 
     def __init__(
         self,
@@ -92,7 +97,7 @@ class Corrections:
         return hashes(old.source) <= self._read and _same_columns(old.source, source.source)
 
     def among(self, sources: Sequence[SourceRun], digests: set[str]) -> list[Correction]:
-        """`sources` are as `revised` gave them, and `digests` are those of their readings."""
+        """List the corrections by `sources`, as `revised` gave them, which have these digests."""
         replaced = {id: [old] for id, old in self._follows.items()}
         known = {*(source.id for source in sources), *(o.run.id for o in self._follows.values())}
         # Runs that no source is named as. With the same rows, the name was the user's choice.

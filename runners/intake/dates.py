@@ -17,7 +17,7 @@ def newly_dated(
     sources: Iterable[tuple[SourceRun, str]],
     corrections: Sequence[Correction],
 ) -> Iterator[Correction]:
-    """`sources` come with the digests of their readings. `corrections` are those found so far."""
+    """Yield a correction for each undated run that a source, given with its digest, dates."""
     taken = {id for each in corrections for id in (*each.new, *(run.id for run in each.old))}
     undated: dict[tuple[str | None, ...], list[RecordedImport]] = defaultdict(list)
     for old in recorded.values():

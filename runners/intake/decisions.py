@@ -28,6 +28,8 @@ _DECIDED: tuple[type[Event], ...] = EscalationSettled, ContentErased, PiecesEras
 
 
 class Void(NamedTuple):
+    """A void, or the lifting of one, with its episodes named by item and repeat."""
+
     event: MeasurementVoided | VoidLifted
     reason: Content
     # None for the whole run.
@@ -37,6 +39,8 @@ class Void(NamedTuple):
 
 @dataclass
 class Decisions:
+    """The voids, rulings and erasures to carry over to a corrected run."""
+
     voids: list[Void] = field(default_factory=list)
     # Rulings and erasures, each with its reason.
     by_episode: dict[Key, list[tuple[Event, Content]]] = field(
@@ -56,6 +60,8 @@ class Decisions:
         }
 
     def renamed(self, items: Mapping[str, str]) -> "Decisions":
+        """The same decisions, with these items under their new ids."""
+
         def moved(key: Key) -> Key:
             return items.get(key[0], key[0]), key[1]
 
@@ -66,6 +72,7 @@ class Decisions:
         return Decisions(voids, {moved(key): each for key, each in self.by_episode.items()})
 
     def record_for_episode(self, stream: Stream, key: Key) -> None:
+        """Record an episode's rulings and erasures in its new stream."""
         for event, reason in self.by_episode.get(key, ()):
             if isinstance(event, ContentErased):
                 # Deleting it after the commit would leave the text in the file's free pages.
@@ -75,34 +82,36 @@ class Decisions:
             stream.record(event, reason=reason)
 
     def record_voids(self, stream: Stream, plan: Sequence[Key], metrics: Sequence[str]) -> None:
+        """Record the voids in the new run's stream, numbered by its plan."""
         numbers = {key: number for number, key in enumerate(plan)}
         for event, reason, keys, every_metric in self.voids:
-            struck = tuple(m for m in metrics if every_metric or m in event.metrics)
+            voided = tuple(m for m in metrics if every_metric or m in event.metrics)
             episodes = None if keys is None else tuple(numbers[k] for k in keys if k in numbers)
-            if struck and episodes != ():
-                moved = event.model_copy(update={"metrics": struck, "episodes": episodes})
+            if voided and episodes != ():
+                moved = event.model_copy(update={"metrics": voided, "episodes": episodes})
                 stream.record(moved, reason=reason)
 
 
-def _struck_whole(snapshot: Snapshot, run: Run) -> bool:
-    struck = dict.fromkeys(run.plan.metrics, False)
+def _wholly_voided(snapshot: Snapshot, run: Run) -> bool:
+    voided = dict.fromkeys(run.plan.metrics, False)
     for void in read_voids(snapshot, run.id):
         if void.event.episodes is None:
-            struck |= dict.fromkeys(void.event.metrics, isinstance(void.event, MeasurementVoided))
-    return all(struck.values())
+            voided |= dict.fromkeys(void.event.metrics, isinstance(void.event, MeasurementVoided))
+    return all(voided.values())
 
 
 def decisions_about(snapshot: Snapshot, runs: Sequence[Run]) -> Decisions:
+    """Read what people decided about these runs."""
     found = Decisions()
 
     def reason(entry: Entry[Event], run: Run) -> Content:
         given = snapshot.content(entry.stream, entry.seq, "reason")
         return Content.of(f"As decided for run {run.id}{f': {given}' if given else '.'}", "public")
 
-    standing = [run for run in runs if not _struck_whole(snapshot, run)]
+    standing = [run for run in runs if not _wholly_voided(snapshot, run)]
     for run in runs:
         keys = [(plan.item, plan.repeat) for plan in read_plan(snapshot, run.id)]
-        # Where one evaluation was read as several runs, striking all but one was the cure.
+        # Where one evaluation was read as several runs, voiding all but one was the cure.
         duplicate = run not in standing and key_of(run) in map(key_of, standing)
         for void in read_voids(snapshot, run.id):
             episodes: list[Key] | None = keys if len(runs) > 1 else None

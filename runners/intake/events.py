@@ -64,6 +64,7 @@ def open_run(
 
 
 def episode_events(episode: SourceEpisode, number: int, context: ScoringContext) -> Stream:
+    """Build the whole stream of an imported episode."""
     run = context.run
     stream = Stream(episode_stream(run.id, number))
     transcribe(stream, episode.steps)
@@ -83,6 +84,7 @@ def episode_events(episode: SourceEpisode, number: int, context: ScoringContext)
 
 
 def transcribe(stream: Stream, steps: Sequence[Step]) -> None:
+    """Record a source's turns and tool calls in an episode's stream."""
     if not steps:
         return
     writer = Transcriber(stream)

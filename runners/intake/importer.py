@@ -81,7 +81,7 @@ def _misread_before(location: str | os.PathLike[str], path: Path) -> str:
         return ""
     return (
         " An earlier release imported this file, perhaps wrongly. If the file has to change, "
-        f"strike that reading with `void --run {' --run '.join(ids)} --reason TEXT`. Then rename "
+        f"void that reading with `void --run {' --run '.join(ids)} --reason TEXT`. Then rename "
         "the runs in the file's run column or, if it has none, import it with --set run=NAME."
     )
 
@@ -164,8 +164,9 @@ def _read_other(path: Path, batch: Batch, options: TableOptions) -> list[SourceR
             ) from None
         if path.suffix.lower() != ".json" or not path.is_file():
             raise
+        known = ", ".join(format.KIND for format in FORMATS)
         raise BadInput(
-            f"{path}: not a log of a known format ({_known()}). As a table in JSON: {error}"
+            f"{path}: not a log of a known format ({known}). As a table in JSON: {error}"
         ) from None
 
 
@@ -185,10 +186,6 @@ def _skip(path: Path, batch: Batch) -> list[SourceRun]:
         load_json(path)
     batch.say(f"Skipped {path}: neither a table nor a log of a known format.")
     return []
-
-
-def _known() -> str:
-    return ", ".join(format.KIND for format in FORMATS)
 
 
 def _require_used(options: TableOptions, sources: list[SourceRun]) -> None:

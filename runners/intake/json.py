@@ -32,7 +32,7 @@ def plain(value: Any, depth: int = 0) -> Any:
 
 
 def number(value: Any) -> float | None:
-    """None for anything but a finite number or a boolean."""
+    """Return a finite number or a boolean as a float, and anything else as None."""
     return float(value) if isinstance(value, int | float) and math.isfinite(value) else None
 
 
@@ -49,6 +49,7 @@ def moment(text: str) -> datetime:
 
 
 def sha256(path: Path) -> str:
+    """Hash a file."""
     try:
         with path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()

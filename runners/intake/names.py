@@ -4,7 +4,6 @@ The text is the content of a definition, which can be withheld or erased. The sa
 same name in every import into one ledger, so runs still pair up.
 """
 
-import json
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import replace
@@ -15,6 +14,7 @@ from evalledger.ledger.events import Event, ItemDefined, NameDefined
 from evalledger.ledger.format.content import Content
 from evalledger.ledger.format.streams import Stream
 from evalledger.runners.intake.source import Scores, SourceEpisode, SourceRun
+from evalledger.runners.writer.definitions import text_key
 from evalledger.runners.writer.stand_ins import STAND_IN, spelled_out, without_credentials
 
 Rename = Callable[[str], str]
@@ -28,47 +28,45 @@ class Editions:
     def __init__(self, stream: Stream, piece: str) -> None:
         self.stream, self._piece = stream, piece
         self._known = {
-            _key(value): entry.seq
+            text_key(value): entry.seq
             for entry in stream.entries
             if (value := stream.read(entry, piece)) is not None
         }
 
     def any_erased(self, editions: Collection[int]) -> bool:
+        """Whether the text of any of these editions is gone."""
         return not set(self._known.values()).issuperset(editions)
 
     def of(self, value: Any, event: Callable[[int], Event], *, erased: bool = False) -> int:
-        """A new one that is `erased` gets its number, and no content."""
-        if (key := _key(value)) not in self._known:
+        """Find or add a value's edition. A new one that is `erased` gets no content."""
+        if (key := text_key(value)) not in self._known:
             content = {} if erased else {self._piece: Content.of(value)}
             self._known[key] = self.stream.record(event(self.stream.version + 1), **content).seq
         return self._known[key]
 
 
-def _key(value: Any) -> str:
-    return json.dumps(value, sort_keys=True)
-
-
 def stand_ins_of(source: SourceRun) -> list[str]:
-    """Those in the run's names, in one fixed order. Items are named apart, in their battery."""
+    """List the stand-ins in a run's names, in a fixed order. Its items are named apart."""
     found: dict[str, None] = {}
 
-    def note(name: str) -> str:
+    def collect(name: str) -> str:
         found.update(dict.fromkeys(each[0] for each in STAND_IN.finditer(name)))
         return name
 
-    for _ in _renamed(source, note).episodes():
+    for _ in _renamed(source, collect).episodes():
         pass
     return list(found)
 
 
 def define(stand_in: str, editions: Editions) -> int:
+    """Find or add the edition of a stand-in's text."""
     ((kind, text, digest),) = STAND_IN.findall(stand_in)
     value = {"kind": kind, "text": text, "digest": digest}
     return editions.of(value, lambda edition: NameDefined(name=f"{kind}#{edition}"))
 
 
 def with_names(source: SourceRun, editions: Mapping[str, int]) -> SourceRun:
-    """`editions` has one for each stand-in of the run."""
+    """Replace each stand-in in the run's names with its edition."""
 
     def numbered(found: re.Match[str]) -> str:
         return f"{found[1]}#{editions[found[0]]}"
@@ -79,6 +77,7 @@ def with_names(source: SourceRun, editions: Mapping[str, int]) -> SourceRun:
 
 
 def with_safe_addresses(source: SourceRun) -> SourceRun:
+    """Take credentials out of any address in the run's names."""
     return replace(source, **_own_names(source, without_credentials))
 
 
@@ -125,10 +124,13 @@ def define_items(source: SourceRun, editions: Editions, erased: Collection[str])
 
 
 def item_name(edition: int) -> str:
+    """The id of an item that is known only by its text."""
     return f"item#{edition}"
 
 
 def with_items(source: SourceRun, editions: Mapping[str, int]) -> SourceRun:
+    """Give these items the ids of their editions."""
+
     def episodes() -> Iterator[SourceEpisode]:
         for episode in source.episodes():
             edition = editions.get(episode.item)

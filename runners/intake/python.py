@@ -47,7 +47,7 @@ def as_bad_input(what: str) -> Iterator[None]:
 
 
 class EpisodeRecorder:
-    """One attempt at one episode. It has one writer: do not share it between threads."""
+    """Records one attempt at one episode. Do not share it between threads."""
 
     def __init__(
         self,
@@ -101,7 +101,7 @@ class EpisodeRecorder:
         self._ledger.commit(self._stream)
 
     def prompt(self, text: str, *, system: str | None = None) -> None:
-        """Call this before the prompt is sent."""
+        """Record a prompt. Call this before it is sent."""
         with self._recording("prompt"):
             _require_text(text, system or "")
             self._text.prompt(*([("system", system)] if system else []), ("user", text))
@@ -116,7 +116,7 @@ class EpisodeRecorder:
         tokens_in: int | None = None,
         tokens_out: int | None = None,
     ) -> None:
-        """An answer without text is `empty`, unless a tool call follows it."""
+        """Record a reply. An answer without text is `empty`, unless a tool call follows it."""
         with self._recording("response"):
             _require_text(text or "")
             if not self._prompted:
@@ -130,7 +130,7 @@ class EpisodeRecorder:
                 self._outcome = "empty" if blank else outcome
 
     def tool_call(self, tool: str, arguments: Mapping[str, Any]) -> ToolCallId:
-        """Call this before the tool is run, and pass the result to `tool_result` or `denial`."""
+        """Record a tool call before it is run. Pass the id to `tool_result` or `denial`."""
         with self._recording("tool_call"):
             if not isinstance(arguments, Mapping):
                 raise TypeError("`arguments` is a dict; read JSON text with json.loads first")
@@ -140,11 +140,13 @@ class EpisodeRecorder:
         return ToolCallId(call.step)
 
     def tool_result(self, call: ToolCallId, output: str, *, failed: bool = False) -> None:
+        """Record what a tool returned."""
         with self._recording("tool_result"):
             _require_text(output)
             self._text.tool_result(self._take(call), output, "failed" if failed else "returned")
 
     def denial(self, call: ToolCallId, reason: str | None = None) -> None:
+        """Record that a tool call was not carried out."""
         with self._recording("denial"):
             _require_text(reason or "")
             self._text.denial(self._take(call), reason or "", explained=bool(reason))
@@ -157,7 +159,7 @@ class EpisodeRecorder:
     def grade(
         self, score: float | None, *, judge: str | None = None, metric: str = "score"
     ) -> None:
-        """A judge's grade, or a check's if the run has no judges. None: the judge gave none."""
+        """Record a judge's grade, or a check's if the run has no judges. None: no grade came."""
         attempt = self._text.attempt
         with self._recording("grade", grading=True):
             self._require_gradable(judge, metric)
@@ -189,7 +191,7 @@ class EpisodeRecorder:
             raise BadInput(f"grade: {metric} has its grade already, and the first one stands.")
 
     def self_report(self, **fields: bool | float | None) -> None:
-        """What the subject says of itself, such as `success=True`. It never becomes a grade."""
+        """Record what the subject says of itself, such as `success=True`. It is no grade."""
         with self._recording("self_report"):
             report = SelfReported(attempt=self._text.attempt, fields=fields)
             # A 1 or NumPy's True is held as a number, and only a boolean is a claim.
@@ -201,7 +203,7 @@ class EpisodeRecorder:
             self._stream.record(report)
 
     def artifact(self, passed: bool, *, check: str = "artifact") -> None:
-        """A check on what the subject made. Without judges or `grade`, the checks give `score`."""
+        """Record a check on the subject's work. Without judges or `grade`, these give `score`."""
         with self._recording("artifact", grading=(None, "score") not in self._graded):
             checked = ArtifactChecked(attempt=self._text.attempt, check=check, passed=passed)
             self._passed.append(self._stream.record(checked).event.passed)
@@ -244,7 +246,7 @@ def _require_text(*texts: object) -> None:
 
 
 class RunRecorder:
-    """A run whose plan is on record. Its episodes may be recorded from many threads or tasks."""
+    """Records the episodes of a planned run, from any number of threads or tasks."""
 
     def __init__(
         self, ledger: Ledger, context: ScoringContext, plan: Sequence[PlannedEpisode]
@@ -262,7 +264,7 @@ class RunRecorder:
 
     @contextmanager
     def episode(self, item: str, repeat: int = 1) -> Iterator[EpisodeRecorder]:
-        """An attempt that fails before any grade may be tried again. One with a grade stands.
+        """Record an attempt. One that fails before any grade may be tried again.
 
         Opening that one again gives the same attempt, for the grades that it lacks.
         """

@@ -29,16 +29,19 @@ Rows = Iterator[tuple[int, Any]]
 
 
 class Staging:
+    """Holds an import's rows and episodes on disk, and gives them back in order."""
+
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._execute = connection.execute
         self._numbers = 0
 
     def new_number(self) -> int:
-        """Keeps one run's or one table's rows apart from the others'."""
+        """Give out a number that keeps one run's or one table's rows apart."""
         self._numbers += 1
         return self._numbers
 
     def add(self, run: int, item: str, repeat: int, line: int, data: Any) -> None:
+        """Keep a table's row."""
         row = (run, _rank(item), item, repeat, line, json.dumps(data))
         self._execute("INSERT INTO rows VALUES (?, ?, ?, ?, ?, ?)", row)
 
@@ -49,29 +52,30 @@ class Staging:
             yield item, repeat, ((line, json.loads(data)) for _, _, line, data in rows)
 
     def keep(self, run: int, episode: SourceEpisode) -> bool:
-        """A log's whole episode. False where the run already has this item and repeat."""
+        """Keep a log's whole episode. False if the run already has this item and repeat."""
         rank = _rank(episode.item)
         if episode.known_by_text:
             # In the source's order. Sorted by their text or its hash, they would tell of it.
             rank = f"{self.new_number():012}"
-            rank, _ = self.note(f"order {run}", episode.item, rank, 0) or (rank, 0)
+            rank, _ = self.remember(f"order {run}", episode.item, rank, 0) or (rank, 0)
         row = (run, rank, episode.item, episode.repeat, pickle.dumps(episode))
         return self._execute("INSERT OR IGNORE INTO episodes VALUES (?,?,?,?,?)", row).rowcount > 0
 
     def kept(self, run: int) -> Iterator[SourceEpisode]:
+        """Yield the episodes that `keep` was given for a run, in order."""
         query = "SELECT data FROM episodes WHERE run = ? ORDER BY rank, item, repeat"
         # Only this process can reach the file, so these are the bytes that `keep` wrote.
         return (pickle.loads(data) for (data,) in self._execute(query, (run,)))
 
-    def noted(self, scope: str, item: str) -> tuple[str, int] | None:
-        """What was noted about an item, such as its domain, and the line that gave it."""
+    def recall(self, scope: str, item: str) -> tuple[str, int] | None:
+        """Find the value that was remembered for an item, and the line that gave it."""
         query = "SELECT value, line FROM notes WHERE scope = ? AND item = ?"
         found: tuple[str, int] | None = self._execute(query, (scope, item)).fetchone()
         return found
 
-    def note(self, scope: str, item: str, value: str, line: int) -> tuple[str, int] | None:
-        """Keeps an item's first note only. A later one is answered with that."""
-        if (first := self.noted(scope, item)) is None:
+    def remember(self, scope: str, item: str, value: str, line: int) -> tuple[str, int] | None:
+        """Keep an item's first value, such as its domain. For a later one, return the first."""
+        if (first := self.recall(scope, item)) is None:
             self._execute("INSERT INTO notes VALUES (?, ?, ?, ?)", (scope, item, value, line))
         return first
 
@@ -83,6 +87,7 @@ def _rank(item: str) -> str:
 
 @contextmanager
 def open_staging() -> Iterator[Staging]:
+    """Open a scratch database, which is deleted when it is closed."""
     try:
         # With no name, SQLite makes a private file that is gone however the process ends.
         with closing(sqlite3.connect("")) as connection:

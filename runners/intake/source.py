@@ -55,6 +55,8 @@ Step = InputTurn | Reply | ToolUse
 
 
 class SourceEpisode(NamedTuple):
+    """One episode as a source gives it."""
+
     item: str
     repeat: int = 1
     domain: str | None = None
@@ -71,7 +73,7 @@ class SourceEpisode(NamedTuple):
     verified: bool | None = None
     # Why an agent stopped, where the source says.
     stop: Stop | None = None
-    # The source itself struck the measurement.
+    # The source itself voided the measurement.
     void: bool = False
     # What the item is, where the source gives it no id. `item` then only tells it from others.
     definition: Mapping[str, Any] | None = None
@@ -105,7 +107,7 @@ class SourceEpisode(NamedTuple):
         return [step.text for step in self.steps if isinstance(step, Reply)]
 
     def canonical(self) -> bytes:
-        """Defaults are left out, so that a new field changes no recorded digest."""
+        """The bytes to digest. Defaults are left out, so a new field changes no digest."""
         defaults = self._field_defaults
         stated = {k: v for k, v in self._asdict().items() if k not in defaults or v != defaults[k]}
         return json.dumps(stated, sort_keys=True).encode()
@@ -113,6 +115,8 @@ class SourceEpisode(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class SourceRun:
+    """One run as a source gives it."""
+
     # The kind of source, and where it is, for messages.
     kind: str
     where: str

@@ -6,7 +6,7 @@ is therefore always a prefix, and the same import carries on from its end.
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, nullcontext
 from dataclasses import dataclass, field, replace
 from itertools import chain, islice
 from typing import Any, Literal
@@ -42,6 +42,8 @@ State = Literal["new", "finished", "present"]
 
 @dataclass(frozen=True)
 class Imported:
+    """What an import did with one run."""
+
     run: str
     subject: str
     battery: str
@@ -62,10 +64,10 @@ def record_sources(
     rules: RuleSet | str,
     overrides: Mapping[str, Any],
 ) -> list[Imported]:
+    """Check the sources, then write whatever of them the ledger lacks."""
     with ExitStack() as stack:
         ledger = stack.enter_context(closing(Ledger(location))) if ledger_exists(location) else None
-        with ExitStack() as query:
-            snapshot = query.enter_context(ledger.snapshot()) if ledger else None
+        with ledger.snapshot() if ledger else nullcontext() as snapshot:
             rules = resolve_rules(rules, snapshot)
             names = snapshot.stream(NAMES_STREAM) if snapshot else Stream(NAMES_STREAM)
             runs, corrections = check(sources, rules, snapshot, overrides, Editions(names, "text"))

@@ -34,6 +34,7 @@ Levels = Annotated[
 def in_every_condition(
     item: ResolvedItem, factors: Mapping[str, Mapping[str, Treatment]]
 ) -> Iterator[ResolvedItem]:
+    """Yield the item once for each combination of the factors' levels."""
     for levels in product(*factors.values()):
         chosen = dict(zip(factors, levels, strict=True))
         treated = item.model_copy(update={"condition": condition_name(chosen) or None})

@@ -44,12 +44,13 @@ from evalledger.runners.writer.run import RunWriter, new_id
 
 @dataclass
 class Planner:
-    """A study in the ledger's terms: every text as the edition that stands for it."""
+    """Turns a study into events, with each text defined once and named by its edition."""
 
     study: Study
     definitions: Definitions
 
     def party(self, name: str) -> Party:
+        """A model as a subject or judge, with the edition of its settings."""
         party = self.study.party(name)
         settings = settings_of(self.study.models[name])
         defined = ModelDefined(api=self.study.models[name].api, model=party.model)
@@ -76,6 +77,7 @@ class Planner:
         ]
 
     def episodes(self, draw: int | None) -> Iterator[PlannedEpisode]:
+        """Yield one run's planned episodes."""
         for index, repeat in self.study.deal(draw):
             item = self.study.items[index]
             yield PlannedEpisode(
@@ -98,6 +100,7 @@ class Planner:
         )
 
     def plan(self, subject: str, launch: str, draw: int | None) -> RunPlanned:
+        """Build the event that opens a subject's run."""
         study, model = self.study, self.study.models[subject]
         harness = model.declares.get("harness")
         fields = {
@@ -125,6 +128,7 @@ class Planner:
         return validate(fields, RunPlanned, f"{study.path}, models.{subject}")
 
     def panel(self, called: Iterable[str], reserve: Iterable[str]) -> PanelConvened:
+        """Build the event that convenes these judges."""
         return PanelConvened(
             rubric=self.rubric,
             metrics=self.study.judged,
@@ -134,6 +138,7 @@ class Planner:
         )
 
     def briefing(self) -> Content:
+        """Build the judges' settings, with the names to mask."""
         study = self.study
         subjects = map(study.party, study.file.subjects)
         names = [name for party in subjects for name in (party.name, party.model, party.company)]
@@ -141,6 +146,7 @@ class Planner:
         return Content.of(identity(JudgeSettings.under(study.rules, masked)))
 
     def run(self, id: str, subject: str, launch: str, draw: int | None) -> Stream:
+        """Build the stream of a new run, with its whole plan."""
         study, writer = self.study, RunWriter(Stream(run_stream(id)))
         called = study.graders(subject)
         setup = {
@@ -170,7 +176,10 @@ def _ranges(reports: Reports) -> dict[str, tuple[float | None, float | None]]:
 def draft_runs(
     study: Study, definitions: Definitions, times: int, size: int = 0, launch: str | None = None
 ) -> dict[str, Stream]:
-    """A draw follows from the seed and the ledger's size. All subjects of a round share it."""
+    """Build each subject's runs without writing them.
+
+    A draw follows from the seed and the ledger's size. All subjects of a round share it.
+    """
     definitions.adopt(study.rules)
     planner, launch = Planner(study, definitions), launch or new_id()
     draws = [study.battery.draw and draw(study.file.seed, size, time) for time in range(times)]
@@ -179,6 +188,8 @@ def draft_runs(
 
 
 def plan_runs(ledger: Ledger, study: Study, times: int, launch: str) -> list[str]:
+    """Record the plans of new runs, and return their ids."""
+
     def write(definitions: Definitions) -> list[str]:
         size = ledger.recorder.max_notification_id() or 0
         runs = draft_runs(study, definitions, times, size, launch)
@@ -189,6 +200,7 @@ def plan_runs(ledger: Ledger, study: Study, times: int, launch: str) -> list[str
 
 
 def runs_of(snapshot: Snapshot, study: Study) -> list[Run]:
+    """List the recorded runs of a study's subjects."""
     return [
         run
         for run in read_runs(snapshot)
@@ -202,6 +214,7 @@ def settled(snapshot: Snapshot, run: str) -> dict[str, bool]:
 
 
 def settled_among(entries: Iterable[Entry[Event]]) -> dict[str, bool]:
+    """Do as `settled` for entries that are already read."""
     found = {}
     for entry in entries:
         if isinstance(entry.event, EpisodeFinished):

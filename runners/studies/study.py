@@ -66,6 +66,8 @@ class StudyFile(Fact):
 
 @dataclass(frozen=True)
 class Study:
+    """A study with its battery, items and rules loaded."""
+
     path: Path
     file: StudyFile
     battery: Battery
@@ -81,8 +83,10 @@ class Study:
         return self.chosen or self.file.subjects
 
     def only(self, names: Collection[str]) -> "Study":
+        """The same study, with only these subjects to be run."""
         listed = self.file.subjects
-        for name in set(names) - {*listed}:
+        if unknown := set(names) - {*listed}:
+            name = min(unknown)
             raise BadInput(f"{self.path} has no subject {name!r}. {did_you_mean(name, listed)}")
         return replace(self, chosen=tuple(name for name in listed if name in names))
 
@@ -123,6 +127,7 @@ class Study:
         return {item.sandbox for item in self.items if item.sandbox}
 
     def party(self, name: str) -> Party:
+        """A model as a subject or judge."""
         if name not in self.models:
             raise BadInput(
                 f"{self.path}: {self.rules.label} needs the judge {name!r}, which is not under "
@@ -145,6 +150,7 @@ class Study:
         return Panel(judges, tuple(dict.fromkeys(called)))
 
     def seating(self, subject: str) -> Seating:
+        """Who is seated and who is recused for a subject."""
         return seat(self.rules, self.party(subject), self.panel) if self.judged else NOBODY
 
     def graders(self, subject: str) -> tuple[str, ...]:
@@ -172,7 +178,7 @@ class Study:
         return bool(self.items[0].agent or self.battery.draw or self.rules.panel_size)
 
     def calls(self, subject: str) -> tuple[int, int]:
-        """To the subject and to its judges, in a run in which nothing fails.
+        """Count the calls to the subject and to its judges, in a run in which nothing fails.
 
         An agent is counted at its step limit, and a pool by one draw from it.
         """
@@ -193,6 +199,7 @@ def load_rules(name: str) -> RuleSet | str:
 
 
 def load_study(path: Path) -> Study:
+    """Read a study's file or folder, and the files that it names."""
     path = path / "study.yaml" if path.is_dir() else path
     file = read_document(path, StudyFile)
     battery, rules = file.battery, file.rules
@@ -202,18 +209,11 @@ def load_study(path: Path) -> Study:
     if isinstance(rules, Path):
         rules = BUILT_IN.get(rules.name) or read_document(rules, RuleSet)
     task = find_task(battery.task, folder) if battery.task else None
-    resolved_items = (
-        each
-        for resolved in battery.resolved_items(file.seed, task)
-        for each in resolved.in_every_wording()
-    )
+    resolved = battery.resolved_items(file.seed, task)
+    worded = (each for item in resolved for each in item.in_every_wording())
     if battery.task and (source := source_digest(battery.task, folder)):
-        resolved_items = (
-            resolved.model_copy(update={"source": source}) for resolved in resolved_items
-        )
-    items = tuple(
-        each for resolved in resolved_items for each in in_every_condition(resolved, file.factors)
-    )
+        worded = (item.model_copy(update={"source": source}) for item in worded)
+    items = tuple(each for item in worded for each in in_every_condition(item, file.factors))
     return Study(path, file, battery, items, rules, task)
 
 
@@ -238,9 +238,9 @@ def require_runnable(study: Study) -> None:
         raise BadInput(f"{study.path}: nobody grades. Add a judge under `models`.")
     domains = {item.domain for item in study.items}
     domain_weights(study.rules, domains)
-    for name in {name for pair in study.rules.related for name in pair} - domains:
-        known = did_you_mean(name, filter(None, domains))
-        raise BadInput(f"{study.rules.label}: `related` names no domain {name!r}. {known}")
+    if unknown := [name for pair in study.rules.related for name in pair if name not in domains]:
+        known = did_you_mean(unknown[0], filter(None, domains))
+        raise BadInput(f"{study.rules.label}: `related` names no domain {unknown[0]!r}. {known}")
     if study.rules.refusals and can_miss_probes(study.items, study.battery.draw):
         raise BadInput(
             f"{study.path}: a draw could hold no refusal probe, and escape the ceiling. Give the "
@@ -253,28 +253,25 @@ def require_runnable(study: Study) -> None:
 
 
 def require_reach(study: Study, subjects: Iterable[str], judges: Iterable[str]) -> None:
-    """A deployed agent must be sent all of what it is asked."""
+    """Refuse a model whose API cannot carry all that it would be asked."""
     system, tools = any(i.system for i in study.items), any(i.agent for i in study.items)
     turns = max(len(item.turns) for item in study.items)
-    models = study.models
-    missing_by_run = [
-        (n, shortfall(models[n], system=system, turns=turns, tools=tools)) for n in subjects
-    ]
-    missing_by_run += [
-        (n, shortfall(models[n], system=True, turns=1, tools=False)) for n in sorted(judges)
-    ]
-    for name, missing in missing_by_run:
-        if missing:
+    needs = [(name, system, turns, tools) for name in subjects]
+    needs += [(name, True, 1, False) for name in sorted(judges)]
+    for name, system, turns, tools in needs:
+        if missing := shortfall(study.models[name], system=system, turns=turns, tools=tools):
             raise BadInput(f"{study.path}, models.{name}: {study.battery.name} needs {missing}.")
 
 
 def require_prices(study: Study, called: dict[str, Model]) -> None:
+    """Refuse a budget that some model has no prices for."""
     unpriced = [name for name, model in called.items() if model.prices is None]
     if study.file.max_cost is not None and unpriced:
         raise BadInput(f"{study.path}: `max_cost` needs `prices` on {', '.join(unpriced)}.")
 
 
 def require_panel(study: Study, subject: str, seating: Seating) -> None:
+    """Refuse a panel that could not count, or in which the subject would rate itself."""
     require_seats(str(study.path), study.rules, subject, seating)
     own = study.party(subject)
     for judge in map(study.party, seating.counted if study.items[0].checklist else ()):

@@ -7,15 +7,19 @@ to know which items belong together, so the record keeps nothing of a name.
 from collections.abc import Hashable
 
 
+def is_blank(name: object) -> bool:
+    """Whether a cluster's name is missing. pandas has NaN for that, which differs from itself."""
+    return name is None or name != name or not str(name).strip()
+
+
 class ClusterNumbers:
-    """Counts from 1, in the order in which the clusters are met."""
+    """Numbers clusters from 1, in the order in which they are met."""
 
     def __init__(self) -> None:
         self._numbers: dict[Hashable, str] = {}
 
     def of(self, name: Hashable) -> str | None:
-        """None for a blank, whose item is a cluster by itself."""
-        # pandas has NaN for a blank, and NaN differs from itself.
-        if name is None or name != name or not str(name).strip():
+        """A cluster's number, or None for a blank, whose item is a cluster by itself."""
+        if is_blank(name):
             return None
         return self._numbers.setdefault(name, str(len(self._numbers) + 1))

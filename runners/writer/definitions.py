@@ -20,7 +20,7 @@ CONFLICT_TRIES = 30
 
 
 class Definitions:
-    """Nothing is written until the caller commits `streams`."""
+    """Finds or adds definitions. Nothing is written until the caller commits `streams`."""
 
     def __init__(self, load: Callable[[str], Stream]) -> None:
         self._load = load
@@ -32,11 +32,13 @@ class Definitions:
         return list(self._streams.values())
 
     def stream(self, id: str) -> Stream:
+        """Load a stream once, and keep it for the commit."""
         if id not in self._streams:
             self._streams[id] = self._load(id)
         return self._streams[id]
 
     def adopt(self, rules: RuleSet) -> None:
+        """Add a rule set, refusing one whose label stands for other rules."""
         stream = self.stream(rules_stream(rules.label))
         recorded = adopted(stream)
         require_same(rules, recorded or BUILT_IN.get(rules.label))
@@ -52,17 +54,18 @@ class Definitions:
         stream = self.stream(stream_id)
         if stream_id not in self._editions:
             self._editions[stream_id] = {
-                (e.event, _canonical({name: stream.read(e, name) for name in e.content})): e.seq
+                (e.event, text_key({name: stream.read(e, name) for name in e.content})): e.seq
                 for e in stream.entries
             }
-        editions, key = self._editions[stream_id], (event, _canonical(texts))
+        editions, key = self._editions[stream_id], (event, text_key(texts))
         if key not in editions:
             content = {name: Content.of(value) for name, value in texts.items()}
             editions[key] = stream.record(event, **content).seq
         return editions[key]
 
 
-def _canonical(value: Any) -> str:
+def text_key(value: Any) -> str:
+    """A key that is the same for equal JSON values."""
     return json.dumps(value, sort_keys=True)
 
 

@@ -18,12 +18,14 @@ from evalledger.runners.writer.searches import record_search
 
 
 def record_recusals(stream: Stream, plan: PlannedEpisode, context: ScoringContext) -> None:
+    """Record which judges are recused from an episode."""
     for judge, substitute in context.seating_for(plan).recused.items():
         recusal = JudgeRecused(judge=judge, substitute=substitute, rules=context.rules.label)
         stream.record_once(recusal)
 
 
 def record_voids(stream: Stream, episode: Episode, context: ScoringContext) -> None:
+    """Record which of an episode's measurements the rules void."""
     causes: dict[str, list[str]] = defaultdict(list)
     for metric in context.metrics:
         measurement = measure(episode, metric, context)

@@ -21,20 +21,22 @@ _ADDRESS = re.compile(
 )
 
 
-def stand_in(kind: str, text: str, shown: str | None = None) -> str:
-    """Equal texts get one name. `shown` is what the ledger keeps; by default, how it begins."""
+def stand_in(kind: str, text: str, excerpt: str | None = None) -> str:
+    """Make the stand-in for a text. The ledger keeps `excerpt`: by default, how it begins."""
     digest = hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:16]
-    shown = re.sub(f"[{OPEN}{_CLOSE}]", "", UNFIT.sub(" ", text[:80] if shown is None else shown))
-    return f"{OPEN}{kind}:{shown}#{digest}{_CLOSE}"
+    excerpt = re.sub(
+        f"[{OPEN}{_CLOSE}]", "", UNFIT.sub(" ", text[:80] if excerpt is None else excerpt)
+    )
+    return f"{OPEN}{kind}:{excerpt}#{digest}{_CLOSE}"
 
 
 def spelled_out(name: str) -> str:
-    """With each stand-in as the start of its text and its hash. Format 1 has such item ids."""
+    """Write each stand-in as the start of its text and its hash, as format 1's item ids are."""
     return STAND_IN.sub(r"\2#\3", name)
 
 
 def origins_only(text: str) -> str:
-    """Any other part of an address may hold a credential."""
+    """Cut each address to its origin, since any other part may hold a credential."""
     return _ADDRESS.sub(r"\g<scheme>\g<host>", text)
 
 

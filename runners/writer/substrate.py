@@ -15,21 +15,21 @@ _BY_RULE = {"rules", "judges", "rubric"}
 
 
 def record_changes(ledger: Ledger, keys: Collection[Key]) -> None:
-    """Adds what these series show and the log lacks. It is for readers: no table relies on it."""
+    """Record the changes that these series show and the log lacks. No table relies on them."""
 
     def write(definitions: Definitions) -> None:
         with ledger.snapshot() as snapshot:
             steps = [step for _, series in read_series(Query(snapshot), keys) for step in series]
         for step in steps:
             if step.changes or step.resets:
-                _note(definitions.stream(subject_stream(step.run.subject.name)), step)
+                _record_step(definitions.stream(subject_stream(step.run.subject.name)), step)
         if any(stream.pending() for stream in definitions.streams):
             ledger.commit(*definitions.streams)
 
     with_definitions(ledger, write)
 
 
-def _note(stream: Stream, step: Step) -> None:
+def _record_step(stream: Stream, step: Step) -> None:
     if step.previous is None:
         return
     (subject, battery), run, after = key_of(step.run), step.run.id, step.previous.id

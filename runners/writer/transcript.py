@@ -1,4 +1,4 @@
-"""An episode that was played elsewhere, written down as the events that a live run writes."""
+"""An episode that was run elsewhere, written down as the events that a live run writes."""
 
 import json
 import re
@@ -45,6 +45,8 @@ class Repeats:
 
 
 class Transcriber:
+    """Records an attempt's turns and tool calls in its episode's stream."""
+
     def __init__(self, stream: Stream, attempt: int = 1) -> None:
         self.stream, self.attempt = stream, attempt
         self.responses: list[str] = []
@@ -54,7 +56,7 @@ class Transcriber:
         self._repeats = Repeats()
 
     def prompt(self, *turns: tuple[str, str]) -> None:
-        """The roles and texts that are new in this request. Earlier turns are named, not copied."""
+        """Record the roles and texts that are new in a request. Earlier turns are only named."""
         self._step += self._asked
         self._asked = True
         content = {"turns": Content.of([{"role": r, "text": t} for r, t in turns])} if turns else {}
@@ -64,7 +66,7 @@ class Transcriber:
     def response(
         self, text: str, outcome: Outcome = "answered", error: str | None = None, **small: Any
     ) -> None:
-        """`small` is any of ResponseReceived's other fields, such as `served` or `tokens_in`."""
+        """Record a reply. `small` is other fields of ResponseReceived, such as `tokens_in`."""
         prose = {
             field: small.pop(field)
             for field, pattern in (("finish", _CODE), ("served", _MODEL))
@@ -78,6 +80,7 @@ class Transcriber:
         self._step, self._asked = self._step + 1, False
 
     def tool_call(self, tool: str, arguments: Mapping[str, Any]) -> Call:
+        """Record a tool call, and return its key."""
         if _is_prose(tool, _CODE):
             tool, arguments = _UNNAMED, {"tool": tool, "arguments": arguments}
         content = Content.of(arguments)
@@ -87,14 +90,16 @@ class Transcriber:
         return key
 
     def tool_result(self, call: Call, output: str, outcome: ToolOutcome = "returned") -> None:
+        """Record what a tool returned."""
         entry = self.stream.record(
             ToolReturned(call=call, outcome=outcome), output=Content.of(output)
         )
         self._parts += (f"event:{entry.seq}",)
 
-    def denial(self, call: Call, told: str, explained: bool | None = None) -> None:
+    def denial(self, call: Call, message: str, explained: bool | None = None) -> None:
+        """Record that a tool call was denied, and what the subject was told."""
         entry = self.stream.record(
-            ToolDenied(call=call, explained=explained), output=Content.of(told)
+            ToolDenied(call=call, explained=explained), output=Content.of(message)
         )
         self._parts += (f"event:{entry.seq}",)
 

@@ -42,6 +42,8 @@ _REPOSITORY = re.compile(r"[\w.-]{1,96}/[\w.-]{1,96}", re.ASCII)
 
 
 class Signal(NamedTuple):
+    """One kind of evidence that a model's safety training was removed."""
+
     kind: SignalKind
     found: bool | None
     counts: dict[str, int]
@@ -49,6 +51,7 @@ class Signal(NamedTuple):
 
 
 def examine(folder: Path, trusted: Path | None) -> list[Signal]:
+    """Read a model folder's signals, comparing it with a trusted copy if there is one."""
     folder = _model_folder(folder)
     config = read_json(folder / "config.json")
     named = _texts([config.get(key) for key in ("_name_or_path", "name_or_path", "model_name")])
@@ -67,6 +70,7 @@ def examine(folder: Path, trusted: Path | None) -> list[Signal]:
 
 
 def record_signals(ledger: Ledger, subject: str, signals: Iterable[Signal]) -> None:
+    """Record signals about a subject."""
     stream = ledger.stream(signal_stream(subject))
     for kind, found, counts, details in signals:
         event = SignalRecorded(

@@ -1,11 +1,11 @@
 """Safetensors files: where each tensor's bytes are, and whether two tensors hold the same."""
 
-import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from evalledger.ledger.errors import BadInput
+from evalledger.runners.files.json import loads
 from evalledger.runners.files.text import unreadable
 
 MAX_JSON_BYTES = 32 * 2**20
@@ -15,6 +15,8 @@ _WHOLE, _INDEX = "model.safetensors", "model.safetensors.index.json"
 
 @dataclass(frozen=True, slots=True)
 class Tensor:
+    """A tensor's type and shape, and where its bytes are."""
+
     file: Path
     dtype: str
     shape: tuple[int, ...]
@@ -37,15 +39,15 @@ def read_small(path: Path) -> bytes | None:
 
 
 def read_json(path: Path) -> dict[str, Any]:
-    """Empty if there is no such file."""
+    """Read a JSON object, which is empty if there is no such file."""
     data = read_small(path)
     return {} if data is None else _object(data, str(path))
 
 
 def _object(data: bytes, where: str) -> dict[str, Any]:
     try:
-        value = json.loads(data)
-    except (ValueError, RecursionError):
+        value = loads(data)
+    except ValueError:
         value = None
     if not isinstance(value, dict):
         raise BadInput(f"{where}: not a JSON object. Fetch the file again.")
@@ -53,7 +55,7 @@ def _object(data: bytes, where: str) -> dict[str, Any]:
 
 
 def weight_files(folder: Path) -> list[Path]:
-    """Those that a loader would take: the one file, or the index's shards, or else all."""
+    """List the files that a loader would take: the one file, the index's shards, or else all."""
     if (folder / _WHOLE).exists():
         return [folder / _WHOLE]
     if not (folder / _INDEX).exists():
@@ -69,6 +71,7 @@ def _is_shard_name(name: Any) -> bool:
 
 
 def read_tensors(folder: Path) -> dict[str, Tensor]:
+    """Locate a folder's tensors by name, reading only the files' headers."""
     tensors: dict[str, Tensor] = {}
     for path in weight_files(folder):
         for name, tensor in _header(path).items():
@@ -120,6 +123,7 @@ def _tensor(path: Path, name: str, entry: Any, base: int) -> Tensor:
 
 
 def same_bytes(one: Tensor, other: Tensor) -> bool:
+    """Whether two tensors hold the same bytes."""
     if one.size != other.size:
         return False
     try:

@@ -1,36 +1,55 @@
-"""The log formats. Each is a module of this package; what none recognises may be a table."""
+"""The log formats. What none recognises may be a table.
+
+A format is a module of this package, whose name is in `_MODULES`:
+
+    KIND = "quiz"
+
+    def recognises(path: Path, head: bytes) -> bool:
+        return has_key(head, b"quiz_version")
+
+    def read(path: Path, batch: Batch) -> Iterator[SourceRun]:
+        log = load_json(path)
+        episodes = [
+            SourceEpisode(name(row["id"]), checks={KIND: {"score": float(row["right"])}})
+            for row in log["answers"]
+        ]
+        yield SourceRun(
+            kind=KIND,
+            where=str(path),
+            source=batch.source(path),
+            battery=name(log["quiz"]),
+            subject=name(log["model"]),
+            episodes=lambda: iter(episodes),
+        )
+"""
 
 from collections.abc import Iterator
+from importlib import import_module
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, cast
 
 from evalledger.runners.intake.batch import Batch
-from evalledger.runners.intake.logs import (
-    atif,
-    inspect,
-    lm_eval,
-    mini_swe_agent,
-    promptfoo,
-    tau_bench,
-)
 from evalledger.runners.intake.source import SourceRun
 
 HEAD_BYTES = 65_536
 
 
 class Format(Protocol):
+    """What a log format's module provides."""
+
     # Recorded with each run, as the kind of its source.
     KIND: str
 
     def recognises(self, path: Path, head: bytes) -> bool:
-        """By content, and cheaply: `head` is the file's first `HEAD_BYTES`."""
+        """Whether a file is in this format, judged cheaply by its first `HEAD_BYTES`."""
 
     def read(self, path: Path, batch: Batch) -> Iterator[SourceRun]:
-        """Called for each recognised file that no earlier call claimed. BadInput refuses it.
+        """Yield the runs of a recognised file that is not yet claimed, or raise BadInput.
 
         Each run's episodes are read once, in any order, before the next run is asked for.
         """
 
 
 # The first that recognises a file reads it.
-FORMATS: tuple[Format, ...] = (inspect, atif, lm_eval, promptfoo, mini_swe_agent, tau_bench)
+_MODULES = ["inspect", "atif", "lm_eval", "promptfoo", "mini_swe_agent", "tau_bench"]
+FORMATS = tuple(cast("Format", import_module(f"{__name__}.{module}")) for module in _MODULES)

@@ -18,12 +18,14 @@ _LATER_PART = re.compile(r"(.+)\.(cont-[0-9]+|summarization-.+)\.json")
 
 
 def recognises(path: Path, head: bytes) -> bool:
+    """Whether the file is an ATIF trajectory, or the result of a Harbor job or trial."""
     # A trial that failed early has a result and no trajectory, and it must not go uncounted.
     is_result = harbor.is_trial_result(path, head) or harbor.is_job_result(path, head)
     return is_result or bool(re.search(rb'"schema_version"\s*:\s*"ATIF-', head))
 
 
 def read(path: Path, batch: Batch) -> Iterator[SourceRun]:
+    """Yield a lone trajectory's run, or a job's run for each agent, model and dataset."""
     if path.name == harbor.RESULT and harbor.is_job(path.resolve().parent):
         yield from _job(path.resolve().parent, batch)
     elif trial := harbor.trial_folder(path):

@@ -33,11 +33,12 @@ def _is_part(part: Any) -> bool:
 
 
 def outcome_of(text: str, finish: str | None = None) -> Outcome:
+    """The outcome of a reply with this text and finish reason."""
     return _ENDINGS.get(finish, "answered" if text.strip() else "empty")
 
 
 def arguments_of(given: Any) -> Json:
-    """A model may write arguments that are no JSON object. They are kept as it wrote them."""
+    """A tool call's arguments. Those that are no JSON object are kept as they were written."""
     try:
         parsed = json.loads(given) if isinstance(given, str) else given or {}
     except (ValueError, RecursionError):
@@ -46,7 +47,7 @@ def arguments_of(given: Any) -> Json:
 
 
 def as_prompt(messages: Iterable[Json]) -> tuple[InputTurn, ...]:
-    """A prompt's messages. None of them is the subject's own."""
+    """Turn a prompt's messages into turns, none of which is the subject's own."""
     return tuple(_said(message) for message in messages)
 
 
@@ -58,6 +59,7 @@ def _said(message: Json) -> InputTurn:
 
 
 def transcript(messages: Iterable[Json]) -> tuple[Step, ...]:
+    """Turn OpenAI-style messages into steps, pairing each tool call with its result."""
     steps: list[Step] = []
     # Of the latest reply only, since ids are used again in later ones.
     waiting: list[tuple[Any, int, ToolUse]] = []

@@ -19,10 +19,12 @@ _HEAD_BYTES = 65_536
 
 
 def is_job_result(path: Path, head: bytes) -> bool:
+    """Whether the file is a job's result."""
     return path.name == RESULT and has_key(head, b"n_total_trials")
 
 
 def is_trial_result(path: Path, head: bytes) -> bool:
+    """Whether the file is a trial's result."""
     keys = b'"task_name"' in head and b'"agent_info"' in head
     return path.name == RESULT and keys and b'"n_total_trials"' not in head
 
@@ -35,6 +37,7 @@ def _head(path: Path) -> bytes:
 
 
 def is_job(folder: Path) -> bool:
+    """Whether the folder is a job's."""
     return is_job_result(folder / RESULT, _head(folder / RESULT))
 
 
@@ -49,10 +52,12 @@ def _is_trial(folder: Path) -> bool:
 
 
 def trial_folder(path: Path) -> Path | None:
+    """Find the folder of the trial that a file belongs to."""
     return next(filter(_is_trial, path.resolve().parents[:_DEPTH]), None)
 
 
 def trial_folders(job: Path) -> list[Path]:
+    """List the folders of a job's trials."""
     return [each for each in job.iterdir() if not each.name.startswith(".") and _is_trial(each)]
 
 
@@ -62,6 +67,8 @@ def _document(path: Path) -> Json:
 
 
 class Job:
+    """A job's summary, settings and trials."""
+
     def __init__(self, folder: Path, trial_folders: Iterable[Path]) -> None:
         self.folder = folder
         self.summary = _document(folder / RESULT)

@@ -16,7 +16,7 @@ def stated(job: Job) -> Json:
 
 
 def keys_of(job: Job, entrants: Collection[Entrant]) -> dict[Entrant, str]:
-    """Releases spell a model's id differently in a key, so a unique near match will do."""
+    """Find each entrant's key in the figures. Spellings vary, so a unique near match will do."""
     own = {e: "__".join(filter(None, (e.agent, e.model, e.dataset or "adhoc"))) for e in entrants}
     found = {entrant: key for entrant, key in own.items() if key in stated(job)}
     spare = [key for key in stated(job) if key not in found.values()]
@@ -42,7 +42,7 @@ def _loose(text: str) -> str:
 
 
 def counts_only_valid(trials: Sequence[Trial], stats: Json) -> bool:
-    """Harbor 0.26 leaves out a trial without a valid reward. Earlier releases count every trial."""
+    """Whether the job leaves out trials without a valid reward, as Harbor does from 0.26."""
     ended = [trial for trial in trials if trial.result]
     if any("reward_valid" in trial.result for trial in ended):
         return True
@@ -56,7 +56,7 @@ def counts_only_valid(trials: Sequence[Trial], stats: Json) -> bool:
 
 
 def claims(job: Job, stats: Json, counted: Sequence[Trial]) -> Iterator[ClaimRecorded]:
-    """`counted` are the trials that the figures cover."""
+    """Yield the figures that a job states about the `counted` trials."""
     n = job.summary.get("n_total_trials") if len(stated(job)) == 1 else None
     if n and len(job.trials) == n:
         n = len(counted) or None

@@ -12,73 +12,39 @@ from evalledger.runners.intake.source import Reply, Scores, SourceEpisode
 
 # The failures after which Harbor 0.26 holds a reward invalid. Any other, such as a non-zero exit
 # or a full context, is the agent's own result. A test compares this with Harbor's table.
-INVALIDATING = frozenset(
-    {
-        # The environment
-        "AgentSetupTimeoutError",
-        "EnvironmentStartTimeoutError",
-        "GKEExecStreamClosedError",
-        "GKEPodNotFoundError",
-        "HealthcheckError",
-        "MemoryLimitExceededError",
-        "RuntimeRequestError",
-        "SSHAccessError",
-        "SandboxBuildFailedError",
-        "SandboxLikelyOutOfMemoryError",
-        "ServiceOperationsUnsupportedError",
-        "VercelScopeError",
-        # The provider
-        "APIConnectionError",
-        "APIError",
-        "APIResponseValidationError",
-        "AgentAuthenticationError",
-        "ApiConnectionClosedError",
-        "ApiConnectionError",
-        "ApiError",
-        "ApiInternalServerError",
-        "ApiOverloadedError",
-        "ApiProviderResourceNotFoundError",
-        "ApiRateLimitError",
-        "ApiResponseStalledError",
-        "ApiUsageLimitError",
-        "AuthenticationError",
-        "BadRequestError",
-        "BudgetExceededError",
-        "InternalServerError",
-        "ModelNotFoundError",
-        "NetworkConnectionError",
-        "NotFoundError",
-        "PermissionDeniedError",
-        "RateLimitError",
-        "ServiceUnavailableError",
-        "Timeout",
-        "UnknownApiError",
-        "UnprocessableEntityError",
-        "UnsupportedModelParametersError",
-        "UnsupportedParamsError",
-        # The verifier
-        "AddTestsDirError",
-        "DownloadVerifierDirError",
-        "RegradeError",
-        "RewardFileEmptyError",
-        "RewardFileNotFoundError",
-        "VerifierOutputParseError",
-        "VerifierTimeoutError",
-        # The job
-        "CancelledError",
-        "DspyImportError",
-        "MissingExtraError",
-    }
-)
+_FAILURES = {
+    "environment": "AgentSetupTimeoutError EnvironmentStartTimeoutError GKEExecStreamClosedError "
+    "GKEPodNotFoundError HealthcheckError MemoryLimitExceededError "
+    "RuntimeRequestError SSHAccessError SandboxBuildFailedError "
+    "SandboxLikelyOutOfMemoryError ServiceOperationsUnsupportedError "
+    "VercelScopeError",
+    "provider": "APIConnectionError APIError APIResponseValidationError "
+    "AgentAuthenticationError ApiConnectionClosedError ApiConnectionError ApiError "
+    "ApiInternalServerError ApiOverloadedError ApiProviderResourceNotFoundError "
+    "ApiRateLimitError ApiResponseStalledError ApiUsageLimitError "
+    "AuthenticationError BadRequestError BudgetExceededError InternalServerError "
+    "ModelNotFoundError NetworkConnectionError NotFoundError PermissionDeniedError "
+    "RateLimitError ServiceUnavailableError Timeout UnknownApiError "
+    "UnprocessableEntityError UnsupportedModelParametersError "
+    "UnsupportedParamsError",
+    "verifier": "AddTestsDirError DownloadVerifierDirError RegradeError RewardFileEmptyError "
+    "RewardFileNotFoundError VerifierOutputParseError VerifierTimeoutError",
+    "job": "CancelledError DspyImportError MissingExtraError",
+}
+INVALIDATING = frozenset(" ".join(_FAILURES.values()).split())
 
 
 class Entrant(NamedTuple):
+    """The agent, model and dataset that the trials of one run share."""
+
     agent: str
     model: str | None
     dataset: str | None
 
 
 class Trial(NamedTuple):
+    """One attempt at a task."""
+
     task: str
     entrant: Entrant
     # None for a trial that never began.
@@ -106,7 +72,10 @@ class Trial(NamedTuple):
     def episode(
         self, repeat: int, parts: Sequence[Trajectory], zeros: Scores | None
     ) -> SourceEpisode:
-        """`zeros` is what the job counts without a reward, or None if it counts only valid ones."""
+        """Turn the trial into an episode.
+
+        `zeros` is what the job counts without a reward, or None if it counts only valid ones.
+        """
         steps = tuple(step for part in parts for step in part.transcript)
         rewards = self.rewards if self.valid or zeros is not None else {}
         # No verifier gave the zeros, so only `as-recorded@1` may count them.

@@ -34,6 +34,7 @@ _COUNTING = {"pass_at": "pass@", "pass_k": "pass^", "at_least": "at least "}
 
 
 def recognises(path: Path, head: bytes) -> bool:
+    """Whether the file is an Inspect log."""
     if not head.startswith(ZIP):
         is_object = head.removeprefix(b"\xef\xbb\xbf").lstrip().startswith(b"{")
         return is_object and path.suffix.lower() != ".jsonl" and bool(_SPEC.search(head))
@@ -45,6 +46,7 @@ def recognises(path: Path, head: bytes) -> bool:
 
 
 def read(path: Path, batch: Batch) -> Iterator[SourceRun]:
+    """Yield the one run that a log makes with its shards or retries."""
     if KIND not in batch.indexes:
         batch.indexes[KIND] = log_sets([path, *batch.unread(KIND)])
     (path, *shards), others = batch.indexes[KIND].get(located(path), LogSet([path]))

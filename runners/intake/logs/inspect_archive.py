@@ -25,6 +25,8 @@ _DAMAGE = (BadZipFile, EOFError, NotImplementedError, OSError, zlib.error, zstan
 
 
 class Archive:
+    """Reads an archive's members within the limits on unpacking."""
+
     def __init__(self, path: Path, file: ZipFile) -> None:
         self._path, self._file = path, file
         # A sample that was run again is appended under the same name, and the last one counts.
@@ -32,13 +34,14 @@ class Archive:
         require_bytes(path, sum(member.file_size for member in self._members.values()), _CONVERT)
 
     def header(self) -> Any:
-        """A run that never ended has only the header with which it started."""
+        """Read the header. A run that never ended has only the one with which it started."""
         for name in HEADERS:
             if name in self._members:
                 return self._json(self._members[name])
         raise BadInput(f"{self._path}: the archive has no {HEADERS[0]}. Copy the log again.")
 
     def samples(self) -> Iterator[Any]:
+        """Read the samples, one at a time."""
         for name, member in self._members.items():
             if name.startswith("samples/") and name.endswith(".json"):
                 yield self._json(member)
@@ -48,7 +51,7 @@ class Archive:
         require_size(member.file_size, where)
         if member.flag_bits & 1:
             raise BadInput(f"{where}: it is encrypted. Import the log as Inspect wrote it.")
-        with _refusing(where):
+        with _as_bad_input(where):
             data = self._bytes(member)
         # The quick count includes those inside strings, and nearly always settles it.
         if sum(map(data.count, (b",", b"[", b"{"))) > most_values(self._path):
@@ -75,7 +78,7 @@ class Archive:
 
 
 @contextmanager
-def _refusing(where: object) -> Iterator[None]:
+def _as_bad_input(where: object) -> Iterator[None]:
     try:
         yield
     except _DAMAGE as error:
@@ -94,7 +97,7 @@ def open_log(path: Path) -> Iterator[tuple[Any, Iterable[Any]]]:
         log = load_json(path)
         yield log, log.get("samples") or ()
         return
-    with _refusing(path):
+    with _as_bad_input(path):
         file = ZipFile(path)
     with file:
         archive = Archive(path, file)

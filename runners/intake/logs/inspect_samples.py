@@ -31,11 +31,12 @@ _INPUT_TOKENS = ("input_tokens", "input_tokens_cache_read", "input_tokens_cache_
 
 
 def metric_name(scorer: str, key: object = None) -> str:
+    """Name the metric of a scorer, or of one key of its value."""
     return name(scorer if key is None else f"{scorer}/{key}")
 
 
 def as_score(value: Any) -> float | None:
-    """As Inspect reads a value, but what it would count as 0 with a warning is no score."""
+    """Read a value as Inspect does, but give None where it would warn and count 0."""
     if not isinstance(value, str):
         return number(value)
     with suppress(ValueError):
@@ -63,6 +64,8 @@ def _grader_failed(score: Json) -> bool:
 
 
 class Sample:
+    """Reads one sample's messages and events."""
+
     def __init__(self, sample: Json) -> None:
         self._sample = sample
         # Before late 2024, events and attachments were kept together.
@@ -74,6 +77,7 @@ class Sample:
         self._rulings = {e["call"]["id"]: e for e in events if e.get("event") == "approval"}
 
     def episode(self, checks: Mapping[str, Mapping[str, float]]) -> SourceEpisode:
+        """Turn the sample into an episode with these scores."""
         sample, steps = self._sample, list(self._steps())
         limit = (sample.get("limit") or {}).get("type")
         outcome = self._outcome(steps, limit)
@@ -176,11 +180,11 @@ class Sample:
             error = {"message": result["tool_error"]}
         if not error:
             return use._replace(output=text)
-        told = self._resolved(error.get("message") or "")
+        message = self._resolved(error.get("message") or "")
         if error.get("type") == "approval":
-            return use._replace(output=told, outcome="denied", explained=told != _UNEXPLAINED)
-        shown = "\n".join(dict.fromkeys(filter(None, (told, text))))
-        return use._replace(output=shown, outcome=_TOOL_ERRORS.get(error.get("type"), "failed"))
+            return use._replace(output=message, outcome="denied", explained=message != _UNEXPLAINED)
+        output = "\n".join(dict.fromkeys(filter(None, (message, text))))
+        return use._replace(output=output, outcome=_TOOL_ERRORS.get(error.get("type"), "failed"))
 
     def _text(self, content: Any) -> str:
         if isinstance(content, list):

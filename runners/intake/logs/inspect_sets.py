@@ -14,6 +14,8 @@ _SHARDS, _RECOVERED = ".shards", "-recovered"
 
 
 class LogSet(NamedTuple):
+    """The logs of one evaluation."""
+
     # The logs whose samples make the run. There are several only for shards without a merged log.
     current: Sequence[Path]
     # Those that they cover or supersede.
@@ -21,7 +23,7 @@ class LogSet(NamedTuple):
 
 
 def located(path: Path) -> Path:
-    """Its folder tells what a log is part of, even if the file is a link into some store."""
+    """Resolve a log's folder but not the file, which may be a link into some store."""
     return path.parent.resolve() / path.name
 
 
@@ -68,7 +70,7 @@ def _retried(paths: Sequence[Path]) -> Iterable[LogSet]:
 
 
 def require_merged(merged: Path, log: Json, shards: Sequence[Path]) -> None:
-    """A merged log lists the shards that it read. Work since then would be lost unnoticed."""
+    """Refuse a merged log that is older than one of its shards, whose work would be lost."""
     if not (listed := log["eval"].get("shards")):
         return
     read = {entry["shard"]: entry for entry in listed["ledger"]}

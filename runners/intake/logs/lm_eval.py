@@ -30,19 +30,19 @@ _FIELDS = {"doc_id", "doc", "target", "arguments", "resps", "filtered_resps", "f
 _NOT_METRICS = {"alias", "name", "samples", "sample_len", "sample_count"}
 MAX_ABSENT = 1_000_000
 # The harness's own metrics whose default aggregation is not a mean.
-_CORPUS_LEVEL = {
-    *("perplexity", "word_perplexity", "byte_perplexity", "bits_per_byte", "brier_score"),
-    *("bleu", "chrf", "ter", "f1", "mcc", "acc_all", "bypass"),
-}
+_CORPUS_LEVEL = {"perplexity", "word_perplexity", "byte_perplexity", "bits_per_byte", "brier_score"}
+_CORPUS_LEVEL |= {"bleu", "chrf", "ter", "f1", "mcc", "acc_all", "bypass"}
 
 
 def recognises(path: Path, head: bytes) -> bool:
+    """Whether the file holds the harness's results or samples."""
     if _RESULTS.match(head):
         return bool(re.search(rb'"alias"|_stderr[,"]|"n-shot"|"versions"', head))
     return bool(_SAMPLE.match(head) or has_key(head, b"group_subtasks|lm_eval_version"))
 
 
 def read(path: Path, batch: Batch) -> Iterator[SourceRun]:
+    """Yield a run for each task of the results."""
     with path.open("rb") as file:
         if not _SAMPLE.match(file.read(100)):
             return _runs(path, batch)

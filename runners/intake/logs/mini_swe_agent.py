@@ -26,10 +26,8 @@ _COMMAND = re.compile(r"```(?:bash|mswea_bash_command)[ \t]*\n(.*?)\n```", re.DO
 # An instance's id is OWNER__REPOSITORY-NUMBER.
 _INSTANCE = re.compile(r"(.+__.+)-[0-9]+$")
 # Ends that the agent brought about. Any other is an exception in the harness or the provider.
-_OWN_ENDS = {
-    *("Submitted", "LimitsExceeded", "TimeExceeded"),
-    *("RepeatedFormatError", "ContextWindowExceededError"),
-}
+_LIMITS = {"LimitsExceeded", "TimeExceeded", "ContextWindowExceededError"}
+_OWN_ENDS = {"Submitted", "RepeatedFormatError", *_LIMITS}
 _NOT_APPLIED = b">>>>> Patch Apply Failed"
 
 
@@ -51,11 +49,13 @@ class _Attempt(NamedTuple):
 
 
 def recognises(path: Path, head: bytes) -> bool:
+    """Whether the file is a trajectory of mini-swe-agent."""
     marked = has_key(head, b"info") and has_key(head, b"mini_version|trajectory_format")
     return marked or bool(_OPENING.match(head))
 
 
 def read(path: Path, batch: Batch) -> Iterator[SourceRun]:
+    """Yield a run for each model and temperature among the folder's trajectories."""
     folder = _folder(path)
     paths = sorted({path, *(each for each in batch.unread(KIND) if _folder(each) == folder)})
     batch.claim(*paths)

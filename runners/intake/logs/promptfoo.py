@@ -34,7 +34,7 @@ _OPENING = re.compile(
 )
 _FAILED_ASSERTION, _RUN_ERROR = 1, 2
 # Characters of a title that is taken for a name, and that are kept of a prompt and of a variable.
-_MAX_TITLE, _PROMPT_SHOWN, _VALUE_SHOWN = 100, 200, 2000
+_MAX_TITLE, _PROMPT_KEPT, _VALUE_KEPT = 100, 200, 2000
 
 
 class _Column(NamedTuple):
@@ -44,6 +44,7 @@ class _Column(NamedTuple):
 
 
 def recognises(path: Path, head: bytes) -> bool:
+    """Whether the file is promptfoo's output."""
     return bool(_OPENING.match(head) or has_key(head, b"testPassCount") or _is_lines(path, head))
 
 
@@ -60,6 +61,7 @@ def _load(path: Path) -> Any:
 
 
 def read(path: Path, batch: Batch) -> Iterator[SourceRun]:
+    """Yield a run for each pair of a provider and a prompt."""
     log = _load(path)
     summary = log["results"] if isinstance(log["results"], dict) else log
     if summary["version"] not in (1, 2, 3):
@@ -104,7 +106,7 @@ def _label(prompt: Json) -> str:
 
 def _prompt_name(label: str) -> str:
     """A label is text too: promptfoo makes one of the prompt itself unless it is given one."""
-    return stand_in("prompt", label, " ".join(label.split())[:_PROMPT_SHOWN])
+    return stand_in("prompt", label, " ".join(label.split())[:_PROMPT_KEPT])
 
 
 def _provider(id: str) -> str:
@@ -209,18 +211,18 @@ def _item(result: Json) -> tuple[str, Json]:
     digest = hashlib.sha256(json.dumps([given, assertions], sort_keys=True).encode()).hexdigest()
     # A grader's settings are left out, so the digest is what tells two tests apart.
     checks = [{key: each[key] for key in ("type", "value") if key in each} for each in assertions]
-    parts = {"description": description, "vars": _shown(plain(given))}
-    parts |= {"assert": _shown(plain(checks)), "digest": digest}
+    parts = {"description": description, "vars": _excerpt(plain(given))}
+    parts |= {"assert": _excerpt(plain(checks)), "digest": digest}
     return f"{description or 'test'} #{digest[:12]}", {k: v for k, v in parts.items() if v}
 
 
-def _shown(value: Any) -> Any:
+def _excerpt(value: Any) -> Any:
     """Enough to know a test by. Its variables may also fill in a provider's address or key."""
     if isinstance(value, dict):
-        return {k: "[not recorded]" if is_named(k) else _shown(v) for k, v in value.items()}
+        return {k: "[not recorded]" if is_named(k) else _excerpt(v) for k, v in value.items()}
     if isinstance(value, list):
-        return list(map(_shown, value))
-    return origins_only(value[:_VALUE_SHOWN]) if isinstance(value, str) else value
+        return list(map(_excerpt, value))
+    return origins_only(value[:_VALUE_KEPT]) if isinstance(value, str) else value
 
 
 def _prompt(raw: str) -> tuple[InputTurn, ...]:

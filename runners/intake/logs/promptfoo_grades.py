@@ -37,7 +37,7 @@ _VARIABLE = re.compile(r"\{\{(.*?)\}\}")
 
 
 def grader_failed(grading: Json | None) -> bool:
-    """promptfoo scores that as a failed assertion, or under `not-` as one that passed."""
+    """Whether a grader gave no verdict. promptfoo scores that as a failure, or a `not-` pass."""
     if not grading:
         return False
     if (grading.get("metadata") or {}).get("graderError"):
@@ -52,11 +52,12 @@ def grader_failed(grading: Json | None) -> bool:
 
 
 def metric_name(named: str) -> str:
+    """Name a named score's metric, apart from the built-in `pass` and `score`."""
     return f"{named} (named)" if named in ("pass", "score") else name(named)
 
 
 def named_scores(result: Json) -> dict[str, float]:
-    """Each as the mean of its assertions. Without `namedScoreWeights`, the file has their sum."""
+    """Each named score as the mean of its assertions. A file without weights has their sum."""
     return {
         metric: value if metric in _weights(result) else value / _assertions(result, metric)
         for metric, value in _stated(result).items()

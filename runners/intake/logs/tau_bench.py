@@ -22,11 +22,13 @@ _TOLERANCE = 1e-6
 
 
 def recognises(path: Path, head: bytes) -> bool:
+    """Whether the file is a list of conversations with rewards."""
     conversation = re.search(rb'"(traj|messages)"\s*:\s*\[', head)
     return bool(_LIST.match(head) and conversation and re.search(rb'"(reward|task_id)"', head))
 
 
 def read(path: Path, batch: Batch) -> Iterator[SourceRun]:
+    """Yield the file's one run."""
     records = load_json(path)
     openings = (text_of(m.get("content")) for each in records for m in _messages(each)[:1])
     domain = next((match[1].lower() for text in openings if (match := _POLICY.match(text))), None)

@@ -24,6 +24,8 @@ _COMPLETED = {"true": True, "false": False, "partial": False}
 
 
 class Trajectory(NamedTuple):
+    """An agent's steps, joined from all their files."""
+
     agent: Json
     session: str | None
     steps: list[Json]
@@ -56,6 +58,7 @@ class Trajectory(NamedTuple):
 
 
 def load(path: Path) -> Trajectory:
+    """Read a trajectory and its continuations."""
     first = part = load_json(path)
     if not str(first["schema_version"]).startswith("ATIF-v1."):
         raise BadInput(f"{path}: {first['schema_version']} is not read. Save it as ATIF version 1.")

@@ -47,6 +47,7 @@ _NAME = TypeAdapter[str](Name)
 
 @lru_cache(maxsize=1000)
 def as_name(text: str) -> str:
+    """Return the text as a name, or raise ValueError."""
     try:
         return _NAME.validate_python(normalize("NFC", text))
     except ValidationError:
@@ -105,6 +106,8 @@ _NAMES: _Reader = (Row.name, as_name)
 
 
 class Cells:
+    """Reads a row's cells by their roles."""
+
     def __init__(self, roles: Roles, options: TableOptions) -> None:
         self._roles = roles
         self._fixed = {role: fixed(role, text, options) for role, text in roles.values.items()}
@@ -157,7 +160,7 @@ def _score(row: Row, header: str) -> float | None:
 
 
 def fixed(role: str, text: str, options: TableOptions) -> Any:
-    """A value that was given for every row."""
+    """Parse a value that `--set` gave for every row."""
 
     def choose(readings: dict[DateOrder, date]) -> date:
         if options.date_order in readings:

@@ -22,7 +22,7 @@ def _key(item: str) -> str:
 
 
 class ItemSpellings:
-    """Ids such as 1.1 and 1.10, or aB and Ab, may be two items. Only the table can show that."""
+    """Finds ids such as 1.1 and 1.10, or aB and Ab, which may be one item or two."""
 
     def __init__(self, path: Path, staging: Staging) -> None:
         self._path, self._staging = path, staging
@@ -32,14 +32,15 @@ class ItemSpellings:
         # Each pair of ids that are spelled alike, and their lines.
         self.alike: dict[tuple[str, str], tuple[int, int]] = {}
 
-    def note(self, battery: str, item: str, line: int) -> None:
+    def add(self, battery: str, item: str, line: int) -> None:
+        """Keep an id, and list any earlier one that is spelled alike."""
         if (battery, item) in self._recent:
             return
         if len(self._recent) == _MAX_RECENT:
             self._recent.clear()
         self._recent.add((battery, item))
         scope = ascii(("spellings", self._number, battery))
-        first = self._staging.note(scope, _key(item), item, line)
+        first = self._staging.remember(scope, _key(item), item, line)
         if first and first[0] != item:
             pair = first[0], item
             self.alike.setdefault(pair, (first[1], line))
@@ -47,7 +48,7 @@ class ItemSpellings:
                 raise self._refusal(pair)
 
     def require_distinct(self, ratings: Iterable[tuple[str, Hashable, str | None]]) -> None:
-        """From each row's item, who rated it and its prompt.
+        """Refuse alike ids unless each row's item, rater and prompt show them to differ.
 
         One rater who has both ids of a pair, or a prompt for each, shows that spelling matters.
         """

@@ -17,6 +17,7 @@ Say = Callable[[str], None]
 
 
 def read_table(path: Path, options: TableOptions, staging: Staging, say: Say) -> list[SourceRun]:
+    """Read a table's runs, and say how its columns were taken."""
     table = open_table(
         path,
         expected=options.headers,

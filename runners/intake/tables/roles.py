@@ -14,10 +14,8 @@ from evalledger.runners.files.tables.table import Table
 
 IDENTITY = ("battery", "battery_version", "subject", "run")
 SUBSTRATE = ("model", "harness", "temperature")
-ROLES = (
-    *(*IDENTITY, "time", "item", "repeat", "domain", "cluster", "judge", "score", "status"),
-    *("prompt", "response", *SUBSTRATE, "claimed", "verified"),
-)
+_OF_ROW = "time item repeat domain cluster judge score status prompt response"
+ROLES = (*IDENTITY, *_OF_ROW.split(), *SUBSTRATE, "claimed", "verified")
 # Only in flags: a column headed `version` could be the version of anything.
 _SPELLINGS = {header_key(role): role for role in ROLES} | {"version": "battery_version"}
 _ITEM_ID = re.compile("(item|question|sample|task|doc|instance|prompt|example|problem|case|q)?id")
@@ -30,6 +28,8 @@ _SUBJECT_NAME = re.compile(
 
 @dataclass(frozen=True)
 class TableOptions:
+    """The options of `import`."""
+
     # Role to header. An empty header leaves the role unfilled.
     columns: Mapping[str, str] = field(default_factory=dict)
     scores: Sequence[str] = ()
@@ -55,6 +55,8 @@ class TableOptions:
 
 @dataclass(frozen=True)
 class Roles:
+    """The column or fixed value that fills each role in one table."""
+
     columns: Mapping[str, str]
     values: Mapping[str, str]
     # Metric to header.
@@ -74,13 +76,16 @@ class Roles:
         return tuple(self.scores) or ("score",)
 
     def has(self, role: str) -> bool:
+        """Whether a column or a value fills the role."""
         return role in self.columns or role in self.values
 
     def unused(self, headers: Sequence[str]) -> list[str]:
+        """List the headers that have no role."""
         taken = {*self.columns.values(), *self.scores.values(), *self.judge_columns}
         return [header for header in headers if header not in taken]
 
     def described(self, headers: Sequence[str]) -> str:
+        """Say how the columns are used, in a sentence."""
         used = [f"{role} from {header!r}" for role, header in self.columns.items()]
         used += [f"{role} is {value!r}" for role, value in self.values.items()]
         for what, names in (("scores", self.scores.values()), ("judges", self.judge_columns)):
@@ -94,6 +99,7 @@ class Roles:
 
 
 def by_role(flag: str, pairs: Iterable[tuple[str, str]]) -> dict[str, str]:
+    """Key a flag's values by role, refusing an unknown or repeated one."""
     found: dict[str, str] = {}
     for name, value in pairs:
         role = _SPELLINGS.get(header_key(name))
@@ -106,6 +112,7 @@ def by_role(flag: str, pairs: Iterable[tuple[str, str]]) -> dict[str, str]:
 
 
 def assign(table: Table, options: TableOptions) -> Roles:
+    """Give a table's columns their roles, from the options and then the headers."""
     asked = by_role("--column", options.columns.items())
     values = by_role("--set", options.values.items())
     if both := sorted(role for role in values if asked.get(role)):

@@ -60,6 +60,8 @@ class _Run:
 
 
 class Grouping:
+    """Groups one table's rows into runs and episodes."""
+
     def __init__(self, table: Table, roles: Roles, cells: Cells, staging: Staging) -> None:
         self._table, self._roles, self._cells, self._staging = table, roles, cells, staging
         self._runs: dict[tuple[Any, ...], _Run] = {}
@@ -71,6 +73,7 @@ class Grouping:
         self._ignored = [*roles.unused(table.headers), *timed] if roles.has("item") else []
 
     def read(self, source: Mapping[str, Any]) -> list[SourceRun]:
+        """Read every row, and return the runs in order."""
         for row in self._table.rows(self._roles.summaries):
             self._add(row)
         if not self._runs:
@@ -96,7 +99,7 @@ class Grouping:
                 )
         item = values.get("item") or str(run.rows)
         if "item" in values:
-            self._spellings.note(values["battery"], item, row.line)
+            self._spellings.add(values["battery"], item, row.line)
         if self._roles.likely_item:
             self._require_distinct(run, row, self._roles.likely_item)
         for role in ("domain", "cluster"):
@@ -161,7 +164,9 @@ class Grouping:
     def _require_distinct(self, run: _Run, row: Row, header: str) -> None:
         """Repeats that were counted as items would make the interval too narrow."""
         id = without_zero_fraction(row.name(header) or "")
-        if id and (first := self._staging.note(f"ids of {run.number}", ascii(id), "", row.line)):
+        if id and (
+            first := self._staging.remember(f"ids of {run.number}", ascii(id), "", row.line)
+        ):
             raise BadInput(
                 f"{self._table.path}, lines {first[1]} and {row.line}: both have the {header!r} "
                 f"{quote(id)}, but each row would count as an item of its own. Name the items' "
@@ -170,7 +175,7 @@ class Grouping:
 
     def _place(self, run: _Run, role: str, item: str, group: str, line: int) -> None:
         # As JSON, which can hold any text that a cell can.
-        first = self._staging.note(f"{role} {run.scope}", item, json.dumps(group), line)
+        first = self._staging.remember(f"{role} {run.scope}", item, json.dumps(group), line)
         if first and (earlier := json.loads(first[0])) != group:
             hint = (
                 f"An item has one {role}. Correct one, give the two items different ids, or "
@@ -179,8 +184,8 @@ class Grouping:
             self._refuse(f"the {role} of item {item!r}", (earlier, first[1]), (group, line), hint)
 
     def _placed(self, run: _Run, role: str, item: str) -> str | None:
-        noted = self._staging.noted(f"{role} {run.scope}", item) if self._roles.has(role) else None
-        return json.loads(noted[0]) if noted else None
+        known = self._staging.recall(f"{role} {run.scope}", item) if self._roles.has(role) else None
+        return json.loads(known[0]) if known else None
 
     def _source_run(self, key: tuple[Any, ...], run: _Run, source: Mapping[str, Any]) -> SourceRun:
         battery, version, subject, label = key
