@@ -172,7 +172,7 @@ def _read_other(path: Path, batch: Batch, options: TableOptions) -> list[SourceR
 
 def _own_kind(path: Path) -> str | None:
     """Which of our own files it is, if any."""
-    with suppress(BadZipFile, EvalledgerError, OSError):
+    with suppress(BadZipFile, EvalledgerError, NotImplementedError, OSError, ValueError):
         if not starts_as_zip(path):
             return "ledger" if ledger_exists(path) else None
         with ZipFile(path) as file:

@@ -119,14 +119,14 @@ def test_a_report_selects_a_corrected_import_by_its_new_name(lab, first_release)
 
 
 def test_two_imports_at_once_do_not_give_two_prompts_one_name(lab, monkeypatch):
-    adopt = write._adopt
+    adopt = write.adopt_rules
 
     def overtaken(ledger, rules):
-        monkeypatch.setattr(write, "_adopt", adopt)
+        monkeypatch.setattr(write, "adopt_rules", adopt)
         import_paths(lab.ledger, [log(lab, 2, prompts=PROMPTS[1:])])
         adopt(ledger, rules)
 
-    monkeypatch.setattr(write, "_adopt", overtaken)
+    monkeypatch.setattr(write, "adopt_rules", overtaken)
     (run,) = import_paths(lab.ledger, [log(lab, 1, prompts=PROMPTS[:1])])
     assert run.names == {"prompt#2": PROMPTS[0]}
     lab("verify")
