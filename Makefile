@@ -22,7 +22,7 @@ PYTEST := OPENBLAS_NUM_THREADS=1 PATH="$(abspath $(BIN)):$$PATH" \
 # The formulas, the rules, the proofs and the readers, without their simulations.
 UNIT := tests/projections/rules tests/runners/studies \
 	$(patsubst %,tests/projections/statistics/test_%.py,factors formulas means superseded) \
-	$(patsubst %,tests/ledger/test_%.py,leaves merkle notes) \
+	tests/ledger/format/test_leaves.py $(patsubst %,tests/ledger/proofs/test_%.py,merkle notes) \
 	$(patsubst %,tests/runners/files/test_%.py,comments documents tables) \
 	$(patsubst %,tests/runners/providers/test_%.py,model replies scripted)
 

@@ -11,7 +11,7 @@ from harness import Bench, Figure, require
 SAMPLES = 1000
 # The command also computes figures for a small import, which would flatter the ratio.
 _RECORD = (
-    "import sys; from evalledger.runners.importing import import_paths; "
+    "import sys; from evalledger.runners.intake import import_paths; "
     "print(sum(run.episodes for run in import_paths(sys.argv[1], [sys.argv[2]])))"
 )
 _READ = (

@@ -4,8 +4,9 @@ import os
 import re
 import shlex
 import subprocess
-import sys
 from pathlib import Path
+
+from support.forks import forked_cli
 
 ROOT = Path(__file__).parents[2]
 _BLOCK = re.compile(r"(?:as `([^`\n]+)`:\n\n```\w+|^```sh)\n(.*?)^```", re.M | re.S)
@@ -38,7 +39,7 @@ def follow(lines, folder):
     """Gives each command's output. It must exit 0, or N if it ends in the comment `# exits N`."""
     if not lines:
         raise AssertionError("There are no commands to run.")
-    script = [f'evalledger() {{ {shlex.quote(sys.executable)} -m evalledger.cli "$@"; }}']
+    script = [f'evalledger() {{ {shlex.join(forked_cli())} "$@"; }}']
     for line in lines:
         status = re.search(r"# exits (\d+)$", line)
         script += [line, f"[ $? = {status[1] if status else 0} ] || exit 1", r"printf '\0'"]
