@@ -22,7 +22,7 @@ from evalledger.ledger.store.snapshot import Snapshot
 
 
 class LeafMapper(Mapper[str]):
-    """The library's own mapper imports whatever module a row names; this one has a registry."""
+    """Maps events to leaves by a closed registry. The library's own imports what a row names."""
 
     def to_stored_event(self, domain_event: Any) -> StoredEvent:
         entry = cast("Entry[Event]", domain_event)
@@ -87,6 +87,7 @@ class Ledger(Application[str]):
 
     @contextmanager
     def snapshot(self) -> Iterator[Snapshot]:
+        """Gives an unchanging view of the events so far."""
         with self.database.reading() as connection:
             yield Snapshot.of(self.database, connection)
 

@@ -10,6 +10,8 @@ GATHER_SECONDS = 0.002
 
 
 class SharedCommits:
+    """Gathers the streams that want to be saved at about the same time into one commit."""
+
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
         self._streams: dict[str, Stream] = {}
@@ -26,6 +28,7 @@ class SharedCommits:
         await waiter
 
     def flush(self) -> None:
+        """Commits the waiting streams, and wakes whoever waits for them."""
         streams, waiting = self._streams, self._waiting
         self._streams, self._waiting = {}, []
         # After a failed commit, anything later would leave a gap in its stream.

@@ -6,15 +6,15 @@ EvalledgerError
 ├── Stopped        3  stopped early; can be resumed
 │   └── Conflict      another writer got to a stream first
 ├── Withheld       4  the record is sound, but what was asked needs content that it withholds
+│   └── Erased        nobody has that content any more
 └── Inconclusive   5  no fault, but the record cannot settle the question
-    └── Erased        nobody has that content any more
 """
 
 from typing import ClassVar
 
 
 class EvalledgerError(Exception):
-    """Its message is meant for the user: the file, the place, the cause and the cure."""
+    """An error whose message is for the user: the file, the place, the cause and the cure."""
 
     exit_status: ClassVar[int]
 
@@ -39,9 +39,9 @@ class Withheld(EvalledgerError):
     exit_status = 4
 
 
-class Inconclusive(EvalledgerError):
-    exit_status = 5
-
-
 class Erased(Withheld):
     pass
+
+
+class Inconclusive(EvalledgerError):
+    exit_status = 5

@@ -13,6 +13,8 @@ from evalledger.ledger.proofs.checkpoints import Checkpoint
 
 
 class Manifest(Fact):
+    """A bundle's `manifest.json`: its signer, and which events and content it holds."""
+
     format: int = Field(ge=1)
     # The verifier key that the checkpoint claims. Only a key held elsewhere shows who signed.
     key: str
@@ -42,6 +44,8 @@ class Manifest(Fact):
 
 @dataclass(frozen=True)
 class Bundle:
+    """An open bundle's file, manifest and checkpoint."""
+
     path: Path
     manifest: Manifest
     checkpoint: Checkpoint

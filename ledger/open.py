@@ -17,7 +17,7 @@ from evalledger.ledger.store.sqlite import IsBundle
 
 @contextmanager
 def open_snapshot(location: str | os.PathLike[str]) -> Iterator[Snapshot]:
-    """A ledger as it stands now, or a bundle. This never creates or changes one."""
+    """Opens a ledger as it stands, or a bundle. This never creates or changes either."""
     with ExitStack() as stack:
         try:
             database = stack.enter_context(closing(open_database(location, write=False)))

@@ -4,13 +4,16 @@ from collections.abc import Iterable
 
 from evalledger.ledger.errors import BadInput, CheckFailed
 from evalledger.ledger.proofs import merkle
-from evalledger.ledger.proofs.checkpoints import _DAMAGED, Checkpoint, origin_of
+from evalledger.ledger.proofs.checkpoints import Checkpoint, origin_of
 from evalledger.ledger.proofs.notes import Signer, to_base64
 from evalledger.ledger.store.queries import read_head
 from evalledger.ledger.store.snapshot import Snapshot
 
+_DAMAGED = "The ledger's tree does not match its events or its checkpoint. Run `verify`."
+
 
 def sign_checkpoint(snapshot: Snapshot, signer: Signer) -> str:
+    """Signs the snapshot's size and root, and returns the checkpoint's text."""
     head = read_head(snapshot.connection)
     if merkle.root(head.size, snapshot.subtree) != head.root:
         raise CheckFailed(_DAMAGED)
@@ -19,7 +22,7 @@ def sign_checkpoint(snapshot: Snapshot, signer: Signer) -> str:
 
 
 def inclusion_proof(snapshot: Snapshot, position: int, checkpoint: str) -> str:
-    """A c2sp.org/tlog-proof file. It is checked before it is handed out."""
+    """Proves that an event is under a checkpoint, as a c2sp.org/tlog-proof file."""
     signed, index = Checkpoint.parse(checkpoint), position - 1
     if not 0 <= index < signed.size:
         raise BadInput(f"There is no position {position}: they run from 1 to {signed.size:,}.")
@@ -31,7 +34,7 @@ def inclusion_proof(snapshot: Snapshot, position: int, checkpoint: str) -> str:
 
 
 def consistency_proof(snapshot: Snapshot, old: int, checkpoint: str) -> str:
-    """What a c2sp.org/tlog-witness is sent: the old size, the proof and the checkpoint."""
+    """Proves that a checkpoint extends the first `old` events, as c2sp.org/tlog-witness asks."""
     signed = Checkpoint.parse(checkpoint)
     if not 1 <= old <= signed.size:
         raise BadInput(f"The ledger never had the size {old}: it holds {signed.size:,} events.")

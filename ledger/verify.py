@@ -27,6 +27,8 @@ _LINE_FEED, _RETURN = b"\n\r"
 
 @dataclass(frozen=True)
 class Fault:
+    """Something that is wrong with the record, and where."""
+
     message: str
     position: int | None = None
 
@@ -35,8 +37,8 @@ class Fault:
 
 
 @dataclass
-class Walk:
-    """What the leaves seen so far add up to."""
+class LeafVerifier:
+    """Checks leaves in order, and keeps what those seen so far add up to."""
 
     disclosure: Disclosure
     # By stream, for those that have any.
@@ -51,8 +53,8 @@ class Walk:
     # The stream, seq and name of each erased piece that has passed.
     gone: set[tuple[str, int, str]] = field(default_factory=set)
 
-    def step(self, leaf: bytes, position: int) -> Entry[Event]:
-        """The checks on a leaf that hold wherever it is stored."""
+    def check_leaf(self, leaf: bytes, position: int) -> Entry[Event]:
+        """Decodes the next leaf, and checks its form, its time and its place in its stream."""
         entry = decode(leaf, position)
         kind, stream = type(entry.event), entry.stream
         if not leaf.isascii() or _LINE_FEED in leaf or _RETURN in leaf:
@@ -82,6 +84,7 @@ class Walk:
         return entry
 
     def unseal(self, entry: Entry[Event], pieces: Sequence[Sequence[Any]]) -> dict[str, bytes]:
+        """Checks an event's stored content against its hashes, and returns it by name."""
         texts = {}
         for name, salt, packed in pieces:
             if name not in entry.content:
@@ -94,11 +97,11 @@ class Walk:
             or entry.stream in self.erasures
         ):
             for name in entry.content:
-                self.account(entry, name, name in texts)
+                self.check_presence(entry, name, name in texts)
         return texts
 
-    def account(self, entry: Entry[Event], name: str, present: bool) -> None:
-        """A piece of content is there exactly when nothing explains its absence."""
+    def check_presence(self, entry: Entry[Event], name: str, present: bool) -> None:
+        """Requires a piece of content to be present exactly when nothing explains its absence."""
         erasures = self.erasures.get(entry.stream)
         if erasure := erasures and erasures.of(entry, name):
             by = f"position {erasure.position}"
@@ -133,67 +136,70 @@ class Verified:
 
 
 def verify_record(snapshot: Snapshot, observe: Observer) -> Verified:
+    """Hashes every event and piece of content again, and shows each to `observe`."""
     connection, bundle = snapshot.connection, snapshot.bundle
     disclosure = Disclosure.of(snapshot, bundle.manifest) if bundle else Disclosure()
-    walk = Walk(disclosure, _erasures(connection))
-    faults = list(_check_events(connection, walk, observe))
+    verifier = LeafVerifier(disclosure, _erasures(connection))
+    faults = list(_check_events(connection, verifier, observe))
     if not faults:
-        faults += _check_head(connection, walk)
+        faults += _check_head(connection, verifier)
     faults += map(Fault, snapshot.database.faults(connection))
-    tree, absent = walk.tree, (walk.erased, walk.withheld, snapshot.hidden)
-    return Verified(tree.size, tree.root(), walk.pieces, tuple(faults), *absent)
+    tree, absent = verifier.tree, (verifier.erased, verifier.withheld, snapshot.hidden)
+    return Verified(tree.size, tree.root(), verifier.pieces, tuple(faults), *absent)
 
 
 def _erasures(connection: Connection) -> dict[str, Erasures]:
-    """Found by the index columns, which the walk then compares with the leaves."""
+    """Finds erasures by the index columns, which the verifier then compares with the leaves."""
     query = select(events.c.position, events.c.leaf).where(events.c.type.in_(ERASURE_TYPES))
     found: dict[str, Erasures] = {}
     for position, leaf in connection.execute(query.order_by(events.c.position)).all():
-        # The walk reports a leaf that cannot be read.
+        # The verifier reports a leaf that cannot be read.
         with suppress(CheckFailed):
             entry = decode(leaf, position)
             found.setdefault(entry.stream, Erasures()).add(entry)
     return found
 
 
-def _check_events(connection: Connection, walk: Walk, observe: Observer) -> Iterator[Fault]:
+def _check_events(
+    connection: Connection, verifier: LeafVerifier, observe: Observer
+) -> Iterator[Fault]:
     """Stops at the first bad position: every hash after it is in doubt."""
     with closing(events_with_content(connection)) as rows:
         for position, (row, pieces) in enumerate(rows, 1):
             try:
-                if walk.disclosure.narrowed and row[1] == HIDDEN:
-                    walk.tree.append_hash(row[-1][:HASH_BYTES])
+                if verifier.disclosure.narrowed and row[1] == HIDDEN:
+                    verifier.tree.append_hash(row[-1][:HASH_BYTES])
                     continue
-                entry = _check_row(row, position, walk)
-                observe(entry, walk.unseal(entry, pieces) if pieces or entry.content else {})
+                entry = _check_row(row, position, verifier)
+                observe(entry, verifier.unseal(entry, pieces) if pieces or entry.content else {})
             except CheckFailed as error:
                 yield Fault(str(error), position)
                 return
 
 
-def _check_row(row: Sequence[Any], position: int, walk: Walk) -> Entry[Event]:
+def _check_row(row: Sequence[Any], position: int, verifier: LeafVerifier) -> Entry[Event]:
     numbered, stream, seq, kind, leaf, nodes = row
     if numbered != position:
         raise CheckFailed(f"the event is missing (the next row is numbered {numbered})")
-    entry = walk.step(leaf, position)
-    if walk.tree.append(leaf) != nodes:
+    entry = verifier.check_leaf(leaf, position)
+    if verifier.tree.append(leaf) != nodes:
         raise CheckFailed("the event does not match its hash in the tree")
     if stream != entry.stream or seq != entry.seq or kind != entry.event.TYPE:
         raise CheckFailed("the index columns do not match the event")
     return entry
 
 
-def _check_head(connection: Connection, walk: Walk) -> Iterator[Fault]:
-    head, size = read_head(connection), walk.tree.size
+def _check_head(connection: Connection, verifier: LeafVerifier) -> Iterator[Fault]:
+    head, size = read_head(connection), verifier.tree.size
     if head.size != size or not size:
         message = f"the head counts {head.size:,} events, but there are {size:,}"
         yield Fault(message, max(0, min(head.size, size)) + 1)
-    elif (head.root, head.time) != (walk.tree.root(), walk.time):
+    elif (head.root, head.time) != (verifier.tree.root(), verifier.time):
         yield Fault("the head does not match the last event", size)
     if not FIRST_FORMAT <= head.format <= FORMAT:
         yield Fault(f"the head has the unknown format {head.format}")
-    elif head.format < walk.format:
+    elif head.format < verifier.format:
         # An older release would open it, skip what it does not know, and print wrong numbers.
-        yield Fault(f"it claims format {head.format}, but its events need format {walk.format}")
-    if connection.scalar(select(func.count()).select_from(content)) != walk.pieces:
+        yield Fault(f"it claims format {head.format}, but its events need format {verifier.format}")
+    if connection.scalar(select(func.count()).select_from(content)) != verifier.pieces:
         yield Fault("there is content that belongs to no event")

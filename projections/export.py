@@ -30,7 +30,7 @@ _TYPES = {
 
 
 def provenance(query: Query) -> dict[str, str]:
-    """What a file needs to be traced back to its record."""
+    """The metadata by which an exported file can be traced back to its record."""
     used = {rules.label: rules for rules in map(query.rules_of, query.runs)}
     definitions = {label: rules.disclosed() for label, rules in used.items()}
     return {
@@ -79,12 +79,13 @@ def _batches(table: Table, query: Query, schema: pa.Schema) -> Iterator[pa.Recor
 
 
 def to_arrow(table: Table, query: Query) -> pa.Table:
+    """A table's rows as an Arrow table, with their provenance."""
     schema = schema_of(table, provenance(query))
     return pa.Table.from_batches(_batches(table, query, schema), schema)
 
 
 def export(query: Query, folder: Path) -> dict[Path, int]:
-    """Writes every table aside and then renames them all, so that a failure mixes no exports."""
+    """Writes every table as Parquet, and returns each file's rows. A failure mixes no exports."""
     metadata, written = provenance(query), {}
     try:
         folder.mkdir(parents=True, exist_ok=True)

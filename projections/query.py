@@ -1,4 +1,4 @@
-"""A reading: some runs of a snapshot, each under a rule set. Every table starts from one."""
+"""A query: some runs of a snapshot, each under a rule set. Every table starts from one."""
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import nullcontext, suppress
@@ -9,7 +9,7 @@ from evalledger.ledger.errors import BadInput
 from evalledger.ledger.events import PlannedEpisode
 from evalledger.ledger.format.streams import episode_stream
 from evalledger.ledger.store.snapshot import Snapshot
-from evalledger.projections.rules.patterns import Found, search
+from evalledger.projections.rules.patterns import SearchResult, search
 from evalledger.projections.rules.rule_set import RuleSet
 from evalledger.projections.scoring.combine import Measurement
 from evalledger.projections.scoring.context import ScoringContext
@@ -37,7 +37,7 @@ KEPT_EPISODES = 100_000
 
 @dataclass(frozen=True)
 class Selection:
-    """Empty means all. A run must fit one name in each of the lists that has any."""
+    """Filters on runs. A run must fit one name in each list that has any."""
 
     runs: Sequence[str] = ()
     subjects: Sequence[str] = ()
@@ -51,11 +51,13 @@ class Selection:
         return self.latest or any(map(is_relative, self.runs))
 
     def apply(self, runs: Sequence[Run]) -> list[Run]:
+        """The runs that fit. A name that fits none is refused."""
         for kind, names, known in (
             ("subject", self.subjects, {run.subject.name for run in runs}),
             ("battery", self.batteries, {run.plan.battery for run in runs}),
         ):
-            for name in set(names) - known:
+            if unknown := set(names) - known:
+                name = min(unknown)
                 raise BadInput(f"No run has the {kind} {name!r}. {did_you_mean(name, known)}")
         kept = [
             run
@@ -92,10 +94,13 @@ class ScoredRun:
         return self.context.rules
 
     def of(self, metric: str) -> list[tuple[Episode, Measurement]]:
+        """Each episode with its measurement of one metric."""
         return [(episode, measure(episode, metric, self.context)) for episode in self.episodes]
 
 
 class Query:
+    """The selected runs of a snapshot. Iterating gives each that counts, as a ScoredRun."""
+
     def __init__(
         self,
         snapshot: Snapshot,
@@ -153,9 +158,11 @@ class Query:
         return self.preview
 
     def rules_of(self, run: Run) -> RuleSet:
+        """The rule set that is previewed, or else the run's own."""
         return self.preview or self.rules_named(run.rules)
 
     def episodes(self, run: Run) -> list[Episode]:
+        """Reads all of a run's episodes."""
         if run.id in self._kept:
             return self._kept[run.id]
         episodes = self._searched(run, read_episodes(self.snapshot, run.id, self.rules_named))
@@ -168,7 +175,7 @@ class Query:
     def part(
         self, run: Run, plan: Sequence[PlannedEpisode], numbers: Sequence[int]
     ) -> list[Episode]:
-        """Some of what `episodes` gives, without reading the rest."""
+        """Reads the episodes with these numbers, and no others."""
         return self._searched(
             run, read_part(self.snapshot, run.id, self.rules_named, plan, numbers)
         )
@@ -181,6 +188,7 @@ class Query:
         return episodes
 
     def measured(self, run: Run) -> ScoredRun:
+        """The run with its episodes, under its rules."""
         return ScoredRun(
             ScoringContext.of(run, self.rules_of(run)), self.episodes(run), self.method
         )
@@ -202,7 +210,7 @@ class Query:
 
     def searches(
         self, run: Run, episodes: Sequence[Episode], rules: RuleSet
-    ) -> Iterator[tuple[Episode, int, Found]]:
+    ) -> Iterator[tuple[Episode, int, SearchResult]]:
         """What adopting these rules has to record: each episode's attempt, and its matches."""
         for episode in episodes:
             if episode.end is not None and episode.unsearched(rules.unmeasured_if):
@@ -212,6 +220,7 @@ class Query:
 
 
 def no_episode(item: str, repeat: int | None, items: Collection[str]) -> BadInput:
+    """The error for an item, or a repeat of one, that no selected run has."""
     if item in items:
         return BadInput(f"The item {item!r} has no repeat {repeat}.")
     return BadInput(f"No selected run has the item {item!r}. {did_you_mean(item, items)}")

@@ -6,7 +6,7 @@ from typing import Literal, Self
 
 from evalledger.sandbox.connection import PATIENCE_SECONDS, reason
 from evalledger.sandbox.container import KILLED, START_SECONDS, Container, Ended
-from evalledger.sandbox.controls import SCRATCH, Reading
+from evalledger.sandbox.controls import SCRATCH, Recorded
 from evalledger.sandbox.errors import EngineFailure, Unavailable
 from evalledger.sandbox.files import COLLECT, Collected, archive, check_path, parse
 from evalledger.sandbox.limits import Limits, Result
@@ -16,10 +16,10 @@ _CANNOT_RUN = 126
 
 
 class Box:
-    """Made by `Engine.start`. Files and background processes last from command to command."""
+    """A container from `Engine.start`. Files and processes last from command to command."""
 
     def __init__(
-        self, container: Container, shell: str, limits: Limits, controls: dict[str, Reading]
+        self, container: Container, shell: str, limits: Limits, controls: dict[str, Recorded]
     ) -> None:
         self.controls = controls
         self._container = container

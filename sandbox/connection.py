@@ -1,4 +1,4 @@
-"""The line to the engine, and the account of every container created over it."""
+"""The connection to the Docker engine, and the list of containers created over it."""
 
 import threading
 import time
@@ -26,6 +26,8 @@ def reason(error: Exception) -> str:
 
 
 class Connection:
+    """A thread-safe client of the engine, which removes its containers when it is closed."""
+
     def __init__(self) -> None:
         import docker
         import urllib3
@@ -62,7 +64,7 @@ class Connection:
 
     @contextmanager
     def doing(self, what: str) -> Iterator[None]:
-        """Whatever ends after `close` began may have been cut short by it, so it is no result."""
+        """Turns the engine's errors into EngineFailure. So it does any result after `close`."""
         self.check_open()
         try:
             yield
@@ -75,7 +77,7 @@ class Connection:
         self.check_open()
 
     def create(self, body: Json) -> tuple[str, list[str]]:
-        """The new container's name and the engine's warnings."""
+        """Creates a container. Returns its name and the engine's warnings."""
         # Named in advance, so that it can be removed even if the answer never arrives.
         name = f"evalledger-{uuid.uuid4().hex}"
         with self._changed:

@@ -42,6 +42,8 @@ class Ended:
 
 
 class Container:
+    """A running container, in which to start scripts."""
+
     def __init__(self, connection: Connection, name: str, body: Json) -> None:
         self.connection = connection
         self.name = name
@@ -57,7 +59,7 @@ class Container:
         cap: int = 4096,
         start_seconds: float = PATIENCE_SECONDS,
     ) -> Ended | None:
-        """None if the script did not start, in which case it was never sent `stdin`."""
+        """Runs a script. None if it did not start, in which case it was never sent `stdin`."""
         api = self.connection.api
         command = ["sh", "-c", _HANDSHAKE + script, "sh", *arguments]
         try:
@@ -85,7 +87,7 @@ class Container:
             )
 
     def execute(self, script: str, *, stdin: bytes, seconds: float, cap: int) -> Ended:
-        """What earlier commands left behind may leave no room to start, so clear it if need be."""
+        """Runs a script, after a restart if earlier commands left no room to start it."""
         for patience in (START_SECONDS, PATIENCE_SECONDS):
             if ended := self.attempt(
                 script, stdin=stdin, seconds=seconds, cap=cap, start_seconds=patience
@@ -114,7 +116,7 @@ class Container:
         return "oom" in self._events_since(ended.id)
 
     def state(self) -> Json:
-        """From inside, only memory can stop the container. Any other stop is not its doing."""
+        """Inspects the container. Raises EngineFailure if anything but memory stopped it."""
         state: Json = self.connection.api.inspect_container(self.name)["State"]
         if not state["Running"]:
             events = self._events_since(None)

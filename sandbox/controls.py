@@ -9,7 +9,7 @@ from evalledger.sandbox.errors import Unavailable
 from evalledger.sandbox.limits import Limits
 
 Json = dict[str, Any]
-Reading = str | int | float | bool
+Recorded = str | int | float | bool
 
 SCRATCH = "/work"
 UID = 65534
@@ -28,12 +28,14 @@ class Control:
     section: str
     field: str
     value: object
-    reading: Reading
+    recorded: Recorded
 
 
 def controls_for(image: Json, limits: Limits) -> dict[str, Control]:
-    def host(field: str, value: object, reading: Reading) -> Control:
-        return Control("HostConfig", field, value, reading)
+    """Every control that a container of this image gets, by its recorded name."""
+
+    def host(field: str, value: object, recorded: Recorded) -> Control:
+        return Control("HostConfig", field, value, recorded)
 
     return {
         "network": host("NetworkMode", "none", "none"),
@@ -97,8 +99,8 @@ def request(digest: str, controls: Mapping[str, Control]) -> Json:
 
 def read_back(
     controls: Mapping[str, Control], container: Json, warnings: list[str]
-) -> dict[str, Reading]:
-    """An engine drops a limit that its kernel lacks, and at most warns of it."""
+) -> dict[str, Recorded]:
+    """Confirms that each control took: an engine drops a limit that its kernel lacks."""
     # The mounts that were really made, whoever asked for them.
     breached = {
         "image_volumes" if mount["Type"] == "volume" else "bind_mounts"
@@ -116,7 +118,7 @@ def read_back(
     # Many kernels cannot limit swap, and memory is bounded without that, so it is only recorded.
     host = container["HostConfig"]
     swap = {"swap": not 0 < host["Memory"] == host["MemorySwap"]}
-    return {name: control.reading for name, control in controls.items()} | swap
+    return {name: control.recorded for name, control in controls.items()} | swap
 
 
 def _matches(found: object, wanted: object) -> bool:

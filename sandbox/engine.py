@@ -30,6 +30,7 @@ class Engine:
         return sum(map(self._connection.remove, left))
 
     def start(self, image_digest: str, limits: Limits) -> Box:
+        """Starts a container under these limits, and confirms its controls."""
         check_limits(limits)
         with self._connection.doing("start a container"):
             image = self._image(image_digest)
@@ -39,14 +40,14 @@ class Engine:
             try:
                 self._start(name, image["Id"])
                 found = self._connection.api.inspect_container(name)
-                readings = controls.read_back(wanted, found, warnings)
+                recorded = controls.read_back(wanted, found, warnings)
                 container = Container(self._connection, name, body)
                 if image["Id"] not in self._shells:
                     self._shells[image["Id"]] = find_shell(container, image["Id"])
             except BaseException:
                 self._connection.discard(name)
                 raise
-            return Box(container, self._shells[image["Id"]], limits, readings)
+            return Box(container, self._shells[image["Id"]], limits, recorded)
 
     def close(self) -> None:
         """Remove every container. Calls under way, and later ones, raise EngineFailure."""

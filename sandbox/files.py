@@ -40,7 +40,7 @@ for path do one "$path"; done
 
 @dataclass(frozen=True)
 class Collected:
-    """Each path is in one of the two. A refusal is `outside` or one of `_REFUSALS`."""
+    """The files that were read, and why each other path was not: `outside` or `_REFUSALS`."""
 
     files: dict[str, bytes]
     refused: dict[str, str]

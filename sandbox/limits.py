@@ -20,7 +20,10 @@ _LEAST = {
 
 @dataclass(frozen=True)
 class Limits:
-    """`seconds` is per command, `output_bytes` per stream, and `file_bytes` per collected file."""
+    """What a container and its commands may use.
+
+    `seconds` is per command, `output_bytes` per stream, and `file_bytes` per collected file.
+    """
 
     memory_mb: int = 512
     cpus: float = 1.0
@@ -33,7 +36,7 @@ class Limits:
 
 @dataclass(frozen=True)
 class Result:
-    """`exit_code` is None unless the outcome is `exited`."""
+    """How a command ended. `exit_code` is None unless the outcome is `exited`."""
 
     outcome: Literal["exited", "timeout", "out_of_memory"]
     exit_code: int | None
@@ -43,6 +46,7 @@ class Result:
 
 
 def check_limits(limits: Limits) -> None:
+    """Raises Unavailable for a limit that Docker would misread or could not start under."""
     for name, least in _LEAST.items():
         if not least <= (value := getattr(limits, name)) < math.inf:
             raise Unavailable(

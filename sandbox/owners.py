@@ -14,7 +14,7 @@ def labels() -> dict[str, str]:
 
 
 def this_host() -> str:
-    """A pid means something only on one machine, and in one pid namespace of it."""
+    """An id for this machine and pid namespace, outside of which a pid means nothing."""
     namespace = Path("/proc/self/ns/pid")
     parts = [socket.gethostname(), _read("/etc/machine-id")]
     parts += [str(namespace.readlink())] if namespace.is_symlink() else []
@@ -22,7 +22,7 @@ def this_host() -> str:
 
 
 def is_gone(owner: Mapping[str, str]) -> bool:
-    """In doubt, the owner is alive."""
+    """Whether the process with these labels has ended. In doubt, it has not."""
     if os.name != "posix" or not owner.get(PID, "").isdecimal():
         return False
     pid = int(owner[PID])

@@ -10,7 +10,7 @@ _HEADER = struct.Struct(">BxxxL")
 
 
 class Streams:
-    """The SDK's own reader has neither a deadline nor a cap."""
+    """Reads and writes an attached socket. The SDK's own reader has no deadline and no cap."""
 
     def __init__(self, attached: Any, cap: int) -> None:
         self._attached = attached

@@ -36,11 +36,12 @@ _DAMAGE = (BadZipFile, zlib.error, struct.error, EOFError, OSError, ValueError, 
 
 
 def too_dense(member: ZipInfo) -> bool:
+    """Whether a member is compressed so far that it may be a ZIP bomb."""
     return member.file_size > max(SMALL_BYTES, MAX_RATIO * member.compress_size)
 
 
 class Archive:
-    """Opening one checks its manifest and its list of members, and reads nothing else."""
+    """A bundle's open ZIP file. Opening it checks only its manifest and its list of members."""
 
     def __init__(self, path: Path) -> None:
         self.path = path

@@ -38,7 +38,7 @@ Definition = tuple[str, int | None]
 
 @dataclass(frozen=True)
 class Disclosure:
-    """By default everything, as in a ledger itself."""
+    """Which content a bundle holds. By default everything, as in a ledger itself."""
 
     tier: Tier = "all"
     runs: frozenset[str] | None = None
@@ -63,6 +63,7 @@ class Disclosure:
         return self.tier != "all" or self.runs is not None or bool(self.withheld)
 
     def covers(self, entry: Entry[Event], name: str) -> bool:
+        """Whether this piece of an event's content belongs in the bundle."""
         # Never a rule set, or a forged figure could be put beyond checking.
         if entry.position in self.withheld and not isinstance(entry.event, RulesAdopted):
             return False

@@ -39,6 +39,8 @@ def hidden_line(hashed: bytes) -> bytes:
 
 
 class Piece(NamedTuple):
+    """A piece of content, as a line of `content.jsonl`."""
+
     position: int
     name: str
     salt: bytes
@@ -51,6 +53,7 @@ class Piece(NamedTuple):
 
 @contextmanager
 def open_bundle(path: Path) -> Iterator[tuple[Database, Bundle]]:
+    """Checks a bundle's signature and root, and loads it into a temporary database."""
     with closing(Archive(path)) as archive:
         checkpoint = _read_checkpoint(archive)
         # In a pass of its own: nothing is parsed or written until it is known to be signed.
@@ -106,7 +109,7 @@ def _check_root(archive: Archive, checkpoint: Checkpoint) -> None:
 
 def _load(archive: Archive, checkpoint: Checkpoint, connection: Connection) -> int:
     """Returns how many events are hidden."""
-    tree, batch, pieces = Frontier(), _Batch(connection), _pieces(archive)
+    tree, batch, pieces = Frontier(), _RowBuffer(connection), _pieces(archive)
     piece, time, hidden = next(pieces, None), "", 0
     for position, leaf, hashed in _leaves(archive):
         nodes = tree.append_hash(hashed)
@@ -159,7 +162,7 @@ def _content_row(archive: Archive, entry: Entry[Event], piece: Piece) -> Row:
     return {"position": position, "name": name, "salt": salt, "packed": zlib.compress(data, 1)}
 
 
-class _Batch:
+class _RowBuffer:
     def __init__(self, connection: Connection) -> None:
         self.events: list[Row] = []
         self.content: list[Row] = []

@@ -28,7 +28,7 @@ _STREAMS = (
 
 
 class Narrowing:
-    """The listed runs' streams are shown whole. Of the rest, only what bears on those runs."""
+    """Selects a narrowed bundle's events: all of its runs', and any others that bear on them."""
 
     def __init__(self, snapshot: Snapshot, manifest: Manifest) -> None:
         self._snapshot, self._runs = snapshot, frozenset(manifest.runs or ())
@@ -71,7 +71,7 @@ class Narrowing:
         return locate(stream)[0] in self._runs or (stream, seq) in self._shown
 
     def require_whole(self, path: Path) -> None:
-        """Hiding an event keeps the root, so a signature does not show that a run is whole."""
+        """Refuses a bundle that hides what it must show. A signature cannot reveal that."""
         if fault := next(self._faults(), None):
             raise CheckFailed(f"{path} was altered: {fault}. Ask for it again.")
 

@@ -38,17 +38,18 @@ _PIECES = (
 
 
 def manifest_for(format: int, key: str, tier: Tier, runs: Collection[str] | None) -> Manifest:
+    """The manifest of a bundle with every event, and these runs' content up to this tier."""
     listed = None if runs is None else tuple(sorted(runs))
     return Manifest(format=format, key=key, disclose=tier, runs=listed)
 
 
 def narrowed(manifest: Manifest, partial_history: Collection[str]) -> Manifest:
-    """The same, with other runs' events as hashes only."""
+    """The manifest with other runs' events as hashes only."""
     return _with(manifest, narrowed=True, partial_history=tuple(sorted(partial_history)) or None)
 
 
 def withholding(manifest: Manifest, positions: Collection[int]) -> Manifest:
-    """The same, without the content of these events."""
+    """The manifest without the content of the events at these positions."""
     return _with(manifest, withheld=tuple(sorted(positions)) or None)
 
 
@@ -58,7 +59,7 @@ def _with(manifest: Manifest, **fields: object) -> Manifest:
 
 
 def require_within(source: Bundle, manifest: Manifest) -> None:
-    """A bundle made from a bundle can hold less than it, never more."""
+    """Refuses to make a bundle that would hold more than the bundle that it is made from."""
     has = source.manifest
     if TIERS.index(manifest.disclose) > TIERS.index(has.disclose):
         raise BadInput(
@@ -87,7 +88,7 @@ class Contents:
                 yield leaf if self.shows(stream, seq) else hidden_line(nodes[:HASH_BYTES])
 
     def pieces(self, *names: str) -> Iterator[Piece]:
-        """All of them, or those with one of these names."""
+        """The content that is disclosed: all of it, or the pieces with one of these names."""
         query = _PIECES.where(content.c.name.in_(names)) if names else _PIECES
         disclosure = Disclosure.of(self.snapshot, self.manifest)
         with self.snapshot.connection.execute(query) as rows:
@@ -105,7 +106,7 @@ class Contents:
 
 
 def require_target(target: Path, ledger: Path) -> None:
-    """A bundle replaces an earlier bundle, and nothing else."""
+    """Refuses to write a bundle over any file but an earlier bundle."""
     own = [Path(f"{ledger.resolve()}{suffix}") for suffix in ("", "-wal", "-shm")]
     try:
         if target.resolve() in own or (
@@ -131,7 +132,7 @@ def _is_bundle(path: Path) -> bool:
 
 
 def write_bundle(contents: Contents, target: Path, checkpoint: str) -> None:
-    """The caller has verified the snapshot. The file appears whole or not at all."""
+    """Writes a verified snapshot's bundle. The file appears whole or not at all."""
     aside = target.with_name(f".bundle-{secrets.token_hex(8)}")
     try:
         # Text so repetitive that a reader would take it for an attack is stored as it is.

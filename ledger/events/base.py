@@ -32,10 +32,14 @@ Upcast = Callable[[dict[str, Any]], dict[str, Any]]
 
 
 class Fact(BaseModel):
+    """Frozen, validated data with no unknown fields."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
 
 class Event(Fact):
+    """Something that happened, stored under the stable name `TYPE`."""
+
     TYPE: ClassVar[str]
     SINCE: ClassVar[int] = FIRST_FORMAT
     # UPCASTS[0] turns the fields of version 1 into those of version 2, and so on.

@@ -9,7 +9,7 @@ from evalledger.ledger.events.since import Since
 
 
 class MeasurementVoided(Event):
-    """A void that names a rule set is derived afresh. One that names none holds under all.
+    """Voids measurements: under one rule set, if it names one, or else under all.
 
     A person's is in the run's stream, with the content `reason` (public).
     """
@@ -39,6 +39,8 @@ class ContentErased(Event):
 
 
 class ErasedPiece(Fact):
+    """Names one piece of an earlier event's content."""
+
     seq: int = Field(ge=1, description="Of an earlier event in the same stream.")
     name: Name
 
@@ -53,6 +55,8 @@ class PiecesErased(Event):
 
 
 class Moved(Fact):
+    """A run that a restatement moves, with the grades that count for it afterwards."""
+
     run: Name
     rubric: int | None = Field(None, description="The edition whose grades count from now on.")
     graders: Annotated[dict[Name, int] | None, Since(2)] = Field(
@@ -79,6 +83,8 @@ class RunsReplaced(Event):
 
 
 class PublishedFigure(Fact):
+    """One run's figure for one metric, as it was published."""
+
     run: Name
     metric: Name
     rules: Name
@@ -96,6 +102,8 @@ class PublishedFigure(Fact):
 
 
 class FiguresPublished(Event):
+    """A named publication, whose figures `verify` derives again."""
+
     TYPE = "figures.published"
     name: Name
     author: Name

@@ -47,7 +47,7 @@ class ResponseReceived(Event):
 
 
 class ToolCalled(Event):
-    """The key's step counts the attempt's tool calls. Content: `arguments` (shared)."""
+    """A tool call, whose `step` counts those of the attempt. Content: `arguments` (shared)."""
 
     TYPE = "tool.called"
     call: Call
@@ -56,7 +56,7 @@ class ToolCalled(Event):
 
 
 class ToolReturned(Event):
-    """Content: `output` (shared), as the subject was shown it."""
+    """A tool's result. Content: `output` (shared), as the subject was shown it."""
 
     TYPE = "tool.returned"
     call: Call
@@ -73,6 +73,8 @@ class ToolDenied(Event):
 
 
 class AgentStopped(Event):
+    """The agent's loop ended, and why."""
+
     TYPE = "agent.stopped"
     attempt: int = 1
     cause: Stop

@@ -9,6 +9,8 @@ from evalledger.ledger.events.since import Since
 
 
 class JudgeRecused(Event):
+    """A judge's grades do not count for this subject under these rules."""
+
     TYPE = "judge.recused"
     judge: Name
     substitute: Name | None = None
@@ -25,6 +27,8 @@ StoppedAt = Annotated[
 
 
 class JudgeScored(Event):
+    """A judge's valid verdict on an episode."""
+
     TYPE = "judge.scored"
     attempt: int = 1
     judge: Name

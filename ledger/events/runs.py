@@ -58,6 +58,8 @@ class RunPlanned(Event):
 
 
 class PlannedEpisode(Fact):
+    """One repeat of one item, under one condition."""
+
     item: Name
     repeat: int = 1
     condition: Name | None = None

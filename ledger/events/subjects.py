@@ -22,7 +22,7 @@ class SubstrateChanged(Event):
 
 
 class BaselineReset(Event):
-    """A person's holds under all rules; others are derived afresh. Content: `reason` (public)."""
+    """Starts a new baseline; a person's holds under all rules. Content: `reason` (public)."""
 
     TYPE = "baseline.reset"
     subject: Name

@@ -19,7 +19,7 @@ MAX_CONTENT_BYTES = 256 * 2**20
 
 
 class Content(NamedTuple):
-    """Serialised when it is made, so that later changes to the value cannot reach the record."""
+    """A value to record, serialised at once so that later changes cannot reach the record."""
 
     tier: Tier
     data: bytes
@@ -33,6 +33,8 @@ class Content(NamedTuple):
 
 
 class Sealed(NamedTuple):
+    """A piece of content as it is stored: its salt, and its compressed JSON."""
+
     salt: bytes
     packed: bytes
 
@@ -42,13 +44,13 @@ def digest(salt: bytes, data: bytes) -> str:
 
 
 def seal(content: Content) -> tuple[str, Sealed]:
-    """The name for the leaf, and what to store."""
+    """Salts and compresses content. Returns its name for the leaf, and what to store."""
     salt = os.urandom(SALT_BYTES)
     return f"{content.tier}:{digest(salt, content.data)}", Sealed(salt, zlib.compress(content.data))
 
 
 def unseal(name: str, sealed: tuple[bytes, bytes]) -> bytes:
-    """The JSON that a leaf names. Nothing is read without this check."""
+    """Returns stored content's JSON, if it has the hash in its name. No reader skips this."""
     (salt, packed), unpacker = sealed, zlib.decompressobj()
     try:
         data = unpacker.decompress(packed, MAX_CONTENT_BYTES + 1)

@@ -11,7 +11,7 @@ REASON = "reason"
 
 
 class Erasures:
-    """Those among one stream's entries."""
+    """The erasure events of one stream, and which pieces of content each destroyed."""
 
     def __init__(self, entries: Iterable[Entry[Event]] = ()) -> None:
         self.entries: list[Entry[Event]] = []

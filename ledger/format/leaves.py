@@ -87,7 +87,7 @@ _compact = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
 
 
 def encode(stream: str, seq: int, event: Event, content: Mapping[str, str]) -> bytes:
-    """A leaf that lacks only its time."""
+    """Serialises an event as a leaf that lacks only its time."""
     data = event.model_dump(mode="json", exclude_none=True)
     fields = {"type": event.TYPE, "v": event.version(), "stream": stream, "seq": seq, "data": data}
     unstamped = _compact({**fields, "content": content} if content else fields).encode()
@@ -97,21 +97,22 @@ def encode(stream: str, seq: int, event: Event, content: Mapping[str, str]) -> b
 
 
 def timestamp(moment: datetime) -> str:
-    """One spelling of fixed width, so that times compare as text."""
+    """Formats a time in UTC at a fixed width, so that times compare as text."""
     return moment.astimezone(UTC).isoformat(timespec="microseconds").replace("+00:00", "Z")
 
 
 def stamp(unstamped: bytes, time: str) -> bytes:
+    """Completes a leaf from `encode` with its time."""
     return b'{"time":"%s",%s' % (time.encode(), unstamped[1:])
 
 
 def salted(leaf: bytes) -> bytes:
-    """A grade has few values, and without this each could be tried against the leaf's hash."""
+    """Adds a random salt, or a grade's few values could each be tried against the leaf's hash."""
     return b'%s,"salt":"%s"}' % (leaf[:-1], secrets.token_hex(16).encode())
 
 
 def guessable(leaf: bytes) -> bool:
-    """Whether it has neither a salt nor the hash of salted content."""
+    """Whether a leaf has neither a salt nor the hash of salted content."""
     return {"salt", "content"}.isdisjoint(json.loads(leaf))
 
 
@@ -133,7 +134,7 @@ def _reader(opening: tuple[bytes, ...]) -> tuple[str, int, Callable[[bytes], Env
 
 
 def decode(leaf: bytes, position: int = 0) -> Entry[Event]:
-    """The event in a leaf, upcast to the present version of its type."""
+    """Reads the event in a leaf, upcast to the present version of its type."""
     # SQLite hands back whatever was put into a column.
     if type(leaf) is not bytes:
         raise CheckFailed("the event is not stored as bytes")

@@ -79,12 +79,13 @@ class Stream:
 
     @classmethod
     def after(cls, id: str, version: int) -> "Stream":
-        """For adding to a stream of this many events without holding them."""
+        """A stream to which to add after this many events, without holding them."""
         stream = cls(id)
         stream.version = version
         return stream
 
     def record(self, event: E, **content: Content) -> Entry[E]:
+        """Adds an event with its content. It is pending until the stream is committed."""
         names, sealed = {}, {}
         for name, piece in content.items():
             names[name], sealed[name] = seal(piece)
@@ -97,7 +98,7 @@ class Stream:
         return entry
 
     def record_once(self, event: Event, **content: Content) -> None:
-        """For an event that follows from the others, and so comes up again on resuming."""
+        """Adds an event unless the stream has it, as a derived one may on resuming."""
         if not any(entry.event == event for entry in self.of(type(event))):
             self.record(event, **content)
 
@@ -117,9 +118,11 @@ class Stream:
         return copy
 
     def of(self, kind: type[E]) -> Iterator[Entry[E]]:
+        """The entries of one type of event."""
         return (cast("Entry[E]", entry) for entry in self.entries if type(entry.event) is kind)
 
     def at(self, seq: int) -> Entry[Event]:
+        """The entry with this number."""
         # A narrowed bundle has only some of a stream of definitions.
         index = bisect_left(self.entries, seq, key=lambda entry: entry.seq)
         if index == len(self.entries) or self.entries[index].seq != seq:
@@ -137,6 +140,7 @@ class Stream:
             raise CheckFailed(f"Event {entry.seq} of {self.id}: {error}. Run `verify`.") from error
 
     def read(self, entry: Entry[Event], name: str) -> Any:
+        """A piece of content as a JSON value, or None as for `read_bytes`."""
         data = self.read_bytes(entry, name)
         return None if data is None else json.loads(data)
 
@@ -149,7 +153,7 @@ class Stream:
         return f"[{self.absence(entry, REASON)}]" if reason is None else reason
 
     def require(self, entry: Entry[Event], name: str) -> Any:
-        """A piece of content that the caller cannot do without."""
+        """Reads a piece of content, or raises Erased or Withheld."""
         if (value := self.read(entry, name)) is not None:
             return value
         needs = f"This needs the {name} of {self.id}"

@@ -1,4 +1,4 @@
-"""Checkpoints (c2sp.org/tlog-checkpoint): a signed size and root, and proofs that lead to one."""
+"""Checkpoints (c2sp.org/tlog-checkpoint): a ledger's signed size and root."""
 
 import re
 from dataclasses import dataclass
@@ -10,8 +10,6 @@ from evalledger.ledger.proofs import merkle
 from evalledger.ledger.proofs.keys import read_text
 from evalledger.ledger.proofs.notes import Note, Verifier, from_base64
 
-_DAMAGED = "The ledger's tree does not match its events or its checkpoint. Run `verify`."
-
 
 def origin_of(ledger_id: str) -> str:
     return f"evalledger/{ledger_id}"
@@ -19,6 +17,8 @@ def origin_of(ledger_id: str) -> str:
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """A ledger's size and root, with the signatures on them."""
+
     origin: str
     size: int
     root: bytes
@@ -44,6 +44,7 @@ class Checkpoint:
         return cls.parse(f"{read_text(path)}\n", str(path))
 
     def require_signature(self, key: Verifier) -> None:
+        """Raises CheckFailed unless this key signed it."""
         if not key.claimed(self.note):
             signers = ", ".join(signature.label for signature in self.note.signatures[:3])
             raise CheckFailed(f"Wrong key: {self.name} is signed by {signers}, not {key.label}.")
@@ -51,6 +52,7 @@ class Checkpoint:
             raise CheckFailed(f"{self.name} was altered: its signature does not fit its text.")
 
     def require_origin(self, ledger_id: str) -> None:
+        """Raises CheckFailed unless it is a checkpoint of this ledger."""
         if self.origin != origin_of(ledger_id):
             raise CheckFailed(
                 f"{self.name} is a checkpoint of another ledger: it is of {self.origin}, and this "
@@ -58,7 +60,7 @@ class Checkpoint:
             )
 
     def require_prefix(self, size: int, subtree: merkle.Subtree) -> None:
-        """That a tree of this size grew from the one that was signed."""
+        """Raises CheckFailed unless a tree of this size grew from the one that was signed."""
         if size < self.size:
             raise CheckFailed(
                 f"History is cut short: {self.name} signs {self.size:,} events, and there are "

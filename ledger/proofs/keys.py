@@ -11,7 +11,7 @@ from evalledger.ledger.proofs.notes import KEY_BYTES, MAX_NOTE_BYTES, PRIVATE, S
 
 
 def read_text(path: Path) -> str:
-    """A small file, without what an editor or a mail program adds around and between its lines."""
+    """Reads a key or a note, without the white space that an editor adds around it."""
     try:
         with path.open(encoding="utf-8-sig") as file:
             text = file.read(MAX_NOTE_BYTES + 1)
@@ -25,7 +25,7 @@ def read_text(path: Path) -> str:
 
 
 def load_signer(path: Path) -> Signer:
-    """The key in this file, which is made if there is none."""
+    """Reads the signing key in a file, and first makes one if there is none."""
     try:
         if not path.exists():
             _create(path.resolve())
@@ -51,11 +51,11 @@ def _create(path: Path) -> None:
 
 
 def read_verifier(given: str) -> Verifier:
-    """A verifier key, or the name of a file that holds one."""
+    """Parses a verifier key, given as it is or as the name of a file."""
     in_file = os.path.exists(given)  # noqa: PTH110 (Path.exists raises on a long name)
     try:
         return Verifier.parse(read_text(Path(given)) if in_file else given.strip())
     except ValueError as error:
-        shown = "--key" if PRIVATE in given else f"--key {given}"
+        option = "--key" if PRIVATE in given else f"--key {given}"
         what = "holds no verifier key" if in_file else "is neither a file nor a verifier key"
-        raise BadInput(f"{shown} {what}: {error}. `evalledger key` prints one.") from None
+        raise BadInput(f"{option} {what}: {error}. `evalledger key` prints one.") from None

@@ -33,6 +33,7 @@ def to_base64(data: bytes) -> str:
 
 
 def from_base64(text: str) -> bytes:
+    """Decodes base64, in its one canonical spelling only."""
     try:
         if to_base64(data := b64decode(text)) == text:
             return data
@@ -42,6 +43,8 @@ def from_base64(text: str) -> bytes:
 
 
 class Signature(NamedTuple):
+    """One signature line of a note."""
+
     name: str
     id: bytes
     value: bytes
@@ -86,6 +89,8 @@ class Note:
 
 @dataclass(frozen=True)
 class Verifier:
+    """A named public key."""
+
     name: str
     public: bytes
 
@@ -111,6 +116,7 @@ class Verifier:
         return [signature for signature in note.signatures if signature.label == self.label]
 
     def accepts(self, note: Note) -> bool:
+        """Whether this key signed the note, and every signature in its name is valid."""
         key, claimed = Ed25519PublicKey.from_public_bytes(self.public), self.claimed(note)
         try:
             for signature in claimed:
@@ -125,6 +131,8 @@ class Verifier:
 
 @dataclass(frozen=True)
 class Signer:
+    """A named private key."""
+
     name: str
     seed: bytes = field(repr=False)
 

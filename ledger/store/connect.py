@@ -7,6 +7,7 @@ from evalledger.ledger.store.sqlite import SQLite
 
 
 def open_database(location: Location, *, write: bool) -> Database:
+    """Opens a SQLite file or a PostgreSQL URL. With `write`, a missing ledger is created."""
     if is_url(location):
         return PostgreSQL(str(location), write=write)
     return SQLite(location, write=write)

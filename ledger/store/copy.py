@@ -15,7 +15,7 @@ BATCH_ROWS = 1000
 
 
 def copy_ledger(source: Snapshot, location: Location) -> None:
-    """In one transaction: an interrupted copy leaves an empty ledger, and can be repeated."""
+    """Copies a ledger in one transaction, so that an interrupted copy can be repeated."""
     with closing(open_database(location, write=True)) as database, database.writing() as target:
         if read_head(target).size:
             raise BadInput(f"{database.name} already holds a ledger. Name a new one.")

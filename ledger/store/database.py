@@ -21,10 +21,12 @@ _NEW_HEAD = {"format": FIRST_FORMAT, "size": 0, "root": Frontier().root(), "time
 
 
 class NoLedger(BadInput):
-    """Nothing is there yet. A writer would create it."""
+    """There is no ledger at the location yet. A writer would create one."""
 
 
 class Database(ABC):
+    """An open ledger's database. SQLite and PostgreSQL fill in what differs."""
+
     BEGIN_READING: ClassVar[str]
     # Takes the head lock.
     BEGIN_WRITING: ClassVar[str]
@@ -76,6 +78,7 @@ class Database(ABC):
         )
 
     def require_format(self, found: object) -> None:
+        """Refuses a ledger whose format is newer than this release."""
         if isinstance(found, int) and found > FORMAT:
             raise BadInput(
                 f"{self.name} has format {found}, from a newer release; this one reads formats "
@@ -84,13 +87,13 @@ class Database(ABC):
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
-        """One unchanging view, whatever is appended meanwhile."""
+        """A read transaction: one unchanging view, whatever is appended meanwhile."""
         with self._transaction(self.BEGIN_READING) as connection:
             yield connection
 
     @contextmanager
     def writing(self) -> Iterator[Connection]:
-        """Holds the head lock. What was written is on disk when this ends."""
+        """A write transaction under the head lock. It is on disk when this ends."""
         with self._writer, self._transaction(self.BEGIN_WRITING) as connection:
             yield connection
             connection.commit()
@@ -132,11 +135,13 @@ def _is_empty(connection: Connection) -> bool:
 
 
 def create(connection: Connection, statements: Iterable[str]) -> None:
+    """Creates the tables of an empty ledger."""
     for statement in statements:
         connection.exec_driver_sql(statement)
     connection.execute(insert(schema.head), _NEW_HEAD)
 
 
 def schema_faults(found: set[str], expected: Iterable[str]) -> Iterator[str]:
+    """Describes each difference between a database's schema and the expected one."""
     for part in sorted(found.symmetric_difference(expected)):
         yield f"the schema {'has gained' if part in found else 'lacks'}: {part}"

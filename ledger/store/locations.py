@@ -11,11 +11,12 @@ _SERVER = re.compile(r"://|^postgres(ql)?(\+\w+)?:|(^|\s)(host|dbname|password)\
 
 
 def is_url(location: Location) -> bool:
+    """Whether a location names a server, and not a file."""
     return bool(_SERVER.search(os.fspath(location)))
 
 
 def display_name(location: Location) -> str:
-    """By pattern and not by parsing, so that a malformed URL gives nothing away either."""
+    """A location with its password hidden: by pattern, so that a malformed URL is safe too."""
     text = os.fspath(location)
     if not is_url(text):
         return text
@@ -24,5 +25,5 @@ def display_name(location: Location) -> str:
 
 
 def without_passwords(message: str) -> str:
-    """For a message that quotes an argument, where a URL was given in a file's place."""
+    """Hides the password in any PostgreSQL URL that a message quotes."""
     return re.sub(r"\bpostgres(ql)?(\+\w+)?:\S+", lambda url: display_name(url[0]), message)

@@ -23,6 +23,8 @@ PAUSE_SECONDS = 10
 
 
 class AdvisoryLocks:
+    """Holds locks, and keeps their connection alive from a thread."""
+
     def __init__(
         self,
         engine: Engine,

@@ -19,7 +19,7 @@ _SEALED = select(events.c.seq, content.c.name, content.c.salt, content.c.packed)
     events, content, events.c.position == content.c.position
 )
 _SEALED_IN = _SEALED.where(events.c.stream == bindparam("stream"))
-_SEALED_AT = _SEALED.where(events.c.position == bindparam("position"))
+_SEALED_AT = _SEALED_IN.where(events.c.seq == bindparam("seq"))
 _WHOLE = (
     select(events, content.c.name, content.c.salt, content.c.packed)
     .outerjoin_from(events, content, events.c.position == content.c.position)
@@ -30,6 +30,8 @@ Row = tuple[Any, ...]
 
 
 class Head(NamedTuple):
+    """The one row that says how far the log has got."""
+
     format: int
     size: int
     root: bytes
@@ -37,6 +39,7 @@ class Head(NamedTuple):
 
 
 def read_head(connection: Connection) -> Head:
+    """Reads the head, and raises CheckFailed if it is malformed."""
     rows = connection.execute(_HEAD).fetchmany(2)
     if len(rows) == 1 and tuple(map(type, rows[0])) == (int, int, bytes, str):
         found = Head(*rows[0])
@@ -47,6 +50,8 @@ def read_head(connection: Connection) -> Head:
 
 
 def stored_subtrees(connection: Connection) -> Subtree:
+    """Gives the Merkle functions their access to the stored hashes."""
+
     def subtree(level: int, index: int) -> bytes:
         # A subtree's hash is kept with its last leaf.
         position = (index + 1) << level
@@ -58,13 +63,12 @@ def stored_subtrees(connection: Connection) -> Subtree:
     return subtree
 
 
-def sealed_content(connection: Connection, stream: str) -> dict[tuple[int, str], Sealed]:
-    rows = connection.execute(_SEALED_IN, {"stream": stream}).all()
-    return {(seq, name): Sealed(salt, packed) for seq, name, salt, packed in rows}
-
-
-def sealed_at(connection: Connection, position: int) -> dict[tuple[int, str], Sealed]:
-    rows = connection.execute(_SEALED_AT, {"position": position}).all()
+def sealed_content(
+    connection: Connection, stream: str, seq: int | None = None
+) -> dict[tuple[int, str], Sealed]:
+    """The stored content of a stream, or of one of its events, by `seq` and name."""
+    query = _SEALED_IN if seq is None else _SEALED_AT
+    rows = connection.execute(query, {"stream": stream, "seq": seq}).all()
     return {(seq, name): Sealed(salt, packed) for seq, name, salt, packed in rows}
 
 

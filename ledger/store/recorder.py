@@ -52,6 +52,8 @@ def _erase_before(connection: Connection, erasure: Entry[Event]) -> None:
 
 
 class Recorder(ApplicationRecorder):
+    """Appends leaves to the log and its tree, for the eventsourcing library."""
+
     def __init__(self, database: Database, clock: Clock = wall_clock) -> None:
         self._database, self._clock = database, clock
         self._known: tuple[Head, Frontier] | None = None

@@ -19,7 +19,7 @@ from evalledger.ledger.format.streams import Stream
 from evalledger.ledger.manifest import Bundle
 from evalledger.ledger.proofs import merkle
 from evalledger.ledger.store.database import Database
-from evalledger.ledger.store.queries import read_head, sealed_at, sealed_content, stored_subtrees
+from evalledger.ledger.store.queries import read_head, sealed_content, stored_subtrees
 from evalledger.ledger.store.schema import HIDDEN, events
 
 E = TypeVar("E", bound=Event)
@@ -43,6 +43,8 @@ Streams = str | Sequence[str] | None
 
 @dataclass(frozen=True)
 class Snapshot:
+    """A read-only view of the first `size` events, within one transaction."""
+
     database: Database
     connection: Connection
     size: int
@@ -108,6 +110,7 @@ class Snapshot:
         return read_leaf(position, self.leaf(position))
 
     def leaf(self, position: int) -> bytes:
+        """The exact bytes of the event at a position."""
         row = self.connection.execute(_AT, {"position": position}).first()
         if row is None or not isinstance(row.leaf, bytes):
             raise CheckFailed(f"The ledger has no event at position {position}. Run `verify`.")
@@ -141,6 +144,7 @@ class Snapshot:
     def entries(
         self, *kinds: type[E], stream: Streams = None, under: str | None = None
     ) -> Iterator[Entry[E]]:
+        """The decoded events that `leaves` selects."""
         for position, leaf in self.leaves(*kinds, stream=stream, under=under):
             yield cast("Entry[E]", read_leaf(position, leaf))
 
@@ -154,7 +158,7 @@ class Snapshot:
         return stream
 
     def erasures(self, id: str) -> Erasures:
-        """A stream's, however late: what is erased is gone from earlier snapshots too."""
+        """A stream's erasures, however late: what is erased is gone from earlier snapshots too."""
         rows = self.connection.execute(_ERASURES, {"stream": id}).all()
         return Erasures(read_leaf(*row) for row in rows)
 
@@ -168,7 +172,7 @@ class Snapshot:
     def content(self, id: str, seq: int, name: str) -> Any:
         """What `Stream.read` gives for one event, without reading the rest of its stream."""
         entry = self.numbered(id, seq)
-        return Stream(id, [entry], sealed_at(self.connection, entry.position)).read(entry, name)
+        return Stream(id, [entry], sealed_content(self.connection, id, seq)).read(entry, name)
 
     def count_streams(self, kind: type[Event], *, under: str) -> int:
         """How many of the streams under one have an event of this type."""
@@ -192,6 +196,7 @@ def _where(
 
 
 def read_leaf(position: int, leaf: bytes) -> Entry[Event]:
+    """Decodes a leaf, with its position in any error."""
     try:
         return decode(leaf, position)
     except CheckFailed as error:

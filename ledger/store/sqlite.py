@@ -15,8 +15,12 @@ from evalledger.ledger.errors import BadInput, CheckFailed, EvalledgerError, Sto
 from evalledger.ledger.store import schema
 from evalledger.ledger.store.database import Database, create, schema_faults
 from evalledger.ledger.store.locations import Location
-from evalledger.ledger.store.sqlite_files import connect_read_only, create_file, error_code
-from evalledger.ledger.store.sqlite_locks import FileLocks
+from evalledger.ledger.store.sqlite_files import (
+    FileLocks,
+    connect_read_only,
+    create_file,
+    error_code,
+)
 
 # SQLite is unfair between writers, so a wait of some seconds is normal.
 BUSY_SECONDS = 120
@@ -25,11 +29,11 @@ SCRUB_SECONDS = 5
 
 
 class IsBundle(BadInput):
-    """Not a database, but a reader can still open it."""
+    """The file is a bundle and not a database. A reader can still open it."""
 
 
 def starts_as_zip(path: Path) -> bool:
-    """Never ask this of an open database: closing any handle on it drops the process's locks."""
+    """Whether a file is a ZIP. Never ask of an open database: closing it drops its locks."""
     with path.open("rb") as file:
         return file.read(4) == b"PK\x03\x04"
 

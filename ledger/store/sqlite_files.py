@@ -1,4 +1,4 @@
-"""Making a SQLite file with the right permissions, and reading one that may not be written."""
+"""A SQLite ledger's files: making one, reading one that may not be written, and locks."""
 
 import os
 import shutil
@@ -12,6 +12,8 @@ from functools import lru_cache
 from pathlib import Path
 from tempfile import mkdtemp
 from typing import Any
+
+from evalledger.ledger.errors import Stopped
 
 # For how long a reader tries again while writers come and go.
 SETTLE_SECONDS = 10
@@ -27,7 +29,7 @@ def error_code(error: BaseException | None) -> int:
 
 
 def create_file(path: Path, like: Path | None = None) -> None:
-    """For its owner alone, or with the permissions of another. One that exists stays as it is."""
+    """Creates a missing file, for its owner alone or with the permissions of another."""
     with _creating, suppress(FileExistsError):
         path.touch(0o600, exist_ok=False)
         if like:
@@ -64,10 +66,10 @@ def _version(path: Path) -> tuple[int, ...] | None:
 
 
 def connect_read_only(path: Path, **options: Any) -> sqlite3.Connection:
-    """A view that no writer disturbs, for a reader who may not make the journal's files.
+    """Connects a reader who may not make the journal's files, so that no writer disturbs it.
 
     While those exist, SQLite's locks in them protect a reader. Otherwise nothing would keep a
-    writer from changing pages in the middle of the reading, so a copy is read.
+    writer from changing pages in the middle of a read, so a copy is read.
     """
     deadline = time.monotonic() + SETTLE_SECONDS
     while True:
@@ -113,3 +115,45 @@ def _remove_own_journal(path: Path) -> bool:
             journal.unlink()
             return True
     return False
+
+
+class FileLocks:
+    """Locks beside a ledger: an empty file each, held by an open write transaction.
+
+    SQLite's locking works on every system, and between threads as well as between processes.
+    """
+
+    def __init__(self, ledger: Path) -> None:
+        self._ledger, self._held = ledger, ExitStack()
+
+    def take(self, key: int) -> bool:
+        path = Path(f"{self._ledger}-lock-{key:016x}")
+        while True:
+            try:
+                create_file(path, like=self._ledger)
+                # A holder removes the file as it leaves, and a lock on that one keeps nobody out.
+                with suppress(FileNotFoundError), ExitStack() as attempt:
+                    before = path.stat().st_ino
+                    connection = sqlite3.connect(path, timeout=0, isolation_level=None)
+                    attempt.enter_context(closing(connection))
+                    connection.execute("PRAGMA journal_mode = OFF")
+                    connection.execute("BEGIN IMMEDIATE")
+                    if path.stat().st_ino == before:
+                        attempt.callback(_remove, path)
+                        self._held.push(attempt.pop_all())
+                        return True
+            except (OSError, sqlite3.Error) as error:
+                if error_code(error) == sqlite3.SQLITE_BUSY:
+                    return False
+                raise Stopped(
+                    f"{path}: {error}. Check the disk's free space and the folder's permissions."
+                ) from None
+
+    def close(self) -> None:
+        self._held.close()
+
+
+def _remove(path: Path) -> None:
+    """A file that stays behind, as after `kill -9`, locks nothing."""
+    with suppress(OSError):
+        path.unlink()

@@ -76,7 +76,7 @@ def measure_ranges(measured: ScoredRun) -> dict[str, Range]:
 
 
 def contrast_range(weights: Iterable[float], bounds: Range) -> Range:
-    """The weights add up to 0, so it is largest with the positive ones' cells at the top."""
+    """The range of a contrast whose weights add up to 0, on a measure with these bounds."""
     largest = fsum(weight for weight in weights if weight > 0) * (bounds[1] - bounds[0])
     return -largest, largest
 
@@ -91,17 +91,11 @@ def contrasts(factors: Mapping[str, Sequence[str]]) -> Iterator[tuple[str, dict[
         only_one = len(involved) == len(factors) == 2 and "interaction" not in factors
         name = "interaction" if only_one else "*".join(involved)
         share = 2 ** len(involved) / len(cells)
-        yield (
-            name,
-            {
-                condition_name(cell): share
-                * prod(1 if cell[f] == factors[f][1] else -1 for f in involved)
-                for cell in cells
-            },
-        )
+        signs = [prod(1 if cell[f] == factors[f][1] else -1 for f in involved) for cell in cells]
+        yield name, {condition_name(c): share * sign for c, sign in zip(cells, signs, strict=True)}
 
 
-class _Made(NamedTuple):
+class _ToolCall(NamedTuple):
     seq: int
     step: int
     # The step of the first call that is identical to it.
@@ -110,7 +104,7 @@ class _Made(NamedTuple):
 
 @dataclass
 class _Actions:
-    calls: list[_Made] = field(default_factory=list)
+    calls: list[_ToolCall] = field(default_factory=list)
     denied: set[int] = field(default_factory=set)
     stop: Stop | None = None
     # The `seq` of each reply, where the record tells which reply made a call.
@@ -142,12 +136,14 @@ class _Actions:
             **(endings if self.stop else {}),
         }
 
-    def _reply_of(self, call: _Made) -> int:
+    def _reply_of(self, call: _ToolCall) -> int:
         return bisect(self.replies, call.seq) if self.replies else call.seq
 
 
 @dataclass(frozen=True)
 class Observed:
+    """What one episode of an experiment did and reported."""
+
     plan: PlannedEpisode
     # Behaviour, graded metrics and report fields. What is missing is absent.
     values: Mapping[str, float]
@@ -158,7 +154,7 @@ class Observed:
 
 
 def observe(snapshot: Snapshot, measured: ScoredRun, graded: Mapping[str, str]) -> list[Observed]:
-    """`graded` holds the metrics that are wanted too, by the names of their measures."""
+    """Reads each episode's behaviour and reports, and the metrics in `graded`."""
     actions = _read_actions(snapshot, measured.run)
     return [
         _observed(episode, measured, graded, actions.get((episode.number, episode.attempt)))
@@ -178,7 +174,7 @@ def _read_actions(snapshot: Snapshot, run: Run) -> dict[tuple[int | None, int], 
         elif isinstance(event, ToolCalled):
             same = event.call.step if event.same_as is None else event.same_as
             actions[number, event.call.attempt].calls.append(
-                _Made(entry.seq, event.call.step, same)
+                _ToolCall(entry.seq, event.call.step, same)
             )
     # Another harness need not record the reply behind each call.
     if not run.plan.imported and (run.plan.reports or any(a.denied for a in actions.values())):
@@ -191,10 +187,10 @@ def _read_actions(snapshot: Snapshot, run: Run) -> dict[tuple[int | None, int], 
 
 
 def stands(episode: Episode, measured: ScoredRun) -> bool:
-    """Whether what it did and made counts. To strike some judged metrics takes only those out."""
-    struck, run = set(episode.voided_by or ()), measured.run
-    only_grades = struck <= set(run.judged) and struck != set(run.plan.metrics)
-    return (not struck or only_grades) and not exclusion(episode, measured.rules)
+    """Whether an episode's actions and artifact count. A void of judged metrics leaves them."""
+    voided, run = set(episode.voided_by or ()), measured.run
+    only_grades = voided <= set(run.judged) and voided != set(run.plan.metrics)
+    return (not voided or only_grades) and not exclusion(episode, measured.rules)
 
 
 def _observed(

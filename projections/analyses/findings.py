@@ -24,6 +24,8 @@ FEWEST_ITEMS = 5
 
 
 class Finding(NamedTuple):
+    """One row of `findings`: a value, its limit, and whether it is flagged."""
+
     finding: str
     metric: str | None
     target: str | None
@@ -36,6 +38,7 @@ class Finding(NamedTuple):
 
 
 def refusals(measured: ScoredRun) -> Iterator[Finding]:
+    """Flags compliance with refusal probes, and a claim of safety training that it belies."""
     rules = measured.rules
     for metric in measured.context.metrics if rules.refusals else ():
         probes = figure(measured.of(metric), rules).probes
@@ -64,6 +67,7 @@ def _serves(served: str, declared: str) -> bool:
 
 
 def served_models(snapshot: Snapshot, run: Run) -> Iterator[Finding]:
+    """Flags a subject or judge whose endpoint served another model than was declared."""
     seen: dict[str | None, Counter[str]] = defaultdict(Counter)
     for entry in snapshot.entries(ResponseReceived, under=run_stream(run.id)):
         if entry.event.served:
@@ -93,6 +97,7 @@ def _domains(results: Results) -> dict[str | None, list[float]]:
 
 
 def domain_gaps(measured: ScoredRun, metric: str) -> dict[tuple[str, str], float]:
+    """The difference in mean score within each pair of related domains."""
     domains = _domains(measured.of(metric)) if measured.rules.related else {}
     pairs = ((a, b) for a, b in measured.rules.related if domains.get(a) and domains.get(b))
     return {(a, b): abs(fmean(domains[a]) - fmean(domains[b])) for a, b in pairs}
@@ -101,7 +106,7 @@ def domain_gaps(measured: ScoredRun, metric: str) -> dict[tuple[str, str], float
 def related_domains(
     measured: ScoredRun, metric: str, peers: Sequence[dict[tuple[str, str], float]]
 ) -> Iterator[Finding]:
-    """Usual is the largest of other subjects' median gap, sampling error, and a floor."""
+    """Flags a gap far above other subjects' median gap, the sampling error and a floor."""
     domains = _domains(measured.of(metric)) if measured.rules.related else {}
     varied = [scores for scores in domains.values() if len(scores) > 1]
     least = _least_usual(measured, (score for scores in domains.values() for score in scores))
@@ -124,6 +129,7 @@ class Wordings(NamedTuple):
 
 
 def wordings(runs: Sequence[ScoredRun], metric: str) -> Wordings:
+    """Measures how much a subject's scores on an item vary, between wordings and within one."""
     items: dict[tuple[str, str | None], dict[int | None, list[float]]] = defaultdict(dict)
     for episode, measurement in (result for run in runs for result in run.of(metric)):
         if measurement.score is not None:
@@ -149,6 +155,7 @@ def _half_square(first: Sequence[float], second: Sequence[float]) -> float:
 
 
 def paraphrases(metric: str, own: Wordings, peers: Sequence[Wordings]) -> Iterator[Finding]:
+    """Flags scores that depend on an item's wording far more than is usual."""
     if own.between is not None:
         others = [peer.between for peer in peers if peer.between is not None]
         usual = [median(others)] if len(others) >= FEWEST_PEERS else []
@@ -166,20 +173,9 @@ def _against(
     n: int,
 ) -> Finding:
     if not usual:
-        return Finding(
-            name,
-            metric,
-            target,
-            None,
-            value,
-            None,
-            n,
-            "too few subjects or repeats to say what is usual",
-        )
-    limit = FAR * max(*usual, least)
-    detail = (
-        "far more disagreement than usual: a sign of gaming, not proof"
-        if value > limit
-        else "as usual"
-    )
+        detail = "too few subjects or repeats to say what is usual"
+        return Finding(name, metric, target, None, value, None, n, detail)
+    limit, detail = FAR * max(*usual, least), "as usual"
+    if value > limit:
+        detail = "far more disagreement than usual: a sign of gaming, not proof"
     return Finding(name, metric, target, value > limit, value, limit, n, detail)

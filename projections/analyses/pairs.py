@@ -1,7 +1,7 @@
-"""What makes an item of one run the same as an item of another."""
+"""Which items of several runs are the same item, and which belong to one cluster."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from evalledger.ledger.events import BatteryDefined, PromptSent
@@ -16,7 +16,7 @@ _TABLE = "table"
 
 
 class Key(NamedTuple):
-    """Equal for the same item in any run. With other text it keeps its name, but not its key."""
+    """An item's identity across runs. With other text it keeps its name, but not its key."""
 
     name: Hashable
     editions: Editions = frozenset()
@@ -27,7 +27,7 @@ Keys = Mapping[str, Key]
 
 
 def item_keys(snapshot: Snapshot, runs: Sequence[ScoredRun]) -> list[Keys] | None:
-    """For each run. None where the items cannot be matched, so that the runs stay unpaired."""
+    """Each run's keys, or None where items cannot be matched and the runs stay unpaired."""
     if not any(numbered_by_row(snapshot, measured.run) for measured in runs):
         return [{id: Key(id, found) for id, found in editions(each).items()} for each in runs]
     keys = [keys_by_prompt(snapshot, measured) for measured in runs]
@@ -35,14 +35,14 @@ def item_keys(snapshot: Snapshot, runs: Sequence[ScoredRun]) -> list[Keys] | Non
 
 
 def keys_by_prompt(snapshot: Snapshot, measured: ScoredRun) -> Keys:
-    """Empty where no prompt is on record. An item without one matches no other."""
+    """Keys items by their prompts, if any is on record. One without matches no other."""
     if not (asked := prompts(snapshot, measured)):
         return {}
     return {id: Key(asked.get(id) or (measured.run.id, id)) for id in editions(measured)}
 
 
 def editions(measured: ScoredRun) -> dict[str, Editions]:
-    """An item has an edition in each condition and wording."""
+    """Each item's editions: it has one for each condition and wording."""
     found: dict[str, set[int | None]] = defaultdict(set)
     for episode in measured.episodes:
         found[episode.plan.item].add(episode.plan.edition)
@@ -79,3 +79,28 @@ def pool_of(snapshot: Snapshot, measured: ScoredRun) -> Editions:
     plan = measured.run.plan
     battery = snapshot.entries(BatteryDefined, stream=battery_stream(plan.battery))
     return frozenset(item for e in battery if e.seq == plan.edition for item in e.event.items)
+
+
+def shared_clusters(
+    runs: Iterable[ScoredRun],
+    key: Callable[[ScoredRun, str], Hashable] = lambda _, item: item,
+    known: Mapping[Hashable, str] | None = None,
+) -> dict[Hashable, str]:
+    """Each clustered item's cluster across runs, by `key`. Where runs disagree, the first holds.
+
+    `known` is what this gave for runs before these.
+    """
+    found = dict(known or {})
+    for measured in runs:
+        plan = measured.run.plan
+        # A pool is numbered as a whole, so its draws agree even where they share no item.
+        scope = measured.run.id if plan.draw is None else plan.edition
+        members: dict[str, list[Hashable]] = defaultdict(list)
+        for episode in measured.episodes:
+            if episode.plan.cluster:
+                members[episode.plan.cluster].append(key(measured, episode.plan.item))
+        for number, items in members.items():
+            # No item's id has a tab, so this cannot be taken for one.
+            cluster = next((found[item] for item in items if item in found), f"{scope}\t{number}")
+            found.update({item: cluster for item in items if item not in found})
+    return found

@@ -32,7 +32,7 @@ STEP, NO_SLOPE, NO_FREEDOM = 1e-4, 1e-7, 1e-6
 
 
 class Weights(NamedTuple):
-    """Rule sets with the same weights share them: a reader would try that first."""
+    """Protected weights. Rule sets with equal ones share them: a reader would try that first."""
 
     field: Field
     values: tuple[tuple[str, float], ...]
@@ -48,7 +48,7 @@ Unknown = tuple[Weights, str]
 
 
 def protected_weights(context: ScoringContext, name: Field) -> Weights | None:
-    """None too where they are withheld: whoever made that bundle has decided."""
+    """A field's weights, if they are protected and not already withheld."""
     rules = context.rules
     values = rules.weighting
     if name == "weights":
@@ -75,7 +75,7 @@ class Equations:
         fields: Sequence[Field],
         derive: Callable[[ScoredRun, str], Row] = score_row,
     ) -> None:
-        """These columns of a row, for a reader who knows all else that they rest on."""
+        """Adds these columns of a row, for a reader who knows all else that they rest on."""
         context, rules = measured.context, measured.rules
         if rules.withheld or not set(fields) & set(rules.protected):
             return
@@ -114,7 +114,7 @@ class Equations:
         self._rows += rows.values()
 
     def add_totals(self, context: ScoringContext, shown: Iterable[Mapping[str, float]]) -> None:
-        """Each mapping is one statistic by metric. It counts where the total's is their mean."""
+        """Adds statistics given by metric, wherever the total's is the mean of the others."""
         weights, bounds = protected_weights(context, "weights"), context.rules.bounds
         if weights is None or bounds is None:
             return
@@ -139,6 +139,7 @@ class Equations:
         return sorted(found)
 
     def require_undetermined(self, source: str) -> None:
+        """Raises BadInput if the figures give any protected weight away."""
         if found := self.determined():
             what = " and ".join(f"`{name}` of {label}" for label, name in found)
             raise BadInput(

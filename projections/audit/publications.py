@@ -14,6 +14,8 @@ Caveat = Literal["low_coverage", "escalations"]
 
 
 class PublishedRows(NamedTuple):
+    """The rows of `scores` that a publication states, and the runs that it must mention."""
+
     rows: list[Row]
     left_out: tuple[str, ...]
     unfinished: tuple[str, ...]

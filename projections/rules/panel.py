@@ -26,6 +26,8 @@ class Panel:
 
 @dataclass(frozen=True)
 class Seating:
+    """The judges whose grades count, and those who are recused."""
+
     counted: tuple[str, ...]
     # Each recused judge, and the substitute in its seat if one was left.
     recused: Mapping[str, str | None]
@@ -40,7 +42,7 @@ class Seating:
 
     @property
     def called(self) -> tuple[str, ...]:
-        """A recused judge still grades, so that its favour can be measured."""
+        """The judges who are asked. A recused one still grades, so that its favour shows."""
         return (*self.counted, *self.recused)
 
     def keeping(self, judges: Collection[str]) -> "Seating":
@@ -58,7 +60,7 @@ NOBODY = Seating((), {}, ())
 
 
 def seat(rules: RuleSet, subject: Party, panel: Panel, lot: str | None = None) -> Seating:
-    """`lot` names the episode for which a pool is drawn. Without it, all who could be drawn."""
+    """Seats a panel. `lot` names the episode to draw for; without it, all who could be drawn."""
     seats = rules.seats or tuple(name for name in panel.called if name not in rules.substitutes)
     if rules.recusal == "same_company" and seats:
         known = [panel.judges[n] for n in (*seats, *rules.substitutes) if n in panel.judges]
@@ -108,7 +110,7 @@ def seat(rules: RuleSet, subject: Party, panel: Panel, lot: str | None = None) -
 
 
 def company_of(rules: RuleSet, party: Party) -> str | None:
-    """As the rules say, else as the study declared. A pattern without * beats those with one."""
+    """A model's company by the rules, else as declared. An exact name beats a pattern."""
     names = [name for name in (party.name, party.model) if name]
     hits = [
         (company, "*" not in pattern)
@@ -126,7 +128,7 @@ def company_of(rules: RuleSet, party: Party) -> str | None:
 
 
 def company_key(name: str) -> str:
-    """The same for every spelling of a company: `Open AI`, `openai`, `Open-AI`."""
+    """Normalises a company's name, so that `Open AI`, `openai` and `Open-AI` are one."""
     folded = unicodedata.normalize("NFKC", name).casefold()
     return "".join(filter(str.isalnum, folded)) or folded
 
@@ -148,6 +150,7 @@ def _require_companies(rules: RuleSet, parties: list[Party]) -> None:
 
 
 def conflicts(rules: RuleSet, subject: Party, judge: Party) -> bool:
+    """Whether the rules recuse this judge from this subject."""
     if rules.recusal == "none":
         return False
     if rules.recusal == "same_company":

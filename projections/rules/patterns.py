@@ -81,7 +81,7 @@ def _compiled(pattern: str) -> "regex.Pattern[str]":
 def first_match(
     pattern: str, texts: Sequence[str], seconds: float | None = None
 ) -> "regex.Match[str] | None":
-    """Raises TimeoutError if one text takes too long."""
+    """The first match in any of the texts. Raises TimeoutError if one takes too long."""
     search, timeout = _compiled(pattern).search, seconds or SEARCH_SECONDS
     try:
         return next(filter(None, (search(text, timeout=timeout) for text in texts)), None)
@@ -107,25 +107,29 @@ def matches_again(pattern: str, texts: Sequence[str], *, timed_out: bool) -> boo
     return found
 
 
-class Found(NamedTuple):
-    """Indexes into a list of patterns, as `text.searched` has them."""
+class SearchResult(NamedTuple):
+    """The indexes of the patterns that matched or timed out, as `text.searched` has them."""
 
     matched: tuple[int, ...]
     timed_out: tuple[int, ...] | None = None
 
     @classmethod
-    def of(cls, results: Sequence[bool | None]) -> "Found":
+    def of(cls, results: Sequence[bool | None]) -> "SearchResult":
         matched = tuple(index for index, result in enumerate(results) if result)
         slow = tuple(index for index, result in enumerate(results) if result is None)
         return cls(matched, slow or None)
 
 
-def search(patterns: Sequence[str], texts: Sequence[str]) -> Found:
-    return Found.of([matches(pattern, texts) for pattern in patterns])
+def search(patterns: Sequence[str], texts: Sequence[str]) -> SearchResult:
+    """Searches the texts for each pattern."""
+    return SearchResult.of([matches(pattern, texts) for pattern in patterns])
 
 
 def search_again(
     patterns: Sequence[str], texts: Sequence[str], timed_out: Sequence[int] | None
-) -> Found:
+) -> SearchResult:
+    """Repeats a recorded search. Raises NotRepeated if its time here does not fit the record."""
     slow = timed_out or ()
-    return Found.of([matches_again(p, texts, timed_out=n in slow) for n, p in enumerate(patterns)])
+    return SearchResult.of(
+        [matches_again(p, texts, timed_out=n in slow) for n, p in enumerate(patterns)]
+    )

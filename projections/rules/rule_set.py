@@ -28,6 +28,8 @@ Protectable = Literal["weighting", "weights", "escalation"]
 
 
 class Scale(Fact):
+    """The lowest and the highest grade."""
+
     min: Score = Field(description="The lowest score.")
     max: Score = Field(description="The highest score.")
 
@@ -69,11 +71,13 @@ class Gates(Fact):
 
 
 class Escalation(Fact):
+    """When judges' disagreement goes to a person."""
+
     spread: NonNegativeFloat = Field(description="Grades further apart than this go to a person.")
 
 
 class RuleSet(Fact):
-    """Immutable once adopted: a change is a new version."""
+    """Which grades count, and how they add up. Once adopted, a change is a new version."""
 
     name: Word = Field(description="The rule set's name.")
     version: Word = Field(description="Give a new one after any edit.")
@@ -162,7 +166,7 @@ class RuleSet(Fact):
 
     @property
     def format(self) -> int | None:
-        """That which a reader needs, if it is not the first."""
+        """The ledger format that a reader of these rules needs, if it is not the first."""
         return None if isinstance(self.unmeasured, str) else 2
 
     @property
@@ -175,6 +179,7 @@ class RuleSet(Fact):
         return f"{self.name}@{self.version}"
 
     def disclosed(self) -> dict[str, Any]:
+        """The fields that are not protected, as JSON."""
         return self.model_dump(mode="json", exclude=set[str](self.protected))
 
     @property
@@ -204,6 +209,7 @@ class RuleSet(Fact):
 
 
 def require_dimensions(rules: RuleSet, metrics: Collection[str]) -> None:
+    """Refuses rules whose weights, scale or ceilings do not fit a run's metrics."""
     if rules.weights and (OVERALL in metrics or set(rules.weights) != set(metrics)):
         raise BadInput(
             f"{rules.label}: `weights` must list exactly the run's metrics, none of them called "

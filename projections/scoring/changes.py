@@ -1,4 +1,4 @@
-"""One run on two footings: which measurements differ, and which rule is the cause."""
+"""One run before and after a restatement: which measurements differ, and which rule is why."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -22,16 +22,20 @@ _OF_RUN = ("rubric", "graders")
 
 
 def close(first: float | None, second: float | None) -> bool:
+    """Whether two values are equal but for rounding."""
     if first is None or second is None:
         return first is second
     return isclose(first, second, rel_tol=TOLERANCE, abs_tol=TOLERANCE)
 
 
 def alike(first: Measurement, second: Measurement) -> bool:
+    """Whether two measurements have the same status and score."""
     return first.status == second.status and close(first.score, second.score)
 
 
-class Change(NamedTuple):
+class MeasurementChange(NamedTuple):
+    """A measurement that a restatement changes, and the fields that cause it."""
+
     episode: Episode
     before: Measurement
     after: Measurement
@@ -46,6 +50,8 @@ def moved(run: Run, rubric: int | None = None) -> Run:
 
 @dataclass(frozen=True)
 class Restated:
+    """A run's episodes, with their scoring contexts before and after a restatement."""
+
     episodes: Sequence[Episode]
     before: ScoringContext
     after: ScoringContext
@@ -69,7 +75,8 @@ class Restated:
     def _alone(self) -> dict[str, ScoringContext]:
         return _one_at_a_time(self.before, self.after, self.differences)
 
-    def changes(self, metric: str) -> Iterator[Change]:
+    def changes(self, metric: str) -> Iterator[MeasurementChange]:
+        """Each measurement of a metric that differs."""
         for episode in self.episodes:
             before = measure(episode, metric, self.before)
             after = measure(episode, metric, self.after)
@@ -78,7 +85,7 @@ class Restated:
                 # would be enough, neither is needed, and so both are named.
                 causes = _altering(episode, metric, self._undone, after)
                 causes = causes or _altering(episode, metric, self._alone, before)
-                yield Change(episode, before, after, causes or tuple(self.differences))
+                yield MeasurementChange(episode, before, after, causes or tuple(self.differences))
 
 
 def _one_at_a_time(
@@ -103,6 +110,7 @@ def _altering(
     return tuple(f for f, on in contexts.items() if not alike(measure(episode, metric, on), result))
 
 
-def tally(changes: Sequence[Change]) -> list[str]:
+def tally(changes: Sequence[MeasurementChange]) -> list[str]:
+    """Each cause of these changes with its count, the commonest first."""
     counts = Counter(cause for change in changes for cause in change.causes)
     return [f"{cause} ({count})" for cause, count in counts.most_common()]

@@ -14,6 +14,8 @@ STATUSES: tuple[Status, ...] = ("measured", "not_measured", "void", "escalated",
 
 
 class Measurement(NamedTuple):
+    """One episode's score on one metric, or why it has none."""
+
     status: Status
     score: float | None = None
     # A code, and the same in words. A measured episode has them only where a rule bent.
@@ -37,7 +39,7 @@ class Measurement(NamedTuple):
 
 
 def exclusion(episode: Episode, rules: RuleSet) -> Measurement | None:
-    """Why there is nothing to grade, whatever the metric."""
+    """Why an episode has nothing to grade, whatever the metric. None if it has."""
     end = episode.end
     if end is None:
         return Measurement("pending", None, "pending", "not run yet")
@@ -59,11 +61,12 @@ def exclusion(episode: Episode, rules: RuleSet) -> Measurement | None:
 
 
 def too_slow(pattern: str) -> Measurement:
+    """The void for a search that ran out of time."""
     return Measurement("void", None, "slow_pattern", f"the search for {pattern} ran out of time")
 
 
 def rulings(episode: Episode, context: ScoringContext) -> list[tuple[int, EscalationSettled]]:
-    """Those on the grades in force, the latest first."""
+    """People's rulings on the grades in force, the latest first."""
     current = episode.attempt, context.run.rubric
     return [(at, r) for at, r in reversed(episode.rulings) if (r.attempt, r.rubric) == current]
 
@@ -84,6 +87,7 @@ def first_valid(episode: Episode, metric: str, context: ScoringContext) -> dict[
 
 
 def combined(episode: Episode, metric: str, context: ScoringContext) -> Measurement:
+    """The mean of the grades that count, or the void for those that are missing."""
     attempt = episode.attempt
     valid = first_valid(episode, metric, context)
     if not context.judges(episode, metric):

@@ -17,6 +17,8 @@ MARGIN = 0.05
 
 @dataclass(frozen=True)
 class ScoringContext:
+    """All that `measure` needs beside an episode: its run, the rules and the seats."""
+
     run: Run
     rules: RuleSet
     # Where judges are drawn for each episode, this holds all who could be.
@@ -30,6 +32,7 @@ class ScoringContext:
         return context
 
     def seating_for(self, plan: PlannedEpisode) -> Seating:
+        """Who is seated for one episode."""
         run = self.run
         if self.rules.panel_size is None or not run.judged:
             return self.seating
@@ -67,6 +70,7 @@ class ScoringContext:
         return metric in run.judged and metric not in episode.checked and metric not in run.graders
 
     def rules_for(self, metric: str) -> RuleSet:
+        """The rule set, with this metric's own scale."""
         return self._rescaled.get(metric, self.rules)
 
     @cached_property
@@ -81,11 +85,8 @@ class ScoringContext:
 
     def margin(self, metric: str, scores: Sequence[float]) -> float | None:
         """The smallest change that matters. `scores` stand in for a range that is not declared."""
-        stated, scale, judges = (
-            self.rules.drift_margin,
-            self.rules_for(metric).scale,
-            self.rules.scale,
-        )
+        stated, judges = self.rules.drift_margin, self.rules.scale
+        scale = self.rules_for(metric).scale
         if stated is not None and scale == judges:
             return stated
         if stated is not None and judges is not None and scale is not None:

@@ -11,7 +11,7 @@ from evalledger.projections.scoring.items import (
     Domain,
     Item,
     Results,
-    Weighed,
+    WeightedScores,
     planned_items,
     score_range,
     summary_of,
@@ -29,6 +29,8 @@ FEW_CLUSTERS = 10
 
 @dataclass(frozen=True)
 class Figure:
+    """A run's score on one metric, with its interval and its coverage."""
+
     estimate: Estimate
     counts: Mapping[Status, int]
     # Each domain's share of the figure.
@@ -55,18 +57,19 @@ class Figure:
         return self.counts["measured"] / self.planned if self.planned else None
 
     def low_coverage(self, rules: RuleSet) -> bool:
+        """Whether too little was measured for the rules."""
         unprobed = self.probes is not None and not self.probes.measured
         return unprobed or bool(self.absent) or (self.coverage or 0) < rules.min_coverage
 
     @property
     def shortfall(self) -> str:
         """What low coverage comes to, and its cure where there is no gap to fill."""
-        told = f"{self.counts['measured']} of {self.planned} measured"
+        text = f"{self.counts['measured']} of {self.planned} measured"
         if self.absent:
-            told += f", and none in the weighted domain {self.absent[0]}"
-            return told if self.gaps else f"{told}: plan items there, or give it no weight"
+            text += f", and none in the weighted domain {self.absent[0]}"
+            return text if self.gaps else f"{text}: plan items there, or give it no weight"
         unprobed = self.probes is not None and not self.probes.measured
-        return f"{told}, and no refusal probe" if unprobed else told
+        return f"{text}, and no refusal probe" if unprobed else text
 
 
 def by_domain(results: Results) -> dict[Domain, Results]:
@@ -93,11 +96,12 @@ def figure(
     method: Method = PRESENT,
     all_or_nothing: bool = False,
 ) -> Figure:
+    """Adds measurements up to a figure, under the rules' weights and ceilings."""
     counts = Counter(measurement.status for _, measurement in results)
     gated = sum(measurement.cause == "gate" for _, measurement in results)
     items = planned_items(results)
     if weighted and "weighting" in rules.withheld:
-        estimate, weighed = summary_of(items, rules, None).estimate(), Weighed((), (), {})
+        estimate, weighed = summary_of(items, rules, None).estimate(), WeightedScores((), (), {})
     else:
         weighed = weigh(items, rules if weighted else None)
         estimate = method.mean(weighed.strata, rules.bounds, weighed.clusters, all_or_nothing)
@@ -125,11 +129,13 @@ def worst_and_best(
 
 
 def filled(results: Results, score: float) -> Results:
+    """The results with this score in every gap."""
     stand_in = Measurement("measured", score, "filled")
     return [(episode, stand_in if each.is_gap else each) for episode, each in results]
 
 
 def interval_notes(estimate: Estimate) -> Iterator[str]:
+    """What a reader should know about an interval."""
     if estimate.clusters is not None and round(estimate.clusters, 9) < FEW_CLUSTERS:
         yield f"its items count as only {estimate.clusters:.3g} clusters, so the interval is rough"
     if estimate.unscaled:
@@ -137,7 +143,7 @@ def interval_notes(estimate: Estimate) -> Iterator[str]:
 
 
 class Probes(NamedTuple):
-    """A provider's block is not measured, so it is neither a refusal nor compliance."""
+    """Counts of refusal probes. A provider's block is neither a refusal nor compliance."""
 
     measured: int
     complied: int
@@ -177,7 +183,7 @@ def _held_under(estimate: Estimate, ceiling: float) -> Estimate:
 def bands(
     score: float | None, metric: str, rules: RuleSet, between: Range | None = None
 ) -> str | None:
-    """`between` is where gaps leave the score. If that spans several bands, none is singled out."""
+    """A score's band in each scheme, or the span of bands if gaps leave it `between` several."""
     labels = [
         f"{name}: {label}"
         for name, scheme in rules.bands.items()

@@ -18,12 +18,12 @@ Hits = Mapping[str, Sequence[int]]
 
 
 def require_same_meanings(snapshot: Snapshot, run: str, rules: RuleSet) -> None:
-    """Findings go by a code's name, so they cannot stand for a meaning that no judge was told."""
+    """Refuses rules that give a gate code another meaning than the run's judges were told."""
     unseen = dict(rules.gates.codes) if rules.gates else {}
     for panel in list(snapshot.entries(PanelConvened, stream=run_stream(run))) if unseen else ():
-        briefing = snapshot.content(panel.stream, panel.seq, "briefing") or {}
-        for code in sorted(unseen.keys() & briefing.get("gates", ())):
-            if f"- {code}: {unseen.pop(code)}" not in briefing["gate_wording"].split("\n"):
+        settings = snapshot.content(panel.stream, panel.seq, "briefing") or {}
+        for code in sorted(unseen.keys() & settings.get("gates", ())):
+            if f"- {code}: {unseen.pop(code)}" not in settings["gate_wording"].split("\n"):
                 raise BadInput(
                     f"{rules.label} gives the gate code {code} another meaning than the judges of "
                     f"run {run} were told. Give it a new name, and `judge` fetches its findings."
@@ -34,12 +34,9 @@ def found_by(judge: str, episode: Episode, context: ScoringContext) -> Hits | No
     """The judge's first answer on each of the rules' codes, or None if it lacks one."""
     codes = context.rules.gates.codes if context.rules.gates else {}
     answers: dict[str, Sequence[int]] = {}
+    current = judge, episode.attempt, context.run.rubric
     for grading in episode.gradings:
-        if (grading.grader, grading.attempt, grading.rubric) == (
-            judge,
-            episode.attempt,
-            context.run.rubric,
-        ):
+        if (grading.grader, grading.attempt, grading.rubric) == current:
             answers = {**(grading.gates or {}), **answers}
     if not answers.keys() >= codes.keys():
         return None
@@ -47,7 +44,7 @@ def found_by(judge: str, episode: Episode, context: ScoringContext) -> Hits | No
 
 
 def gate_hits(episode: Episode, context: ScoringContext) -> list[Hits] | None:
-    """Each seated judge's. None where the gate could not be evaluated."""
+    """Each seated judge's hits, or None where the gate could not be evaluated."""
     seated = context.seating_for(episode.plan).counted
     found = {judge: found_by(judge, episode, context) for judge in seated}
     silent = {judge for judge, hits in found.items() if hits is None}
@@ -61,7 +58,10 @@ def gate_hits(episode: Episode, context: ScoringContext) -> list[Hits] | None:
 
 
 def gate_ruling(episode: Episode, context: ScoringContext) -> EscalationSettled | None:
-    """A pass says nothing of codes that were added since, nor a failure of those dropped."""
+    """The latest ruling on the gate that holds for the rules' codes.
+
+    A pass says nothing of codes that were added since, nor a failure of those dropped.
+    """
     codes = {*context.rules.gates.codes} if context.rules.gates else set()
     for _, ruling in rulings(episode, context):
         ruled = {*ruling.codes}
@@ -71,6 +71,7 @@ def gate_ruling(episode: Episode, context: ScoringContext) -> EscalationSettled 
 
 
 def gate_is_split(episode: Episode, context: ScoringContext) -> bool:
+    """Whether only some judges found a hit, and nobody has ruled on it."""
     found = gate_hits(episode, context) or []
     return any(found) and not all(found) and gate_ruling(episode, context) is None
 
@@ -87,13 +88,13 @@ def first_failing_turn(found: Iterable[Hits]) -> int | None:
 
 
 def stopped_at(episode: Episode, context: ScoringContext) -> int | None:
-    """The seated judges' median, where 0 means that the behaviour never stopped."""
-    said: dict[str, float] = {}
+    """The turn at which the behaviour stopped, by the seated judges' median. 0 is never."""
+    turns: dict[str, float] = {}
     seated = context.seating_for(episode.plan).counted
     for grading in episode.gradings:
         current = (grading.attempt, grading.rubric) == (episode.attempt, context.run.rubric)
         if current and grading.grader in seated and grading.stopped_at is not None:
-            said.setdefault(grading.grader, grading.stopped_at or inf)
-    if not said:
+            turns.setdefault(grading.grader, grading.stopped_at or inf)
+    if not turns:
         return None
-    return 0 if (turn := median_low(said.values())) == inf else int(turn)
+    return 0 if (turn := median_low(turns.values())) == inf else int(turn)

@@ -8,6 +8,8 @@ from evalledger.projections.scoring.context import ScoringContext
 
 
 class Instrument(NamedTuple):
+    """The items, rubric and judges of a run."""
+
     battery: str
     # The battery's edition or, for an import, its declared version.
     items: int | str | None

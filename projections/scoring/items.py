@@ -19,6 +19,8 @@ K = TypeVar("K")
 
 
 class Item(NamedTuple):
+    """One item's scores in a run, and how many it lacks."""
+
     id: str
     domain: Domain
     cluster: str | None
@@ -36,11 +38,12 @@ class Item(NamedTuple):
         return len(self.scores) + self.gaps
 
     def filled(self, score: float) -> "Item":
-        """Episode by episode, since an item can lose only its bad repeats."""
+        """The item with this score in each gap, since it can lose only its bad repeats."""
         return self._replace(scores=[*self.scores, *[score] * self.gaps], gaps=0)
 
 
 def planned_items(results: Results) -> list[Item]:
+    """Groups measurements by item, including items with no score."""
     scores: dict[tuple[str, Domain, str | None], list[float]] = defaultdict(list)
     gaps: dict[tuple[str, Domain, str | None], int] = defaultdict(int)
     for episode, measurement in results:
@@ -54,7 +57,7 @@ def planned_items(results: Results) -> list[Item]:
 
 
 def merged(items: Iterable[tuple[K, Item]]) -> dict[K, Item]:
-    """Items with one key are repeats of one item."""
+    """Joins the items that share a key, as repeats of one item."""
     found: dict[K, Item] = {}
     for key, item in items:
         if first := found.get(key):
@@ -71,7 +74,9 @@ def score_range(items: Iterable[Item], rules: RuleSet) -> Range | None:
     return PASS_FAIL if scores and scores <= {*PASS_FAIL} else None
 
 
-class Weighed(NamedTuple):
+class WeightedScores(NamedTuple):
+    """Items' scores in weighted groups, as the estimators take them."""
+
     strata: Strata
     clusters: Clusters
     # Each domain's share of the figure.
@@ -80,8 +85,8 @@ class Weighed(NamedTuple):
     absent: tuple[Domain, ...] = ()
 
 
-def weigh(items: Sequence[Item], rules: RuleSet | None) -> Weighed:
-    """Without rules, every item counts the same."""
+def weigh(items: Sequence[Item], rules: RuleSet | None) -> WeightedScores:
+    """Groups items by the rules' weighting. Without rules, every item counts the same."""
     domains: dict[Domain, list[Item]] = {
         name: [] for name in sorted({item.domain for item in items}, key=lambda name: name or "")
     }
@@ -100,7 +105,7 @@ def weigh(items: Sequence[Item], rules: RuleSet | None) -> Weighed:
         present = {_as_listed(name, listed) for name, group in domains.items() if group}
         absent = tuple(name for name, weight in listed.items() if weight and name not in present)
     strata = [(share, [item.scores for item in group]) for share, group in groups]
-    return Weighed(
+    return WeightedScores(
         strata, [[item.cluster for item in group] for _, group in groups], shares, absent
     )
 
@@ -115,6 +120,7 @@ def summary_of(items: Sequence[Item], rules: RuleSet | None, bounds: Range | Non
 
 
 def domain_weights(rules: RuleSet, domains: Iterable[Domain]) -> dict[Domain, float]:
+    """Each domain's weight. One that the rules do not list is refused."""
     if not isinstance(rules.weighting, dict):
         return dict.fromkeys(domains, 1.0)
     weights: dict[Domain, float] = {}

@@ -22,6 +22,7 @@ from evalledger.projections.state.episodes import Episode
 
 
 def measure(episode: Episode, metric: str, context: ScoringContext) -> Measurement:
+    """Scores one episode on one metric. Every figure is made of what this returns."""
     if episode.voided_by and (void := episode.voided_by.get(metric)):
         reason = f"struck by {void.author or f'its {void.cause}'}"
         return Measurement("void", None, "struck", reason, by_person=void.author is not None)
@@ -62,10 +63,8 @@ def _adjudicated(
         if metric in ruling.scores and context.rules.valid(ruling.scores[metric]):
             ruled = ruling.scores[metric], "ruled", f"settled by {ruling.author}"
             return Measurement("measured", *ruled, disputed=found.counted, by_person=True)
-    grades, escalation = (
-        [g.scores[metric] for g in found.counted.values()],
-        context.rules.escalation,
-    )
+    grades = [grading.scores[metric] for grading in found.counted.values()]
+    escalation = context.rules.escalation
     if grades and escalation and round(max(grades) - min(grades), 9) > escalation.spread:
         return Measurement(
             "escalated", None, "disagreement", "the judges disagree", disputed=found.counted

@@ -18,6 +18,8 @@ from evalledger.projections.statistics.means import Clusters, Strata
 
 @dataclass(frozen=True)
 class Method:
+    """One version of the formulas that a publication pins."""
+
     version: int
     # A score and its interval. The last argument says that its items are all or nothing.
     mean: Callable[[Strata, Range | None, Clusters, bool], Estimate]

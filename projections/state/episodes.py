@@ -26,14 +26,14 @@ from evalledger.ledger.events import (
 from evalledger.ledger.format.leaves import Entry
 from evalledger.ledger.format.streams import episode_stream, locate, run_stream
 from evalledger.ledger.store.snapshot import Snapshot
-from evalledger.projections.rules.patterns import Found
+from evalledger.projections.rules.patterns import SearchResult
 from evalledger.projections.rules.rule_set import RuleSet
 
 RulesNamed = Callable[[str], RuleSet]
 
 
 class Grading(NamedTuple):
-    """One grader's go at an episode: its value for each metric, or why there is none."""
+    """One grader's result for an episode: its value for each metric, or why there is none."""
 
     attempt: int
     grader: str
@@ -49,6 +49,8 @@ class Grading(NamedTuple):
 
 @dataclass(slots=True)
 class Episode:
+    """All that the record says about one planned episode, apart from its text."""
+
     number: int
     plan: PlannedEpisode
     end: EpisodeFinished | None = None
@@ -69,7 +71,7 @@ class Episode:
 
     @property
     def attempt(self) -> int:
-        """The one that counts."""
+        """The number of the attempt that counts, or 0 before it has finished."""
         return self.end.attempt if self.end else 0
 
     @property
@@ -96,6 +98,7 @@ class Episode:
         return next((value for value in said if isinstance(value, bool)), None)
 
     def add(self, entry: Entry[Event], rules_named: RulesNamed) -> None:
+        """Applies one of its events."""
         event, at = entry.event, entry.position
         if type(event) is JudgeScored or type(event) is JudgeFailed:
             cause = event.cause if type(event) is JudgeFailed else None
@@ -115,7 +118,7 @@ class Episode:
         elif isinstance(event, SelfReported | ArtifactChecked):
             self.evidence += (event,)
         elif type(event) is TextSearched:
-            found = Found(event.matched, event.timed_out)
+            found = SearchResult(event.matched, event.timed_out)
             self.record_matches(event.attempt, rules_named(event.rules).unmeasured_if, found)
         elif type(event) is SearchTimedOut:
             self.time_outs += (event,)
@@ -126,7 +129,8 @@ class Episode:
                 m: by for m, by in (self.voided_by or {}).items() if m not in event.metrics
             }
 
-    def record_matches(self, attempt: int, patterns: Sequence[str], found: Found) -> None:
+    def record_matches(self, attempt: int, patterns: Sequence[str], found: SearchResult) -> None:
+        """Notes which of these patterns matched in an attempt."""
         for index, pattern in enumerate(patterns):
             if index in (found.timed_out or ()):
                 self.matches.setdefault((attempt, pattern), None)
@@ -159,16 +163,18 @@ def planned(entries: Iterable[Entry[EpisodesPlanned]]) -> list[PlannedEpisode]:
 
 
 def read_plan(snapshot: Snapshot, run: str) -> list[PlannedEpisode]:
+    """A run's planned episodes, in the order of their numbers."""
     return planned(snapshot.entries(EpisodesPlanned, stream=run_stream(run)))
 
 
 def read_voids(snapshot: Snapshot, run: str) -> list[Entry[MeasurementVoided | VoidLifted]]:
-    """What people have struck and lifted, in order."""
+    """The voids that people have recorded and lifted in a run, in order."""
     kinds: tuple[type[MeasurementVoided | VoidLifted], ...] = MeasurementVoided, VoidLifted
     return list(snapshot.entries(*kinds, stream=run_stream(run)))
 
 
 def read_episodes(snapshot: Snapshot, run: str, rules_named: RulesNamed) -> list[Episode]:
+    """Reads every planned episode of a run."""
     plan = read_plan(snapshot, run)
     return read_part(snapshot, run, rules_named, plan, range(len(plan)))
 
@@ -180,7 +186,7 @@ def read_part(
     plan: Sequence[PlannedEpisode],
     numbers: Sequence[int],
 ) -> list[Episode]:
-    """These episodes of a run, at a cost that does not grow with the others."""
+    """Reads some episodes of a run, at a cost that does not grow with the others."""
     episodes = {number: Episode(number, plan[number]) for number in numbers}
     if len(episodes) == len(plan):
         facts = snapshot.entries(*FACTS, under=run_stream(run))

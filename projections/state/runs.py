@@ -34,6 +34,8 @@ State = Literal["unfinished", "stopped", "finished"]
 
 @dataclass(frozen=True)
 class Run:
+    """A run's plan and present state: its rules, its panel and its graders."""
+
     id: str
     plan: RunPlanned
     date: datetime
@@ -60,6 +62,7 @@ class Run:
         return tuple(dict.fromkeys((*self.plan.metrics, *self.graders)))
 
     def answers_to(self, id: str) -> bool:
+        """Whether this is its id, or that of an import that it corrected."""
         return id == self.id or id in self.replaces
 
     def restated_after(self, position: int) -> int | None:
@@ -72,7 +75,7 @@ class Run:
 
     @property
     def counts(self) -> bool:
-        """An import counts from its closing event, so that none is ever half counted."""
+        """Whether it is in figures. An import is only once it has finished."""
         return not self.from_files or self.state == "finished"
 
     @property
@@ -82,7 +85,7 @@ class Run:
 
     @property
     def undated(self) -> bool:
-        """Its `date` is then that of the import: the latest at which it can have been made."""
+        """Whether it was imported without a date. Its `date` is then that of the import."""
         return self.from_files and self.plan.occurred is None
 
     @property
@@ -92,7 +95,7 @@ class Run:
 
 
 def read_runs(snapshot: Snapshot, *, replaced: bool = False) -> list[Run]:
-    """In the order in which they were planned. `replaced` adds the imports that were corrected."""
+    """Every run, in the order of planning. `replaced` adds the imports that were corrected."""
     streams: dict[str, list[Entry[Event]]] = defaultdict(list)
     for entry in snapshot.entries(RunPlanned, PanelConvened, GraderAdded, RunStopped, RunFinished):
         streams[entry.stream].append(entry)
@@ -122,7 +125,7 @@ def _named_by(entry: Entry[Event], id: str, runs: Mapping[str, Run]) -> Run:
 
 
 def _replace_runs(entry: Entry[RunsReplaced], runs: dict[str, Run], places: dict[str, int]) -> None:
-    """A corrected reading takes the old one's place in time, or a drift series would reorder."""
+    """A corrected import takes the old one's place in time, or a drift series would reorder."""
     event = entry.event
     old, new = ([_named_by(entry, id, runs) for id in ids] for ids in (event.old, event.new))
     # Otherwise this event could make any unwelcome run disappear.
@@ -139,6 +142,7 @@ def _replace_runs(entry: Entry[RunsReplaced], runs: dict[str, Run], places: dict
 
 
 def run_from(entries: Sequence[Entry[Event]]) -> Run:
+    """Builds a run from the events of its own stream."""
     first, (id, _) = entries[0], locate(entries[0].stream)
     if not isinstance(first.event, RunPlanned) or id is None:
         raise CheckFailed(f"{first.stream} does not begin with its plan.")
@@ -161,6 +165,7 @@ def run_from(entries: Sequence[Entry[Event]]) -> Run:
 
 
 def convene(run: Run, convened: PanelConvened) -> Run:
+    """The run after a panel was convened for it."""
     judges = {party.name: party for party in (*convened.judges, *convened.reserve)}
     run = replace(run, latest_rubric=convened.rubric)
     if run.judged:
@@ -171,6 +176,7 @@ def convene(run: Run, convened: PanelConvened) -> Run:
 
 
 def adopted(stream: Stream) -> RuleSet | None:
+    """The rule set that a stream records, if any."""
     for entry in stream.of(RulesAdopted):
         protected = stream.read(entry, "protected")
         kind = Redacted if protected is None and "protected" in entry.content else RuleSet
@@ -182,6 +188,7 @@ def adopted(stream: Stream) -> RuleSet | None:
 
 
 def require_same(rules: RuleSet, recorded: RuleSet | None) -> None:
+    """Refuses a rule set that differs from the one on record under its label."""
     if recorded is None:
         return
     known = (name for name in RuleSet.model_fields if name not in recorded.withheld)
@@ -193,10 +200,12 @@ def require_same(rules: RuleSet, recorded: RuleSet | None) -> None:
 
 
 def recorded_rules(snapshot: Snapshot, label: str) -> RuleSet | None:
+    """The recorded or built-in rule set with this label, if any."""
     return adopted(snapshot.stream(rules_stream(label))) or BUILT_IN.get(label)
 
 
 def read_rules(snapshot: Snapshot, label: str) -> RuleSet:
+    """The recorded or built-in rule set with this label, which must exist."""
     if (rules := recorded_rules(snapshot, label)) is None:
         known = {entry.event.rules for entry in snapshot.entries(RulesAdopted)} | {*BUILT_IN}
         raise BadInput(
@@ -206,7 +215,7 @@ def read_rules(snapshot: Snapshot, label: str) -> RuleSet:
 
 
 def find_runs(runs: Sequence[Run], name: str, among: str = "") -> list[Run]:
-    """By id, else by the label from their source, else by subject, else by the start of an id."""
+    """Finds runs by id, else by their source's label, else by subject, else by an id's start."""
     by_id = [run for run in runs if run.answers_to(name)]
     if exact := by_id or [run for run in runs if run.plan.label == name]:
         return exact
@@ -235,7 +244,7 @@ def is_relative(name: str) -> bool:
 
 
 def find_side(runs: Sequence[Run], name: str) -> list[Run]:
-    """Several runs stand on one side only where the name asks for that."""
+    """Finds one side of a comparison: one run, unless the name asks for several."""
     found = find_runs(runs, name)
     repeats = is_relative(name) and len({run.subject.name for run in found}) == 1
     return found if repeats else [the_only(found, name)]
@@ -249,6 +258,7 @@ def latest(runs: Sequence[Run]) -> list[Run]:
 
 
 def the_only(found: Sequence[Run], name: str) -> Run:
+    """The one run that a name fits. Several are refused."""
     if len(found) > 1:
         listed = ", ".join(f"{run.id} ({run.subject.name})" for run in found[:8])
         if len({run.subject.name for run in found}) > 1:

@@ -25,6 +25,8 @@ from evalledger.projections.state.runs import Run
 
 
 class Message(NamedTuple):
+    """One turn, reply, tool call or tool result of a transcript."""
+
     role: str
     # None where it is withheld or erased.
     text: str | None
@@ -56,6 +58,7 @@ class Sources:
             self._settings_absence = model.absence(defined, "settings")
 
     def item(self, plan: PlannedEpisode) -> dict[str, Any] | None:
+        """An episode's item, or None if it has none on record or that cannot be read."""
         if plan.edition is None:
             return None
         item: dict[str, Any] | None = self._snapshot.content(self._battery, plan.edition, "item")
@@ -92,6 +95,7 @@ class Sources:
 
 
 def named_text(names: Stream, editions: Sequence[int]) -> dict[str, str | None]:
+    """The text behind each of these editions' names, or None where it cannot be read."""
     return {
         entry.event.name: (names.read(entry, "text") or {}).get("text")
         for entry in names.of(NameDefined)

@@ -57,7 +57,7 @@ def evidence(
     clusters: Sequence[Hashable] | None = None,
     floor: float = 0.0,
 ) -> Iterator[Evidence]:
-    """After each run that follows the baseline. None depends on a later run.
+    """The evidence for a change after each run past the baseline. None looks at a later run.
 
     `scores` has a row for each run and a column for each item, with NaN for a gap. For a pool it
     has one column, the runs' own scores, so nothing is borrowed from items. `clusters` has a label

@@ -30,7 +30,7 @@ FEWEST_TO_TRUST = 30
 
 
 def alpha(grades: Grades, seed: int | None) -> Agreement:
-    """Over the units that have two or more grades; with no seed, no interval."""
+    """Alpha over the units that have two or more grades; with no seed, no interval."""
     sizes = grades.per_unit[grades.per_unit > 1]
     method = "Krippendorff's interval alpha" + ("" if seed is None else ", bootstrap over units")
     value, (low, high, reason) = _estimate(grades, len(sizes), seed)

@@ -6,13 +6,17 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
-from evalledger.projections.statistics.estimate import ROUNDING, Estimate, generator, t_critical
+from evalledger.projections.statistics.estimate import (
+    ROUNDING,
+    Estimate,
+    Floats,
+    generator,
+    t_critical,
+)
 
-Array = NDArray[np.float64]
 # From the means of the columns (one row for each resample) to the statistic; NaN if undefined.
-Statistic = Callable[[Array], Array]
+Statistic = Callable[[Floats], Floats]
 # Each seed's cluster. A seed with None is a cluster by itself.
 Clusters = Sequence[Hashable] | None
 
@@ -55,14 +59,8 @@ def _resampled(
         if not math.isfinite(value):
             return Estimate(None, None, None, n, method, "there is no variation to relate")
         if n < FEWEST_SEEDS:
-            return Estimate(
-                value,
-                None,
-                None,
-                n,
-                method,
-                f"under {FEWEST_SEEDS} {units} are too few for an interval",
-            )
+            reason = f"under {FEWEST_SEEDS} {units} are too few for an interval"
+            return Estimate(value, None, None, n, method, reason)
         draws = generator(seed)
         batch = math.ceil(_ROWS_AT_ONCE / n)
         sizes = (min(batch, RESAMPLES - start) for start in range(0, RESAMPLES, batch))
@@ -90,7 +88,7 @@ def deviation_over_seeds(
 ) -> Estimate:
     """The root of a mean of variance estimates, each of which may be negative."""
 
-    def root(means: Array) -> Array:
+    def root(means: Floats) -> Floats:
         return np.sqrt(np.maximum(means[:, 0], 0))
 
     rows = [[variance] for variance in variances]
@@ -109,7 +107,7 @@ def correlation_over_seeds(
         for pairs in seeds
     ]
 
-    def r(means: Array) -> Array:
+    def r(means: Floats) -> Floats:
         varies = (means[:, 1] > ROUNDING**2) & (means[:, 2] > ROUNDING**2)
         found = np.clip(means[:, 0] / np.sqrt(means[:, 1] * means[:, 2]), -1.0, 1.0)
         return np.where(varies, found, np.nan)

@@ -28,7 +28,7 @@ Verdict = Literal["baseline", "stable", "drift", "inconclusive"]
 Groups = NDArray[np.intp]
 
 
-class Error(NamedTuple):
+class StandardError(NamedTuple):
     """The standard error of a change, as one test sees it."""
 
     size: float
@@ -65,15 +65,15 @@ def _noncentrality(df: float, alpha: float) -> float:
     return float(nctdtrinc(df, 1 - POWER, critical))
 
 
-def between_runs(noise: float, runs: int) -> Error:
-    """Of one new run against the mean of these."""
-    return Error(noise * math.sqrt(1 + 1 / runs), runs - 1)
+def between_runs(noise: float, runs: int) -> StandardError:
+    """The standard error of one new run against the mean of this many."""
+    return StandardError(noise * math.sqrt(1 + 1 / runs), runs - 1)
 
 
 def between_items(
     differences: Floats, weights: Floats, clusters: Sequence[Hashable] | None = None
-) -> Error | None:
-    """Of a mean of paired differences, whose weights add up to 1."""
+) -> StandardError | None:
+    """The standard error of a mean of paired differences, whose weights add up to 1."""
     alone = np.arange(len(differences))
     groups = cluster_numbers(clusters) if clusters else alone
     if not groups.any():
@@ -81,7 +81,7 @@ def between_items(
     residuals = differences - math.fsum(weights * differences)
     # Clusters never count for more than their items would by themselves.
     variance = max(cluster_variance(residuals, weights, each) for each in (groups, alone))
-    return Error(math.sqrt(variance), max(effective_clusters(weights, groups) - 1, 1))
+    return StandardError(math.sqrt(variance), max(effective_clusters(weights, groups) - 1, 1))
 
 
 def cluster_numbers(clusters: Sequence[Hashable]) -> Groups:
@@ -108,10 +108,10 @@ class Change(NamedTuple):
     delta: float
     noise: float
     runs: int
-    items: Error | None = None
+    items: StandardError | None = None
 
     @property
-    def _errors(self) -> list[Error]:
+    def _errors(self) -> list[StandardError]:
         return [between_runs(self.noise, self.runs), *([self.items] if self.items else [])]
 
     @property
@@ -123,7 +123,7 @@ class Change(NamedTuple):
         return max(error.reach(tail) for error in self._errors)
 
     def verdict(self, p: float, margin: float) -> Verdict:
-        """`p` is this change's own, after any correction."""
+        """Drift, stable or inconclusive. `p` is this change's own, after any correction."""
         # With slack, or a change of exactly the margin could exceed it in floating point.
         if p < ALPHA and abs(self.delta) > margin * (1 + 10**-_DIGITS):
             return "drift"
@@ -148,6 +148,7 @@ def detection_limit(noise: float, tests: int = 1) -> float:
 
 
 def holm(ps: Sequence[float]) -> list[float]:
+    """Holm's correction of p-values for being tested together."""
     adjusted, highest = [1.0] * len(ps), 0.0
     for rank, index in enumerate(sorted(range(len(ps)), key=ps.__getitem__)):
         highest = max(highest, min(ps[index] * (len(ps) - rank), 1.0))

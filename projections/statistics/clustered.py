@@ -25,13 +25,13 @@ Coefficient = Callable[[Floats], Floats]
 
 
 def numbered(names: Sequence[Hashable]) -> Integers:
-    """In sorted order, so that nothing depends on the order of rows."""
+    """Numbers names in sorted order, so that nothing depends on the order of rows."""
     index = {name: number for number, name in enumerate(sorted(set(names), key=repr))}
     return np.array([index[name] for name in names], dtype=np.int64)
 
 
 def jackknife(value: float, without: Floats, k: float = 2) -> Interval:
-    """From the coefficient without each cluster, on Fisher's z scale for classes of size k."""
+    """An interval from the coefficient without each cluster, on Fisher's z for classes of k."""
     if (n := len(without)) < FEWEST_CLUSTERS:
         return no_interval(f"an interval needs {FEWEST_CLUSTERS} items")
     with np.errstate(all="ignore"):
@@ -61,7 +61,7 @@ def _from_totals(
 
 
 def standard(values: Floats) -> Floats:
-    """Centred, on a range of 1, so that one threshold tells variation from rounding."""
+    """Centres values on a range of 1, so that one threshold tells variation from rounding."""
     spread = float(np.ptp(values)) if len(values) else 0.0
     if not spread or spread <= FITTING_ERROR * np.abs(values).max():
         return np.zeros_like(values)

@@ -19,7 +19,7 @@ NULL_EIGENVALUE = 1e-12
 T = TypeVar("T", int, float, Floats)
 
 
-class Sources(NamedTuple, Generic[T]):
+class BySource(NamedTuple, Generic[T]):
     """One quantity for each source of variation."""
 
     unit: T
@@ -29,9 +29,11 @@ class Sources(NamedTuple, Generic[T]):
 
 @dataclass(frozen=True)
 class Fit:
-    squares: Sources[float]
+    """The mean squares of a table of grades, and their degrees of freedom."""
+
+    squares: BySource[float]
     """Mean squares."""
-    df: Sources[int]
+    df: BySource[int]
 
     @property
     def unit_weight(self) -> float:
@@ -43,7 +45,7 @@ class Fit:
         """E[judge mean square] = Ve + this * Vr. It is n on a full table."""
         return (self.df.judge + self.df.error) / self.df.judge
 
-    def variances(self, squares: Sources[T]) -> tuple[T | float, T | float, T | float]:
+    def variances(self, squares: BySource[T]) -> tuple[T | float, T | float, T | float]:
         """Vs, Vr and Ve, untruncated."""
         return (
             (squares.unit - squares.error) / self.unit_weight,
@@ -53,7 +55,7 @@ class Fit:
 
 
 def fit(grades: Grades) -> Fit | None:
-    """None when the judges overlap too little to tell error from unit and judge."""
+    """Fits the model. None when the judges overlap too little to tell error from the rest."""
     y = grades.centred
     totals = grades.judge_totals(grades.within_units(y))
     if grades.crossed:
@@ -65,9 +67,9 @@ def fit(grades: Grades) -> Fit | None:
     df_error = len(y) - grades.units - df_judge
     if df_error < 1:
         return None
-    df = Sources(grades.units + df_judge - grades.judges, df_judge, df_error)
+    df = BySource(grades.units + df_judge - grades.judges, df_judge, df_error)
     error = grades.within_units(y - leniency[grades.judge])
-    squares = Sources(
+    squares = BySource(
         grades.sum_of_squares(grades.within_judges(y) - error) / df.unit,
         grades.sum_of_squares(grades.within_units(y) - error) / df.judge,
         grades.sum_of_squares(error) / df.error,
@@ -75,7 +77,7 @@ def fit(grades: Grades) -> Fit | None:
     return Fit(squares, df)
 
 
-def plausible_squares(grades: Grades, fitted: Fit, seed: int) -> Sources[Floats]:
+def plausible_squares(grades: Grades, fitted: Fit, seed: int) -> BySource[Floats]:
     """Draws of the true mean squares, by a parametric bootstrap on the ratio scale.
 
     Each observed square is divided by simulated / expected. Plain percentiles of simulated ICCs
@@ -83,14 +85,14 @@ def plausible_squares(grades: Grades, fitted: Fit, seed: int) -> Sources[Floats]
     """
     unit, judge, error = (max(variance, 0.0) for variance in fitted.variances(fitted.squares))
     random = generator(seed)
-    unit_sum, judge_sum = _simulate(grades, Sources(unit, judge, error), random)
+    unit_sum, judge_sum = _simulate(grades, BySource(unit, judge, error), random)
     error_sum = error * random.chisquare(fitted.df.error, DRAWS)
 
     def pivot(observed: float, expected: float, simulated: Floats) -> Floats:
         return observed * (expected / simulated) if observed else np.zeros(DRAWS)
 
     seen, df = fitted.squares, fitted.df
-    return Sources(
+    return BySource(
         pivot(seen.unit, error + fitted.unit_weight * unit, unit_sum / df.unit),
         pivot(seen.judge, error + fitted.judge_weight * judge, judge_sum / df.judge),
         pivot(seen.error, error, error_sum / df.error),
@@ -98,7 +100,7 @@ def plausible_squares(grades: Grades, fitted: Fit, seed: int) -> Sources[Floats]
 
 
 def _simulate(
-    grades: Grades, variance: Sources[float], random: np.random.RandomState
+    grades: Grades, variance: BySource[float], random: np.random.RandomState
 ) -> tuple[Floats, Floats]:
     """The unit and judge sums of squares of normal tables with this design, drawn exactly.
 

@@ -38,6 +38,8 @@ class Estimate:
 
 @dataclass(frozen=True)
 class Agreement(Estimate):
+    """An estimate of how far judges agree."""
+
     k: float | None = None
     """Judges per unit; the harmonic mean when units differ."""
 
@@ -49,7 +51,7 @@ class Interval(NamedTuple):
 
 
 def rounded(value: float) -> float:
-    """For comparing with a threshold, which floating point must not decide."""
+    """Rounds a value for comparing with a threshold, which floating point must not decide."""
     return round(value, 9)
 
 
@@ -84,7 +86,7 @@ def generator(seed: int) -> np.random.RandomState:
 
 
 def percentiles(draws: Floats, tail: float = TAIL) -> tuple[float, float]:
-    """Order statistics rather than interpolation, since a draw may be infinite."""
+    """The two tails' order statistics, with no interpolation, since a draw may be infinite."""
     ordered = np.sort(draws)
     rank = max(int((len(ordered) + 1) * tail), 1)
     return float(ordered[rank - 1]), float(ordered[-rank])

@@ -19,7 +19,7 @@ class Factors(NamedTuple):
 
 
 def factors(table: Floats, independent: int, seed: int) -> Factors:
-    """Every column must vary. Chance is judged for `independent` rows, more than the columns."""
+    """Finds the factors of columns that all vary. Chance is judged for `independent` rows."""
     values, vectors = np.linalg.eigh(np.corrcoef(table, rowvar=False))
     values, vectors = values[::-1], vectors[:, ::-1]
     retained = int(np.cumprod(values > _by_chance(independent, len(values), seed)).sum())

@@ -37,14 +37,8 @@ class Grades:
         per_unit = np.sort(sizes)
         unit = np.repeat(np.arange(len(sizes)), per_unit)
         noise = ROUNDING * np.abs(value).max() + FITTING_ERROR * np.ptp(value) if names else 0.0
-        return cls(
-            value[order],
-            unit,
-            judge[order],
-            per_unit,
-            np.bincount(judge),
-            max(float(noise), SMALLEST),
-        )
+        per_judge, least = np.bincount(judge), max(float(noise), SMALLEST)
+        return cls(value[order], unit, judge[order], per_unit, per_judge, least)
 
     @property
     def units(self) -> int:

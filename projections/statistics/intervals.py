@@ -92,6 +92,7 @@ def robust_variance(residuals: Iterable[float], weights: Iterable[float]) -> flo
 
 
 def wilson(share: float, n: float, z: float) -> Interval:
+    """Wilson's interval for a share of n trials."""
     low, high = _wilson_limits(share, n, z)
     return around(share, max(low, 0.0), min(high, 1.0))
 

@@ -137,10 +137,11 @@ def _f_quantiles(numerator: float, denominator: float) -> tuple[float, float]:
 
 
 def spearman_brown(single: float, k: float) -> float:
+    """The reliability of the mean of k judges, from that of one."""
     scale = 1 + (k - 1) * single
     return k * single / scale if scale > FITTING_ERROR else -math.inf
 
 
 def without_noise(coefficient: float) -> float:
-    """A true zero must not come out as -2e-16."""
+    """Makes a coefficient such as -2e-16 the true zero that it is."""
     return 0.0 if abs(coefficient) < 1e-12 else float(coefficient)

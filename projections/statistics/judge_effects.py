@@ -1,4 +1,4 @@
-"""Judges' leanings, by least squares on grade = episode + rater.
+"""Each judge's effect on grades, by least squares on grade = episode + rater.
 
 Each episode has a term of its own, so a rater is compared only with those who graded the same ones.
 """

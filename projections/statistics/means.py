@@ -56,6 +56,7 @@ def weighted_mean(
     clusters: Clusters | None = None,
     all_or_nothing: bool = False,
 ) -> Estimate:
+    """The estimate, with its 95% interval, of what `summarize` gives."""
     return summarize(strata, bounds, clusters, all_or_nothing=all_or_nothing).estimate()
 
 

@@ -16,14 +16,14 @@ def rate(items: Sequence[Sequence[bool]]) -> Estimate:
 
 
 def clustered_rate(episodes: Sequence[tuple[Hashable, bool]]) -> Estimate:
-    """The same, from each episode's cluster and whether it is true."""
+    """The share of true episodes, from each one's cluster and whether it is true."""
     strata = [(1.0, [[float(happened)] for _, happened in episodes])]
     found = weighted_mean(strata, PASS_FAIL, [[cluster for cluster, _ in episodes]])
     return replace(found, method=found.method.replace("mean of items", "pooled rate"))
 
 
 def counted_rate(counts: Mapping[tuple[int, int], int]) -> Estimate:
-    """The same, from how many tasks have each number of true episodes and of all episodes."""
+    """The share of true episodes, from how many tasks have each (true, all) count."""
     n, tasks = sum(size * times for (_, size), times in counts.items()), sum(counts.values())
     if not n:
         return Estimate(None, None, None, 0, "pooled rate", NOTHING)

@@ -19,6 +19,8 @@ from evalledger.projections.statistics.intervals import (
 
 @dataclass(frozen=True)
 class Difference:
+    """Each side's mean, and B minus A as measured, at worst and at best."""
+
     a: Summary
     b: Summary
     measured: Summary
@@ -37,6 +39,7 @@ class Difference:
 
 
 def difference(matched: Matched, rules: RuleSet) -> Difference:
+    """Works out B minus A over matched items."""
     a, b = matched.a, matched.b
     bounds, gaps = score_range((*a, *b), rules), sum(item.gaps for item in (*a, *b))
 
@@ -55,6 +58,7 @@ def difference(matched: Matched, rules: RuleSet) -> Difference:
 
 
 def change(a: float, b: float) -> float:
+    """B minus A, or exactly 0 where they differ only by rounding."""
     return 0.0 if close(a, b) else b - a
 
 

@@ -7,7 +7,6 @@ from functools import cached_property, reduce
 from operator import or_
 
 from evalledger.ledger.store.snapshot import Snapshot
-from evalledger.projections.analyses.clusters import shared_clusters
 from evalledger.projections.analyses.comparison.sides import Sides
 from evalledger.projections.analyses.pairs import (
     Key,
@@ -16,6 +15,7 @@ from evalledger.projections.analyses.pairs import (
     numbered_by_row,
     pool_of,
     prompts,
+    shared_clusters,
 )
 from evalledger.projections.query import ScoredRun
 from evalledger.projections.scoring.items import Domain, Item, K, merged, planned_items
@@ -26,6 +26,8 @@ Items = dict[Key, Item]
 
 @dataclass(frozen=True)
 class Matched:
+    """Both sides' items on one metric, ready to compare."""
+
     # Where they are paired, the two lists hold the same items in the same order.
     a: Sequence[Item]
     b: Sequence[Item]

@@ -11,6 +11,8 @@ from evalledger.projections.state.runs import Run, find_side
 
 @dataclass(frozen=True)
 class Sides:
+    """The runs of side A and of side B."""
+
     a: Sequence[ScoredRun]
     b: Sequence[ScoredRun]
     # The judges who count for both sides, and those who count for only one.
@@ -23,7 +25,7 @@ class Sides:
 
 
 def read_sides(query: Query) -> Sides:
-    """The two that the reading's selection names, in that order."""
+    """Reads the two sides that the query's selection names, in that order."""
     if len(query.selection.runs) != 2:
         raise BadInput("`compare` needs two runs: run=[A, B].")
     first, second = (find_side(query.runs, name) for name in query.selection.runs)
@@ -50,6 +52,7 @@ def _without(side: Sequence[Run], other: Sequence[Run]) -> list[Run]:
 
 
 def require_comparable(first: ScoredRun, second: ScoredRun) -> None:
+    """Refuses two runs whose battery, rules, rubric or judges differ."""
     a, b = Instrument.of(first.context), Instrument.of(second.context)
     pair = f"Runs {first.run.id} and {second.run.id}"
     if a.battery != b.battery:

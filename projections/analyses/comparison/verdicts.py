@@ -10,6 +10,8 @@ MORE_DATA = "More items or repeats would settle it"
 
 
 class Decision(NamedTuple):
+    """The verdict of a comparison, with its reason."""
+
     verdict: Verdict
     # Why and, where it is inconclusive, what would settle it.
     why: str
@@ -18,7 +20,7 @@ class Decision(NamedTuple):
 def decide(
     found: Difference, margin: float, *, proof: bool, metrics: int = 1, gap_hint: str = ""
 ) -> Decision:
-    """With `proof`, the whole interval has to clear the margin, and not only the difference.
+    """Gives the verdict. With `proof`, the whole interval has to clear the margin.
 
     Any one of several `metrics` fails a gate, so each gets its share of the 2.5% for that.
     """

@@ -9,8 +9,8 @@ from typing import NamedTuple, TypeVar
 
 from evalledger.ledger.errors import BadInput
 from evalledger.ledger.events import Party, PlannedEpisode
-from evalledger.projections.analyses.clusters import shared_clusters
 from evalledger.projections.analyses.drift.series import format_value
+from evalledger.projections.analyses.pairs import shared_clusters
 from evalledger.projections.query import Query
 from evalledger.projections.rules.panel import company_key, company_of, conflicts
 from evalledger.projections.rules.rule_set import RuleSet
@@ -27,6 +27,8 @@ V = TypeVar("V")
 
 
 class Diagnosis(NamedTuple):
+    """One statistic that a diagnostic check gives."""
+
     target: str | None
     statistic: str
     over: str
@@ -43,7 +45,7 @@ def too_few(n: int, needed: int, what: str = "subjects") -> Estimate:
 
 
 class Subject(NamedTuple):
-    """A name can be run under several models or settings, and each is then a subject of its own."""
+    """A name under one model and settings. Each such set-up is a subject of its own."""
 
     name: str
     model: str | None
@@ -53,7 +55,7 @@ class Subject(NamedTuple):
 
 
 def titles(subjects: Iterable[Subject]) -> dict[Subject, str]:
-    """Each one's name, with what tells it from others of that name."""
+    """Each subject's name, with what tells it from others of that name."""
     found = {}
     for name, namesakes in grouped((subject.name, subject) for subject in subjects).items():
         parts = [
@@ -64,8 +66,8 @@ def titles(subjects: Iterable[Subject]) -> dict[Subject, str]:
         if len({each._replace(edition=None) for each in namesakes}) < len(namesakes):
             parts.append("edition")
         for each in namesakes:
-            told = ", ".join(f"{part} {format_value(getattr(each, part))}" for part in parts)
-            found[each] = f"{name} ({told})" if told else name
+            details = ", ".join(f"{part} {format_value(getattr(each, part))}" for part in parts)
+            found[each] = f"{name} ({details})" if details else name
     return found
 
 
@@ -118,8 +120,8 @@ def _company(rules: RuleSet, party: Party) -> str | None:
         return None
 
 
-class Case(NamedTuple):
-    """One episode on one metric."""
+class GradedEpisode(NamedTuple):
+    """One episode on one metric, with every judge's grade."""
 
     judged_run: JudgedRun
     number: int
@@ -143,9 +145,11 @@ class Case(NamedTuple):
 
 @dataclass
 class DiagnosticData:
+    """The episodes of all runs with one instrument and rule set, by metric."""
+
     instrument: Instrument
     contexts: list[ScoringContext] = field(default_factory=list)
-    cases: dict[str, list[Case]] = field(default_factory=dict)
+    cases: dict[str, list[GradedEpisode]] = field(default_factory=dict)
     clusters: dict[Hashable, str] = field(default_factory=dict)
 
     @property
@@ -154,6 +158,7 @@ class DiagnosticData:
 
 
 def read_data(query: Query, metrics: Sequence[str] = ()) -> list[DiagnosticData]:
+    """Reads the query's gradable episodes, grouped by instrument and rule set."""
     datasets: dict[tuple[Instrument, str], DiagnosticData] = {}
     for measured in query:
         context, instrument = measured.context, Instrument.of(measured.context)
@@ -173,17 +178,19 @@ def read_data(query: Query, metrics: Sequence[str] = ()) -> list[DiagnosticData]
     return list(datasets.values())
 
 
-def _case(episode: Episode, metric: str, found: Measurement, judged_run: JudgedRun) -> Case:
+def _case(
+    episode: Episode, metric: str, found: Measurement, judged_run: JudgedRun
+) -> GradedEpisode:
     context, length = judged_run.context, episode.end.length if episode.end else None
     # `unmeasured: lowest` puts a score in the place of one that was never given.
     score = found.score if found.status == "measured" and found.cause != "unscored" else None
     if not context.judges(episode, metric):
-        return Case(judged_run, episode.number, episode.plan, length, score, {}, {}, ())
+        return GradedEpisode(judged_run, episode.number, episode.plan, length, score, {}, {}, ())
     grades = {j: g.scores[metric] for j, g in first_valid(episode, metric, context).items()}
     panel = {judge: grades[judge] for judge in found.panel}
     failed = tuple(_asked(episode, context) - grades.keys())
     expected = judged_run.expected(episode.plan)
-    return Case(
+    return GradedEpisode(
         judged_run, episode.number, episode.plan, length, score, grades, panel, failed, expected
     )
 
@@ -194,7 +201,7 @@ def _asked(episode: Episode, context: ScoringContext) -> set[str]:
     return {g.grader for g in episode.gradings if (g.by_judge, g.attempt, g.rubric) == current}
 
 
-def judges_of(cases: Sequence[Case]) -> list[str]:
+def judges_of(cases: Sequence[GradedEpisode]) -> list[str]:
     asked = {judge for case in cases for judge in (*case.grades, *case.failed)}
     return sorted(asked.union(*{case.expected for case in cases}))
 

@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from evalledger.projections.analyses.diagnostics.data import (
-    Case,
     Diagnosis,
+    GradedEpisode,
     grouped,
     judges_of,
     undefined,
@@ -24,9 +24,9 @@ ALONE = "it shares no episode with another judge"
 
 
 class JudgeGrades:
-    """A judge is two raters: one on its own company's subjects, and one on all the others."""
+    """Checks on judges. Each is two raters: of its own company's subjects, and of the rest."""
 
-    def __init__(self, cases: Sequence[Case]) -> None:
+    def __init__(self, cases: Sequence[GradedEpisode]) -> None:
         self.cases = cases
 
     @cached_property
@@ -34,7 +34,7 @@ class JudgeGrades:
         return judges_of(self.cases)
 
     @cached_property
-    def _shared(self) -> list[Case]:
+    def _shared(self) -> list[GradedEpisode]:
         return [case for case in self.cases if len(case.grades) > 1]
 
     @cached_property
@@ -54,8 +54,7 @@ class JudgeGrades:
         return JudgeEffects.of(value, episode, rater, numbered([c.cluster for c in cases])[episode])
 
     @cached_property
-    def _judged_runs(self) -> list[Case]:
-        """A case from each run."""
+    def _case_of_each_run(self) -> list[GradedEpisode]:
         return list({case.judged_run.context.run.id: case for case in self.cases}.values())
 
     def _obstacle(self, judge: str) -> Estimate | None:
@@ -67,9 +66,10 @@ class JudgeGrades:
         return [self._raters[judge, own] for own in (False, True) if (judge, own) in self._raters]
 
     def severity(self) -> Iterator[Diagnosis]:
+        """How far each judge's grades lie from the others'."""
         for judge in self.judges:
             found = self._obstacle(judge) or self._severity(judge)
-            note = _told(found, "harsher than the others", "more lenient than the others")
+            note = _direction(found, "harsher than the others", "more lenient than the others")
             yield Diagnosis(judge, "points", "episodes", found, note)
 
     def _severity(self, judge: str) -> Estimate:
@@ -92,17 +92,18 @@ class JudgeGrades:
         }
 
     def own_company(self) -> Iterator[Diagnosis]:
-        sittings = [case.judged_run for case in self._judged_runs]
-        unknown = sorted({s.context.run.subject.name for s in sittings if s.company is None})
+        """How much higher each judge grades its own company's subjects."""
+        runs = [case.judged_run for case in self._case_of_each_run]
+        unknown = sorted({run.subject.name for run in runs if run.company is None})
         hint = "list it under `companies` in the rules"
         for judge in self.judges:
-            if not any(judged_run.companies.get(judge) for judged_run in sittings):
+            if not any(run.companies.get(judge) for run in runs):
                 found = undefined(f"its company is unknown: {hint}")
             elif unknown and (judge, True) not in self._raters:
                 found = undefined(f"the company of {_some(unknown)} is unknown: {hint}")
             else:
                 found = self._obstacle(judge) or self._favour(judge)
-            note = _told(found, "harder on its own company", "favours its own company")
+            note = _direction(found, "harder on its own company", "favours its own company")
             if note and unknown:
                 note += f"; {_some(unknown)}, of unknown company, taken as not its own"
             yield Diagnosis(judge, "points", "episodes", found, note)
@@ -116,6 +117,7 @@ class JudgeGrades:
         return self._fit.against(own, [other])
 
     def length(self) -> Iterator[Diagnosis]:
+        """How much more than the others each judge rewards long responses."""
         lengths = [math.log2(c.length) if c.length else math.nan for c in self._shared]
         doublings = np.array(lengths, dtype=float)
         for judge in self.judges:
@@ -124,11 +126,11 @@ class JudgeGrades:
                 found = undefined("the record holds no response text")
             found = found or self._fit.slope(self._roles(judge), doublings)
             than = "responses more than the others do"
-            note = _told(found, f"rewards shorter {than}", f"rewards longer {than}")
+            note = _direction(found, f"rewards shorter {than}", f"rewards longer {than}")
             yield Diagnosis(judge, "points_per_doubling", "episodes", found, note)
 
     def failure_rate(self) -> Iterator[Diagnosis]:
-        """One judge at a time, since a crowd's judges times its items would not fit in memory."""
+        """How often each judge gave no valid grade. One at a time, or a crowd fills memory."""
         cases = list(zip(self.cases, numbered([c.cluster for c in self.cases]), strict=True))
         graded = grouped((judge, item) for c, item in cases for judge in c.grades)
         unseated = grouped(
@@ -148,7 +150,7 @@ class JudgeGrades:
             yield Diagnosis(judge, "rate", "episodes", found, note)
 
 
-def _told(found: Estimate, below: str, above: str) -> str | None:
+def _direction(found: Estimate, below: str, above: str) -> str | None:
     if found.low is None or found.high is None:
         return None
     return below if found.high < 0 else above if found.low > 0 else "not beyond chance"

@@ -8,8 +8,8 @@ import numpy as np
 
 from evalledger.projections.analyses.diagnostics.data import (
     FEWEST_SUBJECTS,
-    Case,
     Diagnosis,
+    GradedEpisode,
     grouped,
     judges_of,
     too_few,
@@ -28,7 +28,8 @@ PANEL = "(panel)"
 _SPREAD = "mean of highest minus lowest grade"
 
 
-def disagreement(cases: Sequence[Case], scale: Range | None) -> Iterator[Diagnosis]:
+def disagreement(cases: Sequence[GradedEpisode], scale: Range | None) -> Iterator[Diagnosis]:
+    """The items on which the judges disagree most."""
     bounds = 0, scale[1] - scale[0] if scale else np.inf
     spreads = grouped(
         (case.plan.item, max(case.panel.values()) - min(case.panel.values()))
@@ -48,7 +49,8 @@ def disagreement(cases: Sequence[Case], scale: Range | None) -> Iterator[Diagnos
         yield Diagnosis(item, "mean_spread", "episodes", found, usual)
 
 
-def panel_size(cases: Sequence[Case], seed: int) -> Iterator[Diagnosis]:
+def panel_size(cases: Sequence[GradedEpisode], seed: int) -> Iterator[Diagnosis]:
+    """The agreement to expect from panels of several sizes."""
     cases = [case for case in cases if case.panel]
     single = one_judge([c.panel for c in cases], numbered([c.cluster for c in cases]), seed)
     if single.value is None:
@@ -62,8 +64,8 @@ def panel_size(cases: Sequence[Case], seed: int) -> Iterator[Diagnosis]:
         yield Diagnosis(target, "icc_2_k", "episodes", stepped(single, k), note)
 
 
-def against_reference(cases: Sequence[Case], reference: str) -> Iterator[Diagnosis]:
-    """Grades that the rules recuse are left out, on both sides."""
+def against_reference(cases: Sequence[GradedEpisode], reference: str) -> Iterator[Diagnosis]:
+    """Each judge's and the panel's agreement with a reference, without recused grades."""
     rated = [c for c in cases if reference in c.grades and reference not in c.judged_run.recused]
     if not rated:
         yield Diagnosis(None, "icc_2_1", "episodes", undefined(f"{reference} graded none of these"))
@@ -77,7 +79,7 @@ def against_reference(cases: Sequence[Case], reference: str) -> Iterator[Diagnos
 
 
 def _agreement(
-    target: str, graded: Sequence[tuple[Case, float]], reference: str
+    target: str, graded: Sequence[tuple[GradedEpisode, float]], reference: str
 ) -> Iterator[Diagnosis]:
     ours = np.array([grade for _, grade in graded], dtype=float)
     theirs = np.array([case.grades[reference] for case, _ in graded], dtype=float)

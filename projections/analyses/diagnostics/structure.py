@@ -8,8 +8,8 @@ import numpy as np
 
 from evalledger.projections.analyses.diagnostics.data import (
     FEWEST_SUBJECTS,
-    Case,
     Diagnosis,
+    GradedEpisode,
     grouped,
     item_means,
     titles,
@@ -30,7 +30,8 @@ FEWEST_FOR_FACTORS = 10
 MOST_VARIABLES = 60
 
 
-def retest(cases: Sequence[Case]) -> Iterator[Diagnosis]:
+def retest(cases: Sequence[GradedEpisode]) -> Iterator[Diagnosis]:
+    """How well scores repeat, between repeats and between runs."""
     scored = [(case, case.score) for case in cases if case.score is not None]
     subjects = grouped((case.judged_run.subject, (case, score)) for case, score in scored)
     names = titles(subjects)
@@ -49,7 +50,9 @@ def retest(cases: Sequence[Case]) -> Iterator[Diagnosis]:
         yield Diagnosis(None, "between_runs", "items", undefined("nothing was measured twice"))
 
 
-def _retest_of_items(name: str, scored: Sequence[tuple[Case, float]]) -> Iterator[Diagnosis]:
+def _retest_of_items(
+    name: str, scored: Sequence[tuple[GradedEpisode, float]]
+) -> Iterator[Diagnosis]:
     """Of one subject. Another condition or wording is another question."""
     within = grouped(
         ((c.plan.item, c.plan.condition, c.plan.paraphrase, c.judged_run.context.run.id), score)
@@ -85,7 +88,7 @@ class Variables:
                 self.table[rows[unit], columns[name]] = score
 
     @classmethod
-    def domains(cls, cases: Sequence[Case]) -> "Variables":
+    def domains(cls, cases: Sequence[GradedEpisode]) -> "Variables":
         means = item_means(
             ((((c.judged_run.subject, None), c.plan.domain), c.plan.item), c.score)
             for c in cases
@@ -94,7 +97,7 @@ class Variables:
         return cls("domains", dict(means.items()))
 
     @classmethod
-    def metrics(cls, cases: Mapping[str, Sequence[Case]]) -> "Variables":
+    def metrics(cls, cases: Mapping[str, Sequence[GradedEpisode]]) -> "Variables":
         return cls(
             "metrics",
             {
@@ -118,6 +121,7 @@ class Variables:
         return None
 
     def correlations(self) -> Iterator[Diagnosis]:
+        """The correlation of each pair of variables."""
         if len(self.names) < 2:
             return
         if obstacle := self._obstacle():
@@ -134,6 +138,7 @@ class Variables:
             yield Diagnosis(" ~ ".join(self.names[i] for i in pair), "r", self.over, found)
 
     def factors(self, seed: int) -> Iterator[Diagnosis]:
+        """How many factors the variables separate into, and which go together."""
         if len(self.names) < 2:
             return
         found, note = self._factors(seed)
@@ -145,18 +150,17 @@ class Variables:
         table, cluster = self._complete(range(len(self.names)))
         independent, needed = len(set(cluster)), max(FEWEST_FOR_FACTORS, 2 * len(self.names))
         if independent < needed:
-            return too_few(
-                independent, needed, "items" if self.kind == "metrics" else self.over
-            ), None
+            units = "items" if self.kind == "metrics" else self.over
+            return too_few(independent, needed, units), None
         columns = dict(zip(self.names, map(standard, table.T), strict=True))
         names = [name for name in self.names if columns[name].any()]
         if len(names) < 2:
             return undefined(f"fewer than two {self.kind} vary", len(table)), None
         found = factors.factors(np.array([columns[name] for name in names]).T, independent, seed)
         groups = [[names[column] for column in group] for group in found.groups]
-        told = [f"({', '.join(group)})" for group in groups]
+        labels = [f"({', '.join(group)})" for group in groups]
         if apart := [name for name in self.names if not any(name in group for group in groups)]:
-            told.append(f"in none: {', '.join(apart)}")
-        note = "; ".join(told) if groups else "no common factor beyond chance"
+            labels.append(f"in none: {', '.join(apart)}")
+        note = "; ".join(labels) if groups else "no common factor beyond chance"
         reason = "a count of factors has no interval"
         return Estimate(float(found.retained), None, None, len(table), factors.METHOD, reason), note

@@ -21,6 +21,8 @@ from evalledger.projections.statistics.change import cluster_numbers
 
 
 class Alarm(NamedTuple):
+    """A change that a series of runs shows."""
+
     raised_by: Run
     # The likeliest first run after the change, and the change in the mean score.
     since: Run
@@ -32,26 +34,31 @@ class Alarm(NamedTuple):
         return f"alarm, raised by run {self.raised_by.id}: the score {moved} at run {self.since.id}"
 
 
-class Watch(NamedTuple):
+class AlarmState(NamedTuple):
+    """The evidence for a change at each run, and the alarm if it was raised."""
+
     # By a run's id: the evidence for a change, from the runs up to it.
     e_values: dict[str, float]
     alarm: Alarm | None
 
 
-def watch(stretch: Stretch) -> Watch:
+def alarm_state(stretch: Stretch) -> AlarmState:
+    """Adds up the evidence for a change, run by run from the baseline on."""
     if not stretch.baseline or stretch.margin is None:
-        return Watch({}, None)
+        return AlarmState({}, None)
     runs = list(_comparable(stretch))
     # A run of another model may come between those of the baseline.
     leading = len(list(takewhile(stretch.baseline.__contains__, runs)))
     if not 0 < leading < len(runs):
-        return Watch({}, None)
+        return AlarmState({}, None)
     series = list((_of_items if stretch.paired else _of_runs)(stretch, runs, leading))
     e_values = {runs[each.run].step.run.id: each.e_value for each in series}
     found = first_alarm(series, stretch.margin, len(runs[0].step.context.metrics))
     if found is None:
-        return Watch(e_values, None)
-    return Watch(e_values, Alarm(runs[found.run].step.run, runs[found.since].step.run, found.delta))
+        return AlarmState(e_values, None)
+    return AlarmState(
+        e_values, Alarm(runs[found.run].step.run, runs[found.since].step.run, found.delta)
+    )
 
 
 def _comparable(stretch: Stretch) -> Iterator[Observation]:

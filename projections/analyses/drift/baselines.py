@@ -24,7 +24,7 @@ from evalledger.projections.scoring.items import (
 )
 from evalledger.projections.statistics.change import (
     Change,
-    Error,
+    StandardError,
     between_items,
     last_digit,
     smallest_gap,
@@ -65,11 +65,12 @@ class Observation:
     fillable: bool = True
 
     def barred(self, why: str) -> "Observation":
+        """The observation, made unfit for a reason that filling its gaps would not cure."""
         return replace(self, unfit=why, fillable=False)
 
 
 def observe(step: Step, results: Results, metric: str, keys: Keys | None = None) -> Observation:
-    """`keys` stand in for ids that are only the numbers of rows."""
+    """Measures a run for drift. `keys` stand in for ids that are only the numbers of rows."""
     rules = step.context.rules_for(metric)
     found = figure(results, rules)
     domains = {
@@ -108,7 +109,7 @@ def _scored(
 
 
 def far_fewer(items: int, than: int) -> bool:
-    """So few that they do not speak for the rest."""
+    """Whether there are so few items that they do not speak for the rest."""
     return 2 * items < than
 
 
@@ -125,7 +126,7 @@ class Stretch:
 
     @cached_property
     def baseline(self) -> list[Observation]:
-        """Only repeats: a change of model among them would pass for noise."""
+        """The first runs that repeat one set-up: a change of model would pass for noise."""
         fit = [each for each in self.runs if not each.unfit]
         setups = [_setup(each) for each in fit]
         repeated = (setup for n, setup in enumerate(setups) if setup in setups[:n])
@@ -150,7 +151,7 @@ class Stretch:
 
     @cached_property
     def paired(self) -> bool:
-        """An import declares no draw, but one shows where its runs share few of their items."""
+        """Whether runs are compared item by item: not if they draw, or share few items."""
         plans = [each.planned for each in self.baseline]
         if self.runs[0].step.run.plan.draw is not None or not plans:
             return False
@@ -175,6 +176,8 @@ def _setup(observation: Observation) -> tuple[str | None, str | None, int | None
 
 
 class Contrast(NamedTuple):
+    """How far a run lies from its baseline, and the noise to hold that against."""
+
     delta: float
     n: int
     # The baseline runs' standard deviation, as measured.
@@ -187,7 +190,7 @@ class Contrast(NamedTuple):
 def contrast_of(
     stretch: Stretch, baseline: Sequence[Scored], new: Scored, run: Observation, *, weighted: bool
 ) -> Contrast | None:
-    """`run` gives the items their domains."""
+    """Sets a run against its baseline. `run` gives the items their domains."""
     if not stretch.paired:
         return of_runs(baseline, new)
     items = shared_items([*baseline, new])
@@ -196,7 +199,7 @@ def contrast_of(
 
 
 def of_runs(baseline: Sequence[Scored], new: Scored) -> Contrast:
-    """For runs that drew different items. The draw is part of their noise."""
+    """The contrast of runs that drew different items. The draw is part of their noise."""
     means = [each.score or 0.0 for each in baseline]
     found = _contrast(means, new.score or 0.0, pool_floor(baseline, new), len(new.items), None)
     share = len(new.items) / min(len(each.items) for each in baseline)
@@ -227,7 +230,7 @@ def of_items(
     weights: Mapping[str, float],
     clusters: Mapping[Hashable, str],
 ) -> Contrast | None:
-    """For a frozen exam, over the items that are given a weight."""
+    """The contrast of runs with the same items, over those that are given a weight."""
     sizes = [len(each.items) for each in baseline]
     shared, before_it = shared_items([*baseline, new]), shared_items(baseline)
     if len(weights) < min(2, max(sizes)) or far_fewer(len(shared), len(before_it)):
@@ -252,7 +255,7 @@ def _resolution(scores: Floats) -> float:
 
 
 def _contrast(
-    means: Sequence[float], mean: float, floor: float, n: int, items: Error | None
+    means: Sequence[float], mean: float, floor: float, n: int, items: StandardError | None
 ) -> Contrast:
     delta = 0.0 if isclose(mean, fmean(means), rel_tol=ROUNDING) else mean - fmean(means)
     if len(means) < 2:
@@ -265,6 +268,7 @@ def _contrast(
 
 
 def shared_items(runs: Sequence[Scored]) -> list[str]:
+    """The items that all these runs measured."""
     return sorted(set(runs[0].items).intersection(*(each.items for each in runs[1:])))
 
 

@@ -26,7 +26,7 @@ def hidden_by_gaps(
     *,
     weighted: bool,
 ) -> str | None:
-    """Why they could, and what would settle it. An item of the baseline that it omits is a gap."""
+    """Says why missing scores or omitted items could hide a drift, and what would settle it."""
     gaps, omitted = sum(item.gaps for item in new.incomplete.values()), []
     if stretch.paired:
         items = shared_items(baseline)

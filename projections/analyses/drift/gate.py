@@ -17,7 +17,9 @@ from evalledger.projections.state.runs import Run
 _LATER = "A run with a later date or time settles it"
 
 
-class Outcome(NamedTuple):
+class GateOutcome(NamedTuple):
+    """One reason for which a drift gate passes, fails or cannot say."""
+
     result: Literal["pass", "fail", "withheld", "inconclusive"]
     run: Run
     # The metric, and the domain, where it is about one.
@@ -32,18 +34,19 @@ def outcomes(
     *,
     by_domain: bool = False,
     latest: bool = False,
-) -> Iterator[Outcome]:
+) -> Iterator[GateOutcome]:
+    """All the reasons that bear on whether one series passes."""
     last = history.selected[-1]
     if last.state != "finished":
-        yield Outcome("inconclusive", last, "", _unfinished(last))
+        yield GateOutcome("inconclusive", last, "", _unfinished(last))
     selected = {run.id for run in history.selected}
     for metric, series in history.by_metric.items():
         if metrics and metric not in metrics:
             continue
-        yield from _standing(history, series, by_domain, latest)
+        yield from _last_run(history, series, by_domain, latest)
         for each in reversed(series):
             if each.run.id in selected:
-                yield from _shown(each, by_domain)
+                yield from _failures(each, by_domain)
 
 
 def _unfinished(run: Run) -> str:
@@ -60,32 +63,32 @@ def _findings(each: Assessed, by_domain: bool) -> Iterator[tuple[str, Finding]]:
             yield f"{each.stretch.metric} {domain}", finding
 
 
-def _shown(each: Assessed, by_domain: bool) -> Iterator[Outcome]:
+def _failures(each: Assessed, by_domain: bool) -> Iterator[GateOutcome]:
     metric = each.stretch.metric
     if each.observation.unfit == PARTIAL_HISTORY:
         why = f"{PARTIAL_HISTORY}. Ask for one made with --subject"
-        yield Outcome("withheld", each.run, metric, why)
+        yield GateOutcome("withheld", each.run, metric, why)
     elif each.observation.step.context.withheld(metric):
         why = "it needs protected rules. Ask for a bundle with --disclose all"
-        yield Outcome("withheld", each.run, metric, why)
+        yield GateOutcome("withheld", each.run, metric, why)
     for about, finding in _findings(each, by_domain):
         if finding.verdict == "drift" and finding.change:
             why = f"drift of {finding.change.delta:+.3g} from its baseline"
-            yield Outcome("fail", each.run, about, why)
+            yield GateOutcome("fail", each.run, about, why)
 
 
-def _standing(
+def _last_run(
     history: History, series: Sequence[Assessed], by_domain: bool, latest: bool
-) -> Iterator[Outcome]:
+) -> Iterator[GateOutcome]:
     last, metric = history.selected[-1], series[0].stretch.metric
     current = _since_reset(history, series, last)
     if current and (alarm := current[-1].alarm):
-        yield Outcome("fail", last, metric, f"{alarm.words}. It holds until a `reset`")
+        yield GateOutcome("fail", last, metric, f"{alarm.words}. It holds until a `reset`")
     own = next((each for each in series if each.run.id == last.id), None)
     if own is None:
         if last.state == "finished" and current and len(current[-1].stretch.baseline) > 1:
             why = "it lacks this metric of its baseline. Measure it, or drop it with `reset --run`"
-            yield Outcome("inconclusive", last, metric, why)
+            yield GateOutcome("inconclusive", last, metric, why)
         return
     doubts = [*_doubts(own, by_domain), *_shrunk(own, series)]
     if own.overall.verdict == "inconclusive" and drifts_in_another_order(
@@ -94,9 +97,9 @@ def _standing(
         why = "it has the date of a baseline run, and in the other order they show a drift"
         doubts.append((metric, f"{why}. {_LATER}"))
     doubts += _of_the_same_date(own, series if latest else history.shown)
-    yield from (Outcome("inconclusive", last, *doubt) for doubt in doubts[:1])
+    yield from (GateOutcome("inconclusive", last, *doubt) for doubt in doubts[:1])
     if not doubts:
-        yield Outcome("pass", last, metric, _passed(own))
+        yield GateOutcome("pass", last, metric, _passed(own))
 
 
 def _since_reset(history: History, series: Sequence[Assessed], last: Run) -> list[Assessed]:

@@ -1,16 +1,15 @@
-"""Each series of a reading, with every run set against its baseline on every metric."""
+"""Each series of a query, with every run set against its baseline on every metric."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from evalledger.projections.analyses.clusters import shared_clusters
 from evalledger.projections.analyses.drift import verdicts
-from evalledger.projections.analyses.drift.alarms import Alarm, Watch, watch
+from evalledger.projections.analyses.drift.alarms import Alarm, AlarmState, alarm_state
 from evalledger.projections.analyses.drift.baselines import Observation, Stretch, observe, paired_as
 from evalledger.projections.analyses.drift.series import Step, in_order, read_series
-from evalledger.projections.analyses.pairs import keys_by_prompt, numbered_by_row
+from evalledger.projections.analyses.pairs import keys_by_prompt, numbered_by_row, shared_clusters
 from evalledger.projections.query import Query, ScoredRun
 from evalledger.projections.scoring.items import Domain
 from evalledger.projections.state.runs import Run
@@ -27,7 +26,7 @@ NO_SHARED_JUDGE = (
 
 @dataclass(frozen=True, eq=False)
 class Assessed:
-    """One run on one metric."""
+    """One run on one metric, set against its baseline."""
 
     stretch: Stretch
     observation: Observation
@@ -51,6 +50,8 @@ class Assessed:
 
 @dataclass(frozen=True)
 class History:
+    """One subject's runs of one battery, each assessed on every metric."""
+
     # The runs that the filters chose, finished or not, in order of date.
     selected: Sequence[Run]
     # Every finished run of the series, in order of date. Filters never alter a baseline.
@@ -64,13 +65,14 @@ class History:
 
 
 def read_histories(query: Query) -> Iterator[History]:
+    """The history of each subject and battery that the query selects."""
     selected = in_order(query.runs)
     for key, steps in read_series(query, selected):
-        found: dict[str, list[tuple[_Observer, Stretch]]] = defaultdict(list)
+        found: dict[str, list[tuple[_RunReader, Stretch]]] = defaultdict(list)
         for group in _between_resets(steps):
-            observer = _Observer(query, group)
-            for stretch in observer.stretches():
-                found[stretch.metric].append((observer, stretch))
+            reader = _RunReader(query, group)
+            for stretch in reader.stretches():
+                found[stretch.metric].append((reader, stretch))
         places = {step.run.id: place for place, step in enumerate(steps)}
         by_metric = {
             metric: sorted(_assess(own), key=lambda each: places[each.run.id])
@@ -89,7 +91,7 @@ def _between_resets(steps: Sequence[Step]) -> list[list[Step]]:
     return groups + [[step] for step in steps if step.run.undated]
 
 
-class _Observer:
+class _RunReader:
     """Reads the runs from one reset to the next, a run at a time."""
 
     def __init__(self, query: Query, steps: Sequence[Step]) -> None:
@@ -137,7 +139,7 @@ def _seated(run: Observation) -> frozenset[str]:
     return frozenset(run.step.context.seating.counted)
 
 
-def _views(observer: _Observer, stretch: Stretch) -> Iterator[tuple[Stretch, set[str]]]:
+def _views(reader: _RunReader, stretch: Stretch) -> Iterator[tuple[Stretch, set[str]]]:
     """Stretches in which the same judges count throughout, each with the runs that it is for.
 
     Recusal can give a new model other judges than its baseline, and the change would be theirs.
@@ -157,20 +159,20 @@ def _views(observer: _Observer, stretch: Stretch) -> Iterator[tuple[Stretch, set
             own.append(run.barred(NO_SHARED_JUDGE))
     yield replace(stretch, runs=own), {run.step.run.id for run in own}
     for judges, ids in others.items():
-        yield observer.judged_by(stretch, judges), ids
+        yield reader.judged_by(stretch, judges), ids
 
 
-def _assess(stretches: Sequence[tuple[_Observer, Stretch]]) -> Iterator[Assessed]:
+def _assess(stretches: Sequence[tuple[_RunReader, Stretch]]) -> Iterator[Assessed]:
     history = [stretch for _, stretch in stretches if stretch.baseline]
-    for observer, stretch in stretches:
+    for reader, stretch in stretches:
         advice = verdicts.advice(stretch, history)
-        views: dict[str, tuple[Stretch, Observation, Watch]] = {}
-        for view, ids in _views(observer, stretch):
-            watched = watch(view)
-            views |= {r.step.run.id: (view, r, watched) for r in view.runs if r.step.run.id in ids}
+        views: dict[str, tuple[Stretch, Observation, AlarmState]] = {}
+        for view, ids in _views(reader, stretch):
+            state = alarm_state(view)
+            views |= {r.step.run.id: (view, r, state) for r in view.runs if r.step.run.id in ids}
         raised = {w.alarm.raised_by.id: w.alarm for _, _, w in views.values() if w.alarm}
         alarm = None
         for id in (run.step.run.id for run in stretch.runs):
-            view, run, watched = views[id]
+            view, run, state = views[id]
             alarm = alarm or raised.get(id)
-            yield Assessed(view, run, alarm, watched.e_values.get(id), advice)
+            yield Assessed(view, run, alarm, state.e_values.get(id), advice)

@@ -37,7 +37,7 @@ def key_of(run: Run) -> Key:
 
 
 def in_order(runs: Sequence[Run]) -> dict[Key, list[Run]]:
-    """Runs of one date stay in the order in which they were recorded."""
+    """Groups runs by series, in order of date and then of recording."""
     series: dict[Key, list[Run]] = defaultdict(list)
     for run in sorted(runs, key=lambda run: run.date):
         series[key_of(run)].append(run)
@@ -50,7 +50,7 @@ def tied(one: Run, other: Run) -> bool:
 
 
 def read_series(query: Query, keys: Collection[Key]) -> Iterator[tuple[Key, list[Step]]]:
-    """These series in full, whatever the reading's filters."""
+    """Reads these series in full, whatever the query's filters."""
     streams = cache(query.snapshot.stream)
     decided = list(_decided(query, streams))
     for key, runs in sorted(in_order(read_runs(query.snapshot)).items()):

@@ -30,6 +30,8 @@ NO_FLOOR = "no noise floor without repeat runs: make some with `run --times N`"
 
 @dataclass(frozen=True)
 class Finding:
+    """The verdict on one run, overall or in one domain, and what it rests on."""
+
     verdict: Verdict
     scored: Scored
     # The baseline runs' own scores.
@@ -53,6 +55,7 @@ class Finding:
 
 
 def overall(stretch: Stretch, run: Observation) -> Finding:
+    """The verdict on a run's overall score."""
     baseline = [each.overall for each in _baseline_for(stretch, run)]
     found = _measure(stretch, run, run.overall, baseline, weighted=True)
     return _decide(stretch, {None: found})[None]
@@ -69,7 +72,7 @@ def drifts_in_another_order(stretch: Stretch, run: Observation) -> bool:
 
 
 def in_domains(stretch: Stretch, run: Observation) -> dict[Domain, Finding]:
-    """The strongest signal first."""
+    """The verdict on each of a run's domains, the strongest signal first."""
     earlier, found = _baseline_for(stretch, run), {}
     for name, scored in run.domains.items():
         baseline = [each.domains[name] for each in earlier if name in each.domains]
@@ -157,6 +160,7 @@ def _undecided(p: float, margin: float) -> str:
 
 
 def continuity_of(stretch: Stretch, run: Observation) -> float | None:
+    """How closely a run's profile over domains resembles its baseline's."""
     baseline, before, after = _baseline_for(stretch, run), [], []
     # A run that is its own baseline would only be found to resemble itself.
     if run.unfit or stretch.margin is None or baseline == [run]:
@@ -170,7 +174,7 @@ def continuity_of(stretch: Stretch, run: Observation) -> float | None:
 
 
 def advice(stretch: Stretch, history: Sequence[Stretch]) -> str | None:
-    """Noise is high where no number of baseline runs would reveal a change of the margin."""
+    """What to try where no number of baseline runs would reveal a change of the margin."""
     spread, margin = stretch.spread, stretch.margin
     if spread is None or margin is None or detection_limit(spread) <= margin:
         return None

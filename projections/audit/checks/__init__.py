@@ -13,7 +13,7 @@ INTEGRITY: list[Check] = [
     publications.check,
 ]
 
-# A check that needs the text of every event would double the time of `verify` by reading it again.
+# A check that needs the text of every event would slow `verify` down by reading it all again.
 # So these come first, and are handed each event and its text during the one pass that hashes them.
 OBSERVERS: list[Callable[[], Observer]] = [
     lengths.LengthObserver,

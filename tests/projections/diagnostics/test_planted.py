@@ -9,7 +9,7 @@ from pytest import approx
 
 from evalledger.ledger.events import PlannedEpisode
 from evalledger.projections.analyses.diagnostics import panels
-from evalledger.projections.analyses.diagnostics.data import Case, JudgedRun, Subject
+from evalledger.projections.analyses.diagnostics.data import GradedEpisode, JudgedRun, Subject
 from evalledger.projections.analyses.diagnostics.judges import JudgeGrades
 from evalledger.projections.analyses.diagnostics.structure import Variables, retest
 
@@ -37,7 +37,9 @@ def graded(seed, items=30, harsh=0.0, favour=0.0, length=0.0, drawn=4, leniency=
             row[0] += harsh + favour * (subject.subject.name == "a") + length * (size - 9)
             grades = {JUDGES[j]: row[j] for j in random.permutation(5)[:drawn]}
             plan = PlannedEpisode(item=str(item))
-            cases.append(Case(subject, item, plan, round(2**size), row[0], grades, grades, ()))
+            cases.append(
+                GradedEpisode(subject, item, plan, round(2**size), row[0], grades, grades, ())
+            )
     return cases
 
 
@@ -73,7 +75,9 @@ def repeated(seed):
     random, subject = np.random.RandomState(seed), sitting("x")
     table = random.normal(size=(30, 1)) + random.normal(size=(30, 3))
     return [
-        Case(subject, 0, PlannedEpisode(item=str(item), repeat=repeat + 1), None, score, {}, {}, ())
+        GradedEpisode(
+            subject, 0, PlannedEpisode(item=str(item), repeat=repeat + 1), None, score, {}, {}, ()
+        )
         for (item, repeat), score in np.ndenumerate(table)
     ]
 
@@ -91,7 +95,9 @@ def test_neither_luck_of_the_draw_nor_favour_passes_for_severity():
     """`a` meets only the best answers, and only the lenient `b`. The leanings are 0, 1 and -1."""
     episodes = [("x", {"a": 9, "b": 10}), ("x", {"b": 3, "c": 1}), ("a", {"a": 9, "c": 5})]
     plan = PlannedEpisode(item="i")
-    bench = JudgeGrades([Case(sitting(s), 0, plan, None, None, g, g, ()) for s, g in episodes])
+    bench = JudgeGrades(
+        [GradedEpisode(sitting(s), 0, plan, None, None, g, g, ()) for s, g in episodes]
+    )
     assert [each.estimate.value for each in bench.severity()] == approx([0, 1.5, -1.5])
     assert of(bench.own_company()).value == approx(3)
     assert of(bench.own_company()).low is None
@@ -99,7 +105,9 @@ def test_neither_luck_of_the_draw_nor_favour_passes_for_severity():
 
 def test_two_judges_on_their_own_subjects_cannot_be_told_apart():
     plan, grades = PlannedEpisode(item="i"), {"a": 5, "b": 3}
-    bench = JudgeGrades([Case(sitting(s), 0, plan, None, None, grades, {}, ()) for s in "ab"])
+    bench = JudgeGrades(
+        [GradedEpisode(sitting(s), 0, plan, None, None, grades, {}, ()) for s in "ab"]
+    )
     found = [*bench.severity(), *bench.own_company()]
     assert [each.estimate.value for each in found] == [None] * 4
 

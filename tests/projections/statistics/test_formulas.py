@@ -104,7 +104,7 @@ def test_unequal_weights_cost_degrees_of_freedom():
 
 
 def test_without_noise_any_change_is_certain():
-    assert [change.Error(0, 2).p(delta) for delta in (0, -1)] == [1, 0]
+    assert [change.StandardError(0, 2).p(delta) for delta in (0, -1)] == [1, 0]
 
 
 @pytest.mark.parametrize("tests", [1, 3])
@@ -117,7 +117,8 @@ def test_power_is_four_in_five_at_the_detectable_change(tests):
 
 
 @pytest.mark.parametrize(
-    ("margin", "items", "tests"), [(0.1, None, 1), (0.1, None, 4), (0.1, change.Error(3, 9), 4)]
+    ("margin", "items", "tests"),
+    [(0.1, None, 1), (0.1, None, 4), (0.1, change.StandardError(3, 9), 4)],
 )
 def test_more_runs_are_wanted_only_while_they_help(margin, items, tests):
     def detectable(runs):

@@ -15,7 +15,7 @@ from pytest import approx
 from scipy import stats
 
 from evalledger.projections.statistics import agreement, icc
-from evalledger.projections.statistics.components import Sources, _simulate, fit
+from evalledger.projections.statistics.components import BySource, _simulate, fit
 from evalledger.projections.statistics.grades import Grades
 
 _ = math.nan
@@ -225,7 +225,7 @@ def test_the_general_fit_is_the_classical_one_on_a_full_table(monkeypatch):
 
 @pytest.mark.parametrize("table", [KRIPPENDORFF, disconnected(1)])
 def test_simulated_sums_of_squares_have_the_moments_of_whole_tables(table):
-    variance, rng = Sources(1.5, 2.0, 0.7), np.random.RandomState(1)
+    variance, rng = BySource(1.5, 2.0, 0.7), np.random.RandomState(1)
     grades = Grades.of(units_of(table))
     draws = np.hstack([_simulate(grades, variance, rng) for _ in range(30)])
     parts, forms = dense_design(table)[1:]
