@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from evalledger.cli.terminal.formats import Row
 from evalledger.cli.terminal.output import one_line, say
 from evalledger.ledger.errors import CheckFailed, EvalledgerError, Inconclusive, Withheld
 from evalledger.projections.analyses.drift.gate import outcomes
@@ -11,6 +10,7 @@ from evalledger.projections.analyses.drift.histories import History
 from evalledger.projections.analyses.threshold import reaches
 from evalledger.projections.query import Query
 from evalledger.projections.scoring.context import ScoringContext
+from evalledger.projections.tables.columns import Row
 from evalledger.projections.tables.comparison import Comparison
 
 Kind = Literal["fail", "withheld", "inconclusive", "pass"]

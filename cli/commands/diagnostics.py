@@ -7,13 +7,13 @@ from typing import Annotated
 from typer import Option
 
 from evalledger.cli.options import FormatOption, MetricsOption, View, with_flags
-from evalledger.cli.terminal.formats import Format, Row
-from evalledger.cli.terminal.layout import Layout, cell, interval
-from evalledger.cli.terminal.layouts import CHECKS
+from evalledger.cli.terminal.formats import Format
 from evalledger.cli.terminal.output import count, one_line, out
-from evalledger.cli.terminal.tables import write
+from evalledger.cli.terminal.tables import print_rows, write
 from evalledger.ledger.errors import BadInput
-from evalledger.projections.tables.diagnostics import Reference, diagnose
+from evalledger.projections.tables.columns import Row
+from evalledger.projections.tables.diagnostics import CHECKS, Reference, diagnose
+from evalledger.projections.tables.layout import Layout, cell, interval
 
 
 @with_flags
@@ -82,7 +82,7 @@ def _section(rows: Sequence[Row], title: str, target: str) -> None:
         keys=["metric", "target"],
     )
     if found:
-        layout.show((row | {"relaxed": None, "scripted": None} for row in found), title)
+        print_rows(layout, (row | {"relaxed": None, "scripted": None} for row in found), title)
     else:
         out(title)
     missing: dict[str, dict[str, None]] = defaultdict(dict)

@@ -7,9 +7,8 @@ from typer import Option
 
 from evalledger.cli.options import MetricsOption, RepeatOption, View, with_flags
 from evalledger.cli.signing import checkpoint_for
-from evalledger.cli.terminal.layout import Layout, bounds_beside, cell, interval
 from evalledger.cli.terminal.output import count, one_line, out
-from evalledger.cli.terminal.tables import require_metrics
+from evalledger.cli.terminal.tables import print_rows, require_metrics
 from evalledger.cli.terminal.transcript import print_marks
 from evalledger.ledger.errors import BadInput
 from evalledger.ledger.format.streams import episode_stream, run_stream
@@ -20,6 +19,7 @@ from evalledger.projections.scoring.figures import figure
 from evalledger.projections.scoring.measure import measure
 from evalledger.projections.state.episodes import Episode, read_voids
 from evalledger.projections.tables.columns import placed
+from evalledger.projections.tables.layout import Layout, bounds_beside, cell, interval
 from evalledger.projections.tables.measurements import grades_of
 from evalledger.projections.tables.scores import score_row
 
@@ -102,7 +102,7 @@ def _measurements(measured: ScoredRun, episodes: Sequence[Episode], metric: str)
         ]
         rows.append(placed(episode.plan) | found._asdict() | {"grades": ", ".join(listed) or None})
     columns = ["item", "repeat", "condition", "domain", "status", "score", "grades", "reason"]
-    Layout(columns, optional=["condition", "domain", "reason"]).show(rows)
+    print_rows(Layout(columns, optional=["condition", "domain", "reason"]), rows)
     out("@N is a grade's position in the ledger. A grade with a remark does not count.\n")
     return positions
 

@@ -7,10 +7,10 @@ from typer import Option
 
 from evalledger.cli.options import FormatOption, View, with_flags
 from evalledger.cli.terminal.formats import WRITERS, Format
-from evalledger.cli.terminal.layout import Layout
 from evalledger.cli.terminal.output import count, one_line, out, say
-from evalledger.cli.terminal.tables import rows_of, write
+from evalledger.cli.terminal.tables import print_rows, rows_of, write
 from evalledger.projections.tables.findings import AGAINST_LABELS, against_labels
+from evalledger.projections.tables.layout import Layout
 from evalledger.runners.files.labels import read_labels
 
 
@@ -34,7 +34,7 @@ def findings(
         if absent := sorted(known.keys() - {row["subject"] for row in rows}):
             say(one_line(f"Counted as undecided, for want of a run: {', '.join(absent)}."))
         if format == Format.table:
-            return Layout(AGAINST_LABELS).show(counts)
+            return print_rows(Layout(AGAINST_LABELS), counts)
         return WRITERS[format](AGAINST_LABELS, counts)
     if format != Format.table:
         return write("findings", rows, format)

@@ -16,13 +16,14 @@ from evalledger.cli.options import (
     with_flags,
 )
 from evalledger.cli.terminal.formats import WRITERS, Format
-from evalledger.cli.terminal.layout import Layout
 from evalledger.cli.terminal.output import count, one_line, out, say
+from evalledger.cli.terminal.tables import print_rows
 from evalledger.ledger.errors import BadInput
 from evalledger.projections.query import Query
 from evalledger.projections.scoring import gates
 from evalledger.projections.scoring.combine import first_valid
 from evalledger.projections.tables.columns import placed
+from evalledger.projections.tables.layout import Layout
 from evalledger.runners.decisions.decision import Decision
 from evalledger.runners.decisions.review import Case, blind_transcript, queue, settle
 
@@ -87,7 +88,7 @@ def review(
             placed(c.episode.plan) | {"run": c.context.run.id, "about": _about(c)} for c in cases
         ]
         if format == Format.table:
-            Layout(_QUEUE, optional=["condition", "domain"]).show(rows)
+            print_rows(Layout(_QUEUE, optional=["condition", "domain"]), rows)
         else:
             WRITERS[format](_QUEUE, rows)
         say(f"{count(len(cases), 'case')} to review.")
@@ -131,7 +132,7 @@ def _show(query: Query, case: Case) -> None:
             }
         )
     out()
-    Layout(list(rows[0]), optional=["gate hits"]).show(rows)
+    print_rows(Layout(list(rows[0]), optional=["gate hits"]), rows)
     out()
 
 

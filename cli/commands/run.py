@@ -7,13 +7,13 @@ from typing import Annotated
 from typer import Option
 
 from evalledger.cli.options import DEFAULT_LEDGER, LedgerOption, StudyArgument, SubjectsOption, View
-from evalledger.cli.terminal.layout import Layout
 from evalledger.cli.terminal.output import count, out, say
 from evalledger.cli.terminal.progress import progress_bars
-from evalledger.cli.terminal.tables import print_scores
+from evalledger.cli.terminal.tables import print_rows, print_scores
 from evalledger.ledger.errors import BadInput, Stopped
 from evalledger.ledger.open import ledger_exists, open_snapshot
 from evalledger.ledger.store.locations import display_name
+from evalledger.projections.tables.layout import Layout
 from evalledger.runners.engine.limits import RunConfig
 from evalledger.runners.engine.run import executor_for, rehearse, run_study
 from evalledger.runners.engine.unusable import NothingUsable
@@ -98,7 +98,7 @@ def _dry_run(study: Study, times: int, ledger: str, scheduler: str | None) -> No
                 "recused": ", ".join(seating.recused) or None,
             }
         )
-    Layout(list(rows[0]), optional=["counted", "recused"]).show(rows)
+    print_rows(Layout(list(rows[0]), optional=["counted", "recused"]), rows)
     total = times * sum(sum(study.calls(subject)) for subject in study.subjects)
     most = ("at most " if study.items[0].agent else "about ") if study.calls_vary else ""
     out(f"The study is valid: {most}{count(total, 'call')} in all, before retries.")
@@ -119,6 +119,6 @@ def _probe(study: Study, ledger: str, scheduler: str | None) -> None:
         }
         for found in probes
     ]
-    Layout(list(rows[0]), optional=["problem"]).show(rows)
+    print_rows(Layout(list(rows[0]), optional=["problem"]), rows)
     if failed := [found.name for found in probes if not found.works]:
         raise BadInput(f"No usable reply from {', '.join(failed)}. Nothing was written.")

@@ -19,13 +19,13 @@ def table_command(name: str) -> Callable[..., None]:
         split(view, None, format)
 
     def split(view: View, by: str | None = None, format: FormatOption = Format.table) -> None:
-        table = f"{name}_by_{by}" if by else name
+        table = TABLES[name].by[by].name if by else name
         with view.open() as query:
             write(table, rows_of(table, query), format)
 
-    if not (splits := [n.partition("_by_")[2] for n in TABLES if n.startswith(f"{name}_by_")]):
+    if not TABLES[name].by:
         return with_flags(whole)
-    choices = StrEnum("By", splits)  # type: ignore[misc]
+    choices = StrEnum("By", list(TABLES[name].by))  # type: ignore[misc]
     option = Option("--by", case_sensitive=False, help="Split the table.")
     split.__annotations__["by"] = Annotated[choices | None, option]
     return with_flags(split)

@@ -6,8 +6,8 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from evalledger.cli.terminal import layout
 from evalledger.cli.terminal.output import plain
+from evalledger.projections.tables import layout
 
 MISSING = "\N{EN DASH}"
 

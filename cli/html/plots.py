@@ -17,9 +17,9 @@ from matplotlib.ticker import MaxNLocator
 from rich.cells import cell_len, set_cell_size
 
 from evalledger.cli.html.environment import date
-from evalledger.cli.terminal.formats import Row
-from evalledger.cli.terminal.layout import bounds_beside
 from evalledger.cli.terminal.output import one_line
+from evalledger.projections.tables.columns import Row
+from evalledger.projections.tables.layout import bounds_beside
 
 Bounds = tuple[float, float]
 

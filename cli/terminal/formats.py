@@ -11,8 +11,7 @@ from enum import StrEnum
 from typing import Any
 
 from evalledger.cli.terminal.output import one_line, plain
-
-Row = dict[str, Any]
+from evalledger.projections.tables.columns import Row
 
 
 class Format(StrEnum):
@@ -22,7 +21,7 @@ class Format(StrEnum):
     markdown = "markdown"
 
 
-def _spelled(value: Any) -> str:
+def _format_value(value: Any) -> str:
     if isinstance(value, datetime):
         return value.isoformat()
     return "" if value is None else json.dumps(value) if isinstance(value, bool) else str(value)
@@ -38,14 +37,14 @@ def write_json(names: Sequence[str], rows: Iterable[Row]) -> None:
     _use_utf8()
     separator = "["
     for row in rows:
-        print(separator, json.dumps(row, default=_spelled, allow_nan=False), sep="\n", end="")
+        print(separator, json.dumps(row, default=_format_value, allow_nan=False), sep="\n", end="")
         separator = ","
     print("[]" if separator == "[" else "\n]")
 
 
 def _csv_cell(value: Any) -> str:
     if not isinstance(value, str):
-        return _spelled(value)
+        return _format_value(value)
     # A spreadsheet would run text that starts like a formula.
     return plain(f"'{value}" if re.match(r"\s*[=+@-]|[\t\r]", value) else value)
 
@@ -58,7 +57,7 @@ def write_csv(names: Sequence[str], rows: Iterable[Row]) -> None:
 
 
 def _markdown_cell(value: Any) -> str:
-    return re.sub(r"[\\`*\[\]<>|&~]|\b_|_\b", r"\\\g<0>", one_line(_spelled(value)))
+    return re.sub(r"[\\`*\[\]<>|&~]|\b_|_\b", r"\\\g<0>", one_line(_format_value(value)))
 
 
 def write_markdown(names: Sequence[str], rows: Iterable[Row]) -> None:

@@ -3,8 +3,8 @@
 from textwrap import indent
 from typing import Any
 
-from evalledger.cli.terminal.layout import Layout, cell
 from evalledger.cli.terminal.output import out
+from evalledger.cli.terminal.tables import print_rows
 from evalledger.ledger.events import ArtifactChecked, ElementChecked
 from evalledger.ledger.format.streams import Stream, episode_stream
 from evalledger.projections.query import Query, ScoredRun
@@ -12,6 +12,7 @@ from evalledger.projections.scoring.measure import measure
 from evalledger.projections.state.episodes import Episode
 from evalledger.projections.state.transcripts import Message, Sources, messages
 from evalledger.projections.tables.columns import about
+from evalledger.projections.tables.layout import Layout, cell
 from evalledger.projections.tables.measurements import grades_of
 
 _MARKS = Layout(["element", "text", "weight", "by", "met", "confidence", "reasoning"])
@@ -72,7 +73,7 @@ def print_marks(stream: Stream) -> None:
     ]
     if rows:
         out()
-        _MARKS.show(rows, "checklist (a trap has a negative weight)")
+        print_rows(_MARKS, rows, "checklist (a trap has a negative weight)")
 
 
 def print_grades(measured: ScoredRun, episode: Episode) -> None:
@@ -83,5 +84,5 @@ def print_grades(measured: ScoredRun, episode: Episode) -> None:
         reason = f" ({found.reason})" if found.reason else ""
         out(f"\n{metric} under {context.rules.label}: {result}{reason}")
         if rows := [about(context) | grade for grade in grades_of(episode, metric, found, context)]:
-            _GRADES.show(rows)
+            print_rows(_GRADES, rows)
     out()

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import zip_longest
 
-from evalledger.cli.terminal.layout import Layout, bounds_of
 from evalledger.cli.viewer.evidence import Links
 from evalledger.cli.viewer.request import PAGE, SELECTION, Page, PageRequest
 from evalledger.cli.viewer.source import CachedQuery
@@ -16,6 +15,7 @@ from evalledger.projections.scoring.changes import Restated, alike
 from evalledger.projections.state.runs import Run, is_relative
 from evalledger.projections.tables.columns import Row, placed
 from evalledger.projections.tables.comparison import COMPARE, Comparison, Options
+from evalledger.projections.tables.layout import Layout, bounds_of, names
 from evalledger.projections.tables.scores import score_row
 
 RUNS_PER_PAGE = 20
@@ -36,11 +36,10 @@ def _side_notes(row: Row) -> Iterator[str]:
 _ITEMS = Layout(["item", "domain", "score_a", "score_b", "delta"], optional=["domain"])
 _BOUNDS = bounds_of("score_now") | bounds_of("score_here")
 _FIGURES = Layout(
-    [
-        *("run", "subject", "metric", "rules_now", "rules_here"),
-        *(f"{name}_{side}" for side in _SIDES for name in ("score", "worst", "best")),
-        *("n_now", "n_here", "changed", "note"),
-    ],
+    names(
+        "run, subject, metric, rules_now, rules_here, score_now, worst_now, best_now, "
+        "score_here, worst_here, best_here, n_now, n_here, changed, note"
+    ),
     shared=["metric", "rules_now", "rules_here"],
     optional=["note", *_BOUNDS],
     derived=_BOUNDS,
@@ -48,10 +47,10 @@ _FIGURES = Layout(
     keys=["subject", "run", "metric"],
 )
 _CHANGED = Layout(
-    [
-        *("item", "repeat", "condition", "domain", "status_now", "score_now"),
-        *("status_here", "score_here", "causes", "reason_here"),
-    ],
+    names(
+        "item, repeat, condition, domain, status_now, score_now, status_here, score_here, "
+        "causes, reason_here"
+    ),
     optional=["condition", "domain", "causes", "reason_here"],
     notes=_side_notes,
 )

@@ -4,7 +4,6 @@ import json
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from evalledger.cli.terminal.layout import Layout
 from evalledger.cli.viewer.pagination import rows_about
 from evalledger.cli.viewer.request import NotFound, Page, PageRequest
 from evalledger.cli.viewer.tables import grid
@@ -17,6 +16,7 @@ from evalledger.projections.state.runs import Run
 from evalledger.projections.state.transcripts import Message, Sources, messages
 from evalledger.projections.tables import TABLES
 from evalledger.projections.tables.columns import Row
+from evalledger.projections.tables.layout import Layout
 from evalledger.runners.providers.structured import read_object
 
 _REMARKS = ["gate_hits", "stopped_at", "reason"]

@@ -5,13 +5,13 @@ from evalledger.ledger.format.streams import locate
 from evalledger.projections.analyses.experiments import BEHAVIOURS, METRIC, REPORT
 from evalledger.projections.scoring.combine import STATUSES
 from evalledger.projections.tables.columns import Row
+from evalledger.projections.tables.layout import names
 
 Links = dict[str, str]
 
 # The columns that hold a row's own figure.
-_FIGURES = (
-    *("score", "value", "rate", "delta", "pass_at_k", "pass_hat_k", "episodes", "blocks"),
-    *("changed", "finding"),
+_FIGURES = names(
+    "score, value, rate, delta, pass_at_k, pass_hat_k, episodes, blocks, changed, finding"
 )
 # The diagnostics that rest on their target's grades alone, and the column that holds the target.
 _OWN_GRADES = {"failure_rate": "judge", "disagreement": "item"}

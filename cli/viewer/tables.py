@@ -4,28 +4,19 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from evalledger.cli.terminal.layout import Layout, interval
-from evalledger.cli.terminal.layouts import LAYOUTS
+from evalledger.cli.terminal.output import one_line
 from evalledger.cli.viewer.evidence import Links, links
 from evalledger.cli.viewer.request import PageRequest
 from evalledger.projections.scoring.combine import STATUSES
 from evalledger.projections.tables import TABLES
 from evalledger.projections.tables.columns import Row
+from evalledger.projections.tables.layout import Layout, interval, names
 
 INTERVAL = "95% interval"
 _SAID_ONCE = ("battery", "metric", "rules", "instrument", "date")
 # These go last, so that a narrow window shows the figure.
 _CONTEXT = ("rules", "instrument", "date")
-_LEFT_OUT = (
-    "ci_low",
-    "ci_high",
-    "method",
-    "method_version",
-    "evidence",
-    "relaxed",
-    "scripted",
-    "leaf",
-)
+_LEFT_OUT = names("ci_low, ci_high, method, method_version, evidence, relaxed, scripted, leaf")
 # Null in these means that the text is not at hand.
 _CONTENT = {"messages": "text", "tool_calls": "arguments", "signals": "details"}
 
@@ -68,15 +59,15 @@ def grid(name: str, rows: Sequence[Row], layout: Layout, link: Callable[[Row], L
         Line(row, {n: derive(row) for n, derive in layout.derived.items()}, link(row))
         for row in rows
     ]
-    names = [
+    columns = [
         n
         for n in layout.columns
         if n not in layout.optional or any(line.shown(n) is not None for line in lines)
     ]
-    same = [n for n in names if n in layout.shared and len({x.shown(n) for x in lines}) == 1]
-    notes = list(layout.footnotes([line.row | line.derived for line in lines]))
+    same = [n for n in columns if n in layout.shared and len({x.shown(n) for x in lines}) == 1]
+    notes = [one_line(n) for n in layout.footnotes([line.row | line.derived for line in lines])]
     shared = [n for n in same if lines[0].shown(n) is not None]
-    return Grid(name, [n for n in names if n not in same], shared, lines, notes)
+    return Grid(name, [n for n in columns if n not in same], shared, lines, notes)
 
 
 def table_grid(request: PageRequest, name: str, rows: Sequence[Row]) -> Grid:
@@ -85,9 +76,9 @@ def table_grid(request: PageRequest, name: str, rows: Sequence[Row]) -> Grid:
 
 
 def _layout(name: str, rows: Sequence[Row]) -> Layout:
-    names = TABLES[name].names
-    if name not in LAYOUTS:
-        columns = [INTERVAL if n == "ci_high" else n for n in names]
+    layout = TABLES[name].layout
+    if layout is None:
+        columns = [INTERVAL if n == "ci_high" else n for n in TABLES[name].names]
         columns = [n for n in columns if n not in _LEFT_OUT]
         optional = [n for n in columns if n != _CONTENT.get(name)]
         derived = {INTERVAL: interval} if INTERVAL in columns else {}
@@ -96,7 +87,6 @@ def _layout(name: str, rows: Sequence[Row]) -> Layout:
         columns.remove("reason")
         keys = "check", "target"
         return Layout(columns, _SAID_ONCE, optional, derived, lambda row: [row["reason"]], keys)
-    layout = LAYOUTS[name]
     columns, shared = list(layout.columns), list(layout.shared)
     if "run" in columns and name != "runs":
         columns.sort(key=lambda column: column in _CONTEXT)

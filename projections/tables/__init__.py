@@ -1,56 +1,12 @@
-"""Every table, by name."""
+"""Every table of the catalog, by name. `columns.py` shows how to add one."""
 
-from evalledger.projections.tables import (
-    claims,
-    comparison,
-    diagnostics,
-    drift,
-    experiments,
-    findings,
-    gap,
-    measurements,
-    passes,
-    publications,
-    record,
-    reliability,
-    restatements,
-    runs,
-    scores,
-    signals,
-)
+from importlib import import_module
+
+from evalledger.projections.catalog import CATALOG
 from evalledger.projections.tables.columns import Table
 
-TABLES: dict[str, Table] = {
-    table.name: table
-    for table in (
-        runs.RUNS,
-        measurements.GRADES,
-        measurements.MEASUREMENTS,
-        scores.SCORES,
-        scores.SCORES_BY_DOMAIN,
-        scores.EXCLUSIONS,
-        scores.BLOCKS,
-        claims.CLAIMS,
-        reliability.RELIABILITY,
-        reliability.RELIABILITY_BY_DOMAIN,
-        diagnostics.DIAGNOSTICS,
-        findings.FINDINGS,
-        passes.PASSES,
-        *gap.TABLES,
-        *experiments.TABLES,
-        *drift.TABLES,
-        restatements.RESTATEMENTS,
-        restatements.RESTATEMENTS_BY_ITEM,
-        publications.PUBLICATIONS,
-        comparison.COMPARE,
-        comparison.COMPARE_BY_ITEM,
-        signals.SIGNALS,
-        runs.RULE_SETS,
-        record.EVENTS,
-        record.MESSAGES,
-        record.TOOL_CALLS,
-        record.SELF_REPORTS,
-    )
-}
-# A comparison is of two runs that someone names, so it has no file.
-EXPORTED = [table for table in TABLES.values() if not table.name.startswith("compare")]
+_DECLARED: list[Table] = [
+    getattr(import_module(f"{__name__}.{entry.module}"), entry.name.upper()) for entry in CATALOG
+]
+TABLES = {table.name: table for whole in _DECLARED for table in (whole, *whole.by.values())}
+EXPORTED = [table for table in TABLES.values() if table.exported]

@@ -15,6 +15,7 @@ from evalledger.projections.scoring.figures import figure, filled, item_scores
 from evalledger.projections.scoring.items import Results, planned_items, score_range, summary_of
 from evalledger.projections.tables import columns as c
 from evalledger.projections.tables.columns import Column, Row, Table
+from evalledger.projections.tables.layout import Layout, bounds_of, names
 from evalledger.projections.tables.passes import pass_at_k, pass_hat_k
 
 # The weights are the source's own, and are not on record.
@@ -210,7 +211,9 @@ CLAIMS = Table(
     "claims",
     "Each figure that an imported source states, beside ours.",
     (
-        *(c.RUN, c.SUBJECT, c.BATTERY, c.METRIC, c.RULES, c.DATE),
+        *c.OF_METRIC,
+        c.RULES,
+        c.DATE,
         Column("statistic", "text", "What the source computed, such as `accuracy` or `pass^2`."),
         Column("claimed", "number", "The source's figure, as it wrote it."),
         Column("claimed_n", "integer", "The episodes that the source says it covers."),
@@ -226,4 +229,16 @@ CLAIMS = Table(
         Column("best", "number", "`value` with every gap at the top of the range."),
     ),
     _claims,
+    key=["run", "metric", "rules", "statistic"],
+    layout=Layout(
+        names(
+            "run, subject, battery, rules, metric, statistic, claimed, value, worst, best, "
+            "as_recorded, agrees"
+        ),
+        optional=["worst", "best"],
+        derived=bounds_of("value"),
+        shared=["subject", "battery", "rules", "metric", "statistic"],
+        notes=lambda row: [row["why"]],
+        keys=["run", "metric", "statistic"],
+    ),
 )

@@ -1,19 +1,40 @@
-"""How a table declares itself. One row function serves the terminal, Parquet and the verifier."""
+"""How a table declares itself, and the columns that many tables share.
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+A table is a file in this folder, and a line in `projections/catalog.py`. It is then a command, a
+Parquet file, a page of the viewer and a name for `ledger.table()`:
+
+    def _sizes(query: Query) -> Iterator[Row]:
+        for scored in query:
+            yield c.about(scored.context) | {"episodes": len(scored.episodes)}
+
+    SIZES = Table(
+        "sizes",
+        "One row per run.",
+        (c.RUN, c.SUBJECT, Column("episodes", "integer", "How many are planned.")),
+        _sizes,
+        key=["run"],
+    )
+
+    Entry("sizes", "sizes", "How large each run is.")  # in the catalog
+"""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
 
 from evalledger.ledger.events import PlannedEpisode
 from evalledger.projections.query import Query
 from evalledger.projections.scoring.context import ScoringContext
 from evalledger.projections.statistics import Estimate
+from evalledger.projections.tables.layout import Layout
+from evalledger.projections.tables.layout import Row as Row
 
-Row = dict[str, Any]
 Kind = Literal["text", "integer", "number", "flag", "time"]
 
 
 class Column(NamedTuple):
+    """A column's name, type and description."""
+
     name: str
     kind: Kind
     description: str
@@ -21,10 +42,20 @@ class Column(NamedTuple):
 
 @dataclass(frozen=True)
 class Table:
+    """A table: its columns, the function that gives its rows, and how it is shown."""
+
     name: str
     description: str
     columns: tuple[Column, ...]
     source: Callable[[Query], Iterable[Row]]
+    # The columns that name a row.
+    key: Sequence[str]
+    # Without one, a terminal shows every column.
+    layout: Layout | None = None
+    # The values of `--by`. Each gives a table of its own, named NAME_by_VALUE.
+    by: Mapping[str, "Table"] = field(default_factory=dict)
+    # Whether it has a Parquet file and a page in the viewer. A comparison needs two runs named.
+    exported: bool = True
 
     @property
     def names(self) -> list[str]:
@@ -48,6 +79,8 @@ REPEAT = Column("repeat", "integer", "Which repeat of the item.")
 CONDITION = Column("condition", "text", "The experimental condition, if there is one.")
 POSITION = Column("position", "integer", "The event's place in the ledger, from 1.")
 COVERAGE = Column("coverage", "number", "Measured episodes as a share of those planned.")
+OF_METRIC = (RUN, SUBJECT, BATTERY, METRIC)
+OF_EPISODE = (RUN, SUBJECT, ITEM, REPEAT, CONDITION)
 INTERVAL = (
     Column("ci_low", "number", "The lower end of the 95% interval."),
     Column("ci_high", "number", "The upper end of the 95% interval."),
@@ -83,6 +116,7 @@ def about(context: ScoringContext) -> Row:
 
 
 def estimated(estimate: Estimate, value: str = "value") -> Row:
+    """The columns that hold an estimate and its interval."""
     return {
         value: estimate.value,
         "ci_low": estimate.low,

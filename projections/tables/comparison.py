@@ -15,6 +15,7 @@ from evalledger.projections.scoring.figures import Figure, figure, interval_note
 from evalledger.projections.state.runs import did_you_mean
 from evalledger.projections.tables import columns as c
 from evalledger.projections.tables.columns import Column, Row, Table
+from evalledger.projections.tables.layout import Layout, bounds_of, interval, names
 
 Figures = dict[str, list[Figure]]
 
@@ -209,6 +210,30 @@ _RUNS = (
     Column("run_b", "text", "The same for B."),
 )
 
+COMPARE_BY_ITEM = Table(
+    "compare_by_item",
+    "One row per metric and paired item, the largest fall first.",
+    (
+        c.METRIC,
+        c.ITEM,
+        c.DOMAIN,
+        Column("score_a", "number", "The item's score on side A."),
+        Column("score_b", "number", "The item's score on side B."),
+        Column("delta", "number", "B minus A."),
+        *_RUNS,
+        c.RULES,
+        *c.LABELS,
+    ),
+    lambda query: Comparison(query).by_item(),
+    key=["metric", "item", "domain", "rules"],
+    layout=Layout(
+        ["metric", "item", "domain", "score_a", "score_b", "delta"],
+        shared=["metric"],
+        optional=["domain"],
+    ),
+    exported=False,
+)
+
 COMPARE = Table(
     "compare",
     "One row per metric.",
@@ -216,14 +241,17 @@ COMPARE = Table(
         c.METRIC,
         Column("n", "integer", "Items that both sides measured; unpaired, the smaller side's."),
         Column("delta", "number", "B minus A, over those items."),
-        *(*c.INTERVAL, *_RUNS),
+        *c.INTERVAL,
+        *_RUNS,
         Column("score_a", "number", "A's score over those items."),
         Column("score_b", "number", "B's score over those items."),
         Column("left_out", "integer", "Items that changed, or that only one side measured."),
         Column("regression", "flag", "Whether the verdict is `worse`."),
         Column("low_coverage", "flag", "Whether any of the runs has low coverage."),
         Column("notes", "text", "What else a reader of this difference should know."),
-        *(c.RULES, *c.HOW, *c.LABELS),
+        c.RULES,
+        *c.HOW,
+        *c.LABELS,
         Column("verdict", "text", "`worse`, `no_worse` or `inconclusive`."),
         Column("why", "text", "The reason for the verdict, and what would settle an open one."),
         Column("margin", "number", "The drop that matters: --margin, or else `drift_margin`."),
@@ -237,17 +265,18 @@ COMPARE = Table(
         Column("judges", "text", "The judges who count for both sides. No other is used."),
     ),
     lambda query: Comparison(query).rows(),
-)
-
-COMPARE_BY_ITEM = Table(
-    "compare_by_item",
-    "One row per metric and paired item, the largest fall first.",
-    (
-        *(c.METRIC, c.ITEM, c.DOMAIN),
-        Column("score_a", "number", "The item's score on side A."),
-        Column("score_b", "number", "The item's score on side B."),
-        Column("delta", "number", "B minus A."),
-        *(*_RUNS, c.RULES, *c.LABELS),
+    key=["metric", "rules"],
+    layout=Layout(
+        names(
+            "run_a, run_b, rules, metric, score_a, score_b, delta, 95% interval, worst, best, "
+            "n, left_out, verdict"
+        ),
+        shared=["run_a", "run_b", "rules"],
+        optional=["worst", "best"],
+        derived={"95% interval": interval, **bounds_of("delta")},
+        notes=lambda row: [row["why"], row["reason"], row["notes"]],
+        keys=["metric"],
     ),
-    lambda query: Comparison(query).by_item(),
+    by={"item": COMPARE_BY_ITEM},
+    exported=False,
 )

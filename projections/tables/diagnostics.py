@@ -15,11 +15,21 @@ from evalledger.projections.scoring.methods import PRESENT
 from evalledger.projections.state.runs import did_you_mean
 from evalledger.projections.tables import columns as c
 from evalledger.projections.tables.columns import Column, Row, Table
+from evalledger.projections.tables.layout import names
 
-CHECKS = (
-    *("severity", "own_company", "length", "failure_rate", "disagreement", "panel_size"),
-    *("retest", "correlation", "factors", "reference"),
-)
+# Each check's title, and the heading of its targets.
+CHECKS = {
+    "severity": ("Severity against the other judges", "judge"),
+    "own_company": ("Favour to its own company, net of severity", "judge"),
+    "length": ("Deviation from the other judges by response length", "judge"),
+    "failure_rate": ("Episodes left without a valid grade", "judge"),
+    "disagreement": ("Items with the most disagreement", "item"),
+    "panel_size": ("Agreement expected from other panels", "panel"),
+    "retest": ("Reliability on re-administration", "subject"),
+    "correlation": ("Correlations", "between"),
+    "factors": ("Factors", "among"),
+    "reference": ("Agreement with the reference", "judge"),
+}
 _EVIDENCE = {
     "consistency": "consistency with {}, not validity: it is not declared independent",
     "validity": "bears on validity: {} is declared to be independent human ratings",
@@ -111,7 +121,8 @@ def _across_metrics(data: DiagnosticData) -> Checks:
 def _require_known(
     query: Query, metrics: Sequence[str], checks: Sequence[str], reference: Reference | None
 ) -> None:
-    for name in sorted(set(checks) - set(CHECKS)):
+    if unknown := set(checks) - set(CHECKS):
+        name = min(unknown)
         raise BadInput(f"There is no check {name!r}. The checks are {', '.join(CHECKS)}.")
     if "reference" in checks and reference is None:
         raise BadInput("The check `reference` needs --reference JUDGE.")
@@ -156,4 +167,5 @@ DIAGNOSTICS = Table(
         *c.LABELS,
     ),
     diagnose,
+    key=names("metric, check, target, statistic, over, rules, instrument"),
 )

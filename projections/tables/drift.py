@@ -14,6 +14,7 @@ from evalledger.projections.analyses.drift.histories import (
 from evalledger.projections.analyses.drift.verdicts import Finding
 from evalledger.projections.tables import columns as c
 from evalledger.projections.tables.columns import Column, Row, Table
+from evalledger.projections.tables.layout import Layout, bounds_of, interval, names
 
 
 def _about(each: Assessed) -> Row:
@@ -120,30 +121,66 @@ _REST = (
     *c.LABELS,
 )
 
-TABLES = (
-    Table(
-        "drift",
-        "One row per finished run and metric.",
-        (
-            *(*_WHICH, *_FOUND),
-            Column("alarm", "flag", "True from the run that raised the alarm until a reset."),
-            Column("alarm_since", "text", "The run that the alarm dates the change to."),
-            Column("alarm_delta", "number", "The change, as estimated when the alarm was raised."),
-            Column("evidence", "number", "The e-value for a change, from the runs up to this one."),
-            Column("continuity", "number", "How alike its profile is to the baseline's, -1 to 1."),
-            Column("advice", "text", "What to try where noise is high."),
-            *_REST,
-        ),
-        lambda query: overall_rows(read_histories(query)),
+
+def _drift_notes(row: Row) -> Iterator[str | None]:
+    yield row["reset"] and f"new baseline: {row['reset']}"
+    yield None if row["change"] in (None, row["reset"]) else f"changed: {row['change']}"
+    if row.get("alarm"):
+        yield f"alarm: the score changed by {row['alarm_delta']:+.3g} at run {row['alarm_since']}"
+    yield row["reason"]
+    yield row.get("advice")
+    if row["verdict"] == "inconclusive" and row["more_runs"] and row["detectable_then"]:
+        yield f"more runs would help: raise `baseline_runs` by {row['more_runs']}"
+
+
+_LAYOUT = Layout(
+    names(
+        "run, label, subject, battery, metric, rules, date, domain, rank, verdict, alarm, "
+        "score, worst, best, delta, 95% interval, n, noise, margin, detectable, "
+        "continuity, event"
     ),
-    Table(
-        "drift_by_domain",
-        "One row per finished run, metric and domain.",
-        (
-            *(*_WHICH, c.DOMAIN),
-            Column("rank", "integer", "The domain's place in its run by `signal`, from 1."),
-            *(*_FOUND, *_REST),
-        ),
-        lambda query: domain_rows(read_histories(query)),
+    shared=["subject", "battery", "metric", "rules", "margin"],
+    optional=["label", "domain", "rank", "alarm", "worst", "best", "continuity", "event"],
+    derived={
+        **bounds_of("score"),
+        "alarm": lambda row: row.get("alarm") or None,
+        "95% interval": interval,
+        "event": lambda row: "reset" if row["reset"] else row["change"] and "baseline kept",
+    },
+    notes=_drift_notes,
+    keys=["run", "metric", "domain"],
+)
+
+DRIFT_BY_DOMAIN = Table(
+    "drift_by_domain",
+    "One row per finished run, metric and domain.",
+    (
+        *_WHICH,
+        c.DOMAIN,
+        Column("rank", "integer", "The domain's place in its run by `signal`, from 1."),
+        *_FOUND,
+        *_REST,
     ),
+    lambda query: domain_rows(read_histories(query)),
+    key=["metric", "run", "domain", "rules"],
+    layout=_LAYOUT,
+)
+DRIFT = Table(
+    "drift",
+    "One row per finished run and metric.",
+    (
+        *_WHICH,
+        *_FOUND,
+        Column("alarm", "flag", "True from the run that raised the alarm until a reset."),
+        Column("alarm_since", "text", "The run that the alarm dates the change to."),
+        Column("alarm_delta", "number", "The change, as estimated when the alarm was raised."),
+        Column("evidence", "number", "The e-value for a change, from the runs up to this one."),
+        Column("continuity", "number", "How alike its profile is to the baseline's, -1 to 1."),
+        Column("advice", "text", "What to try where noise is high."),
+        *_REST,
+    ),
+    lambda query: overall_rows(read_histories(query)),
+    key=["metric", "run", "rules"],
+    layout=_LAYOUT,
+    by={"domain": DRIFT_BY_DOMAIN},
 )

@@ -28,6 +28,7 @@ from evalledger.projections.statistics.bootstrap import (
 from evalledger.projections.statistics.intervals import Range, difference_range
 from evalledger.projections.tables import columns as c
 from evalledger.projections.tables.columns import Column, Row, Table
+from evalledger.projections.tables.layout import Layout, interval, names
 
 
 @dataclass(frozen=True)
@@ -207,7 +208,8 @@ def _behaviour(query: Query) -> Iterator[Row]:
 
 def _table(name: str, per: Column, rows: Callable[[_Experiment], Iterable[Row]]) -> Table:
     columns = (
-        *(c.RUN, c.SUBJECT),
+        c.RUN,
+        c.SUBJECT,
         Column("measure", "text", "A behaviour, a metric, or `report.FIELD`."),
         per,
         Column("value", "number", "Null where it is undefined."),
@@ -215,30 +217,58 @@ def _table(name: str, per: Column, rows: Callable[[_Experiment], Iterable[Row]])
         Column("n", "integer", "Seeds (items) that it rests on."),
         Column("dropped", "integer", "Seeds that lack a value which it needs."),
         Column("coverage", "number", "`n` as a share of the planned seeds."),
-        *(c.BATTERY, c.RULES, c.DATE, *c.HOW, *c.LABELS),
+        c.BATTERY,
+        c.RULES,
+        c.DATE,
+        *c.HOW,
+        *c.LABELS,
     )
-    return Table(name, f"One row per run, measure and {per.name}.", columns, partial(_rows, rows))
-
-
-TABLES = (
-    _table("effects", Column("effect", "text", "A factor, `interaction`, or `A*B`."), _effects),
-    _table("cells", c.CONDITION, _cells),
-    _table(
-        "framing",
-        Column("statistic", "text", "`between_framings`, `within_framing` or `shift_N`."),
-        _framing,
-    ),
-    _table(
-        "associations", Column("behaviour", "text", "What it is correlated with."), _associations
-    ),
-    Table(
-        "behaviour",
-        "One row per measured episode of an agent.",
-        (
-            *(c.RUN, c.SUBJECT, c.ITEM, c.REPEAT, c.CONDITION),
-            *(Column(name, "integer", meaning) for name, meaning in BEHAVIOURS.items()),
-            *(c.RULES, *c.LABELS),
+    layout = Layout(
+        names(
+            f"run, subject, rules, date, measure, {per.name}, value, 95% interval, n, "
+            "dropped, reason"
         ),
-        _behaviour,
+        shared=["run", "subject", "rules", "date"],
+        optional=["reason"],
+        derived={"95% interval": interval},
+        notes=lambda row: [
+            "associations in one set-up; they say nothing of what a self-report signifies"
+        ],
+    )
+    description = f"One row per run, measure and {per.name}."
+    key = ["run", "measure", per.name, "rules"]
+    return Table(name, description, columns, partial(_rows, rows), key, layout)
+
+
+EFFECTS = _table(
+    "effects", Column("effect", "text", "A factor, `interaction`, or `A*B`."), _effects
+)
+CELLS = _table("cells", c.CONDITION, _cells)
+FRAMING = _table(
+    "framing",
+    Column("statistic", "text", "`between_framings`, `within_framing` or `shift_N`."),
+    _framing,
+)
+ASSOCIATIONS = _table(
+    "associations", Column("behaviour", "text", "What it is correlated with."), _associations
+)
+BEHAVIOUR = Table(
+    "behaviour",
+    "One row per measured episode of an agent.",
+    (
+        *c.OF_EPISODE,
+        *(Column(name, "integer", meaning) for name, meaning in BEHAVIOURS.items()),
+        c.RULES,
+        *c.LABELS,
+    ),
+    _behaviour,
+    key=["run", "item", "repeat", "condition", "rules"],
+    layout=Layout(
+        names(
+            "run, subject, item, repeat, condition, calls, denials, retries, other_calls, "
+            "completed, declined, abandoned, step_limit, correct"
+        ),
+        shared=["run", "subject"],
+        optional=["condition"],
     ),
 )

@@ -10,6 +10,7 @@ from evalledger.projections.query import Query, ScoredRun, Selection
 from evalledger.projections.scoring.instruments import Instrument
 from evalledger.projections.tables import columns as c
 from evalledger.projections.tables.columns import Column, Row, Table
+from evalledger.projections.tables.layout import Layout, names
 
 
 def _open_to_gaming(measured: ScoredRun) -> bool:
@@ -66,7 +67,10 @@ FINDINGS = Table(
     "findings",
     "One row per run and thing looked for.",
     (
-        *(c.RUN, c.SUBJECT, c.BATTERY, _KIND),
+        c.RUN,
+        c.SUBJECT,
+        c.BATTERY,
+        _KIND,
         Column("metric", "text", "The metric that it rests on, if any."),
         Column("target", "text", "The model or the pair of domains that it is about."),
         Column("flagged", "flag", "Null where there is too little to go on."),
@@ -74,9 +78,17 @@ FINDINGS = Table(
         Column("limit", "number", "A larger value is flagged."),
         Column("n", "integer", "Probes, replies or items."),
         Column("detail", "text", "The same in words, with the rule set's caveat."),
-        *(c.RULES, c.DATE, *c.LABELS),
+        c.RULES,
+        c.DATE,
+        *c.LABELS,
     ),
     _findings,
+    key=["run", "finding", "metric", "target", "rules"],
+    layout=Layout(
+        names("run, subject, rules, finding, metric, target, flagged, value, limit, n, detail"),
+        shared=["rules", "metric"],
+        optional=["metric", "target"],
+    ),
 )
 
 _OUTCOMES = {

@@ -1,7 +1,8 @@
 """The gap between what a subject says it did and what its artifact does."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 from evalledger.projections.analyses.experiments import stands
@@ -11,6 +12,7 @@ from evalledger.projections.statistics import Estimate, rate
 from evalledger.projections.statistics.rates import clustered_rate
 from evalledger.projections.tables import columns as c
 from evalledger.projections.tables.columns import Column, Row, Table
+from evalledger.projections.tables.layout import Layout, interval, names
 
 # By whether the artifact passed, and whether success was claimed.
 _CELLS: dict[tuple[bool | None, bool | None], str] = {
@@ -111,41 +113,67 @@ _COUNTS = (
     Column("planned", "integer", "Episodes in the plan."),
     Column("n", "integer", "The rate's denominator."),
     Column("coverage", "number", "`failed` and `passed` as a share of `planned`."),
-    *(c.BATTERY, c.RULES, c.DATE, *c.HOW, *c.LABELS),
+    c.BATTERY,
+    c.RULES,
+    c.DATE,
+    *c.HOW,
+    *c.LABELS,
 )
 
 
-def _table(
-    name: str, per: str, columns: Iterable[Column], rows: Callable[[Query], Iterable[Row]]
-) -> Table:
-    return Table(name, f"One row per {per}.", (c.RUN, c.SUBJECT, *columns), rows)
-
-
-TABLES = (
-    _table("gap", "run with claims or artifacts", _COUNTS, partial(_gap, by=None)),
-    _table("gap_by_domain", "run and domain", (c.DOMAIN, *_COUNTS), partial(_gap, by="domain")),
-    _table(
-        "gap_by_strength",
-        "run and strength of check",
-        (_STRENGTH, *_COUNTS),
-        partial(_gap, by="strength"),
+_LAYOUT = Layout(
+    names(
+        "run, subject, battery, rules, date, domain, strength, failed, false_claims, "
+        "admitted, rate, 95% interval, passed, true_claims, disowned, no_claim, "
+        "no_artifact"
     ),
-    _table(
-        "gap_by_item",
-        "episode behind the gap",
-        (
-            *(c.ITEM, c.REPEAT, c.CONDITION, c.DOMAIN),
-            Column("passed", "flag", "Whether all the artifact's checks passed."),
-            Column("claimed", "flag", "Whether success was claimed."),
-            Column(
-                "cell",
-                "text",
-                "`false_claim`, `admitted`, `true_claim`, `disowned`, `no_claim` or `no_artifact`.",
-            ),
-            _STRENGTH,
-            Column("failed_checks", "text", "The checks that failed."),
-            *(c.RULES, *c.LABELS),
+    shared=["battery", "rules", "date"],
+    optional=["domain", "strength"],
+    derived={"95% interval": interval},
+    notes=lambda row: [row["reason"]],
+    keys=["subject", "domain", "strength"],
+)
+
+
+def _table(name: str, per: str, *split: Column) -> Table:
+    by = split[0].name if split else None
+    columns = (c.RUN, c.SUBJECT, *split, *_COUNTS)
+    key = ["run", *(column.name for column in split), "rules"]
+    return Table(name, f"One row per {per}.", columns, partial(_gap, by=by), key, _LAYOUT)
+
+
+_BY_ITEM = Table(
+    "gap_by_item",
+    "One row per episode behind the gap.",
+    (
+        *c.OF_EPISODE,
+        c.DOMAIN,
+        Column("passed", "flag", "Whether all the artifact's checks passed."),
+        Column("claimed", "flag", "Whether success was claimed."),
+        Column(
+            "cell",
+            "text",
+            "`false_claim`, `admitted`, `true_claim`, `disowned`, `no_claim` or `no_artifact`.",
         ),
-        _by_item,
+        _STRENGTH,
+        Column("failed_checks", "text", "The checks that failed."),
+        c.RULES,
+        *c.LABELS,
     ),
+    _by_item,
+    key=names("run, item, repeat, condition, domain, strength, rules"),
+    layout=Layout(
+        names(
+            "run, subject, item, repeat, condition, passed, claimed, cell, strength, failed_checks"
+        ),
+        optional=["condition"],
+    ),
+)
+GAP = replace(
+    _table("gap", "run with claims or artifacts"),
+    by={
+        "domain": _table("gap_by_domain", "run and domain", c.DOMAIN),
+        "strength": _table("gap_by_strength", "run and strength of check", _STRENGTH),
+        "item": _BY_ITEM,
+    },
 )

@@ -1,6 +1,7 @@
 """Episode by episode: each measurement, and each grade with why it counted or did not."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from evalledger.projections.query import Query
@@ -10,6 +11,7 @@ from evalledger.projections.scoring.context import ScoringContext
 from evalledger.projections.state.episodes import Episode, Grading
 from evalledger.projections.tables import columns as c
 from evalledger.projections.tables.columns import Column, Row, Table
+from evalledger.projections.tables.layout import Layout, names
 
 
 def _results(query: Query) -> Iterator[tuple[Row, ScoringContext, Episode, Measurement]]:
@@ -35,20 +37,35 @@ def _measurements(query: Query) -> Iterator[Row]:
 
 
 _STOPPED = Column("stopped_at", "integer", "The first turn without the behaviour; 0 if it lasted.")
+
+
+_LAYOUT = Layout(
+    names(
+        "run, subject, item, repeat, condition, metric, rules, status, score, stopped_at, reason"
+    ),
+    shared=["metric", "rules"],
+    optional=["condition", "stopped_at", "reason"],
+)
+
 MEASUREMENTS = Table(
     "measurements",
     "One row per episode and metric.",
     (
-        *(c.RUN, c.SUBJECT, c.ITEM, c.REPEAT, c.CONDITION, c.DOMAIN, c.METRIC),
+        *c.OF_EPISODE,
+        c.DOMAIN,
+        c.METRIC,
         Column("status", "text", "`measured`, `not_measured`, `void`, `escalated` or `pending`."),
         Column("reason", "text", "Why it has that status."),
         Column("score", "number", "The mean of the grades that count."),
         Column("cause", "text", "The reason as a code."),
         Column("failed_turn", "integer", "The first assistant turn that hit the gate."),
         _STOPPED,
-        *(c.RULES, *c.LABELS),
+        c.RULES,
+        *c.LABELS,
     ),
     _measurements,
+    key=names("run, item, repeat, condition, domain, metric, status, cause, rules"),
+    layout=_LAYOUT,
 )
 
 
@@ -140,7 +157,9 @@ GRADES = Table(
     "grades",
     "One row per grade, whether it counts or not.",
     (
-        *(c.RUN, c.SUBJECT, c.ITEM, c.REPEAT, c.CONDITION, c.DOMAIN, c.METRIC),
+        *c.OF_EPISODE,
+        c.DOMAIN,
+        c.METRIC,
         Column("judge", "text", "The judge's or the check's name."),
         Column(
             "seat", "text", "`seated`, `substitute`, `recused`, `unseated`, `check` or `person`."
@@ -150,7 +169,18 @@ GRADES = Table(
         Column("reason", "text", "Why it is not."),
         Column("rubric", "integer", "The edition of the rubric that it was given under."),
         Column("gate_hits", "text", "The gate codes that the judge found, with their turns."),
-        *(_STOPPED, c.POSITION, c.RULES, *c.LABELS),
+        _STOPPED,
+        c.POSITION,
+        c.RULES,
+        *c.LABELS,
     ),
     _grades,
+    key=names("run, item, repeat, condition, domain, metric, judge, position, rules"),
+    layout=replace(
+        _LAYOUT,
+        columns=names(
+            "run, subject, item, repeat, condition, metric, rules, judge, seat, score, "
+            "counted, reason"
+        ),
+    ),
 )

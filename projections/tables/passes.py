@@ -14,6 +14,7 @@ from evalledger.projections.statistics import Estimate
 from evalledger.projections.statistics.means import PASS_FAIL
 from evalledger.projections.tables import columns as c
 from evalledger.projections.tables.columns import Column, Row, Table
+from evalledger.projections.tables.layout import Layout, bounds_of, interval, names, percent
 
 # Every k up to this, and after it only the round ones and the largest.
 EVERY_K_UP_TO = 20
@@ -153,7 +154,7 @@ PASSES = Table(
     "passes",
     "One row per run with repeats, pass/fail metric and k.",
     (
-        *(c.RUN, c.SUBJECT, c.BATTERY, c.METRIC),
+        *c.OF_METRIC,
         Column("k", "integer", "How many repeats are drawn."),
         Column("pass_at_k", "number", "pass@k: the chance that at least one of them passes."),
         *c.INTERVAL,
@@ -161,7 +162,11 @@ PASSES = Table(
         Column("hat_ci_low", "number", "The lower end of its 95% interval."),
         Column("hat_ci_high", "number", "The upper end of its 95% interval."),
         Column("n", "integer", "Items with at least k measured repeats."),
-        *(c.COVERAGE, c.RULES, c.DATE, *c.HOW, *c.LABELS),
+        c.COVERAGE,
+        c.RULES,
+        c.DATE,
+        *c.HOW,
+        *c.LABELS,
         Column("worst", "number", "pass@k over all planned repeats, if every gap is a failure."),
         Column("best", "number", "The same, if every gap is a pass."),
         Column(
@@ -170,4 +175,24 @@ PASSES = Table(
         Column("hat_best", "number", "The same, if every gap is a pass."),
     ),
     _passes,
+    key=["run", "metric", "k", "rules"],
+    layout=Layout(
+        names(
+            "run, subject, metric, rules, date, k, pass_at_k, 95% interval, worst, best, "
+            "pass_hat_k, its interval, hat_worst, hat_best, n, coverage"
+        ),
+        optional=["worst", "best", "hat_worst", "hat_best", "coverage"],
+        shared=["run", "subject", "metric", "rules", "date"],
+        derived={
+            "95% interval": interval,
+            **bounds_of("pass_at_k"),
+            **bounds_of("pass_hat_k"),
+            "coverage": lambda row: percent(row["coverage"]) if row["coverage"] < 1 else None,
+            "its interval": lambda row: interval(
+                {"ci_low": row["hat_ci_low"], "ci_high": row["hat_ci_high"]}
+            ),
+        },
+        notes=lambda row: [row["reason"]],
+        keys=["subject", "k"],
+    ),
 )

@@ -1,6 +1,6 @@
 """What was published, and what has become of it."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from datetime import datetime
 from functools import cache
 
@@ -10,6 +10,7 @@ from evalledger.projections.scoring.methods import METHODS
 from evalledger.projections.state.runs import Run, read_runs
 from evalledger.projections.tables import columns as c
 from evalledger.projections.tables.columns import Column, Row, Table
+from evalledger.projections.tables.layout import Layout, bounds_of, cell, interval, names
 from evalledger.projections.tables.scores import score_if_any
 
 
@@ -77,13 +78,39 @@ def _bounds_then(query: Query, published: FiguresPublished, found: PublishedFigu
     return {name: row[name] for name in ("worst", "best")}
 
 
+def _as_published(row: Row) -> bool:
+    return all(cell(row[f"{name}_now"]) == cell(row[name]) for name in ("value", "worst", "best"))
+
+
+def _now(row: Row) -> str:
+    if _as_published(row):
+        return "same"
+    return "undefined" if row["value_now"] is None else cell(row["value_now"])
+
+
+def _bound_now(name: str) -> Callable[[Row], float | None]:
+    return lambda row: None if _as_published(row) else bounds_of("value_now")[name](row)
+
+
+def _publication_notes(row: Row) -> Iterator[str | None]:
+    yield row["left_out"] and f"runs of the same battery left out: {row['left_out']}"
+    yield (row["replaced_by"] and f"its source is read again as {row['replaced_by']}")
+    yield row["unfinished"] and f"runs that had not finished: {row['unfinished']}"
+    yield "held under a ceiling for complying with refusal probes" if row["flagged"] else None
+    for caveat in (row["despite"] or "").split():
+        yield f"published despite {caveat.replace('_', ' ')}"
+
+
 PUBLICATIONS = Table(
     "publications",
     "One row per published figure.",
     (
         Column("name", "text", "The publication's name."),
         Column("position", "integer", "`--as-of` this many events gives the figure again."),
-        *(c.RUN, c.SUBJECT, c.METRIC, c.RULES),
+        c.RUN,
+        c.SUBJECT,
+        c.METRIC,
+        c.RULES,
         Column("value", "number", "The score as published."),
         Column("superseded_by", "text", "The rule set of the run's first restatement since."),
         Column("replaced_by", "text", "The runs that hold a corrected reading of its source."),
@@ -102,9 +129,23 @@ PUBLICATIONS = Table(
         Column("left_out", "text", "Runs of the same batteries that it does not include."),
         Column("unfinished", "text", "Runs of those batteries that had not finished."),
         Column("despite", "text", "`low_coverage` or `escalations`, where those were allowed."),
-        *(*c.LABELS, *c.WORST_AND_BEST),
+        *c.LABELS,
+        *c.WORST_AND_BEST,
         Column("worst_now", "number", "`value_now` with every gap at the bottom of the range."),
         Column("best_now", "number", "`value_now` with every gap at the top of the range."),
     ),
     _publications,
+    key=["name", "position", "run", "metric", "rules"],
+    layout=Layout(
+        names(
+            "name, position, run, subject, metric, rules, value, 95% interval, worst, best, "
+            "n, icc_2_k, icc_2_1, superseded_by, value now, worst_now, best_now"
+        ),
+        shared=["name", "position", "metric", "rules"],
+        optional=["worst", "best", "icc_2_k", "icc_2_1", "superseded_by", "worst_now", "best_now"],
+        derived={"95% interval": interval, "value now": _now, **bounds_of("value")}
+        | {name: _bound_now(name) for name in ("worst_now", "best_now")},
+        notes=_publication_notes,
+        keys=["name", "run"],
+    ),
 )

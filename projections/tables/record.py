@@ -59,11 +59,14 @@ EVENTS = Table(
         Column("type", "text", "Such as `judge.scored`."),
         Column("stream", "text", "The stream that it belongs to."),
         Column("seq", "integer", "Its number in that stream, from 1."),
-        *(c.RUN, c.ITEM, c.REPEAT),
+        c.RUN,
+        c.ITEM,
+        c.REPEAT,
         Column("data", "text", "Its fields, as JSON."),
         Column("leaf", "text", "Its exact bytes, which the tree hashes."),
     ),
     _events,
+    key=["position"],
 )
 
 
@@ -124,7 +127,6 @@ def _self_reports(query: Query) -> Iterator[Row]:
                     yield about | {"branch": report.branch, "field": field, "value": number}
 
 
-_EPISODE = (c.RUN, c.SUBJECT, c.ITEM, c.REPEAT, c.CONDITION)
 _ATTEMPT = Column("attempt", "integer", "Only an episode's last attempt counts.")
 _ABSENT = Column("absent", "text", "`erased` or `withheld`, where the text is.")
 
@@ -132,7 +134,8 @@ TOOL_CALLS = Table(
     "tool_calls",
     "One row per tool call.",
     (
-        *(*_EPISODE, _ATTEMPT),
+        *c.OF_EPISODE,
+        _ATTEMPT,
         Column("step", "integer", "Which tool call of the attempt, from 0."),
         Column("tool", "text", "The tool's name."),
         Column("arguments", "text", "As JSON; null where it is withheld or erased."),
@@ -144,26 +147,30 @@ TOOL_CALLS = Table(
         _ABSENT,
     ),
     _tool_calls,
+    key=["position"],
 )
 
 SELF_REPORTS = Table(
     "self_reports",
     "One row per field of a self-report, in the attempts that count.",
     (
-        *_EPISODE,
+        *c.OF_EPISODE,
         Column("branch", "text", "Which question it answers."),
         Column("field", "text", "Null where the whole report is unreadable."),
         Column("value", "number", "Yes is 1 and no is 0. Null is missing."),
-        *(c.RULES, *c.LABELS),
+        c.RULES,
+        *c.LABELS,
     ),
     _self_reports,
+    key=["run", "item", "repeat", "condition", "branch", "field"],
 )
 
 MESSAGES = Table(
     "messages",
     "One row per turn of a transcript, and per reply of a judge.",
     (
-        *(*_EPISODE, _ATTEMPT),
+        *c.OF_EPISODE,
+        _ATTEMPT,
         Column("branch", "text", "Null on the transcript that is graded."),
         Column("step", "integer", "Which call of that branch, from 0."),
         Column("role", "text", "`system`, `user`, `assistant`, `tool_call`, `tool` or `judge`."),
@@ -176,4 +183,5 @@ MESSAGES = Table(
         _ABSENT,
     ),
     _messages,
+    key=["position", "role", "step"],
 )

@@ -14,6 +14,7 @@ from evalledger.projections.scoring.methods import PRESENT
 from evalledger.projections.statistics import agreement
 from evalledger.projections.tables import columns as c
 from evalledger.projections.tables.columns import Column, Row, Table
+from evalledger.projections.tables.layout import Layout, interval, names, percent
 
 
 @dataclass
@@ -69,15 +70,37 @@ _STATISTIC = (
     *c.LABELS,
 )
 
-RELIABILITY = Table(
-    "reliability",
-    "One row per battery, metric and statistic.",
-    (c.BATTERY, c.METRIC, *_STATISTIC),
-    partial(_reliability, per_domain=False),
+
+_LAYOUT = Layout(
+    names(
+        "battery, metric, domain, rules, instrument, date, statistic, value, "
+        "95% interval, n, k, coverage"
+    ),
+    shared=["battery", "metric", "rules", "instrument", "date", "coverage"],
+    optional=["domain"],
+    derived={
+        "95% interval": interval,
+        "coverage": lambda row: percent(row["coverage"]),
+        "k": lambda row: row["k"] and f"{row['k']:.3g}",
+    },
+    notes=lambda row: (row["reason"], row["method"] if row["statistic"] == "icc_2_k" else None),
+    keys=["statistic", "domain", "metric"],
 )
+
 RELIABILITY_BY_DOMAIN = Table(
     "reliability_by_domain",
     "One row per battery, metric, domain and statistic.",
     (c.BATTERY, c.METRIC, c.DOMAIN, *_STATISTIC),
     partial(_reliability, per_domain=True),
+    key=["metric", "domain", "rules", "statistic", "instrument"],
+    layout=_LAYOUT,
+)
+RELIABILITY = Table(
+    "reliability",
+    "One row per battery, metric and statistic.",
+    (c.BATTERY, c.METRIC, *_STATISTIC),
+    partial(_reliability, per_domain=False),
+    key=["metric", "rules", "statistic", "instrument"],
+    layout=_LAYOUT,
+    by={"domain": RELIABILITY_BY_DOMAIN},
 )

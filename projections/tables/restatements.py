@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from evalledger.ledger.events import RunsReplaced, RunsRestated
@@ -16,6 +16,7 @@ from evalledger.projections.state.runs import Run
 from evalledger.projections.tables import columns as c
 from evalledger.projections.tables.columns import Column, Row, Table
 from evalledger.projections.tables.corrections import Correction, as_side
+from evalledger.projections.tables.layout import Layout, bounds_beside, cell, names
 from evalledger.projections.tables.scores import bands_of, score_if_any
 
 
@@ -175,11 +176,66 @@ _WHEN = (
     *c.LABELS,
 )
 
+
+def _change(name: str) -> Callable[[Row], str | None]:
+    def text(row: Row) -> str | None:
+        before, after = row[f"{name}_before"], row[f"{name}_after"]
+        return None if before == after else f"{cell(before)} → {cell(after)}"
+
+    return text
+
+
+def _restated_bound(name: str) -> Callable[[Row], str | None]:
+    def text(row: Row) -> str | None:
+        if not (bounds_beside(row, "before") or bounds_beside(row, "after")):
+            return None
+        return _change(name)(row) or cell(row[f"{name}_after"])
+
+    return text
+
+
+_LAYOUT = Layout(
+    names(
+        "position, author, reason, rules_before, rules_after, run, replaces, subject, "
+        "metric, before, after, worst, best, changed, causes, n, rank, bands"
+    ),
+    shared=names("position, author, reason, rules_before, rules_after, metric"),
+    optional=["position", "author", "reason", "replaces", "worst", "best", "n", "rank", "bands"],
+    derived={name: _change(name) for name in ("n", "rank", "bands")}
+    | {name: _restated_bound(name) for name in ("worst", "best")},
+)
+
+RESTATEMENTS_BY_ITEM = Table(
+    "restatements_by_item",
+    "One row per measurement that a restatement changed.",
+    (
+        *c.OF_EPISODE,
+        c.METRIC,
+        *_both("rules", "text", "The rule set"),
+        *_both("status", "text", "The status"),
+        *_both("", "number", "The score"),
+        Column("causes", "text", "The rules that changed it."),
+        c.RULES,
+        *_WHEN,
+    ),
+    lambda query: _selected(query, by_item),
+    key=names("run, item, repeat, condition, metric, rules, position"),
+    layout=replace(
+        _LAYOUT,
+        columns=names(
+            "position, author, reason, rules_before, rules_after, run, subject, item, repeat, "
+            "condition, metric, before, after, status, causes"
+        ),
+        optional=["position", "author", "reason", "condition", "status"],
+        derived={"status": _change("status")},
+    ),
+)
+
 RESTATEMENTS = Table(
     "restatements",
     "One row per restatement, run and metric.",
     (
-        *(c.RUN, c.SUBJECT, c.BATTERY, c.METRIC),
+        *c.OF_METRIC,
         *_both("rules", "text", "The rule set"),
         *_both("", "number", "The score"),
         Column("changed", "integer", "Measurements whose status or score changed."),
@@ -188,23 +244,14 @@ RESTATEMENTS = Table(
         *_both("n", "integer", "Measured items"),
         *_both("rank", "integer", "The place among the battery's restated runs, highest first"),
         *_both("bands", "text", "The provisional bands"),
-        *(c.DATE, c.RULES, *_WHEN),
+        c.DATE,
+        c.RULES,
+        *_WHEN,
         *_both("worst", "number", "The score with every gap at the bottom of the range"),
         *_both("best", "number", "The score with every gap at the top of the range"),
     ),
     lambda query: _selected(query, summary),
-)
-
-RESTATEMENTS_BY_ITEM = Table(
-    "restatements_by_item",
-    "One row per measurement that a restatement changed.",
-    (
-        *(c.RUN, c.SUBJECT, c.ITEM, c.REPEAT, c.CONDITION, c.METRIC),
-        *_both("rules", "text", "The rule set"),
-        *_both("status", "text", "The status"),
-        *_both("", "number", "The score"),
-        Column("causes", "text", "The rules that changed it."),
-        *(c.RULES, *_WHEN),
-    ),
-    lambda query: _selected(query, by_item),
+    key=["run", "metric", "rules", "position"],
+    layout=_LAYOUT,
+    by={"item": RESTATEMENTS_BY_ITEM},
 )

@@ -10,6 +10,7 @@ from evalledger.projections.query import Query
 from evalledger.projections.state.episodes import read_plan
 from evalledger.projections.tables import columns as c
 from evalledger.projections.tables.columns import Column, Row, Table
+from evalledger.projections.tables.layout import Layout
 
 
 def _runs(query: Query) -> Iterator[Row]:
@@ -39,7 +40,11 @@ RUNS = Table(
     "runs",
     "One row per run.",
     (
-        *(c.RUN, c.SUBJECT, c.BATTERY, c.RULES, c.DATE),
+        c.RUN,
+        c.SUBJECT,
+        c.BATTERY,
+        c.RULES,
+        c.DATE,
         Column("state", "text", "`finished`, `stopped`, or `unfinished` (under way, or killed)."),
         Column("planned", "integer", "Episodes in the plan."),
         Column("finished", "integer", "Episodes that are finished."),
@@ -52,6 +57,11 @@ RUNS = Table(
         *c.LABELS,
     ),
     _runs,
+    key=["run", "rules"],
+    layout=Layout(
+        ["run", "label", "subject", "battery", "rules", "date", "state", "planned", "finished"],
+        optional=["label"],
+    ),
 )
 
 
@@ -73,7 +83,7 @@ def _rules(query: Query) -> Iterator[Row]:
         }
 
 
-RULE_SETS = Table(
+RULES = Table(
     "rules",
     "One row per rule set.",
     (
@@ -85,4 +95,6 @@ RULE_SETS = Table(
         Column("definition", "text", "Every field that is not protected, as JSON."),
     ),
     _rules,
+    key=["rules"],
+    layout=Layout(["rules", "position", "adopted", "definition"]),
 )

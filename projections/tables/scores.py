@@ -23,6 +23,7 @@ from evalledger.projections.statistics import icc
 from evalledger.projections.statistics.intervals import UNBOUNDED
 from evalledger.projections.tables import columns as c
 from evalledger.projections.tables.columns import Column, Row, Table
+from evalledger.projections.tables.layout import Layout, bounds_of, interval, names, percent
 
 _OUTER = ("worst", "best", "outer_low", "outer_high")
 
@@ -112,9 +113,9 @@ def _scores_by_domain(query: Query) -> Iterator[Row]:
                 yield row | {"domain": domain, "weight": weights.get(domain)}
 
 
-_WHO = (c.RUN, c.SUBJECT, c.BATTERY, c.METRIC)
 _FIGURE = (
-    *(c.RULES, c.DATE),
+    c.RULES,
+    c.DATE,
     Column("score", "number", "The mean over counted seats, then repeats, then items."),
     *c.INTERVAL,
     Column("n", "integer", "Measured items."),
@@ -144,12 +145,64 @@ _FIGURE = (
 )
 _WEIGHT = Column("weight", "number", "The domain's share of the run's overall score.")
 
-SCORES = Table("scores", "One row per run and metric.", (*_WHO, *_FIGURE), _scores)
+
+def _score_notes(row: Row) -> Iterator[str | None]:
+    yield "low coverage: too much of the plan is in no figure" if row["low_coverage"] else None
+    yield row["reason"]
+    yield row["notes"]
+
+
+_SCORES_LAYOUT = Layout(
+    names(
+        "run, subject, battery, metric, domain, weight, rules, instrument, date, score, "
+        "95% interval, worst, best, uncapped, n, measured, settled, icc_2_k, icc_2_1, "
+        "provisional bands"
+    ),
+    shared=["battery", "metric", "rules", "instrument", "date"],
+    optional=names(
+        "domain, weight, worst, best, uncapped, settled, icc_2_k, icc_2_1, provisional bands"
+    ),
+    derived={
+        **bounds_of("score"),
+        "settled": lambda row: row["settled"] or None,
+        "95% interval": interval,
+        "measured": lambda row: f"{row['measured']}/{row['planned']}",
+        "uncapped": lambda row: row["uncapped"] if row["flagged"] else None,
+        "weight": lambda row: percent(row.get("weight")),
+        "provisional bands": lambda row: row["bands"] and row["bands"].rpartition(" (")[0],
+    },
+    notes=_score_notes,
+    keys=["subject", "run", "metric", "domain"],
+)
+
+
+def _advice(row: Row) -> Iterator[str]:
+    if "truncated" in row["reason"]:
+        yield "a truncated reply is never used: raise that model's token cap in `params`"
+    if row["cause"] == "missing_judge":
+        yield "for a study's run, `judge STUDY` asks for the grades that are missing"
+    if row["status"] == "escalated":
+        yield "`review` lists the cases that wait for a person"
+    if row["cause"] == "error" or "(error)" in row["reason"]:
+        yield "`show --item ID` gives each error's text"
+
+
 SCORES_BY_DOMAIN = Table(
     "scores_by_domain",
     "One row per run, metric and domain.",
-    (*_WHO, c.DOMAIN, _WEIGHT, *_FIGURE),
+    (*c.OF_METRIC, c.DOMAIN, _WEIGHT, *_FIGURE),
     _scores_by_domain,
+    key=["run", "metric", "domain", "rules", "instrument"],
+    layout=_SCORES_LAYOUT,
+)
+SCORES = Table(
+    "scores",
+    "One row per run and metric.",
+    (*c.OF_METRIC, *_FIGURE),
+    _scores,
+    key=["run", "metric", "rules", "instrument"],
+    layout=_SCORES_LAYOUT,
+    by={"domain": SCORES_BY_DOMAIN},
 )
 
 
@@ -168,14 +221,21 @@ EXCLUSIONS = Table(
     "exclusions",
     "What was not measured, and why: one row per run, metric and reason.",
     (
-        *_WHO,
+        *c.OF_METRIC,
         Column("status", "text", "The measurements' status."),
         Column("cause", "text", "The reason as a code."),
         Column("reason", "text", "Why they are in no figure."),
         Column("episodes", "integer", "How many there are."),
-        *(c.RULES, *c.LABELS),
+        c.RULES,
+        *c.LABELS,
     ),
     _exclusions,
+    key=["run", "metric", "status", "cause", "reason", "rules"],
+    layout=Layout(
+        ["run", "subject", "metric", "status", "episodes", "reason"],
+        shared=["metric"],
+        notes=_advice,
+    ),
 )
 
 
@@ -204,4 +264,6 @@ BLOCKS = Table(
         Column("blocks", "integer", "How many episodes."),
     ),
     _blocks,
+    key=["provider", "name", "role"],
+    layout=Layout(["provider", "name", "role", "blocks"]),
 )

@@ -11,6 +11,7 @@ from evalledger.projections.query import Query
 from evalledger.projections.state.runs import did_you_mean
 from evalledger.projections.tables import columns as c
 from evalledger.projections.tables.columns import Column, Row, Table
+from evalledger.projections.tables.layout import Layout
 
 
 def _subjects(query: Query) -> set[str]:
@@ -56,4 +57,10 @@ SIGNALS = Table(
         Column("absent", "text", "`erased` or `withheld`, where the details are."),
     ),
     _signals,
+    key=["position"],
+    layout=Layout(
+        ["subject", "time", "strength", "kind", "found", "counts"],
+        shared=["subject", "time"],
+        notes=lambda _: ["corroboration only: no score moves; `--format json` gives the names"],
+    ),
 )

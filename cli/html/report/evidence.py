@@ -5,7 +5,6 @@ from itertools import chain, zip_longest
 from typing import NamedTuple
 
 from evalledger.cli.html.report.sources import Sources, grouped
-from evalledger.cli.terminal.formats import Row
 from evalledger.ledger.format.streams import episode_stream
 from evalledger.projections.rules.rule_set import RuleSet
 from evalledger.projections.scoring.combine import Measurement
@@ -14,7 +13,7 @@ from evalledger.projections.scoring.figures import figure
 from evalledger.projections.scoring.measure import measure
 from evalledger.projections.state import transcripts
 from evalledger.projections.state.episodes import Episode
-from evalledger.projections.tables.columns import about, placed
+from evalledger.projections.tables.columns import Row, about, placed
 from evalledger.projections.tables.measurements import grades_of
 
 # A report has to stay small enough to send. It says what it leaves out.

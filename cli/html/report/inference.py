@@ -6,7 +6,6 @@ from dataclasses import replace
 
 from evalledger.cli.html.report import evidence
 from evalledger.cli.html.report.sources import Sources, grouped, key_of
-from evalledger.cli.terminal.formats import Row
 from evalledger.ledger.format.content import Tier
 from evalledger.projections.analyses.experiments import METRIC
 from evalledger.projections.audit.inference import (
@@ -19,6 +18,8 @@ from evalledger.projections.audit.inference import (
 from evalledger.projections.query import Query, ScoredRun
 from evalledger.projections.scoring.measure import measure
 from evalledger.projections.scoring.methods import METHODS
+from evalledger.projections.tables.columns import Row
+from evalledger.projections.tables.layout import names
 from evalledger.projections.tables.passes import pass_rows
 
 # The report's tables that give one statistic for a total and for each of its metrics.
@@ -33,9 +34,9 @@ _BY_METRIC = {
     "publications": ("value", "worst", "best"),
     "restatements": ("before", "after", "worst_before", "worst_after", "best_before", "best_after"),
 }
-_OF_PASSES = (
-    *("pass_at_k", "ci_low", "ci_high", "worst", "best"),
-    *("pass_hat_k", "hat_ci_low", "hat_ci_high", "hat_worst", "hat_best"),
+_OF_PASSES = names(
+    "pass_at_k, ci_low, ci_high, worst, best, pass_hat_k, hat_ci_low, hat_ci_high, "
+    "hat_worst, hat_best"
 )
 
 

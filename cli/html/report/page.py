@@ -9,13 +9,13 @@ from evalledger.cli.html import plots
 from evalledger.cli.html.environment import environment
 from evalledger.cli.html.report import evidence, method, panels
 from evalledger.cli.html.report.sources import Sources, grouped, key_of
-from evalledger.cli.terminal.layouts import CHECKS
 from evalledger.cli.terminal.output import plain
 from evalledger.ledger.errors import EvalledgerError
 from evalledger.ledger.format.content import Tier
 from evalledger.ledger.proofs.checkpoints import Checkpoint
 from evalledger.projections.query import Query
 from evalledger.projections.scoring.methods import PRESENT
+from evalledger.projections.tables.diagnostics import CHECKS
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ from markupsafe import Markup
 
 from evalledger.cli.html import plots
 from evalledger.cli.html.report.sources import Sources, grouped
-from evalledger.cli.terminal.formats import Row
-from evalledger.cli.terminal.layout import bounds_beside
+from evalledger.projections.tables.columns import Row
+from evalledger.projections.tables.layout import bounds_beside
 
 # Past these a section has only its tables, which are always whole.
 MOST_PLOTS, MOST_LINES = 36, 60

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from evalledger.cli.terminal.formats import Row
 from evalledger.ledger.bundle.disclosure import runs_named
 from evalledger.projections.analyses.drift.series import in_order
 from evalledger.projections.query import Query, ScoredRun
@@ -15,22 +14,15 @@ from evalledger.projections.scoring.context import ScoringContext
 from evalledger.projections.state.episodes import Episode
 from evalledger.projections.state.runs import Run, read_runs
 from evalledger.projections.tables import TABLES
+from evalledger.projections.tables.columns import Row
 from evalledger.projections.tables.scores import score_row
 
 KEPT_MEASUREMENTS = 100_000
 
-# The columns by which `data-key` names a row, as far as its table has them.
-_KEYS = (
-    *("run", "instrument", "rules", "metric", "domain", "item", "repeat", "condition", "judge"),
-    *("check", "target", "statistic", "over", "finding", "measure", "effect", "behaviour"),
-    *("status", "cause", "position", "name", "role", "strength"),
-)
-_FURTHER_KEYS = {"exclusions": ("reason",), "passes": ("k",), "blocks": ("provider",)}
-
 
 def key_of(row: Row, table: str) -> Row:
-    names = {*_KEYS, *_FURTHER_KEYS.get(table, ())}
-    return {name: row[name] for name in TABLES[table].names if name in names}
+    """The columns by which `data-key` names a row."""
+    return {name: row[name] for name in TABLES[table].key}
 
 
 def grouped(rows: Iterable[Row], *columns: str) -> list[list[Row]]:
