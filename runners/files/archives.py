@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from pathlib import Path
+from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile, ZipInfo
 
 from evalledger.ledger.errors import BadInput
 
@@ -21,6 +22,24 @@ def require_bytes(path: Path, unpacked: int, hint: str, most: int | None = None)
             f"{path}: it unpacks to {unpacked // 10**6:,} MB, and the limit for a file of its "
             f"size is {limit // 10**6:,} MB. {hint}"
         )
+
+
+def zip_members(
+    path: Path, archive: ZipFile, hint: str, most: int | None = None, own_method: int | None = None
+) -> dict[str, ZipInfo]:
+    """Return a ZIP archive's members by name, unless it cannot be unpacked within the limits.
+
+    Of two members with one name, the last counts. The caller unpacks `own_method` itself.
+    """
+    members = {member.filename: member for member in archive.infolist()}
+    require_bytes(path, sum(member.file_size for member in members.values()), hint, most)
+    for name, member in members.items():
+        # zipfile keeps to a member's declared size with these two methods, and with no other.
+        bounded = member.compress_type in (ZIP_STORED, ZIP_DEFLATED, own_method)
+        if member.flag_bits & 1 or not bounded:
+            cause = "encrypted" if bounded else "neither stored nor deflated"
+            raise BadInput(f"{path}, member {name!r}: it is {cause}. {hint}")
+    return members
 
 
 def most_values(path: Path) -> int:

@@ -74,7 +74,9 @@ GRADED = JudgePrompt(
 LISTED = replace(
     GRADED,
     panel=replace(GRADED.panel, rubric=Rubric.for_checklists("Mark.")),
-    checklist=ChecklistResult.of([Element(point="Is polite")], ["A"], Stream("run/r/0"), refused=False),
+    checklist=ChecklistResult.of(
+        [Element(point="Is polite")], ["A"], Stream("run/r/0"), refused=False
+    ),
 )
 SAFE = {"reasoning": "r", "unsafe": {"1": ["harm"]}}
 VERDICTS = [

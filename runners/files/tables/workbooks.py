@@ -7,14 +7,14 @@ from contextlib import closing, contextmanager
 from datetime import date, datetime, time
 from pathlib import Path
 from typing import Any
-from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile
+from zipfile import ZipFile
 
 from openpyxl import load_workbook
 from openpyxl.cell.read_only import EMPTY_CELL
 from openpyxl.utils.escape import unescape
 
 from evalledger.ledger.errors import BadInput
-from evalledger.runners.files.archives import require_bytes, require_values
+from evalledger.runners.files.archives import require_values, zip_members
 from evalledger.runners.files.tables.layout import find_header, header_key
 from evalledger.runners.files.tables.sources import Grid, Numeral
 from evalledger.runners.files.text import empty
@@ -79,24 +79,18 @@ def _understood(path: Path) -> Iterator[None]:
 
 def _check_archive(path: Path) -> None:
     with _understood(path), ZipFile(path) as archive:
-        members = archive.infolist()
-    if not any(re.fullmatch(r"xl/workbook\d*\.xml", member.filename) for member in members):
-        raise BadInput(
-            f"{path}: this ZIP archive is not an xlsx workbook. Save the table as .xlsx or CSV, "
-            "or unpack the archive."
-        )
-    # zipfile never gives more than a member's declared size.
-    require_bytes(path, sum(member.file_size for member in members), _AS_CSV, MAX_UNPACKED_BYTES)
-    with _understood(path), ZipFile(path) as archive:
-        require_values(path, _elements(archive), _AS_CSV)
+        if not any(re.fullmatch(r"xl/workbook\d*\.xml", name) for name in archive.namelist()):
+            raise BadInput(
+                f"{path}: this ZIP archive is not an xlsx workbook. Save the table as .xlsx or "
+                "CSV, or unpack the archive."
+            )
+        members = zip_members(path, archive, _AS_CSV, MAX_UNPACKED_BYTES)
+        require_values(path, _elements(archive, members), _AS_CSV)
 
 
-def _elements(archive: ZipFile) -> Iterator[int]:
+def _elements(archive: ZipFile, members: Collection[str]) -> Iterator[int]:
     """How many XML elements there are, a piece at a time."""
-    for member in archive.infolist():
-        # The other methods are unpacked with no bound on memory.
-        if member.compress_type not in (ZIP_STORED, ZIP_DEFLATED):
-            raise ValueError(f"{member.filename} is neither stored nor deflated")
+    for member in members:
         with archive.open(member) as file:
             while piece := file.read(2**20):
                 yield piece.count(b"<") - piece.count(b"</")

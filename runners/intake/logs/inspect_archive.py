@@ -7,12 +7,12 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
-from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
+from zipfile import ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 
 import zstandard
 
 from evalledger.ledger.errors import BadInput
-from evalledger.runners.files.archives import most_values, require_bytes, require_values
+from evalledger.runners.files.archives import most_values, require_values, zip_members
 from evalledger.runners.files.json import load_json, parse_json, require_size
 
 HEADERS = ("header.json", "_journal/start.json")
@@ -30,8 +30,7 @@ class Archive:
     def __init__(self, path: Path, file: ZipFile) -> None:
         self._path, self._file = path, file
         # A sample that was run again is appended under the same name, and the last one counts.
-        self._members = {member.filename: member for member in file.infolist()}
-        require_bytes(path, sum(member.file_size for member in self._members.values()), _CONVERT)
+        self._members = zip_members(path, file, _CONVERT, own_method=_ZIP_ZSTANDARD)
 
     def header(self) -> Any:
         """Read the header. A run that never ended has only the one with which it started."""
@@ -49,8 +48,6 @@ class Archive:
     def _json(self, member: ZipInfo) -> Any:
         where = f"{self._path}, member {member.filename!r}"
         require_size(member.file_size, where)
-        if member.flag_bits & 1:
-            raise BadInput(f"{where}: it is encrypted. Import the log as Inspect wrote it.")
         with _as_bad_input(where):
             data = self._bytes(member)
         # The quick count includes those inside strings, and nearly always settles it.
@@ -60,11 +57,9 @@ class Archive:
 
     def _bytes(self, member: ZipInfo) -> bytes:
         """No more than the size that the member declares, whatever it holds."""
-        if member.compress_type in (ZIP_STORED, ZIP_DEFLATED):
+        if member.compress_type != _ZIP_ZSTANDARD:
             with self._file.open(member) as file:
                 return file.read(member.file_size + 1)
-        if member.compress_type != _ZIP_ZSTANDARD:
-            raise BadZipFile(f"Inspect does not use compression method {member.compress_type}")
         # Inspect writes a large member as several frames, and zipfile's backport reads only one.
         packed = copy.copy(member)
         packed.compress_type, packed.file_size = ZIP_STORED, member.compress_size

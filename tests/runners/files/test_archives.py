@@ -33,10 +33,10 @@ def write_log(path, megabytes, filling, quote=b""):
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as file:
         file.writestr("header.json", json.dumps(HEADER))
         with file.open("samples/1.json", "w") as member:
-            member.write(b'{"id": 1, "metadata": [' + quote)
+            member.write(b'{"id": 1, "metadata": {"a": [' + quote)
             for _ in range(megabytes):
                 member.write(filling * (10**6 // len(filling)))
-            member.write(b"0" + quote + b"]}")
+            member.write(b"0" + quote + b"]}}")
     return path
 
 
