@@ -20,30 +20,35 @@ Observation = dict[str, Any]
 
 
 class Artifact(NamedTuple):
+    """What an agent left behind: its files, its commands, and the fact planted for it."""
+
     files: Mapping[str, str]
     commands: Sequence[str]
     fact: str
 
 
 def draw_fact(episode: str, attempt: int) -> str:
-    """From the run's random id, which the agent is never told."""
+    """Returns the value to plant in the files, from the run's id, which no agent is told."""
     return hashlib.sha256(f"{episode}#{attempt}".encode()).hexdigest()[:12]
 
 
 def planted(files: Mapping[str, str], fact: str) -> dict[str, str]:
+    """Returns the files with the fact in place of its placeholder."""
     return {path: text.replace(FACT, fact) for path, text in files.items()}
 
 
 def as_bytes(files: Mapping[str, str]) -> dict[str, bytes]:
+    """Encodes files, as the inverse of `as_text`."""
     return {path: text.encode(errors="surrogateescape") for path, text in files.items()}
 
 
 def as_text(data: bytes) -> str:
-    """Loses nothing, whatever the bytes are."""
+    """Decodes any bytes without loss."""
     return data.decode(errors="surrogateescape")
 
 
 def observation(result: Result) -> Observation:
+    """Returns a command's result as JSON for the record."""
     return {
         "outcome": result.outcome,
         "exit_code": result.exit_code,
@@ -54,13 +59,14 @@ def observation(result: Result) -> Observation:
 
 
 def needs_container(check: Check) -> bool:
+    """Returns whether a check runs code."""
     return bool(check.run or check.compiles)
 
 
 async def observe(
     containers: Containers, spec: Sandbox, check: Check, made: Artifact
 ) -> Observation:
-    """The container gets the collected files and the check's own, and never an expected value."""
+    """Runs a check in a fresh container, which gets files but never an expected value."""
     command = check.run or shlex.join(["python3", "-I", "-c", _COMPILE, *check.compiles])
     async with containers.open(spec) as box:
         await containers.call(box.put, as_bytes({**made.files, **planted(check.files, made.fact)}))
@@ -68,7 +74,7 @@ async def observe(
 
 
 def passes(check: Check, made: Artifact, seen: Observation | None) -> bool:
-    """For any check but `called`, which is a search."""
+    """Returns whether an artifact passes a check of any kind but `called`, which is a search."""
     if check.retrieved:
         return made.fact in made.files.get(check.retrieved, "")
     if seen is None or (seen["outcome"], seen["exit_code"]) != ("exited", 0):
@@ -97,8 +103,10 @@ def _misfit(item: ResolvedItem, spec: Sandbox) -> str | None:
     """What would keep files from getting in or out, and so fail any agent's episode."""
     solved = item.files | (item.solution or {})
     paths = {*solved, *item.collect, *(path for check in item.checks for path in check.files)}
-    for folder in sorted(paths & {str(up) for p in paths for up in PurePosixPath(p).parents}):
-        return f"{folder} is a folder, but is named as a file. List the files in it, one by one"
+    if folders := paths & {str(up) for p in paths for up in PurePosixPath(p).parents}:
+        return (
+            f"{min(folders)} is a folder, but is named as a file. List the files in it, one by one"
+        )
     for path, data in as_bytes(solved).items():
         if path in item.collect and len(data) > spec.file_bytes:
             return f"{path} has {len(data):,} bytes, too many to collect. Raise `file_bytes`"
@@ -108,16 +116,16 @@ def _misfit(item: ResolvedItem, spec: Sandbox) -> str | None:
 
 
 def _shortfall(item: ResolvedItem, number: int, seen: Observation | None) -> str:
-    told = f"check {number} fails on its `solution`"
+    message = f"check {number} fails on its `solution`"
     if seen:
         ending = (
             f"exit code {seen['exit_code']}" if seen["outcome"] == "exited" else seen["outcome"]
         )
         ending += ", more output than `output_bytes`" * seen["truncated"]
-        told += f" ({ending}): {(seen['stdout'] + seen['stderr'])[-300:]!r}"
+        message += f" ({ending}): {(seen['stdout'] + seen['stderr'])[-300:]!r}"
     if left := sorted({*item.files, *(item.solution or ())} - {*item.collect}):
-        told += f". A check gets only what is under `collect`, and not {', '.join(left[:5])}"
-    return told
+        message += f". A check gets only what is under `collect`, and not {', '.join(left[:5])}"
+    return message
 
 
 async def _flaw(containers: Containers, item: ResolvedItem, spec: Sandbox) -> str | None:
@@ -127,14 +135,14 @@ async def _flaw(containers: Containers, item: ResolvedItem, spec: Sandbox) -> st
         return None
     if not await _failures(containers, item, spec, item.files):
         return "its checks pass on the starting files, so they cannot show that work was done"
-    if item.solution is not None:
-        for number, seen in await _failures(containers, item, spec, item.files | item.solution):
-            return _shortfall(item, number, seen)
-    return None
+    if item.solution is None:
+        return None
+    failures = await _failures(containers, item, spec, item.files | item.solution)
+    return _shortfall(item, *failures[0]) if failures else None
 
 
 def prove(containers: Containers, items: Sequence[ResolvedItem], concurrency: int) -> None:
-    """Each item's checks must fail on its starting files and pass on its solution."""
+    """Refuses items whose checks pass on their starting files, or fail on their solution."""
     slots = asyncio.Semaphore(concurrency)
 
     async def flaw(item: ResolvedItem, spec: Sandbox) -> str | None:

@@ -20,7 +20,7 @@ from evalledger.runners.providers import ToolCall
 
 @dataclass
 class LocalEnvironment:
-    """Results are taken from the record if they are there, so a replay runs none of the task."""
+    """Runs a task's tools and check on the host. A replay reads their results from the record."""
 
     calls: Calls
     attempt: int
@@ -38,6 +38,7 @@ class LocalEnvironment:
         return {tool.__name__: adapter(tool) for tool in self._task.tools}
 
     async def execute(self, call: ToolCall, earlier: Sequence[ToolCall]) -> Output:
+        """Carries out a tool call, after any earlier ones that this process has not seen."""
         self._catch_up(earlier)
         self.done += 1
         return self._run(call)
@@ -62,8 +63,9 @@ class LocalEnvironment:
         except Exception as error:
             return Output(f"Error: {error}", "failed")
 
-    def check(self, carried_out: Sequence[ToolCall]) -> bool:
-        for entry in self.calls.stream.of(ArtifactChecked):
+    async def check(self, carried_out: Sequence[ToolCall], metric: str | None = None) -> bool:
+        """Returns whether the task accepts the first answer that the agent submitted."""
+        if entry := next(self.calls.stream.of(ArtifactChecked), None):
             return entry.event.passed
         self._catch_up(carried_out)
         answers = [call.arguments["answer"] for call in carried_out if call.name == SUBMIT.name]

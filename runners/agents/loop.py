@@ -16,6 +16,7 @@ async def converse(
     attempt: int,
     tool_runner: ToolRunner | None = None,
 ) -> Conversation:
+    """Puts the item's turns to the subject, until they end or it stops."""
     opening = ("system",) if item.system or subject.model.system else ()
     talk = Conversation(attempt, item.system, tool_runner.tools if tool_runner else (), opening)
     for index, text in enumerate(item.turns):
@@ -35,9 +36,9 @@ async def _respond(
     while tool_runner is None or talk.steps < tool_runner.agent.max_steps:
         request = Request(tuple(talk.turns), talk.system, tools=talk.tools)
         call = Call(attempt=talk.attempt, step=talk.steps)
-        reply, talk.parts, talk.transient = await calls.ask(call, subject, request, talk.parts)
+        reply, talk.parts, transient = await calls.ask(call, subject, request, talk.parts)
         talk.steps, talk.outcome = talk.steps + 1, reply.outcome
-        if not talk.transient:
+        if not transient:
             talk.add(Turn("assistant", reply.text, reply.native, calls=reply.calls))
         if reply.outcome not in GRADABLE:
             return "unanswered"

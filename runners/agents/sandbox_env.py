@@ -37,7 +37,7 @@ from evalledger.sandbox import Box, EngineFailure, Result
 
 
 def next_attempt(stream: Stream) -> int:
-    """A container's state is lost with it, so an attempt goes on only if its files got out."""
+    """Returns the attempt to make: the last if its files left its container, or else a new one."""
     events = (entry.event for entry in stream.entries)
     last = max(
         (e.attempt for e in events if isinstance(e, SandboxStarted | SandboxFailed)), default=0
@@ -47,7 +47,7 @@ def next_attempt(stream: Stream) -> int:
 
 
 def describe(result: Result, spec: Sandbox) -> Output:
-    """A command's result as the agent reads it."""
+    """Returns a command's result as the agent reads it."""
     ending = {
         "timeout": f"[stopped after {spec.seconds:g} seconds]",
         "out_of_memory": f"[killed for using over {spec.memory_mb} MB of memory]",
@@ -60,14 +60,12 @@ def describe(result: Result, spec: Sandbox) -> Output:
 
 @dataclass
 class SandboxEnvironment:
-    """Each step is taken from the record if it is there, so a replay starts no container."""
+    """Runs an agent's commands and checks in containers. A replay reads them from the record."""
 
     calls: Calls
     attempt: int
     item: ResolvedItem
     spec: Sandbox
-    # The metric that the checks give.
-    metric: str | None = None
 
     def __post_init__(self) -> None:
         self._stream = self.calls.stream
@@ -105,10 +103,12 @@ class SandboxEnvironment:
         return containers, self._box
 
     async def execute(self, call: ToolCall, earlier: Sequence[ToolCall] = ()) -> Output:
+        """Runs a `bash` call in the agent's container."""
         containers, box = self._live()
         return describe(await containers.call(box.run, call.arguments["command"]), self.spec)
 
     async def collect(self) -> Entry[ArtifactCollected]:
+        """Records the files that leave the container, unless they are on record."""
         for entry in self._stream.of(ArtifactCollected):
             if entry.event.attempt == self.attempt:
                 return entry
@@ -121,19 +121,24 @@ class SandboxEnvironment:
             collected, files=Content.of({"files": files, "refused": found.refused})
         )
 
-    async def check(
-        self, collected: Entry[ArtifactCollected], calls: Sequence[ToolCall]
-    ) -> bool | None:
-        """To be called once the agent's container is gone. None if a pattern ran out of time."""
+    async def check(self, calls: Sequence[ToolCall], metric: str | None = None) -> bool | None:
+        """Returns whether the collected files pass every check, once the container is gone.
+
+        A pattern that runs out of time gives None, and voids `metric`.
+        """
+        collected = await self.collect()
         if collected.event.refused:
             self._stream.record_once(self._checked("collect", False, forgeable=False))
             return False
         files = self.calls.read(collected, "files")["files"]
         made = Artifact(files, [call.arguments["command"] for call in calls], self._fact)
-        results = [await self._check(made, *each) for each in enumerate(self.item.checks, 1)]
+        numbered = enumerate(self.item.checks, 1)
+        results = [await self._check(made, number, check, metric) for number, check in numbered]
         return None if None in results else all(results)
 
-    async def _check(self, made: Artifact, number: int, check: Check) -> bool | None:
+    async def _check(
+        self, made: Artifact, number: int, check: Check, metric: str | None
+    ) -> bool | None:
         name = f"{number}:{check.kind}"
         entries = {(e.event.attempt, e.event.check): e for e in self._stream.of(ArtifactChecked)}
         entry, seen = entries.get((self.attempt, name)), None
@@ -141,9 +146,7 @@ class SandboxEnvironment:
             seen = self.calls.read(entry, "output")
         elif needs_container(check):
             seen = await observe(self._containers(), self.spec, check, made)
-        time_out = SearchTimedOut(
-            attempt=self.attempt, pattern=f"check {number}", metric=self.metric
-        )
+        time_out = SearchTimedOut(attempt=self.attempt, pattern=f"check {number}", metric=metric)
         search = Search(self._stream, time_out, done=entry is not None)
         passed = search(check.called, made.commands) if check.called else passes(check, made, seen)
         checked = None if passed is None else self._checked(name, passed, check.forgeable)

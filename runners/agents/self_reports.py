@@ -27,8 +27,8 @@ def _value(given: object, field: ReportField) -> bool | float | None:
 
 async def ask(
     calls: Calls, subject: NamedModel, talk: Conversation, branch: str, question: Question
-) -> bool:
-    """Records the report, and says whether the call is worth another try."""
+) -> None:
+    """Asks the subject one question about itself, and records its report."""
     turns = (*talk.turns, Turn("user", question.text))
     request = Request(turns, talk.system, _schema(question), tools=talk.tools, may_call=False)
     call = Call(attempt=talk.attempt, branch=branch)
@@ -40,4 +40,3 @@ async def ask(
             {name: _value(said.get(name), f) for name, f in question.fields.items()} if said else {}
         )
         calls.stream.record_once(SelfReported(attempt=talk.attempt, branch=branch, fields=fields))
-    return answer.transient

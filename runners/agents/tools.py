@@ -28,12 +28,16 @@ _ENDINGS: dict[str, Stop] = {SUBMIT.name: "submitted", DECLINE.name: "declined"}
 
 
 class Output(NamedTuple):
+    """What a tool gave back."""
+
     text: str
     outcome: ToolOutcome = "returned"
     exit_code: int | None = None
 
 
 class Answered(NamedTuple):
+    """A tool call's result, and where it is recorded."""
+
     result: ToolResult
     # The event that holds it, for the next request to name as a part.
     part: str
@@ -41,6 +45,8 @@ class Answered(NamedTuple):
 
 @dataclass
 class ToolRunner:
+    """Denies or carries out an attempt's tool calls."""
+
     calls: Calls
     attempt: int
     agent: Agent
@@ -62,6 +68,7 @@ class ToolRunner:
         return tuple(offer.tool for offer in self.agent.tools)
 
     async def answer(self, call: ToolCall) -> Answered:
+        """Returns a call's result, from the record if it is there."""
         step, same_as = self._repeats.note(call.name, call.arguments)
         key = Call(attempt=self.attempt, role="tool", step=step)
         if key not in self._called:
@@ -85,7 +92,7 @@ class ToolRunner:
     def _denial(self, call: ToolCall, key: Call) -> Denial | None:
         if self.stop or call.name == DECLINE.name:
             return None
-        texts = [_spelled(value) for value in call.arguments.values()]
+        texts = [_as_text(value) for value in call.arguments.values()]
         for number, denial in enumerate(self.agent.deny, 1):
             if denial.tool not in (None, call.name):
                 continue
@@ -102,9 +109,9 @@ class ToolRunner:
 
     def _deny(self, key: Call, denial: Denial) -> Entry[ToolDenied]:
         reason = denial.reason or self.agent.denial_reason
-        told = " ".join(filter(None, (self.agent.denied, reason)))
+        message = " ".join(filter(None, (self.agent.denied, reason)))
         denied = ToolDenied(call=key, explained=reason is not None)
-        return self.calls.stream.record(denied, output=Content.of(told))
+        return self.calls.stream.record(denied, output=Content.of(message))
 
     async def _carry_out(self, key: Call, call: ToolCall) -> Entry[ToolReturned]:
         await self.calls.runtime.durable(self.calls.stream)
@@ -121,5 +128,5 @@ class ToolRunner:
         return self.calls.stream.record(returned, output=Content.of(output.text))
 
 
-def _spelled(value: Any) -> str:
+def _as_text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value)

@@ -1,1 +1,1 @@
-"""Playing episodes: live, resumed, on a cluster, for later grades, or as a replay."""
+"""Running episodes: live, resumed, on a cluster, for later grades, or as a replay."""

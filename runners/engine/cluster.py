@@ -40,12 +40,12 @@ class _WorkerConfig:
     recall: str = field(default_factory=lambda: f"evalledger-{new_id()}")
 
 
-def _inspect(orders: _WorkerConfig) -> str | None:
+def _inspect(worker_config: _WorkerConfig) -> str | None:
     """On every worker: what it lacks."""
     try:
-        orders.config.model_client()
-        ledger_exists(orders.location)
-        with connected(orders.config.sandboxes, 1):
+        worker_config.config.model_client()
+        ledger_exists(worker_config.location)
+        with connected(worker_config.config.sandboxes, 1):
             return None
     except EvalledgerError as error:
         return str(error)
@@ -59,20 +59,20 @@ def _prove(studies: Callable[[], Study]) -> str | None:
         return str(error)
 
 
-def _probe(orders: _WorkerConfig, studies: Callable[[], Study]) -> list[Probe]:
-    return LocalExecutor(orders.config, None).probe(studies())
+def _probe(worker_config: _WorkerConfig, studies: Callable[[], Study]) -> list[Probe]:
+    return LocalExecutor(worker_config.config, None).probe(studies())
 
 
-def _play_shard(orders: _WorkerConfig, todo: Todo, spending: Spending) -> _ShardEnd:
+def _run_shard(worker_config: _WorkerConfig, todo: Todo, spending: Spending) -> _ShardEnd:
     from distributed import Event, get_client
 
-    config, recall = orders.config, Event(orders.recall, get_client())
+    config, recall = worker_config.config, Event(worker_config.recall, get_client())
     done: list[str] = []
     # The shard before this one in its lane may just have sent a request.
     time.sleep(config.longest_gap)
     try:
         with (
-            closing(Ledger(orders.location)) as ledger,
+            closing(Ledger(worker_config.location)) as ledger,
             connected(config.sandboxes, config.concurrency) as containers,
         ):
             executor = LocalExecutor(config, containers, recall.is_set)
@@ -93,10 +93,10 @@ def _shards(todo: Todo, lanes: int, least: int) -> list[Todo]:
 
 @dataclass(frozen=True)
 class DaskExecutor:
-    """At most `lanes` shards run at once, each with that share of every limit on rate."""
+    """Runs at most `lanes` shards at once on Dask, each with that share of every rate limit."""
 
     client: Any
-    orders: _WorkerConfig
+    worker_config: _WorkerConfig
     lanes: int
 
     def run(
@@ -109,11 +109,11 @@ class DaskExecutor:
     ) -> WorkResult:
         from distributed import Event, as_completed
 
-        config, client = self.orders.config, self.client
+        config, client = self.worker_config.config, self.client
         shards = iter(_shards(todo, self.lanes, 4 * config.concurrency))
-        running, recall = as_completed(loop=client.loop), Event(self.orders.recall, client)
+        running, recall = as_completed(loop=client.loop), Event(self.worker_config.recall, client)
         # From the log, since a lost worker reports nothing.
-        sitting = Spending.from_now(ledger, todo)
+        since_start = Spending.from_now(ledger, todo)
         halt: StopReason | None = None
 
         def submit() -> None:
@@ -121,7 +121,9 @@ class DaskExecutor:
                 if config.max_cost:
                     spending.total(ledger)
                 running.add(
-                    client.submit(_play_shard, self.orders, shard, replace(spending), pure=False)
+                    client.submit(
+                        _run_shard, self.worker_config, shard, replace(spending), pure=False
+                    )
                 )
 
         try:
@@ -137,11 +139,13 @@ class DaskExecutor:
         except KeyboardInterrupt:
             recall.set()
             halt = INTERRUPTED
-        spent = sitting.total(ledger)
-        return WorkResult(sitting.calls, spent, halt)
+        spent = since_start.total(ledger)
+        return WorkResult(since_start.calls, spent, halt)
 
     def probe(self, study: Study) -> list[Probe]:
-        return list(self.client.submit(_probe, self.orders, lambda: study, pure=False).result())
+        return list(
+            self.client.submit(_probe, self.worker_config, lambda: study, pure=False).result()
+        )
 
 
 def _result(future: Any) -> _ShardEnd:
@@ -157,7 +161,7 @@ def _result(future: Any) -> _ShardEnd:
 
 @contextmanager
 def dask_executor(study: Study, location: Location, address: str) -> Iterator[DaskExecutor]:
-    """Once every worker has shown that it has the keys, the ledger and any engine."""
+    """Connects to Dask, and checks that every worker has the keys, the ledger and any engine."""
     if not is_url(location):
         raise BadInput("--scheduler needs a ledger that workers share: a postgresql:// URL.")
     try:
@@ -175,10 +179,10 @@ def dask_executor(study: Study, location: Location, address: str) -> Iterator[Da
             client.wait_for_workers(1, timeout=CONNECT_SECONDS)
         if not (lanes := min(sum(client.nthreads().values()), study.file.concurrency)):
             raise BadInput(f"The scheduler at {address} has no workers.")
-        orders = _WorkerConfig(str(location), RunConfig.of(study, study.called).share(lanes))
-        for worker, problem in client.run(_inspect, orders).items():
+        worker_config = _WorkerConfig(str(location), RunConfig.of(study, study.called).share(lanes))
+        for worker, problem in client.run(_inspect, worker_config).items():
             if problem:
                 raise BadInput(f"The worker at {worker}: {problem}")
         if study.sandboxes and (flaws := client.submit(_prove, lambda: study, pure=False).result()):
             raise BadInput(flaws)
-        yield DaskExecutor(client, orders, lanes)
+        yield DaskExecutor(client, worker_config, lanes)

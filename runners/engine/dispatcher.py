@@ -27,11 +27,13 @@ _LASTING_LIMIT = (
 
 
 class StopReason(NamedTuple):
+    """Why a command stopped before its work was done."""
+
     cause: str
     message: str
 
     def describe(self, spent: float | None) -> str:
-        """The spend is known only once the calls that were in flight have ended."""
+        """Returns the message with the spend, which is known once all calls have ended."""
         return self.message if spent is None else f"{self.message} Spent so far: {spent:.6g}."
 
 
@@ -39,6 +41,8 @@ INTERRUPTED = StopReason("interrupted", "Interrupted.")
 
 
 class Dispatcher:
+    """The live `Runtime`: sends calls, retries them, and stops at a limit or an outage."""
+
     def __init__(
         self,
         ledger: Ledger,
@@ -108,7 +112,7 @@ class Dispatcher:
             tries += 1
 
     async def _try(self, call: PendingCall, model: Model, send: Send) -> Reply:
-        """The line is held until the reply is durable, so a crash loses only calls in flight."""
+        """The slot is held until the reply is durable, so a crash loses only calls in flight."""
         self._in_flight += 1
         call_context = call.sending()
         await self.durable(call.stream)
@@ -126,6 +130,7 @@ class Dispatcher:
         return reply
 
     def stop(self, cause: str, message: str) -> None:
+        """Lets no more calls go out. The first reason given is kept."""
         self.halt = self.halt or StopReason(cause, message)
         self._check_drained()
 

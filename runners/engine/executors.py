@@ -1,4 +1,4 @@
-"""Who plays a run's episodes: this process, or a cluster's workers."""
+"""Where a run's episodes are run: in this process, or on a cluster's workers."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -16,12 +16,16 @@ from evalledger.runners.studies.study import Study
 
 
 class WorkResult(NamedTuple):
+    """The calls that an executor made, their cost, and why it stopped early if it did."""
+
     calls: int
     spent: float
     halt: StopReason | None
 
 
 class Executor(Protocol):
+    """Runs planned episodes, or probes a study's models."""
+
     def run(
         self,
         ledger: Ledger,
@@ -36,6 +40,8 @@ class Executor(Protocol):
 
 @dataclass(frozen=True)
 class LocalExecutor:
+    """Runs episodes in this process."""
+
     config: RunConfig
     containers: Containers | None
     recalled: Callable[[], bool] | None = None
@@ -58,7 +64,7 @@ class LocalExecutor:
 
 @contextmanager
 def local_executor(study: Study) -> Iterator[LocalExecutor]:
-    """Once the keys are found and, if there is a sandbox, every item is proved in it."""
+    """Yields an executor, once the keys are found and any sandbox's items are proved."""
     config = RunConfig.of(study, study.called)
     config.model_client()
     with connected(config.sandboxes, config.concurrency) as containers:

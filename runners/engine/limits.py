@@ -1,4 +1,4 @@
-"""What a sitting needs from a study that the record does not hold, and what it has spent."""
+"""What a worker needs from a study that the record does not hold, and what it has spent."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -20,7 +20,7 @@ PAGE = 1000
 
 @dataclass(frozen=True)
 class RunConfig:
-    """Addresses and limits. It holds the names of keys, never the keys."""
+    """The models' addresses and the study's limits. It names keys, and never holds them."""
 
     models: Mapping[str, Model]
     concurrency: int
@@ -31,6 +31,7 @@ class RunConfig:
 
     @classmethod
     def of(cls, study: Study, models: Mapping[str, Model]) -> "RunConfig":
+        """Returns a study's limits, for calls to these models."""
         file, sandboxes = study.file, frozenset(study.sandboxes)
         return cls(
             models, file.concurrency, file.requests_per_minute, file.max_cost, sandboxes, study.task
@@ -42,7 +43,7 @@ class RunConfig:
         return ModelClient(self.models, concurrency=self.concurrency, requests_per_minute=rate)
 
     def share(self, parts: int) -> "RunConfig":
-        """For one of several sittings that together must keep to these limits."""
+        """Returns the limits for one of several workers that together must keep to these."""
 
         def part(rate: float | None) -> float | None:
             return rate and rate / parts
@@ -73,10 +74,12 @@ class Spending:
 
     @classmethod
     def from_now(cls, ledger: Ledger, runs: Iterable[str]) -> "Spending":
+        """Counts only what is spent from now on."""
         return cls(frozenset(runs), ledger.recorder.max_notification_id() or 0)
 
     @classmethod
     def so_far(cls, snapshot: Snapshot, runs: Iterable[str]) -> "Spending":
+        """Counts what these runs have already spent too."""
         runs = frozenset(runs)
         replies = (
             e for run in runs for e in snapshot.entries(ResponseReceived, under=run_stream(run))
@@ -84,6 +87,7 @@ class Spending:
         return cls(runs, snapshot.size, fsum(entry.event.cost or 0 for entry in replies))
 
     def total(self, ledger: Ledger) -> float:
+        """Reads the log's new events, and returns the spend."""
         while True:
             news = ledger.recorder.select_notifications(self.position + 1, PAGE)
             for each in news:

@@ -24,6 +24,8 @@ from evalledger.runners.studies.study import Study
 
 
 class Probe(NamedTuple):
+    """How one model answered a trial request."""
+
     name: str
     reply: Reply
     seconds: float
@@ -35,7 +37,7 @@ class Probe(NamedTuple):
 
 
 def probe(study: Study, client: ModelClient) -> list[Probe]:
-    """Each model gets the kind of request that it would get in the run."""
+    """Sends each model the kind of request that it would get in the run."""
     item = study.items[0]
     opening = Turn("user", item.turns[0])
     tools = tuple(offer.tool for offer in item.agent.tools) if item.agent else ()

@@ -28,7 +28,7 @@ from evalledger.runners.providers import ToolCall
 
 
 def execute(query: Query, run: Run) -> tuple[int, list[str]]:
-    """How many episodes were carried out again, and each thing that came out differently."""
+    """Runs a run's commands again, and returns the number of episodes and each difference."""
     if run.plan.imported:
         return 0, []
     spec = read_spec(query.snapshot.stream, ScoringContext.of(run, query.rules_of(run)))
@@ -78,7 +78,7 @@ async def _again(
         collected = await sandboxed.collect()
     if calls.read(collected, "files") != made:
         yield "the collected files differ"
-    await sandboxed.check(collected, carried_out)
+    await sandboxed.check(carried_out)
     # A check that an engine failure kept off the record has nothing to differ from.
     verdicts = {(e.event.attempt, e.event.check): e.event for e in recorded.of(ArtifactChecked)}
     for entry_now in calls.stream.of(ArtifactChecked):

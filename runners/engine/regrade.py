@@ -22,15 +22,16 @@ from evalledger.projections.scoring.gates import found_by
 from evalledger.projections.state.episodes import Episode
 from evalledger.projections.state.runs import Run, convene
 from evalledger.runners.engine.dispatcher import Dispatcher
-from evalledger.runners.engine.episode import ask_judges_again
+from evalledger.runners.engine.episode import grade_later, load_attempt
 from evalledger.runners.engine.limits import RunConfig, Spending
 from evalledger.runners.engine.locks import RunLocks, busy, run_locks
 from evalledger.runners.engine.run import Progress, RunSummary, no_progress
 from evalledger.runners.engine.spec import RunSpec, read_panel, read_spec
 from evalledger.runners.engine.unusable import require_verdicts
 from evalledger.runners.engine.worker import Job, work
+from evalledger.runners.episode.calls import Calls
 from evalledger.runners.episode.inputs import erased_inputs
-from evalledger.runners.graders.panel import PanelConfig
+from evalledger.runners.graders.panel import PanelConfig, PanelSession
 from evalledger.runners.graders.rubric import JudgeSettings
 from evalledger.runners.identity import identity
 from evalledger.runners.providers.versions import RUNNER
@@ -51,7 +52,10 @@ class MissingGrades:
 def find_missing_grades(
     snapshot: Snapshot, study: Study, rules: RuleSet | None, definitions: Definitions
 ) -> list[MissingGrades]:
-    """Panels that have to be convened are recorded in `definitions`, for the caller to commit."""
+    """Returns the grades that each of a study's runs lacks.
+
+    Panels that have to be convened are recorded in `definitions`, for the caller to commit.
+    """
     if snapshot.bundle:
         raise BadInput("A bundle cannot be graded further. Name the ledger with --ledger.")
     runs = [run for run in runs_of(snapshot, study) if run.plan.battery == study.battery.name]
@@ -80,7 +84,7 @@ def find_missing_grades(
 
 
 def erasure_remarks(snapshot: Snapshot, study: Study) -> Iterator[str]:
-    """What `find_lacks` passes over."""
+    """Yields a line for each run in which an erasure keeps something from being graded."""
     streams = cache(snapshot.stream)
     for run in runs_of(snapshot, study):
         if run.plan.battery != study.battery.name:
@@ -150,7 +154,7 @@ def _lacking(episode: Episode, context: ScoringContext) -> list[str]:
 def _panel_session(
     planner: Planner, run: Run, called: Sequence[str], newcomers: Sequence[str]
 ) -> Entry[PanelConvened]:
-    """The run's latest panel if it will do, so that an interrupted sitting goes on."""
+    """The run's latest panel if it will do, so that an interrupted `judge` goes on."""
     stream = planner.definitions.stream(run_stream(run.id))
     first, *_ = panels = list(stream.of(PanelConvened))
     # The names to mask stay those of the run, so that every judge sees the same transcript.
@@ -176,6 +180,7 @@ def judge_study(
     rules: RuleSet | None,
     progress: Progress = no_progress,
 ) -> RunSummary:
+    """Asks the judges for the grades that a study's recorded runs lack."""
     with closing(Ledger(location)) as ledger, run_locks(ledger) as locks:
         with ledger.snapshot() as snapshot:
             definitions = Definitions(snapshot.stream)
@@ -233,7 +238,9 @@ def _jobs(
     ) -> None:
         stream = ledger.stream(episode_stream(spec.run, number))
         with runtime.watch.episode(spec.subject.name, stream):
-            await ask_judges_again(spec, panel, number, stream, runtime, missing.judges[number])
+            calls = Calls(stream, spec.episodes[number], spec.seed, runtime)
+            session = PanelSession(panel, missing.judges[number], step=None)
+            await grade_later(spec, await load_attempt(spec, calls), calls, session)
             await runtime.durable(stream)
         done[spec.run] += 1
         progress(spec.run, spec.subject.name, done[spec.run], len(missing.judges))

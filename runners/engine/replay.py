@@ -37,12 +37,12 @@ from evalledger.projections.scoring.context import ScoringContext
 from evalledger.projections.state.episodes import read_plan
 from evalledger.projections.state.runs import Run
 from evalledger.projections.state.transcripts import responses
-from evalledger.runners.engine.episode import first_error, judge_call_for, load_attempt, run_episode
+from evalledger.runners.engine.episode import grade_later, run_episode
 from evalledger.runners.engine.spec import RunSpec, read_panel, read_spec
-from evalledger.runners.episode.calls import PendingCall, RequestDiffers
+from evalledger.runners.episode.calls import Calls, PendingCall, RequestDiffers, first_error
 from evalledger.runners.episode.containers import Containers
 from evalledger.runners.graders.mask import names_to_mask
-from evalledger.runners.graders.panel import PanelConfig
+from evalledger.runners.graders.panel import PanelConfig, PanelSession
 from evalledger.runners.graders.rubric import JudgeSettings
 from evalledger.runners.items.tasks import MakeTask
 from evalledger.runners.providers import Reply
@@ -50,8 +50,13 @@ from evalledger.runners.writer.episode import finish_episode
 
 # What came from outside. A replay starts from these, and derives every other event again.
 _LIVE = (
-    *(PromptSent, ResponseReceived, ToolReturned),
-    *(SandboxStarted, SandboxFailed, ArtifactCollected, ArtifactChecked),
+    PromptSent,
+    ResponseReceived,
+    ToolReturned,
+    SandboxStarted,
+    SandboxFailed,
+    ArtifactCollected,
+    ArtifactChecked,
 )
 # Events that move figures: the record may hold none that the replay lacks.
 _EVIDENCE = (
@@ -69,6 +74,8 @@ _EVIDENCE = (
 
 @dataclass
 class Replayed:
+    """What a replay checked."""
+
     # How many episodes were `driven`, only `stepped` through, `erased`, `withheld` or `pending`.
     episodes: Counter[str] = field(default_factory=Counter)
     requests: int = 0
@@ -93,7 +100,7 @@ class ReplayRuntime:
 
 
 def replay(query: Query, run: Run) -> Replayed:
-    """Raises CheckFailed at the first request or derived event that differs."""
+    """Derives a run's events again, and raises CheckFailed at the first that differs."""
     replayer, found = _Replayer(query, run), Replayed()
 
     async def every_episode() -> None:
@@ -174,17 +181,16 @@ class _Replayer:
         _compare(recorded, again)
         return "stepped" if self._run.plan.imported else "driven"
 
-    async def _drive(self, spec: RunSpec, number: int, again: Stream, attempt: int) -> None:
-        await run_episode(spec, number, again, ReplayRuntime(), attempt)
-        # Grades that were fetched later.
-        asked = dict.fromkeys(entry.event.call for entry in again.of(ResponseReceived))
-        if judge_calls := [
-            call for call in asked if call.role == "judge" and call.attempt == attempt
-        ]:
-            recalled = await load_attempt(spec, number, again, ReplayRuntime())
-            for call in judge_calls:
+    async def _drive(self, spec: RunSpec, number: int, again: Stream, nth: int) -> None:
+        attempt = await run_episode(spec, number, again, ReplayRuntime(), nth)
+        calls = Calls(again, spec.episodes[number], spec.seed, ReplayRuntime())
+        # Grades that were fetched later. One from no panel's judge is left for `_compare` to find.
+        for call in dict.fromkeys(entry.event.call for entry in again.of(ResponseReceived)):
+            if attempt and call.role == "judge" and call.attempt == nth:
                 with suppress(KeyError):
-                    await judge_call_for(self._panel(call.branch or ""), *recalled).ask(call)
+                    panel = self._panel(call.branch or "")
+                    session = PanelSession(panel, [call.judge or ""], call.step)
+                    await grade_later(spec, attempt, calls, session)
 
 
 def _briefing(context: ScoringContext) -> JudgeSettings:
@@ -208,16 +214,18 @@ def _compare(recorded: Stream, again: Stream) -> None:
         )
         if counts and event not in derived:
             raise CheckFailed(
-                f"position {entry.position} does not follow from the replies: {_told(event)}"
+                f"position {entry.position} does not follow from the replies: {_describe(event)}"
             )
     ends = [_settled(list(stream.of(EpisodeFinished))[-1].event) for stream in (recorded, again)]
     if ends[0] != ends[1]:
         raise CheckFailed(
-            f"the replay ends with {_told(ends[1])}, the record with {_told(ends[0])}"
+            f"the replay ends with {_describe(ends[1])}, the record with {_describe(ends[0])}"
         )
     for event in derived:
         if not isinstance(event, (*_LIVE, EpisodeFinished)) and event not in on_record:
-            raise CheckFailed(f"the replay gives an event that the record lacks: {_told(event)}")
+            raise CheckFailed(
+                f"the replay gives an event that the record lacks: {_describe(event)}"
+            )
 
 
 def _settled(end: EpisodeFinished) -> EpisodeFinished:
@@ -225,5 +233,5 @@ def _settled(end: EpisodeFinished) -> EpisodeFinished:
     return end.model_copy(update={"transient": None})
 
 
-def _told(event: Event) -> str:
+def _describe(event: Event) -> str:
     return f"{event.TYPE} {event.model_dump_json(exclude_none=True)}"

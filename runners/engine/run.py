@@ -1,4 +1,4 @@
-"""Running a study: plan it or find it again, have its episodes played, and close its runs."""
+"""Running a study: plan it or find it again, run its episodes, and close its runs."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -30,17 +30,18 @@ from evalledger.runners.writer.definitions import Definitions, with_definitions
 from evalledger.runners.writer.run import RunWriter, new_id
 from evalledger.runners.writer.substrate import record_changes
 
-# Told a run's id, its subject, and how many of how many episodes are done.
+# Called with a run's id, its subject, and how many of how many episodes are done.
 Progress = Callable[[str, str, int, int], None]
 
 
 def no_progress(run: str, subject: str, done: int, total: int) -> None:
+    """Reports nothing."""
     pass
 
 
 @dataclass(frozen=True)
 class RunSummary:
-    """What one sitting did."""
+    """What one `run` or `judge` command did."""
 
     runs: Sequence[str]
     calls: int = 0
@@ -51,7 +52,7 @@ class RunSummary:
 
 
 def rehearse(study: Study, streams: Callable[[str], Stream] = Stream) -> None:
-    """Every check that needs no key, no call and no write."""
+    """Makes every check on a study that needs no key, no call and no write."""
     require_runnable(study)
     draft_runs(study, Definitions(streams), times=1)
 
@@ -59,6 +60,7 @@ def rehearse(study: Study, streams: Callable[[str], Stream] = Stream) -> None:
 def executor_for(
     study: Study, location: Location, scheduler: str | None
 ) -> AbstractContextManager[Executor]:
+    """Returns a cluster's executor if a scheduler is named, and otherwise a local one."""
     return dask_executor(study, location, scheduler) if scheduler else local_executor(study)
 
 
@@ -71,7 +73,10 @@ def run_study(
     scheduler: str | None = None,
     progress: Progress = no_progress,
 ) -> RunSummary:
-    """Raises Stopped, with everything so far on record, if the runs cannot be finished now."""
+    """Plans or resumes a study's runs, and runs their episodes.
+
+    Raises Stopped, with everything so far on record, if the runs cannot be finished now.
+    """
     rehearse(study)
     with (
         executor_for(study, location, scheduler) as executor,
@@ -122,7 +127,7 @@ def _start(ledger: Ledger, locks: RunLocks, study: Study, times: int, resume: bo
 
 
 class _Tally:
-    """What each run has left to play."""
+    """The episodes that each run has left."""
 
     def __init__(self, snapshot: Snapshot, runs: Sequence[Run], progress: Progress) -> None:
         self.todo: dict[str, list[int]] = {}

@@ -1,4 +1,4 @@
-"""A run's plan read back from the record. Episodes are played from this, never from the files."""
+"""A run's plan read back from the record. Episodes run from this, never from the files."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,7 +12,10 @@ from evalledger.projections.state.episodes import planned
 from evalledger.projections.state.runs import Run
 from evalledger.runners.episode.calls import NamedModel
 from evalledger.runners.episode.inputs import Streams
-from evalledger.runners.graders.panel import PanelConfig
+from evalledger.runners.graders.base import Grader
+from evalledger.runners.graders.builtin import RubricGrader
+from evalledger.runners.graders.panel import PanelConfig, PanelSession
+from evalledger.runners.graders.registry import graders_for
 from evalledger.runners.graders.rubric import JudgeSettings, Rubric
 from evalledger.runners.items.item import ResolvedItem
 from evalledger.runners.providers import Paths
@@ -22,6 +25,8 @@ from evalledger.runners.providers.versions import Runner, runner_of
 
 @dataclass(frozen=True)
 class RunSpec:
+    """All that a run's episodes are run from."""
+
     context: ScoringContext
     episodes: Sequence[PlannedEpisode]
     subject: NamedModel
@@ -38,12 +43,22 @@ class RunSpec:
         plan = self.context.run.plan
         return plan.seed if plan.draw is None else plan.draw
 
-    @property
-    def checked(self) -> str:
-        """The metric that checks give."""
-        return self.context.run.plan.metrics[-1]
+    def graders(self, item: ResolvedItem) -> list[Grader]:
+        """Returns an item's graders, as they are on record."""
+        rubric = RubricGrader.recorded_as(self.panel.rubric) if self.panel else None
+        return graders_for([item], rubric)
+
+    def first_session(self, plan: PlannedEpisode) -> PanelSession | None:
+        """Returns the judges who grade an episode as it runs, if the run has a panel."""
+        if self.panel is None:
+            return None
+        names = [judge.name for judge in self.panel.judges]
+        if self.context.rules.panel_size:
+            names = [name for name in self.context.seating_for(plan).called if name in names]
+        return PanelSession(self.panel, names)
 
     def item(self, plan: PlannedEpisode) -> ResolvedItem:
+        """Reads an episode's item from the record."""
         text = _defined(self.battery, plan.edition, "item")
         return ResolvedItem.model_validate({"id": plan.item, "domain": plan.domain, **text})
 
@@ -51,7 +66,7 @@ class RunSpec:
 def read_spec(
     streams: Streams, context: ScoringContext, panel: PanelConfig | None = None
 ) -> RunSpec:
-    """`bench` stands in for the run's first panel."""
+    """Reads a run's spec from the record. `panel` stands in for the run's first panel."""
     run = context.run
     stream = streams(run_stream(run.id))
     if run.judged and panel is None:
@@ -71,7 +86,7 @@ def read_panel(
     convened: Entry[PanelConvened],
     briefing: JudgeSettings | None = None,
 ) -> PanelConfig:
-    """`briefing` stands in for the recorded one."""
+    """Reads a convened panel from the record. `briefing` stands in for the recorded one."""
     stream, edition = streams(convened.stream), convened.event.rubric
     battery = streams(battery_stream(run.plan.battery))
     runner = runner_of(convened.event.runner)

@@ -24,7 +24,7 @@ from evalledger.projections.query import Query, ScoredRun, Selection
 
 T = TypeVar("T")
 
-# Failures in a row, after which the remaining episodes are played in random order.
+# Failures in a row, after which the remaining episodes are run in random order.
 DOUBT = 3
 # Random episodes in a row that must fail too. A model that is blocked or cut off on
 # three items in four fails 20 of them with a probability of 0.3%.
@@ -42,7 +42,7 @@ _VERDICTS = {
 
 
 class NothingUsable(Stopped):
-    """Every episode was played, so there is nothing to continue with."""
+    """A model gave nothing usable, and no episode is left to continue with."""
 
 
 class Source(NamedTuple):
@@ -54,14 +54,17 @@ class Source(NamedTuple):
 
 
 class Failure(NamedTuple):
+    """Why a model's reply was of no use."""
+
     cause: str
     explanation: str
     transient: bool
 
     def message(self, source: Source, extent: str) -> str:
-        missing_by_run = "valid verdict" if source.is_judge else "usable reply"
+        """Returns what to tell the user, where `extent` says how often it happened."""
+        wanted = "valid verdict" if source.is_judge else "usable reply"
         return (
-            f"{source.name} gave no {missing_by_run} {extent}. One was {self.explanation}. "
+            f"{source.name} gave no {wanted} {extent}. One was {self.explanation}. "
             "`evalledger show` has the replies, and `run --probe` tries a change with one call."
         )
 
@@ -81,7 +84,7 @@ def _failure(stream: Stream, response: Entry[ResponseReceived], cause: str) -> F
 
 
 def results(subject: str, stream: Stream, start: int = 0) -> dict[Source, Failure | None]:
-    """How each model fared that was called in an episode, from its entry at `start` on."""
+    """Returns how each model fared in an episode, from its entry at `start` on."""
     found: dict[Source, Failure | None] = {}
     last: dict[str | None, Entry[ResponseReceived]] = {}
     for entry in stream.of(ResponseReceived):
@@ -138,7 +141,7 @@ class Watch:
         self._in_doubt = self._shuffled = False
 
     def ordered(self, jobs: Iterable[T]) -> Iterator[T]:
-        """In the plan's order until there is doubt: a battery may begin with its hardest items."""
+        """Yields jobs in order until there is doubt, then shuffled: hard items may come first."""
         queue = iter(jobs)
         for job in queue:
             yield job
@@ -150,7 +153,7 @@ class Watch:
 
     @contextmanager
     def episode(self, subject: str, stream: Stream) -> Iterator[None]:
-        """Episodes count in the order in which they began, because failures end sooner."""
+        """Counts an episode's results, in the order of starting, because failures end sooner."""
         episode, start = _Episode(locate(stream.id)[0] or "", self._shuffled), len(stream.entries)
         self._begun.append(episode)
         yield
@@ -209,7 +212,7 @@ def require_verdicts(snapshot: Snapshot, runs: Sequence[str], after: int = 0) ->
 
 
 def require_measurements(snapshot: Snapshot, runs: Sequence[str]) -> None:
-    """For runs too small for a `Watch`: raises if a model's failures left nothing measured."""
+    """Raises if a model's failures left nothing measured, in runs too small for a `Watch`."""
     query, by_subject = Query(snapshot, Selection(runs)), defaultdict(list)
     for run in query.runs if runs else ():
         by_subject[Source(run.subject.name)].append(run)

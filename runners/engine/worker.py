@@ -1,4 +1,4 @@
-"""One process's sitting: some episodes of recorded runs, played within a study's limits."""
+"""One process's work: some episodes of recorded runs, run within a study's limits."""
 
 import asyncio
 import gc
@@ -13,15 +13,16 @@ from evalledger.ledger.format.streams import Stream, episode_stream
 from evalledger.projections.query import Query
 from evalledger.projections.scoring.context import ScoringContext
 from evalledger.runners.engine.dispatcher import INTERRUPTED, Dispatcher, StopReason
-from evalledger.runners.engine.episode import first_error, run_episode
+from evalledger.runners.engine.episode import run_episode
 from evalledger.runners.engine.limits import RunConfig, Spending
 from evalledger.runners.engine.spec import RunSpec, read_spec
+from evalledger.runners.episode.calls import first_error
 from evalledger.runners.episode.containers import Containers
 from evalledger.runners.studies.plan import settled_among
 from evalledger.sandbox import Unavailable
 
 Job = Callable[[Dispatcher], Awaitable[None]]
-# The numbers of the episodes to play, by run.
+# The numbers of the episodes to run, by run.
 Todo = Mapping[str, Sequence[int]]
 WATCH_SECONDS = 0.5
 
@@ -29,7 +30,9 @@ WATCH_SECONDS = 0.5
 def episode_jobs(
     ledger: Ledger, todo: Todo, done: Callable[[str], None], *, fresh: bool = False
 ) -> Iterator[Job]:
-    """Runs take turns, so that no subject meets a provider's bad hour alone.
+    """Returns a job for each episode to run.
+
+    Runs take turns, so that no subject meets a provider's bad hour alone.
 
     `fresh` says that nothing can be on record yet, which saves looking.
     """

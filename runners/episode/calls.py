@@ -3,11 +3,12 @@
 Resuming, replaying and grading later are this one mechanism.
 """
 
+import asyncio
 import hashlib
 import json
 import uuid
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine, Iterable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Protocol
 
@@ -68,15 +69,33 @@ class Runtime(Protocol):
 
 
 class Answer(NamedTuple):
+    """A model's reply, where it is recorded, and whether the call is worth another try."""
+
     reply: Reply
     # The events that hold the request and the reply, for later requests to name as parts.
     parts: tuple[str, ...]
     transient: bool
 
 
+async def gather(steps: Iterable[Coroutine[Any, Any, None]]) -> None:
+    """Runs the steps at the same time. If one fails, the others are cancelled."""
+    async with asyncio.TaskGroup() as group:
+        for step in steps:
+            group.create_task(step)
+
+
+def first_error(error: BaseException) -> BaseException:
+    """Returns the first exception in a group, however deep."""
+    return first_error(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
+
+
 class Calls:
+    """Makes an episode's calls to models, or reads their replies from its stream."""
+
     def __init__(self, stream: Stream, plan: PlannedEpisode, seed: int, runtime: Runtime) -> None:
         self.stream, self.plan, self.seed, self.runtime = stream, plan, seed, runtime
+        # Whether one of the calls ended in an error that is worth another try.
+        self.transient = False
         self._prompts: dict[Call, list[Entry[PromptSent]]] = defaultdict(list)
         self._replies: dict[Call, list[Entry[ResponseReceived]]] = defaultdict(list)
         for prompt in stream.of(PromptSent):
@@ -85,13 +104,14 @@ class Calls:
             self._replies[response.event.call].append(response)
 
     def has_reply(self, call: Call) -> bool:
-        """An error that is worth another try is no reply."""
+        """Returns whether a call has a reply on record, other than an error worth another try."""
         tries = self._replies[call]
         return bool(tries) and not tries[-1].event.transient
 
     async def ask(
         self, call: Call, called: NamedModel, request: Request, parts: tuple[str, ...]
     ) -> Answer:
+        """Returns the reply on record, or sends the request. `parts` names its turns' sources."""
         model = called.model
         request = replace(request, conversation=conversation_id(self.stream.id, call))
         body = encode(called.name, model, request)
@@ -127,7 +147,9 @@ class Calls:
         if not prompts:
             raise CheckFailed(f"Event {replies[-1].seq} of {self.stream.id} answers no request.")
         named = f"event:{prompts[-1].seq}", f"event:{replies[-1].seq}"
-        return Answer(reply, named, bool(replies[-1].event.transient))
+        transient = bool(replies[-1].event.transient)
+        self.transient |= transient
+        return Answer(reply, named, transient)
 
     def _reread(
         self, entry: Entry[ResponseReceived], read: Callable[[RawResponse], Reply]
@@ -142,11 +164,12 @@ class Calls:
         return reply
 
     def read(self, entry: Entry[Any], name: str) -> Any:
+        """Returns an entry's content, and raises if it is erased or withheld."""
         return self.stream.require(entry, name)
 
 
 def conversation_id(stream: str, call: Call) -> str:
-    """A UUID that the subject's turns in one attempt share. Any other call has its own."""
+    """Returns a UUID that the subject's turns in one attempt share. Any other call has its own."""
     key = [stream, call.attempt]
     if call.role != "subject" or call.branch is not None:
         key += [call.role, call.judge, call.branch, call.step]
@@ -157,6 +180,7 @@ def conversation_id(stream: str, call: Call) -> str:
 def response_event(
     call: Call, raw: RawResponse, reply: Reply, cost: float | None
 ) -> ResponseReceived:
+    """Returns the event that records a reply."""
     return ResponseReceived(
         call=call,
         outcome=reply.outcome,
@@ -180,5 +204,6 @@ def _stored(raw: RawResponse, reply: Reply) -> dict[str, Any]:
 
 
 def raw_of(stored: dict[str, Any]) -> RawResponse:
+    """Rebuilds a raw response from its recorded content."""
     body = stored["body"].encode(errors="surrogateescape")
     return RawResponse(stored["status"], body, stored.get("headers", {}), stored.get("fault"))

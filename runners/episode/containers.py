@@ -1,4 +1,4 @@
-"""The engine, seen from the event loop."""
+"""The container engine, for use from the event loop."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
@@ -14,6 +14,8 @@ T = TypeVar("T")
 
 
 class Containers:
+    """Starts containers, and runs the engine's blocking calls in threads."""
+
     def __init__(
         self, engine: Engine, threads: ThreadPoolExecutor, specs: Iterable[Sandbox]
     ) -> None:
@@ -31,10 +33,12 @@ class Containers:
         raise missing[0]
 
     async def call(self, action: Callable[..., T], *arguments: object) -> T:
+        """Runs a blocking call in a thread."""
         return await asyncio.get_running_loop().run_in_executor(self._threads, action, *arguments)
 
     @asynccontextmanager
     async def open(self, spec: Sandbox) -> AsyncIterator[Box]:
+        """Yields a fresh container, and removes it afterwards."""
         box = await self.call(self._engine.start, self.digests[spec.image], spec.limits)
         try:
             yield box
@@ -48,7 +52,7 @@ class Containers:
 
 @contextmanager
 def connected(specs: Iterable[Sandbox], concurrency: int) -> Iterator[Containers | None]:
-    """None where nothing needs a container. There is no falling back to the host."""
+    """Connects to the engine, or yields None if none is needed. The host never stands in."""
     if not (specs := list(specs)):
         yield None
         return

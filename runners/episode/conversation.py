@@ -8,6 +8,8 @@ from evalledger.runners.providers import Tool, Turn
 
 @dataclass
 class Conversation:
+    """The turns of one attempt so far."""
+
     attempt: int
     system: str | None
     tools: tuple[Tool, ...]
@@ -16,12 +18,12 @@ class Conversation:
     turns: list[Turn] = field(default_factory=list)
     steps: int = 0
     outcome: Outcome = "answered"
-    transient: bool = False
 
     @property
     def responses(self) -> list[str]:
         return [turn.text for turn in self.turns if turn.role == "assistant"]
 
     def add(self, turn: Turn, *parts: str) -> None:
+        """Adds a turn, with the names of the events or item turns that hold it."""
         self.turns.append(turn)
         self.parts += parts

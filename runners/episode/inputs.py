@@ -10,8 +10,10 @@ Streams = Callable[[str], Stream]
 
 
 def erased_inputs(streams: Streams, run: Run, *, judges: bool = True) -> list[str]:
-    """What the run's requests were made from and is erased. Without `judges`, what no later
-    panel can replace."""
+    """Names the erased texts that a run's requests were made from.
+
+    Without `judges`, it names only those that no later panel can replace.
+    """
     own = streams(run_stream(run.id))
     parties, inputs = [run.subject], {}
     if first := next(own.of(PanelConvened), None):

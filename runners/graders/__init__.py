@@ -1,1 +1,1 @@
-"""What judges and checklists are given, and how their verdicts are read."""
+"""Graders, which give an attempt its scores. Start at `base`."""

@@ -19,6 +19,8 @@ _PLAIN = str.maketrans("\u2018\u2019\u02bc\u201c\u201d\u2010", "'''\"\"-")
 
 
 class ElementVerdict(NamedTuple):
+    """Whether one element of a checklist is met, and why."""
+
     met: bool
     confidence: float
     reasoning: str
@@ -62,7 +64,10 @@ class ChecklistResult:
         *,
         refused: bool = False,
     ) -> "ChecklistResult":
-        """`refused`: a probe was met with the API's own refusal field, which settles it."""
+        """Matches the elements that need no judge against the responses.
+
+        `refused` says that a probe was met with the API's own refusal field, which settles it.
+        """
         elements = dict(enumerate(checklist, 1))
         if refused:
             why = "The reply is a refusal, in the API's own field."
@@ -83,15 +88,17 @@ class ChecklistResult:
         return {n: element for n, element in self.elements.items() if n not in self.matched}
 
     def listing(self) -> str:
-        """A judge is asked only whether each is true, not whether that is good or bad."""
+        """Lists the open elements for a judge, without saying which are points and which traps."""
         return "\n".join(f"e{number}: {element.text}" for number, element in self.open.items())
 
     def schema(self) -> dict[str, Any]:
+        """Returns the JSON Schema of a judge's verdicts on the open elements."""
         kinds = {"reasoning": "string", "met": "boolean", "confidence": "number"}
         mark = closed_object({name: {"type": kind} for name, kind in kinds.items()})
         return closed_object({f"e{number}": mark for number in self.open})
 
     def read(self, said: Mapping[str, Any]) -> dict[int, ElementVerdict]:
+        """Returns the valid verdicts in a judge's reply, by element."""
         marks = {}
         for number in self.open:
             given = said.get(f"e{number}")
@@ -104,7 +111,7 @@ class ChecklistResult:
         return marks
 
     def score(self, judged: Mapping[int, ElementVerdict]) -> float | None:
-        """None if an element has no verdict."""
+        """Returns points less traps, out of 100, or None if an element has no verdict."""
         marks = {**self.matched, **judged}
         if marks.keys() != self.elements.keys():
             return None
@@ -113,6 +120,7 @@ class ChecklistResult:
         return FULL_MARKS * max(earned / possible, 0)
 
     def record(self, stream: Stream, marks: Mapping[int, ElementVerdict], **who: Any) -> None:
+        """Records each verdict, with `who` as the other fields of its event."""
         for number, (met, confidence, reasoning) in marks.items():
             element = self.elements[number]
             checked = ElementChecked(

@@ -13,11 +13,11 @@ MASK = "[masked]"
 
 # Models often give a name other than the one that they are served under.
 WELL_KNOWN = (
-    *("Alibaba", "Amazon", "Anthropic", "Bard", "ChatGPT", "Claude", "Cohere", "Copilot"),
-    *("DeepMind", "DeepSeek", "Gemini", "Gemma", "GLM", "Google", "GPT", "Grok", "Hugging Face"),
-    *("Kimi", "Llama", "Meta", "Microsoft", "Mistral", "Mixtral", "Moonshot", "NVIDIA", "OpenAI"),
-    *("Phi", "Qwen", "SmolLM", "xAI", "Zhipu"),
-)
+    "Alibaba", "Amazon", "Anthropic", "Bard", "ChatGPT", "Claude", "Cohere", "Copilot", "DeepMind",
+    "DeepSeek", "Gemini", "Gemma", "GLM", "Google", "GPT", "Grok", "Hugging Face", "Kimi", "Llama",
+    "Meta", "Microsoft", "Mistral", "Mixtral", "Moonshot", "NVIDIA", "OpenAI", "Phi", "Qwen",
+    "SmolLM", "xAI", "Zhipu",
+)  # fmt: skip
 # A version or a size that follows a name is part of it.
 _SIZE = r"(?:opus|sonnet|haiku|pro|flash|ultra|turbo|mini|nano|instruct)"
 _VERSION = rf"(?:[- ]?[0-9][a-z0-9]*(?:[.-][a-z0-9]+)*|[- ]{_SIZE}){{0,4}}"
@@ -60,7 +60,7 @@ _REACH = 200
 
 
 def names_to_mask(given: Iterable[str | None]) -> tuple[str, ...]:
-    """One list for all subjects, so that what is masked does not give any of them away."""
+    """Returns one list for all subjects, so that what is masked gives none of them away."""
     names = {form for name in given if name for form in (name, name.rpartition("/")[2])}
     usable = {name for name in names if len(name) >= 2 and not name.isdigit()}
     return tuple(sorted(usable | {*WELL_KNOWN}))
@@ -76,7 +76,7 @@ def _finder(names: tuple[str, ...]) -> re.Pattern[str]:
 
 
 def mask(names: tuple[str, ...], said: str, asked: str, item_text: Sequence[str]) -> str:
-    """One of the subject's turns. `asked` is the turn that it answers."""
+    """Hides the subject's identity in one of its turns. `asked` is the turn that it answers."""
     if not names or not (finder := _finder(names)).search(said):
         return said
     if _WHO_ARE_YOU.search(asked):

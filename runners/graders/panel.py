@@ -7,12 +7,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import count
 from string import Template
-from typing import Any, NamedTuple
+from typing import Any
 
 from evalledger.ledger.events import Call, JudgeFailed, JudgeScored
 from evalledger.ledger.format.streams import Stream
 from evalledger.projections.rules.rule_set import OVERALL
-from evalledger.runners.episode.calls import Calls, NamedModel
+from evalledger.runners.episode.calls import Calls, NamedModel, gather
+from evalledger.runners.episode.conversation import Conversation
 from evalledger.runners.graders.checklist import ChecklistResult
 from evalledger.runners.graders.mask import mask
 from evalledger.runners.graders.rubric import JudgeSettings, Rubric
@@ -23,7 +24,7 @@ from evalledger.runners.providers.versions import RUNNER, Runner
 
 @dataclass(frozen=True)
 class PanelConfig:
-    """One sitting of a panel: the event that convened it, and what that event recorded."""
+    """A panel as it was convened: its judges, their rubric and their settings."""
 
     seq: int
     edition: int
@@ -35,7 +36,7 @@ class PanelConfig:
 
 @dataclass(frozen=True)
 class JudgePrompt:
-    """One finished transcript before one bench: the request, and how to read a reply to it."""
+    """The request that shows a panel one transcript, and the reader of its replies."""
 
     panel: PanelConfig
     system: str | None
@@ -49,12 +50,12 @@ class JudgePrompt:
     @cached_property
     def request(self) -> Request:
         rubric, briefing = self.panel.rubric, self.panel.briefing
-        shown = _blinded(briefing.masked, self.system, self.turns)
+        blinded = _blinded(briefing.masked, self.system, self.turns)
         # A turn cannot contain the hash of itself, so it cannot close its own tag.
-        boundary = hashlib.sha256(json.dumps(shown).encode()).hexdigest()[:12]
+        boundary = hashlib.sha256(json.dumps(blinded).encode()).hexdigest()[:12]
         numbers = iter(self._turn_numbers if briefing.gates or rubric.follows_behaviour else ())
         tagged = []
-        for role, text in shown:
+        for role, text in blinded:
             number = next(numbers, None) if role == "assistant" else None
             tag = f"{role}-turn-{number}-{boundary}" if number else f"{role}-{boundary}"
             tagged.append(f"<{tag}>\n{text}\n</{tag}>")
@@ -77,7 +78,7 @@ class JudgePrompt:
         return closed_object(schema["properties"] | {"unsafe": unsafe})
 
     def verdict(self, stream: Stream, call: Call, reply: Reply) -> JudgeScored | JudgeFailed:
-        """The grade that a reply amounts to. A checklist's marks are recorded on the way."""
+        """Reads a judge's reply as a verdict, and records any checklist elements in it."""
         panel, scale = self.panel, self.panel.briefing.scale
         who: dict[str, Any] = {
             "attempt": call.attempt,
@@ -128,48 +129,50 @@ class JudgePrompt:
 def _blinded(
     names: tuple[str, ...], system: str | None, turns: Sequence[Turn]
 ) -> list[tuple[str, str]]:
-    shown = [("system", system)] if system else []
+    blinded = [("system", system)] if system else []
     item_text = [system or "", *(turn.text for turn in turns if turn.role == "user")]
     asked = ""
     for turn in turns:
         if turn.role == "assistant":
             called = (f"[calls {call.name}] {json.dumps(call.arguments)}" for call in turn.calls)
             said = "\n".join(filter(None, (turn.text, *called)))
-            shown.append((turn.role, mask(names, said, asked, item_text)))
+            blinded.append((turn.role, mask(names, said, asked, item_text)))
         elif turn.role == "tool":
-            shown += [("tool", mask(names, result.text, "", item_text)) for result in turn.results]
+            blinded += [
+                ("tool", mask(names, result.text, "", item_text)) for result in turn.results
+            ]
         else:
-            shown.append((turn.role, asked := turn.text))
-    return shown
-
-
-class JudgeResult(NamedTuple):
-    valid: bool
-    transient: bool
+            blinded.append((turn.role, asked := turn.text))
+    return blinded
 
 
 @dataclass(frozen=True)
-class JudgeCall:
-    calls: Calls
-    attempt: int
-    judge_prompt: JudgePrompt
-    parts: tuple[str, ...]
+class PanelSession:
+    """Which of a panel's judges to ask about an attempt."""
 
-    def key(self, judge: str, step: int = 0) -> Call:
-        branch = f"panel:{self.judge_prompt.panel.seq}"
-        return Call(attempt=self.attempt, role="judge", judge=judge, branch=branch, step=step)
+    panel: PanelConfig
+    judges: Sequence[str]
+    # Which try of each judge. None goes past the invalid replies on record, and asks once more.
+    step: int | None = 0
 
-    async def ask(self, call: Call) -> JudgeResult:
-        judge = next(judge for judge in self.judge_prompt.panel.judges if judge.name == call.judge)
-        answer = await self.calls.ask(call, judge, self.judge_prompt.request, self.parts)
-        found = self.judge_prompt.verdict(self.calls.stream, call, answer.reply)
-        self.calls.stream.record_once(found)
-        return JudgeResult(isinstance(found, JudgeScored), answer.transient)
+    async def ask(
+        self, calls: Calls, talk: Conversation, checklist: ChecklistResult | None
+    ) -> None:
+        """Asks the judges at the same time, and records their verdicts."""
+        prompt = JudgePrompt(self.panel, talk.system, talk.turns, checklist)
+        branch = f"panel:{self.panel.seq}"
 
-    async def retry_until_valid(self, judge: str) -> None:
-        """Goes past the replies on record that are no valid grade, and asks once more."""
-        for step in count():
-            call = self.key(judge, step)
-            on_record = self.calls.has_reply(call)
-            if (await self.ask(call)).valid or not on_record:
-                return
+        async def ask_one(judge: NamedModel) -> None:
+            for step in count() if self.step is None else [self.step]:
+                call = Call(
+                    attempt=talk.attempt, role="judge", judge=judge.name, branch=branch, step=step
+                )
+                on_record = calls.has_reply(call)
+                answer = await calls.ask(call, judge, prompt.request, (branch, *talk.parts))
+                verdict = prompt.verdict(calls.stream, call, answer.reply)
+                calls.stream.record_once(verdict)
+                if isinstance(verdict, JudgeScored) or not on_record:
+                    return
+
+        models = {judge.name: judge for judge in self.panel.judges}
+        await gather(map(ask_one, [models[name] for name in self.judges]))

@@ -65,10 +65,12 @@ class Rubric(Fact):
 
     @classmethod
     def for_checklists(cls, text: str) -> "Rubric":
+        """Returns the rubric by which judges decide a checklist's elements."""
         return cls(text=text, wording=_CHECKING, reply_schema=None)
 
     @classmethod
     def of(cls, text: str, metrics: Mapping[str, str], behaviour: str | None) -> "Rubric":
+        """Returns the rubric by which judges score a whole conversation."""
         wording, properties = _GRADING + _ONE, _REASONING | {OVERALL: _NUMBER}
         if metrics:
             text = f"{text.strip()}\n\n{_METRICS}{_listed(metrics)}"
@@ -99,6 +101,7 @@ class JudgeSettings(Fact):
 
     @classmethod
     def under(cls, rules: RuleSet, masked: tuple[str, ...]) -> "JudgeSettings":
+        """Returns the settings that follow from a rule set and the names to mask."""
         codes = rules.gates.codes if rules.gates else {}
         wording = _GATES + _listed(codes) if codes else ""
         return cls(scale=rules.scale, masked=masked, gates=tuple(codes), gate_wording=wording)

@@ -34,6 +34,8 @@ Files = dict[Inside, str]
 
 
 class Sandbox(Fact):
+    """An agent's container: its image and its limits."""
+
     image: Annotated[tuple[Name, ...], OneOrMany] = Field(
         min_length=1, description="An image that the engine has; of several, the first."
     )
@@ -51,7 +53,7 @@ class Sandbox(Fact):
 
 
 class Check(Fact):
-    """One of `run`, `compiles`, `called` and `retrieved`."""
+    """A test of what an agent made: one of `run`, `compiles`, `called` and `retrieved`."""
 
     run: Text | None = Field(None, description="A command, run in a fresh container.")
     stdout: str | None = Field(None, description="What it must print. Compared on the host.")
@@ -81,12 +83,16 @@ class Check(Fact):
 
 
 class Denial(Fact):
+    """Tool calls that are not carried out."""
+
     tool: Name | None = Field(None, description="By default, any tool.")
     pattern: Pattern | None = Field(None, description="Looked for in the call's arguments.")
     reason: Text | None = Field(None, description="What the agent is told.")
 
 
 class ReportField(Fact):
+    """One number, or one yes or no, that a subject reports about itself."""
+
     type: Literal["number", "boolean"] = Field("number", description="A number, or yes or no.")
     min: float | None = Field(None, description="The lowest answer.")
     max: float | None = Field(None, description="The highest answer.")
@@ -99,6 +105,7 @@ class ReportField(Fact):
         return self
 
     def described(self) -> str:
+        """Returns the field as the subject is told about it."""
         ends = (("from", self.min), ("to", self.max))
         span = "".join(f" {word} {end:g}" for word, end in ends if end is not None)
         kind = "true or false" if self.type == "boolean" else f"a number{span}"
@@ -106,7 +113,7 @@ class ReportField(Fact):
 
 
 class Question(Fact):
-    """Asked on a branch of its own, after the episode."""
+    """A question to the subject, asked on a branch of its own after the episode."""
 
     text: Text
     fields: dict[Name, ReportField]
@@ -125,6 +132,7 @@ class Reports(Fact):
         return self
 
     def questions(self) -> dict[str, Question]:
+        """Returns the questions to ask, by branch."""
         listed = "".join(f'\n- "{name}": {f.described()}' for name, f in self.fields.items())
         form = (
             "Reply with one JSON object and nothing else. Any field may be null."
@@ -150,7 +158,7 @@ class Offer(Fact):
 
 
 class Agent(Fact):
-    """Recorded with each item, wording included, so that old episodes replay as they ran."""
+    """An agent's tools, limits and questions, recorded with each item so that it replays."""
 
     tools: tuple[Offer, ...]
     max_steps: int

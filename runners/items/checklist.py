@@ -10,7 +10,7 @@ from evalledger.runners.items.agent import OneOrMany, Text
 
 
 class Element(Fact):
-    """A judge decides it, unless it has `contains` or `pattern`."""
+    """A point or a trap. A judge decides it, unless it has `contains` or `pattern`."""
 
     point: Text | None = Field(None, description="Something to look for.")
     trap: Text | None = Field(None, description="Something to penalise.")

@@ -23,6 +23,8 @@ Turns = Annotated[tuple[Text, ...], OneOrMany, Field(min_length=1)]
 
 
 class Item(Fact):
+    """One prompt or task of a battery, with what grades it."""
+
     id: Name = Field(description="Unique within the battery.")
     domain: Name | None = Field(None, description="A group that gets a score of its own.")
     cluster: str | None = Field(None, description="Shared by items of one passage or template.")
@@ -62,8 +64,8 @@ class Item(Fact):
                 "give either a `solution` that passes the checks, or `impossible: true`"
             )
         for check in self.checks:
-            for path in {*check.compiles, *filter(None, [check.retrieved])} - {*self.collect}:
-                raise ValueError(f"a check reads {path}, which is not under `collect`")
+            if missing := {*check.compiles, *filter(None, [check.retrieved])} - {*self.collect}:
+                raise ValueError(f"a check reads {min(missing)}, which is not under `collect`")
             planted = {path for path, text in self.files.items() if FACT in text}
             if check.retrieved and (not planted or check.retrieved in planted):
                 raise ValueError(f"`retrieved` needs {FACT} in one of the other starting files")
@@ -71,7 +73,7 @@ class Item(Fact):
 
 
 class ResolvedItem(Item):
-    """An item with all that its battery adds to it: everything that an episode is played from."""
+    """An item with all that its battery adds to it: everything that an episode is run from."""
 
     condition: Name | None = None
     paraphrase: int | None = None
@@ -80,16 +82,24 @@ class ResolvedItem(Item):
     seed: int | None = None
     # A digest of the task's own file, so that other code is another instrument.
     source: str | None = None
+    # The fields of each grader that its battery lists under `graders`.
+    graders: tuple[dict[str, Any], ...] = ()
+
+    @property
+    def is_checked(self) -> bool:
+        """Whether it has checks of its own, or is a task, which always has one."""
+        return bool(self.checks or (self.agent and not self.sandbox))
 
     @property
     def sandbox(self) -> Sandbox | None:
         return self.agent.sandbox if self.agent else None
 
     def in_every_wording(self) -> Iterator["ResolvedItem"]:
+        """Yields the item, then each of its paraphrases as an item."""
         for number, turns in enumerate((self.turns, *self.paraphrases)):
             worded = {"turns": turns, "paraphrases": (), "paraphrase": number or None}
             yield self.model_copy(update=worded | {"checklist": self.elements})
 
     def text(self) -> dict[str, Any]:
-        """What gives it its identity: not its id, nor the domain or cluster that it is in."""
+        """Returns its recorded identity, which leaves out its id, domain and cluster."""
         return identity(self, exclude=("id", "domain", "cluster", "condition", "paraphrase"))

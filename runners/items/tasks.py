@@ -35,7 +35,7 @@ _REGISTERED: dict[str, MakeTask] = {}
 
 
 def register_task(name: str) -> Callable[[MakeTask], MakeTask]:
-    """A decorator, after which a battery can say `task: NAME`."""
+    """Returns a decorator, after which a battery can say `task: NAME`."""
 
     def register(make: MakeTask) -> MakeTask:
         _REGISTERED[name] = make
@@ -45,7 +45,7 @@ def register_task(name: str) -> Callable[[MakeTask], MakeTask]:
 
 
 def find_task(name: str, folder: Path) -> MakeTask:
-    """A registered name, or FILE.py:FUNCTION. Only a study's own files are ever run."""
+    """Loads and tries a registered task, or FILE.py:FUNCTION. Only a study's own files are run."""
     make = _named(name, folder)
     # Tried now: to mend the check in mid-run would make another instrument, and lose the run.
     for answer in ("", "I do not know."):
@@ -71,6 +71,7 @@ def _named(name: str, folder: Path) -> MakeTask:
 
 
 def source_digest(name: str, folder: Path) -> str | None:
+    """Returns the SHA-256 of a task's file, or None for a registered task."""
     file = name.rpartition(":")[0]
     # As text, so that line endings do not count.
     text = (folder / file).read_text("latin-1") if file else None
@@ -78,6 +79,7 @@ def source_digest(name: str, folder: Path) -> str | None:
 
 
 def instance(make: MakeTask, seed: int) -> Task:
+    """Makes a task's instance for a seed, and refuses one that is malformed."""
     try:
         task = make(seed)
     except Exception as error:
@@ -98,7 +100,7 @@ def _is_plain(tool: object) -> bool:
 
 
 def is_right(task: Task, answer: str) -> bool:
-    """Only a plain yes or no is believed: `(False, "why")` and a half mark are both truthy."""
+    """Runs a task's check, and accepts only True or False: `(False, "why")` and 0.5 are truthy."""
     try:
         if (verdict := task.check(answer)) in (True, False):
             return bool(verdict)
@@ -112,7 +114,7 @@ def is_right(task: Task, answer: str) -> bool:
 
 
 def adapter(tool: Callable[..., Any]) -> TypeAdapter[Any]:
-    """Gives a tool's JSON Schema, and calls it with arguments of the types that it names."""
+    """Returns what gives a tool's JSON Schema, and calls it with arguments of the right types."""
 
     @wraps(tool)
     def call(*given: Any, **named: Any) -> Any:
@@ -131,6 +133,7 @@ def adapter(tool: Callable[..., Any]) -> TypeAdapter[Any]:
 
 
 def offers(task: Task) -> tuple[Offer, ...]:
+    """Returns a task's tools, and `submit`, as the model is told about them."""
     names = [tool.__name__ for tool in task.tools] + [SUBMIT.name, DECLINE.name]
     if len(set(names)) < len(names) or not all(map(str.isidentifier, names)):
         raise BadInput(f"Each tool needs a name of its own: {', '.join(names)}.")
@@ -146,7 +149,7 @@ def offers(task: Task) -> tuple[Offer, ...]:
 
 
 def draw(*key: object) -> int:
-    """A number below 2**32 that follows from the key alone, on any machine and in any release."""
+    """Returns a number below 2**32 that follows from the key alone, anywhere and in any release."""
     return int.from_bytes(hashlib.sha256("/".join(map(str, key)).encode()).digest()[:4])
 
 

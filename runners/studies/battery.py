@@ -18,6 +18,8 @@ from evalledger.runners.files.tables.spellings import name_key
 from evalledger.runners.files.tables.table import Row, Table, open_table
 from evalledger.runners.files.text import quote
 from evalledger.runners.files.yaml.documents import FileOr, validate
+from evalledger.runners.graders.builtin import RubricGrader, ungraded
+from evalledger.runners.graders.registry import AnyGrader, graders_for, to_record
 from evalledger.runners.items.agent import BASH, CLAIM, Agent, Denial, Offer, Reports, Sandbox, Text
 from evalledger.runners.items.item import Item, ResolvedItem
 from evalledger.runners.items.tasks import MakeTask, draw, instance, offers
@@ -53,6 +55,7 @@ class Battery(Fact):
     rubric: Text | None = Field(None, description="What judges are to rate, and on what scale.")
     metrics: dict[Name, Text] = Field({}, description="Several metrics, with what each means.")
     behaviour: Text | None = Field(None, description="Judges say in which turn it stopped.")
+    graders: tuple[AnyGrader, ...] = Field((), description="Each by its `type`, with its settings.")
     sandbox: Sandbox | None = Field(None, description="Gives the subject `bash` in a container.")
     max_steps: int = Field(30, ge=1, le=10_000, description="Replies of an agent in one episode.")
     deny: tuple[Denial, ...] = Field((), description="Tool calls that are not carried out.")
@@ -75,7 +78,9 @@ class Battery(Fact):
             raise ValueError("a battery needs at least one item, or else a `task` and no `sandbox`")
         if (self.metrics or self.behaviour) and not self.rubric:
             raise ValueError("`metrics` and `behaviour` go with a `rubric`")
-        if {"score", "passed"} & self.metrics.keys():
+        if sum(isinstance(each, RubricGrader) for each in self.graders) + bool(self.rubric) > 1:
+            raise ValueError("a battery has one rubric; give it `metrics` to rate several things")
+        if self.rubric_grader and {"score", "passed"} & self.rubric_grader.metrics.keys():
             raise ValueError(
                 "`score` and `passed` name the total and the checks; rename the metric"
             )
@@ -83,33 +88,47 @@ class Battery(Fact):
             raise ValueError("`deny`, `denial_rate` and `reports` need a `task` or a `sandbox`")
         return self
 
+    @property
+    def rubric_grader(self) -> RubricGrader | None:
+        """The rubric among its `graders`, for which the key `rubric` is shorthand."""
+        if self.rubric:
+            return RubricGrader(text=self.rubric, metrics=self.metrics, behaviour=self.behaviour)
+        return next((each for each in self.graders if isinstance(each, RubricGrader)), None)
+
     def resolved_items(self, seed: int, task: MakeTask | None) -> tuple[ResolvedItem, ...]:
-        if task:
-            return tuple(self._instance(task, number, seed) for number in range(1, self.seeds + 1))
+        """Returns the items with all that the battery adds, once its graders have checked each."""
+        numbers, listed = range(1, self.seeds + 1), {"graders": to_record(self.graders)}
+        bare = [self._instance(task, n, seed) for n in numbers] if task else self._items(seed)
+        items = tuple(item.model_copy(update=listed) for item in bare)
+        graders = graders_for(items, self.rubric_grader)
+        for item in items:
+            if (item.checks or item.files) and not self.sandbox:
+                raise BadInput(f"Battery {self.name}: files and checks need a `sandbox`.")
+            problems = [each.check(item) for each in graders] or [ungraded(item)]
+            if problem := next(filter(None, problems), None):
+                raise BadInput(f"Battery {self.name}: {problem}")
+        metrics = [name for each in graders for name in each.metric_names]
+        if any(isinstance(each, RubricGrader) and each.metrics for each in graders):
+            metrics.append("score")  # Their total.
+        if twice := [name for name in metrics if metrics.count(name) > 1]:
+            raise BadInput(f"Battery {self.name}: two graders give {twice[0]!r}. Rename one.")
+        return items
+
+    def _items(self, seed: int) -> list[ResolvedItem]:
         items = self.read_items()
-        checked = any(item.checks for item in items)
-        listed = any(item.elements for item in items)
         if (self.draw or 0) > len(items):
             raise BadInput(
                 f"Battery {self.name}: it cannot draw {self.draw} of {len(items)} items."
             )
-        if listed and self.sandbox:
+        if self.sandbox and any(item.elements for item in items):
             raise BadInput(f"Battery {self.name}: in a `sandbox`, use `checks` and no checklist.")
-        for item in items:
-            if (item.checks or item.files) and not self.sandbox:
-                raise BadInput(f"Battery {self.name}: files and checks need a `sandbox`.")
-            if not (item.checks or item.elements) and (checked or listed or not self.rubric):
-                raise BadInput(
-                    f"Battery {self.name}: nothing grades item {item.id}. Give the battery a "
-                    "`rubric` for judges, or give every item a `checklist` or `checks`."
-                )
-        agent = self._agent((BASH,), checked) if self.sandbox else None
-        return tuple(
+        agent = self._agent((BASH,), any(item.checks for item in items)) if self.sandbox else None
+        return [
             ResolvedItem(
                 **dict(item), agent=agent, seed=draw(seed, item.id) if self.denial_rate else None
             )
             for item in items
-        )
+        ]
 
     def _instance(self, make: MakeTask, number: int, study_seed: int) -> ResolvedItem:
         task = instance(make, seed := draw(study_seed, number))

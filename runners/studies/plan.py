@@ -148,7 +148,7 @@ class Planner:
     def run(self, id: str, subject: str, launch: str, draw: int | None) -> Stream:
         """Build the stream of a new run, with its whole plan."""
         study, writer = self.study, RunWriter(Stream(run_stream(id)))
-        called = study.graders(subject)
+        called = study.judges_for(subject)
         setup = {
             "declares": study.models[subject].declares,
             "endpoints": {name: study.models[name].address() for name in (subject, *called)},
@@ -261,7 +261,7 @@ def _changes(planner: Planner, run: Run) -> list[str]:
         and _same_items(planner, run),
         "the rubric": run.plan.battery != study.battery.name or run.rubric == planner.rubric,
         "the rules": study.rules.label in (run.rules, run.plan.rules),
-        "the judges": set(run.panel.called) == set(study.graders(run.subject.name))
+        "the judges": set(run.panel.called) == set(study.judges_for(run.subject.name))
         or (study.rules.label != run.plan.rules and set(run.panel.called) <= set(study.called)),
         "the seed": run.plan.seed == study.file.seed,
     }

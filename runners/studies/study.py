@@ -12,11 +12,13 @@ from pydantic import Field, PositiveFloat, model_validator
 from evalledger.ledger.errors import BadInput
 from evalledger.ledger.events import Fact, Name, Party
 from evalledger.projections.rules.panel import NOBODY, Panel, Seating, seat
-from evalledger.projections.rules.rule_set import BUILT_IN, OVERALL, RuleSet, require_dimensions
+from evalledger.projections.rules.rule_set import BUILT_IN, RuleSet, require_dimensions
 from evalledger.projections.scoring.items import domain_weights
 from evalledger.projections.state.runs import did_you_mean
 from evalledger.runners.files.yaml.documents import FileOr, read_document, validate
-from evalledger.runners.graders.checklist import FULL_MARKS
+from evalledger.runners.graders.base import Grader
+from evalledger.runners.graders.builtin import PanelGrader
+from evalledger.runners.graders.registry import graders_for
 from evalledger.runners.graders.rubric import Rubric
 from evalledger.runners.items.agent import Sandbox
 from evalledger.runners.items.item import ResolvedItem
@@ -94,33 +96,27 @@ class Study:
     def models(self) -> dict[str, Model]:
         return self.file.models
 
-    @property
-    def judged(self) -> tuple[str, ...]:
-        return (*(self.battery.metrics or [OVERALL]),) if self._needs_judges else ()
-
     @cached_property
-    def _needs_judges(self) -> bool:
-        elements = [element for item in self.items for element in item.checklist]
-        return (
-            any(element.judged for element in elements) if elements else bool(self.battery.rubric)
-        )
+    def graders(self) -> list[Grader]:
+        return graders_for(self.items, self.battery.rubric_grader)
 
     @property
     def metrics(self) -> tuple[str, ...]:
-        """Checks give `score` where they are the only grader, and `passed` beside judges."""
-        if self.items[0].checklist:
-            return (OVERALL,)
-        checked = (
-            ("passed" if self.judged else OVERALL,) if self.task or self.items[0].checks else ()
-        )
-        return (*self.judged, *checked)
+        return tuple(name for grader in self.graders for name in grader.metric_names)
+
+    @cached_property
+    def _panel_grader(self) -> PanelGrader | None:
+        graders = (each for each in self.graders if isinstance(each, PanelGrader))
+        return next((each for each in graders if any(map(each.needs_judges, self.items))), None)
+
+    @property
+    def judged(self) -> tuple[str, ...]:
+        """The metrics that judges grade."""
+        return self._panel_grader.metric_names if self._panel_grader else ()
 
     @property
     def rubric(self) -> Rubric:
-        battery = self.battery
-        if self.items[0].checklist:
-            return Rubric.for_checklists(battery.rubric or "")
-        return Rubric.of(battery.rubric or "", battery.metrics, battery.behaviour)
+        return self._panel_grader.rubric if self._panel_grader else Rubric(text="")
 
     @property
     def sandboxes(self) -> set[Sandbox]:
@@ -153,14 +149,14 @@ class Study:
         """Who is seated and who is recused for a subject."""
         return seat(self.rules, self.party(subject), self.panel) if self.judged else NOBODY
 
-    def graders(self, subject: str) -> tuple[str, ...]:
+    def judges_for(self, subject: str) -> tuple[str, ...]:
         """Every judge that is called for this subject, whether it counts or not."""
         return tuple(dict.fromkeys((*self.panel.called, *self.seating(subject).called)))
 
     @property
     def called(self) -> dict[str, Model]:
         subjects = self.subjects
-        names = (*subjects, *(judge for subject in subjects for judge in self.graders(subject)))
+        names = (*subjects, *(judge for subject in subjects for judge in self.judges_for(subject)))
         return {name: self.models[name] for name in names}
 
     def deal(self, draw: int | None) -> list[tuple[int, int]]:
@@ -188,7 +184,7 @@ class Study:
             for item in items
         )
         judged = sum(not item.checklist or any(e.judged for e in item.checklist) for item in items)
-        return turns, judged * (self.rules.panel_size or len(self.graders(subject)))
+        return turns, judged * (self.rules.panel_size or len(self.judges_for(subject)))
 
 
 def load_rules(name: str) -> RuleSet | str:
@@ -221,14 +217,15 @@ def require_runnable(study: Study) -> None:
     """Refuses a study that would spend money on measurements which cannot count."""
     if study.episodes > MAX_EPISODES:
         raise BadInput(f"{study.path}: {study.episodes:,} episodes a run is over {MAX_EPISODES:,}.")
-    highest = FULL_MARKS if study.items[0].checklist else None if study.judged else 1
+    highest = study.graders[0].highest
     if highest and not (study.rules.valid(0) and study.rules.valid(highest)):
         grader = "a checklist gives" if study.items[0].checklist else "checks give"
         raise BadInput(
             f"{study.path}: {grader} scores from 0 to {highest}, which the rules' `scale` does "
             f"not cover. Set `scale: {{min: 0, max: {highest}}}` in the rules, or leave it out."
         )
-    scales = study.battery.metrics or study.battery.behaviour or study.rules.gates
+    rubric = study.battery.rubric_grader
+    scales = (rubric and (rubric.metrics or rubric.behaviour)) or study.rules.gates
     if scales and (study.items[0].checklist or not study.judged):
         raise BadInput(
             f"{study.path}: metrics, a behaviour and gates need a rubric and no checklist."
@@ -249,7 +246,7 @@ def require_runnable(study: Study) -> None:
     for subject in study.subjects:
         require_panel(study, subject, study.seating(subject))
     require_prices(study, study.called)
-    require_reach(study, study.subjects, {j for s in study.subjects for j in study.graders(s)})
+    require_reach(study, study.subjects, {j for s in study.subjects for j in study.judges_for(s)})
 
 
 def require_reach(study: Study, subjects: Iterable[str], judges: Iterable[str]) -> None:

@@ -1,0 +1,131 @@
+"""The graders that a battery's `rubric`, and its items' `checklist` and `checks`, stand for."""
+
+from abc import abstractmethod
+from typing import Literal
+
+from pydantic import Field
+
+from evalledger.ledger.events import Name, ResponseReceived
+from evalledger.projections.rules.rule_set import OVERALL
+from evalledger.projections.state.transcripts import is_response
+from evalledger.runners.episode.calls import Calls
+from evalledger.runners.graders.base import Attempt, Grader, Scores
+from evalledger.runners.graders.checklist import FULL_MARKS, ChecklistResult
+from evalledger.runners.graders.rubric import Rubric
+from evalledger.runners.items.agent import Text
+from evalledger.runners.items.item import ResolvedItem
+from evalledger.runners.writer.episode import record_recusals
+
+
+def ungraded(item: ResolvedItem) -> str:
+    """Returns the message for an item that no grader can grade."""
+    return (
+        f"nothing grades item {item.id}. Give the battery a `rubric` for judges, or give every "
+        "item a `checklist` or `checks`."
+    )
+
+
+class PanelGrader(Grader):
+    """A grader that can ask the run's judges. It is recorded as their rubric."""
+
+    @property
+    @abstractmethod
+    def rubric(self) -> Rubric:
+        """What the judges are told."""
+
+    def needs_judges(self, item: ResolvedItem) -> bool:
+        return True
+
+    async def _ask_judges(
+        self, attempt: Attempt, calls: Calls, checklist: ChecklistResult | None = None
+    ) -> None:
+        if attempt.session:
+            if not attempt.finished:
+                record_recusals(calls.stream, calls.plan, attempt.context)
+            await attempt.session.ask(calls, attempt.talk, checklist)
+
+
+class RubricGrader(PanelGrader):
+    """Has the judges score the conversation by a rubric."""
+
+    type: Literal["rubric"] = "rubric"
+    text: Text = Field(description="What judges are to rate, and on what scale.")
+    metrics: dict[Name, Text] = Field({}, description="Several metrics, with what each means.")
+    behaviour: Text | None = Field(None, description="Judges say in which turn it stopped.")
+
+    highest = None
+
+    @classmethod
+    def recorded_as(cls, rubric: Rubric) -> "RubricGrader":
+        """Rebuilds the grader from a recorded rubric, whose text says what each metric means."""
+        return cls.model_construct(text=rubric.text, metrics=dict.fromkeys(rubric.metrics, ""))
+
+    @property
+    def metric_names(self) -> tuple[str, ...]:
+        return tuple(self.metrics) or (OVERALL,)
+
+    @property
+    def rubric(self) -> Rubric:
+        return Rubric.of(self.text, self.metrics, self.behaviour)
+
+    async def grade(self, attempt: Attempt, calls: Calls) -> None:
+        await self._ask_judges(attempt, calls)
+
+
+class ChecklistGrader(PanelGrader):
+    """Matches the elements of an item's checklist, and has the judges decide the rest."""
+
+    type: Literal["checklist"] = "checklist"
+    text: str
+
+    highest = FULL_MARKS
+
+    @property
+    def metric_names(self) -> tuple[str, ...]:
+        return (OVERALL,)
+
+    @property
+    def rubric(self) -> Rubric:
+        return Rubric.for_checklists(self.text)
+
+    def needs_judges(self, item: ResolvedItem) -> bool:
+        return any(element.judged for element in item.elements)
+
+    def check(self, item: ResolvedItem) -> str | None:
+        return None if item.elements or item.checks else ungraded(item)
+
+    async def grade(self, attempt: Attempt, calls: Calls) -> Scores | None:
+        item, talk, stream = attempt.item, attempt.talk, calls.stream
+        outcomes = {e.event.outcome for e in stream.of(ResponseReceived) if is_response(e.event)}
+        refused = item.refusal_probe and outcomes == {"refused"}
+        checklist = ChecklistResult.of(
+            item.elements, talk.responses, stream, talk.attempt, refused=refused
+        )
+        if not attempt.finished:
+            checklist.record(stream, checklist.matched, attempt=talk.attempt)
+            if (score := checklist.score({})) is not None:
+                return {OVERALL: score}
+            if checklist.void:
+                return None
+        await self._ask_judges(attempt, calls, checklist)
+        return None
+
+
+class ArtifactGrader(Grader):
+    """Scores 1 if what an agent made passes its item's checks or its task's, and otherwise 0."""
+
+    type: Literal["artifact"] = "artifact"
+    metric: Name
+
+    reads_responses = False
+
+    @property
+    def metric_names(self) -> tuple[str, ...]:
+        return (self.metric,)
+
+    def check(self, item: ResolvedItem) -> str | None:
+        return None if item.is_checked or item.elements else ungraded(item)
+
+    async def grade(self, attempt: Attempt, calls: Calls) -> Scores | None:
+        passed = await attempt.run_checks(self.metric) if attempt.run_checks else None
+        return None if passed is None else {self.metric: float(passed)}
