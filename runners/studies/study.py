@@ -35,9 +35,9 @@ MAX_EPISODES = 2_000_000
 class StudyFile(Fact):
     """A battery, rules, subjects and the models behind every name."""
 
-    name: Name
-    battery: FileOr[Battery]
-    rules: FileOr[RuleSet]
+    name: Name = Field(description="`--resume` finds the study's runs by it.")
+    battery: FileOr[Battery] = Field(description="A file, or the battery written in place.")
+    rules: FileOr[RuleSet] = Field(description="A file, or the rule set written in place.")
     subjects: tuple[Name, ...] = Field(min_length=1, description="Each gets a run of its own.")
     judges: tuple[Name, ...] | None = Field(
         None,
@@ -47,13 +47,13 @@ class StudyFile(Fact):
     factors: dict[Label, Levels] = Field(
         {}, max_length=MAX_FACTORS, description="Every combination of their levels is run."
     )
-    repeats: int = Field(1, ge=1, le=10_000)
-    seed: int = Field(0, ge=0, lt=2**32)
+    repeats: int = Field(1, ge=1, le=10_000, description="Episodes for each item.")
+    seed: int = Field(0, ge=0, lt=2**32, description="For every random draw.")
     concurrency: int = Field(8, ge=1, le=4096, description="Requests in flight.")
     requests_per_minute: PositiveFloat | None = Field(None, description="Over all models.")
     max_cost: PositiveFloat | None = Field(None, description="Stop, resumably, at this spend.")
     mask: tuple[Name, ...] = Field((), description="More names to hide from judges.")
-    models: dict[Name, Model]
+    models: dict[Name, Model] = Field(description="Each under a name that outlasts its `model`.")
 
     @model_validator(mode="after")
     def _names_its_models(self) -> Self:
