@@ -13,7 +13,7 @@ from evalledger.cli.terminal.tables import print_rows, write
 from evalledger.ledger.errors import BadInput
 from evalledger.projections.tables.columns import Row
 from evalledger.projections.tables.diagnostics import CHECKS, Reference, diagnose
-from evalledger.projections.tables.layout import Layout, cell, interval
+from evalledger.projections.tables.layout import Layout, cell, describe_relaxed, interval
 
 
 @with_flags
@@ -56,7 +56,7 @@ def _show(rows: Sequence[Row]) -> None:
     heading = "battery {battery}, rules {rules}, instrument {instrument}".format_map(first)
     out(one_line(f"{heading}, {count(first['runs'], 'run')} to {cell(first['date'])}"))
     if first["relaxed"]:
-        out(one_line(f"* {first['rules']} relaxes the defaults: {first['relaxed']}"))
+        out(one_line(f"* {describe_relaxed(first['relaxed'], first['rules'])}"))
     if first["scripted"]:
         out("* scripted models, not real ones")
     for check, (title, target) in CHECKS.items():

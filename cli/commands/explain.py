@@ -19,7 +19,13 @@ from evalledger.projections.scoring.figures import figure
 from evalledger.projections.scoring.measure import measure
 from evalledger.projections.state.episodes import Episode, read_voids
 from evalledger.projections.tables.columns import placed
-from evalledger.projections.tables.layout import Layout, bounds_beside, cell, interval
+from evalledger.projections.tables.layout import (
+    Layout,
+    bounds_beside,
+    cell,
+    describe_relaxed,
+    interval,
+)
 from evalledger.projections.tables.measurements import grades_of
 from evalledger.projections.tables.scores import score_row
 
@@ -65,7 +71,7 @@ def _figure(query: Query, measured: ScoredRun, metric: str) -> None:
         f"method {row['method_version']}: {row['method']}",
         f"over {count(row['n'], 'item')}; {count(row['planned'], 'episode')} planned: {statuses}",
         *filter(None, (row["reason"], row["notes"], row["scripted"] and "scripted models")),
-        *filter(None, [row["relaxed"] and f"relaxed: {row['relaxed']}"]),
+        *filter(None, [row["relaxed"] and describe_relaxed(row["relaxed"], row["rules"])]),
         *(f"restated from {rules} at position {position}" for position, rules in run.earlier),
     ]
     if "weighting" in measured.rules.protected:

@@ -30,27 +30,27 @@ def void(
     lift: Annotated[bool, Option("--lift", help="Undo such a void.")] = False,
     author: AuthorOption = None,
 ) -> None:
-    """Strike an item or a run by hand, or lift that."""
+    """Void an item or a run by hand, or lift that."""
     decided = decision(author, reason)
     if item is not None and not item.strip():
-        raise BadInput("--item is empty. To strike a whole run, leave the flag out.")
+        raise BadInput("--item is empty. To void a whole run, leave the flag out.")
     if not (filters.run or (item and (filters.subject or filters.battery))):
-        raise BadInput("Say what to strike: --run, or --item with --subject or --battery.")
+        raise BadInput("Say what to void: --run, or --item with --subject or --battery.")
     if repeat is not None and not item:
         raise BadInput("--repeat needs --item.")
     with filters.under(None).open() as query:
         found = query.find(item, repeat) if item else [(run, run.episodes) for run in query]
         found = found if condition is None else in_condition(found, condition)
         rulings = [record_void(query, *each, metric or (), decided, lift=lift) for each in found]
-        struck = (run.run.id for (run, _), (_, n) in zip(found, rulings, strict=True) if n)
-        stale = publication_names(query, set(struck))
+        voided = (run.run.id for (run, _), (_, n) in zip(found, rulings, strict=True) if n)
+        stale = publication_names(query, set(voided))
     changed = sum(number for _, number in rulings)
     if lift and not changed:
-        raise BadInput("Nobody has struck these. A void that follows from a rule needs `restate`.")
+        raise BadInput("Nobody has voided these. A void that follows from a rule needs `restate`.")
     if not changed:
-        return say("Nothing is left to strike here. Nothing was written.")
+        return say("Nothing is left to void here. Nothing was written.")
     with filters.writer() as ledger:
         ledger.commit(*(stream for stream, _ in rulings))
     if stale:
         say(f"This bears on figures published as: {stale}. `publications` shows them then and now.")
-    return say(f"{'Lifted the void on' if lift else 'Struck'} {count(changed, 'measurement')}.")
+    return say(f"{'Lifted the void on' if lift else 'Voided'} {count(changed, 'measurement')}.")

@@ -14,7 +14,7 @@ MISSING = "\N{EN DASH}"
 # A badge's colour. Its word always says the same, so nothing rests on colour alone.
 _TONES = {
     "good": "measured complete finished stable improved verified passed counted no_worse",
-    "warn": "unmeasured not_measured escalated pending inconclusive reset scripted relaxed",
+    "warn": "unmeasured not_measured escalated pending inconclusive reset scripted",
     "bad": "void voided regressed drift failed capped flagged blocked worse alarm",
 }
 _TONE_OF = {word: tone for tone, words in _TONES.items() for word in words.split()}
@@ -75,6 +75,7 @@ def environment() -> Environment:
         moment=moment,
         exact=exact,
         tone=tone,
+        describe_relaxed=layout.describe_relaxed,
         bounds_beside=layout.bounds_beside,
     )
     return pages

@@ -15,7 +15,7 @@ from evalledger.projections.scoring.changes import Restated, alike
 from evalledger.projections.state.runs import Run, is_relative
 from evalledger.projections.tables.columns import Row, placed
 from evalledger.projections.tables.comparison import COMPARE, Comparison, Options
-from evalledger.projections.tables.layout import Layout, bounds_of, names
+from evalledger.projections.tables.layout import Layout, bounds_of, describe_relaxed, names
 from evalledger.projections.tables.scores import score_row
 
 RUNS_PER_PAGE = 20
@@ -28,7 +28,7 @@ _UNSCOPED = {"rules": None, "as_of": None}
 def _side_notes(row: Row) -> Iterator[str]:
     for side in _SIDES:
         if relaxed := row[f"relaxed_{side}"]:
-            yield f"{row[f'rules_{side}']} relaxes the defaults: {relaxed}"
+            yield describe_relaxed(relaxed, row[f"rules_{side}"])
         if row.get(f"low_coverage_{side}"):
             yield f"low coverage {side}: too much of the plan is in no figure"
 

@@ -71,6 +71,20 @@ def interval(row: Row) -> str | None:
     return None if row["ci_low"] is None else f"[{cell(row['ci_low'])}, {cell(row['ci_high'])}]"
 
 
+# The values of the `relaxed` column that are not clauses already.
+_CLAUSES = {
+    "no recusal": "no judge is recused",
+    "recusal only for the same model": "a judge is recused only from its own model",
+    "a missing judge does not void": "a missing judge does not void a measurement",
+    "an empty seat does not void": "an empty seat does not void a measurement",
+}
+
+
+def describe_relaxed(relaxed: str, rules: str) -> str:
+    """Puts the `relaxed` column into words, such as "under strict@1, no judge is recused"."""
+    return f"under {rules}, " + "; ".join(_CLAUSES.get(each, each) for each in relaxed.split("; "))
+
+
 def _no_notes(row: Row) -> Iterable[str | None]:
     return ()
 
@@ -93,9 +107,7 @@ class Layout:
         """Gives each note once, with the rows that it is about."""
         about: dict[str, list[Row]] = defaultdict(list)
         for row in rows:
-            relaxed = (
-                row.get("relaxed") and f"{row['rules']} relaxes the defaults: {row['relaxed']}"
-            )
+            relaxed = row.get("relaxed") and describe_relaxed(row["relaxed"], row["rules"])
             scripted = "scripted models, not real ones" if row.get("scripted") else None
             for note in filter(None, (*self.notes(row), relaxed, scripted)):
                 about[note].append(row)

@@ -65,7 +65,7 @@ def test_the_demos_figures_are_those_of_the_terminal_and_of_parquet(
     for section in ("scores", "domains", "judges", "gap", "experiments", "drift", "flags"):
         assert "scripted models" in page.text[section]
     for section in ("scores", "domains", "judges", "restatements"):
-        assert "relaxed rules" in page.text[section]
+        assert "non-default rules" in page.text[section]
     assert "provisional bands" in page.text["scores"]
     assert "low coverage" in page.text["restatements"]
     assert "To compare." in page.text["restatements"]
@@ -79,7 +79,7 @@ def test_sections_with_nothing_to_say_are_left_out(studied):
     assert set(page.text) == {"verification", "scores", "domains", "judges", "method"}
     assert page.values("scores", "score") == [pytest.approx((3 + 5 + 8) / 3)]
     assert "low coverage" not in page.text["scores"].partition("counts items")[2]
-    assert "relaxed rules" not in page.html and "scripted models" not in page.html
+    assert "non-default rules" not in page.html and "scripted models" not in page.html
 
 
 def test_filters_a_preview_and_an_earlier_state_apply_and_are_declared(lab, endpoint):
@@ -88,7 +88,7 @@ def test_filters_a_preview_and_an_earlier_state_apply_and_are_declared(lab, endp
     page = report(lab, "--subject", "north", "--rules", lenient)
     assert page.values("scores", "score") == [pytest.approx((4 + 6 + 9) / 3)]
     assert page.values("restatements", "before") == [pytest.approx((3 + 5 + 8) / 3 - 0.5)]
-    for words in ("A preview", "subject north", "no recusal"):
+    for words in ("A preview", "subject north", "no judge is recused"):
         assert words in page.text["cautions"]
     assert "The panel is jn." in page.text["method"]
     for size in (0, 1):

@@ -34,9 +34,9 @@ def test_each_side_of_a_restatement_leads_to_its_own_measurements(lab, endpoint)
         assert scores_behind(client, row["after"][1]) == [3, 5, None]
 
         page = client.get("/changes?rules=r@1").text
-        assert "r@2 relaxes the defaults: no recusal" in page and "low coverage now" in page
+        assert "under r@2, no judge is recused" in page and "low coverage now" in page
         (row,) = rows(client, "/changes?rules=r@1", "changes")
-        assert "r@2 relaxes the defaults" in client.get(row["changed"][1]).text
+        assert "under r@2, no judge is recused" in client.get(row["changed"][1]).text
 
 
 def test_a_count_of_exclusions_or_failures_leads_to_that_many(lab, endpoint):
