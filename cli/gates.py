@@ -26,6 +26,8 @@ _PROTECTED = "it needs protected rules. Ask for a bundle with --disclose all"
 
 
 class Result(NamedTuple):
+    """One gate's verdict on one figure."""
+
     kind: Kind
     # Which figure it is about.
     name: str
@@ -33,6 +35,7 @@ class Result(NamedTuple):
 
 
 def name_of(row: Row) -> str:
+    """Names a row by its run, subject, metric and domain."""
     return " ".join(filter(None, map(row.get, ("run", "subject", "metric", "domain"))))
 
 
@@ -40,26 +43,29 @@ def conclude(results: Sequence[Result]) -> None:
     """Raises the error of the gravest results, or says that all have passed."""
     for kind, error in _ERRORS.items():
         if found := [result for result in results if result.kind == kind]:
-            raise error(_line(found))
+            raise error(_summary(found))
     if results:
-        say(f"Passed: {_line(results)}")
+        say(f"Passed: {_summary(results)}")
 
 
-def _line(results: Sequence[Result]) -> str:
-    said = " ".join(f"{name}: {why}." if name else f"{why}." for _, name, why in results[:_NAMED])
+def _summary(results: Sequence[Result]) -> str:
+    text = " ".join(f"{name}: {why}." if name else f"{why}." for _, name, why in results[:_NAMED])
     more = f" And {len(results) - _NAMED:,} more." if len(results) > _NAMED else ""
-    return one_line(said + more)
+    return one_line(text + more)
 
 
 def coverage(rows: Sequence[Row]) -> list[Result]:
+    """Checks that no row has low coverage."""
     if not rows:
         return [_NO_SCORE]
     if unknown := [row for row in rows if row["low_coverage"] is None]:
-        return [Result("withheld", name_of(row), _PROTECTED) for row in unknown] + _thin(rows)
-    return _thin(rows) or [Result("pass", "", "Coverage reaches `min_coverage`")]
+        return [Result("withheld", name_of(row), _PROTECTED) for row in unknown] + _low_coverage(
+            rows
+        )
+    return _low_coverage(rows) or [Result("pass", "", "Coverage reaches `min_coverage`")]
 
 
-def _thin(rows: Sequence[Row]) -> list[Result]:
+def _low_coverage(rows: Sequence[Row]) -> list[Result]:
     names = ", ".join(name_of(row) for row in rows if row["low_coverage"])
     return [Result("fail", "Low coverage", names)] if names else []
 
@@ -68,6 +74,7 @@ _NO_SCORE = Result("inconclusive", "", "There is no score to check. `runs` lists
 
 
 def threshold(query: Query, rows: Sequence[Row], score: float) -> list[Result]:
+    """Checks that every score reaches `score`."""
     runs = {run.id: run for run in query.runs}
     results = [
         Result("inconclusive", run.id, "its import was interrupted. Repeat it to finish it")
@@ -87,6 +94,8 @@ def threshold(query: Query, rows: Sequence[Row], score: float) -> list[Result]:
 
 
 def regression(comparison: Comparison, rows: Sequence[Row]) -> list[Result]:
+    """Checks that B is no worse than A on any metric."""
+
     def kind(row: Row) -> Kind:
         withheld = any(each.context.withheld(row["metric"]) for each in comparison.sides.runs)
         return "withheld" if withheld else _VERDICTS[row["verdict"]]
@@ -97,6 +106,7 @@ def regression(comparison: Comparison, rows: Sequence[Row]) -> list[Result]:
 def drift(
     histories: Sequence[History], metrics: Sequence[str], *, by_domain: bool, latest: bool
 ) -> list[Result]:
+    """Checks that no run drifted or raised an alarm."""
     return [
         Result(kind, f"{run.id} {run.subject.name} {about}".rstrip(), why)
         for history in histories

@@ -13,6 +13,7 @@ REPEAT_SECONDS = 5
 
 
 def treat_termination_as_interrupt() -> None:
+    """Makes SIGTERM and SIGHUP raise KeyboardInterrupt."""
     terminals = [descriptor for descriptor in (1, 2) if os.isatty(descriptor)]
     quiet_until = 0.0
 

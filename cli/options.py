@@ -33,6 +33,7 @@ ReasonOption = Annotated[str, Option("--reason", metavar="TEXT", help="Why. It i
 
 
 def author_of(given: str | None) -> str:
+    """Gives the name from --author, or else the login name."""
     try:
         return getpass.getuser() if given is None else given.strip()
     except (KeyError, OSError):
@@ -40,6 +41,7 @@ def author_of(given: str | None) -> str:
 
 
 def decision(author: str | None, reason: str) -> Decision:
+    """Makes the record of who decided, and why."""
     return Decision(author_of(author), reason)
 
 
@@ -67,16 +69,22 @@ InferenceOption = Annotated[
 
 
 class Disclose(StrEnum):
+    """How much content a bundle or a report holds."""
+
     public = "public"
     shared = "shared"
     all = "all"
 
 
 class By(StrEnum):
+    """The values of --by for scores and drift."""
+
     domain = "domain"
 
 
 class ByItem(StrEnum):
+    """The values of --by for comparisons and restatements."""
+
     item = "item"
 
 
@@ -105,16 +113,18 @@ class Filters:
 
     @contextmanager
     def writer(self) -> Iterator[Ledger]:
+        """Opens the ledger for writing."""
         with closing(Ledger(self.ledger)) as ledger:
             yield ledger
 
     def under(self, rules: str | None) -> "View":
+        """Gives a view of the same runs under these rules, or under their own."""
         return View(self.ledger, self.run, self.subject, self.battery, rules)
 
 
 @dataclass(frozen=True)
 class View(Filters):
-    """The same, under which rules and at what point in history."""
+    """Which ledger and runs, under which rules and at what point in history."""
 
     rules: Annotated[
         str | None,
@@ -134,6 +144,7 @@ class View(Filters):
 
     @contextmanager
     def open(self) -> Iterator[Query]:
+        """Opens the ledger for reading, and gives the query that the flags describe."""
         rules = None
         if self.rules is not None:
             # It brings the HTTP client with it, which reading a ledger has no other use for.
@@ -148,7 +159,7 @@ class View(Filters):
 
 
 def read_moment(text: str) -> int | date:
-    """A time without a zone is UTC."""
+    """Parses --as-of: a number of events, a date or a time. A time without a zone is UTC."""
     text = text.strip()
     try:
         if text.isdecimal():

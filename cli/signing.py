@@ -13,22 +13,24 @@ from evalledger.ledger.store.snapshot import Snapshot
 
 
 def key_file() -> Path:
+    """Gives the path of the signing key."""
     default = Path(get_app_dir("evalledger"), "signing.key")
     return Path(os.environ.get("EVALLEDGER_KEY") or default).expanduser()
 
 
 def signer() -> Signer:
+    """Loads the user's signing key."""
     return load_signer(key_file())
 
 
 def checkpoint_for(snapshot: Snapshot) -> str:
-    """A bundle's reader vouches for nothing, so a bundle keeps the checkpoint that it came with."""
+    """Signs a checkpoint. A bundle keeps its own, since its reader vouches for nothing."""
     if snapshot.bundle:
         return str(snapshot.bundle.checkpoint.note)
     return sign_checkpoint(snapshot, signer())
 
 
 def print_signed(text: str) -> None:
-    """A signed note is UTF-8 with bare line feeds, whatever the terminal's own habits."""
+    """Prints a signed note as UTF-8 with bare line feeds, whatever the terminal's own habits."""
     sys.stdout.flush()
     sys.stdout.buffer.write(text.encode())

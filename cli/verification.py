@@ -10,7 +10,7 @@ from evalledger.ledger.store.snapshot import Snapshot
 from evalledger.projections.audit.verify import Audit, audit
 
 
-def sound_audit(snapshot: Snapshot) -> Audit:
+def require_sound(snapshot: Snapshot) -> Audit:
     """Audits a ledger, and raises CheckFailed if it has any fault."""
     found = audit(snapshot)
     if found.faults:
@@ -24,7 +24,7 @@ def sound_audit(snapshot: Snapshot) -> Audit:
 def audit_lines(
     snapshot: Snapshot, held: Sequence[Checkpoint] = (), key: Verifier | None = None
 ) -> Iterator[str]:
-    """What `verify` says. It ends by raising Withheld if a figure could not be checked."""
+    """Verifies a record and yields what to print. Raises Withheld if a figure went unchecked."""
     signed = [*held, snapshot.bundle.checkpoint] if snapshot.bundle else held
     if key and not signed:
         raise BadInput("--key checks a checkpoint's signature. Give one with --checkpoint FILE.")
@@ -33,7 +33,7 @@ def audit_lines(
         if key:
             checkpoint.require_signature(key)
         checkpoint.require_origin(snapshot.id)
-    found = sound_audit(snapshot)
+    found = require_sound(snapshot)
     # Only now has every stored hash of the tree been worked out again from the leaves.
     for checkpoint in signed:
         checkpoint.require_prefix(snapshot.size, snapshot.subtree)

@@ -11,7 +11,7 @@ from typer import Argument, Option
 from evalledger.cli.options import Disclose, Filters, InferenceOption, with_flags
 from evalledger.cli.signing import checkpoint_for, signer
 from evalledger.cli.terminal.output import count, one_line, out, say
-from evalledger.cli.verification import sound_audit
+from evalledger.cli.verification import require_sound
 from evalledger.ledger.bundle.disclosure import runs_named
 from evalledger.ledger.bundle.write import (
     Contents,
@@ -76,7 +76,7 @@ def bundle(
             raise BadInput("No run fits all of these filters. `evalledger runs` lists them.")
         key = snapshot.bundle.manifest.key if snapshot.bundle else str(signer().verifier)
         manifest = _manifest(query, key, disclose.value, all_events=all_events)
-        sound_audit(snapshot)
+        require_sound(snapshot)
         contents = Contents(snapshot, manifest)
         if disclose != Disclose.all and not allow_inference:
             _refuse_inference(contents)

@@ -6,7 +6,7 @@ from typer import Argument
 
 from evalledger.cli.options import DEFAULT_LEDGER, LedgerOption
 from evalledger.cli.terminal.output import count, out, say
-from evalledger.cli.verification import sound_audit
+from evalledger.cli.verification import require_sound
 from evalledger.ledger.errors import BadInput
 from evalledger.ledger.open import open_snapshot
 from evalledger.ledger.store.copy import copy_ledger
@@ -19,7 +19,7 @@ def copy(
 ) -> None:
     """Copy the ledger, with the same root."""
     with open_snapshot(ledger) as source:
-        found = sound_audit(source)
+        found = require_sound(source)
         if source.hidden:
             raise BadInput("This bundle hides events, so it would not make a whole ledger.")
         if found.record.withheld:

@@ -33,7 +33,7 @@ def demo(ledger: LedgerOption = DEMO_LEDGER) -> None:
         write_beneath("measurements", totals, "Conversations behind a safety gate")
         out()
         report = _report_beside(ledger)
-        out(f"{write_report(query, report).said}\nThe report, for a browser: {report}")
+        out(f"{write_report(query, report).text}\nThe report, for a browser: {report}")
         first = query.runs[0].id
     where = shlex.quote(display_name(ledger))
     say(f"\nLook closer: evalledger show --run {first} --item pocket --ledger {where}")

@@ -9,7 +9,7 @@ from evalledger.cli.options import MetricsOption, RepeatOption, View, with_flags
 from evalledger.cli.signing import checkpoint_for
 from evalledger.cli.terminal.output import count, one_line, out
 from evalledger.cli.terminal.tables import print_rows, require_metrics
-from evalledger.cli.terminal.transcript import print_marks
+from evalledger.cli.terminal.transcript import print_checklist
 from evalledger.ledger.errors import BadInput
 from evalledger.ledger.format.streams import episode_stream, run_stream
 from evalledger.ledger.prove import inclusion_proof
@@ -118,7 +118,7 @@ def _events(query: Query, measured: ScoredRun, episode: Episode) -> None:
     stream = episode_stream(measured.run.id, episode.number)
     for position, leaf in query.snapshot.leaves(stream=stream):
         out(f"@{position} {leaf.decode()}")
-    print_marks(query.snapshot.stream(stream))
+    print_checklist(query.snapshot.stream(stream))
     out()
 
 

@@ -25,11 +25,15 @@ _STATES = {
 
 
 class DateOrder(StrEnum):
+    """Whether the day or the month comes first."""
+
     dmy = "dmy"
     mdy = "mdy"
 
 
 class DecimalMark(StrEnum):
+    """The mark before a number's decimals."""
+
     point = "point"
     comma = "comma"
 

@@ -13,6 +13,8 @@ from evalledger.projections.tables.record import EVENTS, selected_leaves
 
 
 class LogFormat(StrEnum):
+    """The formats of every table, and `jsonl`."""
+
     table = "table"
     jsonl = "jsonl"
     json = "json"

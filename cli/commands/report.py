@@ -69,6 +69,7 @@ def write_report(
     *,
     allow_inference: bool = False,
 ) -> Verification:
+    """Verifies the record and writes the report, or a page that says why it does not verify."""
     _require_target(file)
     verification = _verification(query, held, key)
     if isinstance(verification.error, CheckFailed):
@@ -84,13 +85,13 @@ def write_report(
 
 def _verification(query: Query, held: Sequence[Checkpoint], key: Verifier | None) -> Verification:
     """The report quotes `verify`, so that the two cannot differ."""
-    said, error = "", None
+    text, error = "", None
     try:
         for line in audit_lines(query.present, held, key):
-            said += f"{line}\n"
+            text += f"{line}\n"
     except (CheckFailed, Withheld) as found:
         error = found
-    return Verification(said, error, held, key is not None)
+    return Verification(text, error, held, key is not None)
 
 
 def _require_target(file: Path) -> None:

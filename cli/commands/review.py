@@ -31,6 +31,8 @@ _QUEUE = ["run", "item", "repeat", "condition", "domain", "about"]
 
 
 class Gate(StrEnum):
+    """A ruling on the safety gate."""
+
     passed = "pass"
     failed = "fail"
 
@@ -120,7 +122,7 @@ def _show(query: Query, case: Case) -> None:
         out(indent(text, "    "))
     grades = {metric: first_valid(episode, metric, context) for metric in case.metrics}
     rows = []
-    # Unnamed, since who sat and who did not would give the subject's company away.
+    # Unnamed, since which judges counted would give the subject's company away.
     for number, judge in enumerate(sorted(context.seating_for(episode.plan).counted), 1):
         hits = gates.found_by(judge, episode, context) if case.gate else None
         row = {m: found[judge].scores[m] if judge in found else None for m, found in grades.items()}

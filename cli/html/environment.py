@@ -30,14 +30,17 @@ def number(value: Any) -> str:
 
 
 def percent(share: float | None) -> str:
+    """Formats a share as a percentage."""
     return MISSING if share is None else f"{share:.1%}"
 
 
 def date(moment: datetime | None) -> str:
+    """Formats a time as its day in UTC."""
     return MISSING if moment is None else f"{moment.astimezone(UTC):%Y-%m-%d}"
 
 
 def moment(value: datetime | None) -> str:
+    """Formats a time to the minute, in UTC."""
     return MISSING if value is None else f"{layout.cell(value)} UTC"
 
 
@@ -51,6 +54,7 @@ def exact(value: Any) -> str:
 
 
 def tone(status: Any) -> str:
+    """Picks the colour of a status's badge."""
     return _TONE_OF.get(str(status).replace(" ", "_"), "plain")
 
 
@@ -60,6 +64,7 @@ def _printable(value: Any) -> Any:
 
 
 def environment() -> Environment:
+    """Makes the Jinja environment, with our filters."""
     pages = Environment(
         loader=PackageLoader("evalledger.cli.html"),
         autoescape=True,

@@ -49,6 +49,8 @@ _LINE, _LETTER, _LONGEST_LABEL = 17, 5.6, 30
 
 
 class Point(NamedTuple):
+    """A labelled value and its interval."""
+
     label: str
     value: float | None
     low: float | None
@@ -105,7 +107,7 @@ def intervals(
     zero: bool = False,
     width: int = 255,
 ) -> Markup:
-    """One line for each point, with its interval. `zero` marks the value of no effect."""
+    """Plots each point with its interval. `zero` marks the value of no effect."""
     labels = [_label(point.label) for point in points]
     left = min(8 + _LETTER * max(map(cell_len, labels)), width * 0.7)
     with _canvas(width, 22 + _LINE * len(points), left, 4, (title, points)) as axes:
@@ -134,7 +136,7 @@ def intervals(
 
 
 def history(title: str, rows: Sequence[Row]) -> Markup:
-    """Rows of `drift` for one series and metric, in order and evenly spaced."""
+    """Plots the rows of `drift` for one series and metric, in order and evenly spaced."""
     with _canvas(620, 170, 40, 18, (title, [row["run"] for row in rows])) as axes:
         for x, row in enumerate(rows):
             _baseline(axes, x, row)

@@ -15,6 +15,8 @@ from evalledger.projections.tables.columns import Row
 
 
 class Format(StrEnum):
+    """How a table is printed."""
+
     table = "table"
     json = "json"
     csv = "csv"
@@ -34,6 +36,7 @@ def _use_utf8() -> None:
 
 
 def write_json(names: Sequence[str], rows: Iterable[Row]) -> None:
+    """Prints rows as a JSON array, one row to a line."""
     _use_utf8()
     separator = "["
     for row in rows:
@@ -50,6 +53,7 @@ def _csv_cell(value: Any) -> str:
 
 
 def write_csv(names: Sequence[str], rows: Iterable[Row]) -> None:
+    """Prints rows as CSV."""
     _use_utf8()
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerow(names)
@@ -61,6 +65,7 @@ def _markdown_cell(value: Any) -> str:
 
 
 def write_markdown(names: Sequence[str], rows: Iterable[Row]) -> None:
+    """Prints rows as a Markdown table."""
     _use_utf8()
     print(f"| {' | '.join(names)} |\n|{' --- |' * len(names)}")
     for row in rows:

@@ -13,7 +13,7 @@ from evalledger.runners.engine.run import Progress
 
 @contextmanager
 def progress_bars() -> Iterator[Progress]:
-    """A bar for each subject, however many runs it has: each new bar draws all the others again."""
+    """Shows a bar for each subject, not each run: each new bar draws all the others again."""
     columns = (
         bars.TextColumn("{task.description}", markup=False),
         bars.BarColumn(),

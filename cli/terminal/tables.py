@@ -16,10 +16,12 @@ from evalledger.projections.tables.layout import Layout, cell
 
 
 def rows_of(name: str, query: Query) -> Iterable[Row]:
+    """Gives the rows of the table with this name."""
     return TABLES[name].rows(query)
 
 
 def write(name: str, rows: Iterable[Row], format: Format, title: str | None = None) -> None:
+    """Prints rows of the table with this name, in any format."""
     names = TABLES[name].names
     if format == Format.table:
         print_rows(TABLES[name].layout or Layout(names), rows, title)
@@ -28,12 +30,13 @@ def write(name: str, rows: Iterable[Row], format: Format, title: str | None = No
 
 
 def beneath(name: str, query: Query, title: str, metrics: Sequence[str] = ()) -> None:
-    """A table that explains the one above it, where it has anything to say."""
+    """Prints a table that explains the one above it, if it has any rows."""
     wanted = (row for row in rows_of(name, query) if not metrics or row["metric"] in metrics)
     write_beneath(name, (row | {"relaxed": None, "scripted": None} for row in wanted), title)
 
 
 def write_beneath(name: str, rows: Iterable[Row], title: str) -> None:
+    """Prints these rows after a blank line, if there are any."""
     if rows := list(rows):
         out()
         write(name, rows, Format.table, title)
@@ -45,6 +48,7 @@ def print_scores(
     by: str | None = None,
     metrics: Sequence[str] = (),
 ) -> list[Row]:
+    """Prints the scores and, for people, what they leave out. Returns their rows."""
     name = f"scores_by_{by}" if by else "scores"
     rows = list(rows_of(name, query))
     require_metrics(metrics, {row["metric"] for row in rows})
@@ -57,6 +61,7 @@ def print_scores(
 
 
 def require_metrics(metrics: Sequence[str], known: set[str]) -> None:
+    """Refuses a metric that is not among the known ones."""
     if unknown := set(metrics) - known:
         name = min(unknown)
         raise BadInput(f"No selected run has the metric {name!r}. {did_you_mean(name, known)}")

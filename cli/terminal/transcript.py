@@ -15,12 +15,13 @@ from evalledger.projections.tables.columns import about
 from evalledger.projections.tables.layout import Layout, cell
 from evalledger.projections.tables.measurements import grades_of
 
-_MARKS = Layout(["element", "text", "weight", "by", "met", "confidence", "reasoning"])
+_CHECKLIST = Layout(["element", "text", "weight", "by", "met", "confidence", "reasoning"])
 _REMARKS = ["gate_hits", "stopped_at", "reason"]
 _GRADES = Layout(["judge", "seat", "score", "counted", *_REMARKS], optional=_REMARKS)
 
 
 def print_episodes(query: Query, item: str, repeat: int | None) -> None:
+    """Prints the transcript, checks and grades of each of an item's episodes."""
     for measured, episodes in query.find(item, repeat):
         run, sources = measured.run, Sources(query.snapshot, measured.run)
         for episode in episodes:
@@ -35,7 +36,7 @@ def print_episodes(query: Query, item: str, repeat: int | None) -> None:
                 _print_message(message)
             for entry in stream.of(ArtifactChecked):
                 _print_check(entry.event, stream.read(entry, "output"))
-            print_marks(stream)
+            print_checklist(stream)
             print_grades(measured, episode)
 
 
@@ -47,8 +48,8 @@ def _print_message(message: Message) -> None:
         call.branch if call.role != "judge" else None,
         message.outcome if message.outcome not in ("answered", "exited", "returned") else None,
     )
-    said = ", ".join(filter(None, remarks))
-    out(f"\n{message.role} ({said}):" if said else f"\n{message.role}:")
+    aside = ", ".join(filter(None, remarks))
+    out(f"\n{message.role} ({aside}):" if aside else f"\n{message.role}:")
     # Indented, so that no text can pass for a heading of ours.
     for part in filter(None, (message.shown, message.error and f"[{message.error}]")):
         out(indent(part, "    "))
@@ -63,8 +64,8 @@ def _print_check(check: ArtifactChecked, seen: dict[str, Any] | None) -> None:
         out(indent(f"{seen['stdout']}{seen['stderr']}{ending}", "    "))
 
 
-def print_marks(stream: Stream) -> None:
-    """A checklist's verdicts."""
+def print_checklist(stream: Stream) -> None:
+    """Prints a checklist's verdicts."""
     rows = [
         vars(entry.event)
         | {"by": entry.event.judge or "matching", "reasoning": None}
@@ -73,10 +74,11 @@ def print_marks(stream: Stream) -> None:
     ]
     if rows:
         out()
-        print_rows(_MARKS, rows, "checklist (a trap has a negative weight)")
+        print_rows(_CHECKLIST, rows, "checklist (a trap has a negative weight)")
 
 
 def print_grades(measured: ScoredRun, episode: Episode) -> None:
+    """Prints an episode's result and grades on each metric."""
     context = measured.context
     for metric in measured.context.metrics:
         found = measure(episode, metric, context)

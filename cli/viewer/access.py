@@ -13,7 +13,7 @@ REFUSAL = "Open the whole address that `evalledger view` printed, with its token
 
 
 class RequireToken:
-    """The token comes in the address once, and from then on in a cookie."""
+    """Refuses a request without the token, which comes in the address once and then in a cookie."""
 
     def __init__(self, app: ASGIApp, token: str, headers: Mapping[str, str]) -> None:
         self._app, self._token, self._headers = app, token, headers

@@ -57,6 +57,7 @@ _CHANGED = Layout(
 
 
 def compare(request: PageRequest) -> Page:
+    """The page that compares two runs."""
     request.accept("a", "b", "battery", "metric", "domain", "from", "columns")
     params, start = request.params, request.number("from")
     if not {"a", "b"} <= params.keys():
@@ -104,6 +105,7 @@ def _items(query: CachedQuery, metric: str) -> list[Row]:
 
 
 def changes(request: PageRequest) -> Page:
+    """The page of figures as they stand, beside those under other rules or at an earlier time."""
     request.accept(*SELECTION, "from")
     now, here = CachedQuery(request.memo, request.present, request.selection), request.query
     start = request.number("from")
@@ -172,6 +174,7 @@ def _differing(now: ScoredRun, here: ScoredRun, metric: str) -> Iterator[Row]:
 
 
 def changed(request: PageRequest, id: str) -> Page:
+    """The page of one run's measurements that differ between those two."""
     request.accept("metric", "from")
     query, run = request.one_run(id)
     standing = CachedQuery(request.memo, request.present, query.selection)

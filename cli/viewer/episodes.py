@@ -21,7 +21,7 @@ from evalledger.runners.providers.structured import read_object
 
 _REMARKS = ["gate_hits", "stopped_at", "reason"]
 _GRADES = Layout(["judge", "seat", "score", "counted", *_REMARKS, "position"], optional=_REMARKS)
-_MARKS = Layout(
+_CHECKLIST = Layout(
     ["element", "text", "weight", "by", "met", "confidence", "reasoning", "note", "position"],
     optional=["confidence", "reasoning", "note"],
 )
@@ -40,6 +40,7 @@ def find(request: PageRequest, id: str) -> str:
 
 
 def episode_page(request: PageRequest, id: str, number: int) -> Page:
+    """The page of one episode: its transcript, checks, grades and events."""
     request.accept("metric")
     query, run = request.one_run(id)
     planned, snapshot = len(query.plan(run)), query.snapshot
@@ -48,7 +49,7 @@ def episode_page(request: PageRequest, id: str, number: int) -> Page:
     (episode,), context = query.some(run, [number]), ScoringContext.of(run, query.rules_of(run))
     stream = snapshot.stream(episode_stream(id, number))
     sources = Sources(snapshot, run)
-    said = list(messages(stream, episode.plan, sources))
+    transcript = list(messages(stream, episode.plan, sources))
     # An episode's own text is erased as a whole.
     absent = "Erased" if stream.erasures.whole else "Withheld"
 
@@ -68,9 +69,9 @@ def episode_page(request: PageRequest, id: str, number: int) -> Page:
             (row, grid("grades", _of(grades, row["metric"]), _GRADES, link))
             for row in (rows_about(TABLES["measurements"], context, episode) if run.counts else ())
         ],
-        "turns": [message for message in said if message.call.role != "judge"],
-        "verdicts": list(_verdicts(said, episode)),
-        "marks": grid("marks", _marks(stream, episode, run, absent), _MARKS, link),
+        "turns": [message for message in transcript if message.call.role != "judge"],
+        "verdicts": list(_verdicts(transcript, episode)),
+        "marks": grid("marks", _checklist(stream, episode, run, absent), _CHECKLIST, link),
         "checks": _with(stream, events.ArtifactChecked, "output"),
         "collected": _with(stream, events.ArtifactCollected, "files"),
         "rulings": [(entry, stream.reason(entry)) for entry in stream.of(events.EscalationSettled)],
@@ -101,12 +102,12 @@ def _with_reasons(
     ]
 
 
-def _verdicts(said: Sequence[Message], episode: Episode) -> Iterator[Row]:
+def _verdicts(transcript: Sequence[Message], episode: Episode) -> Iterator[Row]:
     """Each judge's reply, with its reasoning and the grade that was read from it."""
-    heard = [message for message in said if message.call.role == "judge"]
-    for message in heard:
+    replies = [message for message in transcript if message.call.role == "judge"]
+    for message in replies:
         judge, at = message.call.judge, message.entry.position
-        later = (m.entry.position for m in heard if m.call.judge == judge)
+        later = (m.entry.position for m in replies if m.call.judge == judge)
         until = min((position for position in later if position > at), default=float("inf"))
         grades = (g for g in episode.gradings if g.grader == judge and at < g.position < until)
         reasoning = (read_object(message.text or "") or {}).get("reasoning")
@@ -117,7 +118,7 @@ def _verdicts(said: Sequence[Message], episode: Episode) -> Iterator[Row]:
         }
 
 
-def _marks(stream: Stream, episode: Episode, run: Run, absent: str) -> list[Row]:
+def _checklist(stream: Stream, episode: Episode, run: Run, absent: str) -> list[Row]:
     def outdated(mark: events.ElementChecked) -> str | None:
         if episode.end and mark.attempt != episode.attempt:
             return "from an earlier attempt"
@@ -133,6 +134,7 @@ def _marks(stream: Stream, episode: Episode, run: Run, absent: str) -> list[Row]
 
 
 def event_page(request: PageRequest, position: int) -> Page:
+    """The page of one event and its content."""
     request.accept()
     present = request.present
     if not 1 <= position <= present.size:

@@ -23,6 +23,7 @@ _GAP_CELLS = {
 
 
 def links(request: PageRequest, table: str, row: Row) -> Links:
+    """Gives the address that each cell of a row links to."""
     # A side of a comparison may list several runs, and no one page is theirs.
     alone = (n for n in ("run", "run_a", "run_b") if row.get(n) and " " not in row[n])
     found = {n: request.url("runs", row[n]) for n in alone}
@@ -67,6 +68,7 @@ def _either_side(request: PageRequest, row: Row) -> Links:
 
 
 def episode_url(request: PageRequest, row: Row) -> str:
+    """Gives the address of the episode that a row is about."""
     if "episode" in row:
         return request.url("runs", row["run"], row["episode"], metric=row.get("metric"))
     if "stream" in row:

@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Any
 
 from evalledger.cli.viewer.evidence import episode_url
-from evalledger.cli.viewer.pagination import FILTERS, PLANNED, matcher, rows_about, walk
+from evalledger.cli.viewer.pagination import FILTERS, PLANNED, collect, matcher, rows_about
 from evalledger.cli.viewer.request import PAGE, SCOPE, SELECTION, NotFound, Page, PageRequest
 from evalledger.cli.viewer.source import CachedQuery
 from evalledger.cli.viewer.tables import Grid, table_grid
@@ -30,21 +30,25 @@ _LISTED = {table.name: table for table in EXPORTED}
 
 
 def title_of(name: str) -> str:
+    """Turns a table's name into a heading."""
     return name.replace("_", " ").capitalize()
 
 
 def home(request: PageRequest) -> Page:
+    """The page that lists the runs."""
     request.accept(*SELECTION, "from", "columns")
     return Page("home", "Runs", _rows(request, "runs") | {"fields": _fields(request, ())})
 
 
 def index(request: PageRequest) -> Page:
+    """The page that lists the tables."""
     request.accept(*SELECTION)
     tables = [(each.name, title_of(each.name), each.description) for each in _LISTED.values()]
     return Page("index", "Tables", {"tables": tables})
 
 
 def table(request: PageRequest, name: str) -> Page:
+    """The page of one table's rows."""
     if name not in _LISTED:
         raise NotFound(f"There is no table {name!r}.")
     columns = [n for n in TABLES[name].names if n not in (*SCOPE, *SELECTION)]
@@ -61,7 +65,11 @@ def table(request: PageRequest, name: str) -> Page:
         "fields": _fields(request, filters),
         "figure": _figure(request) if name == "measurements" else None,
     }
-    rows = _walked(request, name, columns) if name in _BY_EPISODE else _rows(request, name, columns)
+    rows = (
+        _episode_rows(request, name, columns)
+        if name in _BY_EPISODE
+        else _rows(request, name, columns)
+    )
     return Page("table", title_of(name), values | rows)
 
 
@@ -77,9 +85,9 @@ def _rows(request: PageRequest, name: str, columns: list[str] | None = None) -> 
     )
 
 
-def _walked(request: PageRequest, name: str, columns: list[str]) -> dict[str, Any]:
+def _episode_rows(request: PageRequest, name: str, columns: list[str]) -> dict[str, Any]:
     fits = matcher(request, columns)
-    found = walk(request, lambda *episode: filter(fits, rows_about(TABLES[name], *episode)))
+    found = collect(request, lambda *episode: filter(fits, rows_about(TABLES[name], *episode)))
     grid = table_grid(request, name, found.rows)
     return {"grid": grid, "seen": found.seen, "earlier": None, "later": found.later}
 
@@ -118,6 +126,7 @@ def _fields(request: PageRequest, filters: Sequence[str]) -> dict[str, list[str]
 
 
 def run_page(request: PageRequest, id: str) -> Page:
+    """The page of one run: its figures, rules and voids."""
     request.accept("figures")
     query, run = request.one_run(id)
     context, grids = ScoringContext.of(run, query.rules_of(run)), {}
@@ -134,12 +143,13 @@ def run_page(request: PageRequest, id: str) -> Page:
         "rules": {n: v for n, v in context.rules.disclosed().items() if v not in (None, [], {})},
         "grids": grids,
         "worked_out": worked_out,
-        "strikes": [(entry, stream.reason(entry)) for entry in read_voids(query.snapshot, run.id)],
+        "voids": [(entry, stream.reason(entry)) for entry in read_voids(query.snapshot, run.id)],
     }
     return Page("run", f"{run.subject.name} on {run.plan.battery}", values)
 
 
 def search(request: PageRequest) -> Page:
+    """The page that searches the transcripts."""
     request.accept(*SELECTION, *FILTERS, "q", "from")
     text, snapshot = request.params.get("q", "").strip(), request.snapshot
     if len(text) > MAX_QUERY:
@@ -157,7 +167,7 @@ def search(request: PageRequest) -> Page:
                 where = {"role": message.call.judge or message.role, "at": message.entry.position}
                 yield about(context) | placed(episode.plan) | where | _excerpt(hit)
 
-    found = walk(request, hits) if text else None
+    found = collect(request, hits) if text else None
     values = {
         "found": found,
         "hits": [(row, episode_url(request, row)) for row in found.rows] if found else [],

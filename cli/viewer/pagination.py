@@ -24,6 +24,8 @@ FILTERS = (*PLANNED, "metric", "status", "under", "instrument")
 
 
 class EpisodePage(NamedTuple):
+    """The rows from one page's worth of episodes."""
+
     rows: list[Row]
     # How many episodes were looked at, and the address of the next page.
     seen: int
@@ -31,14 +33,14 @@ class EpisodePage(NamedTuple):
 
 
 def matcher(request: PageRequest, names: Iterable[str]) -> Callable[[Row], bool]:
-    """Whether a row has the values that the URL gives for any of these columns."""
+    """Makes a test of whether a row has the values that the URL gives for these columns."""
     wanted: dict[str, str | None] = {**request.only(names := set(names))}
     if (blank := request.params.get("blank")) in names:
         wanted[blank] = None
-    return lambda row: all(_spells(text, row[name]) for name, text in wanted.items())
+    return lambda row: all(_matches(text, row[name]) for name, text in wanted.items())
 
 
-def _spells(text: str | None, value: object) -> bool:
+def _matches(text: str | None, value: object) -> bool:
     """As people type it: 5 is 5.0, yes is true, and a date is any time on that day."""
     if text is None or value is None or isinstance(value, str):
         return text == value
@@ -52,9 +54,10 @@ def _spells(text: str | None, value: object) -> bool:
         return False
 
 
-def walk(
+def collect(
     request: PageRequest, rows_of: Callable[[ScoringContext, Episode], Iterable[Row]]
 ) -> EpisodePage:
+    """Collects rows episode by episode, until the page is full or its time is up."""
     deadline, status = time.monotonic() + SECONDS, request.params.get("status")
     rows: list[Row] = []
     seen = 0
@@ -105,4 +108,5 @@ class _OneEpisode(Query):
 
 
 def rows_about(table: Table, context: ScoringContext, episode: Episode) -> Iterable[Row]:
+    """Gives a table's rows for one episode."""
     return table.rows(_OneEpisode(context, episode))

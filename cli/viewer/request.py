@@ -21,16 +21,20 @@ SELECTION = ("run", "subject", "battery")
 
 
 class NotFound(BadInput):
-    pass
+    """The address names something that the ledger does not have."""
 
 
 class Page(NamedTuple):
+    """A template, and the values to render it with."""
+
     template: str
     title: str
     values: Mapping[str, Any]
 
 
 class PageRequest:
+    """A request's parameters, and the ledger as they describe it."""
+
     def __init__(self, present: Snapshot, memo: Memo, path: str, params: Mapping[str, str]) -> None:
         self.present, self.memo, self.path = present, memo, path
         # A form sends its blank fields too.
@@ -38,11 +42,12 @@ class PageRequest:
         self.scope = {name: self.params[name] for name in SCOPE if name in self.params}
 
     def accept(self, *names: str) -> None:
-        """A filter that was ignored would pass for one that found everything."""
-        for name in self.params.keys() - {*names, *SCOPE}:
-            raise BadInput(f"This page has no filter {name!r}. Take it out of the address.")
+        """Refuses any other filter: one that was ignored would seem to have found everything."""
+        if unknown := self.params.keys() - {*names, *SCOPE}:
+            raise BadInput(f"This page has no filter {min(unknown)!r}. Take it out of the address.")
 
     def number(self, name: str, default: int = 0) -> int:
+        """Reads a parameter as a whole number."""
         text = self.params.get(name, str(default))
         if not (text.isdecimal() and len(text) < 16):
             raise BadInput(f"`{name}` must be a whole number, not {text!r}.")
@@ -74,6 +79,7 @@ class PageRequest:
         return self.read(self.selection)
 
     def read(self, selection: Selection) -> CachedQuery:
+        """Makes a query of these runs, under the request's rules and time."""
         rules = self.scope.get("rules")
         if rules and rules not in self.rule_sets:
             known = ", ".join(self.rule_sets)
@@ -81,6 +87,7 @@ class PageRequest:
         return CachedQuery(self.memo, self.present, selection, rules=rules, as_of=self.snapshot)
 
     def one_run(self, id: str) -> tuple[CachedQuery, Run]:
+        """Finds a run by its id, with a query of that run alone."""
         if all(run.id != id for run in self.runs):
             raise NotFound(f"There is no run {id!r}.")
         query = self.read(Selection([id]))
@@ -92,20 +99,24 @@ class PageRequest:
         raise NotFound(f"Run {id} had not been planned after {self.snapshot.size:,} events.")
 
     def url(self, *parts: object, **params: object) -> str:
+        """Builds an address that keeps the request's rules and time."""
         path = "/" + "/".join(quote(str(part), safe="") for part in parts)
         return _address(path, self.scope | params)
 
     def table(self, name: str, /, **params: object) -> str:
+        """Builds the address of a table's page."""
         return self.url("tables", name, **params)
 
     def here(self, changes: Mapping[str, object]) -> str:
+        """Builds this page's address, with some parameters changed."""
         return _address(self.path, {**self.params, **changes})
 
     def only(self, names: Collection[str]) -> dict[str, str]:
+        """Gives the parameters that have these names."""
         return {name: value for name, value in self.params.items() if name in names}
 
     def paged(self, rows: Sequence[Any], start: int, size: int = PAGE) -> dict[str, Any]:
-        """`rows` begin at `start`, and go past the page if there is another."""
+        """Links to the pages before and after. `rows` go past this page if there is another."""
         return {
             "earlier": self.here({"from": max(start - size, 0) or None}) if start else None,
             "later": self.here({"from": start + size}) if len(rows) > size else None,

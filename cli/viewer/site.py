@@ -61,6 +61,7 @@ def _require_single(params: Sequence[tuple[str, str]]) -> None:
 
 
 def site(source: Source, token: str) -> Starlette:
+    """Makes the viewer's web application."""
     pages = environment()
     # Compiled now, so that no first page waits for it.
     for template in pages.list_templates(filter_func=lambda name: name.startswith("viewer/")):

@@ -29,12 +29,14 @@ class Memo:
         self._size, self._lock = 0, threading.Lock()
 
     def peek(self, key: Hashable) -> Any:
+        """Gives the cached value, or None."""
         with self._lock:
             if key in self._values:
                 self._values.move_to_end(key)
             return self._values.get(key)
 
     def get(self, key: Hashable, make: Callable[[], T]) -> T:
+        """Gives the cached value, making it first if need be."""
         value: T | None = self.peek(key)
         if value is None:
             value = make()
@@ -47,11 +49,14 @@ class Memo:
 
 
 class Source:
+    """The ledger or bundle that the viewer shows."""
+
     def __init__(self, location: str, bundled: Snapshot | None) -> None:
         self._location, self._bundled, self._memo = location, bundled, Memo()
 
     @contextmanager
     def open(self) -> Iterator[tuple[Snapshot, Memo]]:
+        """Gives a fresh snapshot, and the cache that belongs to its state."""
         with self._snapshot() as snapshot:
             # Any new event empties the cache, so that no erased text outlives its erasure.
             state, memo = (snapshot.size, snapshot.root()), self._memo
@@ -71,7 +76,7 @@ class Source:
 
 @contextmanager
 def open_source(location: str) -> Iterator[Source]:
-    """A bundle is loaded once. A ledger is not held between requests, which would block `erase`."""
+    """Loads a bundle once. A ledger is opened for each request, so as not to block `erase`."""
     with ExitStack() as stack:
         first = stack.enter_context(open_snapshot(location))
         if first.bundle is None:
@@ -80,7 +85,7 @@ def open_source(location: str) -> Iterator[Source]:
 
 
 class CachedQuery(Query):
-    """A reading whose plans and episodes outlast the request."""
+    """A query whose plans and episodes outlast the request."""
 
     def __init__(
         self,
@@ -95,18 +100,22 @@ class CachedQuery(Query):
         self.memo, self.scope = memo, (self.snapshot.size, rules)
 
     def plan(self, run: Run) -> list[PlannedEpisode]:
+        """Gives a run's planned episodes."""
         key = "plan", self.snapshot.size, run.id
         return self.memo.get(key, lambda: read_plan(self.snapshot, run.id))
 
     def kept(self, run: Run) -> list[Episode] | None:
+        """Gives a run's episodes if they are cached, and otherwise None."""
         episodes: list[Episode] | None = self.memo.peek(("episodes", self.scope, run.id))
         return episodes
 
     def episodes(self, run: Run) -> list[Episode]:
+        """Gives all of a run's episodes, and caches them."""
         read = super().episodes
         return self.memo.get(("episodes", self.scope, run.id), lambda: read(run))
 
     def some(self, run: Run, numbers: Sequence[int]) -> list[Episode]:
+        """Gives the episodes with these numbers, without reading the rest."""
         if (kept := self.kept(run)) is not None:
             return [kept[number] for number in numbers]
         return self.part(run, self.plan(run), numbers)

@@ -23,17 +23,22 @@ _CONTENT = {"messages": "text", "tool_calls": "arguments", "signals": "details"}
 
 @dataclass(frozen=True)
 class Line:
+    """A row of a grid, with its derived values and links."""
+
     row: Row
     # What the layout shows in place of the row's own values, or beside them.
     derived: Row
     links: Links
 
-    def shown(self, name: str) -> object:
+    def cell(self, name: str) -> object:
+        """Gives the value to show in a column."""
         return self.derived[name] if name in self.derived else self.row.get(name)
 
 
 @dataclass(frozen=True)
 class Grid:
+    """A table as a page shows it."""
+
     name: str
     columns: Sequence[str]
     # Columns in which every line agrees.
@@ -42,10 +47,12 @@ class Grid:
     notes: Sequence[str]
 
     def numeric(self, name: str) -> bool:
-        values = (line.row.get(name, line.shown(name)) for line in self.lines)
+        """Says whether a column holds numbers."""
+        values = (line.row.get(name, line.cell(name)) for line in self.lines)
         return any(type(value) in (int, float) for value in values)
 
     def hint(self, name: str) -> str | None:
+        """Gives a column's description."""
         columns = TABLES[self.name].columns if self.name in TABLES else ()
         return next((c.description.replace("`", "") for c in columns if c.name == name), None)
 
@@ -55,6 +62,7 @@ class Grid:
 
 
 def grid(name: str, rows: Sequence[Row], layout: Layout, link: Callable[[Row], Links]) -> Grid:
+    """Lays rows out for a page."""
     lines = [
         Line(row, {n: derive(row) for n, derive in layout.derived.items()}, link(row))
         for row in rows
@@ -62,15 +70,16 @@ def grid(name: str, rows: Sequence[Row], layout: Layout, link: Callable[[Row], L
     columns = [
         n
         for n in layout.columns
-        if n not in layout.optional or any(line.shown(n) is not None for line in lines)
+        if n not in layout.optional or any(line.cell(n) is not None for line in lines)
     ]
-    same = [n for n in columns if n in layout.shared and len({x.shown(n) for x in lines}) == 1]
+    same = [n for n in columns if n in layout.shared and len({x.cell(n) for x in lines}) == 1]
     notes = [one_line(n) for n in layout.footnotes([line.row | line.derived for line in lines])]
-    shared = [n for n in same if lines[0].shown(n) is not None]
+    shared = [n for n in same if lines[0].cell(n) is not None]
     return Grid(name, [n for n in columns if n not in same], shared, lines, notes)
 
 
 def table_grid(request: PageRequest, name: str, rows: Sequence[Row]) -> Grid:
+    """Lays out rows of the table with this name, with all its columns if the URL asks."""
     layout = Layout(TABLES[name].names) if "columns" in request.params else _layout(name, rows)
     return grid(name, rows, layout, partial(links, request, name))
 

@@ -22,6 +22,8 @@ Figures = dict[str, list[Figure]]
 
 @dataclass(frozen=True)
 class Options:
+    """Which metrics and items to compare, and how strictly."""
+
     # By default, all of A's. One that B has dropped keeps its row, so that no gate misses it.
     metrics: Sequence[str] = ()
     # Demands proof that any drop is smaller than this.
@@ -30,6 +32,8 @@ class Options:
 
 
 class Comparison:
+    """The comparison of the two sides that a query names."""
+
     def __init__(self, query: Query, options: Options = Options()) -> None:
         self._options, self.sides = options, read_sides(query)
         self._matcher = Matcher(query.snapshot, self.sides, shared_only=options.shared_items)
@@ -40,9 +44,11 @@ class Comparison:
         return not (self._matcher.pooled or self._matcher.by_row)
 
     def rows(self) -> Iterator[Row]:
+        """Gives the difference and the verdict for each metric."""
         return map(self._row, self.metrics)
 
     def by_item(self) -> Iterator[Row]:
+        """Gives each paired item's difference, the largest fall first."""
         if not self.paired:
             raise BadInput(f"--by item needs paired items, but {self._unpaired}.")
         for metric in self.metrics:

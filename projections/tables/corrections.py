@@ -18,12 +18,15 @@ Change = tuple[PlannedEpisode, Measurement | None, Measurement | None]
 
 @dataclass(frozen=True)
 class Correction:
+    """The runs of a misread import, and the runs that replace them."""
+
     # When it was made, and why.
     about: Row
     old: list[ScoredRun]
     new: list[ScoredRun]
 
     def summary(self) -> Iterator[Row]:
+        """Gives each figure before and after."""
         for row, old, new in self._figures():
             metric = row["metric"]
             changed = len(list(_changes(old, new, metric)))
@@ -33,6 +36,7 @@ class Correction:
             yield row | counts | as_side("before", before) | as_side("after", after)
 
     def by_item(self) -> Iterator[Row]:
+        """Gives each measurement that changed."""
         for row, old, new in self._figures():
             for plan, before, after in _changes(old, new, row["metric"]):
                 yield {
@@ -60,7 +64,7 @@ def as_side(side: str, score: Row) -> Row:
 
 
 def _changes(old: ScoredRun, new: ScoredRun, metric: str) -> Iterator[Change]:
-    """An episode that only one reading has is None in the other."""
+    """An episode that only one of the runs has is None in the other."""
     before, after = (
         {(e.plan.item, e.plan.repeat): (e.plan, m) for e, m in side.of(metric)}
         if metric in side.context.metrics

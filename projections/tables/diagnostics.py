@@ -39,6 +39,8 @@ Checks = dict[str, Callable[[], Iterable[Diagnosis]]]
 
 
 class Reference(NamedTuple):
+    """The judge that the others are compared with."""
+
     judge: str
     independent: bool = False
 
@@ -49,6 +51,7 @@ def diagnose(
     checks: Sequence[str] = (),
     reference: Reference | None = None,
 ) -> Iterator[Row]:
+    """Runs the checks on each instrument, and gives a row for each finding."""
     _require_known(query, metrics, checks, reference)
     for data in read_data(query, metrics):
         runs = [context.run for context in data.contexts]
@@ -128,7 +131,8 @@ def _require_known(
         raise BadInput("The check `reference` needs --reference JUDGE.")
     runs = [run for run in query.runs if run.counts]
     known = {m for run in runs for m in ScoringContext.of(run, query.rules_of(run)).metrics}
-    for name in sorted(set(metrics) - known):
+    if unknown := set(metrics) - known:
+        name = min(unknown)
         raise BadInput(f"No selected run has the metric {name!r}. {did_you_mean(name, known)}")
     if reference is None:
         return

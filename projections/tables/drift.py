@@ -76,6 +76,7 @@ def _alarm(each: Assessed) -> Row:
 
 
 def overall_rows(histories: Iterable[History]) -> Iterator[Row]:
+    """Gives the rows of `drift`."""
     for each in (each for history in histories for each in history.shown):
         continuity = verdicts.continuity_of(each.stretch, each.observation)
         found = _found(each.stretch, each.overall) | _alarm(each)
@@ -83,6 +84,7 @@ def overall_rows(histories: Iterable[History]) -> Iterator[Row]:
 
 
 def domain_rows(histories: Iterable[History]) -> Iterator[Row]:
+    """Gives the rows of `drift_by_domain`."""
     for each in (each for history in histories for each in history.shown):
         for rank, (domain, finding) in enumerate(each.domains.items(), 1):
             place = {"domain": domain, "rank": None if finding.signal is None else rank}

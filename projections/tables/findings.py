@@ -101,7 +101,7 @@ AGAINST_LABELS = ("finding", "rules", *_OUTCOMES.values(), "undecided", "unlabel
 
 
 def against_labels(rows: Sequence[Row], finding: str, labels: Mapping[str, bool]) -> Row:
-    """Counts of subjects, each by its latest run. With so few, a rate would claim too much."""
+    """Counts hits and false alarms, by each subject's latest run. They are too few for a rate."""
     rows = [row for row in rows if row["finding"] == finding]
     if len(rules := sorted({row["rules"] for row in rows})) != 1:
         problem = f"are under {' and '.join(rules)}" if rules else f"have no finding {finding!r}"

@@ -90,7 +90,7 @@ def pass_hat_k(measured: ScoredRun, metric: str, k: int, results: Results) -> Es
 
 
 def pass_rows(measured: ScoredRun, metric: str) -> list[Row]:
-    """One for each k, of a metric that is known to pass or fail."""
+    """Gives a row for each k, for a metric that is known to pass or fail."""
     most = max(Counter(episode.plan.item for episode in measured.episodes).values())
     return list(_rows(measured, metric, planned_items(measured.of(metric)), most))
 

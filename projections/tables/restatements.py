@@ -22,6 +22,8 @@ from evalledger.projections.tables.scores import bands_of, score_if_any
 
 @dataclass(frozen=True)
 class Restatement:
+    """Some runs, each under its rules before and after."""
+
     # Who made it, when and why; all null for a preview.
     about: Row
     query: Query
@@ -37,7 +39,7 @@ class Restatement:
 
 
 def proposed(query: Query, runs: Sequence[Run], rubric: int | None = None) -> Restatement:
-    """What moving these runs to the reading's previewed rules would do."""
+    """What moving these runs to the query's previewed rules would do."""
     pairs = [
         (
             ScoringContext.of(run, query.rules_named(run.rules)),
@@ -87,12 +89,14 @@ def _selected(
 
 
 def recorded_as(entry: Entry[RunsRestated | RunsReplaced], reason: str | None) -> Row:
+    """The columns that say who made a restatement, when and why."""
     time = datetime.fromisoformat(entry.time)
     author = entry.event.author if isinstance(entry.event, RunsRestated) else "import"
     return {"position": entry.position, "time": time, "author": author, "reason": reason}
 
 
 def summary(restatement: Restatement | Correction) -> list[Row]:
+    """Gives each figure before and after, with its rank."""
     if isinstance(restatement, Correction):
         return [row | {"rank_before": None, "rank_after": None} for row in restatement.summary()]
     rows = [
@@ -144,6 +148,7 @@ def _rank(rows: Sequence[Row], side: str) -> None:
 
 
 def by_item(restatement: Restatement | Correction) -> Iterator[Row]:
+    """Gives each measurement that changed, and the rules that changed it."""
     if isinstance(restatement, Correction):
         yield from restatement.by_item()
         return

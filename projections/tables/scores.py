@@ -29,17 +29,19 @@ _OUTER = ("worst", "best", "outer_low", "outer_high")
 
 
 def score_row(measured: ScoredRun, metric: str) -> Row:
+    """Gives a run's row of `scores` for one metric."""
     return _row(measured, metric, measured.of(metric), weighted=True)
 
 
 def score_if_any(measured: ScoredRun, metric: str) -> Row:
-    """Under other rules, or at another time, a run may not have the metric."""
+    """Gives a row of `scores`, with nulls if the run lacks the metric under these rules."""
     if metric in measured.context.metrics:
         return score_row(measured, metric)
     return dict.fromkeys(SCORES.names) | {"metric": metric, "n": 0}
 
 
 def bands_of(row: Row, rules: RuleSet) -> str | None:
+    """Names the provisional bands in which a score falls."""
     # Without a range, the missing scores could be anything.
     between = UNBOUNDED if row["worst"] is None else (row["worst"], row["best"])
     return bands(row["score"], row["metric"], rules, between if row["gaps"] else None)

@@ -21,7 +21,8 @@ def _subjects(query: Query) -> set[str]:
         return {run.subject.name for run in query.runs}
     known = {entry.event.subject for entry in present.entries(SignalRecorded)}
     known |= {entry.event.subject.name for entry in present.entries(RunPlanned)}
-    for name in set(selection.subjects) - known:
+    if unknown := set(selection.subjects) - known:
+        name = min(unknown)
         raise BadInput(f"No run or signal has the subject {name!r}. {did_you_mean(name, known)}")
     return set(selection.subjects) or known
 

@@ -21,6 +21,8 @@ MOST_CASES, MOST_CHARACTERS = 100, 20_000
 
 
 class Case(NamedTuple):
+    """An episode that is void, escalated or capped."""
+
     context: ScoringContext
     episode: Episode
     # Its measurements of those kinds, each with its `kind`.
@@ -28,6 +30,8 @@ class Case(NamedTuple):
 
 
 class Evidence(NamedTuple):
+    """A case's measurements, grades and transcript."""
+
     rows: list[Row]
     grades: list[Row]
     messages: list[transcripts.Message]
@@ -43,6 +47,7 @@ def _kind(episode: Episode, found: Measurement, score: Row, rules: RuleSet) -> s
 
 
 def cases(sources: Sources, *, only_capped: bool) -> Iterator[Case]:
+    """Finds the episodes that are void, escalated or capped."""
     for scores in grouped(sources.table("scores"), "run"):
         context = sources.contexts[scores[0]["run"]]
         wanted = [
@@ -63,8 +68,8 @@ def cases(sources: Sources, *, only_capped: bool) -> Iterator[Case]:
                 yield Case(context, episode, rows)
 
 
-def gathered(sources: Sources, found: Sequence[Case]) -> list[Evidence]:
-    """Each run and kind takes its turn, so that many voids crowd out no other case."""
+def gather(sources: Sources, found: Sequence[Case]) -> list[Evidence]:
+    """Reads the cases' evidence, taking runs and kinds in turn so that none crowds out the rest."""
     queues = grouped((case.rows[0] | {"case": case} for case in found), "run", "kind")
     turns = [row["case"] for row in chain.from_iterable(zip_longest(*queues)) if row]
     return [_evidence(sources, case) for case in turns[:MOST_CASES]]
@@ -73,11 +78,13 @@ def gathered(sources: Sources, found: Sequence[Case]) -> list[Evidence]:
 def _evidence(sources: Sources, case: Case) -> Evidence:
     snapshot, (context, episode, rows) = sources.query.snapshot, case
     stream = snapshot.stream(episode_stream(context.run.id, episode.number))
-    said = transcripts.messages(stream, episode.plan, transcripts.Sources(snapshot, context.run))
+    transcript = transcripts.messages(
+        stream, episode.plan, transcripts.Sources(snapshot, context.run)
+    )
     metrics = dict.fromkeys([*(row["metric"] for row in rows), *context.dimensions])
     grades = [
         about(context) | placed(episode.plan) | grade | {"metric": metric}
         for metric in metrics
         for grade in grades_of(episode, metric, measure(episode, metric, context), context)
     ]
-    return Evidence(rows, grades, list(said))
+    return Evidence(rows, grades, list(transcript))

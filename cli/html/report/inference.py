@@ -41,7 +41,7 @@ _OF_PASSES = names(
 
 
 def refuse_inference(query: Query, disclose: Tier) -> None:
-    """Its reader has figures by domain and by metric, but not the grades behind them."""
+    """Raises an error if the report's figures would determine protected weights."""
     labels = {label for run in query.runs for label in (run.rules, *dict(run.earlier).values())}
     rule_sets = [*map(query.rules_named, labels), *filter(None, [query.preview])]
     # The rules of a run that was replaced are found only with its figures.

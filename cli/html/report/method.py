@@ -28,14 +28,16 @@ _EMPTY = {
 
 
 class Method(NamedTuple):
+    """A rule set in sentences, and as JSON."""
+
     label: str
     relaxed: str | None
     sentences: list[str]
     definition: str
 
 
-def described(contexts: Sequence[ScoringContext], *, protected: bool) -> Method:
-    """For runs that share a rule set. `protected` discloses its protected fields."""
+def describe(contexts: Sequence[ScoringContext], *, protected: bool) -> Method:
+    """Describes the rule set that these runs share. `protected` discloses its protected fields."""
     rules, judged = contexts[0].rules, any(context.run.judged for context in contexts)
     hidden = rules.withheld if protected else rules.protected
     sentences = [*_counting(rules), *(_panel(rules, hidden) if judged else ())]

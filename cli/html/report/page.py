@@ -22,7 +22,7 @@ from evalledger.projections.tables.diagnostics import CHECKS
 class Verification:
     """What `verify` printed, and the error with which it ended, if any."""
 
-    said: str
+    text: str
     error: EvalledgerError | None = None
     held: Sequence[Checkpoint] = ()
     keyed: bool = False
@@ -35,11 +35,12 @@ def _render(template: str, **context: Any) -> str:
 
 
 def refusal(verification: Verification) -> str:
-    """Figures from a record that does not verify would only repeat its damage."""
+    """Renders the page for a record that does not verify, which has no figures."""
     return _render("report/refusal.html", verification=verification)
 
 
 def report(query: Query, verification: Verification, disclose: Tier) -> str:
+    """Renders the whole report."""
     sources, snapshot = Sources(query), query.snapshot
     cases = list(evidence.cases(sources, only_capped=disclose == "public"))
     contexts = [{"rules": each.rules.label, "context": each} for each in sources.contexts.values()]
@@ -62,10 +63,10 @@ def report(query: Query, verification: Verification, disclose: Tier) -> str:
         publications=list(sources.publications()),
         capped=[row for case in cases for row in case.rows if row["kind"] == "capped"],
         cases=len(cases),
-        evidence=[] if disclose == "public" else evidence.gathered(sources, cases),
+        evidence=[] if disclose == "public" else evidence.gather(sources, cases),
         most_characters=evidence.MOST_CHARACTERS,
         methods=[
-            method.described([row["context"] for row in rows], protected=disclose == "all")
+            method.describe([row["context"] for row in rows], protected=disclose == "all")
             for rows in grouped(contexts, "rules")
         ],
     )

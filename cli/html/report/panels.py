@@ -19,6 +19,8 @@ _WIDE = 340
 
 
 class Panel(NamedTuple):
+    """One plot and its title."""
+
     title: str
     svg: Markup
     # A class of report.css.
@@ -32,6 +34,7 @@ class Allowance:
     left: int = MOST_PLOTS
 
     def take(self, panels: int, lines: int = 0) -> bool:
+        """Reserves room for some plots, and says whether there was any."""
         if panels > self.left or lines > MOST_LINES:
             return False
         self.left -= panels
@@ -39,6 +42,8 @@ class Allowance:
 
 
 class Plotted(NamedTuple):
+    """A group of rows and its plots."""
+
     rows: list[Row]
     panels: list[Panel]
 
@@ -61,6 +66,7 @@ def _point(label: str, row: Row, value: str) -> plots.Point:
 
 
 def scores(sources: Sources) -> Iterator[Plotted]:
+    """Plots the scores of each instrument and rule set."""
     allowance = Allowance()
     for rows in grouped(sources.table("scores"), "battery", "rules", "instrument"):
         if len(rows) == 1:
@@ -83,6 +89,8 @@ def scores(sources: Sources) -> Iterator[Plotted]:
 
 
 class HeatMap(NamedTuple):
+    """One metric's scores, by domain and run."""
+
     rows: list[Row]
     bounds: plots.Bounds
     # Each slice is some runs, and each domain's cell for those runs.
@@ -113,7 +121,7 @@ def _heat_maps(sources: Sources, everything: Sequence[Row]) -> Iterator[HeatMap]
 
 
 def effects(sources: Sources) -> Iterator[Plotted]:
-    """Each measure has its own units, and so its own axis."""
+    """Plots an experiment's effects, with an axis for each measure."""
     allowance = Allowance()
     for rows in grouped(sources.table("effects"), "run"):
         parts, panels = grouped(rows, "measure"), []
@@ -129,7 +137,7 @@ def _drifted(row: Row) -> bool:
 
 
 def drift(sources: Sources) -> Iterator[Plotted]:
-    """Series that drifted come first. A lone baseline run has nothing to show."""
+    """Plots each series that has more than a lone baseline run, those that drifted first."""
     allowance = Allowance()
     series = grouped(sources.table("drift"), "subject", "battery", "metric")
     for rows in sorted(series, key=lambda own: not any(map(_drifted, own))):

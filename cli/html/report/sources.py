@@ -26,7 +26,7 @@ def key_of(row: Row, table: str) -> Row:
 
 
 def grouped(rows: Iterable[Row], *columns: str) -> list[list[Row]]:
-    """In the order of their first rows."""
+    """Groups rows by these columns, in the order of each group's first row."""
     groups: dict[tuple[Any, ...], list[Row]] = defaultdict(list)
     for row in rows:
         groups[tuple(row[column] for column in columns)].append(row)
@@ -62,7 +62,7 @@ class _CachedQuery(Query):
 
 
 def _score_labels(query: Query, rows: Sequence[Row]) -> Iterator[Row]:
-    """For each row, the labels that its run and metric have as a score in this reading."""
+    """For each row, the labels that its run and metric have as a score in this query."""
     wanted = {row["run"] for row in rows}
     runs = {
         id: query.measured(run)
@@ -76,6 +76,8 @@ def _score_labels(query: Query, rows: Sequence[Row]) -> Iterator[Row]:
 
 
 class Sources:
+    """The tables behind a report, each read once."""
+
     def __init__(self, query: Query) -> None:
         self.query: Query = _CachedQuery(query)
         self.contexts = {
@@ -84,6 +86,7 @@ class Sources:
         self._tables: dict[str, list[Row]] = {}
 
     def table(self, name: str) -> list[Row]:
+        """Gives a table's rows, with the labels that the page shows beside them."""
         if name not in self._tables:
             rows = TABLES[name].rows(self.query) if self._worth_reading(name) else ()
             self._tables[name] = [row | self._labels(row, name) for row in rows]
@@ -100,15 +103,15 @@ class Sources:
     def _labels(self, row: Row, table: str) -> Row:
         """A figure that rests on a score with low coverage carries that score's warning."""
         if table.startswith("scores"):
-            return {"label": self._telling.get(row["run"])}
+            return {"label": self._distinct_labels.get(row["run"])}
         if table in ("runs", "blocks", "exclusions", "restatements", "publications"):
             return {}
         whose = row.get("run") or row["instrument"]
         label = "low_coverage" if "run" in row else "pools_low_coverage"
-        return {label: (whose, row["rules"], row.get("metric")) in self._thin}
+        return {label: (whose, row["rules"], row.get("metric")) in self._low_coverage}
 
     @cached_property
-    def _telling(self) -> dict[str, str | None]:
+    def _distinct_labels(self) -> dict[str, str | None]:
         """The labels from their sources, of runs that these tell from a subject's others."""
         return {
             run.id: run.plan.label
@@ -118,7 +121,7 @@ class Sources:
         }
 
     @cached_property
-    def _thin(self) -> set[tuple[str, str, str | None]]:
+    def _low_coverage(self) -> set[tuple[str, str, str | None]]:
         return {
             (whose, row["rules"], metric)
             for row in self.table("scores")
@@ -153,4 +156,5 @@ class Sources:
                 yield row | labels | {"now": now}
 
     def bounds(self, row: Row) -> tuple[float, float] | None:
+        """Gives the scale of a row's metric, if it has one."""
         return self.contexts[row["run"]].rules_for(row["metric"]).bounds
