@@ -61,6 +61,7 @@ docs: $(DEV)
 
 schemas: $(RUNTIME)
 	$(BIN)/python -m evalledger.cli.schemas schemas
+	$(BIN)/python docs/generate.py
 
 bench: $(RUNTIME)
 	PATH="$$(cd $(BIN) && pwd):$$PATH" $(BIN)/python benchmarks/run.py $(ARGS)

@@ -71,6 +71,7 @@ nav:
       - explanation/performance.md
   - Contributing:
       - contributing/architecture.md
+      - contributing/changing-a-format.md
       - contributing/tests.md
       - contributing/faults.md
       - contributing/mutation.md
