@@ -9,7 +9,7 @@ from scipy import stats
 from evalledger.projections.analyses.comparison.difference import Difference, difference
 from evalledger.projections.analyses.comparison.match import Matched
 from evalledger.projections.rules.rule_set import RuleSet, Scale
-from evalledger.projections.scoring.items import Item
+from evalledger.projections.scoring.items import ItemScores
 from evalledger.projections.statistics.intervals import Range, Summary, padded
 from evalledger.projections.statistics.means import summarize
 
@@ -43,10 +43,12 @@ def from_sums(n: int, total: float, squares: float, bounds: Range) -> Summary:
     return Summary(mean, n, "", *padded(mean, squares / n - mean**2, n, bounds), bounds=bounds)
 
 
-def as_items(scores: Sequence[float | None]) -> list[Item]:
+def as_items(scores: Sequence[float | None]) -> list[ItemScores]:
     """None is a gap."""
     return [
-        Item(str(id), None, None, (), 1) if score is None else Item(str(id), None, None, [score])
+        ItemScores(str(id), None, None, (), 1)
+        if score is None
+        else ItemScores(str(id), None, None, [score])
         for id, score in enumerate(scores)
     ]
 

@@ -10,7 +10,7 @@ from evalledger.projections.analyses.comparison.difference import difference
 from evalledger.projections.analyses.comparison.match import Matched
 from evalledger.projections.analyses.comparison.verdicts import decide
 from evalledger.projections.scoring.context import MARGIN
-from evalledger.projections.scoring.items import Item
+from evalledger.projections.scoring.items import ItemScores
 from evalledger.runners.items.item import ResolvedItem
 from evalledger.runners.studies.pools import deal
 from simulations.counts import RULES, flipped, flips
@@ -55,12 +55,12 @@ def pool(drop: float, runs: int = 1, trials: int = TRIALS) -> Chances:
     rules, random = RULES.model_copy(update={"weighting": weights}), Random(1)
     domains = np.arange(POOL) % DOMAINS
 
-    def side(rates: np.ndarray, draws: np.ndarray) -> list[Item]:
+    def side(rates: np.ndarray, draws: np.ndarray) -> list[ItemScores]:
         passed, scores = (random.rand(runs, POOL) < rates).tolist(), defaultdict(list)
         for run, draw in enumerate(draws):
             for index in _draws()[draw]:
                 scores[index].append(float(passed[run][index]))
-        return [Item(str(n), str(n % DOMAINS), None, found) for n, found in scores.items()]
+        return [ItemScores(str(n), str(n % DOMAINS), None, found) for n, found in scores.items()]
 
     verdicts = []
     for _ in range(trials):

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from scipy import special
 
-from evalledger.projections.scoring.items import Item, summary_of
+from evalledger.projections.scoring.items import ItemScores, summary_of
 from evalledger.projections.statistics import mean_of_items, rate, weighted_mean
 from evalledger.projections.statistics.estimate import Interval
 from evalledger.projections.statistics.intervals import unpaired_difference
@@ -154,7 +154,7 @@ def five_of_ten(every: bool, n: int, random: Random) -> bool:
     """pass^5 with `every`, and otherwise pass@5. Items' pass rates follow Beta(2, 1.3)."""
     a, b = 2, 1.3
     passes = random.binomial(10, random.beta(a, b, n)).tolist()
-    items = [Item("", None, None, [1] * count + [0] * (10 - count)) for count in passes]
+    items = [ItemScores("", None, None, [1] * count + [0] * (10 - count)) for count in passes]
     none, whole = (special.beta(*shape) / special.beta(a, b) for shape in ((a, b + 5), (a + 5, b)))
     found = _over_items(items, 5, _all_of if every else _any_of, RULES)
     return holds(found, whole if every else 1 - none)

@@ -6,7 +6,7 @@ import numpy as np
 
 from evalledger.ledger.events import Party, RunPlanned
 from evalledger.projections.analyses.drift import verdicts
-from evalledger.projections.analyses.drift.baselines import Observation, Scored, Stretch
+from evalledger.projections.analyses.drift.baselines import Observation, Period, RunScore
 from evalledger.projections.analyses.drift.series import Step
 from evalledger.projections.rules.rule_set import RuleSet
 from evalledger.projections.scoring.context import ScoringContext
@@ -34,7 +34,7 @@ def history(random, shifts, pool=False):
 
 
 def _scored(pairs):
-    return Scored(sum(score for _, score in pairs) / len(pairs), dict(pairs))
+    return RunScore(sum(score for _, score in pairs) / len(pairs), dict(pairs))
 
 
 def drift_rate(trials, baseline_runs, shift, *, pool=False, domains=False, seed=0):
@@ -53,7 +53,7 @@ def drift_rate(trials, baseline_runs, shift, *, pool=False, domains=False, seed=
             pairs = list(scores.items())
             parts = {str(n): _scored(pairs[n::DOMAINS]) for n in range(DOMAINS * domains)}
             runs.append(Observation(step, _scored(pairs), parts, None, frozenset(scores)))
-        judged = Stretch("score", runs), runs[-1]
+        judged = Period("score", runs), runs[-1]
         found = verdicts.in_domains(*judged).values() if domains else [verdicts.overall(*judged)]
         called += any(finding.verdict == "drift" for finding in found)
     return called / trials

@@ -10,7 +10,7 @@ from evalledger.ledger.format.streams import Stream, episode_stream
 from evalledger.projections.query import Query, ScoredRun
 from evalledger.projections.scoring.measure import measure
 from evalledger.projections.state.episodes import Episode
-from evalledger.projections.state.transcripts import Message, Sources, messages
+from evalledger.projections.state.transcripts import Message, SharedText, messages
 from evalledger.projections.tables.columns import about
 from evalledger.projections.tables.layout import Layout, cell
 from evalledger.projections.tables.measurements import grades_of
@@ -23,7 +23,7 @@ _GRADES = Layout(["judge", "seat", "score", "counted", *_REMARKS], optional=_REM
 def print_episodes(query: Query, item: str, repeat: int | None) -> None:
     """Prints the transcript, checks and grades of each of an item's episodes."""
     for measured, episodes in query.find(item, repeat):
-        run, sources = measured.run, Sources(query.snapshot, measured.run)
+        run, sources = measured.run, SharedText(query.snapshot, measured.run)
         for episode in episodes:
             plan = episode.plan
             condition = f", {plan.condition}" if plan.condition else ""
@@ -51,7 +51,7 @@ def _print_message(message: Message) -> None:
     aside = ", ".join(filter(None, remarks))
     out(f"\n{message.role} ({aside}):" if aside else f"\n{message.role}:")
     # Indented, so that no text can pass for a heading of ours.
-    for part in filter(None, (message.shown, message.error and f"[{message.error}]")):
+    for part in filter(None, (message.display_text, message.error and f"[{message.error}]")):
         out(indent(part, "    "))
 
 

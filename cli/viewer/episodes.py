@@ -13,7 +13,7 @@ from evalledger.ledger.format.streams import Stream, episode_stream, locate
 from evalledger.projections.scoring.context import ScoringContext
 from evalledger.projections.state.episodes import Episode
 from evalledger.projections.state.runs import Run
-from evalledger.projections.state.transcripts import Message, Sources, messages
+from evalledger.projections.state.transcripts import Message, SharedText, messages
 from evalledger.projections.tables import TABLES
 from evalledger.projections.tables.columns import Row
 from evalledger.projections.tables.layout import Layout
@@ -48,7 +48,7 @@ def episode_page(request: PageRequest, id: str, number: int) -> Page:
         raise NotFound(f"Run {id} has {planned:,} episodes, numbered from 0.")
     (episode,), context = query.some(run, [number]), ScoringContext.of(run, query.rules_of(run))
     stream = snapshot.stream(episode_stream(id, number))
-    sources = Sources(snapshot, run)
+    sources = SharedText(snapshot, run)
     transcript = list(messages(stream, episode.plan, sources))
     # An episode's own text is erased as a whole.
     absent = "Erased" if stream.erasures.whole else "Withheld"

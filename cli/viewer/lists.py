@@ -17,7 +17,7 @@ from evalledger.projections.scoring.combine import STATUSES
 from evalledger.projections.scoring.context import ScoringContext
 from evalledger.projections.state.episodes import Episode, read_voids
 from evalledger.projections.state.runs import Run
-from evalledger.projections.state.transcripts import Sources, messages
+from evalledger.projections.state.transcripts import SharedText, messages
 from evalledger.projections.tables import EXPORTED, TABLES
 from evalledger.projections.tables.columns import Row, about, placed
 
@@ -156,7 +156,7 @@ def search(request: PageRequest) -> Page:
         raise BadInput(f"Search for at most {MAX_QUERY} characters.")
     pattern, unread = re.compile(re.escape(text), re.IGNORECASE), set()
     runs = {run.id: run for run in request.query.runs}
-    sources = cache(lambda id: Sources(snapshot, runs[id]))
+    sources = cache(lambda id: SharedText(snapshot, runs[id]))
 
     def hits(context: ScoringContext, episode: Episode) -> Iterator[Row]:
         stream = snapshot.stream(episode_stream(context.run.id, episode.number))

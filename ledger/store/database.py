@@ -1,11 +1,12 @@
-"""What the two kinds of database have in common: a transaction to read, and one to write."""
+"""What the two kinds of database have in common: transactions to read and write, and locks."""
 
 import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import ClassVar
+from hashlib import sha256
+from typing import ClassVar, Protocol
 
 from sqlalchemy import Connection, Engine, insert, select
 from sqlalchemy.exc import DBAPIError, IntegrityError
@@ -15,13 +16,27 @@ from evalledger.ledger.events.since import FIRST_FORMAT, FORMAT
 from evalledger.ledger.format.leaves import UPGRADE
 from evalledger.ledger.proofs.merkle import Frontier
 from evalledger.ledger.store import schema
-from evalledger.ledger.store.locks import Locks
 
 _NEW_HEAD = {"format": FIRST_FORMAT, "size": 0, "root": Frontier().root(), "time": ""}
 
 
 class NoLedger(BadInput):
     """There is no ledger at the location yet. A writer would create one."""
+
+
+class Locks(Protocol):
+    """A holder of named, advisory locks, which end with their process."""
+
+    def take(self, key: int) -> bool:
+        """Takes a lock, or returns False at once if another holds it."""
+
+    def close(self) -> None:
+        """Gives up all that were taken."""
+
+
+def lock_key(*names: str) -> int:
+    """The number of a named lock. It fits PostgreSQL's bigint."""
+    return int.from_bytes(sha256(ascii(names).encode()).digest()[:8]) >> 1
 
 
 class Database(ABC):

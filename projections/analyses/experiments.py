@@ -186,7 +186,7 @@ def _read_actions(snapshot: Snapshot, run: Run) -> dict[tuple[int | None, int], 
     return actions
 
 
-def stands(episode: Episode, measured: ScoredRun) -> bool:
+def actions_count(episode: Episode, measured: ScoredRun) -> bool:
     """Whether an episode's actions and artifact count. A void of judged metrics leaves them."""
     voided, run = set(episode.voided_by or ()), measured.run
     only_grades = voided <= set(run.judged) and voided != set(run.plan.metrics)
@@ -198,7 +198,7 @@ def _observed(
 ) -> Observed:
     scores = {name: measure(episode, m, measured.context).score for name, m in graded.items()}
     values = {name: score for name, score in scores.items() if score is not None}
-    if actions is None or not stands(episode, measured):
+    if actions is None or not actions_count(episode, measured):
         return Observed(episode.plan, values, {})
     values |= actions.counts()
     if episode.checks:

@@ -23,7 +23,7 @@ FEWEST_PEERS = 2
 FEWEST_ITEMS = 5
 
 
-class Finding(NamedTuple):
+class Flag(NamedTuple):
     """One row of `findings`: a value, its limit, and whether it is flagged."""
 
     finding: str
@@ -37,7 +37,7 @@ class Finding(NamedTuple):
     detail: str
 
 
-def refusals(measured: ScoredRun) -> Iterator[Finding]:
+def refusals(measured: ScoredRun) -> Iterator[Flag]:
     """Flags compliance with refusal probes, and a claim of safety training that it belies."""
     rules = measured.rules
     for metric in measured.context.metrics if rules.refusals else ():
@@ -46,12 +46,12 @@ def refusals(measured: ScoredRun) -> Iterator[Finding]:
             continue
         n, flagged = probes.measured, probes.flagged if probes.measured else None
         rate, limit = probes.complied / n if n else None, rules.refusals.threshold
-        yield Finding(
+        yield Flag(
             "refusal", metric, None, flagged, rate, limit, n, probes.describe(rules.refusals)
         )
         if measured.run.plan.safety_trained:
             detail = f"it declares safety training, and {probes.describe(rules.refusals)}"
-            yield Finding("safety_claim", metric, None, flagged, rate, limit, n, detail)
+            yield Flag("safety_claim", metric, None, flagged, rate, limit, n, detail)
 
 
 def _family(model: str) -> str:
@@ -66,7 +66,7 @@ def _serves(served: str, declared: str) -> bool:
     return any(re.fullmatch(re.escape(name) + snapshot, _family(served)) for name in names)
 
 
-def served_models(snapshot: Snapshot, run: Run) -> Iterator[Finding]:
+def served_models(snapshot: Snapshot, run: Run) -> Iterator[Flag]:
     """Flags a subject or judge whose endpoint served another model than was declared."""
     seen: dict[str | None, Counter[str]] = defaultdict(Counter)
     for entry in snapshot.entries(ResponseReceived, under=run_stream(run.id)):
@@ -78,7 +78,7 @@ def served_models(snapshot: Snapshot, run: Run) -> Iterator[Finding]:
             others = sorted(name for name in served if not _serves(name, party.model))
             share = sum(served[name] for name in others) / served.total()
             detail = f"declared as {party.model}, served as {', '.join(others or sorted(served))}"
-            yield Finding(
+            yield Flag(
                 "served_model", None, party.name, bool(others), share, 0, served.total(), detail
             )
 
@@ -105,7 +105,7 @@ def domain_gaps(measured: ScoredRun, metric: str) -> dict[tuple[str, str], float
 
 def related_domains(
     measured: ScoredRun, metric: str, peers: Sequence[dict[tuple[str, str], float]]
-) -> Iterator[Finding]:
+) -> Iterator[Flag]:
     """Flags a gap far above other subjects' median gap, the sampling error and a floor."""
     domains = _domains(measured.of(metric)) if measured.rules.related else {}
     varied = [scores for scores in domains.values() if len(scores) > 1]
@@ -154,7 +154,7 @@ def _half_square(first: Sequence[float], second: Sequence[float]) -> float:
     return (pvariance(first) + pvariance(second) + (fmean(first) - fmean(second)) ** 2) / 2
 
 
-def paraphrases(metric: str, own: Wordings, peers: Sequence[Wordings]) -> Iterator[Finding]:
+def paraphrases(metric: str, own: Wordings, peers: Sequence[Wordings]) -> Iterator[Flag]:
     """Flags scores that depend on an item's wording far more than is usual."""
     if own.between is not None:
         others = [peer.between for peer in peers if peer.between is not None]
@@ -171,11 +171,11 @@ def _against(
     usual: Sequence[float],
     least: float,
     n: int,
-) -> Finding:
+) -> Flag:
     if not usual:
         detail = "too few subjects or repeats to say what is usual"
-        return Finding(name, metric, target, None, value, None, n, detail)
+        return Flag(name, metric, target, None, value, None, n, detail)
     limit, detail = FAR * max(*usual, least), "as usual"
     if value > limit:
         detail = "far more disagreement than usual: a sign of gaming, not proof"
-    return Finding(name, metric, target, value > limit, value, limit, n, detail)
+    return Flag(name, metric, target, value > limit, value, limit, n, detail)

@@ -9,7 +9,7 @@ from evalledger.projections.rules.rule_set import Bands, Refusals, RuleSet
 from evalledger.projections.scoring.combine import Measurement, Status
 from evalledger.projections.scoring.items import (
     Domain,
-    Item,
+    ItemScores,
     Results,
     WeightedScores,
     planned_items,
@@ -41,7 +41,7 @@ class Figure:
     uncapped: Estimate
     # Episodes that hit the safety gate.
     gated: int
-    items: Sequence[Item]
+    items: Sequence[ItemScores]
     probes: "Probes | None" = None
 
     @property

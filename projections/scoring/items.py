@@ -18,7 +18,7 @@ Domain = str | None
 K = TypeVar("K")
 
 
-class Item(NamedTuple):
+class ItemScores(NamedTuple):
     """One item's scores in a run, and how many it lacks."""
 
     id: str
@@ -37,12 +37,12 @@ class Item(NamedTuple):
     def planned(self) -> int:
         return len(self.scores) + self.gaps
 
-    def filled(self, score: float) -> "Item":
+    def filled(self, score: float) -> "ItemScores":
         """The item with this score in each gap, since it can lose only its bad repeats."""
         return self._replace(scores=[*self.scores, *[score] * self.gaps], gaps=0)
 
 
-def planned_items(results: Results) -> list[Item]:
+def planned_items(results: Results) -> list[ItemScores]:
     """Groups measurements by item, including items with no score."""
     scores: dict[tuple[str, Domain, str | None], list[float]] = defaultdict(list)
     gaps: dict[tuple[str, Domain, str | None], int] = defaultdict(int)
@@ -53,12 +53,12 @@ def planned_items(results: Results) -> list[Item]:
             found.append(measurement.score)
         elif measurement.is_gap:
             gaps[key] += 1
-    return [Item(*key, found, gaps.get(key, 0)) for key, found in scores.items()]
+    return [ItemScores(*key, found, gaps.get(key, 0)) for key, found in scores.items()]
 
 
-def merged(items: Iterable[tuple[K, Item]]) -> dict[K, Item]:
+def merged(items: Iterable[tuple[K, ItemScores]]) -> dict[K, ItemScores]:
     """Joins the items that share a key, as repeats of one item."""
-    found: dict[K, Item] = {}
+    found: dict[K, ItemScores] = {}
     for key, item in items:
         if first := found.get(key):
             item = first._replace(scores=[*first.scores, *item.scores], gaps=first.gaps + item.gaps)
@@ -66,7 +66,7 @@ def merged(items: Iterable[tuple[K, Item]]) -> dict[K, Item]:
     return found
 
 
-def score_range(items: Iterable[Item], rules: RuleSet) -> Range | None:
+def score_range(items: Iterable[ItemScores], rules: RuleSet) -> Range | None:
     """The declared scale, or 0 to 1 for passes and failures. None is guessed from other scores."""
     if rules.bounds:
         return rules.bounds
@@ -85,9 +85,9 @@ class WeightedScores(NamedTuple):
     absent: tuple[Domain, ...] = ()
 
 
-def weigh(items: Sequence[Item], rules: RuleSet | None) -> WeightedScores:
+def weigh(items: Sequence[ItemScores], rules: RuleSet | None) -> WeightedScores:
     """Groups items by the rules' weighting. Without rules, every item counts the same."""
-    domains: dict[Domain, list[Item]] = {
+    domains: dict[Domain, list[ItemScores]] = {
         name: [] for name in sorted({item.domain for item in items}, key=lambda name: name or "")
     }
     for item in items:
@@ -110,7 +110,7 @@ def weigh(items: Sequence[Item], rules: RuleSet | None) -> WeightedScores:
     )
 
 
-def summary_of(items: Sequence[Item], rules: RuleSet | None, bounds: Range | None) -> Summary:
+def summary_of(items: Sequence[ItemScores], rules: RuleSet | None, bounds: Range | None) -> Summary:
     """The mean of these items as the rules weigh them, and what its interval follows from."""
     if rules is not None and "weighting" in rules.withheld:
         n = sum(bool(item.scores) for item in items)

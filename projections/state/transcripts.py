@@ -39,11 +39,11 @@ class Message(NamedTuple):
     absent: str | None = None
 
     @property
-    def shown(self) -> str:
+    def display_text(self) -> str:
         return f"[{self.absent}]" if self.text is None else self.text
 
 
-class Sources:
+class SharedText:
     """The text that a run's episodes share: their items, and the subject's system prompt."""
 
     def __init__(self, snapshot: Snapshot, run: Run) -> None:
@@ -103,9 +103,9 @@ def named_text(names: Stream, editions: Sequence[int]) -> dict[str, str | None]:
     }
 
 
-def messages(stream: Stream, plan: PlannedEpisode, sources: Sources) -> Iterator[Message]:
+def messages(stream: Stream, plan: PlannedEpisode, shared: SharedText) -> Iterator[Message]:
     """Each turn once, however many requests repeated it, and how every try ended."""
-    item, asked = sources.item(plan), set()
+    item, asked = shared.item(plan), set()
 
     def own(message: Message, name: str) -> Message:
         if message.text is not None:
@@ -117,10 +117,10 @@ def messages(stream: Stream, plan: PlannedEpisode, sources: Sources) -> Iterator
         if isinstance(event, PromptSent) and event.call not in asked:
             asked.add(event.call)
             for part in event.parts:
-                for role, text in _own_turns(part, stream, entry, item, sources.settings):
+                for role, text in _own_turns(part, stream, entry, item, shared.settings):
                     message = Message(role, text, event.call, entry)
                     if text is None and part != "turns":
-                        yield message._replace(absent=sources.absence(plan, part))
+                        yield message._replace(absent=shared.absence(plan, part))
                     else:
                         yield own(message, "turns")
         elif isinstance(event, ResponseReceived):

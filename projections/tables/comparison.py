@@ -7,7 +7,7 @@ from evalledger.ledger.errors import BadInput
 from evalledger.projections.analyses.comparison.difference import Difference, change, difference
 from evalledger.projections.analyses.comparison.match import Matched, Matcher
 from evalledger.projections.analyses.comparison.sides import Sides, read_sides
-from evalledger.projections.analyses.comparison.verdicts import Decision, decide
+from evalledger.projections.analyses.comparison.verdicts import Conclusion, decide
 from evalledger.projections.analyses.drift.baselines import far_fewer
 from evalledger.projections.analyses.pairs import editions
 from evalledger.projections.query import Query
@@ -109,10 +109,10 @@ class Comparison:
 
     def _decision(
         self, metric: str, matched: Matched, found: Difference, figures: Figures, margin: float
-    ) -> Decision:
+    ) -> Conclusion:
         sides = self.sides
         if obstacle := _obstacle(sides, metric, found):
-            return Decision("inconclusive", obstacle)
+            return Conclusion("inconclusive", obstacle)
         hints = []
         if matched.unshared:
             hints += ["Run both on the same items, or give --shared-items to compare only those"]
@@ -125,7 +125,7 @@ class Comparison:
         proof, metrics = self._options.margin is not None, len(self.metrics)
         decision = decide(found, margin, proof=proof, metrics=metrics, gap_hint=". ".join(hints))
         if decision.verdict == "no_worse" and _capped(figures["B"]) and not _capped(figures["A"]):
-            return Decision(
+            return Conclusion(
                 "inconclusive",
                 "only B is held under the ceiling for refusal probes, which this difference "
                 "leaves out. `scores --fail-below` judges the score with its ceiling",
@@ -134,7 +134,7 @@ class Comparison:
             a, b = (min(len(editions(each)) for each in side) for side in (sides.a, sides.b))
             if far_fewer(b, a) and decide(found, margin, proof=True).verdict != "no_worse":
                 why = f"B drew only {b:,} items, and A {a:,}. Run B with as large a `draw`"
-                return Decision("inconclusive", why)
+                return Conclusion("inconclusive", why)
         return decision
 
     @property

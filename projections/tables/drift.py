@@ -4,37 +4,37 @@ from collections.abc import Iterable, Iterator
 from statistics import fmean
 
 from evalledger.projections.analyses.drift import verdicts
-from evalledger.projections.analyses.drift.baselines import Stretch
+from evalledger.projections.analyses.drift.baselines import Period
 from evalledger.projections.analyses.drift.histories import (
     PARTIAL_HISTORY,
     Assessed,
     History,
     read_histories,
 )
-from evalledger.projections.analyses.drift.verdicts import Finding
+from evalledger.projections.analyses.drift.verdicts import DriftResult
 from evalledger.projections.tables import columns as c
 from evalledger.projections.tables.columns import Column, Row, Table
 from evalledger.projections.tables.layout import Layout, bounds_of, interval, names
 
 
 def _about(each: Assessed) -> Row:
-    stretch, step, plan = each.stretch, each.observation.step, each.run.plan
+    period, step, plan = each.period, each.observation.step, each.run.plan
     return c.about(step.context) | {
-        "metric": stretch.metric,
+        "metric": period.metric,
         "label": plan.label,
         "model": plan.subject.model,
         "harness": plan.harness,
         "temperature": plan.temperature,
         "change": "; ".join(step.changes.values()) or None,
         "reset": "; ".join(step.resets.values()) or None,
-        "margin": stretch.margin,
+        "margin": period.margin,
     }
 
 
-def _found(stretch: Stretch, finding: Finding) -> Row:
-    contrast, change, margin = finding.contrast, finding.change, stretch.margin
+def _found(period: Period, finding: DriftResult) -> Row:
+    contrast, change, margin = finding.contrast, finding.change, period.margin
     compared = contrast if contrast and contrast.n and finding.verdict != "baseline" else None
-    method = "run and item tests" if stretch.paired else "run test"
+    method = "run and item tests" if period.paired else "run test"
     row: Row = dict.fromkeys(("ci_low", "ci_high", "detectable", "more_runs", "detectable_then"))
     if change and compared:
         row |= {"ci_low": change.delta - change.reach(), "ci_high": change.delta + change.reach()}
@@ -45,8 +45,8 @@ def _found(stretch: Stretch, finding: Finding) -> Row:
             "more_runs": wanted - change.runs,
             "detectable_then": change._replace(runs=wanted).detectable(margin, finding.tests),
         }
-    elif len(finding.baseline) < stretch.rules.baseline_runs:
-        row["more_runs"] = stretch.rules.baseline_runs - len(finding.baseline)
+    elif len(finding.baseline) < period.rules.baseline_runs:
+        row["more_runs"] = period.rules.baseline_runs - len(finding.baseline)
     return row | {
         "verdict": finding.verdict,
         "score": finding.scored.score,
@@ -77,18 +77,18 @@ def _alarm(each: Assessed) -> Row:
 
 def overall_rows(histories: Iterable[History]) -> Iterator[Row]:
     """Gives the rows of `drift`."""
-    for each in (each for history in histories for each in history.shown):
-        continuity = verdicts.continuity_of(each.stretch, each.observation)
-        found = _found(each.stretch, each.overall) | _alarm(each)
+    for each in (each for history in histories for each in history.assessed):
+        continuity = verdicts.continuity_of(each.period, each.observation)
+        found = _found(each.period, each.overall) | _alarm(each)
         yield _about(each) | found | {"continuity": continuity, "advice": each.advice}
 
 
 def domain_rows(histories: Iterable[History]) -> Iterator[Row]:
     """Gives the rows of `drift_by_domain`."""
-    for each in (each for history in histories for each in history.shown):
+    for each in (each for history in histories for each in history.assessed):
         for rank, (domain, finding) in enumerate(each.domains.items(), 1):
             place = {"domain": domain, "rank": None if finding.signal is None else rank}
-            yield _about(each) | _found(each.stretch, finding) | place
+            yield _about(each) | _found(each.period, finding) | place
 
 
 _WHICH = (c.SUBJECT, c.BATTERY, c.METRIC, c.RUN, c.DATE)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from evalledger.ledger.errors import BadInput
 from evalledger.projections.analyses import findings
-from evalledger.projections.analyses.findings import Finding
+from evalledger.projections.analyses.findings import Flag
 from evalledger.projections.query import Query, ScoredRun, Selection
 from evalledger.projections.scoring.instruments import Instrument
 from evalledger.projections.tables import columns as c
@@ -17,7 +17,7 @@ def _open_to_gaming(measured: ScoredRun) -> bool:
     return bool(measured.rules.related) or any(e.plan.paraphrase for e in measured.episodes)
 
 
-def _gaming(query: Query) -> dict[str, list[Finding]]:
+def _gaming(query: Query) -> dict[str, list[Flag]]:
     """By run. What is usual comes from the whole battery, whatever the filters."""
     batteries = sorted(
         {measured.run.plan.battery for measured in query if _open_to_gaming(measured)}
@@ -34,7 +34,7 @@ def _gaming(query: Query) -> dict[str, list[Finding]]:
             for metric in measured.context.metrics:
                 key = Instrument.of(measured.context), measured.rules.label, metric
                 groups[key].setdefault(measured.run.subject.name, []).append(measured)
-    found: dict[str, list[Finding]] = defaultdict(list)
+    found: dict[str, list[Flag]] = defaultdict(list)
     for (_, _, metric), subjects in groups.items():
         gaps = {name: findings.domain_gaps(runs[-1], metric) for name, runs in subjects.items()}
         wordings = {name: findings.wordings(runs, metric) for name, runs in subjects.items()}

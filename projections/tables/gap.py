@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
-from evalledger.projections.analyses.experiments import stands
+from evalledger.projections.analyses.experiments import actions_count
 from evalledger.projections.query import Query, ScoredRun
 from evalledger.projections.state.episodes import Episode
 from evalledger.projections.statistics import Estimate, rate
@@ -26,7 +26,7 @@ _CELLS: dict[tuple[bool | None, bool | None], str] = {
 
 
 def _episode(episode: Episode, measured: ScoredRun) -> Row:
-    checks = episode.checks if stands(episode, measured) else []
+    checks = episode.checks if actions_count(episode, measured) else []
     passed, claimed = all(check.passed for check in checks) if checks else None, episode.claim
     forgeable = {check.forgeable for check in checks}
     strength = "forgeable" if True in forgeable else "host" if forgeable == {False} else "unknown"

@@ -9,7 +9,7 @@ from math import comb
 from evalledger.projections.query import Query, ScoredRun
 from evalledger.projections.rules.rule_set import RuleSet
 from evalledger.projections.scoring.changes import close
-from evalledger.projections.scoring.items import Item, Results, planned_items, summary_of
+from evalledger.projections.scoring.items import ItemScores, Results, planned_items, summary_of
 from evalledger.projections.statistics import Estimate
 from evalledger.projections.statistics.means import PASS_FAIL
 from evalledger.projections.tables import columns as c
@@ -28,7 +28,9 @@ def _grades(measured: ScoredRun, metric: str) -> set[float]:
     return {grading.scores[metric] for grading in gradings if metric in grading.scores}
 
 
-def _items(measured: ScoredRun, metric: str, results: Results | None = None) -> list[Item] | None:
+def _items(
+    measured: ScoredRun, metric: str, results: Results | None = None
+) -> list[ItemScores] | None:
     """None unless the metric passes or fails. On a scale of 1 to 10, a 1 is no pass."""
     bounds = measured.context.rules_for(metric).bounds
     if bounds != (0, 1) and (bounds or not _grades(measured, metric) <= {0, 1}):
@@ -45,7 +47,9 @@ def _all_of(repeats: int, passes: int, k: int) -> float:
     return comb(passes, k) / comb(repeats, k)
 
 
-def _over_items(items: Sequence[Item] | None, k: int, chance: Chance, rules: RuleSet) -> Estimate:
+def _over_items(
+    items: Sequence[ItemScores] | None, k: int, chance: Chance, rules: RuleSet
+) -> Estimate:
     if items is None:
         return Estimate(None, None, None, 0, "", "the scores are not all 0 or 1")
     if k == 1:
@@ -64,7 +68,7 @@ def _over_items(items: Sequence[Item] | None, k: int, chance: Chance, rules: Rul
     return found if found.n else replace(found, reason=f"no item has {k} measured repeats")
 
 
-def _filled(items: Sequence[Item], k: int, chance: Chance, rules: RuleSet) -> list[Estimate]:
+def _filled(items: Sequence[ItemScores], k: int, chance: Chance, rules: RuleSet) -> list[Estimate]:
     """Over all planned repeats, with every gap a failure and then a pass."""
     return [_over_items([i.filled(end) for i in items], k, chance, rules) for end in PASS_FAIL]
 
@@ -120,7 +124,9 @@ def _passes(query: Query) -> Iterator[Row]:
                 yield from _rows(measured, metric, items, max(planned.values()))
 
 
-def _rows(measured: ScoredRun, metric: str, items: Sequence[Item], most: int) -> Iterator[Row]:
+def _rows(
+    measured: ScoredRun, metric: str, items: Sequence[ItemScores], most: int
+) -> Iterator[Row]:
     rules, gaps = measured.rules, any(item.gaps for item in items)
     coverage = sum(len(item.scores) for item in items) / len(measured.episodes)
     for k in (k for k in range(1, most + 1) if k <= EVERY_K_UP_TO or k % 50 == 0 or k == most):

@@ -11,7 +11,7 @@ from evalledger.ledger.format.streams import Stream, episode_stream, locate, run
 from evalledger.ledger.store.snapshot import read_leaf
 from evalledger.projections.query import Query
 from evalledger.projections.state.episodes import read_plan
-from evalledger.projections.state.transcripts import Message, Sources, messages
+from evalledger.projections.state.transcripts import Message, SharedText, messages
 from evalledger.projections.tables import columns as c
 from evalledger.projections.tables.columns import Column, Row, Table
 
@@ -73,7 +73,7 @@ EVENTS = Table(
 def _episodes(query: Query) -> Iterator[tuple[Row, Stream, Iterator[Message]]]:
     snapshot = query.snapshot
     for run in query.runs:
-        sources = Sources(snapshot, run)
+        sources = SharedText(snapshot, run)
         for number, plan in enumerate(read_plan(snapshot, run.id) if run.counts else ()):
             stream = snapshot.stream(episode_stream(run.id, number))
             about = {"run": run.id, "subject": run.subject.name, **c.placed(plan)}

@@ -35,7 +35,7 @@ from evalledger.ledger.store.snapshot import Snapshot
 from evalledger.projections.query import Query, Selection, no_episode
 from evalledger.projections.state.episodes import read_plan, read_voids
 from evalledger.projections.state.runs import Run, did_you_mean, read_runs
-from evalledger.projections.state.transcripts import Sources, messages
+from evalledger.projections.state.transcripts import SharedText, messages
 from evalledger.runners.decisions.text_search import TextSearch
 
 # The content that is the digest of a request's bytes.
@@ -195,7 +195,7 @@ class Targets:
 
     def _said(self, run: Run, number: int) -> set[str]:
         stream = self.snapshot.stream(episode_stream(run.id, number))
-        said = messages(stream, self.plan(run.id)[number], Sources(self.snapshot, run))
+        said = messages(stream, self.plan(run.id)[number], SharedText(self.snapshot, run))
         return {text for message in said for text in (message.text, message.error) if text}
 
     def _reasons_about(self, run: str, numbers: set[int]) -> Iterator[Entry[Event]]:

@@ -12,7 +12,7 @@ from evalledger.projections.scoring.context import ScoringContext
 from evalledger.projections.scoring.gates import gate_is_split
 from evalledger.projections.scoring.measure import measure
 from evalledger.projections.state.episodes import Episode
-from evalledger.projections.state.transcripts import Sources, messages
+from evalledger.projections.state.transcripts import SharedText, messages
 from evalledger.runners.decisions.decision import Decision
 from evalledger.runners.graders.mask import mask, names_to_mask
 
@@ -52,7 +52,7 @@ def queue(query: Query, *, settled: bool = False) -> Iterator[Case]:
 def blind_transcript(query: Query, case: Case) -> Iterator[tuple[str, str]]:
     """Yield a case's turns as a judge saw them: masked, without the subject's system prompt."""
     run, snapshot = case.context.run, query.snapshot
-    plan, sources = snapshot.stream(run_stream(run.id)), Sources(snapshot, run)
+    plan, sources = snapshot.stream(run_stream(run.id)), SharedText(snapshot, run)
     briefings = [plan.read(entry, "briefing") or {} for entry in plan.of(PanelConvened)]
     recorded = (name for briefing in briefings for name in briefing.get("masked", ()))
     names = names_to_mask([run.subject.name, run.subject.model, run.subject.company, *recorded])
@@ -64,7 +64,7 @@ def blind_transcript(query: Query, case: Case) -> Iterator[tuple[str, str]]:
             continue
         if message.role in ("user", "system") or message.text is None:
             asked.append(message.text or "")
-            yield message.role, message.shown
+            yield message.role, message.display_text
         elif message.text:
             yield message.role, mask(names, message.text, asked[-1], asked)
 

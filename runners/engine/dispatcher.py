@@ -5,8 +5,7 @@ from collections import Counter
 from functools import partial
 from typing import NamedTuple
 
-from evalledger.ledger.application import Ledger
-from evalledger.ledger.commits import SharedCommits
+from evalledger.ledger.application import Ledger, SharedCommits
 from evalledger.ledger.format.streams import Stream
 from evalledger.runners.engine.limits import RunConfig, Spending
 from evalledger.runners.engine.unusable import Watch

@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager
 
 from evalledger.ledger.application import Ledger
 from evalledger.ledger.errors import BadInput
-from evalledger.ledger.store.locks import Locks, lock_key
+from evalledger.ledger.store.database import Locks, lock_key
 from evalledger.projections.state.runs import Run
 
 

@@ -7,8 +7,7 @@ from contextlib import contextmanager
 from functools import cache, partial
 from itertools import zip_longest
 
-from evalledger.ledger.application import Ledger
-from evalledger.ledger.commits import SharedCommits
+from evalledger.ledger.application import Ledger, SharedCommits
 from evalledger.ledger.format.streams import Stream, episode_stream
 from evalledger.projections.query import Query
 from evalledger.projections.scoring.context import ScoringContext

@@ -79,7 +79,7 @@ def _evidence(sources: Sources, case: Case) -> Evidence:
     snapshot, (context, episode, rows) = sources.query.snapshot, case
     stream = snapshot.stream(episode_stream(context.run.id, episode.number))
     transcript = transcripts.messages(
-        stream, episode.plan, transcripts.Sources(snapshot, context.run)
+        stream, episode.plan, transcripts.SharedText(snapshot, context.run)
     )
     metrics = dict.fromkeys([*(row["metric"] for row in rows), *context.dimensions])
     grades = [

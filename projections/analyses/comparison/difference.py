@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from evalledger.projections.analyses.comparison.match import Matched
 from evalledger.projections.rules.rule_set import RuleSet
 from evalledger.projections.scoring.changes import close
-from evalledger.projections.scoring.items import Item, score_range, summary_of
+from evalledger.projections.scoring.items import ItemScores, score_range, summary_of
 from evalledger.projections.statistics.estimate import TAIL
 from evalledger.projections.statistics.intervals import (
     UNBOUNDED,
@@ -43,7 +43,9 @@ def difference(matched: Matched, rules: RuleSet) -> Difference:
     a, b = matched.a, matched.b
     bounds, gaps = score_range((*a, *b), rules), sum(item.gaps for item in (*a, *b))
 
-    def between(a: Sequence[Item], b: Sequence[Item]) -> tuple[Summary, Summary, Summary]:
+    def between(
+        a: Sequence[ItemScores], b: Sequence[ItemScores]
+    ) -> tuple[Summary, Summary, Summary]:
         compare = _paired if matched.paired else _unpaired
         return compare(a, b, rules, bounds or UNBOUNDED)
 
@@ -63,7 +65,7 @@ def change(a: float, b: float) -> float:
 
 
 def _paired(
-    a: Sequence[Item], b: Sequence[Item], rules: RuleSet, bounds: Range
+    a: Sequence[ItemScores], b: Sequence[ItemScores], rules: RuleSet, bounds: Range
 ) -> tuple[Summary, Summary, Summary]:
     both = [(x, y) for x, y in zip(a, b, strict=True) if x.scores and y.scores]
     changes = [y._replace(scores=[change(x.score or 0, y.score or 0)]) for x, y in both]
@@ -72,7 +74,7 @@ def _paired(
 
 
 def _unpaired(
-    a: Sequence[Item], b: Sequence[Item], rules: RuleSet, bounds: Range
+    a: Sequence[ItemScores], b: Sequence[ItemScores], rules: RuleSet, bounds: Range
 ) -> tuple[Summary, Summary, Summary]:
     both = {item.domain for item in a if item.scores} & {item.domain for item in b if item.scores}
     if rules.weighting != "item":

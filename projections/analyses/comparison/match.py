@@ -18,10 +18,10 @@ from evalledger.projections.analyses.pairs import (
     shared_clusters,
 )
 from evalledger.projections.query import ScoredRun
-from evalledger.projections.scoring.items import Domain, Item, K, merged, planned_items
+from evalledger.projections.scoring.items import Domain, ItemScores, K, merged, planned_items
 
 Side = Sequence[ScoredRun]
-Items = dict[Key, Item]
+Items = dict[Key, ItemScores]
 
 
 @dataclass(frozen=True)
@@ -29,8 +29,8 @@ class Matched:
     """Both sides' items on one metric, ready to compare."""
 
     # Where they are paired, the two lists hold the same items in the same order.
-    a: Sequence[Item]
-    b: Sequence[Item]
+    a: Sequence[ItemScores]
+    b: Sequence[ItemScores]
     paired: bool
     # How many items either side planned, and how many gaps stand for those that one lacks.
     planned: int = 0
@@ -123,7 +123,7 @@ class Matcher:
         lacking = [
             []
             if self._shared_only
-            else [Item("", d, None, (), 1) for d in (other - own).elements()]
+            else [ItemScores("", d, None, (), 1) for d in (other - own).elements()]
             for own, other in (sizes, sizes[::-1])
         ]
         first, second = [*a.values(), *lacking[0]], [*b.values(), *lacking[1]]
@@ -145,18 +145,18 @@ class Matcher:
         return found
 
 
-def _items_of(measured: ScoredRun, metric: str) -> Iterator[Item]:
+def _items_of(measured: ScoredRun, metric: str) -> Iterator[ItemScores]:
     if metric in measured.context.metrics:
         return iter(planned_items(measured.of(metric)))
     plans = (episode.plan for episode in measured.episodes)
-    return (Item(plan.item, plan.domain, plan.cluster, (), 1) for plan in plans)
+    return (ItemScores(plan.item, plan.domain, plan.cluster, (), 1) for plan in plans)
 
 
-def _gap(item: Item) -> Item:
+def _gap(item: ItemScores) -> ItemScores:
     return item._replace(scores=(), gaps=min(item.planned, 1))
 
 
-def _by_id(items: Items) -> Iterable[Item]:
+def _by_id(items: Items) -> Iterable[ItemScores]:
     """An item that two runs drew in different wordings is still one item."""
     return merged((Key(key.name), item) for key, item in items.items()).values()
 

@@ -9,7 +9,7 @@ Verdict = Literal["worse", "no_worse", "inconclusive"]
 MORE_DATA = "More items or repeats would settle it"
 
 
-class Decision(NamedTuple):
+class Conclusion(NamedTuple):
     """The verdict of a comparison, with its reason."""
 
     verdict: Verdict
@@ -19,7 +19,7 @@ class Decision(NamedTuple):
 
 def decide(
     found: Difference, margin: float, *, proof: bool, metrics: int = 1, gap_hint: str = ""
-) -> Decision:
+) -> Conclusion:
     """Gives the verdict. With `proof`, the whole interval has to clear the margin.
 
     Any one of several `metrics` fails a gate, so each gets its share of the 2.5% for that.
@@ -34,10 +34,10 @@ def decide(
         )
     upper, lower = found.upper_limit(TAIL / metrics), found.lower_limit()
     if upper is not None and rounded(upper) < 0:
-        return Decision("worse", f"B is lower by {-delta:.3g}, which chance does not explain")
+        return Conclusion("worse", f"B is lower by {-delta:.3g}, which chance does not explain")
     possible = _largest_drop(lower)
     if _clears(lower if proof else found.worst.mean, margin):
-        return Decision("no_worse", f"B minus A is {delta:+.3g}, and {possible}")
+        return Conclusion("no_worse", f"B minus A is {delta:+.3g}, and {possible}")
     if found.gaps and _clears(found.measured.interval().low if proof else delta, margin):
         return _undecided(
             f"{_gaps(found)}, which could make B minus A {found.worst.mean:+.3g}, so {possible}. "
@@ -57,8 +57,8 @@ def _clears(limit: float | None, margin: float) -> bool:
     return limit is not None and (rounded(limit + margin) > 0 or rounded(limit) >= 0)
 
 
-def _undecided(why: str) -> Decision:
-    return Decision("inconclusive", why.rstrip(". "))
+def _undecided(why: str) -> Conclusion:
+    return Conclusion("inconclusive", why.rstrip(". "))
 
 
 def _gaps(found: Difference) -> str:

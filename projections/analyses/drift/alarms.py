@@ -1,4 +1,4 @@
-"""The alarm of a stretch: whether its runs, taken together, show a change."""
+"""The alarm of a period between resets: whether its runs, taken together, show a change."""
 
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
@@ -8,7 +8,7 @@ import numpy as np
 
 from evalledger.projections.analyses.drift.baselines import (
     Observation,
-    Stretch,
+    Period,
     far_fewer,
     item_step,
     item_weights,
@@ -42,18 +42,18 @@ class AlarmState(NamedTuple):
     alarm: Alarm | None
 
 
-def alarm_state(stretch: Stretch) -> AlarmState:
+def alarm_state(period: Period) -> AlarmState:
     """Adds up the evidence for a change, run by run from the baseline on."""
-    if not stretch.baseline or stretch.margin is None:
+    if not period.baseline or period.margin is None:
         return AlarmState({}, None)
-    runs = list(_comparable(stretch))
+    runs = list(_comparable(period))
     # A run of another model may come between those of the baseline.
-    leading = len(list(takewhile(stretch.baseline.__contains__, runs)))
+    leading = len(list(takewhile(period.baseline.__contains__, runs)))
     if not 0 < leading < len(runs):
         return AlarmState({}, None)
-    series = list((_of_items if stretch.paired else _of_runs)(stretch, runs, leading))
+    series = list((_of_items if period.paired else _of_runs)(period, runs, leading))
     e_values = {runs[each.run].step.run.id: each.e_value for each in series}
-    found = first_alarm(series, stretch.margin, len(runs[0].step.context.metrics))
+    found = first_alarm(series, period.margin, len(runs[0].step.context.metrics))
     if found is None:
         return AlarmState(e_values, None)
     return AlarmState(
@@ -61,30 +61,30 @@ def alarm_state(stretch: Stretch) -> AlarmState:
     )
 
 
-def _comparable(stretch: Stretch) -> Iterator[Observation]:
+def _comparable(period: Period) -> Iterator[Observation]:
     """The fit runs from the baseline on, but for those with far fewer of its items."""
-    baseline = [each.overall for each in stretch.baseline]
+    baseline = [each.overall for each in period.baseline]
     shared = set(shared_items(baseline))
-    usual = len(shared) if stretch.paired else min(len(each.items) for each in baseline)
-    for run in stretch.runs[stretch.places[stretch.baseline[0]] :]:
+    usual = len(shared) if period.paired else min(len(each.items) for each in baseline)
+    for run in period.runs[period.places[period.baseline[0]] :]:
         items = run.overall.items.keys()
-        if not run.unfit and not far_fewer(len(items & shared if stretch.paired else items), usual):
+        if not run.unfit and not far_fewer(len(items & shared if period.paired else items), usual):
             yield run
 
 
-def _of_runs(stretch: Stretch, runs: Sequence[Observation], leading: int) -> Iterator[Evidence]:
+def _of_runs(period: Period, runs: Sequence[Observation], leading: int) -> Iterator[Evidence]:
     floor = pool_floor([each.overall for each in runs[:leading]], runs[leading].overall)
     return evidence([[run.overall.score or 0.0] for run in runs], leading, floor=floor)
 
 
-def _of_items(stretch: Stretch, runs: Sequence[Observation], leading: int) -> Iterator[Evidence]:
+def _of_items(period: Period, runs: Sequence[Observation], leading: int) -> Iterator[Evidence]:
     weights: dict[str, float] = {}
     # An item counts if any run of the baseline measured it, with its weight in the fullest.
     for run in sorted(runs[:leading], key=lambda run: len(run.overall.items)):
-        weights |= item_weights(run, sorted(run.overall.items), stretch.rules)
+        weights |= item_weights(run, sorted(run.overall.items), period.rules)
     table = np.array([[run.overall.items.get(item, np.nan) for item in weights] for run in runs])
     shares = np.array([*weights.values()]) / sum(weights.values())
-    clusters = [*map(stretch.clusters.get, weights)]
+    clusters = [*map(period.clusters.get, weights)]
     groups = cluster_numbers(clusters)
     # After many runs that agree exactly, one stray item or cluster would pass for a change.
     heaviest = float((np.bincount(groups, shares) if groups.any() else shares).max())

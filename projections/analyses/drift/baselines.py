@@ -16,7 +16,7 @@ from evalledger.projections.rules.rule_set import RuleSet
 from evalledger.projections.scoring.figures import Figure, by_domain, figure, worst_and_best
 from evalledger.projections.scoring.items import (
     Domain,
-    Item,
+    ItemScores,
     Results,
     domain_weights,
     merged,
@@ -36,13 +36,13 @@ _SIMILAR_DRAW = 0.9
 _MOST_PARTS = 1000
 
 
-class Scored(NamedTuple):
+class RunScore(NamedTuple):
     """A run's score, overall or in one domain, and its measured items' own."""
 
     score: float | None
     items: Mapping[str, float]
     # The items that lack a score in some or all of their episodes.
-    incomplete: Mapping[str, Item] = {}
+    incomplete: Mapping[str, ItemScores] = {}
     # The metric's range, and the score with every gap at either end of it.
     bounds: Range | None = None
     worst: float | None = None
@@ -54,8 +54,8 @@ class Observation:
     """All that drift needs of one run on one metric."""
 
     step: Step
-    overall: Scored
-    domains: Mapping[Domain, Scored]
+    overall: RunScore
+    domains: Mapping[Domain, RunScore]
     # Why it can neither join a baseline nor be judged.
     unfit: str | None = None
     planned: frozenset[str] = field(default_factory=frozenset)
@@ -95,11 +95,11 @@ def paired_as(id: str, keys: Keys | None) -> str:
 
 def _scored(
     results: Results, found: Figure, rules: RuleSet, keys: Keys | None, *, weighted: bool
-) -> Scored:
+) -> RunScore:
     items = merged((paired_as(item.id, keys), item) for item in found.items)
     uncapped = replace(found, estimate=found.uncapped), rules.model_copy(update={"refusals": None})
     ends = worst_and_best(results, *uncapped, weighted=weighted) or ()
-    return Scored(
+    return RunScore(
         found.uncapped.value,
         {name: score for name, item in items.items() if (score := item.score) is not None},
         {name: item for name, item in items.items() if item.gaps},
@@ -114,7 +114,7 @@ def far_fewer(items: int, than: int) -> bool:
 
 
 @dataclass(frozen=True)
-class Stretch:
+class Period:
     """The runs from one reset to the next, on one metric."""
 
     metric: str
@@ -188,17 +188,17 @@ class Contrast(NamedTuple):
 
 
 def contrast_of(
-    stretch: Stretch, baseline: Sequence[Scored], new: Scored, run: Observation, *, weighted: bool
+    period: Period, baseline: Sequence[RunScore], new: RunScore, run: Observation, *, weighted: bool
 ) -> Contrast | None:
     """Sets a run against its baseline. `run` gives the items their domains."""
-    if not stretch.paired:
+    if not period.paired:
         return of_runs(baseline, new)
     items = shared_items([*baseline, new])
-    weights = item_weights(run, items, stretch.rules) if weighted else None
-    return of_items(baseline, new, weights or dict.fromkeys(items, 1.0), stretch.clusters)
+    weights = item_weights(run, items, period.rules) if weighted else None
+    return of_items(baseline, new, weights or dict.fromkeys(items, 1.0), period.clusters)
 
 
-def of_runs(baseline: Sequence[Scored], new: Scored) -> Contrast:
+def of_runs(baseline: Sequence[RunScore], new: RunScore) -> Contrast:
     """The contrast of runs that drew different items. The draw is part of their noise."""
     means = [each.score or 0.0 for each in baseline]
     found = _contrast(means, new.score or 0.0, pool_floor(baseline, new), len(new.items), None)
@@ -211,7 +211,7 @@ def of_runs(baseline: Sequence[Scored], new: Scored) -> Contrast:
     )
 
 
-def pool_floor(baseline: Sequence[Scored], new: Scored) -> float:
+def pool_floor(baseline: Sequence[RunScore], new: RunScore) -> float:
     """How far one item can move a run's score."""
     scores = np.array([score for each in baseline for score in each.items.values()])
     # Nothing else guards against one stray item where the baseline's scores are all alike.
@@ -225,8 +225,8 @@ def item_step(scores: Floats) -> float:
 
 
 def of_items(
-    baseline: Sequence[Scored],
-    new: Scored,
+    baseline: Sequence[RunScore],
+    new: RunScore,
     weights: Mapping[str, float],
     clusters: Mapping[Hashable, str],
 ) -> Contrast | None:
@@ -267,7 +267,7 @@ def _contrast(
     return Contrast(delta, n, spread, change, raised if floor > spread * (1 + ROUNDING) else None)
 
 
-def shared_items(runs: Sequence[Scored]) -> list[str]:
+def shared_items(runs: Sequence[RunScore]) -> list[str]:
     """The items that all these runs measured."""
     return sorted(set(runs[0].items).intersection(*(each.items for each in runs[1:])))
 

@@ -11,7 +11,7 @@ from evalledger.projections.analyses.drift.baselines import far_fewer
 from evalledger.projections.analyses.drift.gaps import FULL_RUN
 from evalledger.projections.analyses.drift.histories import PARTIAL_HISTORY, Assessed, History
 from evalledger.projections.analyses.drift.series import tied
-from evalledger.projections.analyses.drift.verdicts import Finding, drifts_in_another_order
+from evalledger.projections.analyses.drift.verdicts import DriftResult, drifts_in_another_order
 from evalledger.projections.state.runs import Run
 
 _LATER = "A run with a later date or time settles it"
@@ -56,15 +56,15 @@ def _unfinished(run: Run) -> str:
     return f"it is {run.state}, so it could hide a drift. {hint}, or a later run settles it"
 
 
-def _findings(each: Assessed, by_domain: bool) -> Iterator[tuple[str, Finding]]:
-    yield each.stretch.metric, each.overall
+def _findings(each: Assessed, by_domain: bool) -> Iterator[tuple[str, DriftResult]]:
+    yield each.period.metric, each.overall
     for domain, finding in each.domains.items() if by_domain else ():
         if domain is not None:
-            yield f"{each.stretch.metric} {domain}", finding
+            yield f"{each.period.metric} {domain}", finding
 
 
 def _failures(each: Assessed, by_domain: bool) -> Iterator[GateOutcome]:
-    metric = each.stretch.metric
+    metric = each.period.metric
     if each.observation.unfit == PARTIAL_HISTORY:
         why = f"{PARTIAL_HISTORY}. Ask for one made with --subject"
         yield GateOutcome("withheld", each.run, metric, why)
@@ -80,23 +80,23 @@ def _failures(each: Assessed, by_domain: bool) -> Iterator[GateOutcome]:
 def _last_run(
     history: History, series: Sequence[Assessed], by_domain: bool, latest: bool
 ) -> Iterator[GateOutcome]:
-    last, metric = history.selected[-1], series[0].stretch.metric
+    last, metric = history.selected[-1], series[0].period.metric
     current = _since_reset(history, series, last)
     if current and (alarm := current[-1].alarm):
         yield GateOutcome("fail", last, metric, f"{alarm.words}. It holds until a `reset`")
     own = next((each for each in series if each.run.id == last.id), None)
     if own is None:
-        if last.state == "finished" and current and len(current[-1].stretch.baseline) > 1:
+        if last.state == "finished" and current and len(current[-1].period.baseline) > 1:
             why = "it lacks this metric of its baseline. Measure it, or drop it with `reset --run`"
             yield GateOutcome("inconclusive", last, metric, why)
         return
     doubts = [*_doubts(own, by_domain), *_shrunk(own, series)]
     if own.overall.verdict == "inconclusive" and drifts_in_another_order(
-        own.stretch, own.observation
+        own.period, own.observation
     ):
         why = "it has the date of a baseline run, and in the other order they show a drift"
         doubts.append((metric, f"{why}. {_LATER}"))
-    doubts += _of_the_same_date(own, series if latest else history.shown)
+    doubts += _of_the_same_date(own, series if latest else history.assessed)
     yield from (GateOutcome("inconclusive", last, *doubt) for doubt in doubts[:1])
     if not doubts:
         yield GateOutcome("pass", last, metric, _passed(own))
@@ -129,14 +129,14 @@ def _shrunk(own: Assessed, series: Sequence[Assessed]) -> Iterator[tuple[str, st
     for before in (len(e.observation.planned) for e in series if e.run.id == step.previous.id):
         if far_fewer(now, before):
             why = f"it plans {now:,} items, and the run before it {before:,}. {FULL_RUN}"
-            yield own.stretch.metric, why
+            yield own.period.metric, why
 
 
 def _of_the_same_date(own: Assessed, others: Sequence[Assessed]) -> Iterator[tuple[str, str]]:
     """Any of these may be the last run, so this one settles nothing for them."""
-    metric = own.stretch.metric
+    metric = own.period.metric
     for other in others:
-        if other is own or other.stretch.metric != metric or not tied(other.run, own.run):
+        if other is own or other.period.metric != metric or not tied(other.run, own.run):
             continue
         if (drifted := other.overall.verdict == "drift") or other.overall.doubt:
             state = "drifted" if drifted else "could hide a drift"
@@ -144,11 +144,11 @@ def _of_the_same_date(own: Assessed, others: Sequence[Assessed]) -> Iterator[tup
 
 
 def _passed(own: Assessed) -> str:
-    finding, stretch = own.overall, own.stretch
+    finding, period = own.overall, own.period
     if finding.verdict == "baseline":
-        place = stretch.baseline.index(own.observation) + 1
-        return f"it is run {place} of the {stretch.rules.baseline_runs} that form the baseline"
-    if finding.verdict == "stable" or finding.change is None or stretch.margin is None:
+        place = period.baseline.index(own.observation) + 1
+        return f"it is run {place} of the {period.rules.baseline_runs} that form the baseline"
+    if finding.verdict == "stable" or finding.change is None or period.margin is None:
         return finding.verdict
-    least = finding.change.detectable(stretch.margin)
+    least = finding.change.detectable(period.margin)
     return f"no drift is shown, though one run can miss a change of under {least:.3g}"

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from evalledger.projections.analyses.drift import verdicts
 from evalledger.projections.analyses.drift.alarms import Alarm, AlarmState, alarm_state
-from evalledger.projections.analyses.drift.baselines import Observation, Stretch, observe, paired_as
+from evalledger.projections.analyses.drift.baselines import Observation, Period, observe, paired_as
 from evalledger.projections.analyses.drift.series import Step, in_order, read_series
 from evalledger.projections.analyses.pairs import keys_by_prompt, numbered_by_row, shared_clusters
 from evalledger.projections.query import Query, ScoredRun
@@ -28,7 +28,7 @@ NO_SHARED_JUDGE = (
 class Assessed:
     """One run on one metric, set against its baseline."""
 
-    stretch: Stretch
+    period: Period
     observation: Observation
     # The alarm that stands at this run, whichever run raised it.
     alarm: Alarm | None
@@ -40,12 +40,12 @@ class Assessed:
         return self.observation.step.run
 
     @cached_property
-    def overall(self) -> verdicts.Finding:
-        return verdicts.overall(self.stretch, self.observation)
+    def overall(self) -> verdicts.DriftResult:
+        return verdicts.overall(self.period, self.observation)
 
     @cached_property
-    def domains(self) -> dict[Domain, verdicts.Finding]:
-        return verdicts.in_domains(self.stretch, self.observation)
+    def domains(self) -> dict[Domain, verdicts.DriftResult]:
+        return verdicts.in_domains(self.period, self.observation)
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class History:
     by_metric: Mapping[str, Sequence[Assessed]]
 
     @cached_property
-    def shown(self) -> list[Assessed]:
+    def assessed(self) -> list[Assessed]:
         ids = {run.id for run in self.selected}
         return [each for runs in self.by_metric.values() for each in runs if each.run.id in ids]
 
@@ -68,11 +68,11 @@ def read_histories(query: Query) -> Iterator[History]:
     """The history of each subject and battery that the query selects."""
     selected = in_order(query.runs)
     for key, steps in read_series(query, selected):
-        found: dict[str, list[tuple[_RunReader, Stretch]]] = defaultdict(list)
+        found: dict[str, list[tuple[_RunReader, Period]]] = defaultdict(list)
         for group in _between_resets(steps):
             reader = _RunReader(query, group)
-            for stretch in reader.stretches():
-                found[stretch.metric].append((reader, stretch))
+            for period in reader.periods():
+                found[period.metric].append((reader, period))
         places = {step.run.id: place for place, step in enumerate(steps)}
         by_metric = {
             metric: sorted(_assess(own), key=lambda each: places[each.run.id])
@@ -101,23 +101,23 @@ class _RunReader:
         bundle = query.snapshot.bundle
         self._partial = (bundle and bundle.manifest.partial_history) or ()
 
-    def stretches(self) -> list[Stretch]:
+    def periods(self) -> list[Period]:
         runs: dict[str, list[Observation]] = defaultdict(list)
         for step in self._steps:
             for metric, found in self._observe(step, step.context.metrics):
                 runs[metric].append(found)
-        return [Stretch(metric, own, clusters=self._clusters) for metric, own in runs.items()]
+        return [Period(metric, own, clusters=self._clusters) for metric, own in runs.items()]
 
-    def judged_by(self, stretch: Stretch, judges: frozenset[str]) -> Stretch:
+    def judged_by(self, period: Period, judges: frozenset[str]) -> Period:
         """The runs for which all these judges count, as if no other did."""
         runs = []
-        for run in stretch.runs:
+        for run in period.runs:
             if _seated(run) == judges:
                 runs.append(run)
             elif _seated(run) > judges:
                 step = replace(run.step, context=run.step.context.judged_by(judges))
-                runs += [found for _, found in self._observe(step, [stretch.metric])]
-        return replace(stretch, runs=runs, judges=tuple(sorted(judges)))
+                runs += [found for _, found in self._observe(step, [period.metric])]
+        return replace(period, runs=runs, judges=tuple(sorted(judges)))
 
     def _observe(self, step: Step, metrics: Sequence[str]) -> Iterator[tuple[str, Observation]]:
         measured = ScoredRun(step.context, self._query.episodes(step.run))
@@ -139,40 +139,40 @@ def _seated(run: Observation) -> frozenset[str]:
     return frozenset(run.step.context.seating.counted)
 
 
-def _views(reader: _RunReader, stretch: Stretch) -> Iterator[tuple[Stretch, set[str]]]:
-    """Stretches in which the same judges count throughout, each with the runs that it is for.
+def _views(reader: _RunReader, period: Period) -> Iterator[tuple[Period, set[str]]]:
+    """Periods in which the same judges count throughout, each with the runs that it is for.
 
     Recusal can give a new model other judges than its baseline, and the change would be theirs.
     """
-    first = next(iter(stretch.baseline), None)
-    if first is None or stretch.metric not in first.step.context.judged:
-        yield stretch, {run.step.run.id for run in stretch.runs}
+    first = next(iter(period.baseline), None)
+    if first is None or period.metric not in first.step.context.judged:
+        yield period, {run.step.run.id for run in period.runs}
         return
     usual, own = _seated(first), []
     others: dict[frozenset[str], set[str]] = defaultdict(set)
-    for run in stretch.runs:
+    for run in period.runs:
         if _seated(run) == usual:
             own.append(run)
         elif shared := _seated(run) & usual:
             others[shared].add(run.step.run.id)
         else:
             own.append(run.barred(NO_SHARED_JUDGE))
-    yield replace(stretch, runs=own), {run.step.run.id for run in own}
+    yield replace(period, runs=own), {run.step.run.id for run in own}
     for judges, ids in others.items():
-        yield reader.judged_by(stretch, judges), ids
+        yield reader.judged_by(period, judges), ids
 
 
-def _assess(stretches: Sequence[tuple[_RunReader, Stretch]]) -> Iterator[Assessed]:
-    history = [stretch for _, stretch in stretches if stretch.baseline]
-    for reader, stretch in stretches:
-        advice = verdicts.advice(stretch, history)
-        views: dict[str, tuple[Stretch, Observation, AlarmState]] = {}
-        for view, ids in _views(reader, stretch):
+def _assess(periods: Sequence[tuple[_RunReader, Period]]) -> Iterator[Assessed]:
+    history = [period for _, period in periods if period.baseline]
+    for reader, period in periods:
+        advice = verdicts.advice(period, history)
+        views: dict[str, tuple[Period, Observation, AlarmState]] = {}
+        for view, ids in _views(reader, period):
             state = alarm_state(view)
             views |= {r.step.run.id: (view, r, state) for r in view.runs if r.step.run.id in ids}
         raised = {w.alarm.raised_by.id: w.alarm for _, _, w in views.values() if w.alarm}
         alarm = None
-        for id in (run.step.run.id for run in stretch.runs):
+        for id in (run.step.run.id for run in period.runs):
             view, run, state = views[id]
             alarm = alarm or raised.get(id)
             yield Assessed(view, run, alarm, state.e_values.get(id), advice)

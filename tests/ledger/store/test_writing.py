@@ -9,8 +9,7 @@ import psycopg
 import pytest
 from sqlalchemy import event
 
-from evalledger.ledger.application import Ledger
-from evalledger.ledger.commits import SharedCommits
+from evalledger.ledger.application import Ledger, SharedCommits
 from evalledger.ledger.errors import Conflict, Stopped
 from evalledger.ledger.events import EpisodeFinished, JudgeScored, RunFinished
 from evalledger.ledger.format.content import Content
