@@ -14,6 +14,7 @@ from evalledger.runners.agents.sandbox_env import SandboxEnvironment, next_attem
 from evalledger.runners.agents.tools import ToolRunner
 from evalledger.runners.engine.spec import RunSpec
 from evalledger.runners.episode.calls import Calls, Runtime, gather
+from evalledger.runners.episode.conversation import read_conversation
 from evalledger.runners.graders.base import Attempt, grade
 from evalledger.runners.graders.builtin import PanelGrader
 from evalledger.runners.graders.panel import PanelSession
@@ -45,8 +46,8 @@ async def run_subject(spec: RunSpec, calls: Calls, item: ResolvedItem, number: i
 
 async def run_episode(
     spec: RunSpec, number: int, stream: Stream, runtime: Runtime, attempt_number: int | None = None
-) -> Attempt | None:
-    """Runs, grades and finishes an episode. Returns its attempt, unless the sandbox failed."""
+) -> None:
+    """Runs, grades and finishes an episode."""
     plan, context = spec.episodes[number], spec.context
     calls, item = Calls(stream, plan, spec.seed, runtime), spec.item(plan)
     nth, graders = attempt_number or next_attempt(stream), spec.graders(item)
@@ -59,8 +60,7 @@ async def run_episode(
         # Our fault and not the subject's, so it is not measured, and a resume tries again.
         stream.record(SandboxFailed(attempt=nth), message=Content.of(str(failure)))
         end = EpisodeFinished(attempt=nth, outcome="error", transient=True)
-        finish_episode(stream, plan, context, end, responses(stream, nth) or [])
-        return None
+        return finish_episode(stream, plan, context, end, responses(stream, nth) or [])
     if talk.outcome in GRADABLE and not record_search(stream, nth, context.rules, talk.responses):
         if item.agent:
             await gather(
@@ -70,17 +70,17 @@ async def run_episode(
         attempt = replace(attempt, session=spec.first_session(plan))
         await grade([each for each in graders if each.reads_responses], attempt, calls)
     end = EpisodeFinished(attempt=nth, outcome=talk.outcome, transient=calls.transient or None)
-    finish_episode(stream, plan, context, end, talk.responses)
-    return attempt
+    return finish_episode(stream, plan, context, end, talk.responses)
 
 
-async def load_attempt(spec: RunSpec, calls: Calls) -> Attempt:
-    """Rebuilds a finished episode's attempt. The subject's replies are all on record."""
-    *_, end = calls.stream.of(EpisodeFinished)
-    return await run_subject(spec, calls, spec.item(calls.plan), end.event.attempt)
+def load_attempt(spec: RunSpec, number: int, stream: Stream) -> Attempt:
+    """Reads a finished episode's attempt from its recorded transcript."""
+    item, (*_, end) = spec.item(spec.episodes[number]), stream.of(EpisodeFinished)
+    talk = read_conversation(stream, item, end.event.attempt)
+    return Attempt(item, talk, spec.context, finished=True)
 
 
 async def grade_later(spec: RunSpec, attempt: Attempt, calls: Calls, session: PanelSession) -> None:
     """Adds judges' verdicts to a finished episode."""
     graders = [each for each in spec.graders(attempt.item) if isinstance(each, PanelGrader)]
-    await grade(graders, replace(attempt, session=session, finished=True), calls)
+    await grade(graders, replace(attempt, session=session), calls)

@@ -240,7 +240,7 @@ def _jobs(
         with runtime.watch.episode(spec.subject.name, stream):
             calls = Calls(stream, spec.episodes[number], spec.seed, runtime)
             session = PanelSession(panel, missing.judges[number], step=None)
-            await grade_later(spec, await load_attempt(spec, calls), calls, session)
+            await grade_later(spec, load_attempt(spec, number, stream), calls, session)
             await runtime.durable(stream)
         done[spec.run] += 1
         progress(spec.run, spec.subject.name, done[spec.run], len(missing.judges))

@@ -37,7 +37,7 @@ from evalledger.projections.scoring.context import ScoringContext
 from evalledger.projections.state.episodes import read_plan
 from evalledger.projections.state.runs import Run
 from evalledger.projections.state.transcripts import responses
-from evalledger.runners.engine.episode import grade_later, run_episode
+from evalledger.runners.engine.episode import grade_later, load_attempt, run_episode
 from evalledger.runners.engine.spec import RunSpec, read_panel, read_spec
 from evalledger.runners.episode.calls import Calls, PendingCall, RequestDiffers, first_error
 from evalledger.runners.episode.containers import Containers
@@ -177,16 +177,21 @@ class _Replayer:
             finish_episode(again, plan, self._context(restated), end, texts)
         else:
             again = recorded.only(*_LIVE)
-            await self._drive(self._spec(restated), number, again, end.attempt)
+            await run_episode(self._spec(restated), number, again, ReplayRuntime(), end.attempt)
+            await self._ask_judges(self._spec(restated), number, recorded, again, end.attempt)
         _compare(recorded, again)
         return "stepped" if self._run.plan.imported else "driven"
 
-    async def _drive(self, spec: RunSpec, number: int, again: Stream, nth: int) -> None:
-        attempt = await run_episode(spec, number, again, ReplayRuntime(), nth)
-        calls = Calls(again, spec.episodes[number], spec.seed, ReplayRuntime())
-        # Grades that were fetched later. One from no panel's judge is left for `_compare` to find.
-        for call in dict.fromkeys(entry.event.call for entry in again.of(ResponseReceived)):
-            if attempt and call.role == "judge" and call.attempt == nth:
+    async def _ask_judges(
+        self, spec: RunSpec, number: int, recorded: Stream, again: Stream, nth: int
+    ) -> None:
+        """Repeats every recorded call to a judge, including those that `judge` made later."""
+        asked = dict.fromkeys(entry.event.call for entry in again.of(ResponseReceived))
+        if to_judges := [call for call in asked if call.role == "judge" and call.attempt == nth]:
+            attempt = load_attempt(spec, number, recorded)
+            calls = Calls(again, spec.episodes[number], spec.seed, ReplayRuntime())
+            for call in to_judges:
+                # A verdict from no panel's judge is left for `_compare` to find.
                 with suppress(KeyError):
                     panel = self._panel(call.branch or "")
                     session = PanelSession(panel, [call.judge or ""], call.step)

@@ -112,7 +112,12 @@ def _allowed_keys(shape: Any, keys: Keys) -> Iterator[list[str]]:
 
 def _unknown_key(keys: Keys, key: str, given: Iterable[str], shape: Any) -> Problem:
     models = [names for names in _allowed_keys(shape, keys) if key not in names]
-    known = max(models, key=lambda names: len({*names} & {*given}), default=[])
+    # Of a union's models: the one with most of the given keys, then one with a key like this.
+    known = max(
+        models,
+        key=lambda names: (len({*names} & {*given}), bool(get_close_matches(key[:100], names))),
+        default=[],
+    )
     spellings = {name.casefold(): name for name in known}
     if close := get_close_matches(key[:100].casefold(), spellings, n=1):
         meant = spellings[close[0]]

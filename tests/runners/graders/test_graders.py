@@ -1,9 +1,25 @@
+import asyncio
+from types import SimpleNamespace
 from typing import Literal
 
 import pytest
 
+from evalledger.ledger.events import PlannedEpisode
+from evalledger.ledger.format.streams import Stream
+from evalledger.runners.agents.loop import converse
+from evalledger.runners.agents.tools import Output, ToolRunner
+from evalledger.runners.engine.replay import ReplayRuntime
+from evalledger.runners.episode.calls import Calls, NamedModel
+from evalledger.runners.episode.conversation import read_conversation
 from evalledger.runners.graders import registry
 from evalledger.runners.graders.base import Grader
+from evalledger.runners.graders.panel import JudgePrompt, PanelConfig
+from evalledger.runners.graders.rubric import JudgeSettings, Rubric
+from evalledger.runners.items.agent import BASH, Agent, Denial
+from evalledger.runners.items.item import ResolvedItem
+from evalledger.runners.providers import RawResponse, Reply, ToolCall
+from evalledger.runners.providers.settings import ModelSettings
+from evalledger.runners.providers.versions import RUNNER
 from evalledger.runners.studies import battery
 from support.forgery import rewrite
 
@@ -79,3 +95,34 @@ def test_graders_are_checked_before_anything_is_spent(lab, endpoint, listed, met
     study = lab.study(endpoint.url, battery={"items": [{"id": "a", "turns": turn}]})
     assert words in lab("run", study, status=2).stderr
     assert not endpoint.requests
+
+
+@pytest.mark.parametrize("max_steps", [1, 2, 3, 4])
+def test_the_recorded_transcript_is_the_one_that_judges_saw_live(max_steps):
+    """With two calls in one reply, a denial, and the step limit at each place."""
+    lookups = tuple(ToolCall(name, "bash", {"z": name, "a": 1}) for name in ("kept", "denied"))
+    replies = iter([("Looking.", lookups), ("Found.", ()), ("Again.", lookups), ("Done.", ())])
+    deny = (Denial(pattern="denied"),)
+    agent = Agent(tools=(BASH,), max_steps=max_steps, deny=deny, questions={})
+    item = ResolvedItem(id="a", turns=("First.", "Second."), agent=agent)
+    stream = Stream("run/r/0")
+
+    async def send(call):
+        text, made = next(replies)
+        call.sending()
+        call.received(RawResponse(200, b""), reply := Reply("answered", text, calls=made), None)
+        return reply
+
+    async def execute(call, earlier):
+        return Output(f"Result {len(earlier)}.")
+
+    runtime = SimpleNamespace(send=send, durable=ReplayRuntime().durable)
+    calls = Calls(stream, PlannedEpisode(item="a"), 0, runtime)
+    subject = NamedModel("s", ModelSettings(api="openai-chat", model="m"), RUNNER)
+    live = asyncio.run(converse(calls, subject, item, 1, ToolRunner(calls, 1, agent, execute, 0)))
+    read = read_conversation(stream, item, 1)
+    panel = PanelConfig(1, 1, Rubric(text="Rate it."), JudgeSettings(scale=None, masked=()), ())
+    assert (
+        JudgePrompt(panel, None, read.turns).request == JudgePrompt(panel, None, live.turns).request
+    )
+    assert read.parts == live.parts
