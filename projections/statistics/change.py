@@ -1,4 +1,4 @@
-"""Whether one run differs from a few repeats of another. See docs/how-to/detect-drift.md."""
+"""Whether one run differs from a few repeats of another. See docs/explanation/drift.md."""
 
 import math
 from collections.abc import Hashable, Sequence

@@ -1,1 +1,1 @@
-"""Checks on the instrument itself. See docs/how-to/diagnose-judges.md."""
+"""Checks on the instrument itself. See docs/explanation/diagnostics.md."""
