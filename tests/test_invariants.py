@@ -159,8 +159,8 @@ def test_9_figures_from_different_instruments_or_rules_are_never_pooled(lab, end
     assert pooled() == [6, 3, 3, 3, 3]
 
 
-def test_10_a_figure_carries_its_footing_and_undefined_is_null_with_a_reason(lab, endpoint):
-    lab("run", lab.study(endpoint.url, worths=[5]))
+def test_10_a_figure_carries_its_context_and_undefined_is_null_with_a_reason(lab, endpoint):
+    lab("run", lab.study(endpoint.url, worths=[5], rules={"scale": None}))
     row = lab.score()
     assert (row["score"], row["n"], row["coverage"], row["rules"]) == (5, 1, 1, "r@1")
     assert row["date"] and row["reason"]

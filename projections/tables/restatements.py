@@ -11,13 +11,13 @@ from evalledger.ledger.format.streams import RESTATEMENTS_STREAM
 from evalledger.projections.query import Query, ScoredRun
 from evalledger.projections.scoring.changes import Restated, close, moved, tally
 from evalledger.projections.scoring.context import ScoringContext
-from evalledger.projections.scoring.figures import figure
+from evalledger.projections.scoring.figures import bands, figure
 from evalledger.projections.state.runs import Run
 from evalledger.projections.tables import columns as c
 from evalledger.projections.tables.columns import Column, Row, Table
 from evalledger.projections.tables.corrections import Correction, as_side
 from evalledger.projections.tables.layout import Layout, bounds_beside, cell, names
-from evalledger.projections.tables.scores import bands_of, score_if_any
+from evalledger.projections.tables.scores import score_if_any
 
 
 @dataclass(frozen=True)
@@ -126,7 +126,7 @@ def _summary(restated: Restated, metric: str) -> Row:
             mixed = context.rules.model_copy(update={rule: getattr(other, rule)})
             if not close(score["score"], figure(measured.of(metric), mixed).estimate.value):
                 adding_up.add(rule)
-        banding |= score["bands"] != bands_of(score, other)
+        banding |= score["bands"] != bands(score["score"], metric, other)
     causes = tally(changes)
     if not close(row["before"], row["after"]):
         causes += sorted(adding_up)

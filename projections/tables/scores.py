@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 from evalledger.projections.query import Query, ScoredRun
 from evalledger.projections.rules.panel import company_of
-from evalledger.projections.rules.rule_set import RuleSet
 from evalledger.projections.scoring.combine import STATUSES
 from evalledger.projections.scoring.context import ScoringContext
 from evalledger.projections.scoring.figures import (
@@ -14,6 +13,7 @@ from evalledger.projections.scoring.figures import (
     by_domain,
     figure,
     interval_notes,
+    open_bands,
     panel_grades,
     worst_and_best,
 )
@@ -38,13 +38,6 @@ def score_if_any(measured: ScoredRun, metric: str) -> Row:
     if metric in measured.context.metrics:
         return score_row(measured, metric)
     return dict.fromkeys(SCORES.names) | {"metric": metric, "n": 0}
-
-
-def bands_of(row: Row, rules: RuleSet) -> str | None:
-    """Names the provisional bands in which a score falls."""
-    # Without a range, the missing scores could be anything.
-    between = UNBOUNDED if row["worst"] is None else (row["worst"], row["best"])
-    return bands(row["score"], row["metric"], rules, between if row["gaps"] else None)
 
 
 def _row(measured: ScoredRun, metric: str, results: Results, *, weighted: bool) -> Row:
@@ -74,9 +67,14 @@ def _row(measured: ScoredRun, metric: str, results: Results, *, weighted: bool) 
         "icc_2_1": icc_2_1,
         "instrument": Instrument.of(context).id,
         "method_version": method.version,
-        "notes": "; ".join(_notes(context, found)) or None,
+        "bands": bands(found.estimate.value, metric, rules),
     }
-    row["bands"] = bands_of(row, context.rules)
+    notes = list(_notes(context, found))
+    if found.gaps and row["score"] is not None:
+        # Without a range, the missing scores could be anything.
+        low, high = UNBOUNDED if row["worst"] is None else (row["worst"], row["best"])
+        notes += open_bands(low, high, metric, rules)
+    row["notes"] = "; ".join(notes) or None
     if context.unmeasurable(metric):
         # Its episodes may all have been measured: without those rules nobody can tell.
         row |= dict.fromkeys(("coverage", "low_coverage", "notes", "gaps", *_OUTER))

@@ -82,16 +82,19 @@ def test_a_run_shows_them(lab, endpoint):
 )
 def test_a_band_is_sure_only_if_both_bounds_are_in_it(lab, starts, expected):
     record(lab, {"cut": outcomes(75, 15, 10)}, bands={"tier": {"starts": starts}})
-    assert lab.score()["bands"] == f"tier: {expected} (provisional)"
-    (restated,) = lab.table("restatements", "--rules", "as-recorded@1")
-    assert restated["bands_before"] == f"tier: {expected} (provisional)"
+    row = lab.score()
+    if " to " in expected:
+        assert row["notes"] == f"its missing scores leave the tier open, from {expected}"
+    else:
+        assert (row["bands"], row["notes"]) == (f"tier: {expected} (provisional)", None)
 
 
 def test_without_a_scale_a_gap_leaves_every_band_open(lab):
     bands = {"tier": {"starts": {0: "poor", 5: "good", 9: "fine"}}}
     record(lab, {"cut": ["6,ok", "7,ok", ",error"], "whole": ["6,ok"] * 3}, scale=None, bands=bands)
-    found = [row["bands"] for row in lab.table("scores")]
-    assert found == ["tier: no band to fine (provisional)", "tier: good (provisional)"]
+    cut, whole = lab.table("scores")
+    assert cut["bands"] == whole["bands"] == "tier: good (provisional)"
+    assert "tier open, from no band to fine" in cut["notes"] and "tier" not in whole["notes"]
 
 
 def test_the_report_has_them_in_its_tables_and_its_plot(lab):

@@ -237,7 +237,8 @@ def test_two_runners_on_one_run_double_no_grade(lab, endpoint):
     endpoint.handler = panel
     runners = [lab.spawn("run", study, "--resume") for _ in range(2)]
     for runner in runners:
-        assert "Traceback" not in runner.communicate(timeout=120)[0] and runner.returncode in (0, 3)
+        assert "Traceback" not in runner.communicate(timeout=120)[0]
+    assert sorted(runner.returncode for runner in runners) in ([0, 0], [0, 2])
     lab("run", study, "--resume")
     assert (lab.score()["score"], lab.score()["measured"], lab.counts()["judge.scored"]) == (
         5,
