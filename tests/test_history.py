@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 import pytest
-from hypothesis import settings
+from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
@@ -56,6 +56,8 @@ EDITS = [
     "DELETE FROM content WHERE position = ?",
     "UPDATE head SET size = ? - 1",
 ]
+# By chance, a scripted judge may give no valid verdict on either item, which stops the command.
+DONE_OR_NO_VERDICT = (0, 3)
 
 
 def figures(ledger, size=None):
@@ -82,7 +84,7 @@ class History(RuleBasedStateMachine):
         # The figures as they were read when the ledger had each size.
         self.past = {}
         self.names = iter(range(1000))
-        self.voided_by = []
+        self.voids = []
         self.checkpoints = []
 
     def teardown(self):
@@ -123,7 +125,7 @@ class History(RuleBasedStateMachine):
 
     @rule()
     def record_a_run(self):
-        self.lab("run", self.study())
+        self.lab("run", self.study(), status=DONE_OR_NO_VERDICT)
 
     @rule(grades=GRADES)
     def record_an_import(self, grades):
@@ -134,11 +136,11 @@ class History(RuleBasedStateMachine):
 
     @rule(run=ANY, item=st.none() | ITEMS)
     def void_or_lift(self, run, item):
-        if self.voided_by:
-            self.lab("void", *self.voided_by.pop(), "--lift", *WHY)
+        if self.voids:
+            self.lab("void", *self.voids.pop(), "--lift", *WHY)
         else:
-            self.voided_by.append(("--run", self.run_id(run), *(("--item", item) if item else ())))
-            self.lab("void", *self.voided_by[0], *WHY)
+            self.voids.append(("--run", self.run_id(run), *(("--item", item) if item else ())))
+            self.lab("void", *self.voids[0], *WHY)
 
     @rule(fields=RULES, run=st.none() | ANY)
     def restate(self, fields, run):
@@ -152,7 +154,7 @@ class History(RuleBasedStateMachine):
 
     @rule(rubric=st.sampled_from(["Rate it.", "Be harsh."]))
     def judge(self, rubric):
-        self.lab("judge", self.study(rubric))
+        self.lab("judge", self.study(rubric), status=DONE_OR_NO_VERDICT)
 
     @rule()
     def publish(self):
@@ -203,6 +205,7 @@ class History(RuleBasedStateMachine):
 
 def test_no_step_changes_the_past_or_breaks_verification(new_location):
     History.reached.clear()
-    limits = settings(max_examples=9, stateful_step_count=11)
+    # Shrinking a failure would take many minutes, and the steps are few enough to read.
+    limits = settings(max_examples=9, stateful_step_count=11, phases=[Phase.generate])
     run_state_machine_as_test(partial(History, new_location), settings=limits)
     assert History.reached >= {*TYPES, "void.lifted", "content.erased", "caught"}

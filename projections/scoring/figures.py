@@ -199,9 +199,8 @@ def open_bands(low: float, high: float, metric: str, rules: RuleSet) -> Iterator
 
 
 def _schemes(metric: str, rules: RuleSet) -> list[tuple[str, Bands]]:
-    return [
-        (name, s) for name, s in rules.bands.items() if s.metrics is None or metric in s.metrics
-    ]
+    schemes = rules.bands.items()
+    return [(name, s) for name, s in schemes if s.metrics is None or metric in s.metrics]
 
 
 def panel_grades(results: Results, metric: str, method: Method = PRESENT) -> list[dict[str, float]]:

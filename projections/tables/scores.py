@@ -122,7 +122,7 @@ _FIGURE = (
     Column("planned", "integer", "Episodes in the plan. The five statuses add up to this."),
     Column("measured", "integer", "Episodes that count."),
     Column("not_measured", "integer", "Episodes in which the subject gave nothing to grade."),
-    Column("void", "integer", "Episodes whose grading failed, or that someone struck."),
+    Column("void", "integer", "Episodes whose grading failed, or that someone voided."),
     Column("escalated", "integer", "Episodes that wait for a person's ruling."),
     Column("pending", "integer", "Episodes that have not run yet."),
     c.COVERAGE,

@@ -87,7 +87,9 @@ class Lab:
         }
         words = list(map(str, arguments))
         result = RUNNER.invoke(app, words, env=env, input=input, catch_exceptions=False)
-        assert result.exit_code == status, result.output
+        assert result.exit_code in (status if isinstance(status, tuple) else (status,)), (
+            result.output
+        )
         return result
 
     def spawn(self, *arguments):
