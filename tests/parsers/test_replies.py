@@ -92,16 +92,16 @@ def read(api, raw):
     return reply
 
 
-def judge(docket, data):
+def judge(task, data):
     reply = Reply("answered", data.decode(errors="surrogateescape"))
     stream = Stream("run/r/0")
-    return stream.record(docket.verdict(stream, CALL, reply)).event
+    return stream.record(task.verdict(stream, CALL, reply)).event
 
 
 def test_the_samples_are_valid():
     for api in DIALECTS:
         assert read(api, RawResponse(200, as_json(BODIES[api]), {})).outcome == "answered"
-    assert [judge(docket, as_json(said)).scores for docket, said in VERDICTS] == [
+    assert [judge(task, as_json(said)).scores for task, said in VERDICTS] == [
         {"tone": 7},
         {"score": 100},
     ]
@@ -126,11 +126,11 @@ def test_errors(api, status, body, after):
     assert status == 200 or reply.outcome != "answered"
 
 
-@pytest.mark.parametrize(("docket", "said"), VERDICTS)
+@pytest.mark.parametrize(("task", "said"), VERDICTS)
 @examples(80)
 @given(data=st.data())
-def test_verdicts(docket, said, data):
-    found = judge(docket, data.draw(spoiled(said)))
+def test_verdicts(task, said, data):
+    found = judge(task, data.draw(spoiled(said)))
     if isinstance(found, JudgeScored):
         assert all(0 <= score <= 100 for score in found.scores.values())
 

@@ -50,7 +50,7 @@ def test_an_item_whose_text_changed_is_left_out(lab, endpoint):
         ({"battery": {"name": "c"}}, "different batteries"),
     ],
 )
-def test_runs_on_different_footings_are_refused_with_the_cure(lab, endpoint, change, cure):
+def test_runs_measured_differently_are_refused_with_the_cure(lab, endpoint, change, cure):
     lab("run", lab.study(endpoint.url))
     lab("run", lab.study(endpoint.url, **change))
     assert cure in lab("compare", *ids(lab), status=2).stderr

@@ -142,7 +142,7 @@ def test_new_rules_reset_until_the_history_is_restated(lab):
     assert lab.table("drift")[-1]["reset"] == "rules r@1 → r@2"
     assert lab.events("baseline.reset")[0]["data"]["rules"] == "r@2"
     assert verdicts(lab, "--rules", "r@1") == f"{FULL} drift"
-    lab("restate", "r@2", "--reason", "one footing")
+    lab("restate", "r@2", "--reason", "one rule set")
     assert verdicts(lab) == f"{FULL} drift"
 
 

@@ -16,7 +16,7 @@ from evalledger.projections.analyses.diagnostics.structure import Variables, ret
 JUDGES = "abcde"
 
 
-def sitting(subject):
+def judged_run(subject):
     """Subject `a` is of judge `a`'s company."""
     context = Stub(run=Stub(id=subject))
     own = frozenset({subject} & set(JUDGES))
@@ -29,7 +29,7 @@ def graded(seed, items=30, harsh=0.0, favour=0.0, length=0.0, drawn=4, leniency=
     random, cases = np.random.RandomState(seed), []
     quirks, ease = random.normal(0, 0.5, (items, 5)), random.normal(0, 0.5**0.5, items)
     wordy, leans = random.normal(9, 0.7, items), random.normal(0, leniency, 5)
-    for subject in map(sitting, "abxy"):
+    for subject in map(judged_run, "abxy"):
         for item in range(items):
             size = wordy[item] + random.normal(0, 0.7)
             row = ease[item] + random.normal(0, 0.5**0.5) + quirks[item] + leans
@@ -72,7 +72,7 @@ def metrics(seed):
 
 
 def repeated(seed):
-    random, subject = np.random.RandomState(seed), sitting("x")
+    random, subject = np.random.RandomState(seed), judged_run("x")
     table = random.normal(size=(30, 1)) + random.normal(size=(30, 3))
     return [
         GradedEpisode(
@@ -96,7 +96,7 @@ def test_neither_luck_of_the_draw_nor_favour_passes_for_severity():
     episodes = [("x", {"a": 9, "b": 10}), ("x", {"b": 3, "c": 1}), ("a", {"a": 9, "c": 5})]
     plan = PlannedEpisode(item="i")
     bench = JudgeGrades(
-        [GradedEpisode(sitting(s), 0, plan, None, None, g, g, ()) for s, g in episodes]
+        [GradedEpisode(judged_run(s), 0, plan, None, None, g, g, ()) for s, g in episodes]
     )
     assert [each.estimate.value for each in bench.severity()] == approx([0, 1.5, -1.5])
     assert of(bench.own_company()).value == approx(3)
@@ -106,7 +106,7 @@ def test_neither_luck_of_the_draw_nor_favour_passes_for_severity():
 def test_two_judges_on_their_own_subjects_cannot_be_told_apart():
     plan, grades = PlannedEpisode(item="i"), {"a": 5, "b": 3}
     bench = JudgeGrades(
-        [GradedEpisode(sitting(s), 0, plan, None, None, grades, {}, ()) for s in "ab"]
+        [GradedEpisode(judged_run(s), 0, plan, None, None, grades, {}, ()) for s in "ab"]
     )
     found = [*bench.severity(), *bench.own_company()]
     assert [each.estimate.value for each in found] == [None] * 4
