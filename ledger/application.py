@@ -1,7 +1,6 @@
 """The ledger, open for writing."""
 
 import asyncio
-import os
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -17,6 +16,7 @@ from evalledger.ledger.events.since import FIRST_FORMAT, format_needed
 from evalledger.ledger.format.leaves import Entry, decode
 from evalledger.ledger.format.streams import LEDGER_STREAM, Stream
 from evalledger.ledger.store.connect import open_database
+from evalledger.ledger.store.locations import Location
 from evalledger.ledger.store.queries import sealed_content
 from evalledger.ledger.store.recorder import Clock, Recorder, Unstamped, wall_clock
 from evalledger.ledger.store.snapshot import Snapshot
@@ -40,7 +40,7 @@ class LeafMapper(Mapper[str]):
 class Ledger(Application[str]):
     """Opens the ledger at a location, and creates it if there is none."""
 
-    def __init__(self, location: str | os.PathLike[str], *, clock: Clock = wall_clock) -> None:
+    def __init__(self, location: Location, *, clock: Clock = wall_clock) -> None:
         self.database = open_database(location, write=True)
         self._clock = clock
         super().__init__()

@@ -1,6 +1,5 @@
 """Opening a ledger or a bundle for reading."""
 
-import os
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
@@ -10,13 +9,13 @@ from evalledger.ledger.bundle.load import open_bundle
 from evalledger.ledger.bundle.selection import Narrowing
 from evalledger.ledger.store.connect import open_database
 from evalledger.ledger.store.database import NoLedger
-from evalledger.ledger.store.locations import is_url
+from evalledger.ledger.store.locations import Location, is_url
 from evalledger.ledger.store.snapshot import Snapshot
 from evalledger.ledger.store.sqlite import IsBundle
 
 
 @contextmanager
-def open_snapshot(location: str | os.PathLike[str]) -> Iterator[Snapshot]:
+def open_snapshot(location: Location) -> Iterator[Snapshot]:
     """Opens a ledger as it stands, or a bundle. This never creates or changes either."""
     with ExitStack() as stack:
         try:
@@ -31,7 +30,7 @@ def open_snapshot(location: str | os.PathLike[str]) -> Iterator[Snapshot]:
         yield snapshot
 
 
-def ledger_exists(location: str | os.PathLike[str]) -> bool:
+def ledger_exists(location: Location) -> bool:
     """Whether there is anything to read. A writer that was killed at once may leave nothing."""
     if not is_url(location) and not (Path(location).is_file() and Path(location).stat().st_size):
         return False

@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import shlex
 from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
@@ -11,7 +12,6 @@ from evalledger.ledger.errors import BadInput
 from evalledger.runners.episode.containers import Containers
 from evalledger.runners.items.agent import FACT, Check, Sandbox
 from evalledger.runners.items.item import ResolvedItem
-from evalledger.sandbox import Result
 
 # Isolated (-I), so that no collected file can stand in for a module.
 _COMPILE = "import sys\nfor p in sys.argv[1:]: compile(open(p, 'rb').read(), p, 'exec')"
@@ -47,17 +47,6 @@ def as_text(data: bytes) -> str:
     return data.decode(errors="surrogateescape")
 
 
-def observation(result: Result) -> Observation:
-    """Returns a command's result as JSON for the record."""
-    return {
-        "outcome": result.outcome,
-        "exit_code": result.exit_code,
-        "stdout": as_text(result.stdout),
-        "stderr": as_text(result.stderr),
-        "truncated": result.truncated,
-    }
-
-
 def needs_container(check: Check) -> bool:
     """Returns whether a check runs code."""
     return bool(check.run or check.compiles)
@@ -70,7 +59,8 @@ async def observe(
     command = check.run or shlex.join(["python3", "-I", "-c", _COMPILE, *check.compiles])
     async with containers.open(spec) as box:
         await containers.call(box.put, as_bytes({**made.files, **planted(check.files, made.fact)}))
-        return observation(await containers.call(box.run, command))
+        result = await containers.call(box.run, command)
+    return asdict(result) | {"stdout": as_text(result.stdout), "stderr": as_text(result.stderr)}
 
 
 def passes(check: Check, made: Artifact, seen: Observation | None) -> bool:

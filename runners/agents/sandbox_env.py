@@ -130,7 +130,7 @@ class SandboxEnvironment:
         if collected.event.refused:
             self._stream.record_once(self._checked("collect", False, forgeable=False))
             return False
-        files = self.calls.read(collected, "files")["files"]
+        files = self._stream.require(collected, "files")["files"]
         made = Artifact(files, [call.arguments["command"] for call in calls], self._fact)
         numbered = enumerate(self.item.checks, 1)
         results = [await self._check(made, number, check, metric) for number, check in numbered]
@@ -143,7 +143,7 @@ class SandboxEnvironment:
         entries = {(e.event.attempt, e.event.check): e for e in self._stream.of(ArtifactChecked)}
         entry, seen = entries.get((self.attempt, name)), None
         if needs_container(check) and entry:
-            seen = self.calls.read(entry, "output")
+            seen = self._stream.require(entry, "output")
         elif needs_container(check):
             seen = await observe(self._containers(), self.spec, check, made)
         time_out = SearchTimedOut(attempt=self.attempt, pattern=f"check {number}", metric=metric)

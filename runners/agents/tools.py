@@ -35,14 +35,6 @@ class Output(NamedTuple):
     exit_code: int | None = None
 
 
-class Answered(NamedTuple):
-    """A tool call's result, and where it is recorded."""
-
-    result: ToolResult
-    # The event that holds it, for the next request to name as a part.
-    part: str
-
-
 @dataclass
 class ToolRunner:
     """Denies or carries out an attempt's tool calls."""
@@ -67,8 +59,8 @@ class ToolRunner:
     def tools(self) -> tuple[Tool, ...]:
         return tuple(offer.tool for offer in self.agent.tools)
 
-    async def answer(self, call: ToolCall) -> Answered:
-        """Returns a call's result, from the record if it is there."""
+    async def answer(self, call: ToolCall) -> tuple[ToolResult, str]:
+        """Returns a call's result, from the record if it is there, and the part that names it."""
         step, same_as = self._repeats.note(call.name, call.arguments)
         key = Call(attempt=self.attempt, role="tool", step=step)
         if key not in self._called:
@@ -84,10 +76,10 @@ class ToolRunner:
             self.stop = self.stop or _ENDINGS.get(call.name)
         event = entry.event
         failed = isinstance(event, ToolDenied) or event.outcome not in ("returned", "exited")
-        text = self.calls.read(entry, "output")
+        text = self.calls.stream.require(entry, "output")
         if isinstance(event, ToolReturned) and event.outcome == "engine_failure":
             raise EngineFailure(text)
-        return Answered(ToolResult(call, text, failed), f"event:{entry.seq}")
+        return ToolResult(call, text, failed), f"event:{entry.seq}"
 
     def _denial(self, call: ToolCall, key: Call) -> Denial | None:
         if self.stop or call.name == DECLINE.name:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from evalledger.ledger.application import Ledger
 from evalledger.runners.agents.checks import prove
@@ -21,21 +21,6 @@ class WorkResult(NamedTuple):
     calls: int
     spent: float
     halt: StopReason | None
-
-
-class Executor(Protocol):
-    """Runs planned episodes, or probes a study's models."""
-
-    def run(
-        self,
-        ledger: Ledger,
-        todo: Todo,
-        spending: Spending,
-        done: Callable[[str], None],
-        fresh: bool,
-    ) -> WorkResult: ...
-
-    def probe(self, study: Study) -> list[Probe]: ...
 
 
 @dataclass(frozen=True)

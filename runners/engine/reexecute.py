@@ -76,7 +76,7 @@ async def _again(
                 if then != now:
                     yield f"call {key.step + 1} {_contrasted(then, now)}"
         collected = await sandboxed.collect()
-    if calls.read(collected, "files") != made:
+    if calls.stream.require(collected, "files") != made:
         yield "the collected files differ"
     await sandboxed.check(carried_out)
     # A check that an engine failure kept off the record has nothing to differ from.

@@ -1,6 +1,5 @@
 """Fetching the grades that recorded episodes still lack. The subject is never asked again."""
 
-import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import closing
@@ -13,6 +12,7 @@ from evalledger.ledger.events import GRADABLE, ContentErased, PanelConvened
 from evalledger.ledger.format.content import Content
 from evalledger.ledger.format.leaves import Entry
 from evalledger.ledger.format.streams import episode_stream, model_stream, run_stream
+from evalledger.ledger.store.locations import Location
 from evalledger.ledger.store.snapshot import Snapshot
 from evalledger.projections.query import Query
 from evalledger.projections.rules.rule_set import RuleSet
@@ -175,7 +175,7 @@ def _panel_session(
 
 
 def judge_study(
-    location: str | os.PathLike[str],
+    location: Location,
     study: Study,
     rules: RuleSet | None,
     progress: Progress = no_progress,

@@ -12,9 +12,9 @@ from evalledger.ledger.store.locations import Location
 from evalledger.ledger.store.snapshot import Snapshot
 from evalledger.projections.state.episodes import read_plan
 from evalledger.projections.state.runs import Run
-from evalledger.runners.engine.cluster import dask_executor
+from evalledger.runners.engine.cluster import DaskExecutor, dask_executor
 from evalledger.runners.engine.dispatcher import StopReason
-from evalledger.runners.engine.executors import Executor, local_executor
+from evalledger.runners.engine.executors import LocalExecutor, local_executor
 from evalledger.runners.engine.limits import Spending
 from evalledger.runners.engine.locks import RunLocks, busy, run_locks
 from evalledger.runners.engine.unusable import require_measurements
@@ -36,7 +36,6 @@ Progress = Callable[[str, str, int, int], None]
 
 def no_progress(run: str, subject: str, done: int, total: int) -> None:
     """Reports nothing."""
-    pass
 
 
 @dataclass(frozen=True)
@@ -59,7 +58,7 @@ def rehearse(study: Study, streams: Callable[[str], Stream] = Stream) -> None:
 
 def executor_for(
     study: Study, location: Location, scheduler: str | None
-) -> AbstractContextManager[Executor]:
+) -> AbstractContextManager[LocalExecutor | DaskExecutor]:
     """Returns a cluster's executor if a scheduler is named, and otherwise a local one."""
     return dask_executor(study, location, scheduler) if scheduler else local_executor(study)
 

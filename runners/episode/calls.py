@@ -119,7 +119,7 @@ class Calls:
         read = decoder(model, request, called.runner)
         prompts, replies = self._prompts[call], self._replies[call]
         for prompt in prompts:
-            if self.read(prompt, "request") != digest:
+            if self.stream.require(prompt, "request") != digest:
                 raise RequestDiffers(
                     f"The request for step {call.step} to {called.name} is not the one on record "
                     f"(event {prompt.seq} of {self.stream.id})."
@@ -154,7 +154,7 @@ class Calls:
     def _reread(
         self, entry: Entry[ResponseReceived], read: Callable[[RawResponse], Reply]
     ) -> Reply:
-        stored = self.read(entry, "reply")
+        stored = self.stream.require(entry, "reply")
         reply = read(raw := raw_of(stored))
         derived = response_event(entry.event.call, raw, reply, entry.event.cost)
         if derived != entry.event or reply.text != stored["text"]:
@@ -162,10 +162,6 @@ class Calls:
                 f"Event {entry.seq} of {self.stream.id} is not what its raw reply says."
             )
         return reply
-
-    def read(self, entry: Entry[Any], name: str) -> Any:
-        """Returns an entry's content, and raises if it is erased or withheld."""
-        return self.stream.require(entry, name)
 
 
 def conversation_id(stream: str, call: Call) -> str:

@@ -21,26 +21,3 @@ from evalledger.runners.providers.types import (
     Turn,
     Usage,
 )
-
-__all__ = [
-    "CallContext",
-    "Model",
-    "ModelClient",
-    "Outcome",
-    "Paths",
-    "Prices",
-    "RawResponse",
-    "Reply",
-    "Request",
-    "Send",
-    "Tool",
-    "ToolCall",
-    "ToolResult",
-    "Turn",
-    "Usage",
-    "decode",
-    "decoder",
-    "encode",
-    "pause",
-    "shortfall",
-]

@@ -55,15 +55,11 @@ _BAD_PARAMETER = re.compile(
     re.I,
 )
 
-_HINT_CONNECT = "Check `base_url`, and that the server is running"
-_HINT_START = "Check `command`, and that a script begins with a #! line that names a program"
-_HINTS_FOR_FAULTS = {"connect": _HINT_CONNECT, "start": _HINT_START}
-_HINT_QUOTA = "The quota or credit is spent: add to it, or wait until it renews"
-_HINT_KEY = "The key was not accepted: set `api_key_env` to a variable that holds a valid one"
-_HINT_PERMISSION = "The key may not use this model: check its permissions"
+_HINTS_FOR_FAULTS = {
+    "connect": "Check `base_url`, and that the server is running",
+    "start": "Check `command`, and that a script begins with a #! line that names a program",
+}
 _HINT_MISSING = "No such model or URL: check `model` and `base_url`, which often ends in /v1"
-_HINT_REDIRECT = "Redirects are not followed: set `base_url` to the final address"
-_HINT_PROXY = "The proxy wants credentials: check HTTP_PROXY and HTTPS_PROXY"
 _HINT_PARAMETER = (
     "The server rejects a setting: correct `params` or `system`, "
     "or set `structured: false` if it takes no JSON Schema"
@@ -78,13 +74,7 @@ def of_fault(raw: RawResponse) -> Reply:
         cause += f": {said}" if len(said) <= 220 else f": ...{said[-220:]}"
     error = one_line(cause) or one_line(raw.fault or "no response")
     hint = _HINTS_FOR_FAULTS.get(raw.fault or "")
-    return Reply(
-        "error",
-        finish=code(raw.fault),
-        error=error,
-        retry=True,
-        halt=_halt(error, hint) if hint else None,
-    )
+    return Reply("error", finish=code(raw.fault), error=error, retry=True, halt=_halt(error, hint))
 
 
 def of_status(status: int, body: Any) -> Reply:
@@ -107,8 +97,8 @@ def of_status(status: int, body: Any) -> Reply:
     return Reply("error", finish=finish, error=error, retry=passing, wait=_retry_delay(detail))
 
 
-def _halt(error: str, hint: str) -> str:
-    return f"{error.rstrip('.')}. {hint}."
+def _halt(error: str, hint: str | None) -> str | None:
+    return hint and f"{error.rstrip('.')}. {hint}."
 
 
 def _message(detail: Any) -> str:
@@ -142,15 +132,15 @@ def _hint(status: int, codes: set[str], message: str, detail: Any) -> str | None
     if NO_SCRIPT_MATCH in codes:
         return None
     if status == 402 or codes & _QUOTA_CODES or (status < 500 and _is_spent(message, detail)):
-        return _HINT_QUOTA
+        return "The quota or credit is spent: add to it, or wait until it renews"
     if status == 401 or "invalid_api_key" in codes or (rejected and _BAD_KEY.search(message)):
-        return _HINT_KEY
+        return "The key was not accepted: set `api_key_env` to a variable that holds a valid one"
     if status == 403 or "FAILED_PRECONDITION" in codes:  # Google: region or billing.
-        return _HINT_PERMISSION
+        return "The key may not use this model: check its permissions"
     if status == 407:
-        return _HINT_PROXY
+        return "The proxy wants credentials: check HTTP_PROXY and HTTPS_PROXY"
     if 300 <= status < 400:
-        return _HINT_REDIRECT
+        return "Redirects are not followed: set `base_url` to the final address"
     if status in (404, 405, 410, 501) or codes & {"model_not_found", "model_decommissioned"}:
         return _HINT_MISSING
     if not rejected or codes & _TOO_LONG_CODES or _TOO_LONG.search(message):

@@ -4,9 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-Outcome = Literal[
-    "answered", "refused", "blocked", "empty", "truncated", "malformed", "error", "unknown"
-]
+from evalledger.ledger.events import Outcome as Outcome
 
 
 @dataclass(frozen=True, slots=True)

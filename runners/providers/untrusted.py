@@ -3,6 +3,7 @@
 import json
 import math
 import re
+from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any
 
@@ -12,6 +13,9 @@ _MAX_TOKENS = 10**9
 _MAX_LINE = 300
 _CODE = re.compile(r"[\w.:/-]{1,64}", re.ASCII)
 _MODEL_ID = re.compile(r"[ -~]{1,200}")
+
+# A path of keys and indexes.
+Place = tuple[str | int, ...]
 
 
 @cache
@@ -59,6 +63,24 @@ def at(value: Any, *path: str | int) -> Any:
         else:
             return None
     return value
+
+
+def texts_in(value: Any, place: Place = ()) -> Iterator[tuple[Place, str]]:
+    """Yield every text in a value, at any depth, with its path. Keys are no texts."""
+    if isinstance(value, str):
+        yield place, value
+    elif isinstance(value, dict | list | tuple):
+        for step, each in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from texts_in(each, (*place, step))
+
+
+def map_texts(change: Callable[[str], Any], value: Any) -> Any:
+    """Copy a JSON value with every text in it changed. Keys stay as they are."""
+    if isinstance(value, list):
+        return [map_texts(change, each) for each in value]
+    if isinstance(value, dict):
+        return {key: map_texts(change, each) for key, each in value.items()}
+    return change(value) if isinstance(value, str) else value
 
 
 def code(value: Any) -> str | None:

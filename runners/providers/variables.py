@@ -3,13 +3,14 @@
 import json
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote
 
 from evalledger.ledger.errors import BadInput
-from evalledger.runners.providers import credentials, untrusted
+from evalledger.runners.providers import credentials
+from evalledger.runners.providers.untrusted import Place, at, dump, texts_in
 
 VARIABLE = re.compile(r"\$\{([^}]*)\}")
 HEADER_VALUE = re.compile(r"[ -~]*")
@@ -23,8 +24,6 @@ _MEASURED = re.compile(
     r"|grammar|guided|format|schema|mime_type|output_config|tool_choice|tool_config|safety_settings"
     r")(_|$)|^text$|prompt$"
 )
-
-Place = tuple[str | int, ...]
 
 
 def is_name(text: str) -> bool:
@@ -72,17 +71,6 @@ def filled_url(template: str, value: Callable[[str], str]) -> str:
     return VARIABLE.sub(piece, template)
 
 
-def _texts(value: Any, place: Place = ()) -> Iterator[tuple[Place, str]]:
-    if isinstance(value, str):
-        yield place, value
-    elif isinstance(value, list | tuple):
-        for index, each in enumerate(value):
-            yield from _texts(each, (*place, index))
-    elif isinstance(value, dict):
-        for key, each in value.items():
-            yield from _texts(each, (*place, key))
-
-
 def _keys(place: Place) -> list[str]:
     return [step for step in place if isinstance(step, str)]
 
@@ -93,7 +81,7 @@ def _names_in(text: str) -> list[str]:
 
 def check_params(params: dict[str, Any]) -> None:
     """Raise `ValueError` if a variable in `params` would keep a setting off the record."""
-    for place, text in _texts(params):
+    for place, text in texts_in(params):
         keys, names = _keys(place), _names_in(text)
         if not all(map(is_name, names)):
             raise ValueError(f"in `{keys[-1]}`, write a variable's name, and never the key itself")
@@ -121,9 +109,9 @@ class Params:
         # Gemini takes most of them one level down.
         for root in (request, request.get("generationConfig")):
             for place, (written, sent) in self.texts.items():
-                if untrusted.at(root, *place) == written:
-                    untrusted.at(root, *place[:-1])[place[-1]] = sent
-        return untrusted.dump(request)
+                if at(root, *place) == written:
+                    at(root, *place[:-1])[place[-1]] = sent
+        return dump(request)
 
 
 def params_for(model: str, params: dict[str, Any]) -> Params:
@@ -135,7 +123,7 @@ def params_for(model: str, params: dict[str, Any]) -> Params:
     texts = {}
     secrets: set[str] = set()
     doubtful: set[str] = set()
-    for place, text in _texts(params):
+    for place, text in texts_in(params):
         if _IN_PARAMS.search(text):
             texts[place] = text, _IN_PARAMS.sub(piece, text)
         for name in _names_in(text):

@@ -26,14 +26,6 @@ from evalledger.runners.items.tasks import MakeTask, draw, instance, offers
 from evalledger.runners.writer.clusters import ClusterNumbers
 
 
-def _distinct(items: tuple[Item, ...]) -> tuple[Item, ...]:
-    for id, count in Counter(item.id for item in items).items():
-        if count > 1:
-            first, second, *_ = (n for n, item in enumerate(items, 1) if item.id == id)
-            raise ValueError(f"duplicate item id {id!r}, on items {first} and {second}")
-    return items
-
-
 def _with_domains_composed(items: tuple[Item, ...]) -> tuple[Item, ...]:
     """macOS may store an accent apart from its letter.
 
@@ -69,8 +61,14 @@ class Battery(Fact):
 
     @field_validator("items")
     @classmethod
-    def _usable(cls, items: Path | tuple[Item, ...]) -> Path | tuple[Item, ...]:
-        return items if isinstance(items, Path) else _distinct(items)
+    def _distinct(cls, items: Path | tuple[Item, ...]) -> Path | tuple[Item, ...]:
+        if isinstance(items, Path):
+            return items
+        for id, count in Counter(item.id for item in items).items():
+            if count > 1:
+                first, second, *_ = (n for n, item in enumerate(items, 1) if item.id == id)
+                raise ValueError(f"duplicate item id {id!r}, on items {first} and {second}")
+        return items
 
     @model_validator(mode="after")
     def _has_work(self) -> Self:

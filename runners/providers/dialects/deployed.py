@@ -3,12 +3,13 @@
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any, cast
 
 from evalledger.runners.providers.dialects import base, finishes
 from evalledger.runners.providers.settings import ModelSettings, Paths
 from evalledger.runners.providers.types import Reply, Request
-from evalledger.runners.providers.untrusted import at, model_id, one_line
+from evalledger.runners.providers.untrusted import at, map_texts, model_id, one_line
 from evalledger.runners.providers.variables import VARIABLE
 
 _TEXTS = ("message", "conversation", "system")
@@ -87,21 +88,15 @@ def _write(name: str, model: ModelSettings, request: Request) -> dict[str, Any]:
         "system": request.system,
         "schema": request.schema,
     }
-    body = {key: _filled(each, values) for key, each in (model.request or {}).items()}
+    body: dict[str, Any] = map_texts(partial(_filled, values), model.request or {})
     return body | model.params
 
 
-def _filled(template: Any, values: Mapping[str, Any]) -> Any:
-    """One pass over parsed values, so that no text is read as JSON or as a placeholder."""
-    if isinstance(template, dict):
-        return {key: _filled(each, values) for key, each in template.items()}
-    if isinstance(template, list):
-        return [_filled(each, values) for each in template]
-    if not isinstance(template, str):
-        return template
-    if whole := VARIABLE.fullmatch(template):
+def _filled(values: Mapping[str, Any], text: str) -> Any:
+    """One pass over a parsed value, so that no text is read as JSON or as a placeholder."""
+    if whole := VARIABLE.fullmatch(text):
         return values[whole[1]]
-    return VARIABLE.sub(lambda match: values[match[1]] or "", template)
+    return VARIABLE.sub(lambda match: values[match[1]] or "", text)
 
 
 def _follow(value: Any, path: str | None) -> Any:

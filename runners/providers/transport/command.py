@@ -13,7 +13,7 @@ from typing import cast
 
 from evalledger.ledger.errors import BadInput
 from evalledger.runners.providers.model import Model
-from evalledger.runners.providers.transport.http import MAX_BODY_BYTES
+from evalledger.runners.providers.transport.http import MAX_BODY_BYTES, TOO_LARGE, failed
 from evalledger.runners.providers.types import RawResponse
 from evalledger.runners.providers.variables import value_of
 
@@ -93,7 +93,7 @@ class _Listener(asyncio.SubprocessProtocol):
     def fault(self, code: str, cause: str) -> RawResponse:
         # A line that was cut goes whole: half a credential would escape redaction.
         said = self.stderr.partition(b"\n")[2] if self.cut else self.stderr
-        return RawResponse(None, f"{cause}\n{said.decode(errors='replace')}".encode(), {}, code)
+        return failed(code, f"{cause}\n{said.decode(errors='replace')}")
 
 
 async def run(program: Program, body: bytes) -> RawResponse:
@@ -103,9 +103,7 @@ async def run(program: Program, body: bytes) -> RawResponse:
             _Listener, *program.arguments, cwd=program.folder, start_new_session=True
         )
     except OSError as error:
-        return RawResponse(
-            None, f"the program cannot be started: {error.strerror}".encode(), {}, "start"
-        )
+        return failed("start", f"the program cannot be started: {error.strerror}")
     try:
         stdin = cast(asyncio.WriteTransport, transport.get_pipe_transport(0))
         stdin.write(body + b"\n")
@@ -123,9 +121,7 @@ async def run(program: Program, body: bytes) -> RawResponse:
         finally:
             transport.close()
     if len(listener.stdout) > MAX_BODY_BYTES:
-        return listener.fault(
-            "too_large", f"the reply is larger than {MAX_BODY_BYTES // 2**20} MiB"
-        )
+        return listener.fault("too_large", TOO_LARGE)
     if status := transport.get_returncode():
         how = f"exited with status {status}" if status > 0 else f"was ended by signal {-status}"
         return listener.fault("exit", f"the program {how}")

@@ -18,6 +18,7 @@ from evalledger.runners.providers.transport.routes import Route
 from evalledger.runners.providers.types import RawResponse
 
 MAX_BODY_BYTES = 16 * 2**20
+TOO_LARGE = f"the reply is larger than {MAX_BODY_BYTES // 2**20} MiB"
 _CONNECT_SECONDS = 20.0
 _MAX_IDLE = 256
 # A model may think for minutes, and a NAT gateway or a firewall drops a silent connection unseen.
@@ -111,18 +112,19 @@ async def _try(transport: httpx.AsyncHTTPTransport, route: Route, body: bytes) -
         place = route.origin + (" through the proxy" if route.proxy else "")
         # A certificate error names the host, which may have come from a variable.
         cause = str(error).replace(f"'{route.url.host}'", "that host") or "no answer"
-        return _fault("connect", f"cannot connect to {place}: {cause}")
+        return failed("connect", f"cannot connect to {place}: {cause}")
     except (TimeoutError, httpx.TimeoutException):
-        return _fault("timeout", f"no whole reply within the `timeout` of {route.timeout:g} s")
+        return failed("timeout", f"no whole reply within the `timeout` of {route.timeout:g} s")
     except (httpx.TransportError, OSError) as error:
-        return _fault("reset", f"the connection broke: {str(error) or type(error).__name__}")
+        return failed("reset", f"the connection broke: {str(error) or type(error).__name__}")
     except zlib.error as error:
-        return _fault("encoding", f"the reply cannot be decompressed: {error}")
+        return failed("encoding", f"the reply cannot be decompressed: {error}")
     except _TooLarge:
-        return _fault("too_large", f"the reply is larger than {MAX_BODY_BYTES // 2**20} MiB")
+        return failed("too_large", TOO_LARGE)
 
 
-def _fault(code: str, detail: str) -> RawResponse:
+def failed(code: str, detail: str) -> RawResponse:
+    """Make the result of a try that brought no response."""
     return RawResponse(None, detail.encode(errors="replace"), {}, code)
 
 

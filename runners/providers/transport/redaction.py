@@ -2,9 +2,8 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import replace
-from typing import Any
 
 from evalledger.runners.providers import untrusted
 from evalledger.runners.providers.codec import decode
@@ -72,7 +71,8 @@ class Redactor:
     def _around_answer(self, api: str, raw: RawResponse, paths: Paths | None) -> RawResponse:
         reply = decode(api, raw, paths=paths)
         # A model's message goes back to it in later turns, signatures and all.
-        kept = {reply.text, reply.finish, reply.served, *_texts(None if paths else reply.native)}
+        native = untrusted.texts_in(None if paths else reply.native)
+        kept = {reply.text, reply.finish, reply.served, *(text for _, text in native)}
         cleaned = _changed(raw, lambda text: text if text in kept else self._words.sub(MARK, text))
         again = decode(api, cleaned, paths=paths)
         return cleaned if (again.outcome, again.text) == (reply.outcome, reply.text) else raw
@@ -82,28 +82,10 @@ def _changed(raw: RawResponse, change: Callable[[str], str]) -> RawResponse:
     """Only texts change, so that the body is still JSON and is classed as before."""
     body = untrusted.parse(raw.body)
     before = untrusted.text_of(raw.body) if body is None else body
-    after = _each_text(change, before)
+    after = untrusted.map_texts(change, before)
     if after == before:
         return raw
     return replace(raw, body=after.encode() if body is None else untrusted.dump(after))
-
-
-def _each_text(change: Callable[[str], str], value: Any) -> Any:
-    if isinstance(value, str):
-        return change(value)
-    if isinstance(value, list):
-        return [_each_text(change, each) for each in value]
-    if isinstance(value, dict):
-        return {key: _each_text(change, each) for key, each in value.items()}
-    return value
-
-
-def _texts(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, list | dict):
-        for each in value.values() if isinstance(value, dict) else value:
-            yield from _texts(each)
 
 
 def _is_distinctive(secret: str) -> bool:

@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,7 +15,7 @@ from evalledger.runners.files.yaml.documents import AsGiven, read_document
 from evalledger.runners.providers.dialects.openai_chat import written_call
 from evalledger.runners.providers.failures import NO_SCRIPT_MATCH
 from evalledger.runners.providers.types import CallContext, RawResponse, ToolCall
-from evalledger.runners.providers.untrusted import dump
+from evalledger.runners.providers.untrusted import dump, map_texts
 
 _GROUP = re.compile(r"\$\{(\w+)\}")
 
@@ -209,13 +210,7 @@ def _answer(
 
 def _filled(value: Any, groups: dict[str, str]) -> Any:
     """A name that is no group stays, because a shell command has variables of its own."""
-    if isinstance(value, str):
-        return _GROUP.sub(lambda found: groups.get(found[1], found[0]), value)
-    if isinstance(value, list):
-        return [_filled(each, groups) for each in value]
-    if isinstance(value, dict):
-        return {key: _filled(each, groups) for key, each in value.items()}
-    return value
+    return map_texts(partial(_GROUP.sub, lambda found: groups.get(found[1], found[0])), value)
 
 
 def _draw(replies: Sequence[str], name: str, context: CallContext) -> str:
