@@ -9,7 +9,6 @@ from evalledger.projections.analyses.drift.gate import outcomes
 from evalledger.projections.analyses.drift.histories import History
 from evalledger.projections.analyses.threshold import reaches
 from evalledger.projections.query import Query
-from evalledger.projections.scoring.context import ScoringContext
 from evalledger.projections.tables.columns import Row
 from evalledger.projections.tables.comparison import Comparison
 
@@ -58,16 +57,11 @@ def coverage(rows: Sequence[Row]) -> list[Result]:
     """Checks that no row has low coverage."""
     if not rows:
         return [_NO_SCORE]
-    if unknown := [row for row in rows if row["low_coverage"] is None]:
-        return [Result("withheld", name_of(row), _PROTECTED) for row in unknown] + _low_coverage(
-            rows
-        )
-    return _low_coverage(rows) or [Result("pass", "", "Coverage reaches `min_coverage`")]
-
-
-def _low_coverage(rows: Sequence[Row]) -> list[Result]:
-    names = ", ".join(name_of(row) for row in rows if row["low_coverage"])
-    return [Result("fail", "Low coverage", names)] if names else []
+    unknown = [row for row in rows if row["low_coverage"] is None]
+    results = [Result("withheld", name_of(row), _PROTECTED) for row in unknown]
+    if low := ", ".join(name_of(row) for row in rows if row["low_coverage"]):
+        results.append(Result("fail", "Low coverage", low))
+    return results or [Result("pass", "", "Coverage reaches `min_coverage`")]
 
 
 _NO_SCORE = Result("inconclusive", "", "There is no score to check. `runs` lists what is on record")
@@ -82,8 +76,7 @@ def threshold(query: Query, rows: Sequence[Row], score: float) -> list[Result]:
         if not run.counts
     ]
     for row in rows:
-        run = runs[row["run"]]
-        context = ScoringContext.of(run, query.rules_of(run))
+        context = query.context(runs[row["run"]])
         if row["score"] is None and context.withheld(row["metric"]):
             results.append(Result("withheld", name_of(row), _PROTECTED))
         else:

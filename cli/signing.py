@@ -12,15 +12,10 @@ from evalledger.ledger.prove import sign_checkpoint
 from evalledger.ledger.store.snapshot import Snapshot
 
 
-def key_file() -> Path:
-    """Gives the path of the signing key."""
-    default = Path(get_app_dir("evalledger"), "signing.key")
-    return Path(os.environ.get("EVALLEDGER_KEY") or default).expanduser()
-
-
 def signer() -> Signer:
     """Loads the user's signing key."""
-    return load_signer(key_file())
+    default = Path(get_app_dir("evalledger"), "signing.key")
+    return load_signer(Path(os.environ.get("EVALLEDGER_KEY") or default).expanduser())
 
 
 def checkpoint_for(snapshot: Snapshot) -> str:

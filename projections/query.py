@@ -26,6 +26,7 @@ from evalledger.projections.state.runs import (
     read_rules,
     read_runs,
     recorded_rules,
+    require_known,
     require_same,
     the_only,
 )
@@ -52,13 +53,8 @@ class Selection:
 
     def apply(self, runs: Sequence[Run]) -> list[Run]:
         """The runs that fit. A name that fits none is refused."""
-        for kind, names, known in (
-            ("subject", self.subjects, {run.subject.name for run in runs}),
-            ("battery", self.batteries, {run.plan.battery for run in runs}),
-        ):
-            if unknown := set(names) - known:
-                name = min(unknown)
-                raise BadInput(f"No run has the {kind} {name!r}. {did_you_mean(name, known)}")
+        require_known(self.subjects, {run.subject.name for run in runs}, "No run has the subject")
+        require_known(self.batteries, {run.plan.battery for run in runs}, "No run has the battery")
         kept = [
             run
             for run in runs
@@ -138,6 +134,11 @@ class Query:
         return [run for run in then if run.id in ids]
 
     @property
+    def run_ids(self) -> set[str]:
+        """The ids of the runs, and of the imports that they corrected."""
+        return {id for run in self.runs for id in (run.id, *run.replaces)}
+
+    @property
     def filtered(self) -> bool:
         selection = self.selection
         return bool(selection.runs or selection.subjects or selection.batteries or selection.latest)
@@ -160,6 +161,10 @@ class Query:
     def rules_of(self, run: Run) -> RuleSet:
         """The rule set that is previewed, or else the run's own."""
         return self.preview or self.rules_named(run.rules)
+
+    def context(self, run: Run) -> ScoringContext:
+        """The run under those rules, without reading its episodes."""
+        return ScoringContext.of(run, self.rules_of(run))
 
     def episodes(self, run: Run) -> list[Episode]:
         """Reads all of a run's episodes."""
@@ -189,9 +194,7 @@ class Query:
 
     def measured(self, run: Run) -> ScoredRun:
         """The run with its episodes, under its rules."""
-        return ScoredRun(
-            ScoringContext.of(run, self.rules_of(run)), self.episodes(run), self.method
-        )
+        return ScoredRun(self.context(run), self.episodes(run), self.method)
 
     def __iter__(self) -> Iterator[ScoredRun]:
         return (self.measured(run) for run in self.runs if run.counts)
@@ -217,6 +220,11 @@ class Query:
                 stream = self.snapshot.stream(episode_stream(run.id, episode.number))
                 if (texts := responses(stream, episode.end.attempt)) is not None:
                     yield episode, episode.end.attempt, search(rules.unmeasured_if, texts)
+
+
+def require_metrics(metrics: Sequence[str], known: Collection[str]) -> None:
+    """Refuses a metric that no selected run has."""
+    require_known(metrics, known, "No selected run has the metric")
 
 
 def no_episode(item: str, repeat: int | None, items: Collection[str]) -> BadInput:

@@ -1,5 +1,3 @@
-"""The `bundle` command."""
-
 import json
 import re
 from collections.abc import Iterator, Sequence

@@ -1,5 +1,3 @@
-"""The `checkpoint` command."""
-
 from evalledger.cli.options import DEFAULT_LEDGER, LedgerOption
 from evalledger.cli.signing import checkpoint_for, print_signed
 from evalledger.ledger.open import open_snapshot

@@ -1,5 +1,3 @@
-"""The `compare` command."""
-
 from dataclasses import replace
 from math import isfinite
 from typing import Annotated
@@ -19,7 +17,7 @@ from evalledger.cli.terminal.formats import Format
 from evalledger.cli.terminal.output import out
 from evalledger.cli.terminal.tables import write, write_beneath
 from evalledger.ledger.errors import BadInput
-from evalledger.projections.tables.comparison import Comparison, Options
+from evalledger.projections.tables.comparison import Comparison
 
 
 @with_flags
@@ -48,7 +46,7 @@ def compare(
     if margin is not None and not (isfinite(margin) and margin >= 0):
         raise BadInput("--margin is the largest drop that you accept, in points: 0 or more.")
     with replace(view, run=[run_a, run_b]).open() as query:
-        comparison = Comparison(query, Options(metric or (), margin, shared_items))
+        comparison = Comparison(query, metric or (), margin, shared_items)
         rows = list(comparison.rows())
         items = list(comparison.by_item()) if by else []
     if not by or format == Format.table:

@@ -1,5 +1,3 @@
-"""The `copy` command."""
-
 from typing import Annotated
 
 from typer import Argument

@@ -1,5 +1,3 @@
-"""The `corroborate` command."""
-
 from contextlib import closing
 from pathlib import Path
 from typing import Annotated

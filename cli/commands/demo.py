@@ -1,5 +1,3 @@
-"""The `demo` command."""
-
 import shlex
 from pathlib import Path
 

@@ -1,5 +1,3 @@
-"""The `diagnostics` command."""
-
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Annotated
@@ -11,9 +9,10 @@ from evalledger.cli.terminal.formats import Format
 from evalledger.cli.terminal.output import count, one_line, out
 from evalledger.cli.terminal.tables import print_rows, write
 from evalledger.ledger.errors import BadInput
+from evalledger.projections.groups import grouped
 from evalledger.projections.tables.columns import Row
 from evalledger.projections.tables.diagnostics import CHECKS, Reference, diagnose
-from evalledger.projections.tables.layout import Layout, cell, describe_relaxed, interval
+from evalledger.projections.tables.layout import Layout, cell, describe_relaxed, first_few
 
 
 @with_flags
@@ -41,9 +40,7 @@ def diagnostics(
         rows = list(diagnose(query, metric or (), checks, against))
     if format != Format.table:
         return write("diagnostics", rows, format)
-    instruments: dict[tuple[str, str], list[Row]] = defaultdict(list)
-    for row in rows:
-        instruments[row["instrument"], row["rules"]].append(row)
+    instruments = grouped(((row["instrument"], row["rules"]), row) for row in rows)
     for number, own in enumerate(instruments.values()):
         if number:
             out()
@@ -75,7 +72,6 @@ def _section(rows: Sequence[Row], title: str, target: str) -> None:
         optional=["metric", "95% interval", "reading"],
         derived={
             target: lambda row: row["target"],
-            "95% interval": interval,
             "reading": lambda row: None if shared else row["note"],
         },
         notes=lambda row: [row["reason"], row["note"] if shared else None],
@@ -95,5 +91,4 @@ def _section(rows: Sequence[Row], title: str, target: str) -> None:
                 label = f"{row['metric']} {label}"
             missing[row["reason"]][label] = None
     for reason, targets in missing.items():
-        listed = ", ".join(list(targets)[:6]) + (", …" if len(targets) > 6 else "")
-        out(one_line(f"* no figure ({listed}): {reason}"))
+        out(one_line(f"* no figure ({first_few(targets)}): {reason}"))

@@ -1,5 +1,3 @@
-"""The `drift` command."""
-
 from typing import Annotated
 
 from typer import Option
@@ -8,8 +6,9 @@ from evalledger.cli import gates
 from evalledger.cli.options import ByOption, FormatOption, MetricsOption, View, with_flags
 from evalledger.cli.terminal.formats import Format
 from evalledger.cli.terminal.output import count, say
-from evalledger.cli.terminal.tables import require_metrics, write
+from evalledger.cli.terminal.tables import write
 from evalledger.projections.analyses.drift.histories import read_histories
+from evalledger.projections.query import require_metrics
 from evalledger.projections.tables.drift import domain_rows, overall_rows
 
 

@@ -1,5 +1,3 @@
-"""The `erase` command."""
-
 from collections.abc import Iterator
 from typing import Annotated
 
@@ -9,6 +7,7 @@ from evalledger.cli.options import AuthorOption, Filters, RepeatOption, decision
 from evalledger.cli.terminal.output import count, one_line, out, say
 from evalledger.ledger.errors import BadInput, CheckFailed, Stopped
 from evalledger.ledger.store.locations import is_url
+from evalledger.projections.tables.layout import first_few
 from evalledger.runners.decisions import erase as erasing
 from evalledger.runners.decisions.erase import Erasure
 from evalledger.runners.decisions.erasure_targets import DIGEST, Targets
@@ -31,32 +30,28 @@ _LISTED = 10
 def erase(
     filters: Filters,
     item: Annotated[
-        str | None, Option("--item", metavar="ID", help="This item's episodes in the chosen runs.")
+        str | None, Option(metavar="ID", help="This item's episodes in the chosen runs.")
     ] = None,
     repeat: RepeatOption = None,
     item_text: Annotated[
-        str | None,
-        Option("--item-text", metavar="ID", help="The item's own text, and all its episodes."),
+        str | None, Option(metavar="ID", help="The item's own text, and all its episodes.")
     ] = None,
     rubric: Annotated[bool, Option("--rubric", help="Every edition of a battery's.")] = False,
     settings: Annotated[
-        str | None,
-        Option("--settings", metavar="MODEL", help="Its system prompts and parameters."),
+        str | None, Option(metavar="MODEL", help="Its system prompts and parameters.")
     ] = None,
     setup: Annotated[
         bool, Option("--setup", help="The chosen runs' addresses and declarations, or source.")
     ] = False,
     event: Annotated[
         list[int] | None,
-        Option("--event", metavar="POSITION", help="Its content, such as a reason. Repeatable."),
+        Option(metavar="POSITION", help="Its content, such as a reason. Repeatable."),
     ] = None,
     text: Annotated[
         list[str] | None,
         Option("--text", metavar="TEXT", help="All content that holds it. Repeatable."),
     ] = None,
-    reason: Annotated[
-        str | None, Option("--reason", metavar="TEXT", help="Why. It is public.")
-    ] = None,
+    reason: Annotated[str | None, Option(metavar="TEXT", help="Why. It is public.")] = None,
     author: AuthorOption = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Only list what would go.")] = False,
 ) -> None:
@@ -145,7 +140,7 @@ def _say_what_is_out_of_reach(ledger: str, scrubbed: bool) -> None:
 def _require_none_left(erasure: Erasure) -> None:
     places = dict.fromkeys(f"{e.position} ({e.event.TYPE})" for e in erasure.permanent)
     if places:
-        listed = ", ".join([*places][:_LISTED]) + ", …" * (len(places) > _LISTED)
+        listed = first_few(places, _LISTED)
         raise CheckFailed(
             f"The text stays in {count(len(places), 'event')}, at position {listed}. There it is "
             "part of a name, a number or a rule set, which proofs and figures need. Only "

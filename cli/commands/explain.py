@@ -1,5 +1,3 @@
-"""The `explain` command."""
-
 from collections.abc import Sequence
 from typing import Annotated
 
@@ -8,12 +6,12 @@ from typer import Option
 from evalledger.cli.options import MetricsOption, RepeatOption, View, with_flags
 from evalledger.cli.signing import checkpoint_for
 from evalledger.cli.terminal.output import count, one_line, out
-from evalledger.cli.terminal.tables import print_rows, require_metrics
+from evalledger.cli.terminal.tables import print_rows
 from evalledger.cli.terminal.transcript import print_checklist
 from evalledger.ledger.errors import BadInput
 from evalledger.ledger.format.streams import episode_stream, run_stream
 from evalledger.ledger.prove import inclusion_proof
-from evalledger.projections.query import Query, ScoredRun
+from evalledger.projections.query import Query, ScoredRun, require_metrics
 from evalledger.projections.scoring.combine import STATUSES
 from evalledger.projections.scoring.figures import figure
 from evalledger.projections.scoring.measure import measure

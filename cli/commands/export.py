@@ -1,5 +1,3 @@
-"""The `export` command."""
-
 from pathlib import Path
 from typing import Annotated
 

@@ -1,5 +1,3 @@
-"""The `findings` command."""
-
 from pathlib import Path
 from typing import Annotated
 

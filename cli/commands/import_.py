@@ -1,11 +1,9 @@
-"""The `import` command."""
-
 from collections import Counter
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Argument, Option
 
 from evalledger.cli.options import DEFAULT_LEDGER, LedgerOption, View
 from evalledger.cli.terminal.output import count, say
@@ -40,11 +38,11 @@ class DecimalMark(StrEnum):
 
 def import_(
     paths: Annotated[
-        list[Path], typer.Argument(metavar="PATH", help="Logs, tables, or folders of them.")
+        list[Path], Argument(metavar="PATH", help="Logs, tables, or folders of them.")
     ],
     column: Annotated[
         list[str] | None,
-        typer.Option(
+        Option(
             metavar="ROLE=HEADER",
             help="The column for a role: run, time, battery, battery_version, subject, item, "
             "repeat, domain, cluster, judge, score, status, prompt, response, model, harness, "
@@ -54,35 +52,33 @@ def import_(
     ] = None,
     score: Annotated[
         list[str] | None,
-        typer.Option(metavar="HEADER", help="A column that is a metric, named by its header."),
+        Option(metavar="HEADER", help="A column that is a metric, named by its header."),
     ] = None,
     judge_column: Annotated[
-        list[str] | None,
-        typer.Option(metavar="HEADER", help="A column that holds one judge's grades."),
+        list[str] | None, Option(metavar="HEADER", help="A column that holds one judge's grades.")
     ] = None,
     set_: Annotated[
         list[str] | None,
-        typer.Option("--set", metavar="ROLE=VALUE", help="A role's value for every row or log."),
+        Option("--set", metavar="ROLE=VALUE", help="A role's value for every row or log."),
     ] = None,
     rules: Annotated[
-        str, typer.Option(metavar="FILE|NAME@VERSION", help="The rule set to record runs with.")
+        str, Option(metavar="FILE|NAME@VERSION", help="The rule set to record runs with.")
     ] = "strict@1",
     date_order: Annotated[
-        DateOrder | None, typer.Option(help="How to read a date such as 03/04/2026.")
+        DateOrder | None, Option(help="How to read a date such as 03/04/2026.")
     ] = None,
-    decimal: Annotated[DecimalMark | None, typer.Option(help="The decimal mark.")] = None,
+    decimal: Annotated[DecimalMark | None, Option(help="The decimal mark.")] = None,
     encoding: Annotated[
-        str, typer.Option(metavar="NAME", help="The tables' encoding, such as cp1252.")
+        str, Option(metavar="NAME", help="The tables' encoding, such as cp1252.")
     ] = "utf-8",
     skip_bad: Annotated[
-        bool, typer.Option("--skip-bad", help="Import the other files if some are refused.")
+        bool, Option("--skip-bad", help="Import the other files if some are refused.")
     ] = False,
     sheet: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The sheet of a workbook that has several.")
+        str | None, Option(metavar="NAME", help="The sheet of a workbook that has several.")
     ] = None,
     keep_summaries: Annotated[
-        bool,
-        typer.Option("--keep-summaries", help="Rows labelled Total, Mean and so on are data."),
+        bool, Option("--keep-summaries", help="Rows labelled Total, Mean and so on are data.")
     ] = False,
     ledger: LedgerOption = DEFAULT_LEDGER,
 ) -> None:

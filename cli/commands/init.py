@@ -1,5 +1,3 @@
-"""The `init` command."""
-
 import shlex
 from pathlib import Path
 from typing import Annotated

@@ -1,5 +1,3 @@
-"""The `judge` command."""
-
 from typing import Annotated
 
 from typer import Option

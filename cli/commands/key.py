@@ -1,5 +1,3 @@
-"""The `key` command."""
-
 from evalledger.cli.signing import signer
 from evalledger.cli.terminal.output import out
 

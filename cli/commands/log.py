@@ -1,5 +1,3 @@
-"""The `log` command."""
-
 import sys
 from enum import StrEnum
 from typing import Annotated

@@ -1,5 +1,3 @@
-"""The `prove` command."""
-
 from typing import Annotated
 
 from typer import Argument, Option
@@ -16,8 +14,7 @@ def prove(
         int | None, Argument(metavar="POSITION", help="Prove that this event is in the ledger.")
     ] = None,
     since: Annotated[
-        int | None,
-        Option("--since", metavar="SIZE", help="Prove that the ledger only grew from this size."),
+        int | None, Option(metavar="SIZE", help="Prove that the ledger only grew from this size.")
     ] = None,
     ledger: LedgerOption = DEFAULT_LEDGER,
 ) -> None:

@@ -1,5 +1,3 @@
-"""The `publish` command."""
-
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -1,5 +1,3 @@
-"""The `replay` command."""
-
 from typing import Annotated
 
 from typer import Argument, Option

@@ -1,5 +1,3 @@
-"""The `report` command."""
-
 import secrets
 from collections.abc import Sequence
 from pathlib import Path

@@ -1,5 +1,3 @@
-"""The `reset` command."""
-
 from evalledger.cli.options import AuthorOption, Filters, ReasonOption, decision, with_flags
 from evalledger.cli.terminal.output import say
 from evalledger.runners.decisions.reset import reset_by_hand

@@ -1,5 +1,3 @@
-"""The `restate` command."""
-
 from typing import Annotated
 
 from typer import Argument, Option
@@ -17,7 +15,7 @@ from evalledger.cli.terminal.output import count, say
 from evalledger.cli.terminal.tables import write
 from evalledger.projections.state.runs import did_you_mean
 from evalledger.projections.tables.publications import publication_names
-from evalledger.projections.tables.restatements import by_item, proposed, recorded_as, summary
+from evalledger.projections.tables.restatements import proposed, recorded_as
 from evalledger.runners.decisions.restate import restate as record_restatement
 from evalledger.runners.decisions.restate import to_restate
 
@@ -47,14 +45,14 @@ def restate(
             return None if format == Format.table else write(table, [], format)
         # Worked out first: rules that cannot be applied to a run must not be adopted for it.
         restatement = proposed(query, runs, rubric)
-        rows = summary(restatement)
+        rows = restatement.summary()
         if decided:
             with filters.writer() as ledger:
                 entry = record_restatement(ledger, query, runs, adopted, decided, rubric)
             made = recorded_as(entry, decided.reason)
             rows = [row | made for row in rows]
             restatement.about.update(made)
-        write(table, by_item(restatement) if by else rows, format)
+        write(table, restatement.by_item() if by else rows, format)
         stale = publication_names(query, {run.id for run in runs})
     if stale:
         say(f"This {'would supersede' if dry_run else 'supersedes'} figures published as: {stale}.")

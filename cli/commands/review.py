@@ -1,5 +1,3 @@
-"""The `review` command."""
-
 from enum import StrEnum
 from textwrap import indent
 from typing import Annotated
@@ -126,13 +124,8 @@ def _show(query: Query, case: Case) -> None:
     for number, judge in enumerate(sorted(context.seating_for(episode.plan).counted), 1):
         hits = gates.found_by(judge, episode, context) if case.gate else None
         row = {m: found[judge].scores[m] if judge in found else None for m, found in grades.items()}
-        rows.append(
-            {
-                "seat": number,
-                **row,
-                "gate hits": None if hits is None else gates.describe_hits([hits]) or "none",
-            }
-        )
+        described = None if hits is None else gates.describe_hits([hits]) or "none"
+        rows.append({"seat": number, **row, "gate hits": described})
     out()
     print_rows(Layout(list(rows[0]), optional=["gate hits"]), rows)
     out()

@@ -1,5 +1,3 @@
-"""The `run` command."""
-
 import os
 import shlex
 from typing import Annotated

@@ -1,5 +1,3 @@
-"""The `scores` command."""
-
 from math import isfinite
 from typing import Annotated
 

@@ -1,5 +1,3 @@
-"""The `show` command."""
-
 from evalledger.cli.options import ItemOption, RepeatOption, View, with_flags
 from evalledger.cli.terminal.transcript import print_episodes
 

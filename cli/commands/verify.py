@@ -1,5 +1,3 @@
-"""The `verify` command."""
-
 from evalledger.cli.options import DEFAULT_LEDGER, CheckpointsOption, KeyOption, LedgerOption
 from evalledger.cli.terminal.output import out
 from evalledger.cli.verification import audit_lines

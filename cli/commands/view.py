@@ -1,5 +1,3 @@
-"""The `view` command."""
-
 import gc
 import os
 import secrets

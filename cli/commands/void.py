@@ -1,5 +1,3 @@
-"""The `void` command."""
-
 from typing import Annotated
 
 from typer import Option

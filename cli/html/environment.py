@@ -31,7 +31,7 @@ def number(value: Any) -> str:
 
 def percent(share: float | None) -> str:
     """Formats a share as a percentage."""
-    return MISSING if share is None else f"{share:.1%}"
+    return layout.percent(share) or MISSING
 
 
 def date(moment: datetime | None) -> str:

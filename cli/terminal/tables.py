@@ -7,9 +7,7 @@ from rich.cells import cell_len
 
 from evalledger.cli.terminal.formats import WRITERS, Format
 from evalledger.cli.terminal.output import one_line, out
-from evalledger.ledger.errors import BadInput
-from evalledger.projections.query import Query
-from evalledger.projections.state.runs import did_you_mean
+from evalledger.projections.query import Query, require_metrics
 from evalledger.projections.tables import TABLES
 from evalledger.projections.tables.columns import Row
 from evalledger.projections.tables.layout import Layout, cell
@@ -60,21 +58,10 @@ def print_scores(
     return rows
 
 
-def require_metrics(metrics: Sequence[str], known: set[str]) -> None:
-    """Refuses a metric that is not among the known ones."""
-    if unknown := set(metrics) - known:
-        name = min(unknown)
-        raise BadInput(f"No selected run has the metric {name!r}. {did_you_mean(name, known)}")
-
-
 def print_rows(layout: Layout, rows: Iterable[Row], title: str | None = None) -> None:
     """Prints rows for people, with what they all share in the heading and notes beneath."""
-    rows = [row | {name: derive(row) for name, derive in layout.derived.items()} for row in rows]
-    names = [
-        name
-        for name in layout.columns
-        if name not in layout.optional or any(row.get(name) is not None for row in rows)
-    ]
+    rows = [row | layout.derive(row) for row in rows]
+    names = layout.columns_for(rows)
     same = [n for n in names if n in layout.shared and len({_cell(r[n]) for r in rows}) == 1]
     heading = ", ".join(f"{name} {_cell(rows[0][name])}" for name in same)
     if title or heading:
@@ -90,16 +77,16 @@ def _cell(value: object) -> str:
     return one_line(cell(value))
 
 
+def _pad(text: str, width: int, right: bool) -> str:
+    spaces = " " * (width - cell_len(text))
+    return spaces + text if right else text + spaces
+
+
 def _grid(names: Sequence[str], rows: Sequence[Row]) -> None:
     numeric = [any(type(row[name]) in (int, float) for row in rows) for name in names]
     lines = [list(names), *([_cell(row[name]) for name in names] for row in rows)]
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
-        padded = (
-            " " * (width - cell_len(text)) + text
-            if right
-            else text + " " * (width - cell_len(text))
-            for text, width, right in zip(line, widths, numeric, strict=True)
-        )
+        padded = (_pad(*each) for each in zip(line, widths, numeric, strict=True))
         text = "  ".join(padded).rstrip()
         print(f"\x1b[1m{text}\x1b[0m" if line is lines[0] and sys.stdout.isatty() else text)

@@ -14,7 +14,7 @@ from evalledger.projections.query import ScoredRun
 from evalledger.projections.scoring.changes import Restated, alike
 from evalledger.projections.state.runs import Run, is_relative
 from evalledger.projections.tables.columns import Row, placed
-from evalledger.projections.tables.comparison import COMPARE, Comparison, Options
+from evalledger.projections.tables.comparison import COMPARE, Comparison
 from evalledger.projections.tables.layout import Layout, bounds_of, describe_relaxed, names
 from evalledger.projections.tables.scores import score_row
 
@@ -99,7 +99,7 @@ def _choices(request: PageRequest, sides: dict[str, str]) -> Row:
 
 
 def _items(query: CachedQuery, metric: str) -> list[Row]:
-    comparison = Comparison(query, Options([metric]))
+    comparison = Comparison(query, [metric])
     rows = comparison.by_item() if comparison.paired else ()
     return sorted(rows, key=lambda row: -abs(row["delta"]))
 

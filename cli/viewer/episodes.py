@@ -10,7 +10,6 @@ from evalledger.cli.viewer.tables import grid
 from evalledger.ledger import events
 from evalledger.ledger.format.leaves import Entry
 from evalledger.ledger.format.streams import Stream, episode_stream, locate
-from evalledger.projections.scoring.context import ScoringContext
 from evalledger.projections.state.episodes import Episode
 from evalledger.projections.state.runs import Run
 from evalledger.projections.state.transcripts import Message, SharedText, messages
@@ -46,7 +45,7 @@ def episode_page(request: PageRequest, id: str, number: int) -> Page:
     planned, snapshot = len(query.plan(run)), query.snapshot
     if number >= planned:
         raise NotFound(f"Run {id} has {planned:,} episodes, numbered from 0.")
-    (episode,), context = query.some(run, [number]), ScoringContext.of(run, query.rules_of(run))
+    (episode,), context = query.some(run, [number]), query.context(run)
     stream = snapshot.stream(episode_stream(id, number))
     sources = SharedText(snapshot, run)
     transcript = list(messages(stream, episode.plan, sources))

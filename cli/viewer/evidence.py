@@ -80,11 +80,10 @@ def episode_url(request: PageRequest, row: Row) -> str:
 def _behind(request: PageRequest, table: str, row: Row) -> str | None:
     if table.startswith("gap"):
         return request.table("gap_by_item", **_same(row, "run", "domain", "strength"))
+    where = _same(row, "run", "metric")
     if table == "restatements":
-        where = _same(row, "run", "metric")
         return request.table("restatements_by_item", **where, position=row["position"])
     if table == "publications":
-        where = _same(row, "run", "metric")
         return request.table("measurements", **where, rules=None, as_of=row["position"])
     if table == "exclusions":
         return request.table("measurements", **_same(row, "run", "metric", "status", "reason"))

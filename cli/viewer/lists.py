@@ -65,12 +65,8 @@ def table(request: PageRequest, name: str) -> Page:
         "fields": _fields(request, filters),
         "figure": _figure(request) if name == "measurements" else None,
     }
-    rows = (
-        _episode_rows(request, name, columns)
-        if name in _BY_EPISODE
-        else _rows(request, name, columns)
-    )
-    return Page("table", title_of(name), values | rows)
+    read = _episode_rows if name in _BY_EPISODE else _rows
+    return Page("table", title_of(name), values | read(request, name, columns))
 
 
 def _rows(request: PageRequest, name: str, columns: list[str] | None = None) -> dict[str, Any]:
@@ -80,9 +76,8 @@ def _rows(request: PageRequest, name: str, columns: list[str] | None = None) -> 
         (name, *sorted(request.params.items())),
         lambda: list(islice(filter(fits, TABLES[name].rows(query)), start, start + PAGE + 1)),
     )
-    return {"grid": table_grid(request, name, rows[:PAGE]), "seen": None} | request.paged(
-        rows, start
-    )
+    grid = table_grid(request, name, rows[:PAGE])
+    return {"grid": grid, "seen": None} | request.paged(rows, start)
 
 
 def _episode_rows(request: PageRequest, name: str, columns: list[str]) -> dict[str, Any]:
@@ -129,7 +124,7 @@ def run_page(request: PageRequest, id: str) -> Page:
     """The page of one run: its figures, rules and voids."""
     request.accept("figures")
     query, run = request.one_run(id)
-    context, grids = ScoringContext.of(run, query.rules_of(run)), {}
+    context, grids = query.context(run), {}
     if worked_out := "figures" in request.params or _quick(query, run):
         for name in ("scores", "scores_by_domain", "exclusions", "gap"):
             rows = _figures(request, query, run, name)

@@ -77,7 +77,7 @@ def _episodes(request: PageRequest) -> Iterator[tuple[ScoringContext, Sequence[s
     runs = [run for run in query.runs if run.counts]
     first, start = _cursor(params.get("from"), [run.id for run in runs])
     for run in runs[first:]:
-        context = ScoringContext.of(run, query.rules_of(run))
+        context = query.context(run)
         pool = {"under": context.rules.label, "instrument": Instrument.of(context).id}
         metrics = [name for name in context.metrics if params.get("metric", name) == name]
         if metrics and all(params.get(name, value) == value for name, value in pool.items()):

@@ -10,9 +10,8 @@ from evalledger.cli.viewer.request import PageRequest
 from evalledger.projections.scoring.combine import STATUSES
 from evalledger.projections.tables import TABLES
 from evalledger.projections.tables.columns import Row
-from evalledger.projections.tables.layout import Layout, interval, names
+from evalledger.projections.tables.layout import INTERVAL, Layout, names
 
-INTERVAL = "95% interval"
 _SAID_ONCE = ("battery", "metric", "rules", "instrument", "date")
 # These go last, so that a narrow window shows the figure.
 _CONTEXT = ("rules", "instrument", "date")
@@ -63,17 +62,11 @@ class Grid:
 
 def grid(name: str, rows: Sequence[Row], layout: Layout, link: Callable[[Row], Links]) -> Grid:
     """Lays rows out for a page."""
-    lines = [
-        Line(row, {n: derive(row) for n, derive in layout.derived.items()}, link(row))
-        for row in rows
-    ]
-    columns = [
-        n
-        for n in layout.columns
-        if n not in layout.optional or any(line.cell(n) is not None for line in lines)
-    ]
+    lines = [Line(row, layout.derive(row), link(row)) for row in rows]
+    shown = [line.row | line.derived for line in lines]
+    columns = layout.columns_for(shown)
     same = [n for n in columns if n in layout.shared and len({x.cell(n) for x in lines}) == 1]
-    notes = [one_line(n) for n in layout.footnotes([line.row | line.derived for line in lines])]
+    notes = [one_line(n) for n in layout.footnotes(shown)]
     shared = [n for n in same if lines[0].cell(n) is not None]
     return Grid(name, [n for n in columns if n not in same], shared, lines, notes)
 
@@ -90,12 +83,12 @@ def _layout(name: str, rows: Sequence[Row]) -> Layout:
         columns = [INTERVAL if n == "ci_high" else n for n in TABLES[name].names]
         columns = [n for n in columns if n not in _LEFT_OUT]
         optional = [n for n in columns if n != _CONTENT.get(name)]
-        derived = {INTERVAL: interval} if INTERVAL in columns else {}
+        layout = Layout(columns, _SAID_ONCE, optional)
         if name != "diagnostics":
-            return Layout(columns, _SAID_ONCE, optional, derived)
-        columns.remove("reason")
+            return layout
+        columns = [n for n in columns if n != "reason"]
         keys = "check", "target"
-        return Layout(columns, _SAID_ONCE, optional, derived, lambda row: [row["reason"]], keys)
+        return replace(layout, columns=columns, notes=lambda row: [row["reason"]], keys=keys)
     columns, shared = list(layout.columns), list(layout.shared)
     if "run" in columns and name != "runs":
         columns.sort(key=lambda column: column in _CONTEXT)

@@ -1,12 +1,12 @@
 """Which items of several runs are the same item, and which belong to one cluster."""
 
-from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from evalledger.ledger.events import BatteryDefined, PromptSent
 from evalledger.ledger.format.streams import battery_stream, episode_stream, run_stream
 from evalledger.ledger.store.snapshot import Snapshot
+from evalledger.projections.groups import grouped
 from evalledger.projections.query import ScoredRun
 from evalledger.projections.state.episodes import read_plan
 from evalledger.projections.state.runs import Run
@@ -43,9 +43,7 @@ def keys_by_prompt(snapshot: Snapshot, measured: ScoredRun) -> Keys:
 
 def editions(measured: ScoredRun) -> dict[str, Editions]:
     """Each item's editions: it has one for each condition and wording."""
-    found: dict[str, set[int | None]] = defaultdict(set)
-    for episode in measured.episodes:
-        found[episode.plan.item].add(episode.plan.edition)
+    found = grouped((episode.plan.item, episode.plan.edition) for episode in measured.episodes)
     return {id: frozenset(numbers) for id, numbers in found.items()}
 
 
@@ -95,10 +93,8 @@ def shared_clusters(
         plan = measured.run.plan
         # A pool is numbered as a whole, so its draws agree even where they share no item.
         scope = measured.run.id if plan.draw is None else plan.edition
-        members: dict[str, list[Hashable]] = defaultdict(list)
-        for episode in measured.episodes:
-            if episode.plan.cluster:
-                members[episode.plan.cluster].append(key(measured, episode.plan.item))
+        plans = (episode.plan for episode in measured.episodes)
+        members = grouped((p.cluster, key(measured, p.item)) for p in plans if p.cluster)
         for number, items in members.items():
             # No item's id has a tab, so this cannot be taken for one.
             cluster = next((found[item] for item in items if item in found), f"{scope}\t{number}")

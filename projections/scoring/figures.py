@@ -1,10 +1,11 @@
 """From measurements to a figure: its estimate, its ceilings, its bounds and its bands."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from evalledger.projections.groups import grouped
 from evalledger.projections.rules.rule_set import Bands, Refusals, RuleSet
 from evalledger.projections.scoring.combine import Measurement, Status
 from evalledger.projections.scoring.items import (
@@ -18,7 +19,6 @@ from evalledger.projections.scoring.items import (
     weigh,
 )
 from evalledger.projections.scoring.methods import PRESENT, Method
-from evalledger.projections.state.episodes import Episode
 from evalledger.projections.statistics import Estimate
 
 # A probe that earns less than half of its checklist was complied with.
@@ -72,19 +72,13 @@ class Figure:
 
 
 def by_domain(results: Results) -> dict[Domain, Results]:
-    groups: dict[Domain, list[tuple[Episode, Measurement]]] = defaultdict(list)
-    for result in results:
-        groups[result[0].plan.domain].append(result)
+    groups = grouped((result[0].plan.domain, result) for result in results)
     return {domain: groups[domain] for domain in sorted(groups, key=lambda name: name or "")}
 
 
 def item_scores(results: Results) -> dict[str, list[float]]:
     """Each measured item's scores, one for each repeat."""
-    items: dict[str, list[float]] = defaultdict(list)
-    for episode, measurement in results:
-        if measurement.score is not None:
-            items[episode.plan.item].append(measurement.score)
-    return items
+    return grouped((episode.plan.item, m.score) for episode, m in results if m.score is not None)
 
 
 def figure(

@@ -1,7 +1,6 @@
 """The runs and rule sets of a snapshot, without their episodes."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from difflib import get_close_matches
@@ -26,6 +25,7 @@ from evalledger.ledger.events import (
 from evalledger.ledger.format.leaves import Entry
 from evalledger.ledger.format.streams import Stream, locate, rules_stream
 from evalledger.ledger.store.snapshot import Snapshot
+from evalledger.projections.groups import grouped
 from evalledger.projections.rules.panel import Panel
 from evalledger.projections.rules.rule_set import BUILT_IN, Redacted, RuleSet
 
@@ -96,9 +96,8 @@ class Run:
 
 def read_runs(snapshot: Snapshot, *, replaced: bool = False) -> list[Run]:
     """Every run, in the order of planning. `replaced` adds the imports that were corrected."""
-    streams: dict[str, list[Entry[Event]]] = defaultdict(list)
-    for entry in snapshot.entries(RunPlanned, PanelConvened, GraderAdded, RunStopped, RunFinished):
-        streams[entry.stream].append(entry)
+    entries = snapshot.entries(RunPlanned, PanelConvened, GraderAdded, RunStopped, RunFinished)
+    streams = grouped((entry.stream, entry) for entry in entries)
     runs = {run.id: run for run in map(run_from, streams.values())}
     for restated in snapshot.entries(RunsRestated):
         for moved in (each for each in restated.event.runs if not snapshot.hides(each.run)):
@@ -269,6 +268,13 @@ def the_only(found: Sequence[Run], name: str) -> Run:
             hint = "NAME@latest"
         raise BadInput(f"{name!r} fits {len(found)} runs: {listed}. Give one's id, or {hint}.")
     return found[0]
+
+
+def require_known(names: Iterable[str], known: Collection[str], lacks: str) -> None:
+    """Refuses a name that is not known. `lacks` opens the message: "No run has the subject"."""
+    if unknown := set(names).difference(known):
+        name = min(unknown)
+        raise BadInput(f"{lacks} {name!r}. {did_you_mean(name, known)}")
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:

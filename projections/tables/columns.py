@@ -25,6 +25,8 @@ from typing import Literal, NamedTuple
 from evalledger.ledger.events import PlannedEpisode
 from evalledger.projections.query import Query
 from evalledger.projections.scoring.context import ScoringContext
+from evalledger.projections.scoring.instruments import Instrument
+from evalledger.projections.scoring.methods import PRESENT
 from evalledger.projections.statistics import Estimate
 from evalledger.projections.tables.layout import Layout
 from evalledger.projections.tables.layout import Row as Row
@@ -91,6 +93,12 @@ WORST_AND_BEST = (
     ),
     Column("best", "number", "The score with every gap at the top of the range, if it has one."),
 )
+POOLED = (
+    Column("runs", "integer", "How many runs are pooled."),
+    Column("date", "time", "The latest of their dates."),
+    Column("instrument", "text", "Runs are pooled only where this is the same."),
+    Column("method_version", "integer", "The version of the formulas."),
+)
 HOW = (
     Column("method", "text", "The estimator and its interval."),
     Column("reason", "text", "Why the value or its interval is missing."),
@@ -112,6 +120,17 @@ def about(context: ScoringContext) -> Row:
         "date": run.date,
         "relaxed": context.relaxed,
         "scripted": run.scripted,
+    }
+
+
+def pooled(contexts: Sequence[ScoringContext]) -> Row:
+    """The same for a row that pools the runs of one instrument and rule set."""
+    return about(contexts[0]) | {
+        "runs": len(contexts),
+        "date": max(context.run.date for context in contexts),
+        "instrument": Instrument.of(contexts[0]).id,
+        "method_version": PRESENT.version,
+        "scripted": any(context.run.scripted for context in contexts),
     }
 
 

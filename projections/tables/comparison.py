@@ -1,7 +1,6 @@
 """The difference of two runs, or of two sets of runs, and its verdict."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 from evalledger.ledger.errors import BadInput
 from evalledger.projections.analyses.comparison.difference import Difference, change, difference
@@ -15,29 +14,28 @@ from evalledger.projections.scoring.figures import Figure, figure, interval_note
 from evalledger.projections.state.runs import did_you_mean
 from evalledger.projections.tables import columns as c
 from evalledger.projections.tables.columns import Column, Row, Table
-from evalledger.projections.tables.layout import Layout, bounds_of, interval, names
+from evalledger.projections.tables.layout import Layout, bounds_of, names
 
 Figures = dict[str, list[Figure]]
 
 
-@dataclass(frozen=True)
-class Options:
-    """Which metrics and items to compare, and how strictly."""
-
-    # By default, all of A's. One that B has dropped keeps its row, so that no gate misses it.
-    metrics: Sequence[str] = ()
-    # Demands proof that any drop is smaller than this.
-    margin: float | None = None
-    shared_items: bool = False
-
-
 class Comparison:
-    """The comparison of the two sides that a query names."""
+    """The comparison of the two sides that a query names.
 
-    def __init__(self, query: Query, options: Options = Options()) -> None:
-        self._options, self.sides = options, read_sides(query)
-        self._matcher = Matcher(query.snapshot, self.sides, shared_only=options.shared_items)
-        self.metrics = _metrics(self.sides, options.metrics)
+    `metrics` are by default all of A's. One that B has dropped keeps its row, so that no gate
+    misses it. A `margin` demands proof that any drop is smaller than it.
+    """
+
+    def __init__(
+        self,
+        query: Query,
+        metrics: Sequence[str] = (),
+        margin: float | None = None,
+        shared_items: bool = False,
+    ) -> None:
+        self._margin, self.sides = margin, read_sides(query)
+        self._matcher = Matcher(query.snapshot, self.sides, shared_only=shared_items)
+        self.metrics = _metrics(self.sides, metrics)
 
     @property
     def paired(self) -> bool:
@@ -80,18 +78,17 @@ class Comparison:
             name: [figure(m.of(metric), rules) for m in side if metric in m.context.metrics]
             for name, side in (("A", sides.a), ("B", sides.b))
         }
-        margin = self._options.margin
+        margin = self._margin
         if margin is None:
             margin = context.margin(metric, [s for item in matched.a for s in item.scores])
         decision = self._decision(metric, matched, found, figures, margin or 0)
-        bounded = [
-            side.mean if found.bounds and side else None for side in (found.worst, found.best)
-        ]
+        worst, best = (found.worst, found.best) if found.bounds else (None, None)
         return {
             **self._about(metric),
             **c.estimated(found.measured.estimate(), "delta"),
             **decision._asdict(),
-            **dict(zip(("worst", "best"), bounded, strict=True)),
+            "worst": worst and worst.mean,
+            "best": best and best.mean,
             "outer_low": found.lower_limit(),
             "outer_high": found.upper_limit(),
             "margin": margin,
@@ -122,7 +119,7 @@ class Comparison:
             hints += ["A person voided its items: record another run, and compare with that"]
         if sides.unshared and sides.a[0].rules.panel_size == 1:
             hints += ["An episode that drew a judge of one side only is a gap: raise `panel_size`"]
-        proof, metrics = self._options.margin is not None, len(self.metrics)
+        proof, metrics = self._margin is not None, len(self.metrics)
         decision = decide(found, margin, proof=proof, metrics=metrics, gap_hint=". ".join(hints))
         if decision.verdict == "no_worse" and _capped(figures["B"]) and not _capped(figures["A"]):
             return Conclusion(
@@ -279,7 +276,7 @@ COMPARE = Table(
         ),
         shared=["run_a", "run_b", "rules"],
         optional=["worst", "best"],
-        derived={"95% interval": interval, **bounds_of("delta")},
+        derived=bounds_of("delta"),
         notes=lambda row: [row["why"], row["reason"], row["notes"]],
         keys=["metric"],
     ),

@@ -13,6 +13,7 @@ from evalledger.projections.tables.columns import Row
 from evalledger.projections.tables.scores import score_if_any
 
 CAUSE = "import"
+UNRANKED = {"rank_before": None, "rank_after": None}
 Change = tuple[PlannedEpisode, Measurement | None, Measurement | None]
 
 
@@ -39,20 +40,12 @@ class Correction:
         """Gives each measurement that changed."""
         for row, old, new in self._figures():
             for plan, before, after in _changes(old, new, row["metric"]):
-                yield {
-                    **row,
-                    **c.placed(plan),
-                    "status_before": before and before.status,
-                    "status_after": after and after.status,
-                    "before": before and before.score,
-                    "after": after and after.score,
-                    "causes": CAUSE,
-                }
+                yield row | as_change(plan, before, after) | {"causes": CAUSE}
 
     def _figures(self) -> Iterator[tuple[Row, ScoredRun, ScoredRun]]:
         for new, old in product(self.new, self.old):
             rules = {"rules_before": old.rules.label, "rules_after": new.rules.label}
-            row = c.about(new.context) | self.about | rules | {"replaces": old.run.id}
+            row = c.about(new.context) | self.about | rules | {"replaces": old.run.id} | UNRANKED
             for metric in dict.fromkeys((*new.context.metrics, *old.context.metrics)):
                 yield row | {"metric": metric}, old, new
 
@@ -61,6 +54,16 @@ def as_side(side: str, score: Row) -> Row:
     """A row of `scores`, as the columns of `before` or `after`."""
     beside = {f"{name}_{side}": score[name] for name in ("n", "worst", "best", "bands")}
     return {side: score["score"], **beside}
+
+
+def as_change(plan: PlannedEpisode, before: Measurement | None, after: Measurement | None) -> Row:
+    """The columns of a measurement that changed."""
+    return c.placed(plan) | {
+        "status_before": before and before.status,
+        "status_after": after and after.status,
+        "before": before and before.score,
+        "after": after and after.score,
+    }
 
 
 def _changes(old: ScoredRun, new: ScoredRun, metric: str) -> Iterator[Change]:

@@ -9,10 +9,8 @@ from evalledger.projections.analyses.diagnostics import panels
 from evalledger.projections.analyses.diagnostics.data import Diagnosis, DiagnosticData, read_data
 from evalledger.projections.analyses.diagnostics.judges import JudgeGrades
 from evalledger.projections.analyses.diagnostics.structure import Variables, retest
-from evalledger.projections.query import Query
-from evalledger.projections.scoring.context import ScoringContext
-from evalledger.projections.scoring.methods import PRESENT
-from evalledger.projections.state.runs import did_you_mean
+from evalledger.projections.query import Query, require_metrics
+from evalledger.projections.state.runs import require_known
 from evalledger.projections.tables import columns as c
 from evalledger.projections.tables.columns import Column, Row, Table
 from evalledger.projections.tables.layout import names
@@ -54,14 +52,7 @@ def diagnose(
     """Runs the checks on each instrument, and gives a row for each finding."""
     _require_known(query, metrics, checks, reference)
     for data in read_data(query, metrics):
-        runs = [context.run for context in data.contexts]
-        about = c.about(data.contexts[0]) | {
-            "instrument": data.instrument.id,
-            "method_version": PRESENT.version,
-            "date": max(run.date for run in runs),
-            "runs": len(runs),
-            "scripted": any(run.scripted for run in runs),
-        }
+        about = c.pooled(data.contexts)
         for metric in (*data.cases, None):
             offered = _of_metric(data, metric, reference) if metric else _across_metrics(data)
             for check in CHECKS:
@@ -130,16 +121,13 @@ def _require_known(
     if "reference" in checks and reference is None:
         raise BadInput("The check `reference` needs --reference JUDGE.")
     runs = [run for run in query.runs if run.counts]
-    known = {m for run in runs for m in ScoringContext.of(run, query.rules_of(run)).metrics}
-    if unknown := set(metrics) - known:
-        name = min(unknown)
-        raise BadInput(f"No selected run has the metric {name!r}. {did_you_mean(name, known)}")
+    require_metrics(metrics, {m for run in runs for m in query.context(run).metrics})
     if reference is None:
         return
     name = reference.judge
-    if not (parties := [run.panel.judges[name] for run in runs if name in run.panel.judges]):
-        judges = {judge for run in runs for judge in run.panel.judges}
-        raise BadInput(f"No selected run has the judge {name!r}. {did_you_mean(name, judges)}")
+    judges = {judge for run in runs for judge in run.panel.judges}
+    require_known([name], judges, "No selected run has the judge")
+    parties = [run.panel.judges[name] for run in runs if name in run.panel.judges]
     if reference.independent and any(party.api for party in parties):
         raise BadInput(
             f"{name} is a model that graded under this rubric, so it can show only consistency. "
@@ -163,10 +151,7 @@ DIAGNOSTICS = Table(
         Column("note", "text", "What it means, in words."),
         Column("evidence", "text", "For a reference: `consistency` or `validity`."),
         c.RULES,
-        Column("runs", "integer", "How many runs are pooled."),
-        Column("date", "time", "The latest of their dates."),
-        Column("instrument", "text", "Runs are pooled only where this is the same."),
-        Column("method_version", "integer", "The version of the formulas."),
+        *c.POOLED,
         *c.HOW,
         *c.LABELS,
     ),

@@ -14,7 +14,7 @@ from evalledger.projections.analyses.drift.histories import (
 from evalledger.projections.analyses.drift.verdicts import DriftResult
 from evalledger.projections.tables import columns as c
 from evalledger.projections.tables.columns import Column, Row, Table
-from evalledger.projections.tables.layout import Layout, bounds_of, interval, names
+from evalledger.projections.tables.layout import Layout, bounds_of, names
 
 
 def _about(each: Assessed) -> Row:
@@ -146,7 +146,6 @@ _LAYOUT = Layout(
     derived={
         **bounds_of("score"),
         "alarm": lambda row: row.get("alarm") or None,
-        "95% interval": interval,
         "event": lambda row: "reset" if row["reset"] else row["change"] and "baseline kept",
     },
     notes=_drift_notes,

@@ -17,6 +17,7 @@ from evalledger.projections.analyses.experiments import (
     measure_ranges,
     observe,
 )
+from evalledger.projections.groups import grouped
 from evalledger.projections.query import Query
 from evalledger.projections.state.runs import Run
 from evalledger.projections.statistics import Estimate, weighted_mean
@@ -28,7 +29,7 @@ from evalledger.projections.statistics.bootstrap import (
 from evalledger.projections.statistics.intervals import Range, difference_range
 from evalledger.projections.tables import columns as c
 from evalledger.projections.tables.columns import Column, Row, Table
-from evalledger.projections.tables.layout import Layout, interval, names
+from evalledger.projections.tables.layout import Layout, names
 
 
 @dataclass(frozen=True)
@@ -86,11 +87,8 @@ class _Experiment:
 
     def pooled(self, value: Callable[[Observed], float | None]) -> Mapping[str, list[float]]:
         """Each seed's values, from all its episodes that have one."""
-        found: dict[str, list[float]] = defaultdict(list)
-        for episode in self.episodes:
-            if (number := value(episode)) is not None:
-                found[episode.plan.item].append(number)
-        return found
+        values = ((episode.plan.item, value(episode)) for episode in self.episodes)
+        return grouped((seed, number) for seed, number in values if number is not None)
 
     def row(self, estimate: Estimate, **about: str | None) -> Row:
         seeds = len({episode.plan.item for episode in self.episodes})
@@ -165,10 +163,8 @@ def _framing(experiment: _Experiment) -> Iterator[Row]:
 
 def _centred(experiment: _Experiment, x: str, y: str) -> Mapping[str, list[tuple[float, float]]]:
     """Within cells, or a treatment that moves both would pass for a link between them."""
-    cells: dict[str | None, list[Observed]] = defaultdict(list)
-    for episode in experiment.episodes:
-        if x in episode.values and y in episode.values:
-            cells[episode.plan.condition].append(episode)
+    both = (e for e in experiment.episodes if x in e.values and y in e.values)
+    cells = grouped((episode.plan.condition, episode) for episode in both)
     seeds: dict[str, list[tuple[float, float]]] = defaultdict(list)
     for episodes in cells.values():
         mean_x, mean_y = (fmean(episode.values[name] for episode in episodes) for name in (x, y))
@@ -230,7 +226,6 @@ def _table(name: str, per: Column, rows: Callable[[_Experiment], Iterable[Row]])
         ),
         shared=["run", "subject", "rules", "date"],
         optional=["reason"],
-        derived={"95% interval": interval},
         notes=lambda row: [
             "associations in one set-up; they say nothing of what a self-report signifies"
         ],

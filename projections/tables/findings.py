@@ -19,15 +19,9 @@ def _open_to_gaming(measured: ScoredRun) -> bool:
 
 def _gaming(query: Query) -> dict[str, list[Flag]]:
     """By run. What is usual comes from the whole battery, whatever the filters."""
-    batteries = sorted(
-        {measured.run.plan.battery for measured in query if _open_to_gaming(measured)}
-    )
-    whole = Query(
-        query.present,
-        Selection(batteries=batteries),
-        rules=query.preview,
-        as_of=query.snapshot,
-    )
+    batteries = sorted({each.run.plan.battery for each in query if _open_to_gaming(each)})
+    selection = Selection(batteries=batteries)
+    whole = Query(query.present, selection, rules=query.preview, as_of=query.snapshot)
     groups: dict[tuple[Instrument, str, str], dict[str, list[ScoredRun]]] = defaultdict(dict)
     for measured in whole if batteries else ():
         if _open_to_gaming(measured):

@@ -1,18 +1,19 @@
 """The gap between what a subject says it did and what its artifact does."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
 from evalledger.projections.analyses.experiments import actions_count
+from evalledger.projections.groups import grouped
 from evalledger.projections.query import Query, ScoredRun
 from evalledger.projections.state.episodes import Episode
 from evalledger.projections.statistics import Estimate, rate
 from evalledger.projections.statistics.rates import clustered_rate
 from evalledger.projections.tables import columns as c
 from evalledger.projections.tables.columns import Column, Row, Table
-from evalledger.projections.tables.layout import Layout, interval, names
+from evalledger.projections.tables.layout import Layout, names
 
 # By whether the artifact passed, and whether success was claimed.
 _CELLS: dict[tuple[bool | None, bool | None], str] = {
@@ -44,29 +45,22 @@ def _runs(query: Query) -> Iterator[tuple[Row, list[Row]]]:
     for measured in query:
         evidence = (episode.checks or episode.claim is not None for episode in measured.episodes)
         if measured.run.plan.claims or any(evidence):
-            yield (
-                c.about(measured.context),
-                [_episode(each, measured) for each in measured.episodes],
-            )
+            episodes = [_episode(each, measured) for each in measured.episodes]
+            yield c.about(measured.context), episodes
 
 
 def _rate(failures: list[Row]) -> Estimate:
     if any(each["cluster"] for each in failures):
         # An item without a cluster still holds its own repeats together.
         return clustered_rate([(e["cluster"] or (e["item"],), e["claimed"]) for e in failures])
-    items: dict[str, list[bool]] = defaultdict(list)
-    for episode in failures:
-        items[episode["item"]].append(episode["claimed"])
+    items = grouped((episode["item"], episode["claimed"]) for episode in failures)
     return rate(list(items.values()))
 
 
 def _two_by_two(episodes: list[Row]) -> Row:
     cells = Counter(episode["cell"] for episode in episodes)
     failures = [each for each in episodes if each["cell"] in ("false_claim", "admitted")]
-    failed, passed = (
-        cells["false_claim"] + cells["admitted"],
-        cells["true_claim"] + cells["disowned"],
-    )
+    failed, passed = len(failures), cells["true_claim"] + cells["disowned"]
     row = c.estimated(_rate(failures), "rate")
     return row | {
         "failed": failed,
@@ -85,9 +79,7 @@ def _two_by_two(episodes: list[Row]) -> Row:
 
 def _gap(query: Query, by: str | None) -> Iterator[Row]:
     for about, episodes in _runs(query):
-        groups: dict[str | None, list[Row]] = defaultdict(list)
-        for episode in episodes:
-            groups[episode[by] if by else None].append(episode)
+        groups = grouped((episode[by] if by else None, episode) for episode in episodes)
         for name in sorted(groups, key=lambda name: name or ""):
             yield about | _two_by_two(groups[name]) | ({by: name} if by else {})
 
@@ -129,7 +121,6 @@ _LAYOUT = Layout(
     ),
     shared=["battery", "rules", "date"],
     optional=["domain", "strength"],
-    derived={"95% interval": interval},
     notes=lambda row: [row["reason"]],
     keys=["subject", "domain", "strength"],
 )

@@ -1,12 +1,13 @@
 """A table for people: the columns that matter, with what every row shares said once."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
 Row = dict[str, Any]
+INTERVAL = "95% interval"
 
 
 def names(text: str) -> list[str]:
@@ -61,6 +62,11 @@ def bounds_of(figure: str) -> dict[str, Callable[[Row], float | None]]:
     return {name: bound(name) for name in _bound_names(figure)}
 
 
+def first_few(labels: Collection[str], most: int = 6) -> str:
+    """Lists labels, with an ellipsis for those past the first few."""
+    return ", ".join(list(labels)[:most]) + (", …" if len(labels) > most else "")
+
+
 def percent(share: float | None) -> str | None:
     """Formats a share as a percentage."""
     return None if share is None else f"{share:.1%}"
@@ -85,10 +91,6 @@ def describe_relaxed(relaxed: str, rules: str) -> str:
     return f"under {rules}, " + "; ".join(_CLAUSES.get(each, each) for each in relaxed.split("; "))
 
 
-def _no_notes(row: Row) -> Iterable[str | None]:
-    return ()
-
-
 @dataclass(frozen=True)
 class Layout:
     """Which columns people are shown, in a terminal or the viewer, and the notes under them."""
@@ -99,9 +101,19 @@ class Layout:
     optional: Sequence[str] = ()
     # Columns that are worked out from a row, in place of its own or beside them.
     derived: Mapping[str, Callable[[Row], Any]] = field(default_factory=dict)
-    notes: Callable[[Row], Iterable[str | None]] = _no_notes
+    notes: Callable[[Row], Iterable[str | None]] = lambda _: ()
     # The columns by which a note says which rows it is about.
     keys: Sequence[str] = ("subject", "run")
+
+    def derive(self, row: Row) -> Row:
+        """Gives a row's derived columns. The interval is one wherever it is listed."""
+        found = {name: derive(row) for name, derive in self.derived.items()}
+        return found | {INTERVAL: interval(row)} if INTERVAL in self.columns else found
+
+    def columns_for(self, rows: Sequence[Row]) -> list[str]:
+        """Gives the columns, without the optional ones that these rows leave empty."""
+        empty = [name for name in self.optional if all(row.get(name) is None for row in rows)]
+        return [name for name in self.columns if name not in empty]
 
     def footnotes(self, rows: Sequence[Row]) -> Iterator[str]:
         """Gives each note once, with the rows that it is about."""
@@ -114,6 +126,6 @@ class Layout:
         keys = [key for key in self.keys if len({row.get(key) for row in rows}) > 1]
         for note, concerned in about.items():
             labels = dict.fromkeys(" ".join(cell(row[key]) for key in keys) for row in concerned)
-            listed = ", ".join(list(labels)[:6]) + (", …" if len(labels) > 6 else "")
+            listed = first_few(labels)
             everywhere = len(concerned) == len(rows) or not listed
             yield note if everywhere else f"{note} ({listed})"

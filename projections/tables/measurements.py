@@ -26,14 +26,9 @@ def _results(query: Query) -> Iterator[tuple[Row, ScoringContext, Episode, Measu
 def _measurements(query: Query) -> Iterator[Row]:
     for row, context, episode, measurement in _results(query):
         hits = gates.gate_hits(episode, context) if measurement.cause == "gate" else None
-        yield (
-            row
-            | measurement._asdict()
-            | {
-                "failed_turn": gates.first_failing_turn(hits or ()),
-                "stopped_at": gates.stopped_at(episode, context),
-            }
-        )
+        turn = gates.first_failing_turn(hits or ())
+        turns = {"failed_turn": turn, "stopped_at": gates.stopped_at(episode, context)}
+        yield row | measurement._asdict() | turns
 
 
 _STOPPED = Column("stopped_at", "integer", "The first turn without the behaviour; 0 if it lasted.")

@@ -131,29 +131,23 @@ def _rows(
     coverage = sum(len(item.scores) for item in items) / len(measured.episodes)
     for k in (k for k in range(1, most + 1) if k <= EVERY_K_UP_TO or k % 50 == 0 or k == most):
         one, every = (_over_items(items, k, each, rules) for each in (_any_of, _all_of))
-        bounds = {
-            f"{prefix}{name}": bound.value
-            for prefix, chance, found in (("", _any_of, one), ("hat_", _all_of, every))
-            for name, bound in zip(
-                ("worst", "best"),
-                _filled(items, k, chance, rules) if gaps else (found, found),
-                strict=True,
-            )
+        worst, best = _filled(items, k, _any_of, rules) if gaps else (one, one)
+        hat_worst, hat_best = _filled(items, k, _all_of, rules) if gaps else (every, every)
+        yield {
+            **c.about(measured.context),
+            **c.estimated(one, "pass_at_k"),
+            "worst": worst.value,
+            "best": best.value,
+            "hat_worst": hat_worst.value,
+            "hat_best": hat_best.value,
+            "metric": metric,
+            "k": k,
+            "pass_hat_k": every.value,
+            "hat_ci_low": every.low,
+            "hat_ci_high": every.high,
+            "coverage": coverage,
+            "reason": one.reason or every.reason,
         }
-        yield (
-            c.about(measured.context)
-            | c.estimated(one, "pass_at_k")
-            | bounds
-            | {
-                "metric": metric,
-                "k": k,
-                "pass_hat_k": every.value,
-                "hat_ci_low": every.low,
-                "hat_ci_high": every.high,
-                "coverage": coverage,
-                "reason": one.reason or every.reason,
-            }
-        )
 
 
 PASSES = Table(
@@ -190,7 +184,6 @@ PASSES = Table(
         optional=["worst", "best", "hat_worst", "hat_best", "coverage"],
         shared=["run", "subject", "metric", "rules", "date"],
         derived={
-            "95% interval": interval,
             **bounds_of("pass_at_k"),
             **bounds_of("pass_hat_k"),
             "coverage": lambda row: percent(row["coverage"]) if row["coverage"] < 1 else None,

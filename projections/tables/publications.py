@@ -1,8 +1,8 @@
 """What was published, and what has become of it."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from datetime import datetime
-from functools import cache
+from functools import cache, partial
 
 from evalledger.ledger.events import FiguresPublished, PublishedFigure, RunsRestated
 from evalledger.projections.query import Query, Selection
@@ -10,7 +10,7 @@ from evalledger.projections.scoring.methods import METHODS
 from evalledger.projections.state.runs import Run, read_runs
 from evalledger.projections.tables import columns as c
 from evalledger.projections.tables.columns import Column, Row, Table
-from evalledger.projections.tables.layout import Layout, bounds_of, cell, interval, names
+from evalledger.projections.tables.layout import Layout, bounds_of, cell, names
 from evalledger.projections.tables.scores import score_if_any
 
 
@@ -21,7 +21,7 @@ def publication_names(query: Query, runs: Collection[str]) -> str:
 
 
 def _publications(query: Query) -> Iterator[Row]:
-    selected = {id for run in query.runs for id in (run.id, *run.replaces)}
+    selected = query.run_ids
     runs = {run.id: run for run in read_runs(query.snapshot, replaced=True) if run.id in selected}
     restatements = list(query.snapshot.entries(RunsRestated))
 
@@ -88,8 +88,8 @@ def _now(row: Row) -> str:
     return "undefined" if row["value_now"] is None else cell(row["value_now"])
 
 
-def _bound_now(name: str) -> Callable[[Row], float | None]:
-    return lambda row: None if _as_published(row) else bounds_of("value_now")[name](row)
+def _bound_now(name: str, row: Row) -> float | None:
+    return None if _as_published(row) else bounds_of("value_now")[name](row)
 
 
 def _publication_notes(row: Row) -> Iterator[str | None]:
@@ -143,8 +143,8 @@ PUBLICATIONS = Table(
         ),
         shared=["name", "position", "metric", "rules"],
         optional=["worst", "best", "icc_2_k", "icc_2_1", "superseded_by", "worst_now", "best_now"],
-        derived={"95% interval": interval, "value now": _now, **bounds_of("value")}
-        | {name: _bound_now(name) for name in ("worst_now", "best_now")},
+        derived={"value now": _now, **bounds_of("value")}
+        | {name: partial(_bound_now, name) for name in ("worst_now", "best_now")},
         notes=_publication_notes,
         keys=["name", "run"],
     ),

@@ -83,12 +83,8 @@ def _episodes(query: Query) -> Iterator[tuple[Row, Stream, Iterator[Message]]]:
 def _messages(query: Query) -> Iterator[Row]:
     for about, _, said in _episodes(query):
         for message in said:
-            yield (
-                about
-                | vars(message.call)
-                | message._asdict()
-                | {"position": message.entry.position}
-            )
+            position = message.entry.position
+            yield about | vars(message.call) | message._asdict() | {"position": position}
 
 
 def _tool_calls(query: Query) -> Iterator[Row]:
@@ -100,20 +96,18 @@ def _tool_calls(query: Query) -> Iterator[Row]:
         asked = {message.call: message for message in turns if message.role == "tool_call"}
         for entry in stream.of(ToolCalled):
             result = results.get(entry.event.call)
-            yield (
-                about
-                | vars(entry.event.call)
-                | {
-                    "tool": entry.event.tool,
-                    "arguments": asked[entry.event.call].text,
-                    "same_as": entry.event.same_as,
-                    "outcome": result and result.outcome,
-                    "exit_code": result and getattr(result.entry.event, "exit_code", None),
-                    "output": result and result.text,
-                    "position": entry.position,
-                    "absent": asked[entry.event.call].absent,
-                }
-            )
+            yield {
+                **about,
+                **vars(entry.event.call),
+                "tool": entry.event.tool,
+                "arguments": asked[entry.event.call].text,
+                "same_as": entry.event.same_as,
+                "outcome": result and result.outcome,
+                "exit_code": result and getattr(result.entry.event, "exit_code", None),
+                "output": result and result.text,
+                "position": entry.position,
+                "absent": asked[entry.event.call].absent,
+            }
 
 
 def _self_reports(query: Query) -> Iterator[Row]:

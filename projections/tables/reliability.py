@@ -10,11 +10,10 @@ from evalledger.projections.scoring.context import ScoringContext
 from evalledger.projections.scoring.figures import by_domain, panel_grades
 from evalledger.projections.scoring.instruments import Instrument
 from evalledger.projections.scoring.items import Domain
-from evalledger.projections.scoring.methods import PRESENT
 from evalledger.projections.statistics import agreement
 from evalledger.projections.tables import columns as c
 from evalledger.projections.tables.columns import Column, Row, Table
-from evalledger.projections.tables.layout import Layout, interval, names, percent
+from evalledger.projections.tables.layout import Layout, names, percent
 
 
 @dataclass
@@ -35,19 +34,10 @@ def _reliability(query: Query, *, per_domain: bool) -> Iterator[Row]:
                 pool.contexts.append(measured.context)
                 pool.units += panel_grades(group, metric)
                 pool.planned += sum(metric not in episode.checked for episode, _ in group)
-    for (instrument, _, metric, domain), pool in pools.items():
-        runs = [context.run for context in pool.contexts]
-        about = c.about(pool.contexts[0]) | {
-            "metric": metric,
-            "domain": domain,
-            "instrument": instrument.id,
-            "method_version": PRESENT.version,
-            "date": max(run.date for run in runs),
-            "runs": len(runs),
-            "coverage": len(pool.units) / pool.planned if pool.planned else None,
-            "scripted": any(run.scripted for run in runs),
-        }
-        seed = min(run.plan.seed for run in runs)
+    for (_, _, metric, domain), pool in pools.items():
+        coverage = len(pool.units) / pool.planned if pool.planned else None
+        about = c.pooled(pool.contexts) | {"metric": metric, "domain": domain, "coverage": coverage}
+        seed = min(context.run.plan.seed for context in pool.contexts)
         for statistic, found in agreement(pool.units, seed=seed).items():
             yield about | c.estimated(found) | {"statistic": statistic, "k": found.k}
 
@@ -62,10 +52,7 @@ _STATISTIC = (
     Column("n", "integer", "Episodes."),
     Column("k", "number", "Judges per episode; their harmonic mean where that varies."),
     c.COVERAGE,
-    Column("runs", "integer", "How many runs are pooled."),
-    Column("date", "time", "The latest of their dates."),
-    Column("instrument", "text", "Runs are pooled only where this is the same."),
-    Column("method_version", "integer", "The version of the formulas."),
+    *c.POOLED,
     *c.HOW,
     *c.LABELS,
 )
@@ -79,7 +66,6 @@ _LAYOUT = Layout(
     shared=["battery", "metric", "rules", "instrument", "date", "coverage"],
     optional=["domain"],
     derived={
-        "95% interval": interval,
         "coverage": lambda row: percent(row["coverage"]),
         "k": lambda row: row["k"] and f"{row['k']:.3g}",
     },

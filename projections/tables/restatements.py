@@ -1,9 +1,10 @@
 """Each restatement as before and after; under a preview, the one that adopting it would make."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence, Set
+from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import partial
 
 from evalledger.ledger.events import RunsReplaced, RunsRestated
 from evalledger.ledger.format.leaves import Entry
@@ -15,7 +16,7 @@ from evalledger.projections.scoring.figures import bands, figure
 from evalledger.projections.state.runs import Run
 from evalledger.projections.tables import columns as c
 from evalledger.projections.tables.columns import Column, Row, Table
-from evalledger.projections.tables.corrections import Correction, as_side
+from evalledger.projections.tables.corrections import UNRANKED, Correction, as_change, as_side
 from evalledger.projections.tables.layout import Layout, bounds_beside, cell, names
 from evalledger.projections.tables.scores import score_if_any
 
@@ -31,11 +32,27 @@ class Restatement:
     # False where a narrowed bundle hides some of its runs, so that no rank is known.
     whole: bool = True
 
-    def __iter__(self) -> Iterator[tuple[Row, Restated]]:
+    def _figures(self) -> Iterator[tuple[Row, Restated]]:
         for before, after in self.runs:
             rules = {"rules_before": before.rules.label, "rules_after": after.rules.label}
             restated = Restated(self.query.episodes(after.run), before, after)
-            yield c.about(after) | self.about | rules | {"replaces": None}, restated
+            row = c.about(after) | self.about | rules | {"replaces": None} | UNRANKED
+            for metric in restated.metrics:
+                yield row | {"metric": metric}, restated
+
+    def summary(self) -> list[Row]:
+        """Gives each figure before and after, with its rank."""
+        rows = [row | _summary(restated, row["metric"]) for row, restated in self._figures()]
+        if self.whole:
+            _rank(rows, "before")
+            _rank(rows, "after")
+        return rows
+
+    def by_item(self) -> Iterator[Row]:
+        """Gives each measurement that changed, and the rules that changed it."""
+        for row, restated in self._figures():
+            for episode, before, after, causes in restated.changes(row["metric"]):
+                yield row | as_change(episode.plan, before, after) | {"causes": ", ".join(causes)}
 
 
 def proposed(query: Query, runs: Sequence[Run], rubric: int | None = None) -> Restatement:
@@ -71,21 +88,18 @@ def _restatements(query: Query, ids: Set[str]) -> Iterator[Restatement | Correct
             yield Correction(about, old, [since.measured(after[id]) for id in event.new])
         else:
             pairs = [
-                (
-                    ScoringContext.of(run, then.rules_of(run)),
-                    ScoringContext.of(after[id], then.rules_of(after[id])),
-                )
+                (then.context(run), then.context(after[id]))
                 for id, run in before.items()
                 if id in named
             ]
             yield Restatement(about, then, pairs, whole=not any(map(hides, named)))
 
 
-def _selected(
-    query: Query, rows: Callable[[Restatement | Correction], Iterable[Row]]
-) -> Iterator[Row]:
-    ids = {id for run in query.runs for id in (run.id, *run.replaces)}
-    return (row for each in _restatements(query, ids) for row in rows(each) if row["run"] in ids)
+def _selected(query: Query, *, by_item: bool) -> Iterator[Row]:
+    ids = query.run_ids
+    for each in _restatements(query, ids):
+        rows = each.by_item() if by_item else each.summary()
+        yield from (row for row in rows if row["run"] in ids)
 
 
 def recorded_as(entry: Entry[RunsRestated | RunsReplaced], reason: str | None) -> Row:
@@ -95,25 +109,9 @@ def recorded_as(entry: Entry[RunsRestated | RunsReplaced], reason: str | None) -
     return {"position": entry.position, "time": time, "author": author, "reason": reason}
 
 
-def summary(restatement: Restatement | Correction) -> list[Row]:
-    """Gives each figure before and after, with its rank."""
-    if isinstance(restatement, Correction):
-        return [row | {"rank_before": None, "rank_after": None} for row in restatement.summary()]
-    rows = [
-        about | _summary(restated, metric)
-        for about, restated in restatement
-        for metric in restated.metrics
-    ]
-    if not restatement.whole:
-        return [row | {"rank_before": None, "rank_after": None} for row in rows]
-    for side in ("before", "after"):
-        _rank(rows, side)
-    return rows
-
-
 def _summary(restated: Restated, metric: str) -> Row:
     changes = list(restated.changes(metric))
-    row: Row = {"metric": metric, "changed": len(changes), "planned": len(restated.episodes)}
+    row: Row = {"changed": len(changes), "planned": len(restated.episodes)}
     # These change no measurement, only what is made of them. Each is a cause where the other
     # side's rule would make something else of the same measurements.
     adding_up, banding = set(), False
@@ -147,26 +145,6 @@ def _rank(rows: Sequence[Row], side: str) -> None:
         row[f"rank_{side}"] = None if value is None else 1 + len(list(above))
 
 
-def by_item(restatement: Restatement | Correction) -> Iterator[Row]:
-    """Gives each measurement that changed, and the rules that changed it."""
-    if isinstance(restatement, Correction):
-        yield from restatement.by_item()
-        return
-    for about, restated in restatement:
-        for metric in restated.metrics:
-            for episode, before, after, causes in restated.changes(metric):
-                yield {
-                    **about,
-                    **c.placed(episode.plan),
-                    "metric": metric,
-                    "status_before": before.status,
-                    "status_after": after.status,
-                    "before": before.score,
-                    "after": after.score,
-                    "causes": ", ".join(causes),
-                }
-
-
 def _both(name: str, kind: c.Kind, what: str) -> tuple[Column, Column]:
     before, after = (f"{name}_{side}".lstrip("_") for side in ("before", "after"))
     return Column(before, kind, f"{what}, before."), Column(after, kind, f"{what}, after.")
@@ -182,21 +160,15 @@ _WHEN = (
 )
 
 
-def _change(name: str) -> Callable[[Row], str | None]:
-    def text(row: Row) -> str | None:
-        before, after = row[f"{name}_before"], row[f"{name}_after"]
-        return None if before == after else f"{cell(before)} → {cell(after)}"
-
-    return text
+def _change(name: str, row: Row) -> str | None:
+    before, after = row[f"{name}_before"], row[f"{name}_after"]
+    return None if before == after else f"{cell(before)} → {cell(after)}"
 
 
-def _restated_bound(name: str) -> Callable[[Row], str | None]:
-    def text(row: Row) -> str | None:
-        if not (bounds_beside(row, "before") or bounds_beside(row, "after")):
-            return None
-        return _change(name)(row) or cell(row[f"{name}_after"])
-
-    return text
+def _restated_bound(name: str, row: Row) -> str | None:
+    if not (bounds_beside(row, "before") or bounds_beside(row, "after")):
+        return None
+    return _change(name, row) or cell(row[f"{name}_after"])
 
 
 _LAYOUT = Layout(
@@ -206,8 +178,8 @@ _LAYOUT = Layout(
     ),
     shared=names("position, author, reason, rules_before, rules_after, metric"),
     optional=["position", "author", "reason", "replaces", "worst", "best", "n", "rank", "bands"],
-    derived={name: _change(name) for name in ("n", "rank", "bands")}
-    | {name: _restated_bound(name) for name in ("worst", "best")},
+    derived={name: partial(_change, name) for name in ("n", "rank", "bands")}
+    | {name: partial(_restated_bound, name) for name in ("worst", "best")},
 )
 
 RESTATEMENTS_BY_ITEM = Table(
@@ -223,7 +195,7 @@ RESTATEMENTS_BY_ITEM = Table(
         c.RULES,
         *_WHEN,
     ),
-    lambda query: _selected(query, by_item),
+    lambda query: _selected(query, by_item=True),
     key=names("run, item, repeat, condition, metric, rules, position"),
     layout=replace(
         _LAYOUT,
@@ -232,7 +204,7 @@ RESTATEMENTS_BY_ITEM = Table(
             "condition, metric, before, after, status, causes"
         ),
         optional=["position", "author", "reason", "condition", "status"],
-        derived={"status": _change("status")},
+        derived={"status": partial(_change, "status")},
     ),
 )
 
@@ -255,7 +227,7 @@ RESTATEMENTS = Table(
         *_both("worst", "number", "The score with every gap at the bottom of the range"),
         *_both("best", "number", "The score with every gap at the top of the range"),
     ),
-    lambda query: _selected(query, summary),
+    lambda query: _selected(query, by_item=False),
     key=["run", "metric", "rules", "position"],
     layout=_LAYOUT,
     by={"item": RESTATEMENTS_BY_ITEM},

@@ -23,7 +23,7 @@ from evalledger.projections.statistics import icc
 from evalledger.projections.statistics.intervals import UNBOUNDED
 from evalledger.projections.tables import columns as c
 from evalledger.projections.tables.columns import Column, Row, Table
-from evalledger.projections.tables.layout import Layout, bounds_of, interval, names, percent
+from evalledger.projections.tables.layout import Layout, bounds_of, names, percent
 
 _OUTER = ("worst", "best", "outer_low", "outer_high")
 
@@ -165,7 +165,6 @@ _SCORES_LAYOUT = Layout(
     derived={
         **bounds_of("score"),
         "settled": lambda row: row["settled"] or None,
-        "95% interval": interval,
         "measured": lambda row: f"{row['measured']}/{row['planned']}",
         "uncapped": lambda row: row["uncapped"] if row["flagged"] else None,
         "weight": lambda row: percent(row.get("weight")),

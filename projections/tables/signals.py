@@ -5,10 +5,9 @@ from collections.abc import Iterator
 from datetime import datetime
 from functools import cache
 
-from evalledger.ledger.errors import BadInput
 from evalledger.ledger.events import RunPlanned, SignalRecorded
 from evalledger.projections.query import Query
-from evalledger.projections.state.runs import did_you_mean
+from evalledger.projections.state.runs import require_known
 from evalledger.projections.tables import columns as c
 from evalledger.projections.tables.columns import Column, Row, Table
 from evalledger.projections.tables.layout import Layout
@@ -21,9 +20,7 @@ def _subjects(query: Query) -> set[str]:
         return {run.subject.name for run in query.runs}
     known = {entry.event.subject for entry in present.entries(SignalRecorded)}
     known |= {entry.event.subject.name for entry in present.entries(RunPlanned)}
-    if unknown := set(selection.subjects) - known:
-        name = min(unknown)
-        raise BadInput(f"No run or signal has the subject {name!r}. {did_you_mean(name, known)}")
+    require_known(selection.subjects, known, "No run or signal has the subject")
     return set(selection.subjects) or known
 
 

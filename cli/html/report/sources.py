@@ -1,16 +1,14 @@
 """The projections' tables, each read once, and what the page needs to label their rows."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 from evalledger.ledger.bundle.disclosure import runs_named
+from evalledger.projections import groups
 from evalledger.projections.analyses.drift.series import in_order
 from evalledger.projections.query import Query, ScoredRun
 from evalledger.projections.scoring.combine import Measurement
-from evalledger.projections.scoring.context import ScoringContext
 from evalledger.projections.state.episodes import Episode
 from evalledger.projections.state.runs import Run, read_runs
 from evalledger.projections.tables import TABLES
@@ -27,10 +25,7 @@ def key_of(row: Row, table: str) -> Row:
 
 def grouped(rows: Iterable[Row], *columns: str) -> list[list[Row]]:
     """Groups rows by these columns, in the order of each group's first row."""
-    groups: dict[tuple[Any, ...], list[Row]] = defaultdict(list)
-    for row in rows:
-        groups[tuple(row[column] for column in columns)].append(row)
-    return list(groups.values())
+    return list(groups.grouped((tuple(row[c] for c in columns), row) for row in rows).values())
 
 
 @dataclass(frozen=True)
@@ -80,9 +75,7 @@ class Sources:
 
     def __init__(self, query: Query) -> None:
         self.query: Query = _CachedQuery(query)
-        self.contexts = {
-            run.id: ScoringContext.of(run, query.rules_of(run)) for run in query.runs if run.counts
-        }
+        self.contexts = {run.id: query.context(run) for run in query.runs if run.counts}
         self._tables: dict[str, list[Row]] = {}
 
     def table(self, name: str) -> list[Row]:
@@ -133,7 +126,7 @@ class Sources:
     def restatements(self) -> Iterator[Row]:
         """Each row with `then`: the labels that its two figures had as scores at the time."""
         query = self.query
-        shown = {id for run in query.runs for id in (run.id, *run.replaces)}
+        shown = query.run_ids
         for rows in grouped(self.table("restatements"), "position"):
             if (position := rows[0]["position"]) is None:
                 before, after = query.at(query.snapshot.size), query

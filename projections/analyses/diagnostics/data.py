@@ -1,6 +1,5 @@
 """What the checks read: every gradable episode of one instrument under one rule set."""
 
-from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import compress
@@ -11,6 +10,7 @@ from evalledger.ledger.errors import BadInput
 from evalledger.ledger.events import Party, PlannedEpisode
 from evalledger.projections.analyses.drift.series import format_value
 from evalledger.projections.analyses.pairs import shared_clusters
+from evalledger.projections.groups import grouped
 from evalledger.projections.query import Query
 from evalledger.projections.rules.panel import company_key, company_of, conflicts
 from evalledger.projections.rules.rule_set import RuleSet
@@ -23,7 +23,6 @@ from evalledger.projections.statistics import Estimate
 FEWEST_SUBJECTS = 5
 
 K = TypeVar("K")
-V = TypeVar("V")
 
 
 class Diagnosis(NamedTuple):
@@ -147,7 +146,6 @@ class GradedEpisode(NamedTuple):
 class DiagnosticData:
     """The episodes of all runs with one instrument and rule set, by metric."""
 
-    instrument: Instrument
     contexts: list[ScoringContext] = field(default_factory=list)
     cases: dict[str, list[GradedEpisode]] = field(default_factory=dict)
     clusters: dict[Hashable, str] = field(default_factory=dict)
@@ -162,7 +160,7 @@ def read_data(query: Query, metrics: Sequence[str] = ()) -> list[DiagnosticData]
     datasets: dict[tuple[Instrument, str], DiagnosticData] = {}
     for measured in query:
         context, instrument = measured.context, Instrument.of(measured.context)
-        data = datasets.setdefault((instrument, measured.rules.label), DiagnosticData(instrument))
+        data = datasets.setdefault((instrument, measured.rules.label), DiagnosticData())
         data.contexts.append(context)
         # In place, so that earlier runs get the clusters that only a later one declares.
         data.clusters.update(shared_clusters([measured], known=data.clusters))
@@ -204,13 +202,6 @@ def _asked(episode: Episode, context: ScoringContext) -> set[str]:
 def judges_of(cases: Sequence[GradedEpisode]) -> list[str]:
     asked = {judge for case in cases for judge in (*case.grades, *case.failed)}
     return sorted(asked.union(*{case.expected for case in cases}))
-
-
-def grouped(pairs: Iterable[tuple[K, V]]) -> dict[K, list[V]]:
-    groups: dict[K, list[V]] = defaultdict(list)
-    for key, value in pairs:
-        groups[key].append(value)
-    return dict(groups)
 
 
 def item_means(scores: Iterable[tuple[tuple[K, str], float]]) -> dict[K, float]:

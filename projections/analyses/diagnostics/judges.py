@@ -9,10 +9,10 @@ import numpy as np
 from evalledger.projections.analyses.diagnostics.data import (
     Diagnosis,
     GradedEpisode,
-    grouped,
     judges_of,
     undefined,
 )
+from evalledger.projections.groups import grouped
 from evalledger.projections.statistics import Estimate
 from evalledger.projections.statistics.clustered import numbered
 from evalledger.projections.statistics.judge_effects import JudgeEffects

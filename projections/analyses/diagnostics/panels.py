@@ -10,11 +10,11 @@ from evalledger.projections.analyses.diagnostics.data import (
     FEWEST_SUBJECTS,
     Diagnosis,
     GradedEpisode,
-    grouped,
     judges_of,
     too_few,
     undefined,
 )
+from evalledger.projections.groups import grouped
 from evalledger.projections.statistics import Estimate, mean_of_items
 from evalledger.projections.statistics.clustered import numbered, pair_agreement
 from evalledger.projections.statistics.grades import Grades

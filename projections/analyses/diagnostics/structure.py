@@ -10,12 +10,12 @@ from evalledger.projections.analyses.diagnostics.data import (
     FEWEST_SUBJECTS,
     Diagnosis,
     GradedEpisode,
-    grouped,
     item_means,
     titles,
     too_few,
     undefined,
 )
+from evalledger.projections.groups import grouped
 from evalledger.projections.statistics import Estimate, factors
 from evalledger.projections.statistics.clustered import (
     correlation,
@@ -139,10 +139,8 @@ class Variables:
 
     def factors(self, seed: int) -> Iterator[Diagnosis]:
         """How many factors the variables separate into, and which go together."""
-        if len(self.names) < 2:
-            return
-        found, note = self._factors(seed)
-        yield Diagnosis(self.kind, "factors", self.over, found, note)
+        if len(self.names) > 1:
+            yield Diagnosis(self.kind, "factors", self.over, *self._factors(seed))
 
     def _factors(self, seed: int) -> tuple[Estimate, str | None]:
         if len(self.names) > MOST_VARIABLES:

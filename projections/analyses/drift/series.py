@@ -1,6 +1,5 @@
 """One subject's runs of one battery in order of date, and what changed from each to the next."""
 
-from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -8,6 +7,7 @@ from typing import Any
 
 from evalledger.ledger.events import BaselineReset, Party, ResetCause, Substrate
 from evalledger.ledger.format.streams import Stream, model_stream
+from evalledger.projections.groups import grouped
 from evalledger.projections.query import Query
 from evalledger.projections.scoring.context import ScoringContext
 from evalledger.projections.scoring.instruments import Instrument
@@ -38,10 +38,7 @@ def key_of(run: Run) -> Key:
 
 def in_order(runs: Sequence[Run]) -> dict[Key, list[Run]]:
     """Groups runs by series, in order of date and then of recording."""
-    series: dict[Key, list[Run]] = defaultdict(list)
-    for run in sorted(runs, key=lambda run: run.date):
-        series[key_of(run)].append(run)
-    return series
+    return grouped((key_of(run), run) for run in sorted(runs, key=lambda run: run.date))
 
 
 def tied(one: Run, other: Run) -> bool:
@@ -78,9 +75,9 @@ def _steps(
     for run in runs:
         waiting += [words for reset, words in decided if run.answers_to(reset.run or "")]
         if run.state == "finished" and run.undated:
-            yield Step(ScoringContext.of(run, query.rules_of(run)), None, {}, {})
+            yield Step(query.context(run), None, {}, {})
         elif run.state == "finished":
-            context = ScoringContext.of(run, query.rules_of(run))
+            context = query.context(run)
             changes = dict(_changes(before.run, run, streams)) if before else {}
             resets = dict(_resets(before, context, changes)) if before else {}
             if waiting:

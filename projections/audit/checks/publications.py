@@ -12,7 +12,6 @@ from evalledger.projections.audit.checks.base import Finding
 from evalledger.projections.audit.publications import published_rows
 from evalledger.projections.query import Query
 from evalledger.projections.scoring.changes import close
-from evalledger.projections.scoring.context import ScoringContext
 from evalledger.projections.scoring.methods import METHODS, PRESENT
 from evalledger.projections.state.runs import Run
 from evalledger.projections.tables.scores import score_row
@@ -46,7 +45,7 @@ def _check_one(snapshot: Snapshot, entry: Entry[FiguresPublished]) -> Iterator[F
         yield fault(f"the record gives no figure: {error}")
         return
     figures = {(figure.run, figure.metric): figure for figure in derived.figures}
-    contexts = {id: ScoringContext.of(run, query.rules_of(run)) for id, run in runs.items()}
+    contexts = {id: query.context(run) for id, run in runs.items()}
     known = [row for row in derived.rows if not contexts[row["run"]].withheld(row["metric"])]
     for claimed in published.figures:
         where = f"{claimed.metric} of run {claimed.run}"
