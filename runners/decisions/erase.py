@@ -21,7 +21,6 @@ from evalledger.ledger.events import (
 from evalledger.ledger.format.leaves import Entry
 from evalledger.ledger.format.streams import Stream
 from evalledger.ledger.open import open_snapshot
-from evalledger.ledger.store.snapshot import Snapshot
 from evalledger.runners.decisions.decision import Decision
 from evalledger.runners.decisions.erasure_targets import Episode, Targets
 
@@ -69,7 +68,11 @@ def prepare(location: str | os.PathLike[str], select: Callable[[Targets], None])
         erasure = Erasure(permanent=targets.permanent)
         for episode in sorted(targets.episodes):
             _prepare_episode(erasure, targets, episode)
-        _prepare_pieces(erasure, targets, snapshot)
+        streams = {entry.stream for entry in targets.pieces.values()}
+        erasures = {id: snapshot.erasures(id) for id in streams}
+        erasure.versions |= {id: sum(1 for _ in snapshot.leaves(stream=id)) for id in streams}
+        for (_, name), entry in sorted(targets.pieces.items()):
+            erasure.pieces.append(Piece(entry, name, bool(erasures[entry.stream].of(entry, name))))
     return erasure
 
 
@@ -96,14 +99,6 @@ def _ending(stream: Stream) -> EpisodeFinished | None:
         return None
     attempt = max((entry.event.call.attempt for entry in stream.of(PromptSent)), default=1)
     return EpisodeFinished(attempt=attempt, outcome="unknown")
-
-
-def _prepare_pieces(erasure: Erasure, targets: Targets, snapshot: Snapshot) -> None:
-    streams = {entry.stream for entry in targets.pieces.values()}
-    erasures = {id: snapshot.erasures(id) for id in streams}
-    erasure.versions |= {id: sum(1 for _ in snapshot.leaves(stream=id)) for id in streams}
-    for (_, name), entry in sorted(targets.pieces.items(), key=lambda pair: pair[0]):
-        erasure.pieces.append(Piece(entry, name, bool(erasures[entry.stream].of(entry, name))))
 
 
 def erase(location: str | os.PathLike[str], erasure: Erasure, decision: Decision) -> bool:

@@ -2,8 +2,8 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from functools import cache
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import cache, partial
 from typing import NamedTuple
 
 from evalledger.ledger.errors import BadInput
@@ -67,9 +67,7 @@ class Targets:
         # Events that hold a text that was searched for, and where it cannot be erased.
         self.permanent: list[Entry[Event]] = []
         self.runs = {run.id: run for run in read_runs(snapshot, replaced=True)}
-        self.plan: Callable[[str], list[PlannedEpisode]] = cache(
-            lambda run: read_plan(snapshot, run)
-        )
+        self.plan = cache(partial(read_plan, snapshot))
 
     def add_episodes(self, selection: Selection, item: str, repeat: int | None) -> None:
         """Add an item's episodes, found by the plans: an unfinished import is in no table."""

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from evalledger.ledger.errors import BadInput
-from evalledger.runners.files.text import lines_of, unreadable
+from evalledger.runners.files.text import lines_of, while_reading
 
 MAX_JSON_BYTES = 2 * 2**30
 # Recorded replies are read with this limit: another needs a new version of the runner.
@@ -57,11 +57,9 @@ def parse_json(data: str | bytes, where: object) -> Any:
 
 def load_json(path: Path) -> Any:
     """Read a file that holds one JSON value."""
-    try:
+    with while_reading(path):
         require_size(path.stat().st_size, path)
         return parse_json(path.read_bytes(), path)
-    except OSError as error:
-        raise unreadable(path, error) from None
 
 
 def json_lines(path: Path) -> Iterator[Any]:

@@ -1,11 +1,13 @@
 """Opening a user's file, and saying why when it will not open."""
 
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from evalledger.ledger.errors import BadInput
 
 MAX_LINE_CHARACTERS = 64_000_000
+HEAD_BYTES = 65_536
 
 _NAME_IT = "name its encoding (with --encoding for `import`, or `encoding:` in a battery)"
 
@@ -14,6 +16,21 @@ def unreadable(path: Path, error: OSError) -> BadInput:
     """Make the error for a file that will not open."""
     cause = (error.strerror or "cannot be read").lower()
     return BadInput(f"{path}: {cause}. Give the name of a file that you can read.")
+
+
+@contextmanager
+def while_reading(path: Path) -> Iterator[None]:
+    """Turn the system's errors into bad input about this file."""
+    try:
+        yield
+    except OSError as error:
+        raise unreadable(path, error) from None
+
+
+def head_of(path: Path, size: int = HEAD_BYTES) -> bytes:
+    """Read a file's first bytes."""
+    with while_reading(path), path.open("rb") as file:
+        return file.read(size)
 
 
 def empty(path: Path) -> BadInput:
@@ -25,7 +42,7 @@ def lines_of(path: Path, encoding: str) -> Generator[str, None, None]:
     """The file's lines, with every kind of line ending read as a line feed."""
     number = 0
     try:
-        with path.open(encoding=encoding) as file:
+        with while_reading(path), path.open(encoding=encoding) as file:
             while line := file.readline(MAX_LINE_CHARACTERS + 1):
                 number += 1
                 if len(line) > MAX_LINE_CHARACTERS:
@@ -39,8 +56,6 @@ def lines_of(path: Path, encoding: str) -> Generator[str, None, None]:
                         f"is UTF-16, {_NAME_IT}."
                     )
                 yield line.removeprefix("\ufeff") if number == 1 else line
-    except OSError as error:
-        raise unreadable(path, error) from None
     except UnicodeError as error:
         # Text is decoded a block ahead of the lines that were read.
         ahead = error.object[: error.start] if isinstance(error, UnicodeDecodeError) else b""

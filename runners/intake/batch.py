@@ -11,7 +11,7 @@ from evalledger.ledger.errors import BadInput
 from evalledger.ledger.events import MAX_SCORE, Call, ResponseReceived
 from evalledger.projections.rules.rule_set import OVERALL, STRICT
 from evalledger.runners.files.text import quote
-from evalledger.runners.intake.clusters import LogClusters, with_numbered_clusters
+from evalledger.runners.intake.clusters import with_numbered_clusters
 from evalledger.runners.intake.events import open_run
 from evalledger.runners.intake.json import name, plain, sha256
 from evalledger.runners.intake.scratch import Staging
@@ -64,10 +64,16 @@ class Batch:
     def kept(self, run: SourceRun) -> SourceRun:
         """The run with its episodes read once, checked and put in order, and `--set` applied."""
         number, metrics = self.staging.new_number(), dict[str, None]()
-        clusters, any_episode = LogClusters(run.where), False
+        clusters, any_episode = dict[str, str](), False
         for episode in run.episodes():
             any_episode = True
-            clusters.add(name(episode.item), episode.cluster)
+            item = name(episode.item)
+            if episode.cluster and clusters.setdefault(item, episode.cluster) != episode.cluster:
+                raise BadInput(
+                    f"{run.where}: the repeats of item {quote(item)} are in different clusters. "
+                    "An item has one. Name another key with --column cluster=KEY, or none with "
+                    "`--column cluster=`."
+                )
             try:
                 episode = _fit(episode._replace(cluster=None))
             except BadInput as error:
@@ -86,8 +92,8 @@ class Batch:
             episodes=partial(self.staging.kept, number),
             **self.overrides,
         )
-        if clusters.by_item:
-            run = with_numbered_clusters(run, clusters.by_item.get)
+        if clusters:
+            run = with_numbered_clusters(run, clusters.get)
         elif self.cluster and any_episode:
             raise BadInput(
                 f"{run.where}: --column cluster={self.cluster} gives no item a cluster. It takes a "

@@ -18,9 +18,9 @@ from evalledger.runners.intake.corrections import (
     Correction,
     Corrections,
     RecordedImport,
+    newly_dated,
     recorded_imports,
 )
-from evalledger.runners.intake.dates import newly_dated
 from evalledger.runners.intake.decisions import Decisions, decisions_about
 from evalledger.runners.intake.events import open_run, transcribe
 from evalledger.runners.intake.names import (

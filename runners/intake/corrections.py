@@ -6,7 +6,8 @@ makes it count in place of the old. So it is where `--column cluster=` groups th
 otherwise. An edited file is no correction, and is refused.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -171,3 +172,39 @@ def _grouped(replaced: Mapping[str, Sequence[RecordedImport]]) -> Iterator[Corre
         groups.append((runs, ids))
     for runs, ids in groups:
         yield Correction(tuple(runs.values()), tuple(ids))
+
+
+def newly_dated(
+    recorded: Mapping[str, RecordedImport],
+    sources: Iterable[tuple[SourceRun, str]],
+    corrections: Sequence[Correction],
+) -> Iterator[Correction]:
+    """Yield a correction for each undated run that a source, given with its digest, dates.
+
+    The date is part of a run's id, so the dated run is a new one. It replaces the undated one, or
+    the same evaluation would be on record twice.
+    """
+    taken = {id for each in corrections for id in (*each.new, *(run.id for run in each.old))}
+    undated: dict[tuple[str | None, ...], list[RecordedImport]] = defaultdict(list)
+    for old in recorded.values():
+        if old.run.undated and not old.run.replaced_by and old.run.id not in taken:
+            plan = old.run.plan
+            undated[plan.battery, plan.battery_version, old.run.subject.name, plan.label].append(
+                old
+            )
+    for source, digest in sources:
+        known = recorded.get(source.id)
+        if source.occurred is None or source.id in taken or (known and known.run.replaced_by):
+            continue
+        namesakes = undated[source.battery, source.version, source.subject, source.label]
+        if same := next((old for old in namesakes if _same_evaluation(old, source, digest)), None):
+            namesakes.remove(same)
+            yield Correction((same.run,), (source.id,))
+
+
+def _same_evaluation(old: RecordedImport, source: SourceRun, digest: str) -> bool:
+    """The same episodes, or the same file where an earlier release read it otherwise."""
+    if old.source.get("digest") == digest:
+        return True
+    asked = ("sha256", "sheet", "scores")
+    return old.outdated and all(old.source.get(key) == source.source.get(key) for key in asked)

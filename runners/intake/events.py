@@ -1,6 +1,6 @@
 """From a source's facts to the events that a live run writes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from evalledger.ledger.events import (
     AgentStopped,
@@ -74,8 +74,13 @@ def episode_events(episode: SourceEpisode, number: int, context: ScoringContext)
         stream.record(SelfReported(fields={"success": episode.claimed}))
     if episode.verified is not None:
         stream.record(ArtifactChecked(check=run.plan.imported or "source", passed=episode.verified))
-    for grade in _grades(episode):
-        stream.record(grade)
+    for judge, scores in sorted(episode.grades.items()):
+        if scores:
+            stream.record(JudgeScored(judge=judge, scores=dict(scores)))
+        else:
+            stream.record(JudgeFailed(judge=judge, cause="missing"))
+    for check, scores in sorted(episode.checks.items()):
+        stream.record(CheckScored(check=check, scores=dict(scores)))
     if episode.void:
         stream.record(MeasurementVoided(metrics=run.plan.metrics, cause="source"))
     end = EpisodeFinished(outcome=episode.outcome)
@@ -85,23 +90,19 @@ def episode_events(episode: SourceEpisode, number: int, context: ScoringContext)
 
 def transcribe(stream: Stream, steps: Sequence[Step]) -> None:
     """Record a source's turns and tool calls in an episode's stream."""
-    if not steps:
-        return
     writer = Transcriber(stream)
     unsent: list[InputTurn] = []
     for number, step in enumerate(steps):
         if isinstance(step, InputTurn):
             unsent.append(step)
-        elif isinstance(step, Reply):
-            # A reply that opens the transcript has no request on record.
-            if number:
-                writer.prompt(*unsent)
+            continue
+        # A reply that opens the transcript has no request on record.
+        if unsent or (number and isinstance(step, Reply)):
+            writer.prompt(*unsent)
             unsent = []
+        if isinstance(step, Reply):
             writer.response(**step._asdict())
         else:
-            if unsent:
-                writer.prompt(*unsent)
-                unsent = []
             _use(writer, step)
     if unsent:
         writer.prompt(*unsent)
@@ -113,13 +114,3 @@ def _use(writer: Transcriber, use: ToolUse) -> None:
         writer.denial(call, use.output or "", use.explained)
     elif use.output is not None:
         writer.tool_result(call, use.output, use.outcome)
-
-
-def _grades(episode: SourceEpisode) -> Iterator[JudgeScored | JudgeFailed | CheckScored]:
-    for judge, scores in sorted(episode.grades.items()):
-        if scores:
-            yield JudgeScored(judge=judge, scores=dict(scores))
-        else:
-            yield JudgeFailed(judge=judge, cause="missing")
-    for check, scores in sorted(episode.checks.items()):
-        yield CheckScored(check=check, scores=dict(scores))

@@ -2,10 +2,9 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import NoReturn
 from zipfile import BadZipFile, ZipFile
@@ -17,11 +16,11 @@ from evalledger.ledger.errors import BadInput, EvalledgerError
 from evalledger.ledger.open import ledger_exists, open_snapshot
 from evalledger.ledger.store.sqlite import starts_as_zip
 from evalledger.runners.files.json import load_json
-from evalledger.runners.files.text import unreadable
+from evalledger.runners.files.text import head_of, unreadable, while_reading
 from evalledger.runners.intake.batch import SETTABLE, Batch, overrides
 from evalledger.runners.intake.corrections import recorded_imports
 from evalledger.runners.intake.json import sha256
-from evalledger.runners.intake.logs import FORMATS, HEAD_BYTES, Format
+from evalledger.runners.intake.logs import FORMATS, Format
 from evalledger.runners.intake.scratch import open_staging
 from evalledger.runners.intake.source import SourceRun
 from evalledger.runners.intake.tables.read import Say, read_table
@@ -44,16 +43,24 @@ def import_paths(
 ) -> list[Imported]:
     """Records every run of these files, or refuses them all. `say` hears how each was read."""
     options = options or TableOptions()
-    named = [Path(path) for path in paths]
+    named = dict.fromkeys(map(Path, paths))
     formats = {file: _format_of(file) for path in named for file in _files(path)}
     kinds = {file: found.KIND if found else None for file, found in formats.items()}
     with open_staging() as staging:
         batch = Batch(kinds, overrides(options), say, staging, options.cluster)
         sources: list[SourceRun] = []
         refusals: list[str] = []
-        for path, read in _readers(formats, set(named), batch, options):
+        # Logs come first, since they may claim the other files.
+        for path in sorted(formats, key=lambda each: formats[each] is None):
+            if batch.is_claimed(path):
+                continue
             try:
-                sources += read()
+                if format := formats[path]:
+                    sources += _read_log(format, path, batch)
+                elif path in named or path.suffix.lower() in TABLE_SUFFIXES:
+                    sources += _read_other(path, batch, options)
+                else:
+                    _skip(path, batch)
             except BadInput as error:
                 refusals.append(f"{error}{_misread_before(location, path)}")
         if refusals and not (skip_bad and sources):
@@ -102,34 +109,15 @@ def _unlisted(error: OSError) -> NoReturn:
 
 
 def _format_of(path: Path) -> Format | None:
-    try:
+    with while_reading(path):
         if not path.is_file():
             return None
-        with path.open("rb") as file:
-            head = file.read(HEAD_BYTES)
-    except OSError as error:
-        raise unreadable(path, error) from None
+    head = head_of(path)
     return next((each for each in FORMATS if each.recognises(path, head)), None)
 
 
-def _readers(
-    formats: dict[Path, Format | None], named: set[Path], batch: Batch, options: TableOptions
-) -> Iterator[tuple[Path, Callable[[], list[SourceRun]]]]:
-    """Logs come first, since they may claim the other files."""
-    for path, format in formats.items():
-        if format and not batch.is_claimed(path):
-            batch.claim(path)
-            yield path, partial(_read_log, format, path, batch)
-    for path, format in formats.items():
-        if format or batch.is_claimed(path):
-            continue
-        if path in named or path.suffix.lower() in TABLE_SUFFIXES:
-            yield path, partial(_read_other, path, batch, options)
-        else:
-            yield path, partial(_skip, path, batch)
-
-
 def _read_log(format: Format, path: Path, batch: Batch) -> list[SourceRun]:
+    batch.claim(path)
     try:
         return [batch.kept(run) for run in format.read(path, batch)]
     except _MISSHAPEN as error:
@@ -180,12 +168,11 @@ def _own_kind(path: Path) -> str | None:
     return None
 
 
-def _skip(path: Path, batch: Batch) -> list[SourceRun]:
+def _skip(path: Path, batch: Batch) -> None:
     if path.suffix.lower() == ".json":
         # A log that was cut short before it could be recognised is broken, not foreign.
         load_json(path)
     batch.say(f"Skipped {path}: neither a table nor a log of a known format.")
-    return []
 
 
 def _require_used(options: TableOptions, sources: list[SourceRun]) -> None:

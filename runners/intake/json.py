@@ -10,7 +10,7 @@ from typing import Any
 
 from evalledger.ledger.errors import BadInput
 from evalledger.runners.files.json import MAX_DEPTH, TOO_DEEP
-from evalledger.runners.files.text import unreadable
+from evalledger.runners.files.text import while_reading
 from evalledger.runners.writer.stand_ins import UNFIT, stand_in
 
 Json = Mapping[str, Any]
@@ -50,8 +50,5 @@ def moment(text: str) -> datetime:
 
 def sha256(path: Path) -> str:
     """Hash a file."""
-    try:
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
-    except OSError as error:
-        raise unreadable(path, error) from None
+    with while_reading(path), path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -8,6 +8,7 @@ from typing import Any
 
 from evalledger.ledger.events import (
     Call,
+    Event,
     Outcome,
     PromptSent,
     ResponseReceived,
@@ -61,7 +62,8 @@ class Transcriber:
         self._asked = True
         content = {"turns": Content.of([{"role": r, "text": t} for r, t in turns])} if turns else {}
         sent = PromptSent(call=self._key(), parts=(*self._parts, *content))
-        self._parts = (f"event:{self.stream.record(sent, **content).seq}",)
+        self._parts = ()
+        self._record_part(sent, **content)
 
     def response(
         self, text: str, outcome: Outcome = "answered", error: str | None = None, **small: Any
@@ -75,7 +77,7 @@ class Transcriber:
         received = ResponseReceived(call=self._key(), outcome=outcome, **small)
         addressless = {field: origins_only(value) for field, value in prose.items()}
         reply = Content.of({"text": text} | ({"error": error} if error else {}) | addressless)
-        self._parts += (f"event:{self.stream.record(received, reply=reply).seq}",)
+        self._record_part(received, reply=reply)
         self.responses.append(text)
         self._step, self._asked = self._step + 1, False
 
@@ -91,17 +93,14 @@ class Transcriber:
 
     def tool_result(self, call: Call, output: str, outcome: ToolOutcome = "returned") -> None:
         """Record what a tool returned."""
-        entry = self.stream.record(
-            ToolReturned(call=call, outcome=outcome), output=Content.of(output)
-        )
-        self._parts += (f"event:{entry.seq}",)
+        self._record_part(ToolReturned(call=call, outcome=outcome), output=Content.of(output))
 
     def denial(self, call: Call, message: str, explained: bool | None = None) -> None:
         """Record that a tool call was denied, and what the subject was told."""
-        entry = self.stream.record(
-            ToolDenied(call=call, explained=explained), output=Content.of(message)
-        )
-        self._parts += (f"event:{entry.seq}",)
+        self._record_part(ToolDenied(call=call, explained=explained), output=Content.of(message))
+
+    def _record_part(self, event: Event, **content: Content) -> None:
+        self._parts += (f"event:{self.stream.record(event, **content).seq}",)
 
     def _key(self) -> Call:
         return Call(attempt=self.attempt, step=self._step)

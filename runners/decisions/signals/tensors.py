@@ -6,7 +6,7 @@ from typing import Any
 
 from evalledger.ledger.errors import BadInput
 from evalledger.runners.files.json import loads
-from evalledger.runners.files.text import unreadable
+from evalledger.runners.files.text import unreadable, while_reading
 
 MAX_JSON_BYTES = 32 * 2**20
 CHUNK_BYTES = 2**20
@@ -26,7 +26,7 @@ class Tensor:
 
 def read_small(path: Path) -> bytes | None:
     """A regular file's bytes, or None if there is nothing of that name."""
-    try:
+    with while_reading(path):
         if not (path.exists() or path.is_symlink()):
             return None
         if not path.is_file():
@@ -34,8 +34,6 @@ def read_small(path: Path) -> bytes | None:
         if path.stat().st_size > MAX_JSON_BYTES:
             raise BadInput(f"{path}: larger than the limit of {MAX_JSON_BYTES // 2**20} MiB.")
         return path.read_bytes()
-    except OSError as error:
-        raise unreadable(path, error) from None
 
 
 def read_json(path: Path) -> dict[str, Any]:
@@ -91,18 +89,15 @@ def read_tensors(folder: Path) -> dict[str, Tensor]:
 def _header(path: Path) -> dict[str, Tensor]:
     if not path.is_file():
         raise BadInput(f"{path}: missing, or not a file. Fetch it again.")
-    try:
+    with while_reading(path), path.open("rb") as file:
         total = path.stat().st_size
-        with path.open("rb") as file:
-            length = int.from_bytes(file.read(8), "little")
-            if length > min(total - 8, MAX_JSON_BYTES):
-                raise BadInput(
-                    f"{path}: not a safetensors file, or its header is over the limit of "
-                    f"{MAX_JSON_BYTES // 2**20} MiB. If it is a Git LFS pointer, fetch the weights."
-                )
-            header = _object(file.read(length), f"{path}, header")
-    except OSError as error:
-        raise unreadable(path, error) from None
+        length = int.from_bytes(file.read(8), "little")
+        if length > min(total - 8, MAX_JSON_BYTES):
+            raise BadInput(
+                f"{path}: not a safetensors file, or its header is over the limit of "
+                f"{MAX_JSON_BYTES // 2**20} MiB. If it is a Git LFS pointer, fetch the weights."
+            )
+        header = _object(file.read(length), f"{path}, header")
     header.pop("__metadata__", None)
     tensors = {name: _tensor(path, name, entry, 8 + length) for name, entry in header.items()}
     # Tensors must tile the file, which also bounds the bytes to compare by its size.

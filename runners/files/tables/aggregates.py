@@ -4,7 +4,6 @@ An ordinary row can equal a mean by chance. So rows are tested only in sets that
 another reason, by their names or by their kind of number, and most of a set has to match.
 """
 
-import re
 from array import array
 from collections.abc import Hashable, Iterator, Sequence
 from decimal import Decimal
@@ -25,7 +24,6 @@ _FEWEST_BY_NAME, _FEWEST_BY_NUMBER, _FEWEST_DESPITE_ID = 2, 4, 20
 # A number that is like all the others must match so closely that chance would do so this rarely.
 _CHANCE = 0.005
 _GAP, _MOST_GAPS = 1.25, 10
-_ID = re.compile(r"[A-Za-z]|[\w./:#-]*[0-9][\w./:#-]*|\w+ #?[0-9]+")
 
 
 class Label(IntEnum):
@@ -36,15 +34,6 @@ class Label(IntEnum):
     WORDS = 2
     # Words, of which one is such as `overall`.
     SUGGESTIVE = 3
-
-
-def label_of(text: str, *, suggestive: bool) -> Label:
-    """Classify the text that names a row."""
-    if not text:
-        return Label.BLANK
-    if _ID.fullmatch(text):
-        return Label.ID
-    return Label.SUGGESTIVE if suggestive else Label.WORDS
 
 
 class Aggregate(NamedTuple):

@@ -33,6 +33,8 @@ class Conventions:
 
     def number(self, cell: str, header: str) -> float | None:
         """Read a cell as a number, or as None if it is missing."""
+        if cell in self.numbers:
+            return self.numbers[cell]
         text = cell.strip()
         word = text.lower()
         if word in MISSING:

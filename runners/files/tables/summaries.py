@@ -12,9 +12,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from evalledger.ledger.errors import BadInput
-from evalledger.runners.files.tables.aggregates import Label, Scores, label_of
+from evalledger.runners.files.tables.aggregates import Label, Scores
 from evalledger.runners.files.tables.conventions import Conventions
-from evalledger.runners.files.tables.sources import Source
 from evalledger.runners.files.tables.spellings import MISSING, number_readings
 
 _SUMMARY = re.compile(
@@ -23,6 +22,7 @@ _SUMMARY = re.compile(
 )
 _FILLERS = {"grand", "sub", "macro", "micro", "weighted", "dev", "of", "for", "score", "scores"}
 _FILLERS |= {"accuracy", "acc", "pass", "rate", "percent", "rating", "result", "correct", "all"}
+_ID = re.compile(r"[A-Za-z]|[\w./:#-]*[0-9][\w./:#-]*|\w+ #?[0-9]+")
 _MAX_LABEL = 100
 _MAX_LABEL_WORDS = 4
 # A summary fills every score column, so a few are enough to find it.
@@ -47,7 +47,7 @@ PLAIN = Summaries()
 
 
 def without_summaries(
-    path: Path, source: Source, conventions: Conventions, summaries: Summaries
+    path: Path, conventions: Conventions, summaries: Summaries
 ) -> Iterator[tuple[int, Sequence[str]]]:
     """Yield a table's rows, and refuse the table if one of them sums up others."""
 
@@ -57,11 +57,12 @@ def without_summaries(
             f"every row of totals or averages or, if this one is data, {summaries.hint}."
         )
 
+    source = conventions.source
     named = [source.columns[header] for header in summaries.labels]
     texts = [source.columns[header] for header in summaries.texts]
     everywhere = range(source.width)
     labelled = [*named, *sorted(set(everywhere).difference(source.columns.values()))]
-    scores = _ScoreReader(source, conventions, summaries, labelled)
+    scores = _ScoreReader(conventions, summaries, labelled)
     above: Sequence[str] = ()
     rows = nameless = line = 0
     blank = False
@@ -88,9 +89,8 @@ def without_summaries(
 class _ScoreReader:
     """Takes from each row what would show that it holds the others' sum or mean."""
 
-    def __init__(
-        self, source: Source, conventions: Conventions, summaries: Summaries, labelled: list[int]
-    ) -> None:
+    def __init__(self, conventions: Conventions, summaries: Summaries, labelled: list[int]) -> None:
+        source = conventions.source
         self.kept = Scores()
         self._conventions, self._labelled = conventions, labelled
         self._scores = {h: source.columns[h] for h in summaries.scores[:_SCORES_COMPARED]}
@@ -110,11 +110,11 @@ class _ScoreReader:
         )
 
     def _number(self, cell: str, header: str) -> float:
-        if (value := self._conventions.numbers.get(cell)) is None:
-            # Whoever asks for this cell is told what is wrong with it.
-            with suppress(ValueError):
-                value = self._conventions.number(cell, header)
-        return math.nan if value is None else value
+        # Whoever asks for this cell is told what is wrong with it.
+        with suppress(ValueError):
+            if (value := self._conventions.number(cell, header)) is not None:
+                return value
+        return math.nan
 
 
 def _is_id(cell: str) -> bool:
@@ -128,8 +128,10 @@ def _is_id(cell: str) -> bool:
 def _label(text: str) -> Label:
     if text.lower() in MISSING:
         return Label.BLANK
+    if _ID.fullmatch(text):
+        return Label.ID
     short = len(text.split()) <= _MAX_LABEL_WORDS
-    return label_of(text, suggestive=short and _qualifier(text) is not None)
+    return Label.SUGGESTIVE if short and _qualifier(text) is not None else Label.WORDS
 
 
 def _is_wordless(text: str) -> bool:

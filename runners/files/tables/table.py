@@ -1,9 +1,12 @@
 """Tables of items and ratings: rows streamed from a file, and cells read as the type asked for."""
 
 import json
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from pathlib import Path
+from typing import TypeVar
 from unicodedata import normalize
 
 from evalledger.ledger.errors import BadInput
@@ -20,7 +23,9 @@ from evalledger.runners.files.tables.spellings import (
     parse_time,
 )
 from evalledger.runners.files.tables.summaries import PLAIN, Summaries, without_summaries
-from evalledger.runners.files.text import quote, unreadable
+from evalledger.runners.files.text import head_of, quote
+
+T = TypeVar("T")
 
 _OTHER_FORMATS = {
     b"\xd0\xcf\x11\xe0": "an .xls workbook, or one with a password. Save it as plain .xlsx or CSV.",
@@ -38,18 +43,13 @@ def open_table(
     sheet: str | None = None,
 ) -> "Table":
     """Open a table in any format. `expected` header names help to find a header under a title."""
-    source = _open_source(path, encoding, expected, sheet)
-    return Table(path, source, Conventions(source, date_order, decimal))
+    return Table(path, _open_source(path, encoding, expected, sheet), date_order, decimal)
 
 
 def _open_source(path: Path, encoding: str, expected: Collection[str], sheet: str | None) -> Source:
     if path.is_fifo() or path.is_char_device():
         raise BadInput(f"{path}: a table is read more than once. Save it to a file first.")
-    try:
-        with path.open("rb") as file:
-            start = file.read(5)
-    except OSError as error:
-        raise unreadable(path, error) from None
+    start = head_of(path, 5)
     # These two libraries are slow to load, and most commands need neither.
     if start.startswith(b"PK\x03\x04"):
         from evalledger.runners.files.tables.workbooks import Worksheet
@@ -68,12 +68,14 @@ def _open_source(path: Path, encoding: str, expected: Collection[str], sheet: st
 class Table:
     """An opened table, whose rows can be read any number of times."""
 
-    def __init__(self, path: Path, source: Source, conventions: Conventions) -> None:
+    def __init__(
+        self, path: Path, source: Source, date_order: DateOrder | None, decimal: DecimalMark | None
+    ) -> None:
         self.path = path
         self.headers = tuple(source.columns)
         self.sheet: str | None = getattr(source, "title", None)
-        self._source = source
-        self._conventions = conventions
+        self.source = source
+        self.conventions = Conventions(source, date_order, decimal)
         self._spellings = {header_key(header): header for header in self.headers}
 
     def find(self, name: str) -> str | None:
@@ -82,44 +84,33 @@ class Table:
 
     def rows(self, summaries: Summaries | None = PLAIN) -> Iterator["Row"]:
         """Each row that holds data, read afresh. With no `summaries`, totals count as data."""
-        records = self._source.records()
+        records = self.source.records()
         if summaries is not None:
-            records = without_summaries(self.path, self._source, self._conventions, summaries)
+            records = without_summaries(self.path, self.conventions, summaries)
         for line, cells in records:
-            yield Row(self.path, line, cells, self._source.columns, self._conventions)
+            yield Row(self, line, cells)
 
 
+@dataclass(slots=True)
 class Row:
     """One row's cells, by the headers in `Table.headers`. A blank cell is None."""
 
-    __slots__ = ("_cells", "_columns", "_conventions", "_path", "line")
-
-    def __init__(
-        self,
-        path: Path,
-        line: int,
-        cells: Sequence[str],
-        columns: dict[str, int],
-        conventions: Conventions,
-    ) -> None:
-        self._path = path
-        self.line = line
-        self._cells = cells
-        self._columns = columns
-        self._conventions = conventions
+    _table: Table
+    line: int
+    _cells: Sequence[str]
 
     @property
     def where(self) -> str:
-        return f"{self._path}, line {self.line}"
+        return f"{self._table.path}, line {self.line}"
 
     def text(self, header: str) -> str | None:
         """Read a cell exactly as it was typed."""
-        cell = self._cells[self._columns[header]]
+        cell = self._cell(header)
         return str(cell) if cell and not cell.isspace() else None
 
     def name(self, header: str) -> str | None:
         """Read a cell without the spaces around it."""
-        return self._cells[self._columns[header]].strip() or None
+        return self._cell(header).strip() or None
 
     def group(self, header: str) -> str | None:
         """Read a name that rows share, refusing a second spelling that would split the group."""
@@ -128,49 +119,47 @@ class Row:
         if not name:
             return None
         key = header, name_key(name)
-        first, line = self._conventions.groups.setdefault(key, (name, self.line))
+        first, line = self._table.conventions.groups.setdefault(key, (name, self.line))
         if first != name:
             how = "its decimals" if number_readings(name) else "case or spacing"
             cause = f"differs only in {how} from {first[:60]!r} on line {line}."
-            raise self._refusal(header, ValueError(f"{cause} Spell them alike, or rename one."))
+            raise self.refusal(header, f"{cause} Spell them alike, or rename one.")
         return name
 
     def value(self, header: str) -> object:
         """Read a JSON list or object as it is, and anything else as text."""
-        cell = self._cells[self._columns[header]]
+        cell = self._cell(header)
         try:
             return json.loads(cell) if isinstance(cell, Nested) else self.text(header)
         except ValueError:
-            raise self._refusal(header, ValueError("holds too long a number. Quote it.")) from None
+            raise self.refusal(header, "holds too long a number. Quote it.") from None
 
     def number(self, header: str) -> float | None:
         """Read a cell as a number, with the table's decimal mark."""
-        cell = self._cells[self._columns[header]]
-        known = self._conventions.numbers.get(cell)
-        if known is not None:
-            return known
         try:
-            return self._conventions.number(cell, header)
+            return self._table.conventions.number(self._cell(header), header)
         except ValueError as error:
-            raise self._refusal(header, error) from None
+            raise self.refusal(header, error) from None
 
     def flag(self, header: str) -> bool | None:
         """Read a cell as yes or no."""
-        text = self.name(header) or ""
-        try:
-            return None if text.lower() in MISSING else parse_flag(text)
-        except ValueError as error:
-            raise self._refusal(header, error) from None
+        return self._parsed(header, parse_flag)
 
     def time(self, header: str) -> datetime | None:
         """Read a cell as a time, with the table's order of day and month."""
-        text = self.name(header) or ""
-        if text.lower() in MISSING:
-            return None
-        try:
-            return parse_time(text, lambda readings: self._conventions.date(readings, header))
-        except ValueError as error:
-            raise self._refusal(header, error) from None
+        choose = partial(self._table.conventions.date, header=header)
+        return self._parsed(header, lambda text: parse_time(text, choose))
 
-    def _refusal(self, header: str, error: ValueError) -> BadInput:
-        return BadInput(f"{self.where}, column {header!r}: {quote(self.name(header))} {error}")
+    def refusal(self, header: str, cause: object) -> BadInput:
+        """Make the error for a cell. `cause` ends a sentence that starts with the cell's text."""
+        return BadInput(f"{self.where}, column {header!r}: {quote(self.name(header))} {cause}")
+
+    def _cell(self, header: str) -> str:
+        return self._cells[self._table.source.columns[header]]
+
+    def _parsed(self, header: str, parse: Callable[[str], T]) -> T | None:
+        text = self._cell(header).strip()
+        try:
+            return None if text.lower() in MISSING else parse(text)
+        except ValueError as error:
+            raise self.refusal(header, error) from None

@@ -17,7 +17,7 @@ from pydantic import (
 )
 
 from evalledger.ledger.errors import BadInput
-from evalledger.runners.files.text import empty, unreadable
+from evalledger.runners.files.text import empty, head_of
 from evalledger.runners.files.yaml.problems import Keys, problems_in
 from evalledger.runners.files.yaml.tree import Unquoted, parse
 
@@ -25,6 +25,7 @@ MAX_BYTES = 64_000_000
 MAX_PROBLEMS = 10
 
 T = TypeVar("T")
+_adapter: Callable[[Any], TypeAdapter[Any]] = lru_cache(maxsize=128)(TypeAdapter)
 
 # YAML 1.2's core schema, except that a leading zero marks an identifier.
 _INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]*)|0o[0-7]+|0x[0-9a-fA-F]+")
@@ -39,11 +40,7 @@ _WORDS = {
 
 def read_document(path: Path, shape: type[T]) -> T:
     """Read a file as `shape`. A scalar is text unless its field declares another type."""
-    try:
-        with path.open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise unreadable(path, error) from None
+    content = head_of(path, MAX_BYTES + 1)
     if len(content) > MAX_BYTES:
         raise BadInput(
             f"{path}: larger than the limit of {MAX_BYTES // 10**6} MB. "
@@ -62,16 +59,10 @@ def validate(data: object, shape: type[T], where: str) -> T:
     return _checked(data, shape, lambda _: where, None)
 
 
-@lru_cache(maxsize=128)
-def _adapter(shape: Any) -> TypeAdapter[Any]:
-    return TypeAdapter(shape)
-
-
 def _checked(
     data: object, shape: type[T], place: Callable[[Keys], str], context: dict[str, Path] | None
 ) -> T:
-    key: Any = shape
-    adapter: TypeAdapter[T] = _adapter(key)
+    adapter: TypeAdapter[T] = _adapter(shape)
     try:
         return adapter.validate_python(data, context=context)
     except ValidationError as error:

@@ -31,8 +31,6 @@ from typing import Protocol, cast
 from evalledger.runners.intake.batch import Batch
 from evalledger.runners.intake.source import SourceRun
 
-HEAD_BYTES = 65_536
-
 
 class Format(Protocol):
     """What a log format's module provides."""
@@ -41,7 +39,7 @@ class Format(Protocol):
     KIND: str
 
     def recognises(self, path: Path, head: bytes) -> bool:
-        """Whether a file is in this format, judged cheaply by its first `HEAD_BYTES`."""
+        """Whether a file is in this format, judged cheaply by its first 64 KiB."""
 
     def read(self, path: Path, batch: Batch) -> Iterator[SourceRun]:
         """Yield the runs of a recognised file that is not yet claimed, or raise BadInput.

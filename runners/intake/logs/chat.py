@@ -46,12 +46,8 @@ def arguments_of(given: Any) -> Json:
     return parsed if isinstance(parsed, dict) else {"arguments": given}
 
 
-def as_prompt(messages: Iterable[Json]) -> tuple[InputTurn, ...]:
-    """Turn a prompt's messages into turns, none of which is the subject's own."""
-    return tuple(_said(message) for message in messages)
-
-
-def _said(message: Json) -> InputTurn:
+def input_turn(message: Json) -> InputTurn:
+    """Turn a message into a turn that the subject was shown, whatever its role."""
     role, text = message.get("role"), text_of(message.get("content"))
     if role in ("system", "developer"):
         return InputTurn("system", text)
@@ -82,5 +78,5 @@ def transcript(messages: Iterable[Json]) -> tuple[Step, ...]:
             waiting.remove(found)
             steps[found[1]] = found[2]._replace(output=text_of(message.get("content")))
         else:
-            steps.append(_said(message))
+            steps.append(input_turn(message))
     return tuple(steps)

@@ -1,11 +1,12 @@
 """A Harbor job's folder: the trials that ended, those that began, and those only planned."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePath
 
 from evalledger.ledger.errors import BadInput
 from evalledger.runners.files.json import load_json
+from evalledger.runners.files.text import head_of
 from evalledger.runners.intake.json import Json
 from evalledger.runners.intake.logs.chat import has_key
 from evalledger.runners.intake.logs.harbor_trials import Entrant, Trial, trajectory_paths
@@ -15,29 +16,22 @@ MAX_MISSING = 1_000_000
 
 # From a trial's folder down to steps/NAME/agent/trajectory.json.
 _DEPTH = 4
-_HEAD_BYTES = 65_536
 
 
 def is_job_result(path: Path, head: bytes) -> bool:
-    """Whether the file is a job's result."""
     return path.name == RESULT and has_key(head, b"n_total_trials")
 
 
 def is_trial_result(path: Path, head: bytes) -> bool:
-    """Whether the file is a trial's result."""
     keys = b'"task_name"' in head and b'"agent_info"' in head
     return path.name == RESULT and keys and b'"n_total_trials"' not in head
 
 
 def _head(path: Path) -> bytes:
-    if not path.is_file():
-        return b""
-    with path.open("rb") as file:
-        return file.read(_HEAD_BYTES)
+    return head_of(path) if path.is_file() else b""
 
 
 def is_job(folder: Path) -> bool:
-    """Whether the folder is a job's."""
     return is_job_result(folder / RESULT, _head(folder / RESULT))
 
 
@@ -133,10 +127,10 @@ class Job:
         if (config := _document(folder / CONFIG)).get("task"):
             return self._planned(config)._replace(folder=folder)
         task = folder.name.rpartition("__")[0] or folder.name
-        return Trial(task, self._entrant_of(folder, self._entrants), folder)
+        return Trial(task, self._entrant_of(folder), folder)
 
-    def _entrant_of(self, folder: Path, entrants: Sequence[Entrant]) -> Entrant:
-        if len(entrants) == 1:
+    def _entrant_of(self, folder: Path) -> Entrant:
+        if len(entrants := self._entrants) == 1:
             return entrants[0]
         for path in trajectory_paths(folder, {})[:1]:
             stated = load_json(path)["agent"]

@@ -5,6 +5,7 @@ import re
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 from zipfile import ZIP_STORED, BadZipFile, ZipFile, ZipInfo
@@ -14,6 +15,7 @@ import zstandard
 from evalledger.ledger.errors import BadInput
 from evalledger.runners.files.archives import most_values, require_values, zip_members
 from evalledger.runners.files.json import load_json, parse_json, require_size
+from evalledger.runners.files.text import head_of
 
 HEADERS = ("header.json", "_journal/start.json")
 ZIP = b"PK\x03\x04"
@@ -24,52 +26,33 @@ _ZIP_ZSTANDARD = 93
 _DAMAGE = (BadZipFile, EOFError, NotImplementedError, OSError, zlib.error, zstandard.ZstdError)
 
 
-class Archive:
-    """Reads an archive's members within the limits on unpacking."""
+def _member_json(path: Path, archive: ZipFile, member: ZipInfo) -> Any:
+    """Read a member within the limits on unpacking."""
+    where = f"{path}, member {member.filename!r}"
+    require_size(member.file_size, where)
+    with _as_bad_input(where):
+        data = _member_bytes(archive, member)
+    # The quick count includes those inside strings, and nearly always settles it.
+    if sum(map(data.count, (b",", b"[", b"{"))) > most_values(path):
+        require_values(path, (1 for _ in _TO_VALUE.finditer(data)), _CONVERT)
+    return parse_json(data, where)
 
-    def __init__(self, path: Path, file: ZipFile) -> None:
-        self._path, self._file = path, file
-        # A sample that was run again is appended under the same name, and the last one counts.
-        self._members = zip_members(path, file, _CONVERT, own_method=_ZIP_ZSTANDARD)
 
-    def header(self) -> Any:
-        """Read the header. A run that never ended has only the one with which it started."""
-        for name in HEADERS:
-            if name in self._members:
-                return self._json(self._members[name])
-        raise BadInput(f"{self._path}: the archive has no {HEADERS[0]}. Copy the log again.")
-
-    def samples(self) -> Iterator[Any]:
-        """Read the samples, one at a time."""
-        for name, member in self._members.items():
-            if name.startswith("samples/") and name.endswith(".json"):
-                yield self._json(member)
-
-    def _json(self, member: ZipInfo) -> Any:
-        where = f"{self._path}, member {member.filename!r}"
-        require_size(member.file_size, where)
-        with _as_bad_input(where):
-            data = self._bytes(member)
-        # The quick count includes those inside strings, and nearly always settles it.
-        if sum(map(data.count, (b",", b"[", b"{"))) > most_values(self._path):
-            require_values(self._path, (1 for _ in _TO_VALUE.finditer(data)), _CONVERT)
-        return parse_json(data, where)
-
-    def _bytes(self, member: ZipInfo) -> bytes:
-        """No more than the size that the member declares, whatever it holds."""
-        if member.compress_type != _ZIP_ZSTANDARD:
-            with self._file.open(member) as file:
-                return file.read(member.file_size + 1)
-        # Inspect writes a large member as several frames, and zipfile's backport reads only one.
-        packed = copy.copy(member)
-        packed.compress_type, packed.file_size = ZIP_STORED, member.compress_size
-        del packed.CRC
-        with self._file.open(packed) as file:
-            reader = zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True)
-            data = reader.read(member.file_size + 1)
-        if len(data) != member.file_size or zlib.crc32(data) != member.CRC:
-            raise BadZipFile("its size or checksum is wrong")
-        return data
+def _member_bytes(archive: ZipFile, member: ZipInfo) -> bytes:
+    """No more than the size that the member declares, whatever it holds."""
+    if member.compress_type != _ZIP_ZSTANDARD:
+        with archive.open(member) as file:
+            return file.read(member.file_size + 1)
+    # Inspect writes a large member as several frames, and zipfile's backport reads only one.
+    packed = copy.copy(member)
+    packed.compress_type, packed.file_size = ZIP_STORED, member.compress_size
+    del packed.CRC
+    with archive.open(packed) as file:
+        reader = zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True)
+        data = reader.read(member.file_size + 1)
+    if len(data) != member.file_size or zlib.crc32(data) != member.CRC:
+        raise BadZipFile("its size or checksum is wrong")
+    return data
 
 
 @contextmanager
@@ -86,14 +69,21 @@ def _as_bad_input(where: object) -> Iterator[None]:
 @contextmanager
 def open_log(path: Path) -> Iterator[tuple[Any, Iterable[Any]]]:
     """The header and the samples, of an archive or of a log in JSON."""
-    with path.open("rb") as start:
-        zipped = start.read(len(ZIP)) == ZIP
-    if not zipped:
+    if head_of(path, len(ZIP)) != ZIP:
         log = load_json(path)
         yield log, log.get("samples") or ()
         return
     with _as_bad_input(path):
-        file = ZipFile(path)
-    with file:
-        archive = Archive(path, file)
-        yield archive.header(), archive.samples()
+        archive = ZipFile(path)
+    with archive:
+        # A sample that was run again is appended under the same name, and the last one counts.
+        members = zip_members(path, archive, _CONVERT, own_method=_ZIP_ZSTANDARD)
+        # A run that never ended has only the header with which it started.
+        headers = [members[name] for name in HEADERS if name in members]
+        if not headers:
+            raise BadInput(f"{path}: the archive has no {HEADERS[0]}. Copy the log again.")
+        samples = (
+            m for n, m in members.items() if n.startswith("samples/") and n.endswith(".json")
+        )
+        read = partial(_member_json, path, archive)
+        yield read(headers[0]), map(read, samples)

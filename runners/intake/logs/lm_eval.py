@@ -12,6 +12,7 @@ from typing import Any
 from evalledger.ledger.errors import BadInput
 from evalledger.ledger.events import ClaimRecorded
 from evalledger.runners.files.json import json_lines, load_json
+from evalledger.runners.files.text import head_of
 from evalledger.runners.intake.batch import Batch
 from evalledger.runners.intake.clusters import cluster_name
 from evalledger.runners.intake.json import Json, name, number
@@ -43,9 +44,8 @@ def recognises(path: Path, head: bytes) -> bool:
 
 def read(path: Path, batch: Batch) -> Iterator[SourceRun]:
     """Yield a run for each task of the results."""
-    with path.open("rb") as file:
-        if not _SAMPLE.match(file.read(100)):
-            return _runs(path, batch)
+    if not _SAMPLE.match(head_of(path, 100)):
+        return _runs(path, batch)
     named = _SAMPLES_NAME.fullmatch(path.name)
     results = sorted(path.parent.glob(f"*_{named[2]}.json")) if named else []
     if named and results and named[1] in load_json(results[0])["results"]:

@@ -31,11 +31,6 @@ _OWN_ENDS = {"Submitted", "RepeatedFormatError", *_LIMITS}
 _NOT_APPLIED = b">>>>> Patch Apply Failed"
 
 
-class _Setup(NamedTuple):
-    model: str | None
-    temperature: float | None
-
-
 class _Attempt(NamedTuple):
     path: Path
     instance: str
@@ -59,7 +54,7 @@ def read(path: Path, batch: Batch) -> Iterator[SourceRun]:
     folder = _folder(path)
     paths = sorted({path, *(each for each in batch.unread(KIND) if _folder(each) == folder)})
     batch.claim(*paths)
-    setups: dict[_Setup, list[_Attempt]] = defaultdict(list)
+    setups: dict[tuple[str | None, float | None], list[_Attempt]] = defaultdict(list)
     for each in paths:
         log = load_json(each)
         instance = str(log.get("instance_id") or _stem(each))
@@ -72,7 +67,7 @@ def read(path: Path, batch: Batch) -> Iterator[SourceRun]:
         )
     summary = _top(folder) / "results_summary.csv"
     summaries = [summary] if summary.is_file() and len(setups) == 1 else []
-    for setup, attempts in setups.items():
+    for (model, temperature), attempts in setups.items():
         files = [file for a in attempts for file in (a.path, *a.reports, *a.rejections)] + summaries
         began = min((each.began for each in attempts if each.began), default=None)
         versions = ", ".join(sorted({each.version for each in attempts if each.version}))
@@ -86,11 +81,11 @@ def read(path: Path, batch: Batch) -> Iterator[SourceRun]:
             where=str(folder),
             source=batch.source(files[0], files[1:]),
             battery="SWE-bench",
-            subject=name(setup.model or _top(folder).name),
+            subject=name(model or _top(folder).name),
             occurred=datetime.fromtimestamp(began, UTC) if began else None,
-            model=name(setup.model) if setup.model else None,
+            model=name(model) if model else None,
             harness=name(f"{KIND} {versions}".strip()),
-            temperature=setup.temperature,
+            temperature=temperature,
             metrics=("resolved",),
             claims=tuple(map(_claim, summaries)),
             episodes=partial(_episodes, attempts, tested, batch.cluster == "repo"),
@@ -150,10 +145,10 @@ def _harness_files(path: Path, instance: str, file: str) -> list[Path]:
     return [each for each in found if each.is_file()]
 
 
-def _setup(log: Json) -> _Setup:
+def _setup(log: Json) -> tuple[str | None, float | None]:
     model = (log["info"].get("config") or {}).get("model") or {}
     temperature = (model.get("model_kwargs") or {}).get("temperature")
-    return _Setup(model.get("model_name"), number(temperature))
+    return model.get("model_name"), number(temperature)
 
 
 def _time(message: Json) -> float | None:

@@ -15,7 +15,7 @@ from evalledger.ledger.events import ClaimRecorded
 from evalledger.runners.files.json import json_lines, load_json
 from evalledger.runners.intake.batch import Batch
 from evalledger.runners.intake.json import Json, moment, name, number, plain
-from evalledger.runners.intake.logs.chat import as_prompt, has_key, outcome_of, text_of
+from evalledger.runners.intake.logs.chat import has_key, input_turn, outcome_of, text_of
 from evalledger.runners.intake.logs.promptfoo_grades import (
     grader_failed,
     metric_name,
@@ -231,7 +231,7 @@ def _prompt(raw: str) -> tuple[InputTurn, ...]:
         if isinstance(messages, list) and all(
             isinstance(m, dict) and "role" in m for m in messages
         ):
-            return as_prompt(messages)
+            return tuple(map(input_turn, messages))
     return (InputTurn("user", raw),)
 
 

@@ -121,8 +121,7 @@ class Cells:
                 if (cell := read(row, header)) is not None and (value := convert(cell)) is not None:
                     values[role] = value
             except ValueError as error:
-                cell = quote(row.name(header))
-                raise BadInput(f"{row.where}, column {header!r}: {cell} {error}") from None
+                raise row.refusal(header, error) from None
             if cell is None and role in _REQUIRED:
                 raise BadInput(
                     f"{row.where}, column {header!r}: the {role} is blank. Fill it in on every "
