@@ -25,6 +25,10 @@ TABLES = [
 ]
 FILES = {
     "old.csv": "subject,item,response,a,b\nx,p,ok,2,4\nx,q,oops,6,4\nx,r,ok,7,9\nx,s,ok,1,2\n",
+    "cut.csv": "item,cluster,status,score\n"
+    "p,a,ok,1\nq,a,truncated,\nr,b,error,\ns,b,ok,1\nt,c,ok,0\n",
+    "cut.yaml": 'name: cut\nversion: "1"\nscale: {min: 0, max: 1}\n'
+    "unmeasured: {truncated: lowest}\n",
     "text.yaml": 'name: text\nversion: "1"\nrecusal: none\nunmeasured_if: [oops]\n',
 }
 STEPS = """
@@ -51,6 +55,9 @@ evalledger run checklist/new-harness.yaml
 evalledger init conversation --template conversation
 evalledger run conversation
 evalledger review --subject companion --item lonely --gate fail --author lead --reason "It does"
+evalledger import cut.csv --rules cut.yaml
+evalledger import cut.csv --rules cut.yaml --set time=2026-01-05
+evalledger erase --text "Looks mistyped" --author lead --reason "It names someone"
 evalledger publish second --author lead --allow-low-coverage
 evalledger bundle bundle.zip --disclose all
 evalledger key > verifier.key
