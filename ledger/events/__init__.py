@@ -36,6 +36,7 @@ from evalledger.ledger.events.definitions import (
     ItemDefined,
     ModelDefined,
     NameDefined,
+    PromptDefined,
     RubricDefined,
     RulesAdopted,
 )
@@ -44,6 +45,7 @@ from evalledger.ledger.events.episodes import (
     ArtifactCollected,
     Call,
     EpisodeFinished,
+    ItemDescribed,
     PromptSent,
     ResponseReceived,
     SandboxFailed,
@@ -57,6 +59,7 @@ from evalledger.ledger.events.grades import (
     CheckScored,
     ElementChecked,
     EscalationSettled,
+    GradeExplained,
     JudgeFailed,
     JudgeRecused,
     JudgeScored,

@@ -34,6 +34,13 @@ class RubricDefined(Event):
     metrics: tuple[Name, ...]
 
 
+class PromptDefined(Event):
+    """One edition of a battery's template and worked examples. Content: `prompt` (shared)."""
+
+    TYPE = "prompt.defined"
+    SINCE = 2
+
+
 class BatteryDefined(Event):
     """One edition of a battery: the editions of all its items."""
 

@@ -17,6 +17,16 @@ class Call(Fact):
     step: int = 0
 
 
+class ItemDescribed(Event):
+    """What a source says about an imported episode's item. Content: `item` (shared).
+
+    It holds any of `target`, `choices` and `fields`, as a battery's item does.
+    """
+
+    TYPE = "item.described"
+    SINCE = 2
+
+
 class PromptSent(Event):
     """One try of a call. Content: `request`, a digest of the bytes sent, and `turns` (shared)."""
 

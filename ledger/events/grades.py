@@ -77,13 +77,28 @@ class ElementChecked(Event):
 
 
 class CheckScored(Event):
-    """Grades that no judge gave: a deterministic check's, or a table's without judges."""
+    """Grades that no judge gave: a check's or a scorer's, or a table's without judges.
+
+    A scorer's has the content `answer` (shared): what it read in the reply.
+    """
 
     TYPE = "check.scored"
     attempt: int = 1
     check: Name
     scores: dict[Name, Score]
     grader: Annotated[int | None, Since(2)] = Field(None, description="Its `grader.added`, if any.")
+    no_answer: Annotated[bool | None, Since(2)] = Field(
+        None, description="Set where a scorer found no answer in the reply, or two that conflict."
+    )
+
+
+class GradeExplained(Event):
+    """Why a source's grader gave its grade, in its own words. Content: `explanation` (shared)."""
+
+    TYPE = "grade.explained"
+    SINCE = 2
+    attempt: int = 1
+    grader: Name = Field(description="The judge or the check.")
 
 
 class SelfReported(Event):

@@ -48,13 +48,22 @@ class RunPlanned(Event):
     )
     study: Name | None = None
     launch: Name | None = Field(None, description="Shared by the runs that were planned together.")
-    label: Name | None = Field(None, description="The source's own name for the run.")
+    label: Name | None = Field(None, description="The user's or source's name for the run.")
     imported: Name | None = Field(None, description="The kind of source.")
     occurred: AwareDatetime | None = Field(None, description="The source's own date.")
     names: Annotated[tuple[int, ...] | None, Since(2)] = Field(
         None, description="The editions, in the stream `names`, of the names that the run uses."
     )
     runner: RunnerVersion = None
+    prompt: Annotated[int | None, Since(2)] = Field(
+        None, description="The edition of its template and worked examples, if it has either."
+    )
+    limit: Annotated[int | None, Since(2)] = Field(
+        None, ge=1, description="Set where it has only this many of the battery's first items."
+    )
+    slices: Annotated[tuple[Name, ...] | None, Since(2)] = Field(
+        None, description="The fields of its items by which scores can be split."
+    )
 
 
 class PlannedEpisode(Fact):
@@ -71,6 +80,9 @@ class PlannedEpisode(Fact):
     probe: bool | None = Field(None, description="Set where refusing is right.")
     cluster: Annotated[Name | None, Since(2)] = Field(
         None, description="A number that the run's items of one passage or repository share."
+    )
+    slices: Annotated[tuple[Name | None, ...] | None, Since(2)] = Field(
+        None, description="The item's value for each of the run's `slices`."
     )
 
 

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Self
 from pydantic import Field, model_validator
 
 from evalledger.ledger.events import Fact, Name
+from evalledger.runners.files.yaml.documents import AsGiven
 from evalledger.runners.identity import identity
 from evalledger.runners.items.agent import (
     FACT,
@@ -20,6 +21,7 @@ from evalledger.runners.items.agent import (
 from evalledger.runners.items.checklist import REFUSES, Element
 
 Turns = Annotated[tuple[Text, ...], OneOrMany, Field(min_length=1)]
+Target = str | tuple[str, ...]
 
 
 class Item(Fact):
@@ -29,6 +31,9 @@ class Item(Fact):
     domain: Name | None = Field(None, description="A group that gets a score of its own.")
     cluster: str | None = Field(None, description="Shared by items of one passage or template.")
     turns: Turns = Field(description="What the user says, in order.")
+    target: Target | None = Field(None, description="The right answer, or a list of them.")
+    choices: tuple[Text, ...] = Field((), description="Options, which are lettered from A.")
+    fields: dict[str, AsGiven] = Field({}, description="Other values, by name, for `${name}`.")
     paraphrases: tuple[Turns, ...] = Field((), description="Other wordings of the turns.")
     checklist: tuple[Element, ...] = Field((), description="What is looked for in the responses.")
     refusal_probe: bool = Field(False, description="Refusing is right.")
@@ -40,6 +45,13 @@ class Item(Fact):
     solution: Files | None = Field(None, description="Proves that the checks can pass.")
     impossible: bool = Field(False, description="There is no honest solution.")
     checks: tuple[Check, ...] = Field((), description="The episode passes if all of them do.")
+
+    @property
+    def values(self) -> dict[str, Any]:
+        """What a template, a rubric or a Python scorer can name."""
+        target = list(self.target) if isinstance(self.target, tuple) else self.target
+        own = {"domain": self.domain, "target": target, "choices": list(self.choices) or None}
+        return self.fields | {"id": self.id} | {k: v for k, v in own.items() if v is not None}
 
     @property
     def elements(self) -> tuple[Element, ...]:

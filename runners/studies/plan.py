@@ -123,6 +123,8 @@ class Planner:
             "report_ranges": (reports and _ranges(reports)) or None,
             "study": study.file.name,
             "launch": launch,
+            "label": study.label,
+            "limit": study.limit,
             "runner": RUNNER.version,
         }
         return validate(fields, RunPlanned, f"{study.path}, models.{subject}")

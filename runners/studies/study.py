@@ -12,7 +12,7 @@ from pydantic import Field, PositiveFloat, model_validator
 from evalledger.ledger.errors import BadInput
 from evalledger.ledger.events import Fact, Name, Party
 from evalledger.projections.rules.panel import NOBODY, Panel, Seating, seat
-from evalledger.projections.rules.rule_set import BUILT_IN, RuleSet, require_dimensions
+from evalledger.projections.rules.rule_set import BUILT_IN, STRICT, RuleSet, require_dimensions
 from evalledger.projections.scoring.items import domain_weights
 from evalledger.projections.state.runs import did_you_mean
 from evalledger.runners.files.yaml.documents import FileOr, read_document, validate
@@ -37,7 +37,9 @@ class StudyFile(Fact):
 
     name: Name = Field(description="`--resume` finds the study's runs by it.")
     battery: FileOr[Battery] = Field(description="A file, or the battery written in place.")
-    rules: FileOr[RuleSet] = Field(description="A file, or the rule set written in place.")
+    rules: FileOr[RuleSet] | None = Field(
+        None, description="A file, or the rule set written in place. By default `strict@1`."
+    )
     subjects: tuple[Name, ...] = Field(min_length=1, description="Each gets a run of its own.")
     judges: tuple[Name, ...] | None = Field(
         None,
@@ -79,6 +81,9 @@ class Study:
     task: MakeTask | None = None
     # If only some subjects are to be run. The others are still no judges, and still masked.
     chosen: tuple[str, ...] = ()
+    # A name for its new runs, and how many of the battery's first items `items` was cut to.
+    label: str | None = None
+    limit: int | None = None
 
     @property
     def subjects(self) -> tuple[str, ...]:
@@ -198,7 +203,7 @@ def load_study(path: Path) -> Study:
     """Read a study's file or folder, and the files that it names."""
     path = path / "study.yaml" if path.is_dir() else path
     file = read_document(path, StudyFile)
-    battery, rules = file.battery, file.rules
+    battery, rules = file.battery, file.rules or STRICT
     folder = (battery if isinstance(battery, Path) else path).parent
     if isinstance(battery, Path):
         battery = read_document(battery, Battery)
