@@ -1,1 +1,1 @@
-"""Reading the final answer in a reply. Pure functions, which a replay calls again."""
+"""Reads the final answer of a reply. No reader sees the target, and none raises on a reply."""
