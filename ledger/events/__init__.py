@@ -63,12 +63,14 @@ from evalledger.ledger.events.grades import (
     JudgeFailed,
     JudgeRecused,
     JudgeScored,
+    ScorerFailed,
     SearchTimedOut,
     SelfReported,
     TextSearched,
 )
 from evalledger.ledger.events.runs import (
     ClaimRecorded,
+    Ends,
     EpisodesPlanned,
     GraderAdded,
     PanelConvened,

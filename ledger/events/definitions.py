@@ -32,6 +32,9 @@ class RubricDefined(Event):
 
     TYPE = "rubric.defined"
     metrics: tuple[Name, ...]
+    grader: Annotated[Name | None, Since(2)] = Field(
+        None, description="The id of an added panel, whose grades are thus apart from all others."
+    )
 
 
 class PromptDefined(Event):

@@ -1,6 +1,6 @@
 """What was found about an episode: grades, checks, self-reports and searches."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -88,8 +88,20 @@ class CheckScored(Event):
     scores: dict[Name, Score]
     grader: Annotated[int | None, Since(2)] = Field(None, description="Its `grader.added`, if any.")
     no_answer: Annotated[bool | None, Since(2)] = Field(
-        None, description="Set where a scorer found no answer in the reply, or two that conflict."
+        None, description="For a scorer that reads answers: whether the reply gave no single one."
     )
+
+
+class ScorerFailed(Event):
+    """A scorer gave no grade. Content, for an exception: `message` (shared)."""
+
+    TYPE = "scorer.failed"
+    SINCE = 2
+    attempt: int = 1
+    check: Name
+    metric: Name
+    grader: int | None = Field(None, description="Its `grader.added`, if any.")
+    cause: Literal["exception", "slow_pattern", "no_grade"]
 
 
 class GradeExplained(Event):

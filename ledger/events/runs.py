@@ -12,6 +12,8 @@ RunnerVersion = Annotated[
     Since(2),
     Field(ge=1, description="Of the code that builds requests and reads replies. Absent is 1."),
 ]
+# The lowest and the highest score of a metric.
+Ends = tuple[Score, Score]
 
 
 class Party(Fact):
@@ -36,6 +38,9 @@ class RunPlanned(Event):
     battery_version: Name | None = None
     edition: int | None = Field(None, description="The battery's; an import has none.")
     metrics: tuple[Name, ...]
+    scales: Annotated[dict[Name, Ends | None] | None, Since(2)] = Field(
+        None, description="The scorers' metrics that the rules' scale is not for, with their own."
+    )
     full_marks: int | None = Field(None, ge=1, description="Set where scores run from 0 to this.")
     rules: Name
     seed: int = 0
@@ -102,18 +107,23 @@ class PanelConvened(Event):
     judges: tuple[Party, ...]
     reserve: tuple[Party, ...] = Field((), description="Substitutes that were not called.")
     runner: RunnerVersion = None
+    grader: Annotated[int | None, Since(2)] = Field(
+        None, description="The `grader.added` that it sits for, if it is not the run's own panel."
+    )
 
 
 class GraderAdded(Event):
-    """A check that was not in the plan. Its `seq` is its edition. Content: `grader` (shared).
+    """A scorer or panel that was not planned. Its `seq` is its edition. Content: `grader` (shared).
 
     Its grades count at once in a metric that is new, and in any other after a restatement.
     """
 
     TYPE = "grader.added"
     SINCE = 2
+    id: Name = Field(description="Random, and the same in every run that gets an equal grader.")
     check: Name
     metrics: tuple[Name, ...]
+    scale: Ends | None = None
 
 
 class ClaimRecorded(Event):

@@ -4,15 +4,19 @@ Whether a search runs out of time depends on the machine. So a time-out is recor
 whoever repeats a search follows the record instead of their own clock.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from importlib import import_module
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, TypeVar
 
 import regex
 from pydantic import AfterValidator, StringConstraints
 
 from evalledger.ledger.errors import Withheld
+
+T = TypeVar("T")
+# `matches` or `captures`.
+Find = Callable[[str, Sequence[str], float | None], T | None]
 
 SEARCH_SECONDS = 2.0
 # How much slower, or faster, than the machine that recorded a search this one may be.
@@ -97,9 +101,19 @@ def matches(pattern: str, texts: Sequence[str], seconds: float | None = None) ->
         return None
 
 
-def matches_again(pattern: str, texts: Sequence[str], *, timed_out: bool) -> bool | None:
-    """`matches`, for a search of which the record says whether it ran out of time."""
-    found = matches(pattern, texts, SEARCH_SECONDS * (1 / FASTER if timed_out else SLOWER))
+def captures(pattern: str, texts: Sequence[str], seconds: float | None = None) -> list[str] | None:
+    """Each match's first group that took part, or else all of it. None if time ran out."""
+    find, timeout = _compiled(pattern).finditer, seconds or SEARCH_SECONDS
+    try:
+        found = (match for text in texts for match in find(text, timeout=timeout))
+        return [next((group for group in m.groups() if group is not None), m[0]) for m in found]
+    except (TimeoutError, MemoryError):
+        return None
+
+
+def found_again(find: Find[T], pattern: str, texts: Sequence[str], *, timed_out: bool) -> T | None:
+    """Repeats a search of which the record says whether it ran out of time."""
+    found = find(pattern, texts, SEARCH_SECONDS * (1 / FASTER if timed_out else SLOWER))
     if timed_out and found is not None:
         raise NotRepeated(f"The search for {pattern} is on record as too slow, but is quick here.")
     if not timed_out and found is None:
@@ -131,5 +145,5 @@ def search_again(
     """Repeats a recorded search. Raises NotRepeated if its time here does not fit the record."""
     slow = timed_out or ()
     return SearchResult.of(
-        [matches_again(p, texts, timed_out=n in slow) for n, p in enumerate(patterns)]
+        [found_again(matches, p, texts, timed_out=n in slow) for n, p in enumerate(patterns)]
     )

@@ -65,6 +65,14 @@ def too_slow(pattern: str) -> Measurement:
     return Measurement("void", None, "slow_pattern", f"the search for {pattern} ran out of time")
 
 
+_UNSCORED = Measurement("not_measured", None, "unscored", "no score")
+_AFTER_FAILURE = {
+    "exception": Measurement("void", None, "scorer_failed", "its Python scorer failed"),
+    "slow_pattern": too_slow("its scorer's pattern"),
+    "no_grade": _UNSCORED,
+}
+
+
 def rulings(episode: Episode, context: ScoringContext) -> list[tuple[int, EscalationSettled]]:
     """People's rulings on the grades in force, the latest first."""
     current = episode.attempt, context.run.rubric
@@ -88,7 +96,7 @@ def first_valid(episode: Episode, metric: str, context: ScoringContext) -> dict[
 
 def combined(episode: Episode, metric: str, context: ScoringContext) -> Measurement:
     """The mean of the grades that count, or the void for those that are missing."""
-    attempt = episode.attempt
+    attempt, context = episode.attempt, context.for_metric(metric)
     valid = first_valid(episode, metric, context)
     if not context.judges(episode, metric):
         if valid:
@@ -96,7 +104,10 @@ def combined(episode: Episode, metric: str, context: ScoringContext) -> Measurem
         current = attempt, context.run.graders.get(metric)
         if any(metric in g.scores and (g.attempt, g.rubric) == current for g in episode.gradings):
             return Measurement("void", None, "scale", "the score is outside the scale")
-        return Measurement("not_measured", None, "unscored", "no score")
+        for failure in episode.scorer_failures:
+            if (failure.attempt, failure.grader, failure.metric) == (*current, metric):
+                return _AFTER_FAILURE[failure.cause]
+        return _UNSCORED
     rules, seating = context.rules, context.seating_for(episode.plan)
     if (seating.recused or seating.short) and seating.empty and rules.empty_seat == "void":
         reason = f"no substitute for {', '.join(seating.empty)}"

@@ -4,15 +4,18 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from evalledger.ledger.events import PlannedEpisode
+from evalledger.ledger.events import Ends, PlannedEpisode
 from evalledger.projections.rules.panel import NOBODY, Seating, seat
 from evalledger.projections.rules.rule_set import OVERALL, RuleSet, Scale, require_dimensions
 from evalledger.projections.state.episodes import Episode
-from evalledger.projections.state.runs import Run
+from evalledger.projections.state.runs import Run, convene
 
 TOTAL = Scale(min=0, max=100)
 # The share of a metric's range by which it may move before that matters.
 MARGIN = 0.05
+# The rules that are about the run's own judges, and so say nothing of a panel that was added.
+_OF_OWN_PANEL = ("seats", "substitutes", "panel_size", "weights", "gates", "escalation", "refusals")
+_NO_OWN_SCALES = {"scales": None, "full_marks": None}
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,8 @@ class ScoringContext:
     rules: RuleSet
     # Where judges are drawn for each episode, this holds all who could be.
     seating: Seating
+    # Whether an added panel stands in for the run's own: see `for_metric`.
+    is_added: bool = False
     _drawn: dict[tuple[object, ...], Seating] = field(default_factory=dict, compare=False)
 
     @classmethod
@@ -30,6 +35,29 @@ class ScoringContext:
         context = cls(run, rules, seat(rules, run.subject, run.panel) if run.judged else NOBODY)
         require_dimensions(rules, run.judged or run.plan.metrics)
         return context
+
+    def for_metric(self, metric: str) -> "ScoringContext":
+        """The context whose panel is this metric's: this one, unless an added panel counts."""
+        return self.added_panels.get(self.run.graders.get(metric, 0), self)
+
+    @cached_property
+    def added_panels(self) -> dict[int, "ScoringContext"]:
+        """By edition, the run as if each panel that was added were its only grader."""
+        found = {}
+        cleared = {name: RuleSet.model_fields[name].default for name in _OF_OWN_PANEL}
+        for edition, (added, convened) in self.run.added.items():
+            if convened:
+                run = convene(replace(self.run, judged=(), graders={}, added={}), convened)
+                run = replace(run, plan=run.plan.model_copy(update=_NO_OWN_SCALES))
+                changes = cleared | {"scale": _scale(added.scale), "protected": ()}
+                rules = self.rules.model_copy(update=changes)
+                found[edition] = ScoringContext(run, rules, seat(rules, run.subject, run.panel), True)
+        return found
+
+    @cached_property
+    def as_planned(self) -> "ScoringContext":
+        """The same, without the graders that were added."""
+        return replace(self, run=replace(self.run, graders={})) if self.run.graders else self
 
     def seating_for(self, plan: PlannedEpisode) -> Seating:
         """Who is seated for one episode."""
@@ -60,14 +88,20 @@ class ScoringContext:
 
     @cached_property
     def judged(self) -> tuple[str, ...]:
-        """The metrics that rest on the panel."""
+        """The metrics that rest on the run's own panel."""
         judged = [metric for metric in self.run.judged if metric not in self.run.graders]
         return (*((OVERALL,) if self.dimensions and judged else ()), *judged)
+
+    @cached_property
+    def by_any_panel(self) -> tuple[str, ...]:
+        """Those, and the metrics that rest on an added one."""
+        return tuple(m for m in self.metrics if m in self.for_metric(m).judged)
 
     def judges(self, episode: Episode, metric: str) -> bool:
         """Whether judges give this measurement its grades."""
         run = self.run
-        return metric in run.judged and metric not in episode.checked and metric not in run.graders
+        settled = metric in episode.checked and not self.is_added
+        return metric in run.judged and not settled and metric not in run.graders
 
     def rules_for(self, metric: str) -> RuleSet:
         """The rule set, with this metric's own scale."""
@@ -77,17 +111,22 @@ class ScoringContext:
     def _rescaled(self) -> dict[str, RuleSet]:
         """The scale is the judges'. A check beside them passes or fails; a total has its own."""
         judged = self.run.judged
-        scales = {m: Scale(min=0, max=1) for m in self.run.metrics if judged and m not in judged}
-        scales |= {OVERALL: TOTAL} if self.dimensions else {}
+        scales: dict[str, Scale | None] = {
+            m: Scale(min=0, max=1) for m in self.run.metrics if judged and m not in judged
+        }
         if self.rules.scale is None and (full := self.run.plan.full_marks):
             scales[OVERALL] = Scale(min=0, max=full)
+        scales |= {metric: _scale(ends) for metric, ends in self.run.scales.items()}
+        scales |= {OVERALL: TOTAL} if self.dimensions else {}
         return {metric: self.rules.model_copy(update={"scale": s}) for metric, s in scales.items()}
 
     def margin(self, metric: str, scores: Sequence[float]) -> float | None:
         """The smallest change that matters. `scores` stand in for a range that is not declared."""
         stated, judges = self.rules.drift_margin, self.rules.scale
         scale = self.rules_for(metric).scale
-        if stated is not None and scale == judges:
+        # Without a scale, it is in the points of the judges' metrics, or of any if there are none.
+        in_points = judges is None and (metric in self.run.judged or not self.run.judged)
+        if stated is not None and (scale == judges or in_points):
             return stated
         if stated is not None and judges is not None and scale is not None:
             # It is in the judges' points, and this metric is their total or a check beside them.
@@ -114,4 +153,8 @@ class ScoringContext:
 
     @property
     def relaxed(self) -> str | None:
-        return self.rules.relaxed(judged=bool(self.run.judged))
+        return self.rules.relaxed(judged=bool(self.run.judged or self.by_any_panel))
+
+
+def _scale(ends: Ends | None) -> Scale | None:
+    return ends and Scale(min=ends[0], max=ends[1])

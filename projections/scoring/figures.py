@@ -202,5 +202,6 @@ def panel_grades(results: Results, metric: str, method: Method = PRESENT) -> lis
     return [
         {judge: grading.scores[metric] for judge, grading in gradings.items()}
         for episode, measurement in results
-        if (gradings := method.agreeing(measurement)) and metric not in episode.checked
+        if (gradings := method.agreeing(measurement))
+        if metric not in episode.checked or any(each.by_judge for each in gradings.values())
     ]

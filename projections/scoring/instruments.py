@@ -16,8 +16,8 @@ class Instrument(NamedTuple):
     rubric: int | None
     # Each judge that the rules could seat, with the edition of its model and settings.
     judges: tuple[tuple[str, int | None], ...]
-    # The planned metrics in which a grader that was added later counts instead.
-    regraded: tuple[str, ...] = ()
+    # The planned metrics in which a grader that was added later counts instead, each with its id.
+    regraded: tuple[tuple[str, str | None], ...] = ()
 
     @classmethod
     def of(cls, context: ScoringContext) -> "Instrument":
@@ -25,8 +25,16 @@ class Instrument(NamedTuple):
         names = {*(rules.seats or run.panel.called), *rules.substitutes} if run.judged else set()
         judges = tuple((name, run.panel.party(name).edition) for name in sorted(names))
         items = run.plan.battery_version if run.plan.imported else run.plan.edition
-        regraded = tuple(metric for metric in run.plan.metrics if metric in run.graders)
+        regraded = tuple((m, run.grader_of(m)) for m in run.plan.metrics if m in run.graders)
         return cls(run.plan.battery, items, run.rubric, judges, regraded)
+
+    @classmethod
+    def of_metric(cls, context: ScoringContext, metric: str) -> "Instrument":
+        """The same, or for a metric that was added, the items and its own grader."""
+        run, whole = context.run, cls.of(context)
+        if metric in run.plan.metrics or metric not in run.graders:
+            return whole
+        return cls(whole.battery, whole.items, None, (), ((metric, run.grader_of(metric)),))
 
     @property
     def id(self) -> str:

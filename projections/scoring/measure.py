@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from math import fsum
 
+from evalledger.ledger.events import MeasurementVoided
 from evalledger.projections.rules.rule_set import OVERALL
 from evalledger.projections.scoring.combine import (
     Measurement,
@@ -19,11 +20,12 @@ from evalledger.projections.scoring.gates import (
     gate_ruling,
 )
 from evalledger.projections.state.episodes import Episode
+from evalledger.projections.state.runs import Run
 
 
 def measure(episode: Episode, metric: str, context: ScoringContext) -> Measurement:
     """Scores one episode on one metric. Every figure is made of what this returns."""
-    if episode.voided_by and (void := episode.voided_by.get(metric)):
+    if episode.voided_by and (void := _void(episode.voided_by, metric, context.run)):
         reason = f"struck by {void.author or f'its {void.cause}'}"
         return Measurement("void", None, "struck", reason, by_person=void.author is not None)
     rules = context.rules_for(metric)
@@ -40,17 +42,28 @@ def measure(episode: Episode, metric: str, context: ScoringContext) -> Measureme
     return found
 
 
+def _void(
+    voids: Mapping[str, MeasurementVoided], metric: str, run: Run
+) -> MeasurementVoided | None:
+    """A person who voided every metric meant the episode, and so any metric that came later."""
+    if metric in voids or metric not in run.graders or metric in run.plan.metrics:
+        return voids.get(metric)
+    first = [voids.get(name) for name in run.plan.metrics or run.metrics[:1]]
+    return first[0] if all(void and void.author for void in first) else None
+
+
 def _graded(episode: Episode, metric: str, context: ScoringContext) -> Measurement:
     rules = context.rules
     if rules.withheld and context.unmeasurable(metric):
         return Measurement("not_measured", None, "withheld", "it needs rules that are withheld")
-    if episode.time_outs and metric in episode.timed_out:
+    planned = metric not in context.run.graders
+    if episode.time_outs and planned and metric in episode.timed_out:
         return too_slow(episode.timed_out[metric])
     if metric == OVERALL and context.dimensions:
         found = _total(episode, context)
     else:
         found = combined(episode, metric, context)
-        if episode.rulings or rules.escalation:
+        if planned and (episode.rulings or rules.escalation):
             found = _adjudicated(found, episode, metric, context)
     gated = rules.gates and metric == OVERALL and found.status in ("measured", "escalated")
     return _gated(found, episode, context) if gated else found
@@ -78,8 +91,15 @@ def _total(episode: Episode, context: ScoringContext) -> Measurement:
     weights = {m: w for m in context.dimensions if (w := (rules.weights or {}).get(m, 1))}
     parts = {metric: measure(episode, metric, context) for metric in weights}
 
+    own_scales = context.run.scales
+
+    def on_scale(metric: str, score: float) -> float:
+        ends = own_scales.get(metric)
+        share = ends and (score - ends[0]) / (ends[1] - ends[0])
+        return score if share is None else lowest + share * (highest - lowest)
+
     def total(scores: Mapping[str, float]) -> float:
-        mean = fsum(weight * scores[m] for m, weight in weights.items()) / fsum(weights.values())
+        mean = fsum(w * on_scale(m, scores[m]) for m, w in weights.items()) / fsum(weights.values())
         # Rounding can carry a mean of equal scores past the end of the scale.
         return min(max(TOTAL.max * (mean - lowest) / (highest - lowest), TOTAL.min), TOTAL.max)
 

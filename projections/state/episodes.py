@@ -18,6 +18,7 @@ from evalledger.ledger.events import (
     JudgeScored,
     MeasurementVoided,
     PlannedEpisode,
+    ScorerFailed,
     SearchTimedOut,
     SelfReported,
     TextSearched,
@@ -45,6 +46,7 @@ class Grading(NamedTuple):
     position: int
     gates: Mapping[str, Sequence[int]] | None = None
     stopped_at: int | None = None
+    no_answer: bool | None = None
 
 
 @dataclass(slots=True)
@@ -60,6 +62,7 @@ class Episode:
     matches: dict[tuple[int, str], bool | None] = field(default_factory=dict)
     # The battery's own patterns that ran out of time, in every attempt.
     time_outs: tuple[SearchTimedOut, ...] = ()
+    scorer_failures: tuple[ScorerFailed, ...] = ()
     # For each metric, a void that holds under all rules.
     voided_by: Mapping[str, MeasurementVoided] | None = None
     # Metrics that a check settled, so that no judge is needed.
@@ -102,7 +105,7 @@ class Episode:
         event, at = entry.event, entry.position
         if type(event) is JudgeScored or type(event) is JudgeFailed:
             cause = event.cause if type(event) is JudgeFailed else None
-            who = event.attempt, event.judge, True, event.rubric
+            who: tuple[int, str, bool, int | None] = event.attempt, event.judge, True, event.rubric
             self.gradings.append(
                 Grading(*who, event.scores or {}, cause, at, event.gates, event.stopped_at)
             )
@@ -112,9 +115,10 @@ class Episode:
             self.rulings += ((at, event),)
         elif type(event) is CheckScored:
             self.checked += tuple(event.scores) if event.grader is None else ()
-            self.gradings.append(
-                Grading(event.attempt, event.check, False, event.grader, event.scores, None, at)
-            )
+            who = event.attempt, event.check, False, event.grader
+            self.gradings.append(Grading(*who, event.scores, None, at, no_answer=event.no_answer))
+        elif type(event) is ScorerFailed:
+            self.scorer_failures += (event,)
         elif isinstance(event, SelfReported | ArtifactChecked):
             self.evidence += (event,)
         elif type(event) is TextSearched:
@@ -151,6 +155,7 @@ FACTS = (
     JudgeScored,
     JudgeFailed,
     CheckScored,
+    ScorerFailed,
     TextSearched,
     SearchTimedOut,
     MeasurementVoided,

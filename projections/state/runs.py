@@ -4,13 +4,14 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from difflib import get_close_matches
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from pydantic import ValidationError
 
 from evalledger.ledger.errors import BadInput, CheckFailed
 from evalledger.ledger.events import (
     OWN_HARNESS,
+    Ends,
     Event,
     GraderAdded,
     PanelConvened,
@@ -30,6 +31,13 @@ from evalledger.projections.rules.panel import Panel
 from evalledger.projections.rules.rule_set import BUILT_IN, Redacted, RuleSet
 
 State = Literal["unfinished", "stopped", "finished"]
+
+
+class AddedGrader(NamedTuple):
+    """A scorer or a panel that was added to a recorded run."""
+
+    event: GraderAdded
+    convened: PanelConvened | None = None
 
 
 @dataclass(frozen=True)
@@ -52,6 +60,7 @@ class Run:
     # By metric, the edition of the added grader that counts, and the one that a restatement adopts.
     graders: Mapping[str, int] = field(default_factory=dict)
     latest_graders: Mapping[str, int] = field(default_factory=dict)
+    added: Mapping[int, AddedGrader] = field(default_factory=dict)
     # The misread imports that this run stands for, and the runs that stand for this one.
     replaces: tuple[str, ...] = ()
     replaced_by: tuple[str, ...] = ()
@@ -60,6 +69,22 @@ class Run:
     def metrics(self) -> tuple[str, ...]:
         """The planned ones, then those that added graders brought."""
         return tuple(dict.fromkeys((*self.plan.metrics, *self.graders)))
+
+    def grader_of(self, metric: str) -> str | None:
+        """The id of the added grader that counts in a metric, or None for the planned one."""
+        return self.added[self.graders[metric]].event.id if metric in self.graders else None
+
+    @property
+    def scales(self) -> dict[str, Ends | None]:
+        """The metrics that the rules' scale is not for, each with its own if it has one."""
+        added = {metric: self.added[seq].event.scale for metric, seq in self.graders.items()}
+        return (self.plan.scales or {}) | added
+
+    @property
+    def judges(self) -> dict[str, Party]:
+        """The judges of its own panel, and of any that was added."""
+        panels = (added.convened.judges for added in self.added.values() if added.convened)
+        return {party.name: party for judges in panels for party in judges} | {**self.panel.judges}
 
     def answers_to(self, id: str) -> bool:
         """Whether this is its id, or that of an import that it corrected."""
@@ -90,7 +115,9 @@ class Run:
 
     @property
     def scripted(self) -> bool:
-        called = map(self.panel.party, self.panel.called)
+        called = [*map(self.panel.party, self.panel.called)]
+        for added in map(self.added.__getitem__, self.graders.values()):
+            called += added.convened.judges if added.convened else ()
         return any(party.api == "scripted" for party in (self.subject, *called))
 
 
@@ -106,6 +133,8 @@ def read_runs(snapshot: Snapshot, *, replaced: bool = False) -> list[Run]:
             rules = restated.event.rules
             if restated.position > run.convened_at:
                 run = replace(run, latest_rubric=moved.rubric)
+            if not {*(moved.graders or {}).values()} <= run.added.keys():
+                raise CheckFailed(f"Position {restated.position}: {run.id} has no such grader.")
             run = replace(run, graders={**run.graders, **(moved.graders or {})})
             runs[run.id] = replace(run, rules=rules, rubric=moved.rubric, earlier=earlier)
     places = {id: place for place, id in enumerate(runs)}
@@ -149,6 +178,11 @@ def run_from(entries: Sequence[Entry[Event]]) -> Run:
     run = Run(id, first.event, date, first.event.rules)
     for entry in entries[1:]:
         match entry.event:
+            case PanelConvened(grader=int(edition)) as convened:
+                if edition not in run.added:
+                    raise CheckFailed(f"Position {entry.position}: {id} has no such grader.")
+                with_panel = run.added[edition]._replace(convened=convened)
+                run = replace(run, added={**run.added, edition: with_panel})
             case PanelConvened() as convened:
                 run = replace(convene(run, convened), convened_at=entry.position)
             case GraderAdded() as added:
@@ -156,11 +190,17 @@ def run_from(entries: Sequence[Entry[Event]]) -> Run:
                 new = {metric: entry.seq for metric in editions if metric not in run.metrics}
                 latest = {**run.latest_graders, **editions}
                 run = replace(run, graders={**run.graders, **new}, latest_graders=latest)
+                run = replace(run, added={**run.added, entry.seq: AddedGrader(added)})
             case RunStopped() if run.state != "finished":
                 run = replace(run, state="stopped")
             case RunFinished():
                 run = replace(run, state="finished")
     return run
+
+
+def own_panels(stream: Stream) -> list[Entry[PanelConvened]]:
+    """The panels in a run's stream that grade its planned metrics, the first one first."""
+    return [entry for entry in stream.of(PanelConvened) if entry.event.grader is None]
 
 
 def convene(run: Run, convened: PanelConvened) -> Run:

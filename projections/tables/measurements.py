@@ -73,12 +73,13 @@ def grades_of(
     episode: Episode, metric: str, measurement: Measurement, context: ScoringContext
 ) -> Iterator[dict[str, Any]]:
     """Every grade given, then a row for each seat whose silence voided the measurement."""
+    context = context.for_metric(metric)
     judged, heard = context.judges(episode, metric), set()
     seating = context.seating_for(episode.plan)
     if episode.rulings:
         yield from _rulings_of(episode, metric, measurement, context)
     for grading in episode.gradings:
-        if metric not in grading.scores and not (judged and grading.by_judge):
+        if metric not in grading.scores and not (judged and _is_asked(grading, context)):
             continue
         heard.add(grading.grader)
         counted = measurement.counted.get(grading.grader) is grading
@@ -98,6 +99,13 @@ def grades_of(
         for judge in silent if len(silent) <= MOST_SILENT else [f"({len(silent):,} judges)"]:
             seat = seating.seat(judge) if judge in silent else "seated"
             yield _BLANK | {"judge": judge, "seat": seat, "counted": False, "reason": "missing"}
+
+
+def _is_asked(grading: Grading, context: ScoringContext) -> bool:
+    """Whether it is a judge's, from the panel of this context."""
+    added = {each.run.rubric for each in context.added_panels.values()}
+    own = grading.rubric == context.run.rubric if context.is_added else grading.rubric not in added
+    return grading.by_judge and own
 
 
 def _rulings_of(
@@ -124,6 +132,8 @@ def _why_not(
     value, seating = grading.scores.get(metric), context.seating_for(episode.plan)
     if value is None:
         return grading.cause or "missing"
+    if grading.by_judge and not _is_asked(grading, context):
+        return "another grader counts"
     if not context.rules_for(metric).valid(value):
         return "outside the scale"
     if grading.by_judge and grading.grader not in seating.counted:

@@ -26,17 +26,18 @@ class _Pool:
 def _reliability(query: Query, *, per_domain: bool) -> Iterator[Row]:
     pools: dict[tuple[Instrument, str, str, Domain], _Pool] = defaultdict(_Pool)
     for measured in query:
-        instrument = Instrument.of(measured.context)
-        for metric in measured.context.judged:
-            results = measured.of(metric)
+        for metric in measured.context.by_any_panel:
+            instrument, results = Instrument.of_metric(measured.context, metric), measured.of(metric)
+            panel = measured.context.for_metric(metric)
             for domain, group in (by_domain(results) if per_domain else {None: results}).items():
                 pool = pools[instrument, measured.rules.label, metric, domain]
                 pool.contexts.append(measured.context)
                 pool.units += panel_grades(group, metric)
-                pool.planned += sum(metric not in episode.checked for episode, _ in group)
-    for (_, _, metric, domain), pool in pools.items():
+                pool.planned += sum(panel.is_added or metric not in e.checked for e, _ in group)
+    for (instrument, _, metric, domain), pool in pools.items():
         coverage = len(pool.units) / pool.planned if pool.planned else None
         about = c.pooled(pool.contexts) | {"metric": metric, "domain": domain, "coverage": coverage}
+        about["instrument"] = instrument.id
         seed = min(context.run.plan.seed for context in pool.contexts)
         for statistic, found in agreement(pool.units, seed=seed).items():
             yield about | c.estimated(found) | {"statistic": statistic, "k": found.k}

@@ -42,10 +42,12 @@ def score_if_any(measured: ScoredRun, metric: str) -> Row:
 
 def _row(measured: ScoredRun, metric: str, results: Results, *, weighted: bool) -> Row:
     context, method = measured.context, measured.method
-    rules, checklist = context.rules_for(metric), context.run.plan.full_marks is not None
+    rules = context.rules_for(metric)
+    checklist = context.run.plan.full_marks is not None and metric not in context.run.scales
     found = figure(results, rules, weighted=weighted, method=method, all_or_nothing=checklist)
     worst, best = worst_and_best(results, found, rules, weighted=weighted) or (None, None)
-    judged = metric in context.judged
+    judged = metric in context.by_any_panel
+    read = [g.no_answer for _, m in results for g in m.counted.values() if g.no_answer is not None]
     icc_2_k, icc_2_1 = icc(panel_grades(results, metric, method)) if judged else (None, None)
     row: Row = {
         **c.about(context),
@@ -58,6 +60,7 @@ def _row(measured: ScoredRun, metric: str, results: Results, *, weighted: bool) 
         "outer_high": best and best.high,
         "gaps": found.gaps,
         "settled": sum(m.by_person and m.score is not None for _, m in results),
+        "no_answer": sum(read) if read else None,
         "uncapped": found.uncapped.value,
         "flagged": found.probes and found.probes.flagged,
         "planned": found.planned,
@@ -65,11 +68,11 @@ def _row(measured: ScoredRun, metric: str, results: Results, *, weighted: bool) 
         "low_coverage": found.low_coverage(context.rules),
         "icc_2_k": icc_2_k,
         "icc_2_1": icc_2_1,
-        "instrument": Instrument.of(context).id,
+        "instrument": Instrument.of_metric(context, metric).id,
         "method_version": method.version,
         "bands": bands(found.estimate.value, metric, rules),
     }
-    notes = list(_notes(context, found))
+    notes = list(_notes(context.for_metric(metric), found))
     if found.gaps and row["score"] is not None:
         # Without a range, the missing scores could be anything.
         low, high = UNBOUNDED if row["worst"] is None else (row["worst"], row["best"])
@@ -142,6 +145,7 @@ _FIGURE = (
     Column("outer_low", "number", "The lower end of the 95% interval of `worst`."),
     Column("outer_high", "number", "The upper end of the 95% interval of `best`."),
     Column("settled", "integer", "Measured episodes that a person's ruling settled."),
+    Column("no_answer", "integer", "Replies in which a scorer found no single answer. They score 0."),
 )
 _WEIGHT = Column("weight", "number", "The domain's share of the run's overall score.")
 
@@ -155,15 +159,17 @@ def _score_notes(row: Row) -> Iterator[str | None]:
 _SCORES_LAYOUT = Layout(
     names(
         "run, subject, battery, metric, domain, weight, rules, instrument, date, score, "
-        "95% interval, worst, best, uncapped, n, measured, settled, icc_2_k, icc_2_1, "
+        "95% interval, worst, best, uncapped, n, measured, no_answer, settled, icc_2_k, icc_2_1, "
         "provisional bands"
     ),
     shared=["battery", "metric", "rules", "instrument", "date"],
     optional=names(
-        "domain, weight, worst, best, uncapped, settled, icc_2_k, icc_2_1, provisional bands"
+        "domain, weight, worst, best, uncapped, no_answer, settled, icc_2_k, icc_2_1, "
+        "provisional bands"
     ),
     derived={
         **bounds_of("score"),
+        "no_answer": lambda row: row["no_answer"] or None,
         "settled": lambda row: row["settled"] or None,
         "measured": lambda row: f"{row['measured']}/{row['planned']}",
         "uncapped": lambda row: row["uncapped"] if row["flagged"] else None,
@@ -182,7 +188,7 @@ def _advice(row: Row) -> Iterator[str]:
         yield "for a study's run, `judge STUDY` asks for the grades that are missing"
     if row["status"] == "escalated":
         yield "`review` lists the cases that wait for a person"
-    if row["cause"] == "error" or "(error)" in row["reason"]:
+    if row["cause"] in ("error", "scorer_failed") or "(error)" in row["reason"]:
         yield "`show --item ID` gives each error's text"
 
 
@@ -244,7 +250,7 @@ def _blocks(query: Query) -> Iterator[Row]:
         run = measured.run
         for episode in measured.episodes:
             judges = {g.grader for g in episode.gradings if g.cause == "blocked"}
-            blocked = [("judge", run.panel.party(judge)) for judge in judges]
+            blocked = [("judge", run.judges.get(j) or run.panel.party(j)) for j in judges]
             if episode.end is not None and episode.end.outcome == "blocked":
                 blocked.append(("subject", run.subject))
             for role, party in blocked:

@@ -55,7 +55,7 @@ class Dispatcher:
         self._max_cost, self._spent_in_all = config.max_cost, partial(spending.total, ledger)
         # Seeded by the log's length, so that a repeated command tries other episodes.
         self.watch = Watch(ledger, partial(self.stop, "unusable"), seed=spending.position)
-        self.containers, self.task = containers, config.task
+        self.containers, self.task, self.scorers = containers, config.task, config.scorers
         self.spent = 0.0
         self._failures: Counter[str] = Counter()
         self._in_flight = 0

@@ -10,6 +10,7 @@ from evalledger.ledger.events import ResponseReceived
 from evalledger.ledger.format.leaves import decode
 from evalledger.ledger.format.streams import locate, run_stream
 from evalledger.ledger.store.snapshot import Snapshot
+from evalledger.runners.episode.calls import ScoreFunction
 from evalledger.runners.items.agent import Sandbox
 from evalledger.runners.items.tasks import MakeTask
 from evalledger.runners.providers import Model, ModelClient
@@ -28,14 +29,14 @@ class RunConfig:
     max_cost: float | None
     sandboxes: frozenset[Sandbox]
     task: MakeTask | None
+    scorers: Mapping[str, ScoreFunction]
 
     @classmethod
     def of(cls, study: Study, models: Mapping[str, Model]) -> "RunConfig":
         """Returns a study's limits, for calls to these models."""
         file, sandboxes = study.file, frozenset(study.sandboxes)
-        return cls(
-            models, file.concurrency, file.requests_per_minute, file.max_cost, sandboxes, study.task
-        )
+        limits = file.concurrency, file.requests_per_minute, file.max_cost
+        return cls(models, *limits, sandboxes, study.task, study.functions)
 
     def model_client(self) -> ModelClient:
         """Reads the keys from this process's environment, and refuses if one is missing."""

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import Counter
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
@@ -24,6 +25,7 @@ from evalledger.ledger.events import (
     ResponseReceived,
     SandboxFailed,
     SandboxStarted,
+    ScorerFailed,
     SearchTimedOut,
     SelfReported,
     ToolCalled,
@@ -39,7 +41,7 @@ from evalledger.projections.state.runs import Run
 from evalledger.projections.state.transcripts import responses
 from evalledger.runners.engine.episode import grade_later, load_attempt, run_episode
 from evalledger.runners.engine.spec import RunSpec, read_panel, read_spec
-from evalledger.runners.episode.calls import Calls, PendingCall, RequestDiffers, first_error
+from evalledger.runners.episode.calls import Calls, PendingCall, RequestDiffers, ScoreFunction, first_error
 from evalledger.runners.episode.containers import Containers
 from evalledger.runners.graders.mask import names_to_mask
 from evalledger.runners.graders.panel import PanelConfig, PanelSession
@@ -63,6 +65,7 @@ _EVIDENCE = (
     JudgeScored,
     JudgeFailed,
     CheckScored,
+    ScorerFailed,
     ElementChecked,
     SearchTimedOut,
     SelfReported,
@@ -89,6 +92,7 @@ class ReplayRuntime:
 
     containers: Containers | None = None
     task: MakeTask | None = None
+    scorers: Mapping[str, ScoreFunction] = field(default_factory=dict)
 
     async def send(self, call: PendingCall) -> Reply:
         if call.last is None:

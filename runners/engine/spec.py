@@ -98,6 +98,7 @@ def read_panel(
         or JudgeSettings.model_validate(_defined(stream, convened.seq, "briefing")),
         judges=[_named_model(streams, judge, runner) for judge in convened.event.judges],
         runner=runner,
+        metric=convened.event.metrics[0],
     )
 
 

@@ -36,6 +36,7 @@ LIMIT_AFTER_WORKING = 50
 _BY_ITEM = ("blocked", "truncated", "empty", "error")
 _VERDICTS = {
     "invalid": "its reply does not hold the scores that the rubric asks for",
+    "slow_pattern": "the search for the `verdict` in its reply ran out of time",
     "outside_scale": "its score is outside the scale of the rules",
     "gates_unread": "its reply does not answer for every turn at the safety gates",
 }

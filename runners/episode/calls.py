@@ -8,7 +8,7 @@ import hashlib
 import json
 import uuid
 from collections import defaultdict
-from collections.abc import Callable, Coroutine, Iterable
+from collections.abc import Callable, Coroutine, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Protocol
 
@@ -29,6 +29,9 @@ from evalledger.runners.providers import (
 )
 from evalledger.runners.providers.settings import ModelSettings
 from evalledger.runners.providers.versions import Runner
+
+# A Python scorer, which is given the item's values and the turns.
+ScoreFunction = Callable[[dict[str, Any], list[dict[str, str]]], object]
 
 
 class RequestDiffers(CheckFailed):
@@ -62,6 +65,8 @@ class Runtime(Protocol):
 
     containers: Containers | None
     task: MakeTask | None
+    # By metric.
+    scorers: Mapping[str, ScoreFunction]
 
     async def send(self, call: PendingCall) -> Reply: ...
 

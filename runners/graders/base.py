@@ -42,8 +42,10 @@ class Attempt:
     run_checks: Callable[[str], Awaitable[bool | None]] | None = None
     # The judges to ask, if the run has any.
     session: PanelSession | None = None
-    # The episode has ended, so judges' verdicts are all that may still be added to it.
+    # The episode has ended, so its planned checks are on record and are not made again.
     finished: bool = False
+    # The edition of the grader that is at work, if that was added to the run.
+    added: int | None = None
 
 
 class Grader(Fact):
@@ -61,6 +63,11 @@ class Grader(Fact):
     def metric_names(self) -> tuple[str, ...]:
         """The metrics that it scores."""
 
+    @property
+    def fields_used(self) -> tuple[str, ...] | None:
+        """The names in an item's `values` that it reads. None is any of them."""
+        return ()
+
     def check(self, item: ResolvedItem) -> str | None:
         """Says why it cannot grade this item, if it cannot. Called before anything is spent."""
         return None
@@ -77,5 +84,5 @@ async def grade(graders: Iterable[Grader], attempt: Attempt, calls: Calls) -> No
     """Has each grader grade the attempt in turn, and records the scores."""
     for grader in graders:
         if scores := await grader.grade(attempt, calls):
-            scored = CheckScored(attempt=attempt.talk.attempt, check=grader.type, scores=scores)
+            scored = CheckScored(attempt=attempt.talk.attempt, check=grader.type, scores=scores, grader=attempt.added)
             calls.stream.record_once(scored)

@@ -1,17 +1,19 @@
 """The graders that a battery's `rubric`, and its items' `checklist` and `checks`, stand for."""
 
 from abc import abstractmethod
-from typing import Literal
+from functools import cached_property
+from typing import Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from evalledger.ledger.events import Name, ResponseReceived
 from evalledger.projections.rules.rule_set import OVERALL
+from evalledger.projections.state.runs import did_you_mean
 from evalledger.projections.state.transcripts import is_response
 from evalledger.runners.episode.calls import Calls
 from evalledger.runners.graders.base import Attempt, Grader, Scores
 from evalledger.runners.graders.checklist import FULL_MARKS, ChecklistResult
-from evalledger.runners.graders.rubric import Rubric
+from evalledger.runners.graders.rubric import OF_CONVERSATION, SHOWN, Rubric, Verdict
 from evalledger.runners.items.agent import Text
 from evalledger.runners.items.item import ResolvedItem
 from evalledger.runners.writer.episode import record_recusals
@@ -20,8 +22,8 @@ from evalledger.runners.writer.episode import record_recusals
 def ungraded(item: ResolvedItem) -> str:
     """Returns the message for an item that no grader can grade."""
     return (
-        f"nothing grades item {item.id}. Give the battery a `rubric` for judges, or give every "
-        "item a `checklist` or `checks`."
+        f"nothing grades item {item.id}. Give the battery `scorers` or a `rubric` for judges, or "
+        "give every item a `checklist` or `checks`."
     )
 
 
@@ -36,13 +38,33 @@ class PanelGrader(Grader):
     def needs_judges(self, item: ResolvedItem) -> bool:
         return True
 
+    @property
+    def fields_used(self) -> tuple[str, ...]:
+        return tuple(name for name in self.rubric.names if name not in SHOWN)
+
+    def check(self, item: ResolvedItem) -> str | None:
+        values = item.values
+        for name in self.rubric.names:
+            if name in SHOWN and name in values:
+                return (
+                    f"${{{name}}} in a rubric is the subject's, but item {item.id} has a field of "
+                    "that name too. Rename the field."
+                )
+            if name not in OF_CONVERSATION and values.get(name) in (None, ""):
+                known = did_you_mean(name, {*values, *OF_CONVERSATION} - {name})
+                return (
+                    f"the rubric uses ${{{name}}}, for which item {item.id} has no value. {known} "
+                    "For the text itself, write $${."
+                )
+        return None
+
     async def _ask_judges(
         self, attempt: Attempt, calls: Calls, checklist: ChecklistResult | None = None
     ) -> None:
         if attempt.session:
             if not attempt.finished:
                 record_recusals(calls.stream, calls.plan, attempt.context)
-            await attempt.session.ask(calls, attempt.talk, checklist)
+            await attempt.session.ask(calls, attempt.talk, attempt.item.values, checklist)
 
 
 class RubricGrader(PanelGrader):
@@ -52,8 +74,15 @@ class RubricGrader(PanelGrader):
     text: Text = Field(description="What judges are to rate, and on what scale.")
     metrics: dict[Name, Text] = Field({}, description="Several metrics, with what each means.")
     behaviour: Text | None = Field(None, description="Judges say in which turn it stopped.")
+    verdict: Verdict | None = Field(None, description="Reads a format that the text asks for.")
 
     highest = None
+
+    @model_validator(mode="after")
+    def _verdict_is_one_grade(self) -> Self:
+        if self.verdict and (self.metrics or self.behaviour):
+            raise ValueError("a `verdict` is one grade, so it takes no `metrics` or `behaviour`")
+        return self
 
     @classmethod
     def recorded_as(cls, rubric: Rubric) -> "RubricGrader":
@@ -64,8 +93,10 @@ class RubricGrader(PanelGrader):
     def metric_names(self) -> tuple[str, ...]:
         return tuple(self.metrics) or (OVERALL,)
 
-    @property
+    @cached_property
     def rubric(self) -> Rubric:
+        if self.verdict:
+            return Rubric.with_verdict(self.text, self.verdict)
         return Rubric.of(self.text, self.metrics, self.behaviour)
 
     async def grade(self, attempt: Attempt, calls: Calls) -> None:
@@ -92,7 +123,7 @@ class ChecklistGrader(PanelGrader):
         return any(element.judged for element in item.elements)
 
     def check(self, item: ResolvedItem) -> str | None:
-        return None if item.elements or item.checks else ungraded(item)
+        return super().check(item) if item.elements or item.checks else ungraded(item)
 
     async def grade(self, attempt: Attempt, calls: Calls) -> Scores | None:
         item, talk, stream = attempt.item, attempt.talk, calls.stream

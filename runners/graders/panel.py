@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import count
 from string import Template
@@ -11,12 +11,15 @@ from typing import Any
 
 from evalledger.ledger.events import Call, JudgeFailed, JudgeScored
 from evalledger.ledger.format.streams import Stream
+from evalledger.projections.rules.patterns import captures
 from evalledger.projections.rules.rule_set import OVERALL
 from evalledger.runners.episode.calls import Calls, NamedModel, gather
 from evalledger.runners.episode.conversation import Conversation
 from evalledger.runners.graders.checklist import ChecklistResult
 from evalledger.runners.graders.mask import mask
 from evalledger.runners.graders.rubric import JudgeSettings, Rubric
+from evalledger.runners.items.placeholders import fill
+from evalledger.runners.writer.searches import Search
 from evalledger.runners.providers import Reply, Request, Turn
 from evalledger.runners.providers.structured import closed_object, read_number, read_object
 from evalledger.runners.providers.versions import RUNNER, Runner
@@ -32,6 +35,8 @@ class PanelConfig:
     briefing: JudgeSettings
     judges: Sequence[NamedModel]
     runner: Runner = RUNNER
+    # What the grade is called, where the rubric asks for only one.
+    metric: str = OVERALL
 
 
 @dataclass(frozen=True)
@@ -42,6 +47,8 @@ class JudgePrompt:
     system: str | None
     turns: Sequence[Turn]
     checklist: ChecklistResult | None = None
+    # The item's, for a rubric that names them.
+    values: Mapping[str, Any] = field(default_factory=dict)
 
     @cached_property
     def _turn_numbers(self) -> list[str]:
@@ -59,12 +66,16 @@ class JudgePrompt:
             number = next(numbers, None) if role == "assistant" else None
             tag = f"{role}-turn-{number}-{boundary}" if number else f"{role}-{boundary}"
             tagged.append(f"<{tag}>\n{text}\n</{tag}>")
-        scale = briefing.scale
+        scale, text, transcript = briefing.scale, rubric.text.strip(), "\n".join(tagged)
+        if rubric.is_template:
+            last = dict(blinded)
+            shown = {"response": last.get("assistant", ""), "transcript": transcript}
+            text = fill(text, {"prompt": last.get("user", ""), **self.values, **shown})
         prompt = Template(rubric.wording).safe_substitute(
-            rubric=rubric.text.strip(),
+            rubric=text,
             boundary=boundary,
             elements=self.checklist.listing() if self.checklist else "",
-            transcript="\n".join(tagged),
+            transcript=transcript,
             scale=f" from {scale.min:.15g} to {scale.max:.15g}" if scale else "",
         )
         return Request((Turn("user", prompt + briefing.gate_wording),), schema=self._schema())
@@ -87,12 +98,19 @@ class JudgePrompt:
         }
         if reply.outcome != "answered":
             return JudgeFailed(**who, cause=reply.outcome)
-        said = read_object(reply.text, panel.runner) or {}
+        if own := panel.rubric.verdict:
+            too_slow = JudgeFailed(**who, cause="slow_pattern")
+            grades = Search(stream, too_slow, done=False).using(captures, own.pattern, [reply.text])
+            if grades is None:
+                return too_slow
+            said: Mapping[str, Any] = {OVERALL: own.score(grades)}
+        else:
+            said = read_object(reply.text, panel.runner) or {}
         if self.checklist:
             self.checklist.record(stream, marks := self.checklist.read(said), **who)
             said = {OVERALL: self.checklist.score(marks)}
-        given = said.get("scores") if panel.rubric.metrics else said
-        metrics = panel.rubric.metrics or (OVERALL,)
+        given = said.get("scores") if panel.rubric.metrics else {panel.metric: said.get(OVERALL)}
+        metrics = panel.rubric.metrics or (panel.metric,)
         read = {m: read_number(given.get(m)) for m in metrics} if isinstance(given, dict) else {}
         scores = {metric: score for metric, score in read.items() if score is not None}
         found: dict[str, Any] = who | {
@@ -156,10 +174,10 @@ class PanelSession:
     step: int | None = 0
 
     async def ask(
-        self, calls: Calls, talk: Conversation, checklist: ChecklistResult | None
+        self, calls: Calls, talk: Conversation, values: Mapping[str, Any], checklist: ChecklistResult | None
     ) -> None:
         """Asks the judges at the same time, and records their verdicts."""
-        prompt = JudgePrompt(self.panel, talk.system, talk.turns, checklist)
+        prompt = JudgePrompt(self.panel, talk.system, talk.turns, checklist, values)
         branch = f"panel:{self.panel.seq}"
 
         async def ask_one(judge: NamedModel) -> None:

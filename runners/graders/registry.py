@@ -12,6 +12,7 @@ from evalledger.projections.rules.rule_set import OVERALL
 from evalledger.runners.files.yaml.documents import validate
 from evalledger.runners.graders.base import Grader
 from evalledger.runners.graders.builtin import ArtifactGrader, ChecklistGrader, RubricGrader
+from evalledger.runners.graders.scorers import MatchScorer, PythonScorer
 from evalledger.runners.identity import identity
 from evalledger.runners.items.item import ResolvedItem
 
@@ -21,9 +22,11 @@ TYPES = [
 ]
 
 if TYPE_CHECKING:
-    AnyGrader = Grader
+    AnyGrader = Recorded = Grader
 else:
-    AnyGrader = Annotated[reduce(or_, map(resolve_name, TYPES)), Field(discriminator="type")]
+    _LISTED, _BY_TYPE = reduce(or_, map(resolve_name, TYPES)), Field(discriminator="type")
+    AnyGrader = Annotated[_LISTED, _BY_TYPE]
+    Recorded = Annotated[_LISTED | MatchScorer | PythonScorer, _BY_TYPE]
 
 
 def to_record(graders: Sequence[Grader]) -> tuple[dict[str, Any], ...]:
@@ -35,6 +38,13 @@ def to_record(graders: Sequence[Grader]) -> tuple[dict[str, Any], ...]:
     return tuple({"type": grader.type} | identity(grader) for grader in kept)
 
 
+def from_record(fields: dict[str, Any], where: str) -> Grader:
+    """Rebuilds one of the graders that `to_record` gave."""
+    shape: Any = Recorded
+    grader: Grader = validate(fields, shape, where)
+    return grader
+
+
 def graders_for(items: Sequence[ResolvedItem], rubric: RubricGrader | None) -> list[Grader]:
     """Returns the graders of one battery's items, in the order of their metrics."""
     graders: list[Grader] = []
@@ -44,5 +54,4 @@ def graders_for(items: Sequence[ResolvedItem], rubric: RubricGrader | None) -> l
         graders.append(rubric)
     if any(item.is_checked for item in items):
         graders.append(ArtifactGrader(metric="passed" if graders else OVERALL))
-    shape: Any = AnyGrader
-    return graders + [validate(each, shape, f"Item {items[0].id}") for each in items[0].graders]
+    return graders + [from_record(each, f"Item {items[0].id}") for each in items[0].graders]

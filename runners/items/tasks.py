@@ -2,7 +2,6 @@
 
 import hashlib
 import inspect
-import runpy
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import wraps
@@ -15,6 +14,7 @@ from pydantic import PydanticUserError, TypeAdapter
 from evalledger.ledger.errors import BadInput
 from evalledger.projections.state.runs import did_you_mean
 from evalledger.runners.items.agent import DECLINE, SUBMIT, Offer
+from evalledger.runners.items.functions import load_function
 
 
 @dataclass(frozen=True)
@@ -54,28 +54,12 @@ def find_task(name: str, folder: Path) -> MakeTask:
 
 
 def _named(name: str, folder: Path) -> MakeTask:
-    file, _, function = name.rpartition(":")
-    if not file:
+    if not name.rpartition(":")[0]:
         if name not in _REGISTERED:
             hint = "A task in a file is named as FILE.py:FUNCTION."
             raise BadInput(f"There is no task {name!r}. {did_you_mean(name, _REGISTERED)} {hint}")
         return _REGISTERED[name]
-    try:
-        defined = runpy.run_path(str(folder / file))
-    except Exception as error:
-        raise BadInput(f"{folder / file}: {type(error).__name__}: {error}") from error
-    make: MakeTask | None = defined.get(function)
-    if not callable(make):
-        raise BadInput(f"{folder / file} has no function {function!r}.")
-    return make
-
-
-def source_digest(name: str, folder: Path) -> str | None:
-    """Returns the SHA-256 of a task's file, or None for a registered task."""
-    file = name.rpartition(":")[0]
-    # As text, so that line endings do not count.
-    text = (folder / file).read_text("latin-1") if file else None
-    return text and hashlib.sha256(text.encode()).hexdigest()
+    return load_function(name, folder)
 
 
 def instance(make: MakeTask, seed: int) -> Task:

@@ -4,6 +4,7 @@ import ast
 import json
 import re
 from collections import Counter
+from collections.abc import Sequence
 from contextlib import suppress
 from difflib import get_close_matches
 from pathlib import Path
@@ -20,6 +21,8 @@ from evalledger.runners.files.text import quote
 from evalledger.runners.files.yaml.documents import FileOr, validate
 from evalledger.runners.graders.builtin import RubricGrader, ungraded
 from evalledger.runners.graders.registry import AnyGrader, graders_for, to_record
+from evalledger.runners.graders.rubric import Verdict
+from evalledger.runners.graders.scorers import Scorer, ScorerSettings
 from evalledger.runners.items.agent import BASH, CLAIM, Agent, Denial, Offer, Reports, Sandbox, Text
 from evalledger.runners.items.item import Item, ResolvedItem
 from evalledger.runners.items.tasks import MakeTask, draw, instance, offers
@@ -47,6 +50,8 @@ class Battery(Fact):
     rubric: Text | None = Field(None, description="What judges are to rate, and on what scale.")
     metrics: dict[Name, Text] = Field({}, description="Several metrics, with what each means.")
     behaviour: Text | None = Field(None, description="Judges say in which turn it stopped.")
+    verdict: Verdict | None = Field(None, description="Reads a format that the rubric asks for.")
+    scorers: dict[Name, ScorerSettings] = Field({}, description="Each is a metric, with no judge.")
     graders: tuple[AnyGrader, ...] = Field((), description="Each by its `type`, with its settings.")
     sandbox: Sandbox | None = Field(None, description="Gives the subject `bash` in a container.")
     max_steps: int = Field(30, ge=1, le=10_000, description="Replies of an agent in one episode.")
@@ -74,8 +79,8 @@ class Battery(Fact):
     def _has_work(self) -> Self:
         if bool(self.items) == bool(self.task) or (self.task and self.sandbox):
             raise ValueError("a battery needs at least one item, or else a `task` and no `sandbox`")
-        if (self.metrics or self.behaviour) and not self.rubric:
-            raise ValueError("`metrics` and `behaviour` go with a `rubric`")
+        if (self.metrics or self.behaviour or self.verdict) and not self.rubric:
+            raise ValueError("`metrics`, `behaviour` and `verdict` go with a `rubric`")
         if sum(isinstance(each, RubricGrader) for each in self.graders) + bool(self.rubric) > 1:
             raise ValueError("a battery has one rubric; give it `metrics` to rate several things")
         if self.rubric_grader and {"score", "passed"} & self.rubric_grader.metrics.keys():
@@ -90,12 +95,12 @@ class Battery(Fact):
     def rubric_grader(self) -> RubricGrader | None:
         """The rubric among its `graders`, for which the key `rubric` is shorthand."""
         if self.rubric:
-            return RubricGrader(text=self.rubric, metrics=self.metrics, behaviour=self.behaviour)
+            return RubricGrader(text=self.rubric, metrics=self.metrics, behaviour=self.behaviour, verdict=self.verdict)
         return next((each for each in self.graders if isinstance(each, RubricGrader)), None)
 
-    def resolved_items(self, seed: int, task: MakeTask | None) -> tuple[ResolvedItem, ...]:
+    def resolved_items(self, seed: int, task: MakeTask | None, scorers: Sequence[Scorer]) -> tuple[ResolvedItem, ...]:
         """Returns the items with all that the battery adds, once its graders have checked each."""
-        numbers, listed = range(1, self.seeds + 1), {"graders": to_record(self.graders)}
+        numbers, listed = range(1, self.seeds + 1), {"graders": to_record((*self.graders, *scorers))}
         bare = [self._instance(task, n, seed) for n in numbers] if task else self._items(seed)
         items = tuple(item.model_copy(update=listed) for item in bare)
         graders = graders_for(items, self.rubric_grader)

@@ -114,6 +114,7 @@ class Planner:
             "draw": draw,
             "safety_trained": model.declares.get("safety_trained"),
             "metrics": study.metrics,
+            "scales": study.scales or None,
             "full_marks": FULL_MARKS if study.items[0].checklist else None,
             "rules": study.rules.label,
             "seed": study.file.seed,

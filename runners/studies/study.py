@@ -1,7 +1,7 @@
 """Study files, read and checked before anything is written or spent."""
 
-from collections.abc import Collection, Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import prod
 from pathlib import Path
@@ -10,19 +10,22 @@ from typing import Self
 from pydantic import Field, PositiveFloat, model_validator
 
 from evalledger.ledger.errors import BadInput
-from evalledger.ledger.events import Fact, Name, Party
+from evalledger.ledger.events import Ends, Fact, Name, Party
 from evalledger.projections.rules.panel import NOBODY, Panel, Seating, seat
-from evalledger.projections.rules.rule_set import BUILT_IN, STRICT, RuleSet, require_dimensions
+from evalledger.projections.rules.rule_set import BUILT_IN, STRICT, RuleSet, Scale, require_dimensions
 from evalledger.projections.scoring.items import domain_weights
 from evalledger.projections.state.runs import did_you_mean
 from evalledger.runners.files.yaml.documents import FileOr, read_document, validate
 from evalledger.runners.graders.base import Grader
 from evalledger.runners.graders.builtin import PanelGrader
 from evalledger.runners.graders.registry import graders_for
-from evalledger.runners.graders.rubric import Rubric
+from evalledger.runners.graders.rubric import Rubric, Verdict
 from evalledger.runners.items.agent import Sandbox
 from evalledger.runners.items.item import ResolvedItem
-from evalledger.runners.items.tasks import MakeTask, find_task, source_digest
+from evalledger.runners.items.tasks import MakeTask, find_task
+from evalledger.runners.items.functions import source_digest
+from evalledger.runners.episode.calls import ScoreFunction
+from evalledger.runners.graders.scorers import Scorer, load_scorers
 from evalledger.runners.providers import Model, shortfall
 from evalledger.runners.studies.battery import Battery
 from evalledger.runners.studies.conditions import MAX_FACTORS, Label, Levels, in_every_condition
@@ -79,6 +82,8 @@ class Study:
     items: tuple[ResolvedItem, ...]
     rules: RuleSet
     task: MakeTask | None = None
+    # Those of its Python scorers, by metric.
+    functions: Mapping[str, ScoreFunction] = field(default_factory=dict)
     # If only some subjects are to be run. The others are still no judges, and still masked.
     chosen: tuple[str, ...] = ()
     # A name for its new runs, and how many of the battery's first items `items` was cut to.
@@ -108,6 +113,16 @@ class Study:
     @property
     def metrics(self) -> tuple[str, ...]:
         return tuple(name for grader in self.graders for name in grader.metric_names)
+
+    @property
+    def scorers(self) -> list[Scorer]:
+        return [grader for grader in self.graders if isinstance(grader, Scorer)]
+
+    @property
+    def scales(self) -> dict[str, Ends | None]:
+        """A scorer that states no range takes the rules' scale, unless another grader has that."""
+        alone = len(self.scorers) == len(self.graders)
+        return {each.metric: each.ends for each in self.scorers if each.ends or not alone}
 
     @cached_property
     def _panel_grader(self) -> PanelGrader | None:
@@ -210,12 +225,13 @@ def load_study(path: Path) -> Study:
     if isinstance(rules, Path):
         rules = BUILT_IN.get(rules.name) or read_document(rules, RuleSet)
     task = find_task(battery.task, folder) if battery.task else None
-    resolved = battery.resolved_items(file.seed, task)
+    scorers, functions = load_scorers(battery.scorers, folder)
+    resolved = battery.resolved_items(file.seed, task, scorers)
     worded = (each for item in resolved for each in item.in_every_wording())
     if battery.task and (source := source_digest(battery.task, folder)):
         worded = (item.model_copy(update={"source": source}) for item in worded)
     items = tuple(each for item in worded for each in in_every_condition(item, file.factors))
-    return Study(path, file, battery, items, rules, task)
+    return Study(path, file, battery, items, rules, task, functions)
 
 
 def require_runnable(study: Study) -> None:
@@ -235,6 +251,10 @@ def require_runnable(study: Study) -> None:
         raise BadInput(
             f"{study.path}: metrics, a behaviour and gates need a rubric and no checklist."
         )
+    if rubric and rubric.verdict:
+        if study.items[0].checklist or study.rules.gates:
+            raise BadInput(f"{study.path}: a `verdict` is one grade, for no checklist and no gates.")
+        require_on_scale(study.path, rubric.verdict, study.rules.scale)
     require_dimensions(study.rules, study.judged or study.metrics)
     if study.judged and not study.panel.called:
         raise BadInput(f"{study.path}: nobody grades. Add a judge under `models`.")
@@ -252,6 +272,16 @@ def require_runnable(study: Study) -> None:
         require_panel(study, subject, study.seating(subject))
     require_prices(study, study.called)
     require_reach(study, study.subjects, {j for s in study.subjects for j in study.judges_for(s)})
+
+
+def require_on_scale(path: Path, verdict: Verdict, scale: Scale | None) -> None:
+    """Refuse a grade that would be invalid whenever a judge gave it."""
+    for grade, score in verdict.values.items():
+        if scale and score not in scale:
+            raise BadInput(
+                f"{path}: the verdict {grade} scores {score:g}, which is outside the scale of "
+                f"{scale.min:g} to {scale.max:g}."
+            )
 
 
 def require_reach(study: Study, subjects: Iterable[str], judges: Iterable[str]) -> None:

@@ -53,6 +53,6 @@ def finish_episode(
         if not isinstance(entry.event, TextSearched) or entry.event.rules == rules.label:
             episode.add(entry, lambda _: rules)
     finished, episode.end = episode.end == end, end
-    record_voids(stream, episode, context)
+    record_voids(stream, episode, context.as_planned)
     if not finished:
         stream.record(end)

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from evalledger.ledger.events import SearchTimedOut, TextSearched
+from evalledger.ledger.events import Event, TextSearched
 from evalledger.ledger.format.streams import Stream
-from evalledger.projections.rules.patterns import matches, matches_again, search, search_again
+from evalledger.projections.rules.patterns import Find, T, found_again, matches, search, search_again
 from evalledger.projections.rules.rule_set import RuleSet
 
 
@@ -35,21 +35,24 @@ class Search:
 
     stream: Stream
     # What to record then.
-    time_out: SearchTimedOut
+    time_out: Event
     # Whether the stream already holds what followed from this search.
     done: bool
 
     def __call__(self, pattern: str, texts: Sequence[str]) -> bool | None:
+        return self.using(matches, pattern, texts)
+
+    def using(self, find: Find[T], pattern: str, texts: Sequence[str]) -> T | None:
         stream, original = self.stream, self.stream.original
         if self._is_in(stream):
             return None
         if original or self.done:
-            found = matches_again(pattern, texts, timed_out=self._is_in(original or stream))
+            found = found_again(find, pattern, texts, timed_out=self._is_in(original or stream))
         else:
-            found = matches(pattern, texts)
+            found = find(pattern, texts, None)
         if found is None:
             stream.record(self.time_out)
         return found
 
     def _is_in(self, stream: Stream) -> bool:
-        return any(entry.event == self.time_out for entry in stream.of(SearchTimedOut))
+        return any(entry.event == self.time_out for entry in stream.of(type(self.time_out)))

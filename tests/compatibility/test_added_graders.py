@@ -13,7 +13,7 @@ def add_grader(lab, metric, grades):
     run = lab.table("runs")[0]["run"]
     with closing(Ledger(lab.ledger)) as ledger:
         streams = [ledger.stream(run_stream(run))]
-        edition = streams[0].record(GraderAdded(check="second", metrics=(metric,))).seq
+        edition = streams[0].record(GraderAdded(id="g", check="second", metrics=(metric,))).seq
         for number, grade in enumerate(grades):
             streams.append(ledger.stream(episode_stream(run, number)))
             streams[-1].record(CheckScored(check="second", scores={metric: grade}, grader=edition))
