@@ -143,7 +143,7 @@ def _sources_of_absent_text(contents: Contents) -> Iterator[int]:
 
 
 def _names(runs: Sequence[Run]) -> set[str]:
-    parties = [party for run in runs for party in (run.subject, *run.panel.judges.values())]
+    parties = [party for run in runs for party in (run.subject, *run.judges.values())]
     names = [name for party in parties for name in (party.name, party.model)]
     names += [run.plan.battery for run in runs]
     # One letter, or a number, would be found in any text.

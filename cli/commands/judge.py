@@ -1,52 +1,72 @@
+import shlex
+from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
-from evalledger.cli.options import (
-    DEFAULT_LEDGER,
-    LedgerOption,
-    StudyArgument,
-    SubjectsOption,
-    View,
-)
+from evalledger.cli.options import Filters, View, with_flags
 from evalledger.cli.terminal.output import count, out, say
 from evalledger.cli.terminal.progress import progress_bars
+from evalledger.cli.terminal.tables import print_scores
 from evalledger.projections.rules.rule_set import RuleSet
-from evalledger.runners.engine.regrade import erasure_remarks, find_missing_grades, judge_study
-from evalledger.runners.studies.study import load_study
+from evalledger.runners.engine.judge import judge_runs
+from evalledger.runners.engine.ungraded import Pending, find_pending
+from evalledger.runners.studies.graders_file import load_graders
 from evalledger.runners.writer.definitions import Definitions
 
 
+@with_flags
 def judge(
-    path: StudyArgument,
+    filters: Filters,
+    path: Annotated[
+        Path,
+        Argument(metavar="FILE", help="A study, or only `scorers`, or a `rubric` and `models`."),
+    ],
     rules: Annotated[
         str | None,
         Option(metavar="NAME@VERSION|FILE", help="By default the study's, unless restated."),
     ] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Only count the calls.")] = False,
-    subject: SubjectsOption = None,
-    ledger: LedgerOption = DEFAULT_LEDGER,
 ) -> None:
-    """Fetch only the grades that recorded episodes lack."""
-    study = load_study(path).only(subject or ())
+    """Grade recorded runs, with no call to their subjects."""
+    graders = load_graders(path)
 
-    def lacking() -> tuple[RuleSet | None, int]:
-        with View(ledger, rules=rules).open() as query:
-            scratch = Definitions(query.snapshot.stream)
-            missing_by_run = find_missing_grades(query.snapshot, study, query.preview, scratch)
-        return query.preview, sum(
-            len(each) for run in missing_by_run for each in run.judges.values()
-        )
+    def find() -> tuple[RuleSet | None, Pending]:
+        with View(filters.ledger, rules=rules).open() as query:
+            snapshot, under = query.snapshot, query.preview
+            scratch = Definitions(snapshot.stream)
+            return under, find_pending(snapshot, graders, filters.selection, under, scratch)
 
-    under, missing = lacking()
-    with View(ledger).open() as query:
-        for remark in erasure_remarks(query.snapshot, study):
-            say(remark)
+    under, pending = find()
+    for remark in pending.remarks:
+        say(remark)
+    scorings = sum(each.scorings for each in pending.runs)
     if dry_run:
-        return out(f"{count(missing, 'call')} would be made. Nothing was sent or written.")
+        also = f", and {count(scorings, 'scorer result')} recorded" if scorings else ""
+        calls = count(_calls(pending), "call")
+        return out(f"{calls} would be made{also}. Nothing was sent or written.")
     with progress_bars() as progress:
-        summary = judge_study(ledger, study, under, progress)
-    out(f"Made {count(summary.calls, 'call')}; {count(lacking()[1], 'grade')} still missing.")
-    return say(
-        "Grades that the runs' present rules and rubric ask for count now; others, after `restate`."
-    )
+        summary = judge_runs(filters.ledger, graders, filters.selection, under, progress)
+    for remark in summary.remarks:
+        say(remark)
+    also = f" and recorded {count(scorings, 'scorer result')}" if scorings else ""
+    missing = count(_calls(find()[1]) if _calls(pending) else 0, "grade")
+    out(f"Made {count(summary.calls, 'call')}{also}; {missing} still missing.")
+    if any(each.own for each in pending.runs):
+        say("Grades that the runs' present rules and rubric ask for count now; others, after `restate`.")
+    if added := [each.context.run.id for each in pending.runs if each.editions]:
+        with View(filters.ledger, run=added).open() as query:
+            print_scores(query)
+    for each in pending.runs:
+        if each.waiting:
+            run = each.context.run
+            command = shlex.join(["evalledger", "restate", run.rules, "--run", run.id])
+            say(
+                f"Run {run.id} already had {', '.join(each.waiting)}, so the new grades count "
+                f"there only after: {command} --reason TEXT"
+            )
+    return None
+
+
+def _calls(pending: Pending) -> int:
+    return sum(len(each.judges) for each in pending.runs)

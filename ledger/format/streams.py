@@ -2,7 +2,7 @@
 
 import json
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeVar, cast
 
 from evalledger.ledger.errors import CheckFailed, Erased, Withheld
@@ -109,9 +109,9 @@ class Stream:
     def mark_saved(self, seq: int) -> None:
         self._saved = seq
 
-    def only(self, *kinds: type[Event]) -> "Stream":
+    def only(self, keep: Callable[[Event], bool]) -> "Stream":
         """A copy without the other events, in which to derive them again. It is never saved."""
-        kept = (entry for entry in self.entries if isinstance(entry.event, kinds))
+        kept = (entry for entry in self.entries if keep(entry.event))
         copy = Stream(self.id, kept, self._sealed)
         copy.version, copy.erasures = self.version, Erasures(self.erasures.entries)
         copy.original = self

@@ -12,7 +12,7 @@ from evalledger.projections.query import Query
 from evalledger.projections.rules.rule_set import RuleSet
 from evalledger.projections.scoring.changes import moved
 from evalledger.projections.state.episodes import read_episodes
-from evalledger.projections.state.runs import Run
+from evalledger.projections.state.runs import Run, own_panels
 from evalledger.runners.decisions.decision import Decision
 from evalledger.runners.writer.definitions import adopt_rules
 
@@ -30,7 +30,7 @@ def to_restate(query: Query, rules: RuleSet, rubric: int | None, *, every: bool)
             "--subject, --battery or --all."
         )
     for run in runs if rubric is not None else ():
-        panels = query.snapshot.entries(PanelConvened, stream=run_stream(run.id))
+        panels = own_panels(query.snapshot.stream(run_stream(run.id)))
         if run.judged and rubric not in (editions := {panel.event.rubric for panel in panels}):
             known = ", ".join(sorted(map(str, editions)))
             raise BadInput(f"--rubric {rubric}: run {run.id} has grades under {known} only.")

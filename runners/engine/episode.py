@@ -3,9 +3,11 @@
 from dataclasses import replace
 from functools import partial
 
-from evalledger.ledger.events import GRADABLE, EpisodeFinished, SandboxFailed
+from evalledger.ledger.events import GRADABLE, EpisodeFinished, ItemDescribed, PlannedEpisode, SandboxFailed
 from evalledger.ledger.format.content import Content
 from evalledger.ledger.format.streams import Stream
+from evalledger.projections.scoring.context import ScoringContext
+from evalledger.projections.state.items import description
 from evalledger.projections.state.transcripts import responses
 from evalledger.runners.agents import self_reports
 from evalledger.runners.agents.local_env import LocalEnvironment
@@ -73,11 +75,28 @@ async def run_episode(
     return finish_episode(stream, plan, context, end, talk.responses)
 
 
-def load_attempt(spec: RunSpec, number: int, stream: Stream) -> Attempt:
+def recorded_item(spec: RunSpec | None, plan: PlannedEpisode, stream: Stream) -> ResolvedItem:
+    """Reads an episode's item. An import has no spec, and its turns are in the stream."""
+    if spec:
+        return spec.item(plan)
+    for entry in stream.of(ItemDescribed):
+        stream.require(entry, "item")
+    said = description(stream, None)
+    target = tuple(said["target"]) if isinstance(said.get("target"), list) else said.get("target")
+    return ResolvedItem.model_construct(
+        id=plan.item,
+        domain=plan.domain,
+        turns=(),
+        target=target,
+        choices=tuple(said.get("choices", ())),
+        fields=said.get("fields", {}),
+    )
+
+
+def load_attempt(context: ScoringContext, item: ResolvedItem, stream: Stream) -> Attempt:
     """Reads a finished episode's attempt from its recorded transcript."""
-    item, (*_, end) = spec.item(spec.episodes[number]), stream.of(EpisodeFinished)
-    talk = read_conversation(stream, item, end.event.attempt)
-    return Attempt(item, talk, spec.context, finished=True)
+    *_, end = stream.of(EpisodeFinished)
+    return Attempt(item, read_conversation(stream, item, end.event.attempt), context, finished=True)
 
 
 async def grade_later(spec: RunSpec, attempt: Attempt, calls: Calls, session: PanelSession) -> None:

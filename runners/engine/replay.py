@@ -39,7 +39,10 @@ from evalledger.projections.scoring.context import ScoringContext
 from evalledger.projections.state.episodes import read_plan
 from evalledger.projections.state.runs import Run
 from evalledger.projections.state.transcripts import responses
-from evalledger.runners.engine.episode import grade_later, load_attempt, run_episode
+from evalledger.runners.engine.episode import grade_later, load_attempt, recorded_item, run_episode
+from evalledger.runners.engine.added import AddedSpec
+from evalledger.runners.graders.base import Attempt
+from evalledger.ledger.format.leaves import Entry
 from evalledger.runners.engine.spec import RunSpec, read_panel, read_spec
 from evalledger.runners.episode.calls import Calls, PendingCall, RequestDiffers, ScoreFunction, first_error
 from evalledger.runners.episode.containers import Containers
@@ -82,6 +85,8 @@ class Replayed:
     # How many episodes were `driven`, only `stepped` through, `erased`, `withheld` or `pending`.
     episodes: Counter[str] = field(default_factory=Counter)
     requests: int = 0
+    # Results of Python scorers, which are taken from the record.
+    from_python: int = 0
     # The searches for whose sake episodes are counted as `unrepeated`.
     unrepeated: list[str] = field(default_factory=list)
 
@@ -128,6 +133,7 @@ def replay(query: Query, run: Run) -> Replayed:
                 how = "withheld"
             found.episodes[how] += 1
             found.requests += len(list(stream.of(PromptSent))) if how == "driven" else 0
+            found.from_python += sum(e.event.check == "python" for e in _scorings(stream))
 
     asyncio.run(every_episode())
     return found
@@ -149,7 +155,7 @@ class _Replayer:
         # A narrowed bundle withholds a briefing that names other subjects. The rest of it follows
         # from the rules, and each request's digest shows whether that is enough.
         self.rebuilt = {
-            at: _briefing(context(run.restated_after(panel.position)))
+            at: _briefing(context(run.restated_after(panel.position)), panel.event.grader)
             for at, panel in panels.items()
             if panel.position in withheld
         }
@@ -163,6 +169,13 @@ class _Replayer:
             first = panel(next(iter(panels))) if run.judged else None
             return read_spec(streams, context(restated), first)
 
+        @cache
+        def added(edition: int) -> AddedSpec:
+            rebuilt = (self.rebuilt.get(at) for at, e in panels.items() if e.event.grader == edition)
+            return AddedSpec.read(streams, run, edition, next(rebuilt, None))
+
+        self._added = added
+        self._added_panels = {at: e.event.grader for at, e in panels.items() if e.event.grader}
         self._run, self._context, self._panel, self._spec = run, context, panel, spec
 
     async def episode(self, number: int, plan: PlannedEpisode, recorded: Stream) -> str:
@@ -174,36 +187,71 @@ class _Replayer:
         end, restated = ends[-1].event, self._run.restated_after(ends[-1].position)
         if {*self._context(restated).rules.withheld} - {"weighting"}:
             return "withheld"
-        if self._run.plan.imported:
-            again = recorded.only(*_LIVE, *_EVIDENCE)
+        spec = None if self._run.plan.imported else self._spec(restated)
+        if spec:
+            again = recorded.only(lambda event: isinstance(event, _LIVE))
+            await run_episode(spec, number, again, ReplayRuntime(), end.attempt)
+        else:
+            again = recorded.only(self._is_the_sources)
             if (texts := responses(again, end.attempt)) is None:
                 return "erased" if recorded.erasures.entries else "withheld"
             finish_episode(again, plan, self._context(restated), end, texts)
-        else:
-            again = recorded.only(*_LIVE)
-            await run_episode(self._spec(restated), number, again, ReplayRuntime(), end.attempt)
-            await self._ask_judges(self._spec(restated), number, recorded, again, end.attempt)
+        await self._grade_later(spec, self._context(restated), plan, recorded, again, end.attempt)
         _compare(recorded, again)
-        return "stepped" if self._run.plan.imported else "driven"
+        return "driven" if spec else "stepped"
 
-    async def _ask_judges(
-        self, spec: RunSpec, number: int, recorded: Stream, again: Stream, nth: int
+    def _is_the_sources(self, event: Event) -> bool:
+        """Whether an imported episode came with this event, which no added grader gave."""
+        if isinstance(event, JudgeScored | JudgeFailed):
+            return event.rubric is None
+        if isinstance(event, CheckScored | ScorerFailed):
+            return event.grader is None
+        return isinstance(event, (*_LIVE, *_EVIDENCE))
+
+    async def _grade_later(
+        self,
+        spec: RunSpec | None,
+        context: ScoringContext,
+        plan: PlannedEpisode,
+        recorded: Stream,
+        again: Stream,
+        nth: int,
     ) -> None:
-        """Repeats every recorded call to a judge, including those that `judge` made later."""
+        """Repeats every recorded call to a judge, and the work of each scorer that was added."""
         asked = dict.fromkeys(entry.event.call for entry in again.of(ResponseReceived))
-        if to_judges := [call for call in asked if call.role == "judge" and call.attempt == nth]:
-            attempt = load_attempt(spec, number, recorded)
-            calls = Calls(again, spec.episodes[number], spec.seed, ReplayRuntime())
-            for call in to_judges:
-                # A verdict from no panel's judge is left for `_compare` to find.
-                with suppress(KeyError):
-                    panel = self._panel(call.branch or "")
-                    session = PanelSession(panel, [call.judge or ""], call.step)
+        to_judges = [call for call in asked if call.role == "judge" and call.attempt == nth]
+        scorers = {e.event.grader for e in _scorings(recorded) if e.event.attempt == nth}
+        # A grade from no grader of the run is left for `_compare` to find.
+        editions = [e for e, each in self._run.added.items() if e in scorers and not each.convened]
+        if not (to_judges or editions):
+            return
+        attempt = load_attempt(context, recorded_item(spec, plan, recorded), recorded)
+        calls = Calls(again, plan, spec.seed if spec else 0, ReplayRuntime())
+        for call in to_judges:
+            with suppress(KeyError):
+                session = PanelSession(self._panel(call.branch or ""), [call.judge or ""], call.step)
+                if edition := self._added_panels.get(call.branch or ""):
+                    await self._grade_with(edition, attempt, calls, session)
+                elif spec:
                     await grade_later(spec, attempt, calls, session)
+        for edition in editions:
+            await self._grade_with(edition, attempt, calls, None)
+
+    async def _grade_with(
+        self, edition: int, attempt: Attempt, calls: Calls, session: PanelSession | None
+    ) -> None:
+        added = self._added(edition)
+        if problem := added.grader.check(attempt.item):
+            raise CheckFailed(f"it has a grade, although {problem}")
+        await added.grade(attempt, calls, session)
 
 
-def _briefing(context: ScoringContext) -> JudgeSettings:
-    subject = context.run.subject
+def _scorings(stream: Stream) -> list[Entry[CheckScored] | Entry[ScorerFailed]]:
+    return [*stream.of(CheckScored), *stream.of(ScorerFailed)]
+
+
+def _briefing(context: ScoringContext, added: int | None) -> JudgeSettings:
+    subject, context = context.run.subject, context.added_panels.get(added or 0, context)
     masked = names_to_mask([subject.name, subject.model, subject.company])
     return JudgeSettings.under(context.rules, masked)
 

@@ -17,7 +17,7 @@ from evalledger.runners.engine.dispatcher import StopReason
 from evalledger.runners.engine.executors import LocalExecutor, local_executor
 from evalledger.runners.engine.limits import Spending
 from evalledger.runners.engine.locks import RunLocks, busy, run_locks
-from evalledger.runners.engine.unusable import require_measurements
+from evalledger.runners.engine.unusable import require_measurements, scorer_failures
 from evalledger.runners.studies.plan import (
     draft_runs,
     plan_runs,
@@ -106,11 +106,12 @@ def run_study(
         record_changes(ledger, {(subject, study.battery.name) for subject in study.subjects})
         with ledger.snapshot() as snapshot:
             retriable = sum(not done for id in ids for done in settled(snapshot, id).values())
+            remarks = list(scorer_failures(snapshot, ids if study.functions else ()))
             if not +tally.left:
                 require_measurements(snapshot, ids)
     if result.halt and +tally.left:
         raise Stopped(result.halt.describe(spent))
-    remarks = list(_passed_over(study, earlier, ours, live)) if resume else []
+    remarks += _passed_over(study, earlier, ours, live) if resume else []
     return RunSummary(ids, result.calls, result.spent, retriable, remarks)
 
 

@@ -1,7 +1,7 @@
 """A run's plan read back from the record. Episodes run from this, never from the files."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from evalledger.ledger.events import EpisodesPlanned, PanelConvened, Party, PlannedEpisode
@@ -78,6 +78,11 @@ def read_spec(
         panel=panel,
         battery=streams(battery_stream(run.plan.battery)),
     )
+
+
+def read_items(streams: Streams, context: ScoringContext) -> RunSpec:
+    """Reads a spec without the run's panel, whose texts may be erased or withheld."""
+    return read_spec(streams, replace(context, run=replace(context.run, judged=())))
 
 
 def read_panel(

@@ -16,11 +16,14 @@ from evalledger.ledger.events import (
     JudgeFailed,
     JudgeScored,
     ResponseReceived,
+    ScorerFailed,
 )
 from evalledger.ledger.format.leaves import Entry
 from evalledger.ledger.format.streams import Stream, locate, run_stream
 from evalledger.ledger.store.snapshot import Snapshot
+from evalledger.projections.groups import grouped
 from evalledger.projections.query import Query, ScoredRun, Selection
+from evalledger.projections.state.episodes import read_plan
 
 T = TypeVar("T")
 
@@ -236,3 +239,19 @@ def _has_a_judged_score(measured: ScoredRun) -> bool:
         for metric in measured.run.judged
         for _, measurement in measured.of(metric)
     )
+
+
+def scorer_failures(snapshot: Snapshot, runs: Sequence[str], after: int = 0) -> Iterator[str]:
+    """Yields a line for each Python scorer that failed after this position, with one message."""
+    failures = grouped(
+        (entry.event.metric, entry)
+        for run in runs
+        for entry in snapshot.entries(ScorerFailed, under=run_stream(run))
+        if entry.position > after and entry.event.cause == "exception"
+    )
+    for metric, (first, *others) in failures.items():
+        run, number = locate(first.stream)
+        item = read_plan(snapshot, run or "")[number or 0].item
+        more = f" and {len(others):,} more" if others else ""
+        message = snapshot.content(first.stream, first.seq, "message")
+        yield f"The scorer {metric} failed on item {item}{more}, so no score counts there: {message}"

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from evalledger.ledger.events import PanelConvened
 from evalledger.ledger.format.streams import Stream, battery_stream, model_stream, run_stream
-from evalledger.projections.state.runs import Run
+from evalledger.projections.state.runs import Run, own_panels
 
 Streams = Callable[[str], Stream]
 
@@ -16,7 +16,7 @@ def erased_inputs(streams: Streams, run: Run, *, judges: bool = True) -> list[st
     """
     own = streams(run_stream(run.id))
     parties, inputs = [run.subject], {}
-    if first := next(own.of(PanelConvened), None):
+    for first in own_panels(own)[:1]:
         inputs["the judges' briefing"] = own.id, first.seq, "briefing"
         if judges:
             parties += first.event.judges

@@ -87,7 +87,8 @@ class RubricGrader(PanelGrader):
     @classmethod
     def recorded_as(cls, rubric: Rubric) -> "RubricGrader":
         """Rebuilds the grader from a recorded rubric, whose text says what each metric means."""
-        return cls.model_construct(text=rubric.text, metrics=dict.fromkeys(rubric.metrics, ""))
+        text = rubric.text if rubric.is_template else rubric.text.replace("${", "$${")
+        return cls.model_construct(text=text, metrics=dict.fromkeys(rubric.metrics, ""))
 
     @property
     def metric_names(self) -> tuple[str, ...]:

@@ -35,11 +35,19 @@ from evalledger.runners.graders.rubric import JudgeSettings
 from evalledger.runners.identity import identity
 from evalledger.runners.items.agent import Reports
 from evalledger.runners.items.tasks import draw
+from evalledger.runners.providers import Model
 from evalledger.runners.providers.settings import settings_of
 from evalledger.runners.providers.versions import RUNNER
 from evalledger.runners.studies.study import Study
 from evalledger.runners.writer.definitions import Definitions, with_definitions
 from evalledger.runners.writer.run import RunWriter, new_id
+
+
+def with_edition(definitions: Definitions, party: Party, model: Model) -> Party:
+    """The party with the edition of its model's settings, which is defined if it is new."""
+    defined = ModelDefined(api=model.api, model=party.model)
+    edition = definitions.edition(model_stream(party.name), defined, settings=settings_of(model))
+    return party.model_copy(update={"edition": edition})
 
 
 @dataclass
@@ -51,11 +59,7 @@ class Planner:
 
     def party(self, name: str) -> Party:
         """A model as a subject or judge, with the edition of its settings."""
-        party = self.study.party(name)
-        settings = settings_of(self.study.models[name])
-        defined = ModelDefined(api=self.study.models[name].api, model=party.model)
-        edition = self.definitions.edition(model_stream(name), defined, settings=settings)
-        return party.model_copy(update={"edition": edition})
+        return with_edition(self.definitions, self.study.party(name), self.study.models[name])
 
     @property
     def _battery(self) -> str:

@@ -35,7 +35,16 @@ from evalledger.runners.writer.run import require_seats
 MAX_EPISODES = 2_000_000
 
 
-class StudyFile(Fact):
+class Calling(Fact):
+    """The limits on a command's calls, and what its judges are not to see."""
+
+    concurrency: int = Field(8, ge=1, le=4096, description="Requests in flight.")
+    requests_per_minute: PositiveFloat | None = Field(None, description="Over all models.")
+    max_cost: PositiveFloat | None = Field(None, description="Stop, resumably, at this spend.")
+    mask: tuple[Name, ...] = Field((), description="More names to hide from judges.")
+
+
+class StudyFile(Calling):
     """A battery, rules, subjects and the models behind every name."""
 
     name: Name = Field(description="`--resume` finds the study's runs by it.")
@@ -54,10 +63,6 @@ class StudyFile(Fact):
     )
     repeats: int = Field(1, ge=1, le=10_000, description="Episodes for each item.")
     seed: int = Field(0, ge=0, lt=2**32, description="For every random draw.")
-    concurrency: int = Field(8, ge=1, le=4096, description="Requests in flight.")
-    requests_per_minute: PositiveFloat | None = Field(None, description="Over all models.")
-    max_cost: PositiveFloat | None = Field(None, description="Stop, resumably, at this spend.")
-    mask: tuple[Name, ...] = Field((), description="More names to hide from judges.")
     models: dict[Name, Model] = Field(description="Each under a name that outlasts its `model`.")
 
     @model_validator(mode="after")
@@ -149,9 +154,7 @@ class Study:
                 f"{self.path}: {self.rules.label} needs the judge {name!r}, which is not under "
                 f"`models`. {did_you_mean(name, self.models)}"
             )
-        model = self.models[name]
-        fields = {"name": name, "api": model.api, "model": model.model, "company": model.company}
-        return validate(fields, Party, f"{self.path}, models.{name}")
+        return party_of(self.path, name, self.models[name])
 
     @property
     def panel(self) -> Panel:
@@ -205,6 +208,12 @@ class Study:
         )
         judged = sum(not item.checklist or any(e.judged for e in item.checklist) for item in items)
         return turns, judged * (self.rules.panel_size or len(self.judges_for(subject)))
+
+
+def party_of(path: Path, name: str, model: Model) -> Party:
+    """One of a file's models, as a subject or judge."""
+    fields = {"name": name, "api": model.api, "model": model.model, "company": model.company}
+    return validate(fields, Party, f"{path}, models.{name}")
 
 
 def load_rules(name: str) -> RuleSet | str:
@@ -270,7 +279,7 @@ def require_runnable(study: Study) -> None:
         )
     for subject in study.subjects:
         require_panel(study, subject, study.seating(subject))
-    require_prices(study, study.called)
+    require_prices(study.path, study.file, study.called)
     require_reach(study, study.subjects, {j for s in study.subjects for j in study.judges_for(s)})
 
 
@@ -295,11 +304,11 @@ def require_reach(study: Study, subjects: Iterable[str], judges: Iterable[str]) 
             raise BadInput(f"{study.path}, models.{name}: {study.battery.name} needs {missing}.")
 
 
-def require_prices(study: Study, called: dict[str, Model]) -> None:
+def require_prices(path: Path, calling: Calling, called: Mapping[str, Model]) -> None:
     """Refuse a budget that some model has no prices for."""
     unpriced = [name for name, model in called.items() if model.prices is None]
-    if study.file.max_cost is not None and unpriced:
-        raise BadInput(f"{study.path}: `max_cost` needs `prices` on {', '.join(unpriced)}.")
+    if calling.max_cost is not None and unpriced:
+        raise BadInput(f"{path}: `max_cost` needs `prices` on {', '.join(unpriced)}.")
 
 
 def require_panel(study: Study, subject: str, seating: Seating) -> None:
