@@ -53,7 +53,10 @@ def judge(
     missing = count(_calls(find()[1]) if _calls(pending) else 0, "grade")
     out(f"Made {count(summary.calls, 'call')}{also}; {missing} still missing.")
     if any(each.own for each in pending.runs):
-        say("Grades that the runs' present rules and rubric ask for count now; others, after `restate`.")
+        say(
+            "Grades that the runs' present rules and rubric ask for count now; others, after "
+"`restate`."
+        )
     if added := [each.context.run.id for each in pending.runs if each.editions]:
         with View(filters.ledger, run=added).open() as query:
             print_scores(query)

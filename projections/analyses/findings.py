@@ -73,7 +73,10 @@ def served_models(snapshot: Snapshot, run: Run) -> Iterator[Flag]:
         if entry.event.served:
             seen[entry.event.call.judge][entry.event.served] += 1
     for judge in sorted(seen, key=lambda name: name or ""):
-        party, served = run.judges.get(judge) or run.panel.party(judge) if judge else run.subject, seen[judge]
+        party, served = (
+            run.judges.get(judge) or run.panel.party(judge) if judge else run.subject,
+            seen[judge],
+        )
         if party.model:
             others = sorted(name for name in served if not _serves(name, party.model))
             share = sum(served[name] for name in others) / served.total()

@@ -51,7 +51,9 @@ class ScoringContext:
                 run = replace(run, plan=run.plan.model_copy(update=_NO_OWN_SCALES))
                 changes = cleared | {"scale": _scale(added.scale), "protected": ()}
                 rules = self.rules.model_copy(update=changes)
-                found[edition] = ScoringContext(run, rules, seat(rules, run.subject, run.panel), True)
+                found[edition] = ScoringContext(
+                    run, rules, seat(rules, run.subject, run.panel), True
+                )
         return found
 
     @cached_property

@@ -27,7 +27,10 @@ def _reliability(query: Query, *, per_domain: bool) -> Iterator[Row]:
     pools: dict[tuple[Instrument, str, str, Domain], _Pool] = defaultdict(_Pool)
     for measured in query:
         for metric in measured.context.by_any_panel:
-            instrument, results = Instrument.of_metric(measured.context, metric), measured.of(metric)
+            instrument, results = (
+                Instrument.of_metric(measured.context, metric),
+                measured.of(metric),
+            )
             panel = measured.context.for_metric(metric)
             for domain, group in (by_domain(results) if per_domain else {None: results}).items():
                 pool = pools[instrument, measured.rules.label, metric, domain]

@@ -145,7 +145,9 @@ _FIGURE = (
     Column("outer_low", "number", "The lower end of the 95% interval of `worst`."),
     Column("outer_high", "number", "The upper end of the 95% interval of `best`."),
     Column("settled", "integer", "Measured episodes that a person's ruling settled."),
-    Column("no_answer", "integer", "Replies in which a scorer found no single answer. They score 0."),
+    Column(
+        "no_answer", "integer", "Replies in which a scorer found no single answer. They score 0."
+    ),
 )
 _WEIGHT = Column("weight", "number", "The domain's share of the run's overall score.")
 

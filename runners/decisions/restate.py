@@ -5,7 +5,7 @@ from itertools import islice
 
 from evalledger.ledger.application import Ledger
 from evalledger.ledger.errors import BadInput
-from evalledger.ledger.events import Moved, PanelConvened, RunsRestated, TextSearched
+from evalledger.ledger.events import Moved, RunsRestated, TextSearched
 from evalledger.ledger.format.leaves import Entry
 from evalledger.ledger.format.streams import RESTATEMENTS_STREAM, Stream, episode_stream, run_stream
 from evalledger.projections.query import Query

@@ -9,21 +9,16 @@ from functools import cached_property
 from typing import Any
 
 from evalledger.ledger.events import (
-    EpisodeFinished,
     GraderAdded,
     PanelConvened,
-    PlannedEpisode,
     RubricDefined,
 )
 from evalledger.ledger.format.content import Content
-from evalledger.ledger.format.streams import Stream, battery_stream, run_stream
+from evalledger.ledger.format.streams import battery_stream, run_stream
 from evalledger.ledger.store.snapshot import Snapshot
-from evalledger.projections.scoring.context import ScoringContext
-from evalledger.projections.state.items import description
 from evalledger.projections.state.runs import Run
-from evalledger.runners.engine.spec import RunSpec, read_panel
+from evalledger.runners.engine.spec import read_panel
 from evalledger.runners.episode.calls import Calls
-from evalledger.runners.episode.conversation import read_conversation
 from evalledger.runners.episode.inputs import Streams
 from evalledger.runners.graders.base import Attempt, Grader, grade
 from evalledger.runners.graders.builtin import RubricGrader
@@ -33,7 +28,6 @@ from evalledger.runners.graders.registry import from_record, to_record
 from evalledger.runners.graders.rubric import JudgeSettings
 from evalledger.runners.graders.scorers import Scorer
 from evalledger.runners.identity import identity
-from evalledger.runners.items.item import ResolvedItem
 from evalledger.runners.providers.versions import RUNNER
 from evalledger.runners.studies.graders_file import Graders, Judges
 from evalledger.runners.studies.plan import with_edition
@@ -75,10 +69,11 @@ class Adder:
             with_edition(self.definitions, party_of(path, name, model), model)
             for name, model in sorted(judges.models.items())
         )
-        ends, mask = scale and (scale.min, scale.max), self.graders.calling.mask
-        defined = {"rubric": rubric, "metrics": judges.metrics, "scale": ends, "mask": mask}
-        defined["judges"] = [identity(party) for party in parties]
-        added = GraderAdded(id=self._id(defined), check="rubric", metrics=judges.metrics, scale=ends)
+        ends, mask = (scale.min, scale.max) if scale else None, self.graders.calling.mask
+        defined = {"rubric": rubric, "metrics": judges.metrics, "scale": ends, "mask": mask, "judges": [identity(party) for party in parties]}
+        added = GraderAdded(
+            id=self._id(defined), check="rubric", metrics=judges.metrics, scale=ends
+        )
         if edition := self._present(run, added):
             return edition
         edition = self._record(run, added, defined)

@@ -3,7 +3,13 @@
 from dataclasses import replace
 from functools import partial
 
-from evalledger.ledger.events import GRADABLE, EpisodeFinished, ItemDescribed, PlannedEpisode, SandboxFailed
+from evalledger.ledger.events import (
+    GRADABLE,
+    EpisodeFinished,
+    ItemDescribed,
+    PlannedEpisode,
+    SandboxFailed,
+)
 from evalledger.ledger.format.content import Content
 from evalledger.ledger.format.streams import Stream
 from evalledger.projections.scoring.context import ScoringContext

@@ -1,54 +1,35 @@
 """Grading recorded runs. The subject is never asked again."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from functools import cache, partial
-from typing import NamedTuple
 
 from evalledger.ledger.application import Ledger
 from evalledger.ledger.errors import BadInput, Stopped
-from evalledger.ledger.events import ContentErased, EpisodesPlanned, PlannedEpisode
-from evalledger.ledger.format.streams import episode_stream, locate, run_stream
+from evalledger.ledger.events import EpisodesPlanned, PlannedEpisode
+from evalledger.ledger.format.streams import episode_stream, run_stream
 from evalledger.ledger.store.locations import Location
-from evalledger.ledger.store.snapshot import Snapshot
-from evalledger.projections.query import Query, Selection
-from evalledger.projections.rules.rule_set import OVERALL, RuleSet
-from evalledger.projections.scoring.context import ScoringContext
-from evalledger.projections.state.episodes import Episode, planned
-from evalledger.projections.state.runs import Run, run_from
-from evalledger.runners.engine.added import AddedSpec, Adder
+from evalledger.projections.query import Selection
+from evalledger.projections.rules.rule_set import RuleSet
+from evalledger.projections.state.episodes import planned
+from evalledger.runners.engine.added import AddedSpec
 from evalledger.runners.engine.dispatcher import Dispatcher
 from evalledger.runners.engine.episode import grade_later, load_attempt, recorded_item
 from evalledger.runners.engine.limits import RunConfig, Spending
 from evalledger.runners.engine.locks import RunLocks, busy, run_locks
-from evalledger.runners.engine.regrade import (
-    MissingGrades,
-    find_missing_grades,
-    has_own_panel,
-    is_gradable,
-    lacking_judges,
-)
 from evalledger.runners.engine.run import Progress, RunSummary, no_progress
-from evalledger.runners.engine.spec import RunSpec, read_items, read_panel, read_spec
+from evalledger.runners.engine.spec import RunSpec, read_panel, read_spec
+from evalledger.runners.engine.ungraded import Ungraded, find_pending, items_spec
 from evalledger.runners.engine.unusable import require_verdicts, scorer_failures
 from evalledger.runners.engine.worker import Job, work
 from evalledger.runners.episode.calls import Calls
-from evalledger.runners.episode.inputs import Streams, erased_inputs
-from evalledger.runners.graders.base import Grader
-from evalledger.runners.graders.panel import PanelConfig, PanelSession
-from evalledger.runners.graders.registry import to_record
-from evalledger.runners.graders.scorers import Scorer
-from evalledger.runners.items.item import ResolvedItem
+from evalledger.runners.graders.panel import PanelSession
 from evalledger.runners.providers import Model, shortfall
 from evalledger.runners.studies.graders_file import Graders
-from evalledger.runners.studies.plan import runs_of
 from evalledger.runners.studies.study import require_prices
 from evalledger.runners.writer.definitions import Definitions
-from evalledger.runners.writer.run import require_seats
-
-from evalledger.runners.engine.ungraded import Ungraded, find_pending, items_spec
 
 # Scorers wait only for the disk, and episodes that wait together share a commit.
 SCORED_AT_ONCE = 256
@@ -135,7 +116,7 @@ class _Grading:
             for edition, judges in self.pending.added.get(number, {}).items():
                 panel = self.added[edition].panel
                 await self.added[edition].grade(
-                    attempt, calls, panel and PanelSession(panel, judges, step=None)
+                    attempt, calls, PanelSession(panel, judges, step=None) if panel else None
                 )
             await runtime.durable(stream)
 
@@ -153,7 +134,9 @@ def _jobs(ledger: Ledger, pending: Sequence[Ungraded], progress: Progress) -> It
     for each in pending:
         run, own, numbers = each.context.run, each.own, each.episodes
         if own and own.convened and own.judges:
-            spec: RunSpec | None = read_spec(streams, own.context, read_panel(streams, run, own.convened))
+            spec: RunSpec | None = read_spec(
+                streams, own.context, read_panel(streams, run, own.convened)
+            )
         else:
             spec = items_spec(streams, each.context) if numbers else None
         plans = planned(streams(run_stream(run.id)).of(EpisodesPlanned))

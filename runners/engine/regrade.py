@@ -1,18 +1,13 @@
 """The grades that recorded episodes still lack from their run's own panel."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import closing
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache, partial
 
-from evalledger.ledger.application import Ledger
-from evalledger.ledger.errors import BadInput, Erased, Stopped
+from evalledger.ledger.errors import BadInput, Erased
 from evalledger.ledger.events import GRADABLE, ContentErased, PanelConvened
 from evalledger.ledger.format.content import Content
 from evalledger.ledger.format.leaves import Entry
 from evalledger.ledger.format.streams import episode_stream, model_stream, run_stream
-from evalledger.ledger.store.locations import Location
 from evalledger.ledger.store.snapshot import Snapshot
 from evalledger.projections.query import Query
 from evalledger.projections.rules.rule_set import RuleSet
@@ -21,22 +16,11 @@ from evalledger.projections.scoring.context import ScoringContext
 from evalledger.projections.scoring.gates import found_by
 from evalledger.projections.state.episodes import Episode
 from evalledger.projections.state.runs import Run, convene, own_panels
-from evalledger.runners.engine.dispatcher import Dispatcher
-from evalledger.runners.engine.episode import grade_later, load_attempt
-from evalledger.runners.engine.limits import RunConfig, Spending
-from evalledger.runners.engine.locks import RunLocks, busy, run_locks
-from evalledger.runners.engine.run import Progress, RunSummary, no_progress
-from evalledger.runners.engine.spec import RunSpec, read_panel, read_spec
-from evalledger.runners.engine.unusable import require_verdicts
-from evalledger.runners.engine.worker import Job, work
-from evalledger.runners.episode.calls import Calls
-from evalledger.runners.episode.inputs import erased_inputs
-from evalledger.runners.graders.panel import PanelConfig, PanelSession
 from evalledger.runners.graders.rubric import JudgeSettings
 from evalledger.runners.identity import identity
 from evalledger.runners.providers.versions import RUNNER
-from evalledger.runners.studies.plan import Planner, runs_of
-from evalledger.runners.studies.study import Study, require_panel, require_prices, require_reach
+from evalledger.runners.studies.plan import Planner
+from evalledger.runners.studies.study import Study, require_panel
 from evalledger.runners.writer.definitions import Definitions
 
 

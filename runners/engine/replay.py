@@ -32,6 +32,7 @@ from evalledger.ledger.events import (
     ToolDenied,
     ToolReturned,
 )
+from evalledger.ledger.format.leaves import Entry
 from evalledger.ledger.format.streams import Stream, episode_stream, run_stream
 from evalledger.projections.query import Query
 from evalledger.projections.rules.patterns import NotRepeated
@@ -39,13 +40,18 @@ from evalledger.projections.scoring.context import ScoringContext
 from evalledger.projections.state.episodes import read_plan
 from evalledger.projections.state.runs import Run
 from evalledger.projections.state.transcripts import responses
-from evalledger.runners.engine.episode import grade_later, load_attempt, recorded_item, run_episode
 from evalledger.runners.engine.added import AddedSpec
-from evalledger.runners.graders.base import Attempt
-from evalledger.ledger.format.leaves import Entry
+from evalledger.runners.engine.episode import grade_later, load_attempt, recorded_item, run_episode
 from evalledger.runners.engine.spec import RunSpec, read_panel, read_spec
-from evalledger.runners.episode.calls import Calls, PendingCall, RequestDiffers, ScoreFunction, first_error
+from evalledger.runners.episode.calls import (
+    Calls,
+    PendingCall,
+    RequestDiffers,
+    ScoreFunction,
+    first_error,
+)
 from evalledger.runners.episode.containers import Containers
+from evalledger.runners.graders.base import Attempt
 from evalledger.runners.graders.mask import names_to_mask
 from evalledger.runners.graders.panel import PanelConfig, PanelSession
 from evalledger.runners.graders.rubric import JudgeSettings
@@ -171,7 +177,9 @@ class _Replayer:
 
         @cache
         def added(edition: int) -> AddedSpec:
-            rebuilt = (self.rebuilt.get(at) for at, e in panels.items() if e.event.grader == edition)
+            rebuilt = (
+                self.rebuilt.get(at) for at, e in panels.items() if e.event.grader == edition
+            )
             return AddedSpec.read(streams, run, edition, next(rebuilt, None))
 
         self._added = added
@@ -229,7 +237,9 @@ class _Replayer:
         calls = Calls(again, plan, spec.seed if spec else 0, ReplayRuntime())
         for call in to_judges:
             with suppress(KeyError):
-                session = PanelSession(self._panel(call.branch or ""), [call.judge or ""], call.step)
+                session = PanelSession(
+                    self._panel(call.branch or ""), [call.judge or ""], call.step
+                )
                 if edition := self._added_panels.get(call.branch or ""):
                     await self._grade_with(edition, attempt, calls, session)
                 elif spec:

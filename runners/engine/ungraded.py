@@ -1,28 +1,21 @@
 """Which recorded episodes a file's graders have yet to grade, checked before anything is spent."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache, partial
+from functools import partial
 from typing import NamedTuple
 
-from evalledger.ledger.application import Ledger
-from evalledger.ledger.errors import BadInput, Stopped
-from evalledger.ledger.events import ContentErased, EpisodesPlanned, PlannedEpisode
+from evalledger.ledger.errors import BadInput
+from evalledger.ledger.events import ContentErased
 from evalledger.ledger.format.streams import episode_stream, locate, run_stream
-from evalledger.ledger.store.locations import Location
 from evalledger.ledger.store.snapshot import Snapshot
 from evalledger.projections.query import Query, Selection
 from evalledger.projections.rules.rule_set import OVERALL, RuleSet
 from evalledger.projections.scoring.context import ScoringContext
-from evalledger.projections.state.episodes import Episode, planned
+from evalledger.projections.state.episodes import Episode
 from evalledger.projections.state.runs import Run, run_from
 from evalledger.runners.engine.added import AddedSpec, Adder
-from evalledger.runners.engine.dispatcher import Dispatcher
-from evalledger.runners.engine.episode import grade_later, load_attempt, recorded_item
-from evalledger.runners.engine.limits import RunConfig, Spending
-from evalledger.runners.engine.locks import RunLocks, busy, run_locks
+from evalledger.runners.engine.episode import recorded_item
 from evalledger.runners.engine.regrade import (
     MissingGrades,
     find_missing_grades,
@@ -30,21 +23,14 @@ from evalledger.runners.engine.regrade import (
     is_gradable,
     lacking_judges,
 )
-from evalledger.runners.engine.run import Progress, RunSummary, no_progress
-from evalledger.runners.engine.spec import RunSpec, read_items, read_panel, read_spec
-from evalledger.runners.engine.unusable import require_verdicts, scorer_failures
-from evalledger.runners.engine.worker import Job, work
-from evalledger.runners.episode.calls import Calls
+from evalledger.runners.engine.spec import RunSpec, read_items
 from evalledger.runners.episode.inputs import Streams, erased_inputs
 from evalledger.runners.graders.base import Grader
-from evalledger.runners.graders.panel import PanelConfig, PanelSession
 from evalledger.runners.graders.registry import to_record
 from evalledger.runners.graders.scorers import Scorer
 from evalledger.runners.items.item import ResolvedItem
-from evalledger.runners.providers import Model, shortfall
 from evalledger.runners.studies.graders_file import Graders
 from evalledger.runners.studies.plan import runs_of
-from evalledger.runners.studies.study import require_prices
 from evalledger.runners.writer.definitions import Definitions
 from evalledger.runners.writer.run import require_seats
 
@@ -109,9 +95,13 @@ def find_pending(
             lacks = f"what was erased: {', '.join(inputs)}"
             pending.remarks.append(f"Run {run.id} cannot be graded without {lacks}.")
             continue
-        erased = {locate(e.stream)[1] for e in snapshot.entries(ContentErased, under=run_stream(run.id))}
+        erased = {
+            locate(e.stream)[1] for e in snapshot.entries(ContentErased, under=run_stream(run.id))
+        }
         if erased:
-            episodes = "1 erased episode" if len(erased) == 1 else f"{len(erased):,} erased episodes"
+            episodes = (
+                "1 erased episode" if len(erased) == 1 else f"{len(erased):,} erased episodes"
+            )
             pending.remarks.append(
                 f"Not counted: {episodes} of run {run.id}, which cannot be graded again."
             )
@@ -170,7 +160,7 @@ def _with_added(query: Query, adder: Adder, run: Run, own: MissingGrades | None)
     )
     if context.dimensions and OVERALL in run.latest_graders:
         raise BadInput(
-            f"{graders.path}: `{OVERALL}` is the total of run {run.id}. Give the metric another name."
+            f"{graders.path}: `{OVERALL}` is the total of run {run.id}. Rename the metric."
         )
     return Ungraded(replace(context, run=run), own, editions=editions)
 
@@ -230,7 +220,9 @@ def _is_scored(episode: Episode, edition: int) -> bool:
     return (episode.attempt, edition) in results
 
 
-def _problem(used: Sequence[Grader], item: ResolvedItem, in_study: ResolvedItem | None) -> str | None:
+def _problem(
+    used: Sequence[Grader], item: ResolvedItem, in_study: ResolvedItem | None
+) -> str | None:
     for grader in used:
         if problem := grader.check(item):
             return problem

@@ -254,4 +254,4 @@ def scorer_failures(snapshot: Snapshot, runs: Sequence[str], after: int = 0) -> 
         item = read_plan(snapshot, run or "")[number or 0].item
         more = f" and {len(others):,} more" if others else ""
         message = snapshot.content(first.stream, first.seq, "message")
-        yield f"The scorer {metric} failed on item {item}{more}, so no score counts there: {message}"
+        yield f"The scorer {metric} failed, and so voids item {item}{more}: {message}"

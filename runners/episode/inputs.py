@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 
-from evalledger.ledger.events import PanelConvened
 from evalledger.ledger.format.streams import Stream, battery_stream, model_stream, run_stream
 from evalledger.projections.state.runs import Run, own_panels
 

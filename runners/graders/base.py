@@ -84,5 +84,7 @@ async def grade(graders: Iterable[Grader], attempt: Attempt, calls: Calls) -> No
     """Has each grader grade the attempt in turn, and records the scores."""
     for grader in graders:
         if scores := await grader.grade(attempt, calls):
-            scored = CheckScored(attempt=attempt.talk.attempt, check=grader.type, scores=scores, grader=attempt.added)
+            scored = CheckScored(
+                attempt=attempt.talk.attempt, check=grader.type, scores=scores, grader=attempt.added
+            )
             calls.stream.record_once(scored)

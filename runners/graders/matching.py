@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from decimal import Decimal, Inexact, localcontext
+from decimal import Context, Inexact
 from fractions import Fraction
 from typing import Any, Literal, NamedTuple
 
@@ -74,6 +74,6 @@ class Matcher:
 
 def _written(number: Fraction) -> str:
     """As a decimal where that is exact, such as 12.5, and otherwise as a fraction."""
-    with localcontext(prec=50, traps=[Inexact]), suppress(Inexact):
-        return f"{Decimal(number.numerator) / number.denominator:f}"
+    with suppress(Inexact):
+        return f"{Context(prec=50, traps=[Inexact]).divide(number.numerator, number.denominator):f}"
     return str(number)

@@ -19,10 +19,10 @@ from evalledger.runners.graders.checklist import ChecklistResult
 from evalledger.runners.graders.mask import mask
 from evalledger.runners.graders.rubric import JudgeSettings, Rubric
 from evalledger.runners.items.placeholders import fill
-from evalledger.runners.writer.searches import Search
 from evalledger.runners.providers import Reply, Request, Turn
 from evalledger.runners.providers.structured import closed_object, read_number, read_object
 from evalledger.runners.providers.versions import RUNNER, Runner
+from evalledger.runners.writer.searches import Search
 
 
 @dataclass(frozen=True)
@@ -174,7 +174,11 @@ class PanelSession:
     step: int | None = 0
 
     async def ask(
-        self, calls: Calls, talk: Conversation, values: Mapping[str, Any], checklist: ChecklistResult | None
+        self,
+        calls: Calls,
+        talk: Conversation,
+        values: Mapping[str, Any],
+        checklist: ChecklistResult | None,
     ) -> None:
         """Asks the judges at the same time, and records their verdicts."""
         prompt = JudgePrompt(self.panel, talk.system, talk.turns, checklist, values)

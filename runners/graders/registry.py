@@ -22,7 +22,8 @@ TYPES = [
 ]
 
 if TYPE_CHECKING:
-    AnyGrader = Recorded = Grader
+    AnyGrader = Grader
+    Recorded = Grader
 else:
     _LISTED, _BY_TYPE = reduce(or_, map(resolve_name, TYPES)), Field(discriminator="type")
     AnyGrader = Annotated[_LISTED, _BY_TYPE]

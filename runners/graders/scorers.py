@@ -60,7 +60,9 @@ class Scorer(Grader):
     def _who(self, attempt: Attempt) -> dict[str, Any]:
         return {"attempt": attempt.talk.attempt, "check": self.check_name, "grader": attempt.added}
 
-    def result_in(self, stream: Stream, attempt: int, added: int | None) -> CheckScored | ScorerFailed | None:
+    def result_in(
+        self, stream: Stream, attempt: int, added: int | None
+    ) -> CheckScored | ScorerFailed | None:
         """What it gave for an attempt, if the stream has that."""
         scored = (e.event for e in stream.of(CheckScored) if self.metric in e.event.scores)
         failed = (e.event for e in stream.of(ScorerFailed) if e.event.metric == self.metric)
@@ -108,7 +110,9 @@ class MatchScorer(Scorer):
         stream, item = calls.stream, attempt.item
         done = self.result_in(stream, attempt.talk.attempt, attempt.added) is not None
         search = Search(stream, self._failed(attempt, "slow_pattern"), done)
-        if found := self._matcher(item).mark(final_reply(attempt.talk.turns), _targets(item), search):
+        if found := self._matcher(item).mark(
+            final_reply(attempt.talk.turns), _targets(item), search
+        ):
             scored = self._scored(attempt, float(found.is_right), no_answer=found.answer is None)
             answer = {} if found.answer is None else {"answer": Content.of(found.answer)}
             stream.record_once(scored, **answer)
@@ -141,7 +145,7 @@ class PythonScorer(Scorer):
 
     @property
     def ends(self) -> Ends | None:
-        return self.scale and (self.scale.min, self.scale.max)
+        return (self.scale.min, self.scale.max) if self.scale else None
 
     @property
     def fields_used(self) -> None:
@@ -157,7 +161,9 @@ class PythonScorer(Scorer):
             score = _call(function, attempt)
         except (Exception, SystemExit) as error:
             message = f"{type(error).__name__}: {error}"[:MAX_MESSAGE]
-            return stream.record_once(self._failed(attempt, "exception"), message=Content.of(message))
+            return stream.record_once(
+                self._failed(attempt, "exception"), message=Content.of(message)
+            )
         return stream.record_once(
             self._failed(attempt, "no_grade") if score is None else self._scored(attempt, score)
         )

@@ -95,12 +95,22 @@ class Battery(Fact):
     def rubric_grader(self) -> RubricGrader | None:
         """The rubric among its `graders`, for which the key `rubric` is shorthand."""
         if self.rubric:
-            return RubricGrader(text=self.rubric, metrics=self.metrics, behaviour=self.behaviour, verdict=self.verdict)
+            return RubricGrader(
+                text=self.rubric,
+                metrics=self.metrics,
+                behaviour=self.behaviour,
+                verdict=self.verdict,
+            )
         return next((each for each in self.graders if isinstance(each, RubricGrader)), None)
 
-    def resolved_items(self, seed: int, task: MakeTask | None, scorers: Sequence[Scorer]) -> tuple[ResolvedItem, ...]:
+    def resolved_items(
+        self, seed: int, task: MakeTask | None, scorers: Sequence[Scorer]
+    ) -> tuple[ResolvedItem, ...]:
         """Returns the items with all that the battery adds, once its graders have checked each."""
-        numbers, listed = range(1, self.seeds + 1), {"graders": to_record((*self.graders, *scorers))}
+        numbers, listed = (
+            range(1, self.seeds + 1),
+            {"graders": to_record((*self.graders, *scorers))},
+        )
         bare = [self._instance(task, n, seed) for n in numbers] if task else self._items(seed)
         items = tuple(item.model_copy(update=listed) for item in bare)
         graders = graders_for(items, self.rubric_grader)

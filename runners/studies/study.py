@@ -12,20 +12,26 @@ from pydantic import Field, PositiveFloat, model_validator
 from evalledger.ledger.errors import BadInput
 from evalledger.ledger.events import Ends, Fact, Name, Party
 from evalledger.projections.rules.panel import NOBODY, Panel, Seating, seat
-from evalledger.projections.rules.rule_set import BUILT_IN, STRICT, RuleSet, Scale, require_dimensions
+from evalledger.projections.rules.rule_set import (
+    BUILT_IN,
+    STRICT,
+    RuleSet,
+    Scale,
+    require_dimensions,
+)
 from evalledger.projections.scoring.items import domain_weights
 from evalledger.projections.state.runs import did_you_mean
+from evalledger.runners.episode.calls import ScoreFunction
 from evalledger.runners.files.yaml.documents import FileOr, read_document, validate
 from evalledger.runners.graders.base import Grader
 from evalledger.runners.graders.builtin import PanelGrader
 from evalledger.runners.graders.registry import graders_for
 from evalledger.runners.graders.rubric import Rubric, Verdict
+from evalledger.runners.graders.scorers import Scorer, load_scorers
 from evalledger.runners.items.agent import Sandbox
+from evalledger.runners.items.functions import source_digest
 from evalledger.runners.items.item import ResolvedItem
 from evalledger.runners.items.tasks import MakeTask, find_task
-from evalledger.runners.items.functions import source_digest
-from evalledger.runners.episode.calls import ScoreFunction
-from evalledger.runners.graders.scorers import Scorer, load_scorers
 from evalledger.runners.providers import Model, shortfall
 from evalledger.runners.studies.battery import Battery
 from evalledger.runners.studies.conditions import MAX_FACTORS, Label, Levels, in_every_condition
@@ -262,7 +268,9 @@ def require_runnable(study: Study) -> None:
         )
     if rubric and rubric.verdict:
         if study.items[0].checklist or study.rules.gates:
-            raise BadInput(f"{study.path}: a `verdict` is one grade, for no checklist and no gates.")
+            raise BadInput(
+                f"{study.path}: a `verdict` is one grade, for no checklist and no gates."
+            )
         require_on_scale(study.path, rubric.verdict, study.rules.scale)
     require_dimensions(study.rules, study.judged or study.metrics)
     if study.judged and not study.panel.called:

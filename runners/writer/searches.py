@@ -5,7 +5,14 @@ from dataclasses import dataclass
 
 from evalledger.ledger.events import Event, TextSearched
 from evalledger.ledger.format.streams import Stream
-from evalledger.projections.rules.patterns import Find, T, found_again, matches, search, search_again
+from evalledger.projections.rules.patterns import (
+    Find,
+    T,
+    found_again,
+    matches,
+    search,
+    search_again,
+)
 from evalledger.projections.rules.rule_set import RuleSet
 
 
