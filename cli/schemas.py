@@ -14,6 +14,7 @@ from evalledger.projections.tables import TABLES
 from evalledger.projections.tables.columns import Table
 from evalledger.runners.providers.transport.scripted import Entry
 from evalledger.runners.studies.battery import Battery
+from evalledger.runners.studies.graders_file import GradersFile
 from evalledger.runners.studies.study import StudyFile
 
 _DIALECT = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
@@ -50,6 +51,7 @@ def schemas() -> dict[str, str]:
         "study": StudyFile,
         "battery": Battery,
         "rules": RuleSet,
+        "graders": GradersFile,
         "script": list[Entry],
     }
     found = {

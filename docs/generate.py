@@ -13,7 +13,13 @@ from evalledger.projections.tables import TABLES
 
 FOLDER = Path(__file__).parent / "reference"
 NOTICE = "<!-- Written by docs/generate.py. Edit the source, and run `make schemas`. -->"
-TITLES = {"StudyFile": "Study", "RuleSet": "Rule set", "Entry": "Script entry"}
+TITLES = {
+    "StudyFile": "Study",
+    "RuleSet": "Rule set",
+    "GradersFile": "File of graders",
+    "ScorerSettings": "Scorer",
+    "Entry": "Script entry",
+}
 TYPES = {"string": "text", "boolean": "`true`, `false`", "object": "mapping"}
 BOUNDS = {"minimum": "≥", "exclusiveMinimum": ">", "maximum": "≤", "exclusiveMaximum": "<"}
 
@@ -105,11 +111,15 @@ def keys() -> Iterator[str]:
     yield "# Keys"
     yield (
         "Every key of a [study, a battery](studies.md), a [rule set](rules.md) and a "
-        "[model or its script](models.md). The four kinds of file come first, and then their parts."
+        "[model or its script](models.md), and of a file of graders for "
+        "[`judge`](../how-to/grade-a-recorded-run.md). The kinds of file come first, and "
+        "then their parts."
     )
-    study, script = (json.loads(schemas()[f"{name}.json"]) for name in ("study", "script"))
-    models = {"StudyFile": study, **study["$defs"], **script["$defs"]}
-    for name in dict.fromkeys(["StudyFile", "Battery", "RuleSet", "Entry", *models]):
+    study, graders, script = (
+        json.loads(schemas()[f"{name}.json"]) for name in ("study", "graders", "script")
+    )
+    models = {"StudyFile": study, "GradersFile": graders, **study["$defs"], **script["$defs"]}
+    for name in dict.fromkeys(["StudyFile", "Battery", "RuleSet", "GradersFile", "Entry", *models]):
         model = models[name]
         yield f"## {title(name)}"
         if "description" in model:

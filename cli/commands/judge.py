@@ -55,7 +55,7 @@ def judge(
     if any(each.own for each in pending.runs):
         say(
             "Grades that the runs' present rules and rubric ask for count now; others, after "
-"`restate`."
+            "`restate`."
         )
     if added := [each.context.run.id for each in pending.runs if each.editions]:
         with View(filters.ledger, run=added).open() as query:

@@ -38,9 +38,7 @@ def replay(
     for how, number in found.episodes.items():
         out(f"{count(number, 'episode')} {outcomes[how]}.")
     if found.from_python:
-        out(
-            f"{count(found.from_python, 'result')} of Python scorers taken as recorded."
-        )
+        out(f"{count(found.from_python, 'result')} of Python scorers taken as recorded.")
     if execute and not executed:
         out("There is nothing to execute: no episode of this run has a sandbox's work on record.")
     elif execute:

@@ -70,7 +70,13 @@ class Adder:
             for name, model in sorted(judges.models.items())
         )
         ends, mask = (scale.min, scale.max) if scale else None, self.graders.calling.mask
-        defined = {"rubric": rubric, "metrics": judges.metrics, "scale": ends, "mask": mask, "judges": [identity(party) for party in parties]}
+        defined = {
+            "rubric": rubric,
+            "metrics": judges.metrics,
+            "scale": ends,
+            "mask": mask,
+            "judges": [identity(party) for party in parties],
+        }
         added = GraderAdded(
             id=self._id(defined), check="rubric", metrics=judges.metrics, scale=ends
         )
