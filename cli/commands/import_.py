@@ -11,6 +11,7 @@ from evalledger.cli.terminal.tables import beneath, print_scores
 from evalledger.ledger.errors import BadInput, Stopped
 from evalledger.runners.intake import TableOptions, import_paths
 from evalledger.runners.intake.tables.roles import by_role
+from evalledger.runners.intake.write import Imported
 from evalledger.runners.studies.study import load_rules
 
 # Figures hold a run in memory, which an import of any size must not need.
@@ -19,6 +20,12 @@ _STATES = {
     "new": "Imported {}.",
     "finished": "Finished the interrupted import of {}.",
     "present": "Already recorded, so nothing was added: {}.",
+}
+_ADDED = {
+    "target": "the target",
+    "choices": "the choices",
+    "field": "fields",
+    "explanation": "explanations",
 }
 
 
@@ -45,8 +52,9 @@ def import_(
         Option(
             metavar="ROLE=HEADER",
             help="The column for a role: run, time, battery, battery_version, subject, item, "
-            "repeat, domain, cluster, judge, score, status, prompt, response, model, harness, "
-            "temperature, claimed or verified. A header that spells its role needs no flag. "
+            "repeat, domain, cluster, judge, score, status, prompt, response, target, model, "
+            "harness, temperature, claimed or verified. A header that spells its role needs no "
+            "flag. Only with one: choices, explanation, tokens_in, tokens_out or cost. "
             "A log takes cluster=KEY.",
         ),
     ] = None,
@@ -56,6 +64,10 @@ def import_(
     ] = None,
     judge_column: Annotated[
         list[str] | None, Option(metavar="HEADER", help="A column that holds one judge's grades.")
+    ] = None,
+    field: Annotated[
+        list[str] | None,
+        Option(metavar="HEADER", help="A column to keep with its item, for scorers and rubrics."),
     ] = None,
     set_: Annotated[
         list[str] | None,
@@ -89,6 +101,7 @@ def import_(
         values=by_role("--set", [_pair("--set", "VALUE", text) for text in set_ or ()]),
         scores=score or (),
         judge_columns=judge_column or (),
+        fields=field or (),
         rules=rule_set,
         date_order=date_order.value if date_order else None,
         decimal=decimal.value if decimal else None,
@@ -103,10 +116,7 @@ def import_(
             "The import was interrupted. An unfinished run counts for nothing; give the same "
             "command again to finish it."
         ) from None
-    for state, sentence in _STATES.items():
-        if episodes := [run.episodes for run in runs if run.state == state]:
-            held = f"{count(len(episodes), 'run')} with {count(sum(episodes), 'episode')}"
-            say(sentence.format(held))
+    _say_what_was_added(runs)
     for name, text in {name: text for run in runs for name, text in run.names.items()}.items():
         say(f"{name}: {'[erased]' if text is None else text}")
     for run in runs:
@@ -121,8 +131,14 @@ def import_(
             f"The rule set stays {label} for {count(kept, 'run')} recorded with it. "
             f"`evalledger scores --rules {rules}` previews the other, and `restate` adopts it."
         )
-    shown = [run.run for run in runs if run.episodes <= MAX_SHOWN_EPISODES]
-    if large := len(runs) - len(shown):
+    if unscored := [run.run for run in runs if not run.scored]:
+        say(
+            f"No scores yet for {count(len(unscored), 'run')}. To grade the responses, put "
+            "`scorers: {correct: {match: exact}}` or a rubric in a file, then:\n"
+            f"  evalledger judge FILE --run {' --run '.join(unscored)}"
+        )
+    shown = [run.run for run in runs if run.scored and run.episodes <= MAX_SHOWN_EPISODES]
+    if large := len(runs) - len(shown) - len(unscored):
         say(
             f"`evalledger scores` and `evalledger claims` give the figures of the "
             f"{count(large, 'run')} with over {MAX_SHOWN_EPISODES:,} episodes."
@@ -131,6 +147,27 @@ def import_(
         with View(ledger, run=shown).open() as query:
             print_scores(query)
             beneath("claims", query, "Claimed by the source")
+
+
+def _say_what_was_added(runs: list[Imported]) -> None:
+    gained = [run for run in runs if run.additions.added]
+    for state, sentence in _STATES.items():
+        alike = [r for r in runs if r.state == state and not (state == "present" and r in gained)]
+        if episodes := [run.episodes for run in alike]:
+            held = f"{count(len(episodes), 'run')} with {count(sum(episodes), 'episode')}"
+            say(sentence.format(held))
+    if added := sum((run.additions.added for run in gained), Counter[str]()):
+        parts = [
+            f"{what} of {count(added[k], 'episode')}" for k, what in _ADDED.items() if added[k]
+        ]
+        say(f"Added to {count(len(gained), 'run')} already recorded: {', '.join(parts)}.")
+    if differing := sum(run.additions.differing for run in runs):
+        say(
+            f"A field or an explanation of {count(differing, 'episode')} is on record otherwise, "
+            "and stays as it is. To record this file's, import it with --set run=NAME."
+        )
+    if erased := sum(run.additions.erased for run in runs):
+        say(f"Text that could undo an erasure was left out of {count(erased, 'episode')}.")
 
 
 def _pair(flag: str, what: str, text: str) -> tuple[str, str]:

@@ -12,12 +12,14 @@ from evalledger.ledger.events import MAX_SCORE, Call, ResponseReceived
 from evalledger.projections.rules.rule_set import OVERALL, STRICT
 from evalledger.runners.files.text import quote
 from evalledger.runners.intake.clusters import with_numbered_clusters
+from evalledger.runners.intake.details import Details, Screen
 from evalledger.runners.intake.events import open_run
 from evalledger.runners.intake.json import name, plain, sha256
 from evalledger.runners.intake.scratch import Staging
 from evalledger.runners.intake.source import InputTurn, Reply, SourceEpisode, SourceRun, Step
 from evalledger.runners.intake.tables.cells import as_name, fixed
 from evalledger.runners.intake.tables.roles import TableOptions, by_role
+from evalledger.runners.writer.stand_ins import OPEN
 
 # The roles that `--set` may give a log, with their fields.
 SETTABLE = {
@@ -64,7 +66,7 @@ class Batch:
     def kept(self, run: SourceRun) -> SourceRun:
         """The run with its episodes read once, checked and put in order, and `--set` applied."""
         number, metrics = self.staging.new_number(), dict[str, None]()
-        clusters, any_episode = dict[str, str](), False
+        clusters, any_episode, screen = dict[str, str](), False, Screen()
         for episode in run.episodes():
             any_episode = True
             item = name(episode.item)
@@ -75,7 +77,8 @@ class Batch:
                     "`--column cluster=`."
                 )
             try:
-                episode = _fit(episode._replace(cluster=None))
+                details = screen.passed(_nameable(episode)) if episode.details else {}
+                episode = _fit(episode._replace(cluster=None, details=details))
             except BadInput as error:
                 raise BadInput(f"{run.where}, item {quote(episode.item)}: {error}") from None
             if not self.staging.keep(number, episode):
@@ -85,6 +88,8 @@ class Batch:
                 )
             for scores in (*episode.checks.values(), *episode.grades.values()):
                 metrics |= dict.fromkeys(scores)
+        for note in screen.notes():
+            self.say(f"{run.where}: {note}")
         metrics |= dict.fromkeys(claim.metric for claim in run.claims)
         run = replace(
             run,
@@ -112,6 +117,15 @@ def overrides(options: TableOptions) -> dict[str, Any]:
     if "occurred" in found:
         found["occurred"] = datetime.fromisoformat(found["occurred"])
     return found
+
+
+def _nameable(episode: SourceEpisode) -> Details:
+    """A grader whose name is text gets an edition only through its grades."""
+    return {
+        key: value
+        for key, value in episode.details.items()
+        if key.kind != "explanation" or OPEN not in key.name or key.name in episode.checks
+    }
 
 
 def _fit(episode: SourceEpisode) -> SourceEpisode:

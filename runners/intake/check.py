@@ -6,14 +6,20 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from evalledger.ledger.errors import BadInput
-from evalledger.ledger.events import EpisodeFinished, EpisodesPlanned
+from evalledger.ledger.events import ContentErased, EpisodeFinished, EpisodesPlanned
 from evalledger.ledger.format.content import MAX_CONTENT_BYTES
-from evalledger.ledger.format.streams import Stream, rules_stream, run_stream
+from evalledger.ledger.format.streams import Stream, locate, rules_stream, run_stream
 from evalledger.ledger.store.snapshot import Snapshot
 from evalledger.projections.rules.rule_set import BUILT_IN, RuleSet
 from evalledger.projections.scoring.context import ScoringContext
 from evalledger.projections.scoring.items import domain_weights
 from evalledger.projections.state.runs import adopted, read_rules, require_same
+from evalledger.runners.intake.additions import (
+    Additions,
+    merged,
+    survey_additions,
+    without_erased_text,
+)
 from evalledger.runners.intake.corrections import (
     Correction,
     Corrections,
@@ -51,12 +57,15 @@ class Checked:
     episodes: int
     # Whether any of its items or names may be known only by its text.
     has_text: bool
+    has_details: bool
     # Events in the run's own stream, those of them that hold its plan, and finished episodes.
     version: int = 0
     plan_parts: int = 0
     finished: int = 0
     # What people decided about the runs that it corrects.
     decisions: Decisions = field(default_factory=Decisions)
+    # The details that its finished episodes lack.
+    additions: Additions = field(default_factory=Additions)
 
 
 def resolve_rules(rules: RuleSet | str, snapshot: Snapshot | None) -> RuleSet:
@@ -91,6 +100,8 @@ def check(
             runs[source.id] = checked
         elif first.digest != checked.digest:
             raise BadInput(f"{source.where}: {_clash(source, first.source)}")
+        elif checked.has_details:
+            runs[source.id] = replace(first, source=merged(first.source, source), has_details=True)
     if snapshot is None:
         return list(runs.values()), []
     finder = Corrections(recorded, [run.source for run in runs.values()], overrides)
@@ -102,7 +113,8 @@ def check(
     for correction in corrections:
         before = recorded[correction.old[0].id]
         runs |= _correcting(correction, before, [runs[id] for id in correction.new], snapshot)
-    return [_against_record(run, recorded, snapshot) for run in runs.values()], corrections
+    compared = (_against_record(run, recorded, snapshot) for run in runs.values())
+    return [_with_additions(run, snapshot) for run in compared], corrections
 
 
 def _named(
@@ -173,7 +185,9 @@ def _survey(source: SourceRun, rules: RuleSet) -> Checked:
     has_text = _STAND_IN in source.canonical() or OPEN in (
         f"{source.battery}{source.version}{source.subject}{source.label}"
     )
+    has_details = False
     for episode in source.episodes():
+        has_details = has_details or bool(episode.details)
         canonical = episode.canonical()
         has_text = has_text or episode.definition is not None or _STAND_IN in canonical
         digest.update(canonical)
@@ -188,7 +202,7 @@ def _survey(source: SourceRun, rules: RuleSet) -> Checked:
         domain_weights(rules, sorted(domains, key=lambda name: name or ""))
     except BadInput as error:
         raise BadInput(f"{source.where}: {error}") from None
-    return Checked(source, context, digest.hexdigest(), count, has_text)
+    return Checked(source, context, digest.hexdigest(), count, has_text, has_details)
 
 
 def _against_record(
@@ -214,13 +228,27 @@ def _against_record(
         run = imports[run.replaced_by[0]].run
     checked = replace(checked, context=ScoringContext.of(run, read_rules(snapshot, run.rules)))
     if run.state == "finished":
-        return checked
+        return replace(checked, finished=checked.episodes if run.id == source.id else 0)
     return replace(
         checked,
         version=sum(1 for _ in snapshot.leaves(stream=id)),
         plan_parts=sum(1 for _ in snapshot.leaves(EpisodesPlanned, stream=id)),
         finished=sum(1 for _ in snapshot.leaves(EpisodeFinished, under=id)),
     )
+
+
+def _with_additions(checked: Checked, snapshot: Snapshot) -> Checked:
+    source, carried = checked.source, checked.decisions.erased
+    if not checked.has_details or not (checked.finished or carried):
+        return checked
+    erasures = snapshot.entries(ContentErased, under=run_stream(source.id))
+    erased = {locate(entry.stream)[1] or 0 for entry in erasures}
+    if carried:
+        keys = ((spelled_out(episode.item), episode.repeat) for episode in source.episodes())
+        erased |= {number for number, key in enumerate(keys) if key in carried}
+    source, quoting = without_erased_text(source, erased) if erased else (source, 0)
+    found = survey_additions(source, checked.finished, snapshot.stream)
+    return replace(checked, source=source, additions=replace(found, erased=found.erased + quoting))
 
 
 def _described(source: SourceRun) -> str:

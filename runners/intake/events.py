@@ -19,6 +19,7 @@ from evalledger.ledger.format.content import Content
 from evalledger.ledger.format.streams import Stream, episode_stream, run_stream
 from evalledger.projections.rules.rule_set import RuleSet
 from evalledger.projections.scoring.context import ScoringContext
+from evalledger.runners.intake.details import record_details
 from evalledger.runners.intake.source import (
     InputTurn,
     Reply,
@@ -81,6 +82,8 @@ def episode_events(episode: SourceEpisode, number: int, context: ScoringContext)
             stream.record(JudgeFailed(judge=judge, cause="missing"))
     for check, scores in sorted(episode.checks.items()):
         stream.record(CheckScored(check=check, scores=dict(scores)))
+    if episode.details:
+        record_details(stream, episode.details)
     if episode.void:
         stream.record(MeasurementVoided(metrics=run.plan.metrics, cause="source"))
     end = EpisodeFinished(outcome=episode.outcome)

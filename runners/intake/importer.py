@@ -179,9 +179,9 @@ def _require_used(options: TableOptions, sources: list[SourceRun]) -> None:
     logs = {format.KIND for format in FORMATS}
     roles = by_role("--set", options.values.items())
     unused = [f"--set {role}" for role in roles if role not in SETTABLE]
-    flags = ("--column", "--score", "--judge-column")
+    flags = ("--column", "--score", "--judge-column", "--field")
     columns = by_role("--column", options.columns.items()).keys() - {"cluster"}
-    given = (columns, options.scores, options.judge_columns)
+    given = (columns, options.scores, options.judge_columns, options.fields)
     unused += [flag for flag, value in zip(flags, given, strict=True) if value]
     if unused and all(source.kind in logs for source in sources):
         raise BadInput(

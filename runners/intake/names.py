@@ -92,9 +92,12 @@ def _renamed(source: SourceRun, rename: Rename) -> SourceRun:
     def episodes() -> Iterator[SourceEpisode]:
         for each in source.episodes():
             domain = each.domain and rename(each.domain)
-            yield each._replace(
-                domain=domain, grades=graders(each.grades), checks=graders(each.checks)
-            )
+            grades, checks = graders(each.grades), graders(each.checks)
+            details = {
+                key._replace(name=rename(key.name)) if key.kind == "explanation" else key: value
+                for key, value in each.details.items()
+            }
+            yield each._replace(domain=domain, grades=grades, checks=checks, details=details)
 
     return replace(
         source,

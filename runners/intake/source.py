@@ -10,6 +10,7 @@ from typing import Any, Literal, NamedTuple
 
 from evalledger.ledger.events import ClaimRecorded, Outcome, PlannedEpisode, Stop, ToolOutcome
 from evalledger.ledger.format.leaves import timestamp
+from evalledger.runners.intake.details import Details
 from evalledger.runners.writer.stand_ins import STAND_IN
 
 # Raised with each release that reads some file otherwise, so that importing it again corrects it.
@@ -81,6 +82,8 @@ class SourceEpisode(NamedTuple):
     edition: int | None = None
     # What the item shares with others, such as a passage. It is recorded as a number.
     cluster: str | None = None
+    # Its target and the like, as `details` gathers them.
+    details: Details = {}
 
     @property
     def known_by_text(self) -> bool:
@@ -110,6 +113,8 @@ class SourceEpisode(NamedTuple):
         """The bytes to digest. Defaults are left out, so a new field changes no digest."""
         defaults = self._field_defaults
         stated = {k: v for k, v in self._asdict().items() if k not in defaults or v != defaults[k]}
+        # A run is the same run with or without them, so a later import can add them.
+        stated.pop("details", None)
         return json.dumps(stated, sort_keys=True).encode()
 
 

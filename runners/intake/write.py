@@ -25,6 +25,7 @@ from evalledger.ledger.format.streams import (
 from evalledger.ledger.open import ledger_exists
 from evalledger.projections.rules.rule_set import RuleSet
 from evalledger.projections.state.transcripts import named_text
+from evalledger.runners.intake.additions import Additions, additions
 from evalledger.runners.intake.check import Checked, check, resolve_rules
 from evalledger.runners.intake.corrections import Correction
 from evalledger.runners.intake.events import episode_events, open_run
@@ -36,6 +37,8 @@ from evalledger.runners.writer.stand_ins import spelled_out
 from evalledger.runners.writer.substrate import record_changes
 
 BATCH_BYTES = 500_000
+# An episode that gains a few bytes is held with all its text.
+BATCH_STREAMS = 2_000
 
 State = Literal["new", "finished", "present"]
 
@@ -48,7 +51,7 @@ class Imported:
     subject: str
     battery: str
     episodes: int
-    # `finished`: an interrupted import was completed. `present`: nothing was added.
+    # `finished`: an interrupted import was completed. `present`: it was there already.
     state: State
     # A run that was already on record keeps its own rule set.
     rules: str
@@ -56,6 +59,10 @@ class Imported:
     replaces: tuple[str, ...] = ()
     # What its names such as `prompt#1` stand for. None where that is erased.
     names: Mapping[str, str | None] = field(default_factory=dict)
+    # What the episodes that were on record have gained.
+    additions: Additions = field(default_factory=Additions)
+    # Whether the source gave it any metric.
+    scored: bool = True
 
 
 def record_sources(
@@ -85,6 +92,9 @@ def record_sources(
         added = {run.source.id: run for run in _with_items_defined(ledger, unrecorded)}
         streams = (_streams(run, close=id not in replaces) for id, run in added.items())
         _commit(ledger, chain.from_iterable(streams))
+        for run in runs:
+            if run.additions.added:
+                _commit(ledger, additions(run.source, run.finished, ledger.stream))
         for correction in corrections:
             _correct(ledger, correction, [added[id] for id in correction.new if id in added])
         if added:
@@ -142,7 +152,8 @@ def _imported(checked: Checked, replaces: tuple[str, ...], defined: Stream) -> I
     run, source = checked.context.run, checked.source
     names = run.id, source.subject, source.battery
     texts = named_text(defined, source.names)
-    return Imported(*names, checked.episodes, _state(checked), run.rules, replaces, texts)
+    done = _state(checked), run.rules, replaces, texts, checked.additions
+    return Imported(*names, checked.episodes, *done, scored=bool(checked.context.metrics))
 
 
 def _streams(checked: Checked, *, close: bool) -> Iterator[Stream]:
@@ -170,7 +181,7 @@ def _commit(ledger: Ledger, streams: Iterable[Stream]) -> None:
         batch.append(stream)
         for entry in stream.entries:
             size += len(entry.unstamped) + sum(len(s.packed) for s in (entry.sealed or {}).values())
-        if size >= BATCH_BYTES:
+        if size >= BATCH_BYTES or len(batch) >= BATCH_STREAMS:
             ledger.commit(*batch)
             batch, size = [], 0
     ledger.commit(*batch)

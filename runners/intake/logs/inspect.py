@@ -120,7 +120,7 @@ def _episodes(
                 unread[metric] += 1
             else:
                 checks.setdefault(scorer, {})[metric] = score
-        episode = Sample(sample).episode(checks)
+        episode = Sample(sample).episode(checks, only_scorer)
         seen.add((episode.item, episode.repeat))
         cluster = cluster_name((sample.get("metadata") or {}).get(key)) if key else None
         clustered |= cluster is not None

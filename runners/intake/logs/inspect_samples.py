@@ -4,10 +4,13 @@ import hashlib
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from itertools import takewhile
+from string import ascii_uppercase
 from typing import Any
 
 from evalledger.ledger.events import Outcome, Stop, ToolOutcome
+from evalledger.runners.intake.details import Details, details
 from evalledger.runners.intake.json import Json, name, number
+from evalledger.runners.intake.logs.choices import lettered_order
 from evalledger.runners.intake.source import InputTurn, Reply, SourceEpisode, Step, ToolUse
 
 _LETTERS = {"C": 1.0, "P": 0.5, "I": 0.0, "N": 0.0}
@@ -46,14 +49,17 @@ def as_score(value: Any) -> float | None:
 
 def values(sample: Json, only_scorer: str) -> Iterator[tuple[str, str, Any]]:
     """Each scorer, metric and value. A dictionary or a list gives a metric for each entry."""
-    scores = sample.get("scores") or ({only_scorer: sample["score"]} if sample.get("score") else {})
-    for scorer, score in scores.items():
+    for scorer, score in _scores(sample, only_scorer).items():
         value, failed = score.get("value"), _grader_failed(score)
         if isinstance(value, dict | list):
             for key, part in value.items() if isinstance(value, dict) else enumerate(value):
                 yield name(scorer), metric_name(scorer, key), None if failed else part
         else:
             yield name(scorer), metric_name(scorer), None if failed else value
+
+
+def _scores(sample: Json, only_scorer: str) -> Json:
+    return sample.get("scores") or ({only_scorer: sample["score"]} if sample.get("score") else {})
 
 
 def _grader_failed(score: Json) -> bool:
@@ -76,7 +82,7 @@ class Sample:
         self._outputs = [e.get("output") or {} for e in events if e.get("event") == "model"]
         self._rulings = {e["call"]["id"]: e for e in events if e.get("event") == "approval"}
 
-    def episode(self, checks: Mapping[str, Mapping[str, float]]) -> SourceEpisode:
+    def episode(self, checks: Mapping[str, Mapping[str, float]], only_scorer: str) -> SourceEpisode:
         """Turn the sample into an episode with these scores."""
         sample, steps = self._sample, list(self._steps())
         limit = (sample.get("limit") or {}).get("type")
@@ -94,7 +100,16 @@ class Sample:
             checks=checks,
             stop=stop,
             void=bool(sample.get("invalidation")),
+            details=self._details(steps, only_scorer),
         )
+
+    def _details(self, steps: list[Step], only_scorer: str) -> Details:
+        sample, scores = self._sample, _scores(self._sample, only_scorer).items()
+        target, choices = _as_lettered(sample.get("target"), sample.get("choices"), steps)
+        metadata = sample.get("metadata") or {}
+        fields = {key: self._resolved(value) for key, value in metadata.items()}
+        explained = {name(scorer): self._resolved(s.get("explanation")) for scorer, s in scores}
+        return details(target, choices, fields, explained)
 
     def _outcome(self, steps: list[Step], limit: str | None) -> Outcome:
         if limit == "context":
@@ -208,6 +223,21 @@ class Sample:
         if isinstance(value, str) and value.startswith(_REFERENCES):
             return self._attachments.get(value.partition("://")[2], value)
         return value
+
+
+def _as_lettered(target: Any, choices: Any, steps: list[Step]) -> tuple[Any, Any]:
+    """The target and the choices under the letters that they have in the transcript.
+
+    A solver that shuffles puts the messages back in the sample's order only if it read an answer.
+    """
+    asked = [step.text for step in steps if isinstance(step, InputTurn) and step.role == "user"]
+    orders = (lettered_order(list(map(str, choices)), text) for text in reversed(asked))
+    if not choices or not (order := next(filter(None, orders), None)):
+        return target, choices
+    letters = {ascii_uppercase[was]: ascii_uppercase[now] for now, was in enumerate(order)}
+    if isinstance(target, list):
+        return [letters.get(str(each), each) for each in target], [choices[at] for at in order]
+    return letters.get(str(target), target), [choices[at] for at in order]
 
 
 def _solving(event: Json) -> bool:

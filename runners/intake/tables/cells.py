@@ -1,6 +1,8 @@
 """A row's cells as the values of their roles."""
 
+import json
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import date, datetime
 from functools import lru_cache
 from typing import Any
@@ -76,6 +78,25 @@ def _repeat(number: float) -> int:
     return int(number)
 
 
+def _count(number: float) -> int:
+    if not (number.is_integer() and 0 <= number < 2**53):
+        raise ValueError("is not a number of tokens. Write a whole number, or leave it blank.")
+    return int(number)
+
+
+def _cost(number: float) -> float:
+    if not 0 <= number <= MAX_SCORE:
+        raise ValueError("is not a cost. Write a number from 0 up, or leave it blank.")
+    return _number(number)
+
+
+def _choices(cell: object) -> list[object]:
+    with suppress(ValueError, RecursionError):
+        if isinstance(found := json.loads(cell) if isinstance(cell, str) else cell, list):
+            return found
+    raise ValueError('is not a list of choices. Write it in JSON, as in ["red", "green"].')
+
+
 def _time(moment: datetime) -> str:
     try:
         return timestamp(moment)
@@ -97,6 +118,12 @@ _READERS: dict[str, _Reader] = {
     "status": (Row.name, _status),
     "prompt": (Row.text, str),
     "response": (Row.text, str),
+    "target": (Row.value, lambda cell: cell.strip() if isinstance(cell, str) else cell),
+    "choices": (Row.value, _choices),
+    "explanation": (Row.text, str),
+    "tokens_in": (Row.number, _count),
+    "tokens_out": (Row.number, _count),
+    "cost": (Row.number, _cost),
     "claimed": (Row.flag, bool),
     "verified": (Row.flag, bool),
     "cluster": (Row.group, str),

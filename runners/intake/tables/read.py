@@ -43,7 +43,10 @@ def read_table(path: Path, options: TableOptions, staging: Staging, say: Say) ->
         "scores": dict(roles.scores),
         "judge_columns": roles.judge_columns,
     } | ({"sheet": table.sheet} if table.sheet else {})
-    runs = Grouping(table, roles, cells, staging).read(source)
+    grouping = Grouping(table, roles, cells, staging)
+    runs = grouping.read(source)
+    for note in grouping.notes():
+        say(f"{path}: {note}")
     for role in filter(roles.has, ("domain", "cluster")):
         episodes = (episode for run in runs for episode in run.episodes())
         if blank := sum(getattr(episode, role) is None for episode in episodes):

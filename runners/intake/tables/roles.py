@@ -14,11 +14,20 @@ from evalledger.runners.files.tables.table import Table
 
 IDENTITY = ("battery", "battery_version", "subject", "run")
 SUBSTRATE = ("model", "harness", "temperature")
-_OF_ROW = "time item repeat domain cluster judge score status prompt response"
-ROLES = (*IDENTITY, *_OF_ROW.split(), *SUBSTRATE, "claimed", "verified")
+USAGE = ("tokens_in", "tokens_out", "cost")
+_OF_ROW = "time item repeat domain cluster judge score status prompt response target"
+# A column with such a header may be private, or mean something else, so it takes a flag.
+_ON_REQUEST = ("choices", "explanation", *USAGE)
+_BY_HEADER = (*IDENTITY, *_OF_ROW.split(), *SUBSTRATE, "claimed", "verified")
+ROLES = (*_BY_HEADER, *_ON_REQUEST)
 # Only in flags: a column headed `version` could be the version of anything.
 _SPELLINGS = {header_key(role): role for role in ROLES} | {"version": "battery_version"}
 _ITEM_ID = re.compile("(item|question|sample|task|doc|instance|prompt|example|problem|case|q)?id")
+_SCORE_NAME = re.compile(
+    ".*(score|grade|rating|reward|verdict|accuracy|judge?ment|correctness).*"
+    "|(is|was)?(correct|right|pass|passed|success|solved|resolved|(exact)?match)"
+    "|acc|accnorm|em|f1|bleu|rouge.?|label|result|outcome|points|marks?|passat[0-9]+|passfail"
+)
 _SUBJECT_NAME = re.compile(
     "(ai|base|target|tested|evaluated|candidate|generator|policy|llm)?"
     "(models?|modell|modele|modèle|modelo|llm|agent|system|engine|checkpoint|ckpt|subject)"
@@ -34,6 +43,8 @@ class TableOptions:
     columns: Mapping[str, str] = field(default_factory=dict)
     scores: Sequence[str] = ()
     judge_columns: Sequence[str] = ()
+    # Columns to keep as their items' fields.
+    fields: Sequence[str] = ()
     # Role to its value in every row.
     values: Mapping[str, str] = field(default_factory=dict)
     rules: RuleSet | str = STRICT
@@ -50,7 +61,8 @@ class TableOptions:
 
     @property
     def headers(self) -> list[str]:
-        return [*ROLES, *filter(None, self.columns.values()), *self.scores, *self.judge_columns]
+        named = [*self.scores, *self.judge_columns, *self.fields]
+        return [*_BY_HEADER, *filter(None, self.columns.values()), *named]
 
 
 @dataclass(frozen=True)
@@ -64,6 +76,7 @@ class Roles:
     judge_columns: tuple[str, ...]
     # Columns that spell a role of a run's identity, and that a value took the place of.
     replaced: Mapping[str, str]
+    fields: tuple[str, ...] = ()
     # None where the user has said that every row is data.
     summaries: Summaries | None = None
     # In a table without items, an unused column that may well hold their ids.
@@ -73,7 +86,8 @@ class Roles:
 
     @property
     def metrics(self) -> tuple[str, ...]:
-        return tuple(self.scores) or ("score",)
+        scored = self.judge_columns or self.has("verified")
+        return tuple(self.scores) or (("score",) if scored else ())
 
     def has(self, role: str) -> bool:
         """Whether a column or a value fills the role."""
@@ -90,11 +104,12 @@ class Roles:
         used += [f"{role} is {value!r}" for role, value in self.values.items()]
         for what, names in (("scores", self.scores.values()), ("judges", self.judge_columns)):
             used += [f"{what} from {_listed(names)}"] if names else []
+        used += [f"fields from {_listed(self.fields)}"] if self.fields else []
         if not self.scores and not self.judge_columns:
-            used.append("the score is 1 or 0 as verified")
+            used.append("the score is 1 or 0 as verified" if self.metrics else "no scores")
         if not self.has("item"):
             used.append("each row is its own item")
-        ignored = self.unused(headers)
+        ignored = [header for header in self.unused(headers) if header not in self.fields]
         return "; ".join(used) + (f". Ignored: {_listed(ignored)}." if ignored else ".")
 
 
@@ -126,7 +141,7 @@ def assign(table: Table, options: TableOptions) -> Roles:
     closed = {*asked, *(["score"] if scores or judges else []), *(["judge"] if judges else [])}
     spelled = {
         role: header
-        for role in ROLES
+        for role in _BY_HEADER
         if role not in closed and (header := table.find(role)) and header not in taken
     }
     replaced = {role: spelled[role] for role in IDENTITY if role in spelled and role in values}
@@ -135,13 +150,14 @@ def assign(table: Table, options: TableOptions) -> Roles:
         raise BadInput("Both --column score= and --score give the metric `score`. Keep one.")
     defaults = {role: table.path.stem for role in ("battery", "subject") if role not in columns}
     ordered = {role: columns[role] for role in ROLES if role in columns}
-    roles = Roles(ordered, defaults | values, scores, judges, replaced)
-    if problem := _problem(roles):
+    fields = tuple(dict.fromkeys(_find(table, "--field ", header) for header in options.fields))
+    roles = Roles(ordered, defaults | values, scores, judges, replaced, fields)
+    if problem := _unscored(roles, table, asked.get("score") == "") or _problem(roles):
         raise BadInput(f"{table.path}: {problem} Its columns are {_listed(table.headers)}.")
     if not options.keep_summaries:
         roles = replace(roles, summaries=_summaries(roles, table))
     if asked.get("model") != "":
-        unused = (h for h in roles.unused(table.headers) if header_key(h) not in ROLES)
+        unused = (h for h in roles.unused(table.headers) if header_key(h) not in _BY_HEADER)
         likely = (header for header in unused if _SUBJECT_NAME.fullmatch(header_key(header)))
         roles = replace(roles, likely_subjects=tuple(likely))
     if "item" in asked or roles.has("item"):
@@ -165,6 +181,31 @@ def _summaries(roles: Roles, table: Table) -> Summaries:
     return Summaries(columns, texts, "add --keep-summaries", scores, runs)
 
 
+def _unscored(roles: Roles, table: Table, confirmed: bool) -> str | None:
+    """Why a table without scores cannot be imported, if it cannot."""
+    if roles.scores or roles.judge_columns or (roles.metrics and not roles.has("judge")):
+        return None
+    problem = (
+        "no column holds scores. Name one with --column score=HEADER, several metrics with "
+        "--score HEADER, or one column per judge with --judge-column HEADER."
+    )
+    if roles.has("judge"):
+        return problem
+    unused = [header for header in roles.unused(table.headers) if header not in roles.fields]
+    if not roles.has("response"):
+        problem += " To grade its responses later, name them with --column response=HEADER."
+        if (answer := table.find("answer")) in unused:
+            problem += f" {answer!r} may be the response, or the right answer (target)."
+        return problem
+    likely = [header for header in unused if _SCORE_NAME.fullmatch(header_key(header))]
+    if likely and not confirmed:
+        return (
+            f"{problem} {_listed(likely)} may hold them. If not, import the responses without "
+            "scores with `--column score=`."
+        )
+    return None
+
+
 def _problem(roles: Roles) -> str | None:
     graded = {*roles.scores.values(), *roles.judge_columns}
     if roles.judge_columns and (roles.scores or roles.has("judge")):
@@ -172,11 +213,12 @@ def _problem(roles: Roles) -> str | None:
             "--judge-column is for one column per judge, and cannot be combined with a judge or "
             "score column. For several metrics, give each judge its own row."
         )
-    if not graded and (roles.has("judge") or not roles.has("verified")):
-        return (
-            "no column holds scores. Name one with --column score=HEADER, several metrics with "
-            "--score HEADER, or one column per judge with --judge-column HEADER."
-        )
+    if roles.has("explanation") and (roles.judge_columns or not roles.metrics):
+        return "an explanation is of one grade, so it needs a row with one grader's scores."
+    if not roles.has("response") and (usage := next(filter(roles.has, USAGE), None)):
+        return f"{usage} is recorded with a response. Name that with --column response=HEADER."
+    if (target := roles.columns.get("target")) and target == roles.columns.get("response"):
+        return f"{target!r} cannot be both the response and its target. Name another column."
     if (claim := roles.columns.get("claimed")) and (
         claim in graded or claim == roles.columns.get("verified")
     ):

@@ -15,16 +15,18 @@ from evalledger.runners.files.tables.spellings import MISSING, without_zero_frac
 from evalledger.runners.files.tables.table import Row, Table
 from evalledger.runners.files.text import quote
 from evalledger.runners.intake.clusters import with_numbered_clusters
+from evalledger.runners.intake.details import Details, Key, Screen, details
 from evalledger.runners.intake.scratch import Rows, Staging
-from evalledger.runners.intake.source import Scores, SourceEpisode, SourceRun
+from evalledger.runners.intake.source import Reply, Scores, SourceEpisode, SourceRun
 from evalledger.runners.intake.tables.cells import Cells
 from evalledger.runners.intake.tables.ids import ItemSpellings
-from evalledger.runners.intake.tables.roles import IDENTITY, SUBSTRATE, Roles
+from evalledger.runners.intake.tables.roles import IDENTITY, SUBSTRATE, USAGE, Roles
 
 KIND = "table"
 MAX_JUDGES = 20_000
 
-_OF_EPISODE = ("status", "prompt", "response", "claimed", "verified")
+_OF_EPISODE = ("status", "prompt", "response", "target", "choices", "claimed", "verified", *USAGE)
+_DETAILS = ("target", "choices", "explanation")
 _SEPARATE = (
     "Correct one, or name the column that tells them apart with --column repeat=HEADER, "
     "judge=HEADER, subject=HEADER or run=HEADER."
@@ -68,6 +70,8 @@ class Grouping:
         self._judges: set[str] = set()
         self._number = staging.new_number()
         self._spellings = ItemSpellings(table.path, staging)
+        self._detailed = bool(roles.fields) or any(map(roles.has, _DETAILS))
+        self._screen = Screen()
         # A run keeps only its earliest time.
         timed = [roles.columns["time"]] if "time" in roles.columns else []
         self._ignored = [*roles.unused(table.headers), *timed] if roles.has("item") else []
@@ -82,6 +86,10 @@ class Grouping:
             self._spellings.require_distinct(self._raters())
         runs = [self._source_run(key, run, source) for key, run in self._runs.items()]
         return sorted(runs, key=_order)
+
+    def notes(self) -> Iterator[str]:
+        """Say which details were left out."""
+        return self._screen.notes()
 
     def _add(self, row: Row) -> None:
         values = self._cells.values(row)
@@ -106,8 +114,18 @@ class Grouping:
             if group := values.get(role):
                 self._place(run, role, item, group, row.line)
         facts = {role: values[role] for role in _OF_EPISODE if values.get(role) is not None}
+        if self._detailed:
+            facts = self._with_details(facts, row, values)
         data = [facts, grades, [_checksum(row.name(header)) for header in self._ignored]]
         self._staging.add(run.number, item, values.get("repeat", 1), row.line, data)
+
+    def _with_details(
+        self, facts: dict[str, Any], row: Row, values: Mapping[str, Any]
+    ) -> dict[str, Any]:
+        fields = {header: row.value(header) for header in self._roles.fields}
+        explained = {values.get("judge", KIND): values.get("explanation")}
+        given = details(facts.pop("target", None), facts.pop("choices", None), fields, explained)
+        return facts | {":".join(key): value for key, value in self._screen.passed(given).items()}
 
     def _raters(self) -> Iterator[tuple[str, Hashable, str | None]]:
         for row in self._table.rows(None):
@@ -222,18 +240,22 @@ class Grouping:
             outcome: Outcome = "answered" if status == "void" else status
             if outcome == "answered" and roles.has("response") and not facts.get("response"):
                 outcome = "empty"
+            response = facts.get("response")
+            usage = {role: facts[role] for role in USAGE if role in facts}
             yield SourceEpisode(
                 item=item,
                 repeat=repeat,
                 domain=self._placed(run, "domain", item),
                 outcome=outcome,
                 prompt=facts.get("prompt"),
-                response=facts.get("response"),
+                transcript=(Reply(response or "", outcome, **usage),) if usage else (),
+                response=None if usage else response,
                 grades=grades,
                 checks={KIND: scores} if scores else {},
                 claimed=facts.get("claimed"),
                 verified=facts.get("verified"),
                 void=status == "void",
+                details=_details(facts) if self._detailed else {},
             )
 
     def _merge(self, item: str, rows: Rows) -> tuple[dict[str, Any], dict[str, dict[str, float]]]:
@@ -250,7 +272,7 @@ class Grouping:
                     earlier.append(rating)
             for role, value in facts.items():
                 if first := _clash(stated, role, value, line):
-                    what = f"the {self._roles.columns[role]!r} of item {item!r}"
+                    what = f"the {self._header(role)!r} of item {item!r}"
                     self._refuse(what, first, (value, line), _SEPARATE)
             for judge, scores in grades.items():
                 known = graded.setdefault(judge, {})
@@ -259,6 +281,10 @@ class Grouping:
                         what = f"the {metric} of item {item!r}" + (judge and f" from {judge!r}")
                         self._refuse(what, first, (value, line), _SEPARATE)
         return _values(stated), {judge: _values(scores) for judge, scores in graded.items()}
+
+    def _header(self, fact: str) -> str:
+        role, _, name = fact.partition(":")
+        return name if role == "field" else self._roles.columns[role]
 
     def _require_same_thing(self, item: str, first: _Rating, second: _Rating) -> None:
         """Rows that give different metrics complete each other. Of any others, one is dropped."""
@@ -283,6 +309,11 @@ def _clash(stated: dict[str, Stated], name: str, value: Any, line: int) -> State
     """Notes a value, and gives the earlier one if that differs."""
     first = stated.setdefault(name, (value, line))
     return first if first[0] != value else None
+
+
+def _details(facts: Mapping[str, Any]) -> Details:
+    """Among an episode's facts, a detail stands under `KIND:NAME`."""
+    return {Key(*fact.split(":", 1)): value for fact, value in facts.items() if ":" in fact}
 
 
 def _checksum(cell: str | None) -> int | None:
