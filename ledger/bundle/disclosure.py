@@ -107,6 +107,7 @@ def _used_by(snapshot: Snapshot, run: str) -> Iterator[Definition]:
             case RunPlanned() as plan:
                 battery = battery_stream(plan.battery)
                 yield rules_stream(plan.rules), 1
+                yield battery, plan.prompt
                 yield from _models([plan.subject])
                 yield from ((NAMES_STREAM, edition) for edition in plan.names or ())
             case EpisodesPlanned() as part:

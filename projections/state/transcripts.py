@@ -21,7 +21,11 @@ from evalledger.ledger.format.erasures import Erasures
 from evalledger.ledger.format.leaves import Entry
 from evalledger.ledger.format.streams import NAMES_STREAM, Stream, battery_stream, model_stream
 from evalledger.ledger.store.snapshot import Snapshot
+from evalledger.projections.state.prompts import turns_as_sent
 from evalledger.projections.state.runs import Run
+
+# The role of an assistant's turn that came with its item.
+GIVEN = "given_assistant"
 
 
 class Message(NamedTuple):
@@ -44,7 +48,7 @@ class Message(NamedTuple):
 
 
 class SharedText:
-    """The text that a run's episodes share: their items, and the subject's system prompt."""
+    """The text that a run's episodes share: its items and prompt, and the subject's settings."""
 
     def __init__(self, snapshot: Snapshot, run: Run) -> None:
         self._snapshot, self._battery = snapshot, battery_stream(run.plan.battery)
@@ -64,10 +68,32 @@ class SharedText:
         item: dict[str, Any] | None = self._snapshot.content(self._battery, plan.edition, "item")
         return item
 
+    @cached_property
+    def prompt(self) -> dict[str, Any] | None:
+        """The run's template and examples, or None if they cannot be read."""
+        if self._plan.prompt is None:
+            return {}
+        found: dict[str, Any] | None
+        found = self._snapshot.content(self._battery, self._plan.prompt, "prompt")
+        return found
+
+    def turns(self, plan: PlannedEpisode, item: dict[str, Any]) -> Sequence[str | None]:
+        """What the user says in an episode of this item, as it is sent."""
+        if self.prompt is None:
+            return [None, *item.get("turns", ())[1:]]
+        preface = self.prompt.get("prefaces", {}).get(plan.condition)
+        try:
+            return turns_as_sent(plan.item, plan.domain, item, self.prompt.get("template"), preface)
+        except KeyError:
+            raise CheckFailed(f"The template names a field that item {plan.item} lacks.") from None
+
     def absence(self, plan: PlannedEpisode, part: str) -> str:
         """Why a part of a request that episodes share cannot be read."""
         if part == "system" and self.settings is None:
             return self._settings_absence
+        if self.prompt is None and (part == "examples" or self.item(plan) is not None):
+            prompt = self._snapshot.numbered(self._battery, self._plan.prompt or 0)
+            return self._erasures.absence(prompt, "prompt")
         if plan.edition is None:
             return "withheld"
         defined = self._snapshot.numbered(self._battery, plan.edition)
@@ -117,7 +143,7 @@ def messages(stream: Stream, plan: PlannedEpisode, shared: SharedText) -> Iterat
         if isinstance(event, PromptSent) and event.call not in asked:
             asked.add(event.call)
             for part in event.parts:
-                for role, text in _own_turns(part, stream, entry, item, shared.settings):
+                for role, text in _own_turns(part, stream, entry, plan, item, shared):
                     message = Message(role, text, event.call, entry)
                     if text is None and part != "turns":
                         yield message._replace(absent=shared.absence(plan, part))
@@ -142,14 +168,24 @@ def _own_turns(
     part: str,
     stream: Stream,
     entry: Entry[Event],
+    plan: PlannedEpisode,
     item: dict[str, Any] | None,
-    settings: dict[str, Any] | None,
+    shared: SharedText,
 ) -> list[tuple[str, str | None]]:
     kind, _, index = part.partition(":")
+    settings = shared.settings
+    # An assistant's turn that the subject did not write has a role of its own.
+    if kind == "examples":
+        examples = (shared.prompt or {}).get("examples", [{"role": "user", "text": None}])
+        return [(f"example_{turn['role']}", turn["text"]) for turn in examples]
+    if kind == "history":
+        history = (item or {}).get("history", [{"role": "user", "text": None}])
+        return [("user" if t["role"] == "user" else GIVEN, t["text"]) for t in history]
     if kind == "item":
-        if item and not (index.isdecimal() and int(index) < len(item["turns"])):
+        sent = shared.turns(plan, item) if item else ()
+        if item and not (index.isdecimal() and int(index) < len(sent)):
             raise CheckFailed(f"Position {entry.position} names a turn that its item lacks.")
-        return [("user", item["turns"][int(index)] if item else None)]
+        return [("user", sent[int(index)] if item else None)]
     if kind == "question":
         question = item and item.get("agent", {}).get("questions", {}).get(index)
         return [("user", question["text"] if question else None)]

@@ -3,7 +3,7 @@
 from evalledger.ledger.events import GRADABLE, AgentStopped, Call, Stop
 from evalledger.runners.agents.tools import ToolRunner
 from evalledger.runners.episode.calls import Calls, NamedModel
-from evalledger.runners.episode.conversation import Conversation
+from evalledger.runners.episode.conversation import Conversation, open_conversation
 from evalledger.runners.items.agent import SUBMIT
 from evalledger.runners.items.item import ResolvedItem
 from evalledger.runners.providers import Request, Turn
@@ -18,7 +18,7 @@ async def converse(
 ) -> Conversation:
     """Puts the item's turns to the subject, until they end or it stops."""
     opening = ("system",) if item.system or subject.model.system else ()
-    talk = Conversation(attempt, item.system, tool_runner.tools if tool_runner else (), opening)
+    talk = open_conversation(item, attempt, tool_runner.tools if tool_runner else (), opening)
     for index, text in enumerate(item.turns):
         talk.add(Turn("user", text), f"item:{index}")
         if (stop := await _respond(calls, subject, talk, tool_runner)) != "replied":
@@ -34,7 +34,7 @@ async def _respond(
 ) -> Stop:
     """Until the subject replies without a tool call, or cannot go on."""
     while tool_runner is None or talk.steps < tool_runner.agent.max_steps:
-        request = Request(tuple(talk.turns), talk.system, tools=talk.tools)
+        request = Request(talk.sent, talk.system, tools=talk.tools)
         call = Call(attempt=talk.attempt, step=talk.steps)
         reply, talk.parts, transient = await calls.ask(call, subject, request, talk.parts)
         talk.steps, talk.outcome = talk.steps + 1, reply.outcome

@@ -240,22 +240,24 @@ class Targets:
         yield from items.values()
 
     def _requests_made_with(self, editions: Collection[tuple[str, int]]) -> Iterator[Entry[Event]]:
-        """The calls that were built from these settings, rubrics and briefings."""
+        """The calls that were built from these settings, prompts, rubrics and briefings."""
         for run in self.runs.values():
             stream, battery = run_stream(run.id), battery_stream(run.plan.battery)
             subject = (model_stream(run.subject.name), run.subject.edition) in editions
+            prompted = (battery, run.plan.prompt) in editions
             judges = {
                 judge.name
                 for panel in self.snapshot.entries(PanelConvened, stream=stream)
                 for judge in panel.event.judges
-                if (battery, panel.event.rubric) in editions
+                if prompted
+                or (battery, panel.event.rubric) in editions
                 or (stream, panel.seq) in editions
                 or (model_stream(judge.name), judge.edition) in editions
             }
-            if subject or judges:
+            if subject or prompted or judges:
                 for entry in self.snapshot.entries(PromptSent, under=stream):
                     call = entry.event.call
-                    if call.judge in judges if call.role == "judge" else subject:
+                    if call.judge in judges if call.role == "judge" else subject or prompted:
                         yield entry
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from evalledger.ledger.events import EpisodesPlanned, PanelConvened, Party, PlannedEpisode
@@ -18,6 +19,7 @@ from evalledger.runners.graders.panel import PanelConfig, PanelSession
 from evalledger.runners.graders.registry import graders_for
 from evalledger.runners.graders.rubric import JudgeSettings, Rubric
 from evalledger.runners.items.item import ResolvedItem
+from evalledger.runners.items.prompt import Prompt
 from evalledger.runners.providers import Paths
 from evalledger.runners.providers.settings import ModelSettings
 from evalledger.runners.providers.versions import Runner, runner_of
@@ -58,9 +60,15 @@ class RunSpec:
         return PanelSession(self.panel, names)
 
     def item(self, plan: PlannedEpisode) -> ResolvedItem:
-        """Reads an episode's item from the record."""
+        """Reads an episode's item from the record, as the run's prompt has it sent."""
         text = _defined(self.battery, plan.edition, "item")
-        return ResolvedItem.model_validate({"id": plan.item, "domain": plan.domain, **text})
+        planned = {"id": plan.item, "domain": plan.domain, "condition": plan.condition}
+        return ResolvedItem.model_validate(planned | text).under(self._prompt)
+
+    @cached_property
+    def _prompt(self) -> Prompt:
+        edition = self.context.run.plan.prompt
+        return Prompt.model_validate(_defined(self.battery, edition, "prompt") if edition else {})
 
 
 def read_spec(

@@ -1,6 +1,7 @@
 """The turns of one attempt so far, and the events that hold them."""
 
 from dataclasses import dataclass, field, replace
+from typing import Any, cast
 
 from evalledger.ledger.events import (
     AgentStopped,
@@ -12,8 +13,12 @@ from evalledger.ledger.events import (
     ToolReturned,
 )
 from evalledger.ledger.format.streams import Stream
+from evalledger.projections.state.transcripts import GIVEN
 from evalledger.runners.items.item import ResolvedItem
-from evalledger.runners.providers import Tool, ToolCall, ToolResult, Turn
+from evalledger.runners.providers import Request, Tool, ToolCall, ToolResult, Turn
+
+# Judges' requests hold this, so old runs replay only while it stays as it is.
+_NOT_THE_SUBJECTS = "[Part of the test, and not written by the assistant. Do not grade this turn.]"
 
 
 @dataclass
@@ -28,6 +33,13 @@ class Conversation:
     turns: list[Turn] = field(default_factory=list)
     steps: int = 0
     outcome: Outcome = "answered"
+    # What is sent first. Graders see no example, and `turns` starts with `history`, marked.
+    examples: tuple[Turn, ...] = ()
+    history: tuple[Turn, ...] = ()
+
+    @property
+    def sent(self) -> tuple[Turn, ...]:
+        return (*self.examples, *self.history, *self.turns[len(self.history) :])
 
     @property
     def responses(self) -> list[str]:
@@ -39,9 +51,34 @@ class Conversation:
         self.parts += parts
 
 
+def open_conversation(
+    item: ResolvedItem, attempt: int, tools: tuple[Tool, ...] = (), parts: tuple[str, ...] = ()
+) -> Conversation:
+    """Starts an attempt with all that comes before the item's first turn."""
+    examples = tuple(Turn(turn.role, turn.text) for turn in item.examples)
+    history = tuple(Turn(turn.role, turn.text) for turn in item.history)
+    parts += ("examples",) * bool(examples) + ("history",) * bool(history)
+    turns = [turn if turn.role == "user" else _marked(turn) for turn in history]
+    return Conversation(
+        attempt, item.system, tools, parts, turns, examples=examples, history=history
+    )
+
+
+def _marked(turn: Turn) -> Turn:
+    """Under a role of its own, so that no grader takes it for a response. It is never sent so."""
+    return Turn(cast(Any, GIVEN), f"{_NOT_THE_SUBJECTS}\n{turn.text}")
+
+
+def first_request(item: ResolvedItem) -> Request:
+    """Returns the request with which an item's episode starts."""
+    tools = tuple(offer.tool for offer in item.agent.tools) if item.agent else ()
+    turns = (*open_conversation(item, 1).sent, Turn("user", item.turns[0]))
+    return Request(turns, item.system, tools=tools)
+
+
 def read_conversation(stream: Stream, item: ResolvedItem, attempt: int) -> Conversation:
     """Reads an attempt's turns from its events, as graders see them. No model or tool is run."""
-    talk = Conversation(attempt, item.system, (), ())
+    talk = open_conversation(item, attempt)
     unasked = {f"item:{index}": Turn("user", text) for index, text in enumerate(item.turns)}
     prompt, replied, call = "", 0, ToolCall("", "", {})
     for entry in stream.entries:

@@ -15,6 +15,7 @@ def erased_inputs(streams: Streams, run: Run, *, judges: bool = True) -> list[st
     """
     own = streams(run_stream(run.id))
     parties, inputs = [run.subject], {}
+    inputs["the prompt"] = battery_stream(run.plan.battery), run.plan.prompt or 0, "prompt"
     for first in own_panels(own)[:1]:
         inputs["the judges' briefing"] = own.id, first.seq, "briefing"
         if judges:

@@ -1,11 +1,13 @@
 """An item as a battery gives it, and as the record keeps it."""
 
 from collections.abc import Iterator
+from string import ascii_uppercase
 from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
 from evalledger.ledger.events import Fact, Name
+from evalledger.projections.state.prompts import item_values, turns_as_sent
 from evalledger.runners.files.yaml.documents import AsGiven
 from evalledger.runners.identity import identity
 from evalledger.runners.items.agent import (
@@ -18,7 +20,9 @@ from evalledger.runners.items.agent import (
     Sandbox,
     Text,
 )
+from evalledger.runners.items.chat import ChatMessage, GivenTurn, read_chat
 from evalledger.runners.items.checklist import REFUSES, Element
+from evalledger.runners.items.prompt import Prompt
 
 Turns = Annotated[tuple[Text, ...], OneOrMany, Field(min_length=1)]
 Target = str | tuple[str, ...]
@@ -30,9 +34,17 @@ class Item(Fact):
     id: Name = Field(description="Unique within the battery.")
     domain: Name | None = Field(None, description="A group that gets a score of its own.")
     cluster: str | None = Field(None, description="Shared by items of one passage or template.")
-    turns: Turns = Field(description="What the user says, in order.")
+    prompt: Text | tuple[ChatMessage, ...] | None = Field(
+        None, description="In place of `turns`: a question, or a list of chat messages."
+    )
+    turns: Annotated[tuple[Text, ...], OneOrMany] = Field(
+        (), description="What the user says, in order."
+    )
+    history: tuple[GivenTurn, ...] = Field((), description="Earlier turns, sent and not graded.")
     target: Target | None = Field(None, description="The right answer, or a list of them.")
-    choices: tuple[Text, ...] = Field((), description="Options, which are lettered from A.")
+    choices: tuple[Text, ...] = Field(
+        (), max_length=len(ascii_uppercase), description="Options, which are lettered from A."
+    )
     fields: dict[str, AsGiven] = Field({}, description="Other values, by name, for `${name}`.")
     paraphrases: tuple[Turns, ...] = Field((), description="Other wordings of the turns.")
     checklist: tuple[Element, ...] = Field((), description="What is looked for in the responses.")
@@ -48,20 +60,37 @@ class Item(Fact):
 
     @property
     def values(self) -> dict[str, Any]:
-        """What a template, a rubric or a Python scorer can name."""
-        target = list(self.target) if isinstance(self.target, tuple) else self.target
-        own = {"domain": self.domain, "target": target, "choices": list(self.choices) or None}
-        return self.fields | {"id": self.id} | {k: v for k, v in own.items() if v is not None}
+        """What a rubric or a Python scorer can name. `prompt` is the last turn."""
+        return item_values(self.id, self.domain, vars(self) | {"turns": self.turns[-1:]})
 
     @property
     def elements(self) -> tuple[Element, ...]:
         return self.checklist or ((REFUSES,) if self.refusal_probe else ())
 
+    @model_validator(mode="before")
+    @classmethod
+    def _prompt_as_turns(cls, given: Any) -> Any:
+        """So that an item has one edition, whichever way it is written."""
+        if not isinstance(given, dict) or given.get("prompt") is None:
+            return given
+        rest = {key: value for key, value in given.items() if key != "prompt"}
+        prompt = given["prompt"]
+        parts = {"turns": prompt} if isinstance(prompt, str) else read_chat(prompt)
+        if twice := [key for key in parts if rest.get(key)]:
+            raise ValueError(f"`prompt` gives the item's `{twice[0]}`; remove one of the two")
+        return rest | parts
+
+    @model_validator(mode="after")
+    def _asks_something(self) -> Self:
+        if not self.turns and (self.paraphrases or self.history or not self.fields):
+            raise ValueError("an item needs a `prompt` or `turns`")
+        return self
+
     @model_validator(mode="after")
     def _can_be_marked(self) -> Self:
         if self.checklist and not any(element.point for element in self.checklist):
             raise ValueError("a checklist needs at least one `point`")
-        shortest = min(map(len, (self.turns, *self.paraphrases)))
+        shortest = min(map(len, (self.turns, *self.paraphrases))) or 1
         if any((element.turn or 1) > shortest for element in self.checklist):
             raise ValueError("an element names a `turn` that the item or a paraphrase lacks")
         return self
@@ -96,6 +125,21 @@ class ResolvedItem(Item):
     source: str | None = None
     # The fields of each grader that its battery lists under `graders`.
     graders: tuple[dict[str, Any], ...] = ()
+    # The run's worked examples, and `turns` before its template. See `under`.
+    examples: tuple[GivenTurn, ...] = ()
+    written: tuple[str, ...] | None = None
+
+    @property
+    def _own_turns(self) -> tuple[str, ...]:
+        return self.turns if self.written is None else self.written
+
+    def under(self, prompt: Prompt) -> "ResolvedItem":
+        """Returns the item as a run with this prompt sends it. Its identity stays."""
+        preface = prompt.prefaces.get(self.condition or "")
+        own = vars(self) | {"turns": self._own_turns}
+        turns = turns_as_sent(self.id, self.domain, own, prompt.template, preface)
+        sent = {"turns": turns, "written": self._own_turns, "examples": prompt.examples}
+        return self.model_copy(update=sent)
 
     @property
     def is_checked(self) -> bool:
@@ -110,8 +154,12 @@ class ResolvedItem(Item):
         """Yields the item, then each of its paraphrases as an item."""
         for number, turns in enumerate((self.turns, *self.paraphrases)):
             worded = {"turns": turns, "paraphrases": (), "paraphrase": number or None}
-            yield self.model_copy(update=worded | {"checklist": self.elements})
+            # The question is also a field, under its column's header.
+            fields = {k: turns[0] if (v,) == self.turns[:1] else v for k, v in self.fields.items()}
+            yield self.model_copy(update=worded | {"checklist": self.elements, "fields": fields})
 
     def text(self) -> dict[str, Any]:
         """Returns its recorded identity, which leaves out its id, domain and cluster."""
-        return identity(self, exclude=("id", "domain", "cluster", "condition", "paraphrase"))
+        own = self.model_copy(update={"turns": self._own_turns})
+        of_run = ("condition", "paraphrase", "examples", "written")
+        return identity(own, exclude=("id", "domain", "cluster", *of_run))

@@ -1,31 +1,5 @@
-"""`${name}` in a prompt or a rubric. Only `$${` is an escape, so `$5` and LaTeX stay as typed."""
+"""`${name}` in a prompt or a rubric."""
 
-import json
-import re
-from collections.abc import Mapping
-from string import ascii_uppercase
-from typing import Any
+from evalledger.projections.state.placeholders import fill, names_in
 
-_PLACEHOLDER = re.compile(r"\$\$\{|\$\{([^{}\n]*)\}")
-
-
-def names_in(template: str) -> list[str]:
-    """Returns the names that a template uses, each once."""
-    found = (match[1].strip() for match in _PLACEHOLDER.finditer(template) if match[1] is not None)
-    return list(dict.fromkeys(found))
-
-
-def fill(template: str, values: Mapping[str, Any]) -> str:
-    """Puts each value in its place. A value is never searched for placeholders of its own."""
-
-    def replacement(match: re.Match[str]) -> str:
-        return "${" if match[1] is None else _as_text(name := match[1].strip(), values[name])
-
-    return _PLACEHOLDER.sub(replacement, template)
-
-
-def _as_text(name: str, value: Any) -> str:
-    if name == "choices" and isinstance(value, list):
-        lettered = zip(ascii_uppercase, value, strict=False)
-        return "\n".join(f"{letter}. {text}" for letter, text in lettered)
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+__all__ = ["fill", "names_in"]

@@ -1,47 +1,57 @@
 """Batteries: fixed items, and a rubric for whoever grades them."""
 
-import ast
-import json
-import re
 from collections import Counter
-from collections.abc import Sequence
-from contextlib import suppress
-from difflib import get_close_matches
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal, Self
-from unicodedata import normalize
+from typing import Annotated, NamedTuple, Self
 
 from pydantic import Field, field_validator, model_validator
 
 from evalledger.ledger.errors import BadInput
 from evalledger.ledger.events import CLAIM_BRANCH, Fact, Name
-from evalledger.runners.files.tables.spellings import name_key
-from evalledger.runners.files.tables.table import Row, Table, open_table
-from evalledger.runners.files.text import quote
+from evalledger.projections.state.placeholders import names_in
 from evalledger.runners.files.yaml.documents import FileOr, validate
+from evalledger.runners.graders.base import Grader
 from evalledger.runners.graders.builtin import RubricGrader, ungraded
 from evalledger.runners.graders.registry import AnyGrader, graders_for, to_record
 from evalledger.runners.graders.rubric import Verdict
 from evalledger.runners.graders.scorers import Scorer, ScorerSettings
-from evalledger.runners.items.agent import BASH, CLAIM, Agent, Denial, Offer, Reports, Sandbox, Text
+from evalledger.runners.items.agent import (
+    BASH,
+    CLAIM,
+    Agent,
+    Denial,
+    Offer,
+    OneOrMany,
+    Reports,
+    Sandbox,
+    Text,
+)
+from evalledger.runners.items.chat import GivenTurn
 from evalledger.runners.items.item import Item, ResolvedItem
 from evalledger.runners.items.tasks import MakeTask, draw, instance, offers
-from evalledger.runners.writer.clusters import ClusterNumbers
+from evalledger.runners.studies.columns import Columns
+from evalledger.runners.studies.examples import Examples, example_turns, first_examples
+from evalledger.runners.studies.fields import (
+    require_filled,
+    require_no_slip,
+    require_questions,
+    require_sendable,
+    require_target,
+    unused_fields,
+    without_notes,
+)
+from evalledger.runners.studies.groups import grouped, require_slices
+from evalledger.runners.studies.item_files import Listing, read_item_file
 
 
-def _with_domains_composed(items: tuple[Item, ...]) -> tuple[Item, ...]:
-    """macOS may store an accent apart from its letter.
+class Resolved(NamedTuple):
+    """A battery's items with all that it adds to them, and what else their files gave."""
 
-    A domain that is spelled one way throughout stays so, since recorded plans and rules name it.
-    """
-    composed = {item.domain: normalize("NFC", item.domain) for item in items if item.domain}
-    spellings = Counter(composed.values())
-    return tuple(
-        item.model_copy(update={"domain": composed[item.domain]})
-        if item.domain and spellings[composed[item.domain]] > 1
-        else item
-        for item in items
-    )
+    items: tuple[ResolvedItem, ...]
+    examples: tuple[GivenTurn, ...] = ()
+    unused_columns: tuple[str, ...] = ()
 
 
 class Battery(Fact):
@@ -58,7 +68,16 @@ class Battery(Fact):
     deny: tuple[Denial, ...] = Field((), description="Tool calls that are not carried out.")
     denial_rate: float = Field(0, ge=0, le=1, description="The share of calls denied by schedule.")
     reports: Reports | None = Field(None, description="What an agent is asked about itself.")
-    items: FileOr[tuple[Item, ...]] = Field((), description="A list, or a CSV or JSONL file.")
+    items: FileOr[tuple[Item, ...]] = Field((), description="A list, or a table's file.")
+    columns: Columns = Field(Columns(), description="Which column of that file has which role.")
+    ignore: Annotated[tuple[Text, ...], OneOrMany] = Field(
+        (), description="Columns that are meant to be left out of the questions."
+    )
+    prompt: Text | None = Field(None, description="Each item's first turn, with `${column}` in it.")
+    examples: Examples | None = Field(None, description="Solved items, sent before each question.")
+    slices: Annotated[tuple[Name, ...], OneOrMany] = Field(
+        (), description="Columns by which scores can be split. Their values become public."
+    )
     draw: int | None = Field(None, ge=1, description="Makes it a pool: items drawn for each run.")
     task: Name | None = Field(None, description="In place of items: a name, or FILE.py:FUNCTION.")
     seeds: int = Field(30, ge=1, le=100_000, description="How many instances of the task.")
@@ -87,6 +106,12 @@ class Battery(Fact):
             raise ValueError(
                 "`score` and `passed` name the total and the checks; rename the metric"
             )
+        if self.columns != Columns() and not isinstance(self.items, Path):
+            raise ValueError("`columns` goes with a file of `items`")
+        if self.task and (self.prompt or self.slices or self.ignore):
+            raise ValueError("`prompt`, `slices` and `ignore` go with `items`, and not a `task`")
+        if self.examples and (self.task or self.sandbox):
+            raise ValueError("`examples` use no tools, so they go with no `task` or `sandbox`")
         if (self.deny or self.denial_rate or self.reports) and not (self.task or self.sandbox):
             raise ValueError("`deny`, `denial_rate` and `reports` need a `task` or a `sandbox`")
         return self
@@ -103,16 +128,28 @@ class Battery(Fact):
             )
         return next((each for each in self.graders if isinstance(each, RubricGrader)), None)
 
-    def resolved_items(
-        self, seed: int, task: MakeTask | None, scorers: Sequence[Scorer]
+    def resolve(self, seed: int, task: MakeTask | None, scorers: Sequence[Scorer]) -> Resolved:
+        """Reads the items and examples, and has the graders check each item."""
+        listed = (*self.graders, *scorers)
+        if task:
+            instances = [self._instance(task, n, seed) for n in range(1, self.seeds + 1)]
+            return Resolved(self._gradable(instances, listed))
+        listing, graders = self.read_items(), [*listed, *filter(None, [self.rubric_grader])]
+        used = self._require_askable(listing, [*_used_by(graders), *self.slices])
+        require_target(listing, used)
+        require_slices(listing, self.slices)
+        reads_all = any(grader.fields_used is None for grader in graders)
+        unused = () if reads_all else unused_fields(listing, used, self.ignore)
+        if not (scorers or self.prompt or self.examples or self.columns != Columns()):
+            listing = without_notes(listing, used)
+        items = self._gradable(self._items(listing.items, seed), listed)
+        return Resolved(items, self._examples(items, graders), unused)
+
+    def _gradable(
+        self, bare: Sequence[ResolvedItem], listed: Sequence[Grader]
     ) -> tuple[ResolvedItem, ...]:
-        """Returns the items with all that the battery adds, once its graders have checked each."""
-        numbers, listed = (
-            range(1, self.seeds + 1),
-            {"graders": to_record((*self.graders, *scorers))},
-        )
-        bare = [self._instance(task, n, seed) for n in numbers] if task else self._items(seed)
-        items = tuple(item.model_copy(update=listed) for item in bare)
+        recorded = {"graders": to_record(listed)}
+        items = tuple(item.model_copy(update=recorded) for item in bare)
         graders = graders_for(items, self.rubric_grader)
         for item in items:
             if (item.checks or item.files) and not self.sandbox:
@@ -127,17 +164,18 @@ class Battery(Fact):
             raise BadInput(f"Battery {self.name}: two graders give {twice[0]!r}. Rename one.")
         return items
 
-    def _items(self, seed: int) -> list[ResolvedItem]:
-        items = self.read_items()
+    def _items(self, items: Sequence[Item], seed: int) -> list[ResolvedItem]:
         if (self.draw or 0) > len(items):
             raise BadInput(
                 f"Battery {self.name}: it cannot draw {self.draw} of {len(items)} items."
             )
         if self.sandbox and any(item.elements for item in items):
             raise BadInput(f"Battery {self.name}: in a `sandbox`, use `checks` and no checklist.")
+        if self.sandbox and any(item.history for item in items):
+            raise BadInput(f"Battery {self.name}: in a `sandbox`, an item has no earlier turns.")
         agent = self._agent((BASH,), any(item.checks for item in items)) if self.sandbox else None
         return [
-            ResolvedItem(
+            ResolvedItem.model_construct(
                 **dict(item), agent=agent, seed=draw(seed, item.id) if self.denial_rate else None
             )
             for item in items
@@ -164,109 +202,40 @@ class Battery(Fact):
             questions=claim | (self.reports.questions() if self.reports else {}),
         )
 
-    def read_items(self) -> tuple[Item, ...]:
-        items = _read(self.items, self.encoding) if isinstance(self.items, Path) else self.items
-        items = _with_domains_composed(items)
-        spelled: dict[str, Item] = {}
-        for item in items:
-            first = spelled.setdefault(
-                normalize("NFKC", item.domain or "").casefold().strip(), item
-            )
-            if first.domain != item.domain:
-                raise BadInput(
-                    f"Battery {self.name}: item {first.id} has the domain {first.domain!r} and "
-                    f"item {item.id} has {item.domain!r}. Spell it one way."
-                )
-        return self._with_clusters_numbered(items)
+    def read_items(self) -> Listing:
+        """Returns the items as they are written, with their clusters numbered."""
+        listing = self._listing(self.items, self.columns, f"Battery {self.name}")
+        return replace(listing, items=grouped(listing.items, self.name))
 
-    def _with_clusters_numbered(self, items: tuple[Item, ...]) -> tuple[Item, ...]:
-        names = {item.id: normalize("NFC", item.cluster or "").strip() for item in items}
-        numbers, spelled = ClusterNumbers(), dict[str, str]()
-        for id, name in names.items():
-            if names[first := spelled.setdefault(name_key(name), id)] != name:
-                raise BadInput(
-                    f"Battery {self.name}: item {first} has the cluster {quote(names[first])} and "
-                    f"item {id} has {quote(name)}. They differ only in case, spacing or "
-                    "decimals. Spell it one way."
-                )
-        # By id, so that the order of the file changes no plan.
-        numbered = {id: numbers.of(names[id]) for id in sorted(names)}
-        return tuple(item.model_copy(update={"cluster": numbered[item.id]}) for item in items)
+    def _listing(self, items: Path | tuple[Item, ...], columns: Columns, name: str) -> Listing:
+        if not isinstance(items, Path):
+            return Listing(items, name)
+        templated = self.prompt is not None
+        return read_item_file(items, self.encoding, columns, self.ignore, templated=templated)
 
+    def _require_askable(self, listing: Listing, others: Collection[str]) -> set[str]:
+        """Returns the names that the template and these others use."""
+        used = {*names_in(self.prompt or ""), *others}
+        require_no_slip(listing, used, self.ignore)
+        require_filled(listing, self.prompt or "", "prompt")
+        require_questions(listing, self.prompt, self.ignore)
+        require_sendable(listing, used, self.ignore)
+        return used
 
-_TURN = re.compile(r"(?:turn|prompt)[ _-]*([0-9]+)", re.IGNORECASE)
-_LIST = re.compile(r"""\s*\[\s*["']""")
-_Role = Literal["id", "domain", "cluster", "system"]
-_HEADERS: dict[_Role, tuple[str, ...]] = {
-    "id": ("id", "item"),
-    "domain": ("domain",),
-    "cluster": ("cluster",),
-    "system": ("system", "system_prompt", "system_message"),
-}
-_TURNS = ("prompt", "turn", "turns")
+    def _examples(
+        self, items: Sequence[ResolvedItem], graders: Sequence[Grader]
+    ) -> tuple[GivenTurn, ...]:
+        if self.examples is None:
+            return ()
+        # The examples' file need not have these columns.
+        columns = self.columns.model_copy(update=dict.fromkeys(("id", "domain", "cluster")))
+        listing = self._listing(self.examples.items, columns, f"Battery {self.name}, examples")
+        if not (listing := first_examples(listing, self.examples.count)).items:
+            return ()
+        self._require_askable(listing, [*names_in(self.examples.reply), *_used_by(graders)])
+        wordings = (each for item in items for each in item.in_every_wording())
+        return example_turns(listing, self.prompt, self.examples.reply, wordings, graders)
 
 
-def _read(path: Path, encoding: str) -> tuple[Item, ...]:
-    known = [header for headers in _HEADERS.values() for header in headers]
-    table = open_table(path, expected=[*known, *_TURNS, "turn1"], encoding=encoding)
-    columns = {role: next(filter(None, map(table.find, hs)), None) for role, hs in _HEADERS.items()}
-    numbered = {h: int(match[1]) for h in table.headers if (match := _TURN.fullmatch(h))}
-    turns = [*filter(None, map(table.find, _TURNS)), *sorted(numbered, key=numbered.__getitem__)]
-    others = (field for field in Item.model_fields if field not in (*_HEADERS, "turns"))
-    extras = {field: header for field in others if (header := table.find(field))}
-    _require_columns(table, columns["id"], turns, {*columns.values(), *turns, *extras.values()})
-    items: dict[str, tuple[Item, int]] = {}
-    for row in table.rows():
-        fields: dict[str, Any] = {role: h and row.name(h) for role, h in columns.items()}
-        nested = {field: _nested(row, header) for field, header in extras.items()}
-        fields |= {field: value for field, value in nested.items() if value is not None}
-        item = validate(fields | {"turns": _turns(row, turns)}, Item, row.where)
-        if item.id in items:
-            line = items[item.id][1]
-            raise BadInput(f"{row.where}: duplicate item id {item.id!r}, first on line {line}.")
-        items[item.id] = item, row.line
-    if not items:
-        raise BadInput(f"{path}: there are no items under the header.")
-    return tuple(item for item, _ in items.values())
-
-
-def _require_columns(table: Table, id: str | None, turns: list[str], used: set[str | None]) -> None:
-    hint = (
-        "Items have the columns id, domain, cluster, system, and either turns, prompt or turn1, "
-        "turn2, …"
-    )
-    if id is None or not turns:
-        found = ", ".join(table.headers)
-        raise BadInput(f"{table.path}: no {'turns' if id else 'id'} among {found}. {hint}")
-    # Other columns are the user's own notes, but a slip in one of ours would lose its values.
-    for header in set(table.headers) - used:
-        close = get_close_matches(header.lower(), ["id", "domain", "system", *_TURNS], 1, 0.8)
-        # Stricter, since a note may well be headed `cluster_id`.
-        close = close or get_close_matches(header.lower(), ["cluster"], 1, 0.85)
-        if close := close or re.findall("system|prompt", header.lower()):
-            raise BadInput(f"{table.path}: unknown column {header!r}. Did you mean {close[0]!r}?")
-
-
-def _turns(row: Row, headers: list[str]) -> list[object]:
-    turns: list[object] = []
-    for header in headers:
-        value = row.value(header)
-        if header.lower() == "turns" and isinstance(value, str) and _LIST.match(value):
-            value = _listed(value, row.where)
-        turns += value if isinstance(value, list) else [] if value is None else [value]
-    return turns
-
-
-def _nested(row: Row, header: str) -> object:
-    """A list or a mapping, which a CSV cell holds as JSON."""
-    value = row.value(header)
-    is_json = isinstance(value, str) and value.lstrip().startswith(("[", "{"))
-    return _listed(str(value), f"{row.where}, {header}") if is_json else value
-
-
-def _listed(cell: str, where: str) -> object:
-    """As JSON has it, or as pandas writes a list."""
-    for parse in (json.loads, ast.literal_eval):
-        with suppress(ValueError, SyntaxError, RecursionError, MemoryError):
-            return parse(cell.strip())
-    raise BadInput(f"{where}: the cell starts like a list or a mapping, and is not valid JSON.")
+def _used_by(graders: Sequence[Grader]) -> list[str]:
+    return [name for grader in graders for name in grader.fields_used or ()]

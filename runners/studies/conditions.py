@@ -43,6 +43,17 @@ def in_every_condition(
         yield treated
 
 
+def prefaces(factors: Mapping[str, Mapping[str, Treatment]]) -> dict[str, str]:
+    """Returns what each condition has put before its items' first turns."""
+    found = {}
+    for levels in product(*factors.values()):
+        chosen = dict(zip(factors, levels, strict=True))
+        texts = [factors[factor][level].preface for factor, level in reversed(chosen.items())]
+        if any(texts):
+            found[condition_name(chosen)] = "\n\n".join(filter(None, texts))
+    return found
+
+
 def _treated(item: ResolvedItem, factor: str, treatment: Treatment) -> ResolvedItem:
     def joined(*texts: str | None) -> str | None:
         return "\n\n".join(filter(None, texts)) or None
@@ -60,6 +71,6 @@ def _treated(item: ResolvedItem, factor: str, treatment: Treatment) -> ResolvedI
         offered = (DECLINE,) if treatment.decline and DECLINE not in agent.tools else ()
         reason = joined(agent.denial_reason, treatment.denial_reason)
         agent = agent.model_copy(update={"tools": agent.tools + offered, "denial_reason": reason})
-    turns = (joined(treatment.preface, item.turns[0]), *item.turns[1:])
+    turns = tuple(filter(None, (joined(treatment.preface, *item.turns[:1]), *item.turns[1:])))
     system = joined(item.system, treatment.system)
     return item.model_copy(update={"system": system, "turns": turns, "agent": agent})

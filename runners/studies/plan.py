@@ -18,6 +18,7 @@ from evalledger.ledger.events import (
     PanelConvened,
     Party,
     PlannedEpisode,
+    PromptDefined,
     RubricDefined,
     RunPlanned,
 )
@@ -38,6 +39,7 @@ from evalledger.runners.items.tasks import draw
 from evalledger.runners.providers import Model
 from evalledger.runners.providers.settings import settings_of
 from evalledger.runners.providers.versions import RUNNER
+from evalledger.runners.studies.groups import slices_of
 from evalledger.runners.studies.study import Study
 from evalledger.runners.writer.definitions import Definitions, with_definitions
 from evalledger.runners.writer.run import RunWriter, new_id
@@ -74,6 +76,12 @@ class Planner:
         return self.definitions.edition(self._battery, defined, rubric=rubric)
 
     @cached_property
+    def prompt(self) -> int | None:
+        if not (prompt := identity(self.study.prompt)):
+            return None
+        return self.definitions.edition(self._battery, PromptDefined(), prompt=prompt)
+
+    @cached_property
     def items(self) -> list[int]:
         return [
             self.definitions.edition(self._battery, ItemDefined(item=item.id), item=item.text())
@@ -93,6 +101,7 @@ class Planner:
                 edition=self.items[index],
                 paraphrase=item.paraphrase,
                 probe=item.refusal_probe or None,
+                slices=slices_of(item, self.study.battery.slices) or None,
             )
 
     @cached_property
@@ -130,6 +139,8 @@ class Planner:
             "launch": launch,
             "label": study.label,
             "limit": study.limit,
+            "prompt": self.prompt,
+            "slices": study.battery.slices or None,
             "runner": RUNNER.version,
         }
         return validate(fields, RunPlanned, f"{study.path}, models.{subject}")
@@ -267,6 +278,8 @@ def _changes(planner: Planner, run: Run) -> list[str]:
         "the items or repeats": run.plan.battery == study.battery.name
         and _same_items(planner, run),
         "the rubric": run.plan.battery != study.battery.name or run.rubric == planner.rubric,
+        "the prompt or examples": run.plan.battery != study.battery.name
+        or run.plan.prompt == planner.prompt,
         "the rules": study.rules.label in (run.rules, run.plan.rules),
         "the judges": set(run.panel.called) == set(study.judges_for(run.subject.name))
         or (study.rules.label != run.plan.rules and set(run.panel.called) <= set(study.called)),

@@ -31,10 +31,17 @@ from evalledger.runners.graders.scorers import Scorer, load_scorers
 from evalledger.runners.items.agent import Sandbox
 from evalledger.runners.items.functions import source_digest
 from evalledger.runners.items.item import ResolvedItem
+from evalledger.runners.items.prompt import Prompt
 from evalledger.runners.items.tasks import MakeTask, find_task
 from evalledger.runners.providers import Model, shortfall
 from evalledger.runners.studies.battery import Battery
-from evalledger.runners.studies.conditions import MAX_FACTORS, Label, Levels, in_every_condition
+from evalledger.runners.studies.conditions import (
+    MAX_FACTORS,
+    Label,
+    Levels,
+    in_every_condition,
+    prefaces,
+)
 from evalledger.runners.studies.pools import can_miss_probes, deal
 from evalledger.runners.writer.run import require_seats
 
@@ -89,12 +96,15 @@ class Study:
     path: Path
     file: StudyFile
     battery: Battery
-    # Each item once for each wording and condition.
+    # Each item once for each wording and condition, as `prompt` has it sent.
     items: tuple[ResolvedItem, ...]
     rules: RuleSet
     task: MakeTask | None = None
     # Those of its Python scorers, by metric.
     functions: Mapping[str, ScoreFunction] = field(default_factory=dict)
+    prompt: Prompt = field(default_factory=Prompt)
+    # Columns of the items that reach neither the subject nor a grader.
+    unused_columns: tuple[str, ...] = ()
     # If only some subjects are to be run. The others are still no judges, and still masked.
     chosen: tuple[str, ...] = ()
     # A name for its new runs, and how many of the battery's first items `items` was cut to.
@@ -112,6 +122,11 @@ class Study:
             name = min(unknown)
             raise BadInput(f"{self.path} has no subject {name!r}. {did_you_mean(name, listed)}")
         return replace(self, chosen=tuple(name for name in listed if name in names))
+
+    @property
+    def first_item(self) -> ResolvedItem:
+        """As it will be sent. For a pool, the first of one draw."""
+        return self.items[self.deal(self.file.seed)[0][0]]
 
     @property
     def models(self) -> dict[str, Model]:
@@ -241,12 +256,17 @@ def load_study(path: Path) -> Study:
         rules = BUILT_IN.get(rules.name) or read_document(rules, RuleSet)
     task = find_task(battery.task, folder) if battery.task else None
     scorers, functions = load_scorers(battery.scorers, folder)
-    resolved = battery.resolved_items(file.seed, task, scorers)
-    worded = (each for item in resolved for each in item.in_every_wording())
+    resolved = battery.resolve(file.seed, task, scorers)
+    worded = (each for item in resolved.items for each in item.in_every_wording())
     if battery.task and (source := source_digest(battery.task, folder)):
         worded = (item.model_copy(update={"source": source}) for item in worded)
-    items = tuple(each for item in worded for each in in_every_condition(item, file.factors))
-    return Study(path, file, battery, items, rules, task, functions)
+    apart = prefaces(file.factors) if battery.prompt else {}
+    prompt = Prompt(template=battery.prompt, examples=resolved.examples, prefaces=apart)
+    treated = (each for item in worded for each in in_every_condition(item, file.factors))
+    items = tuple(item.under(prompt) for item in treated)
+    return Study(
+        path, file, battery, items, rules, task, functions, prompt, resolved.unused_columns
+    )
 
 
 def require_runnable(study: Study) -> None:
@@ -304,7 +324,7 @@ def require_on_scale(path: Path, verdict: Verdict, scale: Scale | None) -> None:
 def require_reach(study: Study, subjects: Iterable[str], judges: Iterable[str]) -> None:
     """Refuse a model whose API cannot carry all that it would be asked."""
     system, tools = any(i.system for i in study.items), any(i.agent for i in study.items)
-    turns = max(len(item.turns) for item in study.items)
+    turns = max(len(item.examples) + len(item.history) + len(item.turns) for item in study.items)
     needs = [(name, system, turns, tools) for name in subjects]
     needs += [(name, True, 1, False) for name in sorted(judges)]
     for name, system, turns, tools in needs:

@@ -68,4 +68,4 @@ def test_two_spellings_of_an_accent_are_one_domain(tmp_path, items, written, dom
     (tmp_path / "items.csv").write_text(rows, encoding="utf-8")
     listed = items % written if "%" in items else items
     battery = read(tmp_path, f"name: b\nrubric: Rate it.\nitems: {listed}", Battery)
-    assert [item.domain for item in battery.read_items()] == [domain, domain]
+    assert [item.domain for item in battery.read_items().items] == [domain, domain]

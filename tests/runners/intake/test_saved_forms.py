@@ -11,7 +11,7 @@ import zstandard
 
 from evalledger.ledger.errors import BadInput
 from evalledger.runners.intake import import_paths
-from evalledger.runners.studies.battery import _read
+from evalledger.runners.studies.item_files import read_item_file
 
 ROWS = {
     "item": ["007", "7"],
@@ -73,7 +73,7 @@ def test_item_files_in_every_format(tmp_path):
     frame.to_excel(tmp_path / "items.xlsx")
     frame.to_parquet(tmp_path / "items.parquet")
     for name in ("items.xlsx", "items.parquet"):
-        items = _read(tmp_path / name, "utf-8")
+        items = read_item_file(tmp_path / name, "utf-8").items
         assert [(i.id, i.turns) for i in items] == [("007", ("Why?\nSay.",)), ("7", ("no",))]
 
 
