@@ -25,6 +25,9 @@ from evalledger.ledger.events import (
 from evalledger.ledger.format.streams import Stream, episode_stream, run_stream
 from evalledger.projections.scoring.context import ScoringContext
 from evalledger.projections.state.runs import did_you_mean
+from evalledger.runners.files.text import quote
+from evalledger.runners.intake.details import Screen, details, record_details, recorded_details
+from evalledger.runners.intake.statuses import read_status
 from evalledger.runners.providers.structured import read_number
 from evalledger.runners.writer.episode import finish_episode
 from evalledger.runners.writer.run import RunWriter
@@ -100,6 +103,27 @@ class EpisodeRecorder:
             yield
         self._ledger.commit(self._stream)
 
+    def target(
+        self,
+        target: str | float | Sequence[str] | None,
+        *,
+        choices: Sequence[str] | None = None,
+        fields: Mapping[str, Any] | None = None,
+    ) -> None:
+        """Record the right answer, or a list of them, for `judge FILE --run` to grade against."""
+        with self._recording("target", grading=True):
+            if not isinstance(choices, list | tuple | None):
+                raise TypeError("`choices` is a list")
+            if not isinstance(fields, Mapping | None):
+                raise TypeError("`fields` is a dict")
+            screen, known = Screen(), recorded_details(self._stream)
+            given = screen.passed(details(target, choices, fields))
+            if note := next(screen.notes(), None):
+                raise BadInput(f"target: {note} Leave it out.")
+            if other := [key for key, value in given.items() if known.get(key, value) != value]:
+                raise BadInput(f"target: {other[0]} is on record otherwise, and that stands.")
+            record_details(self._stream, {k: v for k, v in given.items() if k not in known})
+
     def prompt(self, text: str, *, system: str | None = None) -> None:
         """Record a prompt. Call this before it is sent."""
         with self._recording("prompt"):
@@ -111,23 +135,28 @@ class EpisodeRecorder:
         self,
         text: str | None,
         *,
-        outcome: Outcome = "answered",
+        outcome: str | None = "answered",
         served: str | None = None,
         tokens_in: int | None = None,
         tokens_out: int | None = None,
     ) -> None:
-        """Record a reply. An answer without text is `empty`, unless a tool call follows it."""
+        """Record a reply. An answer without text is `empty`, unless a tool call follows it.
+
+        `outcome` may be the provider's own finish reason, such as `length`.
+        """
         with self._recording("response"):
             _require_text(text or "")
             if not self._prompted:
                 raise BadInput("response: record its prompt first.")
             small = {"served": served, "tokens_in": tokens_in, "tokens_out": tokens_out}
-            self._text.response(text or "", outcome, None, **small)
+            ended = _outcome(outcome)
+            finish = None if outcome == ended else outcome or None
+            self._text.response(text or "", ended, None, finish=finish, **small)
             self._unanswered = False
             # A failure can be tried again. Any other turn without an answer decides the episode.
             if self._outcome in (None, "error", "malformed", *GRADABLE):
-                blank = outcome == "answered" and not (text or "").strip()
-                self._outcome = "empty" if blank else outcome
+                blank = ended == "answered" and not (text or "").strip()
+                self._outcome = "empty" if blank else ended
 
     def tool_call(self, tool: str, arguments: Mapping[str, Any]) -> ToolCallId:
         """Record a tool call before it is run. Pass the id to `tool_result` or `denial`."""
@@ -237,6 +266,17 @@ class EpisodeRecorder:
         again = copy(self)
         again._finished = False
         return again
+
+
+def _outcome(word: str | None) -> Outcome:
+    _require_text(word or "")
+    try:
+        status = read_status(word or "") or "answered"
+    except ValueError as error:
+        raise ValueError(f"the outcome {quote(word)} {error}") from None
+    if status == "void":
+        raise ValueError("a void is a decision and no outcome. Use `evalledger void`")
+    return status
 
 
 def _require_text(*texts: object) -> None:

@@ -6,6 +6,8 @@ from types import MappingProxyType
 from typing import NamedTuple
 
 from evalledger.ledger.events import Outcome
+from evalledger.runners.files.text import while_reading
+from evalledger.runners.intake.details import MAX_DETAIL, details
 from evalledger.runners.intake.json import Json, name, number
 from evalledger.runners.intake.logs.trajectories import Trajectory
 from evalledger.runners.intake.source import Reply, Scores, SourceEpisode
@@ -32,6 +34,7 @@ _FAILURES = {
     "job": "CancelledError DspyImportError MissingExtraError",
 }
 INVALIDATING = frozenset(" ".join(_FAILURES.values()).split())
+_OUTPUT_KEPT = MAX_DETAIL // 5
 
 
 class Entrant(NamedTuple):
@@ -69,6 +72,15 @@ class Trial(NamedTuple):
         stated = self.result.get("reward_valid", not any(map(_invalidates, self.failures)))
         return bool(self.rewards and stated)
 
+    @property
+    def _verifier_output(self) -> str | None:
+        if not self.folder or not (path := self.folder / "verifier/test-stdout.txt").is_file():
+            return None
+        # It begins with installing the tests, and ends with their verdicts.
+        with while_reading(path), path.open("rb") as file:
+            skipped = file.seek(max(path.stat().st_size - _OUTPUT_KEPT, 0))
+            return "[...]\n" * bool(skipped) + file.read(_OUTPUT_KEPT).decode(errors="replace")
+
     def episode(
         self, repeat: int, parts: Sequence[Trajectory], zeros: Scores | None
     ) -> SourceEpisode:
@@ -98,6 +110,10 @@ class Trial(NamedTuple):
             checks=checks,
             claimed=parts[-1].claim if parts and self.result else None,
             verified=None if reward is None else reward >= 1,
+            details=details(
+                fields={key: self.result.get(key) for key in ("source", "task_checksum")},
+                explanations={"verifier": self._verifier_output},
+            ),
         )
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from functools import partial
 from itertools import count, islice
@@ -15,8 +15,10 @@ from evalledger.runners.files.json import json_lines, load_json
 from evalledger.runners.files.text import head_of
 from evalledger.runners.intake.batch import Batch
 from evalledger.runners.intake.clusters import cluster_name
+from evalledger.runners.intake.details import details
 from evalledger.runners.intake.json import Json, name, number
 from evalledger.runners.intake.logs.chat import has_key, outcome_of, text_of
+from evalledger.runners.intake.logs.choices import lettered_order
 from evalledger.runners.intake.source import InputTurn, Reply, SourceEpisode, SourceRun
 
 KIND = "lm-eval"
@@ -199,16 +201,39 @@ def _episode(sample: Json) -> SourceEpisode:
     answers = sample.get("resps") or ()
     if all(len(request) > 1 and isinstance(request[1], dict) for request in requests):
         texts = [text_of(text) for answer in answers for text in answer]
+        target, choices = sample.get("target"), _lettered(sample.get("doc"), "".join(contexts))
     else:
         # Nothing was generated: the model gave a log-likelihood for each continuation.
         pairs = zip(requests, answers, strict=True)
         texts = [text_of([{"continuation": r[-1], "loglikelihood": _first(a)} for r, a in pairs])]
+        target, choices = _among_continuations(sample.get("target"), requests)
     replies = [Reply(text, outcome_of(text)) for text in texts]
     return SourceEpisode(
         item=str(sample["doc_id"]),
         outcome=outcome_of("".join(texts)) if texts else "answered",
         transcript=(*(InputTurn("user", context) for context in contexts), *replies),
+        details=details(target, choices, sample.get("doc")),
     )
+
+
+def _lettered(document: Any, prompt: str) -> list[str] | None:
+    """The document's choices, if the prompt letters them. The target is in the prompt's terms."""
+    given = isinstance(document, dict) and (document.get("choices") or document.get("options"))
+    given = given.get("text") if isinstance(given, dict) else given
+    choices = list(map(text_of, given)) if isinstance(given, list) else []
+    return [choices[at] for at in lettered_order(choices, prompt) or ()]
+
+
+def _among_continuations(target: Any, requests: Sequence[Any]) -> tuple[Any, list[str] | None]:
+    """Where the continuations are the choices, the target is the position of the right one."""
+    choices = list(dict.fromkeys(text_of(request[-1]).strip() for request in requests))
+    if len(choices) < 2:
+        return target, None
+    by_position = {str(at): choice for at, choice in enumerate(choices)}
+    # A log writes a position as text, so among choices that are numbers it may be either.
+    if isinstance(target, str) and target in choices:
+        return target if by_position.get(target, target) == target else None, choices
+    return by_position.get(str(target), target), choices
 
 
 def _first(answer: Any) -> Any:

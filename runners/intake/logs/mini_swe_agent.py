@@ -15,6 +15,7 @@ from evalledger.ledger.events import ClaimRecorded
 from evalledger.runners.files.json import load_json
 from evalledger.runners.files.tables.table import open_table
 from evalledger.runners.intake.batch import Batch
+from evalledger.runners.intake.details import details
 from evalledger.runners.intake.json import Json, name, number
 from evalledger.runners.intake.logs.chat import has_key, text_of, transcript
 from evalledger.runners.intake.source import Reply, SourceEpisode, SourceRun
@@ -199,7 +200,19 @@ def _episode(attempt: _Attempt, tested: bool) -> SourceEpisode:
         checks={} if resolved is None else {"swe-bench": {"resolved": float(resolved)}},
         claimed=status == "Submitted" or None,
         verified=verified,
+        details=details(explanations={"swe-bench": "\n".join(_test_results(attempt))}),
     )
+
+
+def _test_results(attempt: _Attempt) -> Iterator[str]:
+    """How each group of tests did, by the first report."""
+    for report in map(load_json, attempt.reports[:1]):
+        groups = report.get(attempt.instance, report).get("tests_status") or {}
+        for group, tests in groups.items():
+            passed, failed = tests.get("success") or (), tests.get("failure") or ()
+            if passed or failed:
+                yield f"{group}: {len(passed):,} passed, {len(failed):,} failed"
+                yield from (f"  {test}" for test in failed)
 
 
 def _as_chat(message: Json) -> Json:

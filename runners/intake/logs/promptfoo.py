@@ -16,6 +16,7 @@ from evalledger.runners.files.json import json_lines, load_json
 from evalledger.runners.intake.batch import Batch
 from evalledger.runners.intake.json import Json, moment, name, number, plain
 from evalledger.runners.intake.logs.chat import has_key, input_turn, outcome_of, text_of
+from evalledger.runners.intake.logs.promptfoo_details import details_of
 from evalledger.runners.intake.logs.promptfoo_grades import (
     grader_failed,
     metric_name,
@@ -199,6 +200,7 @@ def _episodes(results: list[Json]) -> Iterator[SourceEpisode]:
             outcome="unknown" if ungraded else reply.outcome,
             transcript=(*_prompt(text_of(result["prompt"].get("raw"))), reply),
             checks={KIND: {k: n for k, v in scores.items() if (n := number(v)) is not None}},
+            details=details_of(result, KIND),
         )
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from evalledger.runners.files.json import load_json
 from evalledger.runners.intake.batch import Batch
+from evalledger.runners.intake.details import details
 from evalledger.runners.intake.json import Json, name, number
 from evalledger.runners.intake.logs.chat import text_of, transcript
 from evalledger.runners.intake.source import Reply, SourceEpisode, SourceRun, Step, ToolUse
@@ -63,8 +64,9 @@ def _episodes(records: list[Json]) -> Iterator[SourceEpisode]:
         reward = number(record["reward"])
         steps = tuple(map(_marked, transcript(_messages(record))))
         # After an exception, tau-bench writes a reward of 0 that nothing was checked for.
-        if error := (record.get("info") or {}).get("error"):
+        if error := (info := record.get("info") or {}).get("error"):
             steps += (Reply("", "error", str(error)),)
+        checked = (info.get("reward_info") or {}).get("info") or None
         yield SourceEpisode(
             item=item,
             repeat=record.get("trial", seen[item]),
@@ -72,6 +74,7 @@ def _episodes(records: list[Json]) -> Iterator[SourceEpisode]:
             transcript=steps,
             checks={} if reward is None else {KIND: {"reward": reward}},
             verified=None if error or reward is None else reward >= 1 - _TOLERANCE,
+            details=details(fields=info.get("task"), explanations={KIND: checked}),
         )
 
 

@@ -13,10 +13,8 @@ from pydantic import TypeAdapter, ValidationError
 from evalledger.ledger.errors import BadInput
 from evalledger.ledger.events import MAX_SCORE, Name
 from evalledger.ledger.format.leaves import timestamp
-from evalledger.runners.files.tables.layout import header_key
 from evalledger.runners.files.tables.spellings import (
     MISSING,
-    VERDICTS,
     DateOrder,
     number_readings,
     parse_flag,
@@ -24,25 +22,11 @@ from evalledger.runners.files.tables.spellings import (
 )
 from evalledger.runners.files.tables.table import Row
 from evalledger.runners.files.text import quote
+from evalledger.runners.intake.statuses import read_status
 from evalledger.runners.intake.tables.roles import IDENTITY, Roles, TableOptions
 
-# Each outcome, or `void`, and the words for it.
-STATUSES = {
-    "answered": "ok success successful succeeded answered measured complete completed done "
-    "finished stop stop_sequence end_turn tool_calls tool_use",
-    "refused": "refused refusal",
-    "blocked": "blocked filtered content_filter",
-    "empty": "empty no_response",
-    "truncated": "truncated length max_tokens",
-    "malformed": "malformed",
-    "error": "error errored exception crashed failed_to_run api_error timeout timed_out",
-    "unknown": "unknown not_measured unmeasured skipped not_run cancelled canceled",
-    "void": "void voided",
-}
 MAX_REPEAT = 1_000_000_000
 
-_STATUS = {header_key(word): name for name, words in STATUSES.items() for word in words.split()}
-_VERDICTS = {*VERDICTS, "failure"}
 _REQUIRED = {"battery", "subject", "run", "item", "repeat"}
 _NAME = TypeAdapter[str](Name)
 
@@ -60,16 +44,10 @@ def as_name(text: str) -> str:
 
 
 def _status(text: str) -> str | None:
-    key = header_key(text)
-    if key in _STATUS or text.lower() in MISSING:
-        return _STATUS.get(key)
-    cause = "is not a status"
-    if key in _VERDICTS:
-        cause = "may be a verdict on the answer or say whether the call ran"
-    known = ", ".join(word for words in STATUSES.values() for word in words.split())
-    raise ValueError(
-        f"{cause}. Write one of {known}; or leave the column out with `--column status=`."
-    )
+    try:
+        return read_status(text)
+    except ValueError as error:
+        raise ValueError(f"{error}; or leave the column out with `--column status=`.") from None
 
 
 def _repeat(number: float) -> int:
