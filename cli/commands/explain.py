@@ -7,7 +7,7 @@ from evalledger.cli.options import MetricsOption, RepeatOption, View, with_flags
 from evalledger.cli.signing import checkpoint_for
 from evalledger.cli.terminal.output import count, one_line, out
 from evalledger.cli.terminal.tables import print_rows
-from evalledger.cli.terminal.transcript import print_checklist
+from evalledger.cli.terminal.transcript import print_checklist, print_marking
 from evalledger.ledger.errors import BadInput
 from evalledger.ledger.format.streams import episode_stream, run_stream
 from evalledger.ledger.prove import inclusion_proof
@@ -16,6 +16,7 @@ from evalledger.projections.scoring.combine import STATUSES
 from evalledger.projections.scoring.figures import figure
 from evalledger.projections.scoring.measure import measure
 from evalledger.projections.state.episodes import Episode, read_voids
+from evalledger.projections.state.transcripts import SharedText
 from evalledger.projections.tables.columns import placed
 from evalledger.projections.tables.layout import (
     Layout,
@@ -45,6 +46,8 @@ def explain(
             raise BadInput("No run fits these filters at this point. `evalledger runs` lists them.")
         known = {name for measured, _ in found for name in measured.context.metrics}
         require_metrics(metric or (), known)
+        for run in (measured.run for measured, _ in found if not measured.context.metrics):
+            out(f"{run.id} has no scores yet. `evalledger judge FILE --run {run.id}` grades it.\n")
         positions: set[int] = set()
         for measured, episodes in found:
             for name in measured.context.metrics:
@@ -116,7 +119,9 @@ def _events(query: Query, measured: ScoredRun, episode: Episode) -> None:
     stream = episode_stream(measured.run.id, episode.number)
     for position, leaf in query.snapshot.leaves(stream=stream):
         out(f"@{position} {leaf.decode()}")
-    print_checklist(query.snapshot.stream(stream))
+    recorded = query.snapshot.stream(stream)
+    print_marking(recorded, SharedText(query.snapshot, measured.run).item(episode.plan))
+    print_checklist(recorded)
     out()
 
 

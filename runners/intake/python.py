@@ -1,5 +1,6 @@
 """Recording runs from one's own harness. Each method returns once its event is on disk."""
 
+import json
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -117,7 +118,7 @@ class EpisodeRecorder:
             if not isinstance(fields, Mapping | None):
                 raise TypeError("`fields` is a dict")
             screen, known = Screen(), recorded_details(self._stream)
-            given = screen.passed(details(target, choices, fields))
+            given = screen.passed(details(target, choices, json.loads(json.dumps(fields))))
             if note := next(screen.notes(), None):
                 raise BadInput(f"target: {note} Leave it out.")
             if other := [key for key, value in given.items() if known.get(key, value) != value]:

@@ -32,7 +32,8 @@ INSPECT_SAMPLE = {
         *CHAT[2:],
     ],
     "output": {"model": "m", "choices": [{"stop_reason": "stop"}], "usage": {"input_tokens": 1}},
-    "scores": {"s": {"value": "C"}},
+    "scores": {"s": {"value": "C", "explanation": "It says so."}},
+    **{"target": "B", "choices": ["No", "Done"], "metadata": {"x": "easy"}},
 }
 _REPLY = {
     "source": "agent",
@@ -47,11 +48,14 @@ _PROMPTED = {
     **{"testIdx": 0, "promptIdx": 0, "vars": {"x": 1}, "success": True, "score": 1},
     "response": {"output": "A", "tokenUsage": {"prompt": 1, "completion": 2}},
     "namedScores": {"tone": 0.5},
+    "testCase": {"assert": [{"type": "equals", "value": "A{{x}}"}]},
+    "gradingResult": {"pass": True, "reason": "It says so."},
 }
 _ASKED = {
-    **{"doc_id": 0, "doc": {}, "arguments": {"gen_args_0": {"arg_0": "Q", "arg_1": {}}}},
-    **{"resps": [["A"]], "filter": "none", "metrics": ["em"], "em": 1},
+    **{"doc_id": 0, "doc": {"x": "easy"}, "arguments": {"gen_args_0": {"arg_0": "Q", "arg_1": {}}}},
+    **{"resps": [["A"]], "filter": "none", "metrics": ["em"], "em": 1, "target": "A"},
 }
+_INFO = {"task": {"x": "easy"}, "reward_info": {"info": {"r_actions": 1.0}}}
 
 LOGS = {
     "inspect": {"log.json": INSPECT_HEADER | {"samples": [INSPECT_SAMPLE]}},
@@ -94,7 +98,7 @@ LOGS = {
     },
     "tau-bench": {
         "tool-calling-m-0.0_range_0--1_user-x.json": [
-            {"task_id": 0, "reward": 1.0, "info": {}, "traj": CHAT, "trial": trial}
+            {"task_id": 0, "reward": 1.0, "info": _INFO, "traj": CHAT, "trial": trial}
             for trial in (0, 1)
         ]
     },

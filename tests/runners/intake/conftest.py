@@ -1,9 +1,11 @@
 import pytest
 
 from evalledger.ledger.errors import BadInput
+from evalledger.ledger.events import EpisodeFinished, GradeExplained
 from evalledger.ledger.open import ledger_exists, open_snapshot
 from evalledger.projections.audit.verify import audit
 from evalledger.projections.query import Query
+from evalledger.projections.state.items import description
 from evalledger.projections.tables import TABLES
 from evalledger.runners.intake import TableOptions, import_paths
 
@@ -45,6 +47,18 @@ class Desk:
     def events(self, kind):
         with open_snapshot(self.ledger) as snapshot:
             return [entry.event for entry in snapshot.entries(kind)]
+
+    def details(self):
+        """Each episode's target, choices and fields, with its explanations under `why`."""
+        with open_snapshot(self.ledger) as snapshot:
+            ended = dict.fromkeys(entry.stream for entry in snapshot.entries(EpisodeFinished))
+            found = []
+            for stream in map(snapshot.stream, ended):
+                why = {
+                    e.event.grader: stream.read(e, "explanation") for e in stream.of(GradeExplained)
+                }
+                found.append(description(stream, None) | ({"why": why} if why else {}))
+            return found
 
     def faults(self):
         with open_snapshot(self.ledger) as snapshot:

@@ -62,7 +62,7 @@ def planted(value, text, where, key=None):
 # Prompts, replies, tools' arguments and results, and what a model or a server calls things.
 TEXT = {
     *("content", "message", "output", "raw", "arg_0", "resps", "arguments", "a", "x"),
-    *("function", "function_name", "stop_reason"),
+    *("function", "function_name", "stop_reason", "target", "choices", "explanation", "reason"),
 }
 
 
@@ -134,6 +134,7 @@ def test_a_table_s_text_and_addresses(tmp_path):
     def files_with(secret):
         text, model = SENTENCE.format(secret), f"https://models.example/v1?key={secret}"
         row = {"item": "a", "prompt": text, "response": text, "remark": text, "score": 1}
+        row |= {"target": text}
         return {"quiz.jsonl": [row | {"subject": model, "model": model}]}
 
     require_hidden(tmp_path, importing(files_with))
@@ -150,6 +151,7 @@ def test_text_from_python(tmp_path, monkeypatch):
             pytest.raises(OSError),
             run.episode("a") as episode,
         ):
+            episode.target(text, choices=[text], fields={text: text})
             episode.prompt(text, system=text)
             episode.response(text, served=text)
             episode.tool_result(episode.tool_call(text, {text: text}), text)
