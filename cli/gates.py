@@ -8,7 +8,7 @@ from evalledger.ledger.errors import CheckFailed, EvalledgerError, Inconclusive,
 from evalledger.projections.analyses.drift.gate import outcomes
 from evalledger.projections.analyses.drift.histories import History
 from evalledger.projections.analyses.threshold import reaches
-from evalledger.projections.query import Query
+from evalledger.projections.query import ONLY_LIMITED, Query
 from evalledger.projections.tables.columns import Row
 from evalledger.projections.tables.comparison import Comparison
 
@@ -34,8 +34,9 @@ class Result(NamedTuple):
 
 
 def name_of(row: Row) -> str:
-    """Names a row by its run, subject, metric and domain."""
-    return " ".join(filter(None, map(row.get, ("run", "subject", "metric", "domain"))))
+    """Names a row by its run, subject, metric, and domain or slice."""
+    parts = ("run", "subject", "metric", "domain", "field", "slice")
+    return " ".join(filter(None, map(row.get, parts)))
 
 
 def conclude(results: Sequence[Result]) -> None:
@@ -84,6 +85,14 @@ def threshold(query: Query, rows: Sequence[Row], score: float) -> list[Result]:
             kind, why = reaches(row, score, scaled=scaled)
             results.append(Result(kind, name_of(row), why))
     return results or [_NO_SCORE]
+
+
+def limited(query: Query) -> list[Result]:
+    """Checks that no limited run passes in place of a full one."""
+    return [
+        Result("inconclusive", f"{run.id} {run.subject.name}", ONLY_LIMITED)
+        for run in query.selection.stand_ins(query.runs)
+    ]
 
 
 def regression(comparison: Comparison, rows: Sequence[Row]) -> list[Result]:

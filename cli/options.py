@@ -77,7 +77,7 @@ class Disclose(StrEnum):
 
 
 class By(StrEnum):
-    """The values of --by for scores and drift."""
+    """The values of --by for drift."""
 
     domain = "domain"
 

@@ -23,6 +23,7 @@ from evalledger.projections.state.runs import (
     find_runs,
     is_relative,
     latest,
+    preferring_full,
     read_rules,
     read_runs,
     recorded_rules,
@@ -34,6 +35,10 @@ from evalledger.projections.state.transcripts import responses
 
 # Runs stay in memory for the next table up to this many episodes, and are read again beyond it.
 KEPT_EPISODES = 100_000
+ONLY_LIMITED = (
+    "a limited run cannot pass for a full one. Run the whole battery, or name the limited run by "
+    "its id or label"
+)
 
 
 @dataclass(frozen=True)
@@ -50,6 +55,15 @@ class Selection:
     def relative(self) -> bool:
         """Whether other runs fit it at another point in history."""
         return self.latest or any(map(is_relative, self.runs))
+
+    def stand_ins(self, runs: Sequence[Run]) -> list[Run]:
+        """The limited runs that were not asked for by id or label, and have no full one beside."""
+
+        def named(run: Run) -> bool:
+            others = (name for name in self.runs if name != run.subject.name)
+            return any(name == run.plan.label or run.id.startswith(name.lower()) for name in others)
+
+        return [run for run in preferring_full(runs) if run.plan.limit and not named(run)]
 
     def apply(self, runs: Sequence[Run]) -> list[Run]:
         """The runs that fit. A name that fits none is refused."""

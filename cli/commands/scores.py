@@ -5,7 +5,6 @@ from typer import Option
 
 from evalledger.cli import gates
 from evalledger.cli.options import (
-    ByOption,
     FormatOption,
     LowCoverageOption,
     MetricsOption,
@@ -20,7 +19,10 @@ from evalledger.ledger.errors import BadInput
 @with_flags
 def scores(
     view: View,
-    by: ByOption = None,
+    by: Annotated[
+        str | None,
+        Option(metavar="FIELD", help="Split each score by `domain`, or by one of its `slices`."),
+    ] = None,
     metric: MetricsOption = None,
     fail_below: Annotated[
         float | None,
@@ -37,4 +39,5 @@ def scores(
         results = gates.coverage(rows) if fail_on_low_coverage else []
         if fail_below is not None:
             results += gates.threshold(query, rows, fail_below)
+        results += gates.limited(query) if results else []
     gates.conclude(results)

@@ -11,6 +11,7 @@ from evalledger.projections.query import Query, require_metrics
 from evalledger.projections.tables import TABLES
 from evalledger.projections.tables.columns import Row
 from evalledger.projections.tables.layout import Layout, cell
+from evalledger.projections.tables.slices import scores_by
 
 
 def rows_of(name: str, query: Query) -> Iterable[Row]:
@@ -47,11 +48,11 @@ def print_scores(
     metrics: Sequence[str] = (),
 ) -> list[Row]:
     """Prints the scores and, for people, what they leave out. Returns their rows."""
-    name = f"scores_by_{by}" if by else "scores"
-    rows = list(rows_of(name, query))
+    table = scores_by(by, query)
+    rows = list(table.rows(query))
     require_metrics(metrics, {row["metric"] for row in rows})
     rows = [row for row in rows if not metrics or row["metric"] in metrics]
-    write(name, rows, format, "Scores")
+    write(table.name, rows, format, "Scores")
     if format == Format.table:
         beneath("exclusions", query, "In no figure", metrics)
         beneath("blocks", query, "Blocked by a provider")

@@ -26,7 +26,7 @@ QUICK_EPISODES = 2000
 MAX_QUERY = 500
 _AROUND = 120
 _BY_EPISODE = ("measurements", "grades", "self_reports")
-_LISTED = {table.name: table for table in EXPORTED}
+_LISTED = {table.name: table for table in EXPORTED if table.browsable}
 
 
 def title_of(name: str) -> str:

@@ -254,7 +254,7 @@ def read_rules(snapshot: Snapshot, label: str) -> RuleSet:
 
 
 def find_runs(runs: Sequence[Run], name: str, among: str = "") -> list[Run]:
-    """Finds runs by id, else by their source's label, else by subject, else by an id's start."""
+    """Finds runs by id, else by label, else by subject, else by an id's start."""
     by_id = [run for run in runs if run.answers_to(name)]
     if exact := by_id or [run for run in runs if run.plan.label == name]:
         return exact
@@ -262,8 +262,9 @@ def find_runs(runs: Sequence[Run], name: str, among: str = "") -> list[Run]:
     if which and all(run.subject.name != name for run in runs):
         # One label can cover several subjects and batteries, and a gate must miss none of them.
         if named := [run for run in runs if run.plan.label == stem]:
-            return named if which == "all" else latest(named)
+            return preferring_full(named) if which == "all" else latest(named)
         if named := [run for run in runs if run.subject.name == stem]:
+            named = [run for run in named if not run.plan.limit] or named
             return named if which == "all" else [max(reversed(named), key=lambda run: run.date)]
     found = [run for run in runs if run.subject.name == name]
     found = found or [run for run in runs if name and run.id.startswith(name.lower())]
@@ -289,9 +290,16 @@ def find_side(runs: Sequence[Run], name: str) -> list[Run]:
     return found if repeats else [the_only(found, name)]
 
 
+def preferring_full(runs: Sequence[Run]) -> list[Run]:
+    """Without the limited runs of any subject and battery that has a full one."""
+    full = {(run.subject.name, run.plan.battery) for run in runs if not run.plan.limit}
+    return [r for r in runs if not r.plan.limit or (r.subject.name, r.plan.battery) not in full]
+
+
 def latest(runs: Sequence[Run]) -> list[Run]:
     """Each subject's last run of each battery, by date and then by the order of recording."""
-    last = {(r.subject.name, r.plan.battery): r.id for r in sorted(runs, key=lambda r: r.date)}
+    ordered = sorted(preferring_full(runs), key=lambda run: run.date)
+    last = {(run.subject.name, run.plan.battery): run.id for run in ordered}
     ids = set(last.values())
     return [run for run in runs if run.id in ids]
 

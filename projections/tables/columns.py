@@ -21,6 +21,7 @@ Parquet file, a page of the viewer and a name for `ledger.table()`:
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
+from urllib.parse import quote
 
 from evalledger.ledger.events import PlannedEpisode
 from evalledger.projections.query import Query
@@ -58,6 +59,13 @@ class Table:
     by: Mapping[str, "Table"] = field(default_factory=dict)
     # Whether it has a Parquet file and a page in the viewer. A comparison needs two runs named.
     exported: bool = True
+    # Whether the viewer offers that page. A filter on a table of text would read all of it.
+    browsable: bool = True
+
+    def __post_init__(self) -> None:
+        # Every table of episodes can be joined to every other. It is last, so no column moves.
+        if {*OF_EPISODE} <= {*self.columns} and EPISODE_KEY not in self.columns:
+            object.__setattr__(self, "columns", (*self.columns, EPISODE_KEY))
 
     @property
     def names(self) -> list[str]:
@@ -79,6 +87,11 @@ DATE = Column("date", "time", "When the run was planned, or its source's own dat
 ITEM = Column("item", "text", "The item's id.")
 REPEAT = Column("repeat", "integer", "Which repeat of the item.")
 CONDITION = Column("condition", "text", "The experimental condition, if there is one.")
+EPISODE_KEY = Column(
+    "episode_key", "text", "The item, repeat and condition in one. Join on it and `run`."
+)
+LABEL = Column("label", "text", "The run's name: its `--label`, or its source's own.")
+ABSENT = Column("absent", "text", "`erased` or `withheld`, where the text is.")
 POSITION = Column("position", "integer", "The event's place in the ledger, from 1.")
 COVERAGE = Column("coverage", "number", "Measured episodes as a share of those planned.")
 OF_METRIC = (RUN, SUBJECT, BATTERY, METRIC)
@@ -153,4 +166,11 @@ def placed(plan: PlannedEpisode) -> Row:
         "repeat": plan.repeat,
         "condition": plan.condition,
         "domain": plan.domain,
+        "episode_key": episode_key(plan),
     }
+
+
+def episode_key(plan: PlannedEpisode) -> str:
+    """Names an episode within its run, as `q7#1` or `q7#1[tone=warm]`. SQL joins no nulls."""
+    condition = f"[{quote(plan.condition, safe='=,')}]" if plan.condition else ""
+    return f"{plan.item}#{plan.repeat}{condition}"

@@ -45,6 +45,7 @@ def _events(query: Query) -> Iterator[Row]:
             "run": run,
             "item": plan and plan.item,
             "repeat": plan and plan.repeat,
+            "episode_key": plan and c.episode_key(plan),
             "data": json.dumps(json.loads(leaf)["data"], separators=(",", ":")),
             "leaf": leaf.decode(),
         }
@@ -64,6 +65,7 @@ EVENTS = Table(
         c.REPEAT,
         Column("data", "text", "Its fields, as JSON."),
         Column("leaf", "text", "Its exact bytes, which the tree hashes."),
+        c.EPISODE_KEY,
     ),
     _events,
     key=["position"],
@@ -122,7 +124,6 @@ def _self_reports(query: Query) -> Iterator[Row]:
 
 
 _ATTEMPT = Column("attempt", "integer", "Only an episode's last attempt counts.")
-_ABSENT = Column("absent", "text", "`erased` or `withheld`, where the text is.")
 
 TOOL_CALLS = Table(
     "tool_calls",
@@ -138,7 +139,7 @@ TOOL_CALLS = Table(
         Column("exit_code", "integer", "A command's exit code."),
         Column("output", "text", "What the subject was shown."),
         c.POSITION,
-        _ABSENT,
+        c.ABSENT,
     ),
     _tool_calls,
     key=["position"],
@@ -174,7 +175,7 @@ MESSAGES = Table(
         Column("outcome", "text", "How the call ended, on replies."),
         Column("error", "text", "What went wrong, on replies."),
         c.POSITION,
-        _ABSENT,
+        c.ABSENT,
     ),
     _messages,
     key=["position", "role", "step"],

@@ -10,7 +10,7 @@ from evalledger.projections.query import Query
 from evalledger.projections.state.episodes import read_plan
 from evalledger.projections.tables import columns as c
 from evalledger.projections.tables.columns import Column, Row, Table
-from evalledger.projections.tables.layout import Layout
+from evalledger.projections.tables.layout import Layout, names
 
 
 def _runs(query: Query) -> Iterator[Row]:
@@ -30,6 +30,8 @@ def _runs(query: Query) -> Iterator[Row]:
             "temperature": run.plan.temperature,
             "study": run.plan.study,
             "label": run.plan.label,
+            "limit": run.plan.limit,
+            "prompt": run.plan.prompt,
             "imported": run.plan.imported,
             "relaxed": rules.relaxed(judged=bool(run.judged)),
             "scripted": run.scripted,
@@ -52,15 +54,17 @@ RUNS = Table(
         Column("harness", "text", "Its declared harness."),
         Column("temperature", "number", "Its declared temperature."),
         Column("study", "text", "The study that planned the run."),
-        Column("label", "text", "The source's own name for an imported run."),
+        c.LABEL,
         Column("imported", "text", "The kind of source that it was imported from."),
         *c.LABELS,
+        Column("limit", "integer", "Set where `--limit` cut it to this many items."),
+        Column("prompt", "integer", "The edition of its template and worked examples."),
     ),
     _runs,
     key=["run", "rules"],
     layout=Layout(
-        ["run", "label", "subject", "battery", "rules", "date", "state", "planned", "finished"],
-        optional=["label"],
+        names("run, label, subject, battery, limit, rules, date, state, planned, finished"),
+        optional=["label", "limit"],
     ),
 )
 

@@ -1,0 +1,158 @@
+"""Items and episodes as flat tables with their text, read an episode at a time."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from evalledger.ledger.events import CheckScored, ItemDescribed, PlannedEpisode
+from evalledger.ledger.format.streams import Stream, episode_stream
+from evalledger.projections.query import Query
+from evalledger.projections.scoring.combine import Measurement
+from evalledger.projections.scoring.measure import measure
+from evalledger.projections.state.episodes import read_plan
+from evalledger.projections.state.items import DESCRIBED, description
+from evalledger.projections.state.transcripts import Message, SharedText, is_response, messages
+from evalledger.projections.tables import columns as c
+from evalledger.projections.tables.columns import Column, Row, Table
+from evalledger.projections.tables.layout import names
+
+
+def _as_text(value: Any) -> str | None:
+    plain = value is None or isinstance(value, str)
+    return value if plain else json.dumps(value, ensure_ascii=False)
+
+
+def _described(stream: Stream, plan: PlannedEpisode, shared: SharedText) -> tuple[Row, str | None]:
+    """An item's target, choices and fields, and why any cannot be read."""
+    item = shared.item(plan)
+    absent = shared.absence(plan, "item") if item is None and plan.edition is not None else None
+    for entry in stream.of(ItemDescribed):
+        if stream.read_bytes(entry, "item") is None:
+            absent = stream.absence(entry, "item")
+    found = description(stream, item)
+    return {name: _as_text(found.get(name)) for name in DESCRIBED}, absent
+
+
+def _last_exchange(
+    stream: Stream, plan: PlannedEpisode, shared: SharedText, attempt: int = 0
+) -> tuple[Message | None, Message | None, int]:
+    """The last user turn of an attempt, the last reply to it, and the number of replies."""
+    said = [
+        message
+        for message in messages(stream, plan, shared)
+        if message.call.role == "subject" and message.call.branch is None
+    ]
+    attempt = attempt or max((message.call.attempt for message in said), default=0)
+    prompt, answer, replies = None, None, 0
+    for message in (message for message in said if message.call.attempt == attempt):
+        if message.role == "user":
+            prompt, answer = message, None
+        elif is_response(message.entry.event) and message.outcome != "error":
+            answer, replies = message, replies + 1
+    return prompt, answer, replies
+
+
+def _extracted(stream: Stream, measurement: Measurement) -> tuple[str | None, str | None]:
+    """What the scorer whose grade counts read in the reply, and why that cannot be read."""
+    positions = {grading.position for grading in measurement.counted.values()}
+    for entry in stream.of(CheckScored):
+        if entry.position in positions and "answer" in entry.content:
+            if stream.read_bytes(entry, "answer") is None:
+                return None, stream.absence(entry, "answer")
+            return _as_text(stream.read(entry, "answer")), None
+    return None, None
+
+
+def _episodes(query: Query) -> Iterator[Row]:
+    for measured in query:
+        context, shared = measured.context, SharedText(query.snapshot, measured.run)
+        about = c.about(context) | {"label": measured.run.plan.label}
+        for episode in measured.episodes:
+            stream = query.snapshot.stream(episode_stream(measured.run.id, episode.number))
+            prompt, answer, replies = _last_exchange(stream, episode.plan, shared, episode.attempt)
+            described, absent = _described(stream, episode.plan, shared)
+            row = about | c.placed(episode.plan) | described
+            row |= {"prompt": prompt and prompt.text, "answer": answer and answer.text}
+            row |= {"replies": replies, "outcome": episode.end and episode.end.outcome}
+            row["absent"] = (answer and answer.absent) or (prompt and prompt.absent) or absent
+            if not context.metrics:
+                yield row | dict.fromkeys(names("metric, score, status, reason, extracted"))
+            for metric in context.metrics:
+                measurement = measure(episode, metric, context)
+                extracted, unread = _extracted(stream, measurement)
+                graded = {"metric": metric, "extracted": extracted, **measurement._asdict()}
+                yield row | graded | {"absent": row["absent"] or unread}
+
+
+def _items(query: Query) -> Iterator[Row]:
+    for run in (run for run in query.runs if run.counts):
+        shared, seen = SharedText(query.snapshot, run), set()
+        about = {"run": run.id, "subject": run.subject.name, "battery": run.plan.battery}
+        for number, plan in enumerate(read_plan(query.snapshot, run.id)):
+            if plan.item in seen:
+                continue
+            seen.add(plan.item)
+            stream = query.snapshot.stream(episode_stream(run.id, number))
+            prompt, _, _ = _last_exchange(stream, plan, shared)
+            described, absent = _described(stream, plan, shared)
+            slices = dict(zip(run.plan.slices or (), plan.slices or (), strict=False))
+            yield {
+                **about,
+                **vars(plan),
+                **described,
+                "prompt": prompt and prompt.text,
+                "slices": _as_text(slices or None),
+                "absent": (prompt and prompt.absent) or absent,
+            }
+
+
+_TARGET = Column("target", "text", "The right answer, or a JSON list of them.")
+
+EPISODES = Table(
+    "episodes",
+    "One row per episode and metric, with its text.",
+    (
+        *c.OF_EPISODE,
+        c.BATTERY,
+        c.LABEL,
+        c.DOMAIN,
+        Column("prompt", "text", "The last user turn, as it was sent."),
+        Column("answer", "text", "The subject's last reply to it; null if there was none."),
+        _TARGET,
+        c.METRIC,
+        Column("score", "number", "As in `measurements`; null unless it was measured."),
+        Column("extracted", "text", "What this metric's scorer read as the final answer."),
+        Column("status", "text", "The measurement's status."),
+        Column("reason", "text", "Why it has that status."),
+        Column("outcome", "text", "How the episode ended, such as `answered` or `truncated`."),
+        Column("replies", "integer", "How often the subject replied. `messages` has every turn."),
+        c.ABSENT,
+        c.RULES,
+        *c.LABELS,
+    ),
+    _episodes,
+    key=names("run, item, repeat, condition, metric, rules"),
+    browsable=False,
+)
+
+ITEMS = Table(
+    "items",
+    "One row per run and item, with its text.",
+    (
+        c.RUN,
+        c.SUBJECT,
+        c.BATTERY,
+        c.ITEM,
+        c.DOMAIN,
+        Column("cluster", "text", "Shared by the run's items of one passage or repository."),
+        Column("prompt", "text", "The last user turn of its first episode, once that was sent."),
+        _TARGET,
+        Column("choices", "text", "Its options, as a JSON list."),
+        Column("fields", "text", "Its other columns, as a JSON object."),
+        Column("slices", "text", "Its value in each of the run's slices, as a JSON object."),
+        c.ABSENT,
+    ),
+    _items,
+    key=["run", "item"],
+    browsable=False,
+)

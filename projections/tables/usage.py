@@ -1,0 +1,151 @@
+"""What each run's calls used: tokens, money and time, with judges apart from the subject."""
+
+from array import array
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from math import fsum
+from statistics import quantiles
+
+from evalledger.ledger.events import Call, PanelConvened, PromptSent, ResponseReceived
+from evalledger.ledger.format.streams import run_stream
+from evalledger.ledger.store.snapshot import Snapshot
+from evalledger.projections.query import Query
+from evalledger.projections.state.runs import Run
+from evalledger.projections.tables import columns as c
+from evalledger.projections.tables.columns import Column, Row, Table
+from evalledger.projections.tables.layout import Layout, cell, names
+
+_AMOUNTS = ("tokens_in", "tokens_out", "cost")
+# A gateway gave up waiting, and the model behind it may have gone on and been paid for.
+_TIMED_OUT = (408, 502, 504, 524)
+
+
+@dataclass
+class _Tally:
+    """One model's calls in one role."""
+
+    calls: int = 0
+    failed: int = 0
+    # Calls that the server turned down, and that so used nothing.
+    rejected: int = 0
+    amounts: dict[str, "array[float]"] = field(
+        default_factory=lambda: {name: array("d") for name in _AMOUNTS}
+    )
+    seconds: "array[float]" = field(default_factory=lambda: array("d"))
+
+    def add(self, reply: ResponseReceived, seconds: float | None) -> None:
+        failed = reply.outcome == "error" or bool(reply.transient)
+        self.failed += failed
+        stated = {name: value for name in _AMOUNTS if (value := getattr(reply, name)) is not None}
+        for name, value in stated.items():
+            self.amounts[name].append(value)
+        status = reply.status or 0
+        if status >= 400:
+            self.rejected += not stated and status not in _TIMED_OUT
+        elif seconds is not None and not failed:
+            self.seconds.append(seconds)
+
+    def totals(self) -> Iterator[tuple[str, float | None]]:
+        """A sum is the total only if no call could add to it."""
+        for name, values in self.amounts.items():
+            known = (fsum(values) if name == "cost" else int(fsum(values))) if values else None
+            yield name, known if len(values) + self.rejected == self.calls else None
+            yield f"known_{name}", known
+
+
+def _tallies(snapshot: Snapshot, run: Run) -> dict[str | None, _Tally]:
+    """By judge, and under None for the subject."""
+    tallies: dict[str | None, _Tally] = defaultdict(_Tally)
+    waiting: dict[tuple[str, Call], str] = {}
+    kinds: tuple[type[PromptSent | ResponseReceived], ...] = PromptSent, ResponseReceived
+    for entry in snapshot.entries(*kinds, under=run_stream(run.id)):
+        event = entry.event
+        tally, key = tallies[event.call.judge], (entry.stream, event.call)
+        if isinstance(event, PromptSent):
+            tally.calls += 1
+            waiting[key] = entry.time
+            continue
+        # A source may keep a reply without its prompt.
+        sent = waiting.pop(key, None)
+        tally.calls += sent is None
+        # An import's times are those of the import.
+        timed = sent and not run.plan.imported
+        tally.add(event, _between(sent, entry.time) if sent and timed else None)
+    return tallies
+
+
+def _between(start: str, end: str) -> float:
+    return (datetime.fromisoformat(end) - datetime.fromisoformat(start)).total_seconds()
+
+
+def _percentile(values: Sequence[float], percent: int) -> float | None:
+    if len(values) < 2:
+        return next(iter(values), None)
+    return quantiles(values, n=100, method="inclusive")[percent - 1]
+
+
+def _usage(query: Query) -> Iterator[Row]:
+    for run in (run for run in query.runs if run.counts):
+        panels = query.snapshot.entries(PanelConvened, stream=run_stream(run.id))
+        ids = {party.name: party.model for each in panels for party in each.event.judges}
+        tallies = _tallies(query.snapshot, run)
+        for judge in sorted(tallies, key=lambda name: name or ""):
+            tally = tallies[judge]
+            yield {
+                "run": run.id,
+                "subject": run.subject.name,
+                "battery": run.plan.battery,
+                "role": "judge" if judge else "subject",
+                "model": judge or run.subject.name,
+                "model_id": ids.get(judge) if judge else run.subject.model,
+                "calls": tally.calls,
+                "failed": tally.failed,
+                **dict(tally.totals()),
+                "seconds_p50": _percentile(tally.seconds, 50),
+                "seconds_p95": _percentile(tally.seconds, 95),
+            }
+
+
+def _notes(row: Row) -> Iterator[str]:
+    partial = [name for name in _AMOUNTS if row[name] is None and row[f"known_{name}"] is not None]
+    if partial:
+        known = ", ".join(f"{name} {cell(row[f'known_{name}'])}" for name in partial)
+        yield f"some calls did not say what they used, and the others add up to {known}"
+
+
+USAGE = Table(
+    "usage",
+    "One row per run, model and role.",
+    (
+        c.RUN,
+        c.SUBJECT,
+        c.BATTERY,
+        Column("role", "text", "`subject` or `judge`."),
+        Column("model", "text", "The subject's or judge's name."),
+        Column("model_id", "text", "The provider's id for it."),
+        Column("calls", "integer", "Requests, with every retry."),
+        Column("failed", "integer", "Those that ended in an error."),
+        Column("tokens_in", "integer", "Input tokens; null unless every call's are known."),
+        Column("tokens_out", "integer", "The same for output tokens."),
+        Column("cost", "number", "The same for cost, at the `prices` in force for each call."),
+        Column("seconds_p50", "number", "The median time to a reply, without failed calls."),
+        Column("seconds_p95", "number", "Its 95th percentile. Both are null for an import."),
+        Column("known_tokens_in", "integer", "The input tokens of the calls that state them."),
+        Column("known_tokens_out", "integer", "The same for output tokens."),
+        Column("known_cost", "number", "The same for cost."),
+    ),
+    _usage,
+    key=["run", "role", "model"],
+    layout=Layout(
+        names(
+            "run, subject, role, model, calls, failed, tokens_in, tokens_out, cost, "
+            "seconds_p50, seconds_p95"
+        ),
+        optional=["failed"],
+        derived={"failed": lambda row: row["failed"] or None},
+        notes=_notes,
+        keys=["run", "model"],
+    ),
+)
