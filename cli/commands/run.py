@@ -4,10 +4,16 @@ from typing import Annotated
 
 from typer import Option
 
-from evalledger.cli.options import DEFAULT_LEDGER, LedgerOption, StudyArgument, SubjectsOption, View
+from evalledger.cli.options import DEFAULT_LEDGER, FormatOption, LedgerOption, StudyArgument, SubjectsOption, View
 from evalledger.cli.terminal.output import count, out, say
 from evalledger.cli.terminal.progress import progress_bars
-from evalledger.cli.terminal.tables import print_rows, print_scores
+from evalledger.cli.terminal.tables import print_rows, print_scores, write
+from evalledger.cli.terminal.formats import WRITERS, Format
+from evalledger.cli.terminal.preview import describe
+from evalledger.projections.state.runs import Run, read_runs
+from evalledger.projections.tables.columns import Row
+from evalledger.runners.engine.preview import preview
+from evalledger.runners.studies.limit import can_resume, labelled, limited
 from evalledger.ledger.errors import BadInput, Stopped
 from evalledger.ledger.open import ledger_exists, open_snapshot
 from evalledger.ledger.store.locations import display_name
@@ -15,35 +21,54 @@ from evalledger.projections.tables.layout import Layout
 from evalledger.runners.engine.limits import RunConfig
 from evalledger.runners.engine.run import executor_for, rehearse, run_study
 from evalledger.runners.engine.unusable import NothingUsable
-from evalledger.runners.studies.study import Study, load_study
+from evalledger.runners.studies.study import Study, load_study, require_runnable
 
 
 def run(
     path: StudyArgument,
-    dry_run: Annotated[bool, Option("--dry-run", help="Validate and count calls.")] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Validate, and show the first request and the cost.")] = False,
     probe: Annotated[bool, Option("--probe", help="Only try each endpoint once.")] = False,
     times: Annotated[int, Option(min=1, max=1000, help="Runs for each subject.")] = 1,
     resume: Annotated[bool, Option("--resume", help="Continue unfinished runs.")] = False,
+    limit: Annotated[
+        int | None, Option(min=1, metavar="N", help="Only the battery's first N items.")
+    ] = None,
+    label: Annotated[
+        str | None, Option(metavar="NAME", help="A name for the runs, for --run and `compare`.")
+    ] = None,
     subject: SubjectsOption = None,
     scheduler: Annotated[
         str | None, Option(metavar="ADDRESS", help="Hand the episodes to this Dask cluster.")
     ] = None,
+    format: FormatOption = Format.table,
     ledger: LedgerOption = DEFAULT_LEDGER,
 ) -> None:
     """Run a study, and record every step."""
-    study = load_study(path).only(subject or ())
+    whole, recorded = load_study(path).only(subject or ()), _recorded(ledger)
+    study = labelled(limited(whole, limit), label, recorded)
+    if limit and not study.limit:
+        say(f"--limit {limit} leaves nothing out, so this is a full run.")
+    if unused := study.unused_columns:
+        say(f"Columns that nothing uses: {', '.join(unused)}.")
     if dry_run and resume:
         raise BadInput(
             "--dry-run counts the calls of new runs. `runs` shows what is left of others."
         )
     if dry_run:
-        return _dry_run(study, times, ledger, scheduler)
+        return _dry_run(study, times, ledger, scheduler, format)
     if probe:
-        return _probe(study, ledger, scheduler)
+        return _probe(study, ledger, scheduler, format)
+    if resume and not can_resume(study, recorded):
+        say(f"No run of {study.file.name} has this limit and label, so these are new.")
+        resume = False
+    if not resume and study.label and any(run.plan.label == study.label for run in recorded):
+        say(f"Earlier runs have this label too. {study.label}@latest names the new ones.")
     usual = ledger == (os.environ.get("EVALLEDGER_LEDGER") or DEFAULT_LEDGER)
     where = [] if usual else ["--ledger", display_name(ledger)]
     where += [word for name in study.chosen for word in ("--subject", name)]
     where += ["--scheduler", scheduler] if scheduler else []
+    where += ["--limit", str(study.limit)] if study.limit else []
+    where += ["--format", format.value] if format != Format.table else []
     again = shlex.join(["evalledger", "run", str(path), *where, "--resume"])
     try:
         with progress_bars() as progress:
@@ -61,6 +86,8 @@ def run(
     for remark in summary.remarks:
         say(remark)
     if not summary.runs:
+        if format != Format.table:
+            write("scores", [], format)
         return say(f"There is nothing to resume for {study.file.name}.")
     if summary.retriable:
         say(f"{count(summary.retriable, 'episode')} met errors that may pass. To retry: {again}")
@@ -68,16 +95,31 @@ def run(
     runs, calls = count(len(summary.runs), "run"), count(summary.calls, "call")
     say(f"Recorded {runs} in {display_name(ledger)}: {calls}{cost}.")
     with View(ledger, run=list(summary.runs)).open() as query:
-        print_scores(query)
+        print_scores(query, format)
     return None
 
 
-def _dry_run(study: Study, times: int, ledger: str, scheduler: str | None) -> None:
+def _recorded(ledger: str) -> list[Run]:
+    if not ledger_exists(ledger):
+        return []
+    with open_snapshot(ledger) as snapshot:
+        return read_runs(snapshot)
+
+
+def _print(rows: list[Row], optional: list[str], format: Format) -> None:
+    if format == Format.table:
+        print_rows(Layout(list(rows[0]), optional=optional), rows)
+    else:
+        WRITERS[format](list(rows[0]), rows)
+
+
+def _dry_run(study: Study, times: int, ledger: str, scheduler: str | None, format: Format) -> None:
+    require_runnable(study)
     if ledger_exists(ledger):
         with open_snapshot(ledger) as snapshot:
-            rehearse(study, snapshot.stream)
+            foreseen = preview(study, times, snapshot.stream, snapshot.size)
     else:
-        rehearse(study)
+        foreseen = preview(study, times)
     if scheduler:
         with executor_for(study, ledger, scheduler):
             say("Every worker has what the study needs.")
@@ -96,14 +138,17 @@ def _dry_run(study: Study, times: int, ledger: str, scheduler: str | None) -> No
                 "recused": ", ".join(seating.recused) or None,
             }
         )
-    print_rows(Layout(list(rows[0]), optional=["counted", "recused"]), rows)
+    _print(rows, ["counted", "recused"], format)
+    tell = out if format == Format.table else say
+    for line in describe(foreseen, agent=bool(study.items[0].agent)):
+        tell(line)
     total = times * sum(sum(study.calls(subject)) for subject in study.subjects)
     most = ("at most " if study.items[0].agent else "about ") if study.calls_vary else ""
-    out(f"The study is valid: {most}{count(total, 'call')} in all, before retries.")
+    tell(f"The study is valid: {most}{count(total, 'call')} in all, before retries.")
     say("Nothing was sent or written.")
 
 
-def _probe(study: Study, ledger: str, scheduler: str | None) -> None:
+def _probe(study: Study, ledger: str, scheduler: str | None, format: Format) -> None:
     rehearse(study)
     with executor_for(study, ledger, scheduler) as executor:
         probes = executor.probe(study)
@@ -117,6 +162,6 @@ def _probe(study: Study, ledger: str, scheduler: str | None) -> None:
         }
         for found in probes
     ]
-    print_rows(Layout(list(rows[0]), optional=["problem"]), rows)
+    _print(rows, ["problem"], format)
     if failed := [found.name for found in probes if not found.works]:
         raise BadInput(f"No usable reply from {', '.join(failed)}. Nothing was written.")

@@ -6,11 +6,12 @@ from collections.abc import Iterable, Sequence
 from rich.cells import cell_len
 
 from evalledger.cli.terminal.formats import WRITERS, Format
-from evalledger.cli.terminal.output import one_line, out
+from evalledger.cli.terminal.output import count, one_line, out, say
+from evalledger.projections.groups import grouped
 from evalledger.projections.query import Query, require_metrics
 from evalledger.projections.tables import TABLES
 from evalledger.projections.tables.columns import Row
-from evalledger.projections.tables.layout import Layout, cell
+from evalledger.projections.tables.layout import Layout, cell, first_few
 from evalledger.projections.tables.slices import scores_by
 
 
@@ -53,6 +54,11 @@ def print_scores(
     require_metrics(metrics, {row["metric"] for row in rows})
     rows = [row for row in rows if not metrics or row["metric"] in metrics]
     write(table.name, rows, format, "Scores")
+    for limit, runs in grouped((run.plan.limit, run.id) for run in query.runs).items():
+        if limit:
+            which = "" if len(runs) == len(query.runs) else f" ({first_few(runs)})"
+            note = f"* limited to the battery's first {count(limit, 'item')}{which}"
+            (out if format == Format.table else say)(note)
     if format == Format.table:
         beneath("exclusions", query, "In no figure", metrics)
         beneath("blocks", query, "Blocked by a provider")

@@ -1,12 +1,13 @@
 """What is recorded about a subject across its runs: changes, resets and signals."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
 from evalledger.ledger.events.base import Event, Name
+from evalledger.ledger.events.since import Since
 
-Substrate = Literal["model", "system_prompt", "params", "harness", "temperature"]
+Substrate = Literal["model", "system_prompt", "params", "harness", "temperature", "prompt"]
 ResetCause = Literal["harness", "temperature", "items", "rubric", "judges", "rules", "person"]
 
 
@@ -18,7 +19,7 @@ class SubstrateChanged(Event):
     battery: Name
     run: Name
     after: Name = Field(description="The run before it.")
-    what: tuple[Substrate, ...]
+    what: Annotated[tuple[Substrate, ...], Since(2, codes=("prompt",))]
 
 
 class BaselineReset(Event):

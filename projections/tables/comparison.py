@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 from evalledger.ledger.errors import BadInput
 from evalledger.projections.analyses.comparison.difference import Difference, change, difference
 from evalledger.projections.analyses.comparison.match import Matched, Matcher
-from evalledger.projections.analyses.comparison.sides import Sides, read_sides
+from evalledger.projections.analyses.comparison.sides import Sides, read_sides, require_same_grading
 from evalledger.projections.analyses.comparison.verdicts import Conclusion, decide
 from evalledger.projections.analyses.drift.baselines import far_fewer
 from evalledger.projections.analyses.pairs import editions
-from evalledger.projections.query import Query
+from evalledger.projections.query import ONLY_LIMITED, Query
 from evalledger.projections.scoring.figures import Figure, figure, interval_notes
 from evalledger.projections.state.runs import did_you_mean
 from evalledger.projections.tables import columns as c
@@ -36,6 +36,10 @@ class Comparison:
         self._margin, self.sides = margin, read_sides(query)
         self._matcher = Matcher(query.snapshot, self.sides, shared_only=shared_items)
         self.metrics = _metrics(self.sides, metrics)
+        for metric in self.metrics:
+            require_same_grading(self.sides, metric)
+        self._shared_items = shared_items
+        self._stand_ins = query.selection.stand_ins([each.run for each in self.sides.runs])
 
     @property
     def paired(self) -> bool:
@@ -110,6 +114,12 @@ class Comparison:
         sides = self.sides
         if obstacle := _obstacle(sides, metric, found):
             return Conclusion("inconclusive", obstacle)
+        if sides.a[0].run.plan.limit != sides.b[0].run.plan.limit and not self._shared_items:
+            return Conclusion(
+                "inconclusive",
+                "a limited run is a plan of its own. Run both sides with the same --limit or with "
+                "none, or give --shared-items to compare only the items of both",
+            )
         hints = []
         if matched.unshared:
             hints += ["Run both on the same items, or give --shared-items to compare only those"]
@@ -121,6 +131,8 @@ class Comparison:
             hints += ["An episode that drew a judge of one side only is a gap: raise `panel_size`"]
         proof, metrics = self._margin is not None, len(self.metrics)
         decision = decide(found, margin, proof=proof, metrics=metrics, gap_hint=". ".join(hints))
+        if decision.verdict == "no_worse" and self._stand_ins:
+            return Conclusion("inconclusive", ONLY_LIMITED)
         if decision.verdict == "no_worse" and _capped(figures["B"]) and not _capped(figures["A"]):
             return Conclusion(
                 "inconclusive",
@@ -150,6 +162,12 @@ class Comparison:
                     yield f"{side} has low coverage: {each.shortfall}"
             if any(each.probes and each.probes.flagged for each in found_there):
                 yield f"{side} is flagged for its refusal probes, and compared without the ceiling"
+        a, b = sides.a[0].run.plan, sides.b[0].run.plan
+        for side, limit in (("A", a.limit), ("B", b.limit)):
+            if limit:
+                yield f"{side} was run with --limit {limit}"
+        if a.prompt != b.prompt:
+            yield "the prompt differs: A and B have different templates or worked examples"
         if not matched.paired:
             yield f"compared unpaired, since {self._unpaired}"
             if sides.a[0].rules.weighting != "item" and (lone := _lone_domains(matched)):

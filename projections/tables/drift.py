@@ -19,6 +19,10 @@ from evalledger.projections.tables.layout import Layout, bounds_of, names
 
 def _about(each: Assessed) -> Row:
     period, step, plan = each.period, each.observation.step, each.run.plan
+    resets, before = [*step.resets.values()], step.previous
+    if before and period.metric in before.metrics and not resets:
+        regraded = before.grader_of(period.metric) != each.run.grader_of(period.metric)
+        resets += ["another grader, which has a baseline of its own"] if regraded else []
     return c.about(step.context) | {
         "metric": period.metric,
         "label": plan.label,
@@ -26,7 +30,7 @@ def _about(each: Assessed) -> Row:
         "harness": plan.harness,
         "temperature": plan.temperature,
         "change": "; ".join(step.changes.values()) or None,
-        "reset": "; ".join(step.resets.values()) or None,
+        "reset": "; ".join(resets) or None,
         "margin": period.margin,
     }
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from evalledger.ledger.errors import BadInput
+from evalledger.projections.analyses.graders import added_grading
 from evalledger.projections.query import Query, ScoredRun
 from evalledger.projections.scoring.instruments import Instrument
 from evalledger.projections.state.runs import Run, find_side
@@ -34,6 +35,8 @@ def read_sides(query: Query) -> Sides:
     for run in (*first, *second):
         if not run.counts:
             raise BadInput(f"The import of run {run.id} was interrupted. Repeat it to finish it.")
+    _require_repeats(first)
+    _require_repeats(second)
     runs = [query.measured(run) for run in (*first, *second)]
     for other in runs[1:]:
         require_comparable(runs[0], other)
@@ -49,6 +52,32 @@ def _without(side: Sequence[Run], other: Sequence[Run]) -> list[Run]:
     """A side never becomes empty: a run can be set beside itself, though that proves nothing."""
     ids = {run.id for run in other}
     return [run for run in side if run.id not in ids] or list(side)
+
+
+def _require_repeats(side: Sequence[Run]) -> None:
+    """A side's runs are averaged as repeats of each other."""
+    for run in side:
+        for setting in ("prompt", "limit"):
+            if getattr(run.plan, setting) != getattr(side[0].plan, setting):
+                raise BadInput(
+                    f"Runs {side[0].id} and {run.id} differ in their {setting}, so they are no "
+                    "repeats and cannot be one side. Name one run, or give the repeats a --label "
+                    "of their own and use LABEL@all."
+                )
+
+
+def require_same_grading(sides: Sides, metric: str) -> None:
+    """Refuses a metric whose name stands for different graders, or for different judges."""
+    first, *others = (each for each in sides.runs if metric in each.context.metrics)
+    for other in others:
+        if added_grading(first.context, metric) != added_grading(other.context, metric):
+            same = first.run.grader_of(metric) == other.run.grader_of(metric)
+            how = "judges, after recusal" if same else "graders"
+            raise BadInput(
+                f"In runs {first.run.id} and {other.run.id}, {metric} comes from different {how}. "
+                "Grade both alike under a new name with `judge FILE --run RUN`, and choose the "
+                "metrics to compare with --metric."
+            )
 
 
 def require_comparable(first: ScoredRun, second: ScoredRun) -> None:

@@ -170,9 +170,9 @@ class Period:
         return stdev(scores) if len(scores) > 1 else None
 
 
-def _setup(observation: Observation) -> tuple[str | None, str | None, int | None]:
-    subject = observation.step.run.subject
-    return subject.api, subject.model, subject.edition
+def _setup(observation: Observation) -> tuple[str | int | None, ...]:
+    plan = observation.step.run.plan
+    return plan.subject.api, plan.subject.model, plan.subject.edition, plan.prompt
 
 
 class Contrast(NamedTuple):

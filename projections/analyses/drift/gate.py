@@ -37,7 +37,10 @@ def outcomes(
 ) -> Iterator[GateOutcome]:
     """All the reasons that bear on whether one series passes."""
     last = history.selected[-1]
-    if last.state != "finished":
+    if last.plan.limit:
+        why = "it is limited, and so is in no series. Run the whole battery"
+        yield GateOutcome("inconclusive", last, "", why)
+    elif last.state != "finished":
         yield GateOutcome("inconclusive", last, "", _unfinished(last))
     selected = {run.id for run in history.selected}
     for metric, series in history.by_metric.items():

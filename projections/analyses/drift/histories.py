@@ -8,11 +8,12 @@ from functools import cached_property
 from evalledger.projections.analyses.drift import verdicts
 from evalledger.projections.analyses.drift.alarms import Alarm, AlarmState, alarm_state
 from evalledger.projections.analyses.drift.baselines import Observation, Period, observe, paired_as
-from evalledger.projections.analyses.drift.series import Step, in_order, read_series
+from evalledger.projections.analyses.drift.series import Step, in_order, key_of, read_series
+from evalledger.projections.analyses.graders import added_grading
 from evalledger.projections.analyses.pairs import keys_by_prompt, numbered_by_row, shared_clusters
 from evalledger.projections.query import Query, ScoredRun
 from evalledger.projections.scoring.items import Domain
-from evalledger.projections.state.runs import Run
+from evalledger.projections.state.runs import Run, latest
 
 PARTIAL_HISTORY = "this bundle hides other runs of the subject, so its baseline is unknown"
 UNDATED = (
@@ -79,6 +80,10 @@ def read_histories(query: Query) -> Iterator[History]:
             for metric, own in found.items()
         }
         yield History(selected[key], steps, by_metric)
+    # So that a gate does not pass over a subject that has had nothing but limited runs.
+    for run in latest(query.runs):
+        if key_of(run) not in selected:
+            yield History([run], (), {})
 
 
 def _between_resets(steps: Sequence[Step]) -> list[list[Step]]:
@@ -102,11 +107,12 @@ class _RunReader:
         self._partial = (bundle and bundle.manifest.partial_history) or ()
 
     def periods(self) -> list[Period]:
-        runs: dict[str, list[Observation]] = defaultdict(list)
+        """One for each metric, and for each grader that was added under its name."""
+        runs: dict[tuple[str, Hashable], list[Observation]] = defaultdict(list)
         for step in self._steps:
             for metric, found in self._observe(step, step.context.metrics):
-                runs[metric].append(found)
-        return [Period(metric, own, clusters=self._clusters) for metric, own in runs.items()]
+                runs[metric, added_grading(step.context, metric)].append(found)
+        return [Period(metric, own, clusters=self._clusters) for (metric, _), own in runs.items()]
 
     def judged_by(self, period: Period, judges: frozenset[str]) -> Period:
         """The runs for which all these judges count, as if no other did."""

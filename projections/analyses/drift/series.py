@@ -37,8 +37,9 @@ def key_of(run: Run) -> Key:
 
 
 def in_order(runs: Sequence[Run]) -> dict[Key, list[Run]]:
-    """Groups runs by series, in order of date and then of recording."""
-    return grouped((key_of(run), run) for run in sorted(runs, key=lambda run: run.date))
+    """Groups runs by series, in order of date and then of recording. A limited run is in none."""
+    full = (run for run in runs if not run.plan.limit)
+    return grouped((key_of(run), run) for run in sorted(full, key=lambda run: run.date))
 
 
 def tied(one: Run, other: Run) -> bool:
@@ -104,6 +105,8 @@ def _changes(before: Run, run: Run, streams: Streams) -> Iterator[tuple[Substrat
     for what, (old, new) in pairs.items():
         if old != new:
             yield what, f"{what} {format_value(old)} → {format_value(new)}"
+    if before.plan.prompt != run.plan.prompt:
+        yield "prompt", "prompt"
     if a.edition == b.edition or a.edition is None or b.edition is None:
         return
     first, second = _settings(a, streams), _settings(b, streams)

@@ -212,4 +212,5 @@ def _conditions(period: Period) -> dict[str, str | float | None]:
 
 def _comparable(one: Period, other: Period) -> bool:
     a, b = (each.runs[0].step.context for each in (one, other))
-    return Instrument.of(a) == Instrument.of(b) and a.rules.label == b.rules.label
+    same = Instrument.of_metric(a, one.metric) == Instrument.of_metric(b, other.metric)
+    return same and a.rules.label == b.rules.label

@@ -22,6 +22,8 @@ from support.databases import query, stored
 from support.lab import Lab, panel, said
 from support.viewer import get, numbers, rows, serve
 
+BROWSABLE = [table for table in EXPORTED if table.browsable]
+
 WHY = ("--reason", "because", "--author", "lead")
 
 
@@ -60,7 +62,7 @@ def episode_major(found):
     return sorted(found, key=lambda row: json.dumps(row, sort_keys=True).replace(".0,", ","))
 
 
-@pytest.mark.parametrize("table", EXPORTED, ids=lambda table: table.name)
+@pytest.mark.parametrize("table", BROWSABLE, ids=lambda table: table.name)
 def test_every_number_is_that_of_parquet_and_the_terminal(demo, table):
     lab, client = demo
     if table.name in ("events", "messages"):
@@ -85,7 +87,7 @@ def test_every_number_is_that_of_parquet_and_the_terminal(demo, table):
 def test_each_figure_of_each_table_leads_to_rows(demo):
     _, client = demo
     followed = set()
-    for table in EXPORTED:
+    for table in BROWSABLE:
         found = get(client, f"/tables/{table.name}").tables.get(table.name, [])
         for row in found[:2] + found[-2:]:
             for value, link in row.values():
@@ -286,7 +288,7 @@ def test_protected_rules_never_show(lab, endpoint):
     rules = {"weighting": {"a": 0.41357, "b": 0.58643}, "protected": ["weighting"]}
     lab("run", lab.study(endpoint.url, rules=rules))
     run, (adopted,) = lab.score()["run"], lab.table("rules")
-    urls = [f"/tables/{table.name}?columns=all" for table in EXPORTED]
+    urls = [f"/tables/{table.name}?columns=all" for table in BROWSABLE]
     urls += [f"/runs/{run}", f"/runs/{run}/0", f"/events/{adopted['position']}"]
     with serve(lab.ledger) as client:
         pages = [client.get(url).raise_for_status().text for url in urls]
