@@ -4,29 +4,38 @@ from typing import Annotated
 
 from typer import Option
 
-from evalledger.cli.options import DEFAULT_LEDGER, FormatOption, LedgerOption, StudyArgument, SubjectsOption, View
+from evalledger.cli.options import (
+    DEFAULT_LEDGER,
+    FormatOption,
+    LedgerOption,
+    StudyArgument,
+    SubjectsOption,
+    View,
+)
+from evalledger.cli.terminal.formats import WRITERS, Format
 from evalledger.cli.terminal.output import count, out, say
+from evalledger.cli.terminal.preview import describe
 from evalledger.cli.terminal.progress import progress_bars
 from evalledger.cli.terminal.tables import print_rows, print_scores, write
-from evalledger.cli.terminal.formats import WRITERS, Format
-from evalledger.cli.terminal.preview import describe
-from evalledger.projections.state.runs import Run, read_runs
-from evalledger.projections.tables.columns import Row
-from evalledger.runners.engine.preview import preview
-from evalledger.runners.studies.limit import can_resume, labelled, limited
 from evalledger.ledger.errors import BadInput, Stopped
 from evalledger.ledger.open import ledger_exists, open_snapshot
 from evalledger.ledger.store.locations import display_name
+from evalledger.projections.state.runs import Run, read_runs
+from evalledger.projections.tables.columns import Row
 from evalledger.projections.tables.layout import Layout
 from evalledger.runners.engine.limits import RunConfig
+from evalledger.runners.engine.preview import preview
 from evalledger.runners.engine.run import executor_for, rehearse, run_study
 from evalledger.runners.engine.unusable import NothingUsable
+from evalledger.runners.studies.limit import can_resume, labelled, limited
 from evalledger.runners.studies.study import Study, load_study, require_runnable
 
 
 def run(
     path: StudyArgument,
-    dry_run: Annotated[bool, Option("--dry-run", help="Validate, and show the first request and the cost.")] = False,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Validate, and show the first request and the cost.")
+    ] = False,
     probe: Annotated[bool, Option("--probe", help="Only try each endpoint once.")] = False,
     times: Annotated[int, Option(min=1, max=1000, help="Runs for each subject.")] = 1,
     resume: Annotated[bool, Option("--resume", help="Continue unfinished runs.")] = False,

@@ -77,7 +77,9 @@ async def _first_body(spec: RunSpec, number: int, item: ResolvedItem) -> bytes:
         # An attempt that has had its container starts none.
         stream.record(SandboxStarted(attempt=1, image="none", controls={}))
     try:
-        await run_subject(spec, Calls(stream, spec.episodes[number], spec.seed, _Offline()), item, 1)
+        await run_subject(
+            spec, Calls(stream, spec.episodes[number], spec.seed, _Offline()), item, 1
+        )
     except _Held as held:
         return bytes(held.args[0])
     return b""

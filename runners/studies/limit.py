@@ -26,7 +26,7 @@ def limited(study: Study, limit: int | None) -> Study:
 
 def labelled(study: Study, label: str | None, runs: Sequence[Run]) -> Study:
     """Names a study's new runs. `--run` must never take a label for a subject or an id."""
-    taken = {run.plan.label for run in runs if not run.plan.imported}
+    taken = {run.plan.label for run in runs if run.plan.label and not run.plan.imported}
     if clash := taken.intersection(study.subjects):
         raise BadInput(f"The subject {min(clash)!r} is the label of a run. Give it another name.")
     if label is None:

@@ -4,6 +4,7 @@ import json
 import re
 
 import pytest
+
 from support.endpoint import Endpoint, Response
 from support.lab import panel
 from support.quiz import even_sums, quiz

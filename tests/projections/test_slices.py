@@ -1,5 +1,6 @@
 import pyarrow.parquet as pq
 import pytest
+
 from support.endpoint import Endpoint
 from support.quiz import even_sums, quiz
 

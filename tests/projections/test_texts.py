@@ -3,13 +3,13 @@ import json
 import duckdb
 import pyarrow.parquet as pq
 import pytest
-from support.endpoint import Endpoint, Response
-from support.lab import Lab, said
-from support.quiz import even_sums, quiz
 
 from evalledger.ledger.events import PlannedEpisode
 from evalledger.projections.tables import TABLES
 from evalledger.projections.tables.columns import episode_key
+from support.endpoint import Endpoint, Response
+from support.lab import Lab, said
+from support.quiz import even_sums, quiz
 
 TWO_SCORERS = {"scorers": {"correct": {"match": "number"}, "same": {"match": "exact"}}}
 FACTORS = {"tone": {"plain": None, "warm": {"preface": "Please."}}}

@@ -4,6 +4,7 @@ import time
 
 import numpy as np
 import pytest
+
 from support.endpoint import Endpoint, Response, completion
 from support.lab import panel, said
 from support.quiz import even_sums, quiz
