@@ -22,9 +22,11 @@ nav:
       - how-to/evaluate-an-agent.md
       - how-to/run-an-experiment.md
       - how-to/import-results.md
+      - how-to/iterate.md
       - how-to/resume.md
       - how-to/gate-ci.md
       - how-to/detect-drift.md
+      - how-to/query-results.md
       - how-to/diagnose-judges.md
       - how-to/check-declarations.md
       - how-to/restate.md

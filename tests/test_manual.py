@@ -44,3 +44,8 @@ def test_restating(tmp_path):
 def test_a_command_with_another_status_fails_its_page(tmp_path, line):
     with pytest.raises(AssertionError, match="another status"):
         follow(["true", line, "true"], tmp_path)
+
+
+def test_the_daily_loop_and_its_queries(tmp_path):
+    for page in ("docs/how-to/iterate.md", "docs/how-to/query-results.md"):
+        assert not_printed(page, run_page(page, tmp_path)) == []

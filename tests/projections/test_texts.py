@@ -86,7 +86,7 @@ def test_tables_of_episodes_join_with_or_without_conditions(lab, factors, episod
         select count(*) from '{out}/episodes.parquet'
         join '{out}/grades.parquet' using (run, episode_key)
         join '{out}/messages.parquet' using (run, episode_key) where role = 'assistant'"""
-    assert duckdb.sql(joined).fetchone() == (episodes,)
+    assert duckdb.sql(joined).fetchall() == [(episodes,)]
 
 
 def test_every_table_with_a_repeat_ends_with_the_key():
