@@ -1,0 +1,117 @@
+"""Finds where a reply states its answer, and settles what several statements come to.
+
+Replay reads every reply again, so a change here changes recorded scores. Each pattern is bounded
+or possessive, which keeps the time linear in the length of the reply.
+"""
+
+import re
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import dropwhile
+from typing import TypeVar
+
+Answer = TypeVar("Answer", bound=Hashable)
+
+LONGEST = 1000  # characters of one statement that are read
+
+_BOX = re.compile(r"\\(?:boxed|fbox) ?\{((?:[^{}]|\{(?:[^{}]|\{[^{}]*+\})*+\})*+)\}")
+_TAG = re.compile(r"<answer>([^<]*+)</answer>", re.I)
+_STYLE = re.compile(r"\\(?:text|math)(?:bf|rm|it|tt|sf)? ?\{([^{}]*+)\}")
+_MATH = re.compile(r"(?<!\\)\\[()\[\]]|\\(?:left|right|displaystyle)\b|\\(?=[$%])")
+_MARKER = re.compile(
+    r"""
+    ^[\#*\ ]{0,8}(?P<heading>final\ )?answer\*{0,2}\ ?$
+    | \b(?P<final>final\ )?answer(?:\ to\ (?:the|this|your)\ (?:question|problem))?[*"]{0,2}
+      (?:\ ?[:=] | \ (?:is|(?:should|would|must|will)\ be)\b(?!\ (?:not|that|based)\b))
+    | ^\#{4}(?=\ ?-?\$?\d[\d,./]*+%?\ ?$)  # as in GSM8K, and not a heading
+    | \b(?P<again>actually|wait|no),?\ it(?:'s|\ is|\ should\ be)\b(?!\ not\b)
+    """,
+    re.I | re.M | re.X,
+)
+_SUPPOSED = re.compile(
+    r"(?:\bif|\bwhether|(?:n't|not) (?:think|believe|sure)) the (?:\w+ )?$", re.I
+)
+_LEAD = re.compile(
+    r"(?:[\s:,…]|\.{3}|\*\*(?=[\s:])"  # the last ends a bold marker
+    r"|(?:actually|therefore|thus|clearly|indeed|(?:most )?likely|probably)\b)*+",
+    re.I,
+)
+# The point of an initial or a title ends nothing.
+_SENTENCE_END = re.compile(
+    r"\n|(?<=[.!?])(?<!\b[A-Z]\.)(?<!\b(?:Mr|Ms|Dr|St|Mt|vs)\.)(?<!Mrs\.) ++(?![a-z])"
+)
+_DENIAL = re.compile(r"\b(?:not|cannot|neither|never|unable|impossible)\b|n't\b", re.I)
+BOLD = re.compile(r"\*\*([^*\n]++)\*\*")
+
+
+@dataclass(frozen=True)
+class Statement:
+    """What follows a marker such as "Answer:" on its line, or what a box holds."""
+
+    text: str
+    final: bool = False
+    boxed: bool = False
+    below: str = ""  # the next line, where the marker may head a list
+
+
+def shown(reply: str) -> str:
+    """The reply without its thinking, and without the LaTeX that only sets a style."""
+    text = reply.rpartition("</think>")[2].partition("<think>")[0]
+    text = re.sub(r"\r\n?", "\n", text).replace("\u2019", "'").replace("\u2212", "-")
+    text = re.sub(r"[^\S\n]+", " ", re.sub("[\u200b\ufeff]", "", text))
+    text = _TAG.sub(lambda tag: f"\\boxed{{{tag[1].strip()}}}", text)
+    return _MATH.sub("", _STYLE.sub(r"\1", text)).strip()
+
+
+def sentences(text: str) -> list[str]:
+    """The sentences and lines that hold a letter or a digit."""
+    return [part.strip() for part in _SENTENCE_END.split(text) if re.search(r"[^\W_]", part)]
+
+
+def denies(text: str) -> bool:
+    return _DENIAL.search(text) is not None
+
+
+def statements(text: str) -> Iterator[Statement]:
+    """Every box, and what follows every marker."""
+    for box in _BOX.finditer(text):
+        if not text.endswith(("not ", "not $"), 0, box.start()):
+            yield Statement(box[1].strip()[:LONGEST], boxed=True)
+    text = _BOX.sub(lambda box: f"**{box[1].strip()}**", text)
+    markers = list(_MARKER.finditer(text))
+    ends = [marker.start() for marker in markers[1:]] + [len(text)]
+    any_yet = final = False
+    for marker, end in zip(markers, ends, strict=False):
+        supposed = _SUPPOSED.search(text, max(0, marker.start() - 30), marker.start())
+        # "Wait, it is" matters only as a second thought.
+        if supposed or (marker["again"] and not any_yet):
+            continue
+        after = text[marker.end() : end]
+        lines = _LEAD.sub("", after, count=1).split("\n")
+        line, below, *_ = [*dropwhile(lambda line: not line.strip("$*` "), lines), "", ""]
+        final = final or bool(marker["final"] or marker["heading"])
+        if line:
+            listed = "" if after.partition("\n")[0].strip(":* ") else below[:LONGEST]
+            yield Statement(line.strip()[:LONGEST], final, below=listed)
+            any_yet = True
+        # "Final answer: The answer is 4" is one statement.
+        final = final and line.strip().lower() in ("", "the", "the correct")
+
+
+def stated(
+    text: str, read: Callable[[Statement], Iterable[Answer]], opening: Iterable[Answer] = ()
+) -> set[Answer]:
+    """The answers that the reply states. What it calls its final answer replaces the others.
+
+    `opening` is what the reply opens with. It counts only against a statement that differs.
+    """
+    final: set[Answer] = set()
+    others: set[Answer] = set()
+    for statement in set(statements(text)):
+        (final if statement.final else others).update(read(statement))
+    return final or (others and others | set(opening))
+
+
+def only(answers: set[Answer]) -> Answer | None:
+    """Two answers that differ are no answer: a correction and a run-on look alike."""
+    return next(iter(answers)) if len(answers) == 1 else None
