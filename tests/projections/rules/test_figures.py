@@ -123,6 +123,6 @@ def test_bands_apply_to_their_metrics():
 
 
 def test_checks_and_voids_are_no_part_of_a_panels_grades():
-    checked = result("t", 1)
+    checked = result("t", 1, counted={"a": grade("a", 1)._replace(by_judge=False)})
     checked[0].checked = ("score",)
     assert panel_grades([*RESULTS[:2], checked], "score") == [{"a": 9}]

@@ -46,7 +46,7 @@ def listed(monkeypatch):
 
     def listed(**fields):
         recorded = registry.to_record([LengthGrader(**fields)])
-        monkeypatch.setattr(registry, "AnyGrader", LengthGrader)
+        monkeypatch.setattr(registry, "Recorded", LengthGrader)
         monkeypatch.setattr(battery, "to_record", lambda _: recorded)
 
     return listed
