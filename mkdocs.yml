@@ -30,6 +30,7 @@ nav:
       - how-to/diagnose-judges.md
       - how-to/check-declarations.md
       - how-to/restate.md
+      - how-to/grade-a-recorded-run.md
       - how-to/grade-again.md
       - how-to/void.md
       - how-to/review.md
@@ -47,6 +48,7 @@ nav:
       - reference/exit-statuses.md
       - reference/keys.md
       - reference/studies.md
+      - reference/scorers.md
       - reference/rules.md
       - reference/models.md
       - reference/columns.md

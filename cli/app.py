@@ -38,7 +38,7 @@ COMMANDS = [
     Command("init", "init", "Write an example study that runs as it is.", "start"),
     Command("run", "run", "Run a study, and record every step.", "record"),
     Command("import", "import_", "Record other tools' logs, and tables of scores.", "record"),
-    Command("judge", "judge", "Fetch only the grades that recorded episodes lack.", "record"),
+    Command("judge", "judge", "Grade recorded runs, with no call to their subjects.", "record"),
     Command("corroborate", "corroborate", "Record signals from a model folder.", "record"),
     Command("runs", "tables", "The runs, and how far each has got.", "results"),
     Command("scores", "scores", "Each run's score, with its interval and coverage.", "results"),

@@ -49,3 +49,8 @@ def test_a_command_with_another_status_fails_its_page(tmp_path, line):
 def test_the_daily_loop_and_its_queries(tmp_path):
     for page in ("docs/how-to/iterate.md", "docs/how-to/query-results.md"):
         assert not_printed(page, run_page(page, tmp_path)) == []
+
+
+def test_grading_a_recorded_run(tmp_path):
+    page = "docs/how-to/grade-a-recorded-run.md"
+    assert not_printed(page, run_page(page, tmp_path)) == []

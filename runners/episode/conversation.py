@@ -69,6 +69,20 @@ def _marked(turn: Turn) -> Turn:
     return Turn(cast(Any, GIVEN), f"{_NOT_THE_SUBJECTS}\n{turn.text}")
 
 
+def as_it_was_sent(turn: Turn) -> Turn:
+    """Undoes `_marked`, for a Python scorer, which knows only the usual roles."""
+    if str(turn.role) != GIVEN:
+        return turn
+    return Turn("assistant", turn.text.removeprefix(f"{_NOT_THE_SUBJECTS}\n"))
+
+
+def _add_imported(talk: Conversation, role: str, text: str) -> None:
+    if role == "system":
+        talk.system = "\n\n".join(filter(None, (talk.system, text)))
+    else:
+        talk.add(_marked(Turn("assistant", text)) if role == "assistant" else Turn("user", text))
+
+
 def first_request(item: ResolvedItem) -> Request:
     """Returns the request with which an item's episode starts."""
     tools = tuple(offer.tool for offer in item.agent.tools) if item.agent else ()
@@ -80,7 +94,8 @@ def read_conversation(stream: Stream, item: ResolvedItem, attempt: int) -> Conve
     """Reads an attempt's turns from its events, as graders see them. No model or tool is run."""
     talk = open_conversation(item, attempt)
     unasked = {f"item:{index}": Turn("user", text) for index, text in enumerate(item.turns)}
-    prompt, replied, call = "", 0, ToolCall("", "", {})
+    prompt, call = "", ToolCall("", "", {})
+    replied: int | None = None
     for entry in stream.entries:
         event, part = entry.event, f"event:{entry.seq}"
         key = getattr(event, "call", event)
@@ -91,11 +106,16 @@ def read_conversation(stream: Stream, item: ResolvedItem, attempt: int) -> Conve
             case PromptSent():
                 prompt = part
                 talk.turns += [unasked.pop(name) for name in event.parts if name in unasked]
+                for given in stream.require(entry, "turns") if "turns" in event.parts else ():
+                    _add_imported(talk, given["role"], given["text"])
             case ResponseReceived() if not event.transient:
                 replied, talk.parts, talk.outcome = len(talk.turns), (prompt, part), event.outcome
                 talk.add(Turn("assistant", stream.require(entry, "reply")["text"]))
             case ToolCalled():
                 call = ToolCall("", event.tool, stream.require(entry, "arguments"))
+                if replied is None:  # A source may hold a call without the reply that made it.
+                    replied = len(talk.turns)
+                    talk.add(Turn("assistant", ""))
                 turn = talk.turns[replied]
                 talk.turns[replied] = replace(turn, calls=(*turn.calls, call))
             case ToolReturned() | ToolDenied():

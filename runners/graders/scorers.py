@@ -17,6 +17,7 @@ from evalledger.ledger.format.streams import Stream
 from evalledger.projections.rules.patterns import Pattern
 from evalledger.projections.rules.rule_set import Scale
 from evalledger.runners.episode.calls import Calls, ScoreFunction
+from evalledger.runners.episode.conversation import as_it_was_sent
 from evalledger.runners.files.text import quote
 from evalledger.runners.graders.base import Attempt, Grader
 from evalledger.runners.graders.matching import Match, Matcher
@@ -172,7 +173,7 @@ class PythonScorer(Scorer):
 def _call(function: ScoreFunction, attempt: Attempt) -> float | None:
     talk = attempt.talk
     turns = [{"role": "system", "content": talk.system}] if talk.system else []
-    for turn in talk.turns:
+    for turn in map(as_it_was_sent, talk.turns):
         texts = [result.text for result in turn.results] if turn.role == "tool" else [turn.text]
         turns += [{"role": turn.role, "content": text} for text in texts]
     # What it prints must not end up in the command's own output, which may be JSON.

@@ -1,5 +1,8 @@
 """`judge FILE --run RUN`: scorers and panels that a run was not planned with."""
 
+import csv
+from collections import Counter
+
 import pytest
 
 from support.forgery import rewrite
@@ -111,7 +114,9 @@ def test_a_forged_grade_of_an_added_grader_fails_the_replay(lab, imported, rubri
 def test_a_second_panel_leaves_the_runs_own_as_it_was(lab, endpoint):
     lab("run", lab.study(endpoint.url))
     before, asked = lab.score(), len(endpoint.requests)
-    models = {"jn": {"api": "openai-chat", "base_url": endpoint.url, "model": "jn"}}
+    models = {
+        "jn": {"api": "openai-chat", "base_url": endpoint.url, "model": "jn", "company": "North"}
+    }
     judge(lab, {"rubric": "Rate it.", "metric": "again", "models": models}, "central")
     assert [request.model for request in endpoint.requests[asked:]] == ["jn"] * 3
     assert lab.score("--metric", "score") == before
@@ -188,3 +193,34 @@ def test_a_mended_python_scorer_counts_after_a_restatement(lab, imported):
     (lab.folder / "score.py").unlink()
     assert scores(lab)["long"] == 0.75
     lab("replay", "bot")
+
+
+def test_a_judge_is_shown_an_imports_question_and_not_its_subjects_name(lab, endpoint):
+    lab(
+        "import",
+        lab.write(
+            "robo-7b.csv",
+            "item,prompt,response\na,What is it worth?,I am robo-7b. Worth: worth 4\n",
+        ),
+    )
+    models = {"js": {"api": "openai-chat", "base_url": endpoint.url, "model": "js"}}
+    judge(lab, {"rubric": "Rate it.", "models": models}, "robo-7b")
+    (request,) = endpoint.requests
+    assert "What is it worth?" in said(request) and "robo" not in said(request)
+    assert scores(lab) == {"score": 4}
+    lab("replay", "robo-7b")
+
+
+def test_real_answers_get_the_grades_that_their_bracketed_words_give(lab, public_data):
+    path = public_data / "drift/PRIME_FULL_EVAL.csv"
+    roles = {"item": "id", "subject": "model", "response": "answer", "target": "ref_answer"}
+    lab("import", path, *(f"--column={role}={header}" for role, header in roles.items()))
+    scorers = {"bracketed": {"match": "pattern", "pattern": r"(?i)\[(yes|no)\]"}}
+    lab("judge", lab.write("g.yaml", {"scorers": scorers}), "--battery", "PRIME_FULL_EVAL")
+    right = Counter()
+    with path.open(encoding="utf-8", newline="") as file:
+        for row in csv.DictReader(file):
+            words = {word for word in ("yes", "no") if f"[{word}]" in row["answer"].lower()}
+            right[row["model"]] += words == {row["ref_answer"].lower()}
+    found = {row["subject"]: row["score"] for row in lab.table("scores")}
+    assert found == pytest.approx({model: count / 1000 for model, count in right.items()})
