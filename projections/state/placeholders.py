@@ -6,6 +6,8 @@ from collections.abc import Collection, Mapping
 from string import ascii_uppercase
 from typing import Any
 
+MAX_CHOICES = len(ascii_uppercase)
+
 _PLACEHOLDER = re.compile(r"\$\$\{|\$\{([^{}\n]*)\}")
 
 
@@ -33,7 +35,7 @@ def end_of_line_with(template: str, names: Collection[str]) -> int:
 
 def _as_text(value: Any, values: Mapping[str, Any]) -> str:
     # Also under the header that the choices had in their file.
-    if isinstance(value, list) and value == values.get("choices"):
+    if isinstance(value, list) and value == values.get("choices") and len(value) <= MAX_CHOICES:
         lettered = zip(ascii_uppercase, value, strict=False)
         return "\n".join(f"{letter}. {text}" for letter, text in lettered)
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

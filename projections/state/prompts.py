@@ -19,7 +19,7 @@ def item_values(id: str, domain: str | None, item: Mapping[str, Any]) -> dict[st
         "choices": list(item.get("choices", ())) or None,
     }
     question = {"prompt": turns[0]} if turns else {}
-    return question | item.get("fields", {}) | {k: v for k, v in own.items() if v is not None}
+    return {**question, **item.get("fields", {}), **{k: v for k, v in own.items() if v is not None}}
 
 
 def turns_as_sent(

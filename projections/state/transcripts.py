@@ -73,8 +73,8 @@ class SharedText:
         """The run's template and examples, or None if they cannot be read."""
         if self._plan.prompt is None:
             return {}
-        found: dict[str, Any] | None
-        found = self._snapshot.content(self._battery, self._plan.prompt, "prompt")
+        edition = self._plan.prompt
+        found: dict[str, Any] | None = self._snapshot.content(self._battery, edition, "prompt")
         return found
 
     def turns(self, plan: PlannedEpisode, item: dict[str, Any]) -> Sequence[str | None]:

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ from evalledger.ledger.events import (
     PanelConvened,
     PiecesErased,
     PlannedEpisode,
+    PromptDefined,
     PromptSent,
     RubricDefined,
     RulesAdopted,
@@ -34,6 +36,7 @@ from evalledger.ledger.format.streams import (
 from evalledger.ledger.store.snapshot import Snapshot
 from evalledger.projections.query import Query, Selection, no_episode
 from evalledger.projections.state.episodes import read_plan, read_voids
+from evalledger.projections.state.prompts import turns_as_sent
 from evalledger.projections.state.runs import Run, did_you_mean, read_runs
 from evalledger.projections.state.transcripts import SharedText, messages
 from evalledger.runners.decisions.text_search import TextSearch
@@ -81,7 +84,8 @@ class Targets:
         """Add an item and its episodes, in which an imported run keeps the item's text."""
         self.add_episodes(Selection(batteries=batteries), item, None)
         defined = self.snapshot.entries(ItemDefined, stream=[*map(battery_stream, batteries)])
-        self._add_all(entry for entry in defined if entry.event.item == item)
+        editions = [entry for entry in defined if entry.event.item == item]
+        self._add_all([*editions, *(each for e in editions for each in self._as_example(e))])
 
     def add_rubrics(self, batteries: Sequence[str]) -> None:
         """Add every rubric of these batteries."""
@@ -128,6 +132,7 @@ class Targets:
                 self.permanent.append(entry)
             else:
                 self._add(entry, name)
+        self._add_all(self._items_sent_with(search))
 
     def add_copies(self) -> None:
         """Add whatever may quote or reveal the content that was added so far."""
@@ -169,6 +174,28 @@ class Targets:
         for run in runs:
             for number, plan in enumerate(self.plan(run.id)):
                 yield Episode(run.id, number), plan
+
+    def _as_example(self, defined: Entry[ItemDefined]) -> Iterator[Entry[Event]]:
+        """The prompts of other runs in which this item is a worked example."""
+        read, id = partial(self.snapshot.content, defined.stream), defined.event.item
+        if item := read(defined.seq, "item"):
+            for entry in self.snapshot.entries(PromptDefined, stream=defined.stream):
+                prompt = read(entry.seq, "prompt") or {}
+                # A template that the item could not fill has not made an example of it.
+                with suppress(KeyError):
+                    asked = turns_as_sent(id, "", item, prompt.get("template"), None)[:1]
+                    if any((turn["text"],) == asked for turn in prompt.get("examples", ())):
+                        yield entry
+
+    def _items_sent_with(self, search: TextSearch) -> Iterator[Entry[Event]]:
+        """Items whose request held a text that is partly the template's, and so is in neither."""
+        for run in self.runs.values():
+            shared = SharedText(self.snapshot, run)
+            if not shared.prompt or search.occurs_in(shared.prompt.get("template")):
+                continue
+            for episode, plan in self._planned([run]):
+                if (item := shared.item(plan)) and search.occurs_in([*shared.turns(plan, item)]):
+                    yield from filter(None, [self.item_of(episode)])
 
     def _episodes_of_items(self, editions: Collection[tuple[str, int]]) -> Iterator[Episode]:
         streams = {stream for stream, _ in editions}

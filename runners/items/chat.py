@@ -54,9 +54,7 @@ def read_chat(messages: object) -> dict[str, Any]:
 
 def _message(given: object, number: int) -> tuple[str, str]:
     if not isinstance(given, dict):
-        raise ValueError(
-            f"message {number} needs a `role` and `content`; several turns are `turns`"
-        )
+        raise ValueError(f"message {number} needs a `role` and `content`")
     named = given.get("role", given.get("from"))
     if (role := _ROLES.get(str(named).lower())) is None:
         raise ValueError(

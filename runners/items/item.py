@@ -1,12 +1,12 @@
 """An item as a battery gives it, and as the record keeps it."""
 
-from collections.abc import Iterator
-from string import ascii_uppercase
+from collections.abc import Callable, Iterator
 from typing import Annotated, Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, ConfigDict, Field, WrapValidator, model_validator
 
 from evalledger.ledger.events import Fact, Name
+from evalledger.projections.state.placeholders import MAX_CHOICES
 from evalledger.projections.state.prompts import item_values, turns_as_sent
 from evalledger.runners.files.yaml.documents import AsGiven
 from evalledger.runners.identity import identity
@@ -28,10 +28,23 @@ Turns = Annotated[tuple[Text, ...], OneOrMany, Field(min_length=1)]
 Target = str | tuple[str, ...]
 
 
+def _unless_respelled(given: object, read: Callable[[object], object]) -> object:
+    """`3.10` and `0x1F` stay text, since a template would send them as `3.1` and `31`."""
+    value = read(given)
+    respelled = isinstance(given, str) and type(value) in (int, float) and str(value) != given
+    return str(given) if respelled else value
+
+
+Value = Annotated[AsGiven, WrapValidator(_unless_respelled)]
+
+
 class Item(Fact):
     """One prompt or task of a battery, with what grades it."""
 
-    id: Name = Field(description="Unique within the battery.")
+    # `Items` gives an id to each item of a list that has none.
+    model_config = ConfigDict(json_schema_extra=lambda schema: schema["required"].remove("id"))
+
+    id: Name = Field(description="Unique within the battery. If no item has one, its number.")
     domain: Name | None = Field(None, description="A group that gets a score of its own.")
     cluster: str | None = Field(None, description="Shared by items of one passage or template.")
     prompt: Text | tuple[ChatMessage, ...] | None = Field(
@@ -43,9 +56,9 @@ class Item(Fact):
     history: tuple[GivenTurn, ...] = Field((), description="Earlier turns, sent and not graded.")
     target: Target | None = Field(None, description="The right answer, or a list of them.")
     choices: tuple[Text, ...] = Field(
-        (), max_length=len(ascii_uppercase), description="Options, which are lettered from A."
+        (), max_length=MAX_CHOICES, description="Options, which are lettered from A."
     )
-    fields: dict[str, AsGiven] = Field({}, description="Other values, by name, for `${name}`.")
+    fields: dict[str, Value] = Field({}, description="Other values, by name, for `${name}`.")
     paraphrases: tuple[Turns, ...] = Field((), description="Other wordings of the turns.")
     checklist: tuple[Element, ...] = Field((), description="What is looked for in the responses.")
     refusal_probe: bool = Field(False, description="Refusing is right.")
@@ -111,6 +124,15 @@ class Item(Fact):
             if check.retrieved and (not planted or check.retrieved in planted):
                 raise ValueError(f"`retrieved` needs {FACT} in one of the other starting files")
         return self
+
+
+def _numbered(given: object) -> object:
+    if isinstance(given, list) and all(isinstance(e, dict) and "id" not in e for e in given):
+        return [{"id": str(number), **each} for number, each in enumerate(given, 1)]
+    return given
+
+
+Items = Annotated[tuple[Item, ...], BeforeValidator(_numbered)]
 
 
 class ResolvedItem(Item):

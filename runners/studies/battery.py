@@ -29,7 +29,7 @@ from evalledger.runners.items.agent import (
     Text,
 )
 from evalledger.runners.items.chat import GivenTurn
-from evalledger.runners.items.item import Item, ResolvedItem
+from evalledger.runners.items.item import Item, Items, ResolvedItem
 from evalledger.runners.items.tasks import MakeTask, draw, instance, offers
 from evalledger.runners.studies.columns import Columns
 from evalledger.runners.studies.examples import Examples, example_turns, first_examples
@@ -68,7 +68,7 @@ class Battery(Fact):
     deny: tuple[Denial, ...] = Field((), description="Tool calls that are not carried out.")
     denial_rate: float = Field(0, ge=0, le=1, description="The share of calls denied by schedule.")
     reports: Reports | None = Field(None, description="What an agent is asked about itself.")
-    items: FileOr[tuple[Item, ...]] = Field((), description="A list, or a table's file.")
+    items: FileOr[Items] = Field((), description="A list, or a table's file.")
     columns: Columns = Field(Columns(), description="Which column of that file has which role.")
     ignore: Annotated[tuple[Text, ...], OneOrMany] = Field(
         (), description="Columns that are meant to be left out of the questions."
@@ -228,12 +228,14 @@ class Battery(Fact):
         if self.examples is None:
             return ()
         # The examples' file need not have these columns.
-        columns = self.columns.model_copy(update=dict.fromkeys(("id", "domain", "cluster")))
+        columns = self.columns.model_copy(
+            update=dict.fromkeys(("id", "domain", "cluster", "system"))
+        )
         listing = self._listing(self.examples.items, columns, f"Battery {self.name}, examples")
         if not (listing := first_examples(listing, self.examples.count)).items:
             return ()
         self._require_askable(listing, [*names_in(self.examples.reply), *_used_by(graders)])
-        wordings = (each for item in items for each in item.in_every_wording())
+        wordings = [each for item in items for each in item.in_every_wording()]
         return example_turns(listing, self.prompt, self.examples.reply, wordings, graders)
 
 

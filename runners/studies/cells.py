@@ -7,6 +7,8 @@ from contextlib import suppress
 from string import ascii_uppercase
 from typing import Any
 
+from evalledger.projections.state.placeholders import MAX_CHOICES
+
 LIST_OF_TEXTS = re.compile(r"""\s*\[\s*["']""")
 CHAT = re.compile(r"""\s*\[\s*\{\s*["'](?:role|content|from|value)["']""")
 
@@ -60,7 +62,15 @@ def read_choices(cell: str) -> tuple[list[str], dict[str, str]]:
     elif isinstance(given, list) and given and all(isinstance(each, dict) for each in given):
         labels, given = ([each.get(key) for each in given] for key in ("label", "text"))
     if not isinstance(given, list) or not all(isinstance(each, str | bool) for each in given):
-        raise ValueError('is not a list of choices, such as ["yes", "no"].')
+        raise ValueError(
+            'is not a list of choices, such as ["yes", "no"]. If the column holds something else, '
+            "list it under `ignore` in the battery."
+        )
+    if len(given) > MAX_CHOICES:
+        raise ValueError(
+            f"has more choices than the {MAX_CHOICES} that can be lettered. List the column under "
+            "`ignore`, and put it in the battery's `prompt` as it is."
+        )
     texts = list(map(str, given))
     matches = [match for text in texts if (match := _LETTERED.fullmatch(text))]
     if len(texts) > 1 and [match[1] for match in matches] == list(ascii_uppercase[: len(texts)]):

@@ -99,6 +99,11 @@ def find_roles(table: Table, columns: Columns, ignore: Collection[str]) -> Roles
     for role, names in _OWN.items():
         headers[role] = headers[role] or found(names)[:1]
     nested = {key: header for key in _NESTED for header in found([key])}
+    # In MATH and its like, `solution` is a worked answer and not an agent's files.
+    if (header := nested.get("solution")) and not all(
+        (row.name(header) or "{").startswith("{") for row in table.rows()
+    ):
+        del nested["solution"]
     own = {*nested.values()}
     for role, each in headers.items():
         keys = {*map(header_key, turns if role == "prompt" else _OWN[role])}
@@ -132,4 +137,7 @@ def slips(headers: Collection[str], *, as_in_format_1: bool) -> Iterator[tuple[s
         # Stricter, since a note may well be headed `cluster_id`.
         close = close or get_close_matches(header.lower(), ["cluster"], 1, 0.85)
         if close := close or re.findall(parts, header.lower()):
+            # A header that is one of ours is left over only if `columns` names another.
+            if close[0] == header.lower():
+                continue
             yield header, close[0]

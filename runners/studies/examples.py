@@ -1,6 +1,6 @@
 """Worked examples, which are sent before each item as turns of the user and the assistant."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from pydantic import Field
@@ -16,7 +16,7 @@ from evalledger.runners.graders.matching import Matcher
 from evalledger.runners.graders.scorers import MatchScorer
 from evalledger.runners.items.agent import Text
 from evalledger.runners.items.chat import GivenTurn
-from evalledger.runners.items.item import Item
+from evalledger.runners.items.item import Item, Items
 from evalledger.runners.studies.fields import require_filled
 from evalledger.runners.studies.item_files import Listing
 
@@ -24,7 +24,7 @@ from evalledger.runners.studies.item_files import Listing
 class Examples(Fact):
     """Solved items that are shown to the subject before each question."""
 
-    items: FileOr[tuple[Item, ...]] = Field(description="A list, or a file like that of the items.")
+    items: FileOr[Items] = Field(description="A list, or a file like that of the items.")
     count: int | None = Field(None, ge=0, description="How many of the first. By default all.")
     reply: Text = Field("${target}", description="The template of the assistant's turn.")
 
@@ -43,16 +43,22 @@ def example_turns(
     examples: Listing,
     template: str | None,
     reply: str,
-    items: Iterable[Item],
+    items: Sequence[Item],
     graders: Sequence[Grader],
 ) -> tuple[GivenTurn, ...]:
     """Returns each example's question and answer, and refuses one that is among the items."""
     require_filled(examples, reply, "examples.reply")
     asked = {_question(item, template): item.id for item in items}
+    systems = {None, *(item.system for item in items)}
     turns = []
     for example in examples.items:
         if example.history or len(example.turns) > 1:
             raise BadInput(f"{examples.where(example)}: an example is one question and its answer.")
+        if example.system not in systems:
+            raise BadInput(
+                f"{examples.where(example)}: this example's system prompt is no item's, and only "
+                "the item's is sent. Remove it."
+            )
         if same := asked.get(_question(example, template)):
             raise BadInput(
                 f"{examples.where(example)}: this example is also item {same}, and would give its "

@@ -18,7 +18,10 @@ _CHOICE = re.compile(r"(?:choice|option|answer|ending|sol|distractor)(?:[a-j]|\d
 _CONTEXT = re.compile(
     r"(?:context|passage|paragraph|article|document|story|premise|hypothesis|instruction|option"
     r"|choice|ending|(?:answer|multiple)(?:choice|option)|incorrectanswer)s?(?:text|\d)?|ctx"
+    r"|question|input|(?:chat)?history|messages|conversation"
 )
+# A shorter text may be in a question by chance.
+_MIN_QUOTED = 20
 _IGNORE = "If it is meant to be left out, add `ignore: [{}]` to the battery."
 
 
@@ -100,18 +103,28 @@ def require_sendable(listing: Listing, used: Collection[str], ignore: Collection
         for item in listing.items:
             if is_blank(value := item.fields.get(name)):
                 continue
-            if is_binary(value) or (is_media and (name not in sent or names_file(value))):
+            # Any two of these will do: a template may well ask about a file's name.
+            signs = is_media + (name not in sent) + names_file(value)
+            if is_binary(value) or signs >= 2:
                 raise BadInput(
                     f"{listing.where(item)}: {name!r} is an image or another file, and only text "
                     f"can be sent. Remove the items that need it. {_IGNORE.format(name)}"
                 )
-            if is_needed:
+            if is_needed and not _is_quoted(value, item):
                 listed = ", or list the choices' columns as in `columns: {choices: [A, B, C, D]}`"
                 raise BadInput(
                     f"{listing.source}: nothing uses {name!r}, so the questions would be asked "
                     f"without it. Put ${{{name}}} in the battery's `prompt`"
                     f"{listed if is_choice else ''}. {_IGNORE.format(name)}"
                 )
+
+
+def _is_quoted(value: object, item: Item) -> bool:
+    """Whether the item's question was already written out with this text in it."""
+    if not isinstance(value, str):
+        return False
+    text = value.strip()
+    return any(text == turn or (len(text) >= _MIN_QUOTED and text in turn) for turn in item.turns)
 
 
 def require_target(listing: Listing, used: Collection[str]) -> None:

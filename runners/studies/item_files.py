@@ -63,7 +63,10 @@ def read_item_file(
     for number, row in enumerate(table.rows(), 1):
         given = _by_role(row, roles, number, lists)
         fields = {h: row.value(h) for h in table.headers if h not in roles.own}
-        # These two are kept as they were read, and not as they were printed.
+        # A row of JSON may be written as an item is in a battery.
+        if isinstance(inner := fields.get("fields"), dict):
+            fields = inner | {h: v for h, v in fields.items() if h != "fields"}
+        # The choices and the question are kept as they were read, and not as they were printed.
         if len(choices := roles.headers["choices"]) == 1 and choices[0] in fields:
             fields[choices[0]] = given.get("choices")
         fields = {

@@ -12,14 +12,15 @@ _ENCODED = re.compile(
     r"""|^(?:iVBORw0KGgo|/9j/4)[\w+/]{20}|^[\[{]+'bytes': |^<PIL\.|^b['"]\\x"""
 )
 _FILE = re.compile(
-    r"\S.{0,2000}\.(?:png|jpe?g|gif|webp|bmp|tiff?|wav|mp3|flac|ogg|mp4|mov)(?:\?\S*)?", re.I
+    r"(?:\S{1,2000}|\S+(?: \S+){1,3})\.(?:png|jpe?g|gif|webp|bmp|tiff?|wav|mp3|flac|ogg|mp4|mov)(?:\?\S*)?",
+    re.I,
 )
 
 
 def is_binary(value: object) -> bool:
     """Whether a value holds a file's bytes, or is Hugging Face's record of an image or a sound."""
     if isinstance(value, dict):
-        is_record = "bytes" in value or "sampling_rate" in value or value.keys() == {"path"}
+        is_record = isinstance(value.get("bytes"), str) or {"array", "sampling_rate"} <= {*value}
         return is_record or any(map(is_binary, value.values()))
     if isinstance(value, list):
         return any(map(is_binary, value))

@@ -321,7 +321,7 @@ def require_on_scale(path: Path, verdict: Verdict, scale: Scale | None) -> None:
             )
 
 
-def require_reach(study: Study, subjects: Iterable[str], judges: Iterable[str]) -> None:
+def require_reach(study: Study, subjects: Collection[str], judges: Iterable[str]) -> None:
     """Refuse a model whose API cannot carry all that it would be asked."""
     system, tools = any(i.system for i in study.items), any(i.agent for i in study.items)
     turns = max(len(item.examples) + len(item.history) + len(item.turns) for item in study.items)
@@ -330,6 +330,14 @@ def require_reach(study: Study, subjects: Iterable[str], judges: Iterable[str]) 
     for name, system, turns, tools in needs:
         if missing := shortfall(study.models[name], system=system, turns=turns, tools=tools):
             raise BadInput(f"{study.path}, models.{name}: {study.battery.name} needs {missing}.")
+    # An agent that keeps its own history has never seen these turns.
+    for name in subjects if any(item.examples or item.history for item in study.items) else ():
+        request = study.models[name].request
+        if request is not None and "${messages}" not in str(request):
+            raise BadInput(
+                f"{study.path}, models.{name}: {study.battery.name} has examples or earlier turns, "
+                "which `request` leaves out. Put in ${messages}."
+            )
 
 
 def require_prices(path: Path, calling: Calling, called: Mapping[str, Model]) -> None:
