@@ -17,6 +17,7 @@ nav:
       - tutorials/publish-and-audit.md
   - How to:
       - how-to/connect-a-model.md
+      - how-to/use-your-own-questions.md
       - how-to/grade-with-checklists.md
       - how-to/score-conversations.md
       - how-to/evaluate-an-agent.md

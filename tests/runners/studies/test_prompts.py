@@ -4,6 +4,7 @@ import pytest
 
 from evalledger.runners import open_ledger
 from support.lab import said, verdict
+from support.manual import not_printed, run_page
 
 QUESTIONS = (
     "qid,question,answer,topic,hint\na,What is 2+2?,4,small,fingers\nb,And 30+4?,34,,abacus\n"
@@ -76,7 +77,7 @@ def test_what_is_shown_is_what_was_sent_and_replays_without_the_files(lab, endpo
 def test_a_prompt_is_no_part_of_an_edition(lab, quiz):
     for keys in ({}, {"prompt": TEMPLATE}, {"examples": EXAMPLES}, {"prompt": TEMPLATE}):
         lab("run", quiz(**keys))
-    plans = [leaf["event"] for leaf in lab.events("run.planned")]
+    plans = [leaf["data"] for leaf in lab.events("run.planned")]
     assert len({plan["edition"] for plan in plans}) == 1
     none, template, examples, again = (plan.get("prompt") for plan in plans)
     assert none is None and template == again != examples
@@ -151,8 +152,8 @@ def test_an_agent_that_keeps_its_own_history_is_not_given_examples(lab, endpoint
 def test_only_slices_are_public(lab, quiz):
     lab("run", quiz(prompt=TEMPLATE, examples=EXAMPLES, slices=["topic"]))
     (plan,), (part,) = lab.events("run.planned"), lab.events("episodes.planned")
-    assert plan["event"]["slices"] == ["topic"]
-    assert [episode["slices"] for episode in part["event"]["episodes"]] == [["small"], [None]]
+    assert plan["data"]["slices"] == ["topic"]
+    assert [episode["slices"] for episode in part["data"]["episodes"]] == [["small"], [None]]
     assert not [word for word in ("Puzzle", "fingers", "thumbs") if word in str(lab.events())]
 
 
@@ -183,3 +184,8 @@ def test_erasing_an_item_reaches_a_prompt_that_has_it_as_an_example(lab, quiz):
     lab("erase", "--item-text", "b", "--battery", "b", "--reason", "private", "--author", "me")
     for text in ("30+4", "abacus"):
         assert "Nothing in the ledger" in lab("erase", "--text", text, "--dry-run").stdout
+
+
+def test_the_manuals_page_shows_what_its_commands_print(tmp_path):
+    page = "docs/how-to/use-your-own-questions.md"
+    assert not_printed(page, run_page(page, tmp_path)) == []
