@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 
 from evalledger.ledger.events import ClaimRecorded, Outcome, PlannedEpisode, Stop, ToolOutcome
 from evalledger.ledger.format.leaves import timestamp
-from evalledger.runners.intake.details import Details
+from evalledger.runners.intake.details import Key
 from evalledger.runners.writer.stand_ins import STAND_IN
 
 # Raised with each release that reads some file otherwise, so that importing it again corrects it.
@@ -83,7 +83,7 @@ class SourceEpisode(NamedTuple):
     # What the item shares with others, such as a passage. It is recorded as a number.
     cluster: str | None = None
     # Its target and the like, as `details` gathers them.
-    details: Details = {}
+    details: Mapping[Key, Any] = {}
 
     @property
     def known_by_text(self) -> bool:

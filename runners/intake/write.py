@@ -61,7 +61,7 @@ class Imported:
     names: Mapping[str, str | None] = field(default_factory=dict)
     # What the episodes that were on record have gained.
     additions: Additions = field(default_factory=Additions)
-    # Whether the source gave it any metric.
+    # Whether it has any metric.
     scored: bool = True
 
 
@@ -150,10 +150,18 @@ def _state(checked: Checked) -> State:
 
 def _imported(checked: Checked, replaces: tuple[str, ...], defined: Stream) -> Imported:
     run, source = checked.context.run, checked.source
-    names = run.id, source.subject, source.battery
-    texts = named_text(defined, source.names)
-    done = _state(checked), run.rules, replaces, texts, checked.additions
-    return Imported(*names, checked.episodes, *done, scored=bool(checked.context.metrics))
+    return Imported(
+        run=run.id,
+        subject=source.subject,
+        battery=source.battery,
+        episodes=checked.episodes,
+        state=_state(checked),
+        rules=run.rules,
+        replaces=replaces,
+        names=named_text(defined, source.names),
+        additions=checked.additions,
+        scored=bool(checked.context.metrics),
+    )
 
 
 def _streams(checked: Checked, *, close: bool) -> Iterator[Stream]:

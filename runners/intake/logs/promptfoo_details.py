@@ -26,7 +26,7 @@ def details_of(result: Json, grader: str) -> Details:
     fields = _without_addresses(plain({**(test.get("metadata") or {}), **variables}))
     reasons = origins_only("\n".join(dict.fromkeys(_reasons(result.get("gradingResult") or {}))))
     safe = {key: value for key, value in variables.items() if not is_named(key)}
-    return details(_target(test.get("assert") or (), safe), None, fields, {grader: reasons})
+    return details(_target(test.get("assert") or [], safe), None, fields, {grader: reasons})
 
 
 def _target(assertions: list[Json], variables: Json) -> Any:

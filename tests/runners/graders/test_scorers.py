@@ -4,7 +4,7 @@ import pytest
 
 from support.endpoint import completion
 from support.forgery import rewrite
-from support.lab import panel, said
+from support.lab import said
 
 
 @pytest.fixture
