@@ -30,7 +30,8 @@ def write_template(name: str, folder: Path) -> list[Path]:
     if name not in known:
         raise BadInput(f"There is no template {name!r}. {did_you_mean(name, known)}")
     source = TEMPLATES / name
-    files = {path: folder / path.relative_to(source) for path in sorted(source.rglob("*.yaml"))}
+    shipped = sorted(path for path in source.rglob("*") if path.suffix in (".yaml", ".csv"))
+    files = {path: folder / path.relative_to(source) for path in shipped}
     for target in files.values():
         if target.exists():
             raise BadInput(f"{target} exists, and would be overwritten. Name another folder.")

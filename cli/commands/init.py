@@ -13,7 +13,8 @@ def init(
     template: Annotated[
         str,
         Option(
-            metavar="NAME", help="Which example: panel, code, denial, checklist or conversation."
+            metavar="NAME",
+            help="Which example: quiz, panel, code, denial, checklist or conversation.",
         ),
     ] = "panel",
 ) -> None:

@@ -1,0 +1,11 @@
+# What the scripted model says. The first entry whose `when` is in the question gives the reply.
+- {when: 17 + 26, reply: "17 + 26 = 43"}
+- {when: 12 times 12, reply: "The answer is 144."}
+- {when: two and a half hours, reply: "Two hours are 120 minutes, and 30 more make **150**."}
+- {when: four pens, reply: "They cost $6.00."}
+- {when: 15% of 80, reply: "12"}
+- {when: A train goes 60 km, reply: "It goes 45 km."}
+- {when: 1.25 km, reply: "There are 1,250 metres."}
+- {when: half of one half, reply: "It is 1/4."}
+- {when: A fence is 12 m, reply: "12 / 4 = 3, so it has 3 posts."}
+- reply: I do not know.
