@@ -16,6 +16,7 @@ nav:
       - tutorials/find-a-wrong-score.md
       - tutorials/publish-and-audit.md
   - How to:
+      - how-to/come-from-inspect-or-promptfoo.md
       - how-to/connect-a-model.md
       - how-to/use-your-own-questions.md
       - how-to/grade-with-checklists.md

@@ -11,7 +11,7 @@ from contextlib import closing, contextmanager, suppress
 from random import Random
 
 from harness import require
-from workload import REASONING_WORDS, REPLY_WORDS, SUBJECT, prose
+from workload import REASONING_WORDS, REPLY_WORDS, SOLVER, SUBJECT, prose, worked_answer
 
 _LENGTH = re.compile(rb"content-length: *(\d+)", re.IGNORECASE)
 _HEAD = b"HTTP/1.1 200 OK\r\ncontent-type: application/json\r\ncontent-length: %d\r\n\r\n"
@@ -34,6 +34,8 @@ def _completion(request: bytes) -> bytes:
     random, model = Random(zlib.crc32(request)), json.loads(request)["model"]
     if model == SUBJECT:
         text = prose(random, REPLY_WORDS)
+    elif model == SOLVER:
+        text = worked_answer(random)
     else:
         reasoning = prose(random, REASONING_WORDS)
         text = json.dumps({"reasoning": reasoning, "score": random.randint(1, 10)})

@@ -11,7 +11,7 @@ from pathlib import Path
 from inspect_ai import Task, eval
 from inspect_ai.dataset import Sample
 from inspect_ai.model import GenerateConfig, get_model
-from inspect_ai.scorer import Score, mean, scorer, stderr
+from inspect_ai.scorer import Score, match, mean, scorer, stderr
 
 
 @scorer(metrics=[mean(), stderr()])
@@ -36,9 +36,10 @@ if __name__ == "__main__":
     path, CONNECTIONS = Path(sys.argv[1]), int(sys.argv[3])
     STUDY = json.loads(path.read_text())
     items = map(json.loads, path.with_name(STUDY["battery"]["items"]).read_text().splitlines())
+    rubric = STUDY["battery"].get("rubric")
     task = Task(
-        dataset=[Sample(id=item["id"], input=item["prompt"]) for item in items],
-        scorer=panel(STUDY["battery"]["rubric"], STUDY["rules"]["seats"]),
+        dataset=[Sample(id=i["id"], input=i["prompt"], target=i.get("target", "")) for i in items],
+        scorer=panel(rubric, STUDY["rules"]["seats"]) if rubric else match(numeric=True),
     )
     (log,) = eval(
         task,
@@ -50,3 +51,5 @@ if __name__ == "__main__":
         log_buffer=1000,
     )
     print(log.status, log.results.completed_samples if log.results else log.error.message)
+    for score in log.results.scores if log.results else ():
+        print(*(f"{name} {metric.value:.3f}" for name, metric in score.metrics.items()))

@@ -1,6 +1,7 @@
 """Runs the named benchmarks, or all of them. Exits with 1 if a target is missed."""
 
 import argparse
+import os
 import sys
 import tempfile
 from functools import partial
@@ -10,7 +11,7 @@ import head_lock
 import importing
 import judged_study
 import peer
-import query
+import reading
 import scaling
 import startup
 import viewer
@@ -21,8 +22,9 @@ import sandbox
 BENCHMARKS = {
     "study": judged_study.measure,
     "peer": peer.measure,
-    "reading": query.whole,
-    "one-run": query.one_run,
+    "peer-quiz": peer.quiz,
+    "reading": reading.whole,
+    "one-run": reading.one_run,
     **{f"scale-{name}": partial(scaling.measure, name) for name in scaling.WORK},
     "head-lock": head_lock.measure,
     "startup": startup.measure,
@@ -56,6 +58,7 @@ def main() -> int:
             for figure in BENCHMARKS[name](bench):
                 print(f"  {figure}", flush=True)
                 missed |= figure.missed
+        print(f"  load average at the end: {os.getloadavg()[0]:.1f}")
     return int(missed)
 
 

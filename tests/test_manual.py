@@ -1,14 +1,17 @@
+import json
 import runpy
+import shlex
 
 import pytest
 
-from support.manual import ROOT, follow, not_printed, run_page
+from support.manual import ROOT, commands, follow, not_printed, run_page
 
 
 def test_the_readmes_first_screen(tmp_path):
-    told = run_page("README.md", tmp_path, slice(1), skip=["make ", "source "])
-    assert "uncertainty" in told and "Verified" in told
-    assert not_printed("README.md", told) == []
+    assert len(commands("README.md", slice(1))) == 3
+    told = run_page("README.md", tmp_path, slice(1))
+    # A blank line parts one command's output from the next.
+    assert not_printed("README.md", told + "\n") == []
 
 
 def test_the_generated_reference_is_current():
@@ -54,3 +57,16 @@ def test_the_daily_loop_and_its_queries(tmp_path):
 def test_grading_a_recorded_run(tmp_path):
     page = "docs/how-to/grade-a-recorded-run.md"
     assert not_printed(page, run_page(page, tmp_path)) == []
+
+
+def test_a_task_from_inspect_runs_in_both_tools(tmp_path, inspect_python, endpoint):
+    page = "docs/how-to/come-from-inspect-or-promptfoo.md"
+    # Right for one of the two questions, though not in its last number.
+    endpoint.handler = lambda request: "The answer is 43, since 43 - 26 is 17."
+    setup = [
+        f"export LOCAL_BASE_URL={endpoint.url} LOCAL_API_KEY=none",
+        f'inspect() {{ {shlex.quote(inspect_python)} -m inspect_ai._cli.main "$@"; }}',
+    ]
+    *told, rows = follow([*setup, *commands(page), "evalledger scores --format json"], tmp_path)
+    assert not_printed(page, "".join(told)) == []
+    assert {row["metric"]: row["score"] for row in json.loads(rows)} == {"match": 0, "correct": 0.5}

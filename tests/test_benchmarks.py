@@ -1,0 +1,21 @@
+"""The benchmarks still start, and do the work that they time."""
+
+import subprocess
+import sys
+
+import peer
+from endpoint import instant_endpoint
+from harness import Bench
+
+from support.manual import ROOT
+
+
+def test_every_benchmark_can_be_imported():
+    command = [sys.executable, ROOT / "benchmarks/run.py", "--help"]
+    assert "peer" in subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+
+def test_both_tools_find_three_answers_in_four_right(tmp_path, inspect_python):
+    with instant_endpoint() as url:
+        ours, theirs = peer._quiz_round(Bench(tmp_path, runs=1), inspect_python, url, items=8)
+    assert " 0.750 " in ours.output and "accuracy 0.750" in theirs.output
