@@ -175,8 +175,8 @@ class Battery(Fact):
             raise BadInput(f"Battery {self.name}: in a `sandbox`, an item has no earlier turns.")
         agent = self._agent((BASH,), any(item.checks for item in items)) if self.sandbox else None
         return [
-            ResolvedItem.model_construct(
-                **dict(item), agent=agent, seed=draw(seed, item.id) if self.denial_rate else None
+            ResolvedItem(
+                **vars(item), agent=agent, seed=draw(seed, item.id) if self.denial_rate else None
             )
             for item in items
         ]

@@ -12,7 +12,8 @@ _ENCODED = re.compile(
     r"""|^(?:iVBORw0KGgo|/9j/4)[\w+/]{20}|^[\[{]+'bytes': |^<PIL\.|^b['"]\\x"""
 )
 _FILE = re.compile(
-    r"(?:\S{1,2000}|\S+(?: \S+){1,3})\.(?:png|jpe?g|gif|webp|bmp|tiff?|wav|mp3|flac|ogg|mp4|mov)(?:\?\S*)?",
+    r"(?:\S{1,2000}|\S+(?: \S+){1,3})"
+    r"\.(?:png|jpe?g|gif|webp|bmp|tiff?|wav|mp3|flac|ogg|mp4|mov)(?:\?\S*)?",
     re.I,
 )
 
