@@ -5,6 +5,8 @@ import csv
 import pytest
 from scipy.stats import binomtest
 
+BRIEF = "system: Answer in one short sentence., params: {temperature: 0, max_tokens: 40}"
+
 
 @pytest.fixture
 def quiz(lab):
@@ -71,7 +73,7 @@ def test_a_users_own_file_and_model_need_no_other_change(lab, quiz, endpoint, te
 
 
 def test_a_real_model_takes_the_quiz_and_a_bundle_proves_its_score(lab, quiz, model_url):
-    point_at(quiz, model_url, "smol, params: {temperature: 0, max_tokens: 100}")
+    point_at(quiz, model_url, f"smol, {BRIEF}")
     # The server answers one call at a time.
     edit(quiz / "study.yaml", {"subjects:": "concurrency: 1\nsubjects:"})
     lab("run", quiz)
@@ -82,7 +84,7 @@ def test_a_real_model_takes_the_quiz_and_a_bundle_proves_its_score(lab, quiz, mo
     assert len(scores) == row["n"] >= 3
     assert 0 < row["score"] == pytest.approx(sum(scores) / len(scores))
 
-    lab("publish", "first", "--author", "lead")
+    lab("publish", "first", "--author", "lead", "--allow-low-coverage")
     lab.write("publisher.key", lab("key").stdout)
     lab("bundle", "audit.zip")
     lab.ledger = lab.folder / "audit.zip"
