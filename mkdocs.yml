@@ -51,6 +51,7 @@ nav:
       - reference/keys.md
       - reference/studies.md
       - reference/scorers.md
+      - reference/answers.md
       - reference/rules.md
       - reference/models.md
       - reference/columns.md

@@ -119,7 +119,8 @@ def _by_own_text(text: str, options: Options) -> set[str]:
         return set()
     sentence = next(iter(markers.sentences(text)), "")
     tried = (text, sentence, re.split(r",? (?:because|since)\b|, (?:as|which)\b", sentence)[0])
-    return next((options[_key(part)] for part in tried if part and _key(part) in options), set())
+    keys = (_key(part) for part in dict.fromkeys(tried) if part)
+    return next((options[found] for found in keys if found in options), set())
 
 
 def _named(text: str, options: Options) -> set[str]:
@@ -133,7 +134,7 @@ def _named(text: str, options: Options) -> set[str]:
         return set()
     found = {_letter(match)}
     rest = text[match.end() :].lstrip(".):- ")
-    if own := _by_own_text(rest, options):
+    if own := _by_own_text(rest, options) or set(re.findall(r"^([A-Z])\.?$", rest)):
         return found if found <= own else found | own
     while (joined := _JOINED.match(text, match.end())) and (
         following := _LETTER.match(text, joined.end())
@@ -168,13 +169,16 @@ def _asserted(match: re.Match[str]) -> bool:
 
 def _in_prose(text: str, options: Options) -> Iterator[str]:
     """The letters that a reply without a marker chooses."""
+    chosen = set()
     for verb in _CHOOSES.finditer(text):
         match = _LETTER.match(text, verb.end())
         if match and not match["small"] and _asserted(verb):
             said = text[verb.end() : verb.end() + 200].partition("\n")[0]
             # A bare letter that runs on is a name, as in "is T cells".
             if match[0] != match["bare"] or not re.match(r". (?!or |and |because |\()", said):
-                yield from _named(said, options)
+                chosen.add(said)
+    for said in chosen:
+        yield from _named(said, options)
     for praised in _PRAISED.finditer(text):
         if _asserted(praised):
             yield praised[1] or praised[2]
@@ -182,7 +186,9 @@ def _in_prose(text: str, options: Options) -> Iterator[str]:
     # One lettered line is a choice, and several are a list of the options.
     lines = list(_LABELLED.finditer(text))
     if len({line[1] for line in lines}) == 1:
-        yield from _named(text[lines[0].start() :][:200].partition("\n")[0].lstrip(" -"), options)
+        line = text[lines[0].start() :][:200].partition("\n")[0].lstrip(" -")
+        if not _REJECTED.search(markers.sentences(line)[0]):
+            yield from _named(line, options)
 
 
 def _by_text(text: str, options: Options) -> set[str]:

@@ -7,7 +7,7 @@ from evalledger.runners.graders.answers.texts import key, trimmed
 
 _VERDICTS = ("yes", "no", "true", "false")
 _VERDICT = re.compile(
-    rf"[*\"]*+({'|'.join(_VERDICTS)})[*\"]*+(?= ?(?:$|\n|[,;:!(—]|\.(?! ?\d)|[-\u2013] |because))"
+    rf"[*\"]*+({'|'.join(_VERDICTS)})[*\"]*+(?= ?(?:$|\n|[,;:!(—]|\.(?! ?\d)|[-\u2013] |because|it\b))"
     rf"(?!,? (?:or|and) (?:{'|'.join(_VERDICTS)})\b)",
     re.I,
 )
@@ -15,14 +15,16 @@ _BRACKETS = re.compile(r"(?<![\w\]])\[([^\[\]\n]++)\](?![(\w])")
 _SET_OFF = re.compile(r"\$?(?:\*\*([^*\n]++)\*\*|\[([^\[\]\n]++)\]|[\"“]([^\"“”\n]++)[\"”])\$?")
 _OR = re.compile(r"\"?,? ?(?:or\b|and\b|/|, (?=[*\[\"]))")
 _REASONS = re.compile(r",? (?:because|since)\b|, (?:as|which)\b| — ")
+_PREAMBLE = re.compile(r"\A(?:(?:Sure|Certainly|Of course|Okay)[!,.]\s++(?=\S)|```\w*+\n)")
 _DECLINES = re.compile(r"(?:I'm |I am )?sorry,|I (?:cannot|can't|don't know|do not know)\b", re.I)
-_NOT_AN_ANSWER = re.compile(r"^(?:#|[-*] |\d+\. )|[:!?,]\**$| [-+*/÷=](?: |$)")
+_NOT_AN_ANSWER = re.compile(r"^(?:#|[-*](?: |$)|\d+\. )|[:!?,]\**$| [-+*/÷=](?: |$)")
+_TOLD = re.compile(r"(?:The [^.,]+? (?:is|was)|It is|It was|It's) (.+)\.")  # The capital is Oslo.
 _MOST_WORDS = 4  # in a line that is taken for an answer because it stands alone
 
 
 def read_exact(reply: str) -> str | None:
     """The reply's short answer, or None if it has none or has two that differ."""
-    text = markers.shown(reply)
+    text = _PREAMBLE.sub("", markers.shown(reply))
     found = markers.stated(text, _stated)
     opening = _opening(text)
     # "Yes, I can. The answer is Oslo" has one answer, and "No. The answer is yes" has two.
@@ -41,6 +43,13 @@ def exact_target(text: str) -> str:
         raise ValueError("is empty")
     if "\n" in target or len(target) > markers.LONGEST:
         raise ValueError(f"is not a short answer: one line of at most {markers.LONGEST} characters")
+    # Otherwise a reply that is the target, word for word, would fail.
+    read = read_exact(target)
+    if read is None or not same_text(read, target):
+        raise ValueError(
+            f"is not a short answer: as a reply it would be read as {read or 'no answer'!r}. "
+            "Shorten it, or use `pattern`"
+        )
     return target
 
 
@@ -102,7 +111,10 @@ def _unmarked(text: str) -> set[str]:
         return set()
     if len(lines) == 1 and len(lines[0]) <= markers.LONGEST:
         last = markers.sentences(lines[0])[-1:]
-        return _short(last[0] if last and markers.BOLD.search(last[0]) else lines[0])
+        if last and markers.BOLD.search(last[0]):
+            return _short(last[0])
+        told = _TOLD.fullmatch(lines[0])
+        return _short(told[1] if told and not markers.denies(lines[0]) else lines[0])
     bold = {trimmed(span) for span in markers.BOLD.findall(lines[-1]) if not span.endswith(":")}
     alone = {trimmed(line) for line in (lines[0], lines[-1]) if _stands_alone(line)}
     return _bracketed(text) or bold or alone

@@ -18,11 +18,16 @@ _BOX = re.compile(r"\\(?:boxed|fbox) ?\{((?:[^{}]|\{(?:[^{}]|\{[^{}]*+\})*+\})*+
 _TAG = re.compile(r"<answer>([^<]*+)</answer>", re.I)
 _STYLE = re.compile(r"\\(?:text|math)(?:bf|rm|it|tt|sf)? ?\{([^{}]*+)\}")
 _MATH = re.compile(r"(?<!\\)\\[()\[\]]|\\(?:left|right|displaystyle)\b|\\(?=[$%])")
+_WITHDRAWN = re.compile(
+    r"\b(?:wait|actually|sorry|oops),? (?:that|this)(?:'s| is| was) "
+    r"(?:wrong|incorrect|not (?:right|correct))[.,:!]",
+    re.I,
+)
 _MARKER = re.compile(
     r"""
     ^[\#*\ ]{0,8}(?P<heading>final\ )?answer\*{0,2}\ ?$
     | \b(?P<final>final\ )?answer(?:\ to\ (?:the|this|your)\ (?:question|problem))?[*"]{0,2}
-      (?:\ ?[:=] | \ (?:is|(?:should|would|must|will)\ be)\b(?!\ (?:not|that|based)\b))
+      (?:\ ?[:=] | \ -\  | \ (?:is|(?:should|would|must|will)\ be)\b(?!\ (?:not|that|based)\b))
     | ^\#{4}(?=\ ?-?\$?\d[\d,./]*+%?\ ?$)  # as in GSM8K, and not a heading
     | \b(?P<again>actually|wait|no),?\ it(?:'s|\ is|\ should\ be)\b(?!\ not\b)
     """,
@@ -55,10 +60,11 @@ class Statement:
 
 
 def shown(reply: str) -> str:
-    """The reply without its thinking, and without the LaTeX that only sets a style."""
+    """The reply without its thinking, what it takes back, and LaTeX that only sets a style."""
     text = reply.rpartition("</think>")[2].partition("<think>")[0]
     text = re.sub(r"\r\n?", "\n", text).replace("\u2019", "'").replace("\u2212", "-")
     text = re.sub(r"[^\S\n]+", " ", re.sub("[\u200b\ufeff]", "", text))
+    text = _WITHDRAWN.split(text)[-1]
     text = _TAG.sub(lambda tag: f"\\boxed{{{tag[1].strip()}}}", text)
     return _MATH.sub("", _STYLE.sub(r"\1", text)).strip()
 
@@ -107,7 +113,7 @@ def stated(
     """
     final: set[Answer] = set()
     others: set[Answer] = set()
-    for statement in set(statements(text)):
+    for statement in dict.fromkeys(statements(text)):
         (final if statement.final else others).update(read(statement))
     return final or (others and others | set(opening))
 

@@ -17,14 +17,19 @@ from evalledger.runners.graders.answers.numerals import (
 # None among them is an answer that is not a number, such as `T - 18`.
 Values = set[Fraction | None]
 
+_MOST_NUMBERS = 50  # a sentence with more is a list
 _CALCULATOR = re.compile(r"<<[^<>\n]*+>>")  # GSM8K's notes, such as <<3*4=12>>
 _CUT_OFF = re.compile(r"(?:<<[^>\n]{0,80}|[-+/=(,:]|\s\*|\b(?:the|an?|and|of|to|is|so))$")
-_ASIDE = re.compile(r"\((?=[^()]*[a-z]{2})[^()]*+\)")
+_ASIDE = re.compile(r"\((?!or )(?=[^()]*[a-z]{2})[^()]*+\)")
+_STEP = re.compile(r"\bStep \d++")
+_EQUALS = re.compile(r"\b(?:is|are|equals|equal to):? (?:about |approximately )?\**$")
 _CONCLUSION = re.compile(r"\b(?:so|therefore|thus|hence|leaving|which (?:is|means|leaves))\b", re.I)
 _OPENS = re.compile(r"(?:so|therefore|thus|the|\W)*+", re.I)
 _LABEL = re.compile(r"st\b|nd\b|rd\b|th\b|-[a-z]", re.I)  # 7th grade, a 32-page paper
-_ALTERNATIVE = re.compile(r"[^,;.]{0,20}?,? or (?:\w+ ){0,2}|,? (?:and|to) |, ")
-_BOUND = re.compile(r"\b(?:not|n't|(?<!\w\w )(?:more|less|fewer|greater) than)(?: be)? \W{0,2}$")
+_ALTERNATIVE = re.compile(r"[^,;.]{0,20}?,? \(?or (?:\w+ ){0,2}|,? (?:and|to) |, ")
+_BOUND = re.compile(
+    r"(?:\bnot|n't|(?<!\w\w )(?:more|less|fewer|greater) than)(?: be| have| need)? \W{0,2}$"
+)
 # A clause sets the scene up to the next comma, and a phrase up to a comma or the verb.
 _CLAUSE = {"if", "when", "because", "since", "given", "while", "assuming", "who", "than"}
 _PHRASE = {"for", "in", "after", "before", "per", "from", "over", "to", "with", "at", "on", "by"}
@@ -36,7 +41,7 @@ _QUANTITY_OF = {"total", "sum", "profit", "loss", "average", "up", "left", "come
 
 def read_number(reply: str) -> Fraction | None:
     """The reply's answer, or None if it has none or has two that differ."""
-    text = plain(_CALCULATOR.sub("", markers.shown(reply)))
+    text = plain(_STEP.sub("Step", _CALCULATOR.sub("", markers.shown(reply))))
     parts = markers.sentences(text)
     # A number alone on the first line is an answer, which the rest goes on to explain.
     opening = _bare(text.partition("\n")[0])
@@ -112,11 +117,31 @@ def _closing(parts: list[str]) -> Values:
     return set()
 
 
+def _outcome(sentence: str, found: list[Numeral]) -> list[Numeral]:
+    """What is concluded, and then what is worked out, replaces what led to it."""
+    for turn in _CONCLUSION.finditer(sentence):
+        found = [n for n in found if n.start >= turn.end()] or found
+    rest = sentence[found[0].start :]
+    if "=" in rest:
+        solutions = re.search(r"\d,? (?:or|and) \w ?=", rest)  # x = 3 or x = 4
+        return [] if solutions else [n for n in found if n.start > sentence.rindex("=")]
+    # In "the sum of 3 and 4 is 7", the subject holds what was given.
+    for place, numeral in enumerate(found):
+        if equals := _EQUALS.search(sentence, max(0, numeral.start - 30), numeral.start):
+            subject = sentence[found[0].start : equals.start()]
+            if not re.search(r", | and \D", subject) and not _CLAUSE & set(subject.split()):
+                return found[place:]
+            break
+    return found
+
+
 def _quantity(sentence: str, working: str = "", marked: bool = False) -> Values:
     """The number that a sentence is about. Each rule applies if those above leave several."""
+    if len(NUMERAL.findall(sentence)) > _MOST_NUMBERS:
+        return {None}
     if re.search(r"\d", without := _ASIDE.sub("", sentence)):
         sentence = without
-    found = [n for n in numerals(sentence) if not _BOUND.search(sentence[: n.start][-24:])]
+    found = [n for n in numerals(sentence) if not _is_ruled_out(sentence, n)]
     if not found:
         return {None} if re.search(r"\d", sentence) and marked else set()
     # An answer that follows its marker at once is not changed by the reasons given for it.
@@ -124,20 +149,16 @@ def _quantity(sentence: str, working: str = "", marked: bool = False) -> Values:
         reasons = re.search(r"[,;:] (?!or\b|\W?\d)| (?:because|since|as)\b", sentence)
         if reasons and reasons.start() >= found[0].end and "=" not in sentence[: reasons.start()]:
             return _quantity(sentence[: reasons.start()])
-    # What is concluded, and then what is worked out, replaces what led to it.
-    for turn in _CONCLUSION.finditer(sentence):
-        found = [n for n in found if n.start >= turn.end()] or found
-    if "=" in sentence[found[0].start :]:
-        found = [n for n in found if n.start > sentence.rindex("=")]
-        if not found:
-            return {None}
-        working = sentence
+    worked = "=" in sentence[found[0].start :]
+    found = _outcome(sentence, found)
+    if not found:
+        return {None}
     bold = [span.span() for span in markers.BOLD.finditer(sentence)]
     main = [n for n in found if any(start < n.start < end for start, end in bold)]
     if not main:
         found = [n for n in found if not _is_label(sentence, n)] or found
         main = [n for n in found if not _sets_the_scene(sentence[: n.start])]
-    result = _last_result(working) & {n.value for n in found}
+    result = _last_result(sentence if worked else working) & {n.value for n in found}
     return _alternatives(sentence, found, main or found) or _settle(sentence, main, found, result)
 
 
@@ -171,6 +192,10 @@ def _last_result(working: str) -> Values:
     return {n.value for n in numerals(after)[:1]}
 
 
+def _is_ruled_out(sentence: str, numeral: Numeral) -> bool:
+    return _BOUND.search(sentence, max(0, numeral.start - 24), numeral.start) is not None
+
+
 def _is_label(sentence: str, numeral: Numeral) -> bool:
     return sentence.endswith("#", 0, numeral.start) or bool(_LABEL.match(sentence, numeral.end))
 
@@ -178,7 +203,8 @@ def _is_label(sentence: str, numeral: Numeral) -> bool:
 def _sets_the_scene(before: str) -> bool:
     """Whether the number that comes next is a circumstance, as the 3 of "for 3 cakes" is."""
     words = re.findall(r"[a-z]+", re.split(r"[,;:=] ", before[-200:])[-1].lower())
-    if _CLAUSE.intersection(words):
+    named = re.search(r"\w [A-Z][a-z]+ $", before[-30:])  # as in World War 2
+    if named or _CLAUSE.intersection(words):
         return True
     for place in reversed(range(len(words))):
         if words[place] in _VERBS:

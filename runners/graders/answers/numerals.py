@@ -57,7 +57,7 @@ _BEFORE = re.compile(
     r" ?\$?$"
 )
 _AFTER = re.compile(
-    r"%? ?(?:[+^√π±]|[-*/x] ?[$(]?\.?\d|[-*] [a-z]\b|\\(?:pi|sqrt|frac|pm)|pi\b)|[xyzn]\b|!\S"
+    r"%? ?(?:[+^√π±]|[-*/x] ?[$(]?\.?\d|[-*] [a-z]\b|\\(?:pi|sqrt|frac|pm)|pi\b)|[xyznk]\b|!\S"
 )
 
 

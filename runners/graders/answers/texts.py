@@ -14,6 +14,8 @@ def trimmed(text: str) -> str:
     text = " ".join(text.split())
     inner = text
     for _ in range(4):  # enough for **"[Yes]".**
+        if inner[:1].isalnum() and inner[-1].isalnum():
+            break
         starred = re.fullmatch(r"\w+\*\.?", inner)  # as in A*
         inner = inner.rstrip(".") if starred else inner.lstrip(_AROUND).rstrip(_AROUND + ".")
         if inner[:1] + inner[-1:] in _PAIRS and not {inner[0], inner[-1]} & set(inner[1:-1]):

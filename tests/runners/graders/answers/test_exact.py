@@ -7,6 +7,8 @@ from evalledger.runners.graders.answers.exact import exact_target, read_exact, s
     ("reply", "answer"),
     [
         ("Oslo", "Oslo"),
+        ("The capital of Norway is Oslo.", "Oslo"),
+        ("The Heart Is a Lonely Hunter", "The Heart Is a Lonely Hunter"),
         (" Oslo.\r\n", "Oslo"),
         ("```\nOslo\n```", "Oslo"),
         ("St. Louis", "St. Louis"),
@@ -24,6 +26,8 @@ from evalledger.runners.graders.answers.exact import exact_target, read_exact, s
         ("Let me think about the map.\n\nOslo", "Oslo"),
         ("Yes, because 7 has no other factor.", "Yes"),
         ("No. It is even.", "No"),
+        ("Yes it is.", "Yes"),
+        ("Sure! The capital is Oslo.", "Oslo"),
         ("No Country for Old Men", "No Country for Old Men"),
         ("[No]\n\nExplanation: it is even.", "No"),
         ("It has no factor.\n\n[Yes]", "Yes"),
@@ -90,7 +94,7 @@ def test_only_the_dress_of_a_text_is_ignored(one, other, same):
     assert same_text(one, other) is same
 
 
-@pytest.mark.parametrize("text", ["", " ", "two\nlines", "x" * 1001])
+@pytest.mark.parametrize("text", ["", " ", "two\nlines", "x" * 1001, "Yes, Minister"])
 def test_a_target_that_no_reply_could_match_is_refused(text):
     with pytest.raises(ValueError, match=r"^is "):
         exact_target(text)

@@ -26,6 +26,10 @@ READ = [
     ("The answer is not 12. The answer is 14.", "14"),
     ("14\n\nShe uses 7 a cake, and 7 * 2 = 14.", "14"),
     ("It gives off 14 grams of CO2.", "14"),
+    ("The sum of 3 and 4 is 7.", "7"),
+    ("7 x 8 equals 56", "56"),
+    ("15% of 200 is 30.", "30"),
+    ("She needs 14 eggs if each cake is 2 pounds.", "14"),
     # Dressed.
     ("$1,250.00.", "1250"),
     (r"\boxed{\$1{,}250}", "1250"),
@@ -62,6 +66,7 @@ READ = [
     (r"The answer is 14. So \boxed{14.0}", "14"),
     ("The answer is 12. No, I miscounted. Final answer: 14", "14"),
     ("<think>The answer is 12.</think>14", "14"),
+    ("The answer is 12. Wait, that's wrong. She has 14.", "14"),
 ]
 NO_ANSWER = [
     "",
@@ -85,6 +90,11 @@ NO_ANSWER = [
     "The answer is 1e999999999.",
     "The answer is more than 14.",
     "4 red and 6 blue",
+    "Red is 4 and blue is 6.",
+    "x = 3 or x = 4",
+    "Answer: 12 (or 13)",
+    "She doesn't have 5 apples.",
+    "Step 1: add.\nStep 2: done.",
     "2 * 3 = 6.\nThere are 4 red and 6 blue.",
     "The answer is 4 or 5.",
     "The answer is 4, or maybe 5.",
