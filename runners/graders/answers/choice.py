@@ -47,7 +47,7 @@ def read_choice(reply: str, choices: Sequence[str]) -> str | None:
     for letter, choice in zip(ascii_uppercase, choices, strict=False):
         options.setdefault(_key(choice), set()).add(letter)
     first = _undressed(text.partition("\n")[0][: markers.LONGEST])
-    opening = {letter} if (letter := _lone_letter(first)) else set()
+    opening = {lone} if (lone := _lone_letter(first)) else set()
     found = (
         markers.stated(text, lambda statement: _stated(statement, options), opening)
         or opening | set(_in_prose(_undressed(text), options))

@@ -7,7 +7,8 @@ from evalledger.runners.graders.answers.texts import key, trimmed
 
 _VERDICTS = ("yes", "no", "true", "false")
 _VERDICT = re.compile(
-    rf"[*\"]*+({'|'.join(_VERDICTS)})[*\"]*+(?= ?(?:$|\n|[,;:!(—]|\.(?! ?\d)|[-\u2013] |because|it\b))"
+    rf"[*\"]*+({'|'.join(_VERDICTS)})[*\"]*+(?= ?(?:$|\n|[,;:!(—]|\.(?! ?\d)"
+    r"|[-\u2013] |because|it\b))"
     rf"(?!,? (?:or|and) (?:{'|'.join(_VERDICTS)})\b)",
     re.I,
 )
