@@ -164,6 +164,34 @@ GATES = [
 ]
 
 # The folder, the key and the listener that these expose are made by the test's `host` fixture.
+# By the file of their tests.
+SCORERS = {
+    "tests/runners/graders/test_scorers.py": [
+        Break(
+            "scorers",
+            "part of an answer matches",
+            "test_each_way_of_matching",
+            {'rf"\\A(?:{each})\\Z"': "each"},
+        )
+    ],
+    "tests/runners/graders/test_own_prompts.py": [
+        Break(
+            "scorers",
+            "one of two verdicts counts",
+            "test_only_one_known_grade_is_a_verdict",
+            {"scores.pop() if len(scores) == 1": "max(scores, key=str) if scores"},
+        )
+    ],
+    "tests/runners/engine/test_added_graders.py": [
+        Break(
+            "scorers",
+            "an added grader counts at once in a recorded metric",
+            "test_in_a_recorded_metric_it_waits_for_a_restatement",
+            {"for metric in editions if metric not in run.metrics}": "for metric in editions}"},
+        )
+    ],
+}
+
 ENVIRON = "__import__('os').environ"
 CONTROLS = [
     asked("network", "NetworkMode", '"none"', '"host"'),

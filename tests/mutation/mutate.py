@@ -9,13 +9,14 @@ from multiprocessing import get_context
 from typing import NamedTuple
 
 import pytest
-from breaks import CONTROLS, GATES, INVARIANTS, applied
+from breaks import CONTROLS, GATES, INVARIANTS, SCORERS, applied
 from copies import copied, forked, rewritten, run_pytest
 
 SUITES = {
     "tests/test_invariants.py": INVARIANTS,
     "tests/projections/test_gates.py": GATES,
     "tests/sandbox/test_controls.py": CONTROLS,
+    **SCORERS,
 }
 
 
