@@ -75,6 +75,7 @@ nav:
       - explanation/drift.md
       - explanation/diagnostics.md
       - explanation/what-the-ledger-proves.md
+      - explanation/real-data.md
       - explanation/performance.md
   - Contributing:
       - contributing/architecture.md
