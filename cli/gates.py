@@ -9,6 +9,7 @@ from evalledger.projections.analyses.drift.gate import outcomes
 from evalledger.projections.analyses.drift.histories import History
 from evalledger.projections.analyses.threshold import reaches
 from evalledger.projections.query import ONLY_LIMITED, Query
+from evalledger.projections.state.runs import UNGRADED
 from evalledger.projections.tables.columns import Row
 from evalledger.projections.tables.comparison import Comparison
 
@@ -85,6 +86,17 @@ def threshold(query: Query, rows: Sequence[Row], score: float) -> list[Result]:
             kind, why = reaches(row, score, scaled=scaled)
             results.append(Result(kind, name_of(row), why))
     return results or [_NO_SCORE]
+
+
+def ungraded(query: Query, rows: Sequence[Row]) -> list[Result]:
+    """Checks that no run passes for want of a score that the others of its battery have."""
+    scored, batteries = ({row[name] for row in rows} for name in ("run", "battery"))
+    return [
+        Result("inconclusive", f"{run.id} {run.subject.name}", UNGRADED)
+        for run in query.runs
+        if run.counts and run.id not in scored
+        if not run.metrics or run.plan.battery in batteries
+    ]
 
 
 def limited(query: Query) -> list[Result]:

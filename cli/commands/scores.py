@@ -39,5 +39,5 @@ def scores(
         results = gates.coverage(rows) if fail_on_low_coverage else []
         if fail_below is not None:
             results += gates.threshold(query, rows, fail_below)
-        results += gates.limited(query) if results else []
+        results += [*gates.limited(query), *gates.ungraded(query, rows)] if results else []
     gates.conclude(results)

@@ -31,6 +31,7 @@ from evalledger.projections.rules.panel import Panel
 from evalledger.projections.rules.rule_set import BUILT_IN, Redacted, RuleSet
 
 State = Literal["unfinished", "stopped", "finished"]
+UNGRADED = "it has no score here yet. `judge FILE --run RUN` grades its responses"
 
 
 class AddedGrader(NamedTuple):

@@ -168,7 +168,12 @@ MESSAGES = Table(
         _ATTEMPT,
         Column("branch", "text", "Null on the transcript that is graded."),
         Column("step", "integer", "Which call of that branch, from 0."),
-        Column("role", "text", "`system`, `user`, `assistant`, `tool_call`, `tool` or `judge`."),
+        Column(
+            "role",
+            "text",
+            "`system`, `user`, `assistant`, `tool_call`, `tool` or `judge`. Turns that were written "
+            "for the subject are `example_user`, `example_assistant` or `given_assistant`.",
+        ),
         Column("tool", "text", "The tool that is called."),
         Column("judge", "text", "The judge's name."),
         Column("text", "text", "Null where it is withheld or erased."),

@@ -9,6 +9,7 @@ from evalledger.projections.audit.publications import Caveat, published_rows
 from evalledger.projections.audit.verify import audit
 from evalledger.projections.query import Query
 from evalledger.projections.scoring.methods import PRESENT
+from evalledger.projections.state.runs import UNGRADED
 from evalledger.runners.decisions.decision import require_name
 
 
@@ -27,7 +28,9 @@ def publication(query: Query, name: str, author: str, allowed: Collection[Caveat
             "There is no finished run to publish. Finish one with `run STUDY --resume`, or name "
             "an unfinished one with --run."
         )
-    found = published_rows(query, runs)
+    if not any(run.metrics for run in runs):
+        raise BadInput(f"Run {runs[0].id} has nothing to publish: {UNGRADED}.")
+    found = published_rows(query, [run for run in runs if run.metrics])
     for caveat, cases in found.caveats.items():
         if caveat not in allowed:
             listed = "".join(f"\n  {case}" for case in cases[:10])

@@ -60,6 +60,8 @@ def blind_transcript(query: Query, case: Case) -> Iterator[tuple[str, str]]:
     for message in messages(snapshot.stream(case.stream), case.episode.plan, sources):
         if message.call.branch or message.call.attempt != case.episode.attempt:
             continue
+        if message.role.startswith("example_"):
+            continue
         if message.role == "system" and message.text == (sources.settings or {}).get("system"):
             continue
         if message.role in ("user", "system") or message.text is None:

@@ -7,7 +7,7 @@ from evalledger.ledger.events import MeasurementVoided, VoidLifted
 from evalledger.ledger.format.streams import Stream, run_stream
 from evalledger.projections.query import Query, ScoredRun
 from evalledger.projections.state.episodes import Episode
-from evalledger.projections.state.runs import did_you_mean
+from evalledger.projections.state.runs import UNGRADED, did_you_mean
 from evalledger.runners.decisions.decision import Decision
 
 
@@ -38,6 +38,8 @@ def record_void(
 ) -> tuple[Stream, int]:
     """Void measurements or lift that. Returns the stream to commit, and how many change."""
     known = measured.context.metrics
+    if not known:
+        raise BadInput(f"Run {measured.run.id} has nothing to void: {UNGRADED}.")
     if unknown := set(metrics) - set(known):
         metric = min(unknown)
         raise BadInput(

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from evalledger.ledger.events import GRADABLE, Call, JudgeFailed
 from evalledger.ledger.format.streams import Stream
+from evalledger.runners.episode.conversation import first_request
 from evalledger.runners.graders.checklist import ChecklistResult
 from evalledger.runners.graders.panel import JudgePrompt, PanelConfig
 from evalledger.runners.graders.rubric import JudgeSettings
@@ -15,7 +16,6 @@ from evalledger.runners.providers import (
     CallContext,
     ModelClient,
     Reply,
-    Request,
     Turn,
     decoder,
     encode,
@@ -40,8 +40,7 @@ def probe(study: Study, client: ModelClient) -> list[Probe]:
     """Sends each model the kind of request that it would get in the run."""
     item = study.items[0]
     opening = Turn("user", item.turns[0])
-    tools = tuple(offer.tool for offer in item.agent.tools) if item.agent else ()
-    for_subjects = Request((opening,), item.system, tools=tools)
+    for_subjects = first_request(item)
     briefing = JudgeSettings.under(study.rules, ())
     panel = PanelConfig(0, 0, study.rubric, briefing, ())
     judged = next(
@@ -49,7 +48,7 @@ def probe(study: Study, client: ModelClient) -> list[Probe]:
     )
     checklist = ChecklistResult.of(judged, [""], Stream("probe")) if judged else None
     judge_prompt = JudgePrompt(
-        panel, item.system, (opening, Turn("assistant", "I do not know.")), checklist
+        panel, item.system, (opening, Turn("assistant", "I do not know.")), checklist, item.values
     )
     for_judges = judge_prompt.request
 

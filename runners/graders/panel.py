@@ -13,12 +13,12 @@ from evalledger.ledger.events import Call, JudgeFailed, JudgeScored
 from evalledger.ledger.format.streams import Stream
 from evalledger.projections.rules.patterns import captures
 from evalledger.projections.rules.rule_set import OVERALL
+from evalledger.projections.state.placeholders import fill
 from evalledger.runners.episode.calls import Calls, NamedModel, gather
 from evalledger.runners.episode.conversation import Conversation
 from evalledger.runners.graders.checklist import ChecklistResult
 from evalledger.runners.graders.mask import mask
 from evalledger.runners.graders.rubric import JudgeSettings, Rubric
-from evalledger.runners.items.placeholders import fill
 from evalledger.runners.providers import Reply, Request, Turn
 from evalledger.runners.providers.structured import closed_object, read_number, read_object
 from evalledger.runners.providers.versions import RUNNER, Runner

@@ -8,7 +8,7 @@ from pydantic import Field
 from evalledger.ledger.events import Fact, Score
 from evalledger.projections.rules.patterns import Pattern
 from evalledger.projections.rules.rule_set import OVERALL, RuleSet, Scale
-from evalledger.runners.items.placeholders import names_in
+from evalledger.projections.state.placeholders import names_in
 from evalledger.runners.providers.structured import closed_object, read_number
 
 # What a rubric can name beside the item's own values. These two hold the subject's work.

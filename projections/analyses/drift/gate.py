@@ -12,7 +12,7 @@ from evalledger.projections.analyses.drift.gaps import FULL_RUN
 from evalledger.projections.analyses.drift.histories import PARTIAL_HISTORY, Assessed, History
 from evalledger.projections.analyses.drift.series import tied
 from evalledger.projections.analyses.drift.verdicts import DriftResult, drifts_in_another_order
-from evalledger.projections.state.runs import Run
+from evalledger.projections.state.runs import UNGRADED, Run
 
 _LATER = "A run with a later date or time settles it"
 
@@ -42,6 +42,8 @@ def outcomes(
         yield GateOutcome("inconclusive", last, "", why)
     elif last.state != "finished":
         yield GateOutcome("inconclusive", last, "", _unfinished(last))
+    elif not last.metrics:
+        yield GateOutcome("inconclusive", last, "", UNGRADED)
     selected = {run.id for run in history.selected}
     for metric, series in history.by_metric.items():
         if metrics and metric not in metrics:

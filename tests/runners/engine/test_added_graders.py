@@ -224,3 +224,17 @@ def test_real_answers_get_the_grades_that_their_bracketed_words_give(lab, public
             right[row["model"]] += words == {row["ref_answer"].lower()}
     found = {row["subject"]: row["score"] for row in lab.table("scores")}
     assert found == pytest.approx({model: count / 1000 for model, count in right.items()})
+
+
+def test_a_run_that_is_not_graded_yet_passes_no_gate(lab):
+    for name in ("x", "y"):
+        table = lab.write(f"{name}.csv", "item,response,target\na,2,2\n")
+        lab("import", table, "--set", "battery=sums")
+    assert "judge FILE" in lab("publish", "early", status=2).stderr
+    judge(lab, NUMBER, "x")
+    for gate in (["scores", "--fail-below", "0.5"], ["scores", "--fail-on-low-coverage"]):
+        assert "y: it has no score here yet" in lab(*gate, status=5).stderr
+    judge(lab, {"scorers": {"other": {"match": "number"}}}, "y")
+    lab("scores", "--metric", "correct", "--fail-below", "0.5", status=5)
+    judge(lab, NUMBER, "y")
+    lab("scores", "--metric", "correct", "--fail-below", "0.5")

@@ -61,3 +61,10 @@ def test_only_one_known_grade_is_a_verdict(lab, judged, reply, read, score):
     judged(reply, status=3 if score is None else 0, rubric="Grade it.", verdict=read)
     assert lab.score()["score"] == score
     lab("replay", "m")
+
+
+def test_a_probe_fills_the_rubric_too(lab, judged, endpoint):
+    judged(verdict(1), rubric="Right is ${target}.")
+    endpoint.requests.clear()
+    lab("run", "study.yaml", "--probe")
+    assert any("Right is Oslo." in said(request) for request in endpoint.requests)
