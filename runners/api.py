@@ -20,6 +20,7 @@ from evalledger.projections.rules.rule_set import STRICT, RuleSet
 from evalledger.projections.scoring.items import domain_weights
 from evalledger.projections.state.runs import did_you_mean
 from evalledger.projections.tables import TABLES
+from evalledger.projections.tables.slices import scores_by
 from evalledger.runners.engine.run import run_study
 from evalledger.runners.files.yaml.documents import validate
 from evalledger.runners.intake.check import resolve_rules
@@ -88,7 +89,8 @@ class OpenLedger:
         """Get a table as its command gives it. `compare` takes its two runs as `run=[A, B]`."""
         from evalledger.projections.export import to_arrow
 
-        if (name := f"{name}_by_{by}" if by else name) not in TABLES:
+        field = by if name == "scores" and by not in (None, "slice") else None
+        if (name := f"{name}_by_{by}" if by and not field else name) not in TABLES:
             raise BadInput(f"There is no table {name!r}. {did_you_mean(name, TABLES)}")
         if not isinstance(as_of, int | date | None):
             raise BadInput("`as_of` is a number of events, a datetime or a date.")
@@ -96,7 +98,8 @@ class OpenLedger:
         preview = None if rules is None else _loaded(rules)
         with open_snapshot(self._location) as snapshot:
             earlier = None if as_of is None else snapshot.as_of(as_of)
-            return to_arrow(TABLES[name], Query(snapshot, selection, rules=preview, as_of=earlier))
+            query = Query(snapshot, selection, rules=preview, as_of=earlier)
+            return to_arrow(scores_by(field, query) if field else TABLES[name], query)
 
     def run_study(
         self, study: str | os.PathLike[str], *, times: int = 1, resume: bool = False

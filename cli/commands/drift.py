@@ -37,5 +37,7 @@ def drift(
     write(f"drift_by_{by}" if by else "drift", rows, format, "Drift")
     if unfinished := sum(run.state != "finished" for run in runs):
         say(f"Left out: {count(unfinished, 'unfinished run')}.")
+    if limited := sum(bool(run.plan.limit) and run.state == "finished" for run in runs):
+        say(f"Left out: {count(limited, 'limited run')}.")
     if fail_on_drift:
         gates.conclude(gates.drift(histories, metric or (), by_domain=bool(by), latest=latest))

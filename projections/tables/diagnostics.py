@@ -52,7 +52,7 @@ def diagnose(
     """Runs the checks on each instrument, and gives a row for each finding."""
     _require_known(query, metrics, checks, reference)
     for data in read_data(query, metrics):
-        about = c.pooled(data.contexts)
+        about = c.pooled(data.contexts) | {"instrument": data.instrument.id}
         for metric in (*data.cases, None):
             offered = _of_metric(data, metric, reference) if metric else _across_metrics(data)
             for check in CHECKS:

@@ -26,7 +26,7 @@ def _gaming(query: Query) -> dict[str, list[Flag]]:
     for measured in whole if batteries else ():
         if _open_to_gaming(measured):
             for metric in measured.context.metrics:
-                key = Instrument.of(measured.context), measured.rules.label, metric
+                key = Instrument.of_metric(measured.context, metric), measured.rules.label, metric
                 groups[key].setdefault(measured.run.subject.name, []).append(measured)
     found: dict[str, list[Flag]] = defaultdict(list)
     for (_, _, metric), subjects in groups.items():

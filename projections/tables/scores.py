@@ -30,7 +30,7 @@ _OUTER = ("worst", "best", "outer_low", "outer_high")
 
 def score_row(measured: ScoredRun, metric: str) -> Row:
     """Gives a run's row of `scores` for one metric."""
-    return _row(measured, metric, measured.of(metric), weighted=True)
+    return figure_row(measured, metric, measured.of(metric), weighted=True)
 
 
 def score_if_any(measured: ScoredRun, metric: str) -> Row:
@@ -40,7 +40,7 @@ def score_if_any(measured: ScoredRun, metric: str) -> Row:
     return dict.fromkeys(SCORES.names) | {"metric": metric, "n": 0}
 
 
-def _row(measured: ScoredRun, metric: str, results: Results, *, weighted: bool) -> Row:
+def figure_row(measured: ScoredRun, metric: str, results: Results, *, weighted: bool) -> Row:
     context, method = measured.context, measured.method
     rules = context.rules_for(metric)
     checklist = context.run.plan.full_marks is not None and metric not in context.run.scales
@@ -112,7 +112,7 @@ def _scores_by_domain(query: Query) -> Iterator[Row]:
             protected = "weighting" in measured.rules.protected
             weights = {} if protected else figure(results, measured.rules).weights
             for domain, group in by_domain(results).items():
-                row = _row(measured, metric, group, weighted=False)
+                row = figure_row(measured, metric, group, weighted=False)
                 yield row | {"domain": domain, "weight": weights.get(domain)}
 
 

@@ -10,7 +10,7 @@ from evalledger.projections.query import Query, ScoredRun
 from evalledger.projections.tables import columns as c
 from evalledger.projections.tables.columns import Column, Row, Table
 from evalledger.projections.tables.layout import Layout
-from evalledger.projections.tables.scores import SCORES, SCORES_BY_DOMAIN, _row
+from evalledger.projections.tables.scores import SCORES, SCORES_BY_DOMAIN, figure_row
 
 
 def _split(measured: ScoredRun, field: str) -> Iterator[Row]:
@@ -22,7 +22,7 @@ def _split(measured: ScoredRun, field: str) -> Iterator[Row]:
             for each in measured.of(metric)
         )
         for value in sorted(groups, key=_in_order):
-            row = _row(measured, metric, groups[value], weighted=False)
+            row = figure_row(measured, metric, groups[value], weighted=False)
             yield row | {"field": field, "slice": value}
 
 

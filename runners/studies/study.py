@@ -297,7 +297,9 @@ def require_runnable(study: Study) -> None:
         raise BadInput(f"{study.path}: nobody grades. Add a judge under `models`.")
     domains = {item.domain for item in study.items}
     domain_weights(study.rules, domains)
-    if unknown := [name for pair in study.rules.related for name in pair if name not in domains]:
+    # The first items need not reach every domain.
+    related = () if study.limit else study.rules.related
+    if unknown := [name for pair in related for name in pair if name not in domains]:
         known = did_you_mean(unknown[0], filter(None, domains))
         raise BadInput(f"{study.rules.label}: `related` names no domain {unknown[0]!r}. {known}")
     if study.rules.refusals and can_miss_probes(study.items, study.battery.draw):

@@ -164,3 +164,25 @@ def test_unused_columns_are_named_by_a_dry_run_and_by_a_run(lab, server):
     study = quiz(lab, server.url, battery={"items": "q.csv"})
     for flags in (["--dry-run"], []):
         assert "Columns that nothing uses: author." in lab("run", study, *flags).stderr
+
+
+def test_a_limit_need_not_reach_every_related_domain(lab):
+    lab("init", lab.folder / "s", "--template", "checklist")
+    lab("run", lab.folder / "s", "--limit", 1)
+    assert "Left out: 1 limited run." in lab("drift").stderr
+
+
+def test_a_limited_run_is_not_pooled_with_a_full_run_of_the_same_items(lab, server):
+    run(lab, quiz(lab, server.url), "--limit", 2)
+    run(lab, quiz(lab, server.url, size=2))
+    assert len({row["instrument"] for row in lab.table("scores")}) == 2
+
+
+def test_diagnostics_pool_neither_prompts_nor_graders(lab, server):
+    items = [{"id": f"q{n}", "fields": {"n": n}, "target": str(n + 1)} for n in range(6)]
+    for prompt, match in (("${n} + 1", "number"), ("Work out ${n} + 1", "exact")):
+        id = run(lab, quiz(lab, server.url, battery={"items": items, "prompt": prompt}))
+        lab("judge", lab.write("g.yaml", {"scorers": {"extra": {"match": match}}}), "--run", id)
+    rows = [row for row in lab.table("diagnostics") if row["check"] == "retest"]
+    assert [(row["metric"], row["runs"]) for row in rows] == [("correct", 2), *[("extra", 1)] * 2]
+    assert {row["reason"] for row in rows} == {"nothing was measured twice"}

@@ -1,6 +1,7 @@
 import pyarrow.parquet as pq
 import pytest
 
+from evalledger.runners import open_ledger
 from support.endpoint import Endpoint
 from support.quiz import even_sums, quiz
 
@@ -37,3 +38,9 @@ def test_a_run_without_the_field_is_not_passed_over(lab):
 def test_an_unknown_field_is_refused_with_those_there_are(lab):
     run(lab, slices=["level"])
     assert "only by domain, level" in lab("scores", "--by", "topic", status=2).stderr
+
+
+def test_the_python_api_splits_by_a_field(lab):
+    run(lab, slices=["level"])
+    with open_ledger(lab.ledger) as ledger:
+        assert ledger.table("scores", by="level")["slice"].to_pylist() == ["2", "10"]

@@ -51,6 +51,7 @@ class Subject(NamedTuple):
     harness: str | None
     temperature: float | None
     edition: int | None
+    prompt: int | None = None
 
 
 def titles(subjects: Iterable[Subject]) -> dict[Subject, str]:
@@ -59,7 +60,7 @@ def titles(subjects: Iterable[Subject]) -> dict[Subject, str]:
     for name, namesakes in grouped((subject.name, subject) for subject in subjects).items():
         parts = [
             part
-            for part in ("model", "harness", "temperature")
+            for part in ("model", "harness", "temperature", "prompt")
             if len({getattr(each, part) for each in namesakes}) > 1
         ]
         if len({each._replace(edition=None) for each in namesakes}) < len(namesakes):
@@ -96,7 +97,9 @@ class JudgedRun:
             judges = run.panel.judges.items()
             recused = frozenset(n for n, party in judges if conflicts(rules, run.subject, party))
         party, plan = run.subject, run.plan
-        subject = Subject(party.name, party.model, plan.harness, plan.temperature, party.edition)
+        subject = Subject(
+            party.name, party.model, plan.harness, plan.temperature, party.edition, plan.prompt
+        )
         seated = frozenset(run.panel.judges).intersection(context.seating.counted)
         # Its own model is its own company's, even where no company is known.
         return cls(context, subject, company, companies, own | recused, recused, seated, clusters)
@@ -146,6 +149,7 @@ class GradedEpisode(NamedTuple):
 class DiagnosticData:
     """The episodes of all runs with one instrument and rule set, by metric."""
 
+    instrument: Instrument
     contexts: list[ScoringContext] = field(default_factory=list)
     cases: dict[str, list[GradedEpisode]] = field(default_factory=dict)
     clusters: dict[Hashable, str] = field(default_factory=dict)
@@ -159,15 +163,18 @@ def read_data(query: Query, metrics: Sequence[str] = ()) -> list[DiagnosticData]
     """Reads the query's gradable episodes, grouped by instrument and rule set."""
     datasets: dict[tuple[Instrument, str], DiagnosticData] = {}
     for measured in query:
-        context, instrument = measured.context, Instrument.of(measured.context)
-        data = datasets.setdefault((instrument, measured.rules.label), DiagnosticData())
-        data.contexts.append(context)
-        # In place, so that earlier runs get the clusters that only a later one declares.
-        data.clusters.update(shared_clusters([measured], known=data.clusters))
-        judged_run = JudgedRun.of(context, data.clusters)
+        context = measured.context
         gradable = [exclusion(episode, context.rules) is None for episode in measured.episodes]
-        for metric in context.metrics:
-            if not metrics or metric in metrics:
+        # A metric that was added is pooled only with the same grader's.
+        instruments = grouped((Instrument.of_metric(context, m), m) for m in context.metrics)
+        for instrument, own in instruments.items():
+            key = instrument, measured.rules.label
+            data = datasets.setdefault(key, DiagnosticData(instrument))
+            data.contexts.append(context)
+            # In place, so that earlier runs get the clusters that only a later one declares.
+            data.clusters.update(shared_clusters([measured], known=data.clusters))
+            judged_run = JudgedRun.of(context, data.clusters)
+            for metric in (metric for metric in own if not metrics or metric in metrics):
                 data.cases.setdefault(metric, []).extend(
                     _case(episode, metric, found, judged_run)
                     for episode, found in compress(measured.of(metric), gradable)
