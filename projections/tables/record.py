@@ -171,8 +171,8 @@ MESSAGES = Table(
         Column(
             "role",
             "text",
-            "`system`, `user`, `assistant`, `tool_call`, `tool` or `judge`. Turns that were written "
-            "for the subject are `example_user`, `example_assistant` or `given_assistant`.",
+            "`system`, `user`, `assistant`, `tool_call`, `tool` or `judge`. Turns that were "
+            "written for the subject are `example_user`, `example_assistant` or `given_assistant`.",
         ),
         Column("tool", "text", "The tool that is called."),
         Column("judge", "text", "The judge's name."),
