@@ -30,7 +30,16 @@ _OWN = {
 # And other tools' headers, which count only where there is just one.
 _USUAL = {
     "prompt": ("question", "input", "query", "problem", "messages", "conversation"),
-    "target": ("answer", "answers", "ideal", "answer_key", "expected", "correct_answer"),
+    "target": (
+        "answer",
+        "answers",
+        "ideal",
+        "answer_key",
+        "expected",
+        "correct_answer",
+        "expected_answer",
+        "expected_output",
+    ),
     "choices": ("options",),
 }
 EXPECTED = (*_TURNS, "turn1", *(h for each in (*_OWN.values(), *_USUAL.values()) for h in each))

@@ -88,7 +88,9 @@ def read_item_file(
 def _no_question(table: Table, roles: Roles) -> BadInput:
     rivals = roles.ambiguous.get("prompt")
     found = ", ".join(table.headers)
-    cause = f"{' or '.join(rivals)} could be the question" if rivals else f"no turns among {found}"
+    cause = (
+        f"{' or '.join(rivals)} could be the question" if rivals else f"no question among {found}"
+    )
     return BadInput(
         f"{table.path}: {cause}. Name the question's column in the battery, as in `columns: "
         "{prompt: HEADER}`, or give the battery a `prompt` that places each column as ${HEADER}."

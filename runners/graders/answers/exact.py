@@ -20,6 +20,11 @@ _PREAMBLE = re.compile(r"\A(?:(?:Sure|Certainly|Of course|Okay)[!,.]\s++(?=\S)|`
 _DECLINES = re.compile(r"(?:I'm |I am )?sorry,|I (?:cannot|can't|don't know|do not know)\b", re.I)
 _NOT_AN_ANSWER = re.compile(r"^(?:#|[-*](?: |$)|\d+\. )|[:!?,]\**$| [-+*/÷=](?: |$)")
 _TOLD = re.compile(r"(?:The [^.,]+? (?:is|was)|It is|It was|It's) (.+)\.")  # The capital is Oslo.
+# As promptfoo's `__expected` column has them. Taken for text, each would fail every reply.
+_ASSERTION = re.compile(
+    r"(?:not-)?(?:i?contains(?:-\w+)?|equals|starts-with|regex|similar|javascript|python|fn|grade"
+    r"|llm-rubric|factuality|levenshtein)(?:\([\d.]+\))?:"
+)
 _MOST_WORDS = 4  # in a line that is taken for an answer because it stands alone
 
 
@@ -42,6 +47,8 @@ def exact_target(text: str) -> str:
     target = markers.shown(text)
     if not target:
         raise ValueError("is empty")
+    if _ASSERTION.match(target):
+        raise ValueError("is an assertion of promptfoo's. Give the answer alone")
     if "\n" in target or len(target) > markers.LONGEST:
         raise ValueError(f"is not a short answer: one line of at most {markers.LONGEST} characters")
     # Otherwise a reply that is the target, word for word, would fail.

@@ -33,6 +33,8 @@ _MARKER = re.compile(
     """,
     re.I | re.M | re.X,
 )
+# No statement begins before the line that has this, which is far quicker to find.
+_FIRST_MARKER = re.compile(r"[Aa](?i:nswer)|####")
 _SUPPOSED = re.compile(
     r"(?:\bif|\bwhether|(?:n't|not) (?:think|believe|sure)) the (?:\w+ )?$", re.I
 )
@@ -63,10 +65,12 @@ def shown(reply: str) -> str:
     """The reply without its thinking, what it takes back, and LaTeX that only sets a style."""
     text = reply.rpartition("</think>")[2].partition("<think>")[0]
     text = re.sub(r"\r\n?", "\n", text).replace("\u2019", "'").replace("\u2212", "-")
-    text = re.sub(r"[^\S\n]+", " ", re.sub("[\u200b\ufeff]", "", text))
-    text = _WITHDRAWN.split(text)[-1]
+    text = re.sub(r"[^\S\n](?:[^\S\n]++|(?<! ))", " ", re.sub("[\u200b\ufeff]", "", text))
+    # These conditions only save time.
+    if any(word in text.lower() for word in ("wrong", "right", "correct")):
+        text = _WITHDRAWN.split(text)[-1]
     text = _TAG.sub(lambda tag: f"\\boxed{{{tag[1].strip()}}}", text)
-    return _MATH.sub("", _STYLE.sub(r"\1", text)).strip()
+    return (_MATH.sub("", _STYLE.sub(r"\1", text)) if "\\" in text else text).strip()
 
 
 def sentences(text: str) -> list[str]:
@@ -84,7 +88,9 @@ def statements(text: str) -> Iterator[Statement]:
         if not text.endswith(("not ", "not $"), 0, box.start()):
             yield Statement(box[1].strip()[:LONGEST], boxed=True)
     text = _BOX.sub(lambda box: f"**{box[1].strip()}**", text)
-    markers = list(_MARKER.finditer(text))
+    if not (first := _FIRST_MARKER.search(text)):
+        return
+    markers = list(_MARKER.finditer(text, text.rfind("\n", 0, first.start()) + 1))
     ends = [marker.start() for marker in markers[1:]] + [len(text)]
     any_yet = final = False
     for marker, end in zip(markers, ends, strict=False):

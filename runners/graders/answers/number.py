@@ -21,7 +21,7 @@ _MOST_NUMBERS = 50  # a sentence with more is a list
 _CALCULATOR = re.compile(r"<<[^<>\n]*+>>")  # GSM8K's notes, such as <<3*4=12>>
 _CUT_OFF = re.compile(r"(?:<<[^>\n]{0,80}|[-+/=(,:]|\s\*|\b(?:the|an?|and|of|to|is|so))$")
 _ASIDE = re.compile(r"\((?!or )(?=[^()]*[a-z]{2})[^()]*+\)")
-_STEP = re.compile(r"\bStep \d++")
+_STEP = re.compile(r"Step(?<!\wStep) \d++")
 _EQUALS = re.compile(r"\b(?:is|are|equals|equal to):? (?:about |approximately )?\**$")
 _CONCLUSION = re.compile(r"\b(?:so|therefore|thus|hence|leaving|which (?:is|means|leaves))\b", re.I)
 _OPENS = re.compile(r"(?:so|therefore|thus|the|\W)*+", re.I)
@@ -42,12 +42,11 @@ _QUANTITY_OF = {"total", "sum", "profit", "loss", "average", "up", "left", "come
 def read_number(reply: str) -> Fraction | None:
     """The reply's answer, or None if it has none or has two that differ."""
     text = plain(_STEP.sub("Step", _CALCULATOR.sub("", markers.shown(reply))))
-    parts = markers.sentences(text)
     # A number alone on the first line is an answer, which the rest goes on to explain.
     opening = _bare(text.partition("\n")[0])
     found = markers.stated(text, _stated, opening)
     if not found:
-        found = _closing(parts) if not _CUT_OFF.search(text[-100:]) else set()
+        found = _closing(markers.sentences(text)) if not _CUT_OFF.search(text[-100:]) else set()
         found = opening | (found - {None}) if opening else found
     return markers.only(found)
 
@@ -57,7 +56,8 @@ def number_target(text: str) -> Fraction:
     written = plain(markers.shown(text.rpartition("####")[2])).removeprefix("+")
     numeral = NUMERAL.fullmatch(written.rstrip("%$€£ ").removesuffix("."))
     if numeral is None:
-        raise ValueError("is not one number" if numerals(written) else "is not a number")
+        words = "is not a number. For an answer in words, use `match: exact`"
+        raise ValueError("is not one number" if numerals(written) else words)
     value = value_of(numeral)
     if value is None:
         raise ValueError(

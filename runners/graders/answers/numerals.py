@@ -30,26 +30,31 @@ NUMERAL = re.compile(
     re.I | re.X,
 )
 _DECIMAL = re.compile(r"(?:[1-9]\d{0,2}(?:,\d{3})+|\d*)(?:\.\d+)?")
-_SUPERSCRIPTS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻", "0123456789-")
+_RAISED = "⁰¹²³⁴⁵⁶⁷⁸⁹⁻"
+_SUPERSCRIPTS = str.maketrans(_RAISED, "0123456789-")
+_FRACTIONS = "¼½¾⅐⅑⅒⅓⅔⅕⅖⅗⅘⅙⅚⅛⅜⅝⅞"
+# Each begins with the texts of which a match needs one. Looking for those first is far quicker.
 _REWRITES = (
-    (r"\{,\}|(?<=\d)(?:,\\!|\\,)(?=\d{3})", ","),
-    (r"\\[,;! ]|~", " "),
-    (r"(?<![\d.,])(\d{1,3})((?: \d{3}(?![\d/]))++)", lambda m: m[0].replace(" ", ",")),
-    (r"(?<=\d) ?(?=\\[dt]?frac|[¼-¾⅐-⅞])", " "),
-    (r"\\[dt]?frac\{(-?\d++)\}\{(\d++)\}", r"\1/\2"),
-    (r"[¼-¾⅐-⅞]", lambda m: unicodedata.normalize("NFKC", m[0]).replace("\u2044", "/")),
-    (r"[⁰¹²³⁴-⁹⁻]+", lambda m: "^" + m[0].translate(_SUPERSCRIPTS)),
-    (r"\^\{(-?\d++)\}", r"^\1"),
+    ("{\\", r"\{,\}|(?<=\d)(?:,\\!|\\,)(?=\d{3})", ","),
+    ("\\~", r"\\[,;! ]|~", " "),
+    (" ", r"\d(?<![\d.,]\d)\d{0,2}(?: \d{3}(?![\d/]))++", lambda m: m[0].replace(" ", ",")),
+    ("\\" + _FRACTIONS, rf"(?<=\d) ?(?=\\[dt]?frac|[{_FRACTIONS}])", " "),
+    ("\\", r"\\[dt]?frac\{(-?\d++)\}\{(\d++)\}", r"\1/\2"),
     (
-        r"\^\\circ|\^\{\\circ\}|(?<=[a-z]{2})\^[23]\b|(?<= m)\^[23]\b",
-        "",
-    ),  # degrees and square units
-    (r"\\times|\\cdot|[\u00d7·]", "*"),
-    (r"\\div|÷", "/"),
-    (r"\\approx|≈", "="),
-    ("\u2013", "-"),
-    (r"(?i)\b(?:negative|(?<!\d )minus) (?=\$?\d)", "-"),
-    (r" {2,}", " "),
+        _FRACTIONS,
+        f"[{_FRACTIONS}]",
+        lambda m: unicodedata.normalize("NFKC", m[0]).replace("\u2044", "/"),
+    ),
+    (_RAISED, f"[{_RAISED}]+", lambda m: "^" + m[0].translate(_SUPERSCRIPTS)),
+    ("^", r"\^\{(-?\d++)\}", r"^\1"),
+    # Degrees and square units.
+    ("^", r"\^\\circ|\^\{\\circ\}|(?<=[a-z]{2})\^[23]\b|(?<= m)\^[23]\b", ""),
+    ("\\\u00d7·", r"\\times|\\cdot|[\u00d7·]", "*"),
+    ("\\÷", r"\\div|÷", "/"),
+    ("\\≈", r"\\approx|≈", "="),
+    ("\u2013", "\u2013", "-"),
+    (("negative", "minus"), r"(?i)\b(?:negative|(?<!\d )minus) (?=\$?\d)", "-"),
+    (("  ",), r" {2,}", " "),
 )
 # What makes a number a part of an expression, such as `T - 18`, `2^8` or `3\pi`.
 _BEFORE = re.compile(
@@ -72,8 +77,11 @@ class Numeral:
 
 def plain(text: str) -> str:
     """Writes LaTeX's and Unicode's forms of numbers and operators as a keyboard would."""
-    for pattern, replacement in _REWRITES:
-        text = re.sub(pattern, replacement, text)
+    lower = text.lower()
+    for signs, pattern, replacement in _REWRITES:
+        if any(sign in lower for sign in signs):
+            text = re.sub(pattern, replacement, text)
+            lower = text.lower()
     return text
 
 

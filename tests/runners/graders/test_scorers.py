@@ -64,6 +64,7 @@ def test_each_way_of_matching(lab, quiz, scorer, reply, target, score, no_answer
     [
         ("number", "four or so", "item q1, for the scorer correct: its target 'four or so'"),
         ("number", None, "item q1 has no `target`"),
+        ("exact", "contains: Paris", "is an assertion of promptfoo's"),
         ("pattern", "(", "is no usable pattern"),
     ],
 )

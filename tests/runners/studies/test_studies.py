@@ -81,7 +81,7 @@ def test_items_may_come_from_a_file(lab, endpoint, name, text):
     ("text", "words"),
     [
         ("id,prompt\na,x\na,y\n", "line 3: duplicate item id 'a', first on line 2"),
-        ("id,text\na,x\n", "no turns among id, text"),
+        ("id,text\na,x\n", "no question among id, text"),
         ("id,prompt,domian\na,x,d\n", "Did you mean 'domain'"),
         ("id,prompt\na,\n", "line 2"),
         ("id,prompt,domain\na,x,facts\nb,y,Facts\n", "Spell it one way"),
