@@ -97,8 +97,9 @@ class MatchScorer(Scorer):
     def check(self, item: ResolvedItem) -> str | None:
         if not _targets(item):
             return (
-                f"item {item.id} has no `target`, which the scorer {self.metric} needs. If a column "
-                "has it, name that with `columns: {target: HEADER}`, or `--column target=HEADER` on import."
+                f"item {item.id} has no `target`, which the scorer {self.metric} needs. If a "
+                "column has it, name that with `columns: {target: HEADER}`, or "
+                "`--column target=HEADER` on import."
             )
         for target in _targets(item):
             try:
