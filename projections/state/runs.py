@@ -31,6 +31,7 @@ from evalledger.projections.rules.panel import Panel
 from evalledger.projections.rules.rule_set import BUILT_IN, Redacted, RuleSet
 
 State = Literal["unfinished", "stopped", "finished"]
+Origin = Literal["run", "proxy", "python", "import"]
 UNGRADED = "it has no score here yet. `judge FILE --run RUN` grades its responses"
 
 
@@ -108,6 +109,13 @@ class Run:
     def from_files(self) -> bool:
         """Whether it was read from a source, so that the order of recording says nothing."""
         return self.plan.imported not in (None, OWN_HARNESS)
+
+    @property
+    def origin(self) -> Origin:
+        """Who made its calls: evalledger, a harness that used the Python API, or another tool."""
+        if self.plan.imported is None:
+            return "run"
+        return "import" if self.from_files else "python"
 
     @property
     def undated(self) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from evalledger.ledger.verify import Observer
 from evalledger.projections.audit.checks import corrections, lengths, publications, searches
-from evalledger.projections.audit.checks.base import Check
+from evalledger.projections.audit.checks.base import Check, FigureCheck
 
 # What `verify` runs, in this order, up to the first check that finds a fault.
 INTEGRITY: list[Check] = [
@@ -18,3 +18,6 @@ INTEGRITY: list[Check] = [
 OBSERVERS: list[Callable[[], Observer]] = [
     lengths.LengthObserver,
 ]
+
+# What `audit` also runs on each run with a figure, under the names that its findings carry.
+FIGURE_CHECKS: dict[str, FigureCheck] = {}
