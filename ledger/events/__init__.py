@@ -20,6 +20,7 @@ from evalledger.ledger.events.base import (
     ToolOutcome,
 )
 from evalledger.ledger.events.decisions import (
+    Caveat,
     ContentErased,
     ErasedPiece,
     FiguresPublished,
@@ -27,8 +28,11 @@ from evalledger.ledger.events.decisions import (
     Moved,
     PiecesErased,
     PublishedFigure,
+    PublishedRow,
     RunsReplaced,
     RunsRestated,
+    TablePublished,
+    TableRequest,
     VoidLifted,
 )
 from evalledger.ledger.events.definitions import (

@@ -1,8 +1,8 @@
 """What people decide: voids, erasures, restatements and publications."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from evalledger.ledger.events.base import Event, Fact, Name
 from evalledger.ledger.events.since import Since
@@ -101,6 +101,9 @@ class PublishedFigure(Fact):
     best: Annotated[float | None, Since(2)] = Field(None, description="With each gap the highest.")
 
 
+Caveat = Literal["low_coverage", "escalations"]
+
+
 class FiguresPublished(Event):
     """A named publication, whose figures `verify` derives again."""
 
@@ -112,4 +115,55 @@ class FiguresPublished(Event):
     figures: tuple[PublishedFigure, ...]
     left_out: tuple[Name, ...] = Field((), description="Other runs of the same batteries.")
     unfinished: tuple[Name, ...] = Field((), description="Runs of them that had not finished.")
-    despite: tuple[Literal["low_coverage", "escalations"], ...] = ()
+    despite: tuple[Caveat, ...] = ()
+
+
+class TableRequest(Fact):
+    """A table, and all that its rows were asked for with."""
+
+    table: Name
+    runs: tuple[Name, ...] = Field(min_length=1, description="The ids of the selected runs.")
+    sides: tuple[tuple[Name, ...], tuple[Name, ...]] | None = Field(
+        None, description="A comparison's runs: those of A, and those of B."
+    )
+    metrics: tuple[Name, ...] = Field((), description="By default, all.")
+    options: dict[Name, bool | float] = Field({}, description="Flags that change its figures.")
+
+
+class PublishedRow(Fact):
+    """One row of a table, as it was published."""
+
+    group: int = Field(ge=0, description="Which of the `groups` of runs it rests on, from 0.")
+    metric: Name | None = Field(None, description="The metric that it rests on, if just one.")
+    cells: dict[Name, bool | int | float | Name] = Field(description="By column, without nulls.")
+
+
+class TablePublished(Event):
+    """A named publication of any table but `scores`, whose rows `verify` derives again."""
+
+    TYPE = "table.published"
+    SINCE = 2
+    name: Name
+    author: Name
+    size: int = Field(description="The rows follow from this many events.")
+    method: int
+    request: TableRequest
+    key: tuple[Name, ...] = Field(description="The columns that name a row.")
+    headline: Name = Field(description="The column that holds a row's main figure.")
+    groups: tuple[tuple[Name, ...], ...] = Field(description="Each set of runs behind a row.")
+    rows: tuple[PublishedRow, ...] = Field(min_length=1)
+    left_out: tuple[Name, ...] = Field((), description="Other runs of the same batteries.")
+    unfinished: tuple[Name, ...] = Field((), description="Runs of them that had not finished.")
+    despite: tuple[Caveat, ...] = ()
+
+    @model_validator(mode="after")
+    def _rows_have_runs(self) -> Self:
+        if not all(self.groups) or any(row.group >= len(self.groups) for row in self.rows):
+            raise ValueError("a row rests on no run")
+        return self
+
+    @property
+    def runs(self) -> tuple[str, ...]:
+        """Every run that it selects or rests on."""
+        groups = (self.request.runs, *(self.request.sides or ()), *self.groups)
+        return tuple(dict.fromkeys(run for group in groups for run in group))

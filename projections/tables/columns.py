@@ -16,6 +16,8 @@ Parquet file, a page of the viewer and a name for `ledger.table()`:
     )
 
     Entry("sizes", "sizes", "How large each run is.")  # in the catalog
+
+With `publishable=Publishable("episodes")`, `publish NAME --table sizes` puts its rows on record.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -23,13 +25,14 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 from urllib.parse import quote
 
-from evalledger.ledger.events import PlannedEpisode
+from evalledger.ledger.events import PlannedEpisode, TableRequest
 from evalledger.projections.query import Query
 from evalledger.projections.scoring.context import ScoringContext
 from evalledger.projections.scoring.instruments import Instrument
 from evalledger.projections.scoring.methods import PRESENT
+from evalledger.projections.state.runs import Run
 from evalledger.projections.statistics import Estimate
-from evalledger.projections.tables.layout import Layout
+from evalledger.projections.tables.layout import Layout, names
 from evalledger.projections.tables.layout import Row as Row
 
 Kind = Literal["text", "integer", "number", "flag", "time"]
@@ -41,6 +44,29 @@ class Column(NamedTuple):
     name: str
     kind: Kind
     description: str
+
+
+# Beside its columns, a source's row may hold the ids of the runs that it rests on. Without them
+# it rests on its `run`, and without that on every selected run.
+RESTS_ON = "rests_on"
+
+
+@dataclass(frozen=True)
+class Publishable:
+    """What `publish --table` records of a table, beside its key. All of it is public for ever."""
+
+    # Such as "rate, ci_low, ci_high": numbers, flags and codes, never prose. The first is the
+    # headline. A release that changes this list, or a formula behind it, needs a new method.
+    columns: str
+    # The rows, where they depend on a request's sides or options, and the options that it takes.
+    source: Callable[[Query, TableRequest], Iterable[Row]] | None = None
+    options: Sequence[str] = ()
+    # What these runs' rows are derived from, other than rules, and the record at hand lacks.
+    lacks: Callable[[Query, Sequence[Run]], Iterable[str]] = lambda *_: ()
+
+    @property
+    def names(self) -> list[str]:
+        return names(self.columns)
 
 
 @dataclass(frozen=True)
@@ -61,6 +87,7 @@ class Table:
     exported: bool = True
     # Whether the viewer offers that page. A filter on a table of text would read all of it.
     browsable: bool = True
+    publishable: Publishable | None = None
 
     def __post_init__(self) -> None:
         # Every table of episodes can be joined to every other. It is last, so no column moves.
@@ -140,6 +167,7 @@ def pooled(contexts: Sequence[ScoringContext]) -> Row:
     """The same for a row that pools the runs of one instrument and rule set."""
     return about(contexts[0]) | {
         "runs": len(contexts),
+        RESTS_ON: tuple(context.run.id for context in contexts),
         "date": max(context.run.date for context in contexts),
         "instrument": Instrument.of(contexts[0]).id,
         "method_version": PRESENT.version,
