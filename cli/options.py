@@ -62,6 +62,14 @@ KeyOption = Annotated[
     str | None,
     Option("--key", metavar="VERIFIER_KEY", help="The signer's, or a file that holds it."),
 ]
+WitnessKeysOption = Annotated[
+    list[str] | None,
+    Option("--witness", metavar="KEY", help="A witness's, or a file with it. May be repeated."),
+]
+WitnessOption = Annotated[
+    list[str] | None,
+    Option("--witness", metavar="URL", help="Have the record cosigned by this witness."),
+]
 InferenceOption = Annotated[
     bool,
     Option("--allow-inference", help="Write it even if its figures determine protected weights."),

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from evalledger.ledger.errors import BadInput, CheckFailed
 from evalledger.ledger.proofs import merkle
-from evalledger.ledger.proofs.checkpoints import Checkpoint, origin_of
+from evalledger.ledger.proofs.checkpoints import Checkpoint, checkpoint_text
 from evalledger.ledger.proofs.notes import Signer, to_base64
 from evalledger.ledger.store.queries import read_head
 from evalledger.ledger.store.snapshot import Snapshot
@@ -17,8 +17,7 @@ def sign_checkpoint(snapshot: Snapshot, signer: Signer) -> str:
     head = read_head(snapshot.connection)
     if merkle.root(head.size, snapshot.subtree) != head.root:
         raise CheckFailed(_DAMAGED)
-    text = f"{origin_of(snapshot.id)}\n{snapshot.size}\n{to_base64(snapshot.root())}\n"
-    return str(signer.sign(text))
+    return str(signer.sign(checkpoint_text(snapshot.id, snapshot.size, snapshot.root())))
 
 
 def inclusion_proof(snapshot: Snapshot, position: int, checkpoint: str) -> str:
@@ -36,6 +35,8 @@ def inclusion_proof(snapshot: Snapshot, position: int, checkpoint: str) -> str:
 def consistency_proof(snapshot: Snapshot, old: int, checkpoint: str) -> str:
     """Proves that a checkpoint extends the first `old` events, as c2sp.org/tlog-witness asks."""
     signed = Checkpoint.parse(checkpoint)
+    if old == 0:  # A witness's first contact: it holds nothing yet that could be extended.
+        return f"old 0\n\n{checkpoint}"
     if not 1 <= old <= signed.size:
         raise BadInput(f"The ledger never had the size {old}: it holds {signed.size:,} events.")
     proof = merkle.prove_consistency(old, signed.size, snapshot.subtree)

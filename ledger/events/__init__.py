@@ -93,5 +93,6 @@ from evalledger.ledger.events.subjects import (
     Substrate,
     SubstrateChanged,
 )
+from evalledger.ledger.events.witnesses import CheckpointCosigned, Cosignature
 
 REGISTRY: dict[str, type[Event]] = {kind.TYPE: kind for kind in Event.__subclasses__()}

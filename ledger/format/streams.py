@@ -42,6 +42,11 @@ def signal_stream(subject: str) -> str:
     return f"signals/{subject}"
 
 
+def cosignature_streams(run: str | None) -> str:
+    """What the streams of a run's cosignatures are under. Each writer has one of its own."""
+    return f"cosignatures/run/{run}" if run else "cosignatures/ledger"
+
+
 def run_stream(run: str) -> str:
     return f"run/{run}"
 

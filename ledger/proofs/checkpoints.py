@@ -8,11 +8,16 @@ from typing import Self
 from evalledger.ledger.errors import BadInput, CheckFailed
 from evalledger.ledger.proofs import merkle
 from evalledger.ledger.proofs.keys import read_text
-from evalledger.ledger.proofs.notes import Note, Verifier, from_base64
+from evalledger.ledger.proofs.notes import Note, Verifier, from_base64, to_base64
 
 
 def origin_of(ledger_id: str) -> str:
     return f"evalledger/{ledger_id}"
+
+
+def checkpoint_text(ledger_id: str, size: int, root: bytes) -> str:
+    """The three lines that a signer and a witness sign."""
+    return f"{origin_of(ledger_id)}\n{size}\n{to_base64(root)}\n"
 
 
 @dataclass(frozen=True)

@@ -3,11 +3,16 @@
 import os
 import secrets
 import tempfile
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
+from typing import TypeVar
 
 from evalledger.ledger.errors import BadInput
+from evalledger.ledger.proofs.cosignatures import WitnessKey
 from evalledger.ledger.proofs.notes import KEY_BYTES, MAX_NOTE_BYTES, PRIVATE, Signer, Verifier
+
+K = TypeVar("K", bound=Verifier)
 
 
 def read_text(path: Path) -> str:
@@ -52,10 +57,21 @@ def _create(path: Path) -> None:
 
 def read_verifier(given: str) -> Verifier:
     """Parses a verifier key, given as it is or as the name of a file."""
+    return _read_key(Verifier, given, "--key", "verifier key", "`evalledger key` prints one.")
+
+
+def read_witnesses(given: Iterable[str] | None) -> list[WitnessKey]:
+    """Parses witnesses' keys, each given as it is or as the name of a file."""
+    cure = "Give the verifier key that the witness's operator publishes."
+    keys = (_read_key(WitnessKey, each, "--witness", "witness key", cure) for each in given or ())
+    return list(dict.fromkeys(keys))
+
+
+def _read_key(kind: type[K], given: str, flag: str, noun: str, cure: str) -> K:
     in_file = os.path.exists(given)  # noqa: PTH110 (Path.exists raises on a long name)
     try:
-        return Verifier.parse(read_text(Path(given)) if in_file else given.strip())
+        return kind.parse(read_text(Path(given)) if in_file else given.strip())
     except ValueError as error:
-        option = "--key" if PRIVATE in given else f"--key {given}"
-        what = "holds no verifier key" if in_file else "is neither a file nor a verifier key"
-        raise BadInput(f"{option} {what}: {error}. `evalledger key` prints one.") from None
+        option = flag if PRIVATE in given else f"{flag} {given}"
+        what = f"holds no {noun}" if in_file else f"is neither a file nor a {noun}"
+        raise BadInput(f"{option} {what}: {error}. {cure}") from None

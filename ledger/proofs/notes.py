@@ -13,7 +13,7 @@ import re
 from base64 import b64decode, b64encode
 from dataclasses import dataclass, field
 from hashlib import sha256
-from typing import NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self
 
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
@@ -22,6 +22,7 @@ MAX_NOTE_BYTES = 64 * 2**10
 MAX_SIGNATURES = 100
 KEY_BYTES = 32
 PRIVATE = "PRIVATE+KEY+"
+COSIGNING = b"\x04"
 
 _ED25519 = b"\x01"
 _ID_BYTES = 4
@@ -91,6 +92,9 @@ class Note:
 class Verifier:
     """A named public key."""
 
+    # The byte that says what kind of signature the key makes.
+    KIND: ClassVar[bytes] = _ED25519
+
     name: str
     public: bytes
 
@@ -98,14 +102,14 @@ class Verifier:
     def parse(cls, text: str) -> Self:
         if text.startswith(PRIVATE):
             raise ValueError("it is a signing key, which must stay secret")
-        verifier = cls(*_split_key(text))
+        verifier = cls(*_split_key(text, cls.KIND))
         if str(verifier) != text:
             raise ValueError("its id does not fit its name and key")
         return verifier
 
     @property
     def id(self) -> bytes:
-        return sha256(f"{self.name}\n".encode() + _ED25519 + self.public).digest()[:_ID_BYTES]
+        return sha256(f"{self.name}\n".encode() + self.KIND + self.public).digest()[:_ID_BYTES]
 
     @property
     def label(self) -> str:
@@ -120,13 +124,17 @@ class Verifier:
         key, claimed = Ed25519PublicKey.from_public_bytes(self.public), self.claimed(note)
         try:
             for signature in claimed:
-                key.verify(signature.value, note.text.encode())
+                key.verify(*self._signed(signature, note.text))
         except InvalidSignature:
             return False
         return bool(claimed)
 
+    def _signed(self, signature: Signature, text: str) -> tuple[bytes, bytes]:
+        """The Ed25519 signature in a line, and the message that it must fit."""
+        return signature.value, text.encode()
+
     def __str__(self) -> str:
-        return f"{self.label}+{to_base64(_ED25519 + self.public)}"
+        return f"{self.label}+{to_base64(self.KIND + self.public)}"
 
 
 @dataclass(frozen=True)
@@ -140,7 +148,7 @@ class Signer:
     def parse(cls, text: str) -> Self:
         if not text.startswith(PRIVATE):
             raise ValueError(f"it does not start with {PRIVATE}")
-        signer = cls(*_split_key(text.removeprefix(PRIVATE)))
+        signer = cls(*_split_key(text.removeprefix(PRIVATE), _ED25519))
         if signer.secret() != text:
             raise ValueError("its id does not fit its name and key")
         return signer
@@ -159,10 +167,12 @@ class Signer:
         return Note(text, (Signature(self.name, self.verifier.id, value),))
 
 
-def _split_key(text: str) -> tuple[str, bytes]:
+def _split_key(text: str, kind: bytes) -> tuple[str, bytes]:
     if not (match := re.fullmatch(rf"({_NAME})\+[0-9a-f]{{8}}\+(.+)", text)):
         raise ValueError("it is not of the form NAME+ID+KEY")
     data = from_base64(match[2])
-    if data[:1] != _ED25519 or len(data) != 1 + KEY_BYTES:
+    if {data[:1], kind} == {_ED25519, COSIGNING}:
+        raise ValueError("it is a witness's key" if kind == _ED25519 else "it is a signer's key")
+    if data[:1] != kind or len(data) != 1 + KEY_BYTES:
         raise ValueError("it is not a whole Ed25519 key")
     return match[1], data[1:]

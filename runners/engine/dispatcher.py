@@ -6,9 +6,11 @@ from functools import partial
 from typing import NamedTuple
 
 from evalledger.ledger.application import Ledger, SharedCommits
-from evalledger.ledger.format.streams import Stream
+from evalledger.ledger.errors import EvalledgerError
+from evalledger.ledger.format.streams import Stream, locate
 from evalledger.runners.engine.limits import RunConfig, Spending
 from evalledger.runners.engine.unusable import Watch
+from evalledger.runners.engine.witness import Cosigner
 from evalledger.runners.episode.calls import PendingCall
 from evalledger.runners.episode.containers import Containers
 from evalledger.runners.providers import Model, ModelClient, Reply, Send, pause
@@ -56,6 +58,7 @@ class Dispatcher:
         # Seeded by the log's length, so that a repeated command tries other episodes.
         self.watch = Watch(ledger, partial(self.stop, "unusable"), seed=spending.position)
         self.containers, self.task, self.scorers = containers, config.task, config.scorers
+        self.cosigner = Cosigner(config.witness, ledger) if config.witness else None
         self.spent = 0.0
         self._failures: Counter[str] = Counter()
         self._in_flight = 0
@@ -115,6 +118,7 @@ class Dispatcher:
         self._in_flight += 1
         call_context = call.sending()
         await self.durable(call.stream)
+        await self._cosigned(call.stream)
         raw = await send(call.body, call_context)
         reply = call.read(raw)
         cost = model.cost(reply.usage)
@@ -127,6 +131,17 @@ class Dispatcher:
         self._in_flight -= 1
         self._check_drained()
         return reply
+
+    async def _cosigned(self, stream: Stream) -> None:
+        """In a witnessed run, holds a recorded prompt back until the witness has cosigned it."""
+        if self.cosigner is None:
+            return
+        try:
+            await self.cosigner.cover(locate(stream.id)[0])
+        except EvalledgerError as error:
+            self._in_flight -= 1
+            self.stop("witness", str(error))
+            await self._unless_halted()
 
     def stop(self, cause: str, message: str) -> None:
         """Lets no more calls go out. The first reason given is kept."""

@@ -10,6 +10,7 @@ from evalledger.ledger.events import ResponseReceived
 from evalledger.ledger.format.leaves import decode
 from evalledger.ledger.format.streams import locate, run_stream
 from evalledger.ledger.store.snapshot import Snapshot
+from evalledger.runners.engine.witness import Witness
 from evalledger.runners.episode.calls import ScoreFunction
 from evalledger.runners.items.agent import Sandbox
 from evalledger.runners.items.tasks import MakeTask
@@ -21,7 +22,7 @@ PAGE = 1000
 
 @dataclass(frozen=True)
 class RunConfig:
-    """The models' addresses and the study's limits. It names keys, and never holds them."""
+    """The models' addresses and the study's limits. It names API keys, and never holds them."""
 
     models: Mapping[str, Model]
     concurrency: int
@@ -30,6 +31,8 @@ class RunConfig:
     sandboxes: frozenset[Sandbox]
     task: MakeTask | None
     scorers: Mapping[str, ScoreFunction]
+    # It holds the signing key, so it is never set for a cluster's workers.
+    witness: Witness | None = None
 
     @classmethod
     def of(cls, study: Study, models: Mapping[str, Model]) -> "RunConfig":

@@ -3,7 +3,7 @@
 import asyncio
 import gc
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cache, partial
 from itertools import zip_longest
 
@@ -80,7 +80,7 @@ def work(
             dispatcher.stop("recalled", "The run was stopped elsewhere.")
 
     async def main() -> None:
-        async with client, asyncio.TaskGroup() as group:
+        async with client, dispatcher.cosigner or nullcontext(), asyncio.TaskGroup() as group:
             workers = [group.create_task(worker()) for _ in range(config.concurrency)]
             watcher = group.create_task(watch())
             done = group.create_task(asyncio.wait(workers))

@@ -35,7 +35,7 @@ INVARIANTS = [
         "part of the plan is recorded",
         {"EpisodesPlanned(episodes=part)": "EpisodesPlanned(episodes=part[:1])"},
     ),
-    invariant(3, "a prompt is sent first", {DURABLE + "raw =": "raw ="}),
+    invariant(3, "a prompt is sent first", {DURABLE + "await self._cos": "await self._cos"}),
     invariant(3, "a reply is used first", {DURABLE + "self._in_flight": "self._in_flight"}),
     invariant(
         4,

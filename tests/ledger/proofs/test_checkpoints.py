@@ -89,7 +89,7 @@ def test_only_a_checkpoint_catches_a_history_that_is_sound_in_itself(lab, key, c
 
 
 @pytest.mark.parametrize(
-    "words", [[], [0], [99], ["--since", 0], ["--since", 99], [1, "--since", 1]]
+    "words", [[], [0], [99], ["--since", -1], ["--since", 99], [1, "--since", 1]]
 )
 def test_a_proof_that_cannot_exist(lab, key, words):
     assert lab("prove", *words, status=2).stdout == ""

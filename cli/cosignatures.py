@@ -1,0 +1,45 @@
+"""What `--witness KEY` showed about a record and what it left open, in words."""
+
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+
+from evalledger.cli.terminal.output import count
+from evalledger.ledger.errors import Inconclusive
+from evalledger.ledger.events import CheckpointCosigned, FiguresPublished
+from evalledger.ledger.store.snapshot import Snapshot
+from evalledger.projections.audit.witnessed import Cosigned
+
+# The end of the year 9999. A cosignature has room for later times than a date has.
+_LAST_SECOND = 253_402_300_799
+
+
+def cosigned_lines(cosigned: Sequence[Cosigned]) -> Iterator[str]:
+    for each in cosigned:
+        time = datetime.fromtimestamp(min(each.time, _LAST_SECOND), UTC)
+        yield (
+            f"The witness {each.key.label} cosigned the first {count(each.size, 'event')}, "
+            f"at {time:%Y-%m-%dT%H:%M:%SZ}."
+        )
+
+
+def uncosigned(snapshot: Snapshot, cosigned: Sequence[Cosigned]) -> Iterator[str]:
+    """What the witnesses' keys leave unchecked."""
+    if not cosigned and any(snapshot.leaves(CheckpointCosigned)):
+        yield "The cosignatures in the record. Give the witness's key with --witness."
+    for each in cosigned:
+        # A cosignature is recorded after the events that it covers.
+        later = sum(position > each.size for position, _ in snapshot.leaves(CheckpointCosigned))
+        if after := snapshot.size - each.size - later:
+            yield f"Whether {count(after, 'event')} that {each.key.label} has not seen are a fork."
+
+
+def require_publications_cosigned(snapshot: Snapshot, cosigned: Sequence[Cosigned]) -> None:
+    """Every fork keeps the cosignatures from before it, so those vouch for no later figure."""
+    for each in cosigned:
+        for entry in snapshot.entries(FiguresPublished):
+            if entry.position > each.size:
+                raise Inconclusive(
+                    f"The record verifies, but {each.key.label} has not cosigned the publication "
+                    f"{entry.event.name!r}, so this may be one of several forks. Ask the "
+                    "publisher for `evalledger checkpoint --witness URL`."
+                )
