@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 from string import ascii_uppercase
 
 from evalledger.runners.graders.answers import markers
@@ -24,6 +25,7 @@ _LETTER = re.compile(
 _JOINED = re.compile(
     r"[\"')]? ?(?:[,/&]|\(?(?:or|and)\b)(?: (?:or|and|possibly|maybe|perhaps|also)\b)* ?"
 )
+_ONLY_LETTERS = re.compile(r"\(?[A-Z]\)?(?:[ ;|]++\(?[A-Z]\)?)++\.?")
 _OR = re.compile(r"\bor (?:possibly |maybe |perhaps )?")
 _REJECTED = re.compile(r"[\"')]? (?:is|are|was|would be) (?:not|incorrect|wrong|false)\b")
 _CHOOSES = re.compile(
@@ -46,8 +48,9 @@ def read_choice(reply: str, choices: Sequence[str]) -> str | None:
     options: Options = {}
     for letter, choice in zip(ascii_uppercase, choices, strict=False):
         options.setdefault(_key(choice), set()).add(letter)
-    first = _undressed(text.partition("\n")[0][: markers.LONGEST])
-    opening = {lone} if (lone := _lone_letter(first)) else set()
+    # The letters with which it opens, each on a line of its own.
+    lines = (_undressed(line[: markers.LONGEST]) for line in text.split("\n") if line.strip())
+    opening = set(filter(None, takewhile(bool, map(_lone_letter, lines))))
     found = (
         markers.stated(text, lambda statement: _stated(statement, options), opening)
         or opening | set(_in_prose(_undressed(text), options))
@@ -130,6 +133,8 @@ def _named(text: str, options: Options) -> set[str]:
     # "B cells" may be an option, but a letter alone is always a letter.
     if not _lone_letter(text) and (found := _by_own_text(text, options)):
         return found
+    if _ONLY_LETTERS.fullmatch(text):
+        return set(re.findall("[A-Z]", text))
     if not match or _REJECTED.match(text, match.end()):
         return set()
     found = {_letter(match)}

@@ -15,6 +15,7 @@ _VERDICT = re.compile(
 _BRACKETS = re.compile(r"(?<![\w\]])\[([^\[\]\n]++)\](?![(\w])")
 _SET_OFF = re.compile(r"\$?(?:\*\*([^*\n]++)\*\*|\[([^\[\]\n]++)\]|[\"“]([^\"“”\n]++)[\"”])\$?")
 _OR = re.compile(r"\"?,? ?(?:or\b|and\b|/|, (?=[*\[\"]))")
+_PLAIN_ALTERNATIVE = re.compile(r",? or (\w.*)")
 _REASONS = re.compile(r",? (?:because|since)\b|, (?:as|which)\b| — ")
 _PREAMBLE = re.compile(r"\A(?:(?:Sure|Certainly|Of course|Okay)[!,.]\s++(?=\S)|```\w*+\n)")
 _DECLINES = re.compile(r"(?:I'm |I am )?sorry,|I (?:cannot|can't|don't know|do not know)\b", re.I)
@@ -79,7 +80,9 @@ def _short(line: str) -> set[str]:
     """The answer that a line begins with, without the reasons that follow it."""
     if (first := _SET_OFF.match(line)) and not line[first.end() :][:1].isalnum():
         answers = _SET_OFF.finditer(line) if _OR.match(line, first.end()) else [first]
-        return set().union(*(_short(answer[1] or answer[2] or answer[3]) for answer in answers))
+        found = set().union(*(_short(answer[1] or answer[2] or answer[3]) for answer in answers))
+        other = _PLAIN_ALTERNATIVE.match(line, first.end())
+        return found | {trimmed(other[1])} if other else found
     if verdict := _VERDICT.match(line):
         return {verdict[1]}
     sentence = next(iter(markers.sentences(line)), line)

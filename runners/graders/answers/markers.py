@@ -23,10 +23,14 @@ _WITHDRAWN = re.compile(
     r"(?:wrong|incorrect|not (?:right|correct))[.,:!]",
     re.I,
 )
+_CONFIDENCE = re.compile(
+    r"\bconfidence\*{0,2}:\*{0,2} ?\d[\d./]*+%?|(?<![\d.])\d[\d.]*+% (?:sure|certain|confident)\b",
+    re.I,
+)
 _MARKER = re.compile(
     r"""
     ^[\#*\ ]{0,8}(?P<heading>final\ )?answer\*{0,2}\ ?$
-    | \b(?P<final>final\ )?answer(?:\ to\ (?:the|this|your)\ (?:question|problem))?[*"]{0,2}
+    | \b(?P<final>final[\ _])?answer(?:\ to\ (?:the|this|your)\ (?:question|problem))?[*"]{0,2}
       (?:\ ?[:=] | \ -\  | \ (?:is|(?:should|would|must|will)\ be)\b(?!\ (?:not|that|based)\b))
     | ^\#{4}(?=\ ?-?\$?\d[\d,./]*+%?\ ?$)  # as in GSM8K, and not a heading
     | \b(?P<again>actually|wait|no),?\ it(?:'s|\ is|\ should\ be)\b(?!\ not\b)
@@ -62,13 +66,16 @@ class Statement:
 
 
 def shown(reply: str) -> str:
-    """The reply without its thinking, what it takes back, and LaTeX that only sets a style."""
+    """The reply without its thinking, its confidence, what it takes back, and LaTeX's styles."""
     text = reply.rpartition("</think>")[2].partition("<think>")[0]
     text = re.sub(r"\r\n?", "\n", text).replace("\u2019", "'").replace("\u2212", "-")
     text = re.sub(r"[^\S\n](?:[^\S\n]++|(?<! ))", " ", re.sub("[\u200b\ufeff]", "", text))
     # These conditions only save time.
-    if any(word in text.lower() for word in ("wrong", "right", "correct")):
+    lower = text.lower()
+    if any(word in lower for word in ("wrong", "right", "correct")):
         text = _WITHDRAWN.split(text)[-1]
+    if any(word in lower for word in ("confiden", "% sure", "% certain")):
+        text = _CONFIDENCE.sub("", text)
     text = _TAG.sub(lambda tag: f"\\boxed{{{tag[1].strip()}}}", text)
     return (_MATH.sub("", _STYLE.sub(r"\1", text)) if "\\" in text else text).strip()
 

@@ -38,6 +38,9 @@ _REWRITES = (
     ("{\\", r"\{,\}|(?<=\d)(?:,\\!|\\,)(?=\d{3})", ","),
     ("\\~", r"\\[,;! ]|~", " "),
     (" ", r"\d(?<![\d.,]\d)\d{0,2}(?: \d{3}(?![\d/]))++", lambda m: m[0].replace(" ", ",")),
+    ("\u2010\u2011\u2013", "[\u2010\u2011\u2013]", "-"),
+    # SymPy and many models set a sign apart from its number. In these places it is no dash.
+    (("- ",), r"(\{ ?|= |(?<!\S)\$)- (?=\d|\\[dt]?frac)", r"\1-"),
     ("\\" + _FRACTIONS, rf"(?<=\d) ?(?=\\[dt]?frac|[{_FRACTIONS}])", " "),
     ("\\", r"\\[dt]?frac\{(-?\d++)\}\{(\d++)\}", r"\1/\2"),
     (
@@ -52,18 +55,20 @@ _REWRITES = (
     ("\\\u00d7·", r"\\times|\\cdot|[\u00d7·]", "*"),
     ("\\÷", r"\\div|÷", "/"),
     ("\\≈", r"\\approx|≈", "="),
-    ("\u2013", "\u2013", "-"),
     (("negative", "minus"), r"(?i)\b(?:negative|(?<!\d )minus) (?=\$?\d)", "-"),
     (("  ",), r" {2,}", " "),
 )
 # What makes a number a part of an expression, such as `T - 18`, `2^8` or `3\pi`.
 _BEFORE = re.compile(
-    r"(?:[+^/√±<>≤≥]|[\d)%] ?(?:[-x]|\*(?!\*))|\b[A-Za-z] ?[-*]|\\[a-z]++ ?[{(]?|sqrt\(|\}\{|\^\{)"
-    r" ?\$?$"
+    r"(?:[+^/√±<>≤≥]|[\d)%] ?(?:[-x]|\*(?!\*))|\b[A-Za-z] ?[-*]|\\[a-z]++ ?[{(]?|\}\{|\^\{"
+    r"|(?:sqrt|\b(?:log|ln|exp|sin|cos|tan))\(|\broot of) ?\$?$"
 )
 _AFTER = re.compile(
-    r"%? ?(?:[+^√π±]|[-*/x] ?[$(]?\.?\d|[-*] [a-z]\b|\\(?:pi|sqrt|frac|pm)|pi\b)|[xyznk]\b|!\S"
+    r"%? ?(?:[+^√π±]|[-*/x] ?[$(]?\.?\d|[-*] [a-z]\b|\\(?:pi|sqrt|frac|pm)|pi\b)|[abixyznk]\b|!\S"
+    rf"|_[\d{{]| (?:squared|cubed|to the power|and a half|{'|'.join(_SCALES)})\b"
 )
+# $2.5M may be 2.5 or 2,500,000, as the question has it.
+_SHORT_SCALE = re.compile(r"-?[$€£¥₹][\d.,]++(?:[KMBm]|bn)\b")
 
 
 @dataclass(frozen=True)
@@ -106,7 +111,8 @@ def numerals(text: str) -> list[Numeral]:
         before = text[max(0, start - 12) : start]
         if not re.search(r"[A-Za-z_]$", before) or not match[0][0].isdigit():
             operand = _BEFORE.search(before) or _AFTER.match(text, end)
-            found.append(Numeral(None if operand else value_of(match), start, end))
+            unclear = operand or _SHORT_SCALE.match(text, start)
+            found.append(Numeral(None if unclear else value_of(match), start, end))
     return found
 
 

@@ -45,6 +45,8 @@ def test_the_answer_is_read(reply, answer):
 @pytest.mark.parametrize(
     "reply",
     [
+        "Answer: **Oslo** or Bern",
+        "**Oslo**, or maybe Bern",
         "",
         " \n",
         "I don't know.",

@@ -9,7 +9,18 @@ READ = [
     ("Fourteen.", "14"),
     ("The answer is forty-two.", "42"),
     ("The answer is 147", "147"),
+    ('{"final_answer": 42, "confidence": 0.9}', "42"),
+    # A sign that is set apart, or is another kind of hyphen. A bullet is none.
+    (r"\boxed{- \frac{1}{2}}", "-1/2"),
+    ("So x = - 5.", "-5"),
+    ("The answer is $- 5$.", "-5"),
+    ("The answer is \u20117", "-7"),
+    ("Answer:\n- 5", "5"),
     # Other numbers in the sentence.
+    ("It is 42. Confidence: 90%", "42"),
+    ("The result is 42.\n\nI am 95% sure.", "42"),
+    ("The square root of 16 is 4.", "4"),
+    ("5 squared is 25.", "25"),
     ("She needs 14 eggs for 3 cakes.", "14"),
     ("3 cakes need 14 eggs.", "14"),
     ("For 3 cakes, she needs 14 eggs.", "14"),
@@ -69,6 +80,17 @@ READ = [
     ("The answer is 12. Wait, that's wrong. She has 14.", "14"),
 ]
 NO_ANSWER = [
+    # Reading a part of one of these would pass a wrong answer.
+    r"\boxed{5i}",
+    r"\boxed{3a}",
+    r"\boxed{101_2}",
+    "The answer is log(2)",
+    "The answer is the square root of 2.",
+    "The answer is 5 squared.",
+    "The answer is 2 to the power of 5.",
+    "The answer is 5 and a half.",
+    "The answer is 5 hundred thousand.",
+    "The answer is $2.5M.",
     "",
     "I cannot say.",
     "I cannot answer question 6.",
