@@ -9,7 +9,7 @@ from datetime import UTC, date, datetime, time
 from itertools import chain
 from typing import Any, TypeVar, cast
 
-from sqlalchemy import ColumnElement, Connection, bindparam, func, select
+from sqlalchemy import ColumnElement, Connection, and_, bindparam, func, or_, select
 
 from evalledger.ledger.errors import BadInput, CheckFailed, Withheld
 from evalledger.ledger.events import Event, LedgerCreated
@@ -76,6 +76,11 @@ class Snapshot:
     def hidden(self) -> int:
         """How many events are only hashes, as in a narrowed bundle."""
         return self.bundle.hidden if self.bundle else 0
+
+    def hidden_so_far(self) -> int:
+        """How many of those are among the first `size`."""
+        query = select(func.count()).where(events.c.type == HIDDEN, events.c.position <= self.size)
+        return self.connection.execute(query).scalar_one() if self.hidden else 0
 
     def hides(self, run: str) -> bool:
         """Whether a run that an event names may be among those that are only hashes."""
@@ -173,6 +178,22 @@ class Snapshot:
         """What `Stream.read` gives for one event, without reading the rest of its stream."""
         entry = self.numbered(id, seq)
         return Stream(id, [entry], sealed_content(self.connection, id, seq)).read(entry, name)
+
+    def reason(self, entry: Entry[Event]) -> str:
+        """What `Stream.reason` gives, without reading the rest of the stream."""
+        alone = Stream(
+            entry.stream, [entry], sealed_content(self.connection, entry.stream, entry.seq)
+        )
+        alone.erasures = self.erasures(entry.stream)
+        return alone.reason(entry)
+
+    def last_position(self, stream: str) -> int:
+        """That of the latest event in a stream or under it, or 0."""
+        inside = or_(*_where((), stream, None), and_(*_where((), None, stream)))
+        query = select(func.max(events.c.position + 0)).where(
+            inside, events.c.position + 0 <= self.size
+        )
+        return self.connection.execute(query).scalar() or 0
 
     def count_streams(self, kind: type[Event], *, under: str) -> int:
         """How many of the streams under one have an event of this type."""

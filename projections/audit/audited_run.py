@@ -11,8 +11,9 @@ from evalledger.projections.audit.planned import (
     episodes_without,
     run_without,
 )
+from evalledger.projections.audit.siblings import Siblings
 from evalledger.projections.query import Query, ScoredRun
-from evalledger.projections.rules.rule_set import RuleSet
+from evalledger.projections.rules.rule_set import OVERALL, RuleSet
 from evalledger.projections.scoring.context import ScoringContext
 from evalledger.projections.scoring.items import Results
 from evalledger.projections.state.runs import Run
@@ -33,6 +34,8 @@ class AuditedRun:
     table: str = "scores"
     # The episodes that a replay could not check, by number, each `erased` or `withheld`.
     unreplayed: Mapping[int, str] = field(default_factory=dict)
+    # Shared by the runs of one publication, so that each other run is read once.
+    siblings: Siblings | None = None
 
     @cached_property
     def scored(self) -> ScoredRun:
@@ -89,3 +92,7 @@ class AuditedRun:
         """Whether a discarded answer has no grade. The others alone would flatter the run."""
         first = self.row_without(metric, "retries")
         return first is not None and first["measured"] < self.rows[metric]["measured"]
+
+    def parts_of(self, metric: str) -> tuple[str, ...]:
+        """The metric, and those that add up to it if it is a total."""
+        return (metric, *(self.scored.context.dimensions if metric == OVERALL else ()))

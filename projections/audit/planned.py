@@ -8,6 +8,7 @@ from typing import Literal, get_args
 from evalledger.ledger.events import (
     GRADABLE,
     AgentStopped,
+    Call,
     EpisodeFinished,
     PanelConvened,
     PromptSent,
@@ -60,8 +61,9 @@ def episodes_without(
         if "rulings" in undone and episode.rulings:
             episode = replace(episode, rulings=())
         if "voids" in undone and episode.voided_by:
-            kept = {metric: void for metric, void in episode.voided_by.items() if not void.author}
-            episode = replace(episode, voided_by=kept)
+            # A void that came with an imported file is part of that file.
+            voids = episode.voided_by.items() if run.from_files else ()
+            episode = replace(episode, voided_by={m: void for m, void in voids if not void.author})
         if "retries" in undone and (answers := discarded_answers(snapshot, run, episode)):
             first = answers[0].event
             end = EpisodeFinished(attempt=first.call.attempt, outcome=first.outcome)
@@ -87,10 +89,10 @@ def discarded_answers(
     replies = {entry.seq: entry for entry in stream.of(ResponseReceived)}
     for entry in stream.entries:
         match entry.event:
-            case ResponseReceived(call=call, outcome=outcome) if is_main(call.role, call.branch):
+            case ResponseReceived(call=call, outcome=outcome) if _is_turn(call):
                 last[call.attempt] = replies[entry.seq]
                 answered |= {call.attempt} if outcome in GRADABLE else set()
-            case PromptSent(call=call) if is_main(call.role, call.branch):
+            case PromptSent(call=call) if _is_turn(call):
                 answered.discard(call.attempt)
             case ToolCalled(call=call):
                 answered.discard(call.attempt)
@@ -101,9 +103,9 @@ def discarded_answers(
     return [last[n] for n in sorted((answered - failed) & last.keys()) if n < episode.attempt]
 
 
-def is_main(role: str, branch: str | None) -> bool:
+def _is_turn(call: Call) -> bool:
     """Whether a call is a turn of the subject's, and not a side question or a judge's."""
-    return role == "subject" and branch is None
+    return call.role == "subject" and call.branch is None
 
 
 class AsPlanned(Query):

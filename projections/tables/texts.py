@@ -6,11 +6,13 @@ from typing import Any
 
 from evalledger.ledger.events import CheckScored, ItemDescribed, PlannedEpisode
 from evalledger.ledger.format.streams import Stream, episode_stream
+from evalledger.ledger.store.snapshot import Snapshot
 from evalledger.projections.query import Query
 from evalledger.projections.scoring.combine import Measurement
 from evalledger.projections.scoring.measure import measure
 from evalledger.projections.state.episodes import read_plan
 from evalledger.projections.state.items import DESCRIBED, description
+from evalledger.projections.state.runs import Run
 from evalledger.projections.state.transcripts import Message, SharedText, is_response, messages
 from evalledger.projections.tables import columns as c
 from evalledger.projections.tables.columns import Column, Row, Table
@@ -85,25 +87,29 @@ def _episodes(query: Query) -> Iterator[Row]:
 
 
 def _items(query: Query) -> Iterator[Row]:
-    for run in (run for run in query.runs if run.counts):
-        shared, seen = SharedText(query.snapshot, run), set()
-        about = {"run": run.id, "subject": run.subject.name, "battery": run.plan.battery}
-        for number, plan in enumerate(read_plan(query.snapshot, run.id)):
-            if plan.item in seen:
-                continue
-            seen.add(plan.item)
-            stream = query.snapshot.stream(episode_stream(run.id, number))
-            prompt, _, _ = _last_exchange(stream, plan, shared)
-            described, absent = _described(stream, plan, shared)
-            slices = dict(zip(run.plan.slices or (), plan.slices or (), strict=False))
-            yield {
-                **about,
-                **vars(plan),
-                **described,
-                "prompt": prompt and prompt.text,
-                "slices": _as_text(slices or None),
-                "absent": (prompt and prompt.absent) or absent,
-            }
+    return (row for run in query.runs if run.counts for row in item_rows(query.snapshot, run))
+
+
+def item_rows(snapshot: Snapshot, run: Run) -> Iterator[Row]:
+    """A run's rows of `items`."""
+    shared, seen = SharedText(snapshot, run), set()
+    about = {"run": run.id, "subject": run.subject.name, "battery": run.plan.battery}
+    for number, plan in enumerate(read_plan(snapshot, run.id)):
+        if plan.item in seen:
+            continue
+        seen.add(plan.item)
+        stream = snapshot.stream(episode_stream(run.id, number))
+        prompt, _, _ = _last_exchange(stream, plan, shared)
+        described, absent = _described(stream, plan, shared)
+        slices = dict(zip(run.plan.slices or (), plan.slices or (), strict=False))
+        yield {
+            **about,
+            **vars(plan),
+            **described,
+            "prompt": prompt and prompt.text,
+            "slices": _as_text(slices or None),
+            "absent": (prompt and prompt.absent) or absent,
+        }
 
 
 _TARGET = Column("target", "text", "The right answer, or a JSON list of them.")

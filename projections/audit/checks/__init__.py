@@ -3,7 +3,21 @@
 from collections.abc import Callable
 
 from evalledger.ledger.verify import Observer
-from evalledger.projections.audit.checks import corrections, lengths, publications, searches
+from evalledger.projections.audit.checks import (
+    corrections,
+    erasure,
+    lengths,
+    missing,
+    origin,
+    publications,
+    regrading,
+    retries,
+    rules,
+    rulings,
+    searches,
+    siblings,
+    voids,
+)
 from evalledger.projections.audit.checks.base import Check, FigureCheck
 
 # What `verify` runs, in this order, up to the first check that finds a fault.
@@ -20,4 +34,14 @@ OBSERVERS: list[Callable[[], Observer]] = [
 ]
 
 # What `audit` also runs on each run with a figure, under the names that its findings carry.
-FIGURE_CHECKS: dict[str, FigureCheck] = {}
+FIGURE_CHECKS: dict[str, FigureCheck] = {
+    "erasure": erasure.check,
+    "origin": origin.check,
+    "rules": rules.check,
+    "rulings": rulings.check,
+    "voids": voids.check,
+    "retries": retries.check,
+    "regrading": regrading.check,
+    "siblings": siblings.check,
+    "missing": missing.check,
+}

@@ -1,0 +1,71 @@
+"""Finding the other runs that could have been published in a run's place."""
+
+import json
+import re
+from collections.abc import Iterator
+from functools import cache, lru_cache
+
+from evalledger.ledger.events import GRADABLE, EpisodeFinished, ResponseReceived
+from evalledger.ledger.format.streams import run_stream
+from evalledger.projections.query import Query
+from evalledger.projections.state.episodes import read_plan
+from evalledger.projections.state.runs import Run
+from evalledger.projections.state.transcripts import is_response
+from evalledger.projections.tables.scores import score_row
+from evalledger.projections.tables.texts import item_rows
+
+
+class Siblings:
+    """Runs of the same subject or model on overlapping items, whatever they are called."""
+
+    def __init__(self, query: Query) -> None:
+        self._query = query
+        self._runs = {run.id: run for run in query.runs}
+        self._names = cache(self._read_names)
+        self._items = lru_cache(maxsize=16)(self._read_items)
+        self.scores = cache(self._read_scores)
+
+    def of(self, run: Run, others: list[Run]) -> Iterator[Run]:
+        """Which of the others are the run's siblings."""
+        for other in others:
+            if self._names(run.id) & self._names(other.id) and self._overlap(run, other):
+                yield other
+
+    def _read_names(self, id: str) -> frozenset[tuple[str, str]]:
+        """Its subject's name, and its model as declared and as served. None if nothing came."""
+        snapshot, subject = self._query.snapshot, self._runs[id].subject
+        replies = (e.event for e in snapshot.entries(ResponseReceived, under=run_stream(id)))
+        reply = next((r for r in replies if is_response(r) and r.outcome in GRADABLE), None)
+        ends = snapshot.entries(EpisodeFinished, under=run_stream(id))
+        if reply is None and not any(end.event.outcome in GRADABLE for end in ends):
+            return frozenset()
+        models = filter(None, (subject.model, reply and reply.served))
+        without_provider = (("model", _plain(model.rpartition("/")[2])) for model in models)
+        return frozenset({("subject", _plain(subject.name)), *without_provider})
+
+    def _overlap(self, run: Run, other: Run) -> bool:
+        if _plain(run.plan.battery) == _plain(other.plan.battery):
+            return True
+        (ids, texts), (other_ids, other_texts) = self._items(run.id), self._items(other.id)
+        # Ids such as 1, 2, 3 are common to unrelated batteries, so the text decides if it can.
+        return bool(texts & other_texts if texts and other_texts else ids & other_ids)
+
+    def _read_items(self, id: str) -> tuple[set[str], set[int]]:
+        """Its items' ids, and hashes of their text: as sent, and before any template."""
+        snapshot, texts = self._query.snapshot, set()
+        for row in item_rows(snapshot, self._runs[id]):
+            fields = json.loads(row["fields"] or "{}")
+            longest = max(map(str, fields.values()), key=len, default=None) if fields else None
+            templated = self._runs[id].plan.prompt is not None
+            texts |= {hash(_plain(t)) for t in (row["prompt"], templated and longest) if t}
+        return {plan.item for plan in read_plan(snapshot, id)}, texts
+
+    def _read_scores(self, id: str) -> dict[str, float | None]:
+        """A run's score in each of its metrics."""
+        scored = self._query.measured(self._runs[id])
+        return {metric: score_row(scored, metric)["score"] for metric in scored.context.metrics}
+
+
+def _plain(text: str) -> str:
+    """Without the spaces, letter case and end marks by which one name can pass for another."""
+    return re.sub(r"\s+", "", text.casefold()).strip(".,:;!?_-")
