@@ -61,6 +61,7 @@ COMMANDS = [
         "reset", "reset", "Start a new drift baseline, with the next run or at --run.", "decide"
     ),
     Command("publish", "publish", "Record figures as published, and sign a checkpoint.", "decide"),
+    Command("audit", "audit", "Say if each published figure can be trusted, and why.", "audit"),
     Command("verify", "verify", "Check the record, and derive published figures again.", "audit"),
     Command("replay", "replay", "Drive a run again from its record, offline.", "audit"),
     Command("bundle", "bundle", "Write the record to one file for an auditor.", "audit"),

@@ -10,8 +10,8 @@ from pydantic import TypeAdapter
 from evalledger.ledger.events import REGISTRY
 from evalledger.ledger.format.leaves import Envelope
 from evalledger.projections.rules.rule_set import RuleSet
-from evalledger.projections.tables import TABLES
 from evalledger.projections.tables.columns import Table
+from evalledger.runners.audit.tables import ALL_TABLES
 from evalledger.runners.providers.transport.scripted import Entry
 from evalledger.runners.studies.battery import Battery
 from evalledger.runners.studies.graders_file import GradersFile
@@ -57,7 +57,7 @@ def schemas() -> dict[str, str]:
     found = {
         **{name: TypeAdapter(shape).json_schema() for name, shape in files.items()},
         **{f"events/{type}": _leaf(type) for type in REGISTRY},
-        **{f"tables/{name}": _rows(table) for name, table in TABLES.items()},
+        **{f"tables/{name}": _rows(table) for name, table in ALL_TABLES.items()},
     }
     return {f"{name}.json": json.dumps(_DIALECT | s, indent=1) + "\n" for name, s in found.items()}
 

@@ -1,55 +1,133 @@
 """What verifying a ledger checked and what it could not check, in words."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
 
+from evalledger.cli.cosignatures import cosigned_lines, require_publications_cosigned, uncosigned
 from evalledger.cli.terminal.output import count, one_line
 from evalledger.ledger.errors import BadInput, CheckFailed, Withheld
 from evalledger.ledger.proofs.checkpoints import Checkpoint
+from evalledger.ledger.proofs.cosignatures import WitnessKey
+from evalledger.ledger.proofs.keys import read_verifier, read_witnesses
 from evalledger.ledger.proofs.notes import Verifier
 from evalledger.ledger.store.snapshot import Snapshot
 from evalledger.projections.audit.verify import Audit, audit
+from evalledger.projections.audit.witnessed import Cosigned, latest_cosigned
+from evalledger.runners.audit.verify import verify
 
 
 def require_sound(snapshot: Snapshot) -> Audit:
-    """Audits a ledger, and raises CheckFailed if it has any fault."""
+    """Checks a record's integrity, with no replay, and raises CheckFailed if it has any fault."""
     found = audit(snapshot)
+    _require_no_fault(snapshot, found)
+    return found
+
+
+def _require_no_fault(snapshot: Snapshot, found: Audit) -> None:
     if found.faults:
         listed = "".join(f"\n  {fault}" for fault in found.faults)
         raise CheckFailed(
             f"The {'bundle' if snapshot.bundle else 'ledger'} does not verify.{listed}"
         )
-    return found
 
 
-def audit_lines(
-    snapshot: Snapshot, held: Sequence[Checkpoint] = (), key: Verifier | None = None
-) -> Iterator[str]:
+@dataclass(frozen=True)
+class Held:
+    """What an auditor got by another route than the record."""
+
+    checkpoints: Sequence[Checkpoint] = ()
+    key: Verifier | None = None
+    witnesses: Sequence[WitnessKey] = ()
+
+    @classmethod
+    def read(
+        cls, checkpoints: list[Path] | None, key: str | None, witnesses: list[str] | None = None
+    ) -> "Held":
+        """From the values of --checkpoint, --key and --witness."""
+        return cls(
+            [Checkpoint.read(path) for path in checkpoints or ()],
+            None if key is None else read_verifier(key),
+            read_witnesses(witnesses),
+        )
+
+
+class CheckedRecord:
+    """A record after `verify`. Making one raises CheckFailed if it does not fit what is held."""
+
+    def __init__(self, snapshot: Snapshot, held: Held) -> None:
+        self._snapshot, self._held = snapshot, held
+        own = [snapshot.bundle.checkpoint] if snapshot.bundle else []
+        self._signed = signed = [*held.checkpoints, *own]
+        if held.key and not signed:
+            raise BadInput(
+                "--key checks a checkpoint's signature. Give one with --checkpoint FILE."
+            )
+        # What takes no time comes first.
+        for checkpoint in signed:
+            if held.key:
+                checkpoint.require_signature(held.key)
+            checkpoint.require_origin(snapshot.id)
+        self.verification = verify(snapshot)
+        self._cosigned: list[Cosigned] = []
+        if not self.verification.integrity.faults:
+            # Only now has every stored hash of the tree been worked out again from the leaves.
+            for checkpoint in signed:
+                checkpoint.require_prefix(snapshot.size, snapshot.subtree)
+            self._cosigned = [latest_cosigned(snapshot, key, signed) for key in held.witnesses]
+
+    def require_sound(self) -> None:
+        """Raises CheckFailed if the record has any fault."""
+        _require_no_fault(self._snapshot, self.verification.found)
+
+    def checked(self) -> Iterator[str]:
+        """What was checked."""
+        yield from _checked(self.verification.found, self._signed, self._held.key)
+        episodes = self.verification.episodes
+        if driven := episodes["driven"]:
+            yield f"Read the raw replies of {count(driven, 'episode')} again, with the same grades."
+        yield from cosigned_lines(self._cosigned)
+
+    def not_checked(self) -> Iterator[str]:
+        """What was not, as one text if there is anything."""
+        snapshot, held = self._snapshot, self._held
+        gaps = [
+            *_unanchored(snapshot, self._signed, bool(held.checkpoints), held.key),
+            *uncosigned(snapshot, self._cosigned),
+            *_unread(snapshot, self.verification.found),
+            *_unreplayed(self.verification.episodes),
+        ]
+        if gaps:
+            yield "Not checked:" + "".join(f"\n  {gap}" for gap in gaps)
+
+    def require_checkable(self) -> None:
+        """Raises Withheld if a published figure, or a search behind one, went unchecked."""
+        found = self.verification.found
+        if unrepeated := found.messages("unrepeated"):
+            raise Withheld(
+                f"The record verifies, but {count(len(unrepeated), 'result')} of `unmeasured_if` "
+                f"cannot be checked on this machine. {one_line(unrepeated[0])}"
+            )
+        if unchecked := found.messages("unchecked"):
+            raise Withheld(
+                f"The record verifies, but {count(len(unchecked), 'published figure')} cannot be "
+                "checked without content that is withheld. Ask for a bundle with --disclose all."
+            )
+
+    def require_cosigned(self) -> None:
+        """Raises Inconclusive if a witness whose key is held has not seen a publication."""
+        require_publications_cosigned(self._snapshot, self._cosigned)
+
+
+def verification_lines(snapshot: Snapshot, held: Held) -> Iterator[str]:
     """Verifies a record and yields what to print. Raises Withheld if a figure went unchecked."""
-    signed = [*held, snapshot.bundle.checkpoint] if snapshot.bundle else held
-    if key and not signed:
-        raise BadInput("--key checks a checkpoint's signature. Give one with --checkpoint FILE.")
-    # What takes no time comes first.
-    for checkpoint in signed:
-        if key:
-            checkpoint.require_signature(key)
-        checkpoint.require_origin(snapshot.id)
-    found = require_sound(snapshot)
-    # Only now has every stored hash of the tree been worked out again from the leaves.
-    for checkpoint in signed:
-        checkpoint.require_prefix(snapshot.size, snapshot.subtree)
-    yield from _checked(found, signed, key)
-    if gaps := [*_unanchored(snapshot, signed, bool(held), key), *_unread(snapshot, found)]:
-        yield "Not checked:" + "".join(f"\n  {gap}" for gap in gaps)
-    if unrepeated := found.messages("unrepeated"):
-        raise Withheld(
-            f"The record verifies, but {count(len(unrepeated), 'result')} of `unmeasured_if` "
-            f"cannot be checked on this machine. {one_line(unrepeated[0])}"
-        )
-    if unchecked := found.messages("unchecked"):
-        raise Withheld(
-            f"The record verifies, but {count(len(unchecked), 'published figure')} cannot be "
-            "checked without content that is withheld. Ask for a bundle with --disclose all."
-        )
+    record = CheckedRecord(snapshot, held)
+    record.require_sound()
+    yield from record.checked()
+    yield from record.not_checked()
+    record.require_checkable()
+    record.require_cosigned()
 
 
 def _checked(found: Audit, signed: Sequence[Checkpoint], key: Verifier | None) -> Iterator[str]:
@@ -106,7 +184,16 @@ def _unread(snapshot: Snapshot, found: Audit) -> Iterator[str]:
             f"{count(len(unsearched), 'result')} of `unmeasured_if`, whose text is withheld or "
             "erased. Figures take these as recorded."
         )
-    if found.messages("derived"):
-        yield "Whether each grade is what its judge replied: `replay RUN` checks that."
     for figure in found.messages("unchecked"):
         yield f"Not checkable: {figure}"
+
+
+def _unreplayed(episodes: Counter[str]) -> Iterator[str]:
+    causes = {
+        "stepped": "recorded elsewhere, with no raw reply",
+        "erased": "whose text is erased",
+        "withheld": "whose text is withheld",
+    }
+    for how, cause in causes.items():
+        if episodes[how]:
+            yield f"The grades of {count(episodes[how], 'published episode')} {cause}."

@@ -9,7 +9,7 @@ from typing import Any
 
 from evalledger.cli.app import COMMANDS, load
 from evalledger.cli.schemas import schemas
-from evalledger.projections.tables import TABLES
+from evalledger.runners.audit.tables import ALL_TABLES
 
 FOLDER = Path(__file__).parent / "reference"
 NOTICE = "<!-- Written by docs/generate.py. Edit the source, and run `make schemas`. -->"
@@ -136,9 +136,9 @@ def tables() -> Iterator[str]:
     yield "Every table and column. [Reading tables](tables.md) says how to print and export them."
     yield table(
         "Table | Holds",
-        ((f"[`{name}`](#{name})", each.description) for name, each in TABLES.items()),
+        ((f"[`{name}`](#{name})", each.description) for name, each in ALL_TABLES.items()),
     )
-    for name, each in TABLES.items():
+    for name, each in ALL_TABLES.items():
         yield f"## `{name}`"
         rows = ((f"`{column.name}`", column.kind, column.description) for column in each.columns)
         yield table("Column | Type | Meaning", rows)

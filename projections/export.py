@@ -1,7 +1,7 @@
 """Tables as Arrow and Parquet, with their declared schemas."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from sys import getsizeof
 from tempfile import TemporaryDirectory
@@ -84,13 +84,13 @@ def to_arrow(table: Table, query: Query) -> pa.Table:
     return pa.Table.from_batches(_batches(table, query, schema), schema)
 
 
-def export(query: Query, folder: Path) -> dict[Path, int]:
+def export(query: Query, folder: Path, more: Sequence[Table] = ()) -> dict[Path, int]:
     """Writes every table as Parquet, and returns each file's rows. A failure mixes no exports."""
     metadata, written = provenance(query), {}
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(dir=folder, prefix=".export-") as aside:
-            for table in EXPORTED:
+            for table in (*EXPORTED, *more):
                 schema, path = schema_of(table, metadata), folder / f"{table.name}.parquet"
                 written[path] = 0
                 with pq.ParquetWriter(Path(aside, path.name), schema, compression="zstd") as file:

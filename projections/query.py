@@ -119,8 +119,12 @@ class Query:
         rules: RuleSet | str | None = None,
         as_of: Snapshot | None = None,
         method: Method = PRESENT,
+        keep: bool = True,
     ) -> None:
-        """`rules` previews every run under one rule set. `as_of` is an earlier snapshot."""
+        """`rules` previews every run under one rule set. `as_of` is an earlier snapshot.
+
+        Without `keep`, a run's episodes are read each time, and memory holds one run at most.
+        """
         self.snapshot = as_of or snapshot
         # Names are looked up in the whole ledger: a run that did not exist yet is no mistake.
         self.rules_named = cache(lambda label: read_rules(snapshot, label))
@@ -129,7 +133,7 @@ class Query:
             require_same(self.preview, recorded_rules(snapshot, self.preview.label))
         self.present, self.selection, self.method = snapshot, selection, method
         self._kept: dict[str, list[Episode]] = {}
-        self._held = 0
+        self._held, self._keep = 0, keep
 
     @cached_property
     def runs(self) -> list[Run]:
@@ -162,7 +166,7 @@ class Query:
         earlier, selection = self.present.as_of(size), self.selection
         if selection.relative and self.runs:
             selection = Selection([run.id for run in self.runs])
-        return Query(self.present, selection, as_of=earlier, method=self.method)
+        return Query(self.present, selection, as_of=earlier, method=self.method, keep=self._keep)
 
     def run_named(self, name: str) -> Run:
         return the_only(find_runs(self.runs, name), name)
@@ -187,7 +191,7 @@ class Query:
         episodes = self._searched(run, read_episodes(self.snapshot, run.id, self.rules_named))
         held = len(episodes) + self._held
         # A lone run is in memory whenever a table is made of it, so keeping it costs little.
-        if held <= KEPT_EPISODES or len(self.runs) == 1:
+        if (self._keep and held <= KEPT_EPISODES) or len(self.runs) == 1:
             self._kept[run.id], self._held = episodes, held
         return episodes
 

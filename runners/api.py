@@ -19,8 +19,8 @@ from evalledger.projections.rules.panel import company_key
 from evalledger.projections.rules.rule_set import STRICT, RuleSet
 from evalledger.projections.scoring.items import domain_weights
 from evalledger.projections.state.runs import did_you_mean
-from evalledger.projections.tables import TABLES
 from evalledger.projections.tables.slices import scores_by
+from evalledger.runners.audit.tables import ALL_TABLES
 from evalledger.runners.engine.run import run_study
 from evalledger.runners.files.yaml.documents import validate
 from evalledger.runners.intake.check import resolve_rules
@@ -90,8 +90,8 @@ class OpenLedger:
         from evalledger.projections.export import to_arrow
 
         field = by if name == "scores" and by not in (None, "slice") else None
-        if (name := f"{name}_by_{by}" if by and not field else name) not in TABLES:
-            raise BadInput(f"There is no table {name!r}. {did_you_mean(name, TABLES)}")
+        if (name := f"{name}_by_{by}" if by and not field else name) not in ALL_TABLES:
+            raise BadInput(f"There is no table {name!r}. {did_you_mean(name, ALL_TABLES)}")
         if not isinstance(as_of, int | date | None):
             raise BadInput("`as_of` is a number of events, a datetime or a date.")
         selection = Selection(_listed(run), _listed(subject), _listed(battery), latest)
@@ -99,7 +99,7 @@ class OpenLedger:
         with open_snapshot(self._location) as snapshot:
             earlier = None if as_of is None else snapshot.as_of(as_of)
             query = Query(snapshot, selection, rules=preview, as_of=earlier)
-            return to_arrow(scores_by(field, query) if field else TABLES[name], query)
+            return to_arrow(scores_by(field, query) if field else ALL_TABLES[name], query)
 
     def run_study(
         self, study: str | os.PathLike[str], *, times: int = 1, resume: bool = False

@@ -16,7 +16,7 @@ from evalledger.cli.options import (
     with_flags,
 )
 from evalledger.cli.terminal.output import count, out, say
-from evalledger.cli.verification import audit_lines
+from evalledger.cli.verification import Held, verification_lines
 from evalledger.ledger.errors import BadInput, CheckFailed, Withheld
 from evalledger.ledger.proofs.checkpoints import Checkpoint
 from evalledger.ledger.proofs.keys import read_verifier
@@ -85,7 +85,7 @@ def _verification(query: Query, held: Sequence[Checkpoint], key: Verifier | None
     """The report quotes `verify`, so that the two cannot differ."""
     text, error = "", None
     try:
-        for line in audit_lines(query.present, held, key):
+        for line in verification_lines(query.present, Held(held, key)):
             text += f"{line}\n"
     except (CheckFailed, Withheld) as found:
         error = found

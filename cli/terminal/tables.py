@@ -10,7 +10,7 @@ from evalledger.cli.terminal.output import count, one_line, out, say
 from evalledger.projections.groups import grouped
 from evalledger.projections.query import Query, require_metrics
 from evalledger.projections.tables import TABLES
-from evalledger.projections.tables.columns import Row
+from evalledger.projections.tables.columns import Row, Table
 from evalledger.projections.tables.layout import Layout, cell, first_few
 from evalledger.projections.tables.slices import scores_by
 
@@ -22,9 +22,14 @@ def rows_of(name: str, query: Query) -> Iterable[Row]:
 
 def write(name: str, rows: Iterable[Row], format: Format, title: str | None = None) -> None:
     """Prints rows of the table with this name, in any format."""
-    names = TABLES[name].names
+    write_table(TABLES[name], rows, format, title)
+
+
+def write_table(table: Table, rows: Iterable[Row], format: Format, title: str | None) -> None:
+    """The same for any table."""
+    names = table.names
     if format == Format.table:
-        print_rows(TABLES[name].layout or Layout(names), rows, title)
+        print_rows(table.layout or Layout(names), rows, title)
     else:
         WRITERS[format](names, ({column: row[column] for column in names} for row in rows))
 

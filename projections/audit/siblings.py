@@ -39,7 +39,7 @@ class Siblings:
         ends = snapshot.entries(EpisodeFinished, under=run_stream(id))
         if reply is None and not any(end.event.outcome in GRADABLE for end in ends):
             return frozenset()
-        models = filter(None, (subject.model, reply and reply.served))
+        models = filter(None, (subject.model, reply.served if reply else None))
         without_provider = (("model", _plain(model.rpartition("/")[2])) for model in models)
         return frozenset({("subject", _plain(subject.name)), *without_provider})
 

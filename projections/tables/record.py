@@ -2,10 +2,11 @@
 
 import heapq
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from functools import cache, partial
 
+from evalledger.ledger.errors import BadInput
 from evalledger.ledger.events import ToolCalled
 from evalledger.ledger.format.streams import Stream, episode_stream, locate, run_stream
 from evalledger.ledger.store.snapshot import read_leaf
@@ -16,9 +17,13 @@ from evalledger.projections.tables import columns as c
 from evalledger.projections.tables.columns import Column, Row, Table
 
 
-def selected_leaves(query: Query) -> Iterator[tuple[int, bytes]]:
-    """Every leaf or, where runs are filtered, those of the selected runs."""
+def selected_leaves(query: Query, at: Sequence[int] | None = None) -> Iterator[tuple[int, bytes]]:
+    """The leaves at some positions, or those of the selected runs, or all."""
     snapshot = query.snapshot
+    if at and max(at) > snapshot.size:
+        raise BadInput(f"There is no event {max(at)}: the ledger holds {snapshot.size:,}.")
+    if at:
+        return ((position, snapshot.leaf(position)) for position in sorted({*at}))
     if not query.filtered:
         return snapshot.leaves()
     streams = [run_stream(run.id) for run in query.runs]
@@ -28,10 +33,11 @@ def selected_leaves(query: Query) -> Iterator[tuple[int, bytes]]:
     )
 
 
-def _events(query: Query) -> Iterator[Row]:
+def event_rows(query: Query, at: Sequence[int] | None = None) -> Iterator[Row]:
+    """The rows of `events`."""
     snapshot = query.snapshot
     plan_of = cache(partial(read_plan, snapshot))
-    for position, leaf in selected_leaves(query):
+    for position, leaf in selected_leaves(query, at):
         entry = read_leaf(position, leaf)
         run, number = locate(entry.stream)
         planned = plan_of(run) if run and number is not None else []
@@ -45,9 +51,9 @@ def _events(query: Query) -> Iterator[Row]:
             "run": run,
             "item": plan and plan.item,
             "repeat": plan and plan.repeat,
-            "episode_key": plan and c.episode_key(plan),
             "data": json.dumps(json.loads(leaf)["data"], separators=(",", ":")),
             "leaf": leaf.decode(),
+            "episode_key": plan and c.episode_key(plan),
         }
 
 
@@ -67,7 +73,7 @@ EVENTS = Table(
         Column("leaf", "text", "Its exact bytes, which the tree hashes."),
         c.EPISODE_KEY,
     ),
-    _events,
+    event_rows,
     key=["position"],
 )
 

@@ -90,11 +90,21 @@ class Replayed:
 
     # How many episodes were `driven`, only `stepped` through, `erased`, `withheld` or `pending`.
     episodes: Counter[str] = field(default_factory=Counter)
+    # By number, the episodes that are `erased` or `withheld`.
+    unreadable: dict[int, str] = field(default_factory=dict)
     requests: int = 0
     # Results of Python scorers, which are taken from the record.
     from_python: int = 0
     # The searches for whose sake episodes are counted as `unrepeated`.
     unrepeated: list[str] = field(default_factory=list)
+
+
+class ReplayDiffers(CheckFailed):
+    """An episode's events do not follow from its replies. `position` is that of its last."""
+
+    def __init__(self, message: str, position: int) -> None:
+        super().__init__(message)
+        self.position = position
 
 
 @dataclass
@@ -135,9 +145,11 @@ def replay(query: Query, run: Run) -> Replayed:
                 # A name that only the withheld list has may have been masked.
                 if not (replayer.rebuilt and isinstance(error, RequestDiffers)):
                     where = f"Run {run.id} differs at item {plan.item}, repeat {plan.repeat}"
-                    raise CheckFailed(f"{where}: {error}") from None
+                    raise ReplayDiffers(f"{where}: {error}", stream.entries[-1].position) from None
                 how = "withheld"
             found.episodes[how] += 1
+            if how in ("erased", "withheld"):
+                found.unreadable[number] = how
             found.requests += len(list(stream.of(PromptSent))) if how == "driven" else 0
             found.from_python += sum(e.event.check == "python" for e in _scorings(stream))
 

@@ -130,6 +130,11 @@ class Calls:
                     f"(event {prompt.seq} of {self.stream.id})."
                 )
         earlier = [self._reread(entry, read) for entry in replies]
+        if settled := next((entry for entry in replies[:-1] if not entry.event.transient), None):
+            raise CheckFailed(
+                f"Event {settled.seq} of {self.stream.id} is a reply that counts, but the same "
+                "call has a later one."
+            )
 
         def sending() -> CallContext:
             sent = PromptSent(call=call, parts=parts)

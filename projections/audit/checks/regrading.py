@@ -25,7 +25,7 @@ def check(audited: AuditedRun) -> Iterator[Finding]:
             continue
         others = [other for other, _ in graded if other != run]
         rows = (audited.row_under(metric, other) for other in _distinct(others))
-        scores = [found and found["score"] for found in rows]
+        scores = [found["score"] if found else None for found in rows]
         facts = []
         if metric in run.graders and metric not in run.plan.metrics:
             facts.append("this metric was not planned, but added when the answers were known")

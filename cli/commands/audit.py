@@ -1,0 +1,88 @@
+from collections import Counter
+from collections.abc import Sequence
+from enum import StrEnum
+from typing import Annotated
+
+from typer import Option
+
+from evalledger.cli.options import (
+    CheckpointsOption,
+    FormatOption,
+    KeyOption,
+    View,
+    WitnessKeysOption,
+    with_flags,
+)
+from evalledger.cli.terminal.findings import finding_lines
+from evalledger.cli.terminal.formats import Format
+from evalledger.cli.terminal.output import count, out, say
+from evalledger.cli.terminal.tables import write_table
+from evalledger.cli.verification import CheckedRecord, Held
+from evalledger.ledger.errors import CheckFailed, Inconclusive, Withheld
+from evalledger.runners.audit.figures import AuditedFigure, Auditor
+from evalledger.runners.audit.tables import AUDIT, AUDIT_BY_FINDING, figure_rows, finding_rows
+
+BEYOND_ANY_RECORD = """No record can show:
+  That a provider really sent a reply, or which model was behind an address.
+  That there were no trial runs outside this ledger, or on these items in other words.
+  That the items, the rubric and the planned rules measure what is claimed."""
+_FORKS = "  Without a witness, that this is not the best of several copies of the ledger."
+
+
+class By(StrEnum):
+    finding = "finding"
+
+
+@with_flags
+def audit(
+    view: View,
+    checkpoint: CheckpointsOption = None,
+    key: KeyOption = None,
+    witness: WitnessKeysOption = None,
+    by: Annotated[
+        By | None, Option("--by", case_sensitive=False, help="List each finding.")
+    ] = None,
+    format: FormatOption = Format.table,
+) -> None:
+    """Say whether each published figure can be trusted, and why."""
+    held = Held.read(checkpoint, key, witness)
+    with view.open() as query:
+        record = CheckedRecord(query.present, held)
+        auditor = Auditor(query, record.verification, held.witnesses)
+        figures = list(auditor.figures(unpublished=bool(view.run)))
+        if figures or format != Format.table:
+            _print(figures, by, format)
+        record.require_sound()
+        tell = out if format == Format.table else say
+        for line in ("", *record.checked(), *record.not_checked(), BEYOND_ANY_RECORD):
+            tell(line)
+        if any(figure.level != "witnessed" for figure in figures):
+            tell(_FORKS)
+        _require_clean(figures)
+        record.require_cosigned()
+
+
+def _print(figures: Sequence[AuditedFigure], by: By | None, format: Format) -> None:
+    if by:
+        write_table(AUDIT_BY_FINDING, finding_rows(figures), format, "Findings")
+        return
+    write_table(AUDIT, figure_rows(figures), format, "Audit")
+    if format == Format.table and (lines := list(finding_lines(finding_rows(figures)))):
+        out("\n".join(["", *lines]))
+
+
+def _require_clean(figures: Sequence[AuditedFigure]) -> None:
+    """The gravest verdict decides the exit status."""
+    if not figures:
+        raise Inconclusive(
+            "No published figure was found, so none was audited. To audit a run's figures "
+            "before they are published, give --run RUN."
+        )
+    verdicts = Counter(figure.verdict for figure in figures)
+    total = count(len(figures), "figure")
+    if faults := verdicts["fault"]:
+        raise CheckFailed(f"The record contradicts {faults:,} of {total}.")
+    if unchecked := verdicts["unchecked"]:
+        raise Withheld(f"{unchecked:,} of {total} cannot be checked from this record.")
+    if qualified := verdicts["qualified"]:
+        raise Inconclusive(f"The audit qualifies {qualified:,} of {total}. Weigh its findings.")

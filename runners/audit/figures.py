@@ -1,0 +1,213 @@
+"""The audit of each figure: its value as planned, its findings and its verdict."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from evalledger.ledger.errors import BadInput, CheckFailed
+from evalledger.ledger.format.streams import locate
+from evalledger.ledger.proofs.cosignatures import WitnessKey
+from evalledger.projections.audit.audited_run import AuditedRun
+from evalledger.projections.audit.checks import FIGURE_CHECKS
+from evalledger.projections.audit.checks.base import Finding
+from evalledger.projections.audit.planned import AsPlanned
+from evalledger.projections.audit.siblings import Siblings
+from evalledger.projections.audit.witnessed import is_witnessed
+from evalledger.projections.query import Query
+from evalledger.projections.scoring.changes import close
+from evalledger.projections.state.publications import (
+    SCORES_TABLE,
+    Publication,
+    StatedFigure,
+    read_publications,
+)
+from evalledger.projections.state.runs import Run, read_runs
+from evalledger.projections.tables.columns import Row
+from evalledger.projections.tables.published import headline_values
+from evalledger.runners.audit.verify import Verification, history_of
+
+Verdict = Literal["fault", "unchecked", "qualified", "clean"]
+Level = Literal["unregistered", "registered", "witnessed"]
+# The gravest and the weakest first.
+VERDICTS: tuple[Verdict, ...] = ("fault", "unchecked", "qualified", "clean")
+LEVELS: tuple[Level, ...] = ("unregistered", "registered", "witnessed")
+
+
+class Found(NamedTuple):
+    """A finding, with the check that made it and the run that it is about."""
+
+    check: str
+    run: str | None
+    finding: Finding
+
+    @property
+    def verdict(self) -> Verdict:
+        kind = self.finding.kind
+        return kind if kind == "fault" or kind == "qualified" else "unchecked"
+
+
+@dataclass(frozen=True)
+class AuditedFigure:
+    """One figure, and all that the audit says about it."""
+
+    # None if it is not published, and only asked about.
+    publication: Publication | None
+    stated: StatedFigure
+    runs: Sequence[Run]
+    findings: Sequence[Found]
+    as_planned: float | None = None
+    level: Level | None = None
+    # Its row of `scores`, if that is its table.
+    scores: Row = field(default_factory=dict)
+
+    @property
+    def verdict(self) -> Verdict:
+        return gravest(found.verdict for found in self.findings)
+
+
+def gravest(verdicts: Iterable[Verdict]) -> Verdict:
+    return min(verdicts, key=VERDICTS.index, default="clean")
+
+
+class _CheckedRun(NamedTuple):
+    """What is kept of a run once its episodes are let go."""
+
+    run: Run
+    findings: list[Found]
+    rows: Mapping[str, Row]
+    as_planned: Mapping[str, float | None]
+    # Whether each discarded answer has its grades, without which nothing is as planned.
+    first_answers_graded: bool
+    level: Level
+
+    def bearing_on(self, metric: str | None) -> list[Found]:
+        """A row of another table may rest on any metric."""
+        wanted = (None, metric) if metric in self.rows else (None, *self.rows)
+        return [found for found in self.findings if found.finding.metric in wanted]
+
+
+class Auditor:
+    """Audits the figures of a record that has been through `verify`."""
+
+    def __init__(
+        self, query: Query, verification: Verification, witnesses: Sequence[WitnessKey] = ()
+    ) -> None:
+        if query.preview:
+            raise BadInput("An audit reads the rules on record. Leave out the rules to preview.")
+        self._query, self._verification, self._witnesses = query, verification, witnesses
+
+    def figures(self, *, unpublished: bool) -> Iterator[AuditedFigure]:
+        """The selected runs' published figures and, if asked, their others as they stand."""
+        if self._verification.integrity.faults:
+            yield from self._damaged()
+            return
+        query, shown = self._query, []
+        for publication in read_publications(query.snapshot):
+            if figures := self._selected(publication):
+                shown += figures if publication.table == SCORES_TABLE else []
+                yield from self.of_publication(publication, figures)
+        if unpublished:
+            yield from self._unpublished(shown)
+
+    def of_publication(
+        self, publication: Publication, figures: Sequence[StatedFigure]
+    ) -> Iterator[AuditedFigure]:
+        """Some figures of a publication, which need not be recorded yet."""
+        history = history_of(self._query.present, publication)
+        ids = {id for figure in figures for id in figure.runs}
+        checked = self._check(history, ids, publication.runs, publication.table)
+        is_scores = publication.table == SCORES_TABLE
+        planned = {} if is_scores else headline_values(AsPlanned(history), publication)
+        withheld = [
+            Found("erasure", None, finding)
+            for finding in self._verification.integrity.findings
+            if finding.kind == "unchecked" and finding.position == publication.position
+        ]
+        for figure in figures:
+            runs = [checked[id] for id in figure.runs]
+            if is_scores:
+                yield _score(publication, figure, runs[0])
+                continue
+            findings = [found for run in runs for found in run.bearing_on(figure.metric)]
+            known = all(run.first_answers_graded for run in runs)
+            yield AuditedFigure(
+                publication,
+                figure,
+                [run.run for run in runs],
+                findings + withheld[:1],
+                planned[figure.label] if known else None,
+                min((run.level for run in runs), key=LEVELS.index, default=None),
+            )
+
+    def _selected(self, publication: Publication) -> list[StatedFigure]:
+        query = self._query
+        ids = query.run_ids if query.filtered else None
+        return [each for each in publication.figures if ids is None or ids & {*each.runs}]
+
+    def _unpublished(self, published: Sequence[StatedFigure]) -> Iterator[AuditedFigure]:
+        query = self._query
+        ids = [run.id for run in query.runs if run.counts]
+        history = Query(query.present, as_of=query.snapshot, keep=False)
+        for id, checked in self._check(history, ids, ids, SCORES_TABLE).items():
+            for metric, row in checked.rows.items():
+                same = (
+                    each.cells["rules"] == row["rules"] and close(each.value, row["score"])
+                    for each in published
+                    if (each.runs, each.metric) == ((id,), metric)
+                )
+                if not any(same):
+                    stated = StatedFigure((id,), metric, "", row["score"], {})
+                    yield _score(None, stated, checked)
+
+    def _check(
+        self, history: Query, ids: Collection[str], together: Collection[str], table: str
+    ) -> dict[str, _CheckedRun]:
+        """Runs every check on each of these runs, with one run's episodes in memory at a time."""
+        published = {id for each in read_publications(self._query.snapshot) for id in each.runs}
+        published.update(together)
+        siblings, checked = Siblings(history), {}
+        for run in (run for run in history.runs if run.id in ids):
+            replayed = self._verification.replays.of(history, run)
+            audited = AuditedRun(history, run, published, table, replayed.unreadable, siblings)
+            findings = [Found("replay", run.id, each) for each in replayed.findings]
+            findings += [Found("replay", run.id, each) for each in self._unrepeated(run)]
+            for name, check in FIGURE_CHECKS.items():
+                findings += [Found(name, run.id, each) for each in check(audited)]
+            planned = {metric: audited.as_planned(metric) for metric in audited.rows}
+            graded = not any(map(audited.lacks_first_grades, audited.rows))
+            level = self._level(history, run)
+            checked[run.id] = _CheckedRun(run, findings, audited.rows, planned, graded, level)
+        return checked
+
+    def _unrepeated(self, run: Run) -> list[Finding]:
+        """The first search in this run that `verify` could not repeat on this machine."""
+        entry, findings = self._query.present.entry, self._verification.integrity.findings
+        slow = (each for each in findings if each.kind == "unrepeated")
+        return [f for f in slow if locate(entry(f.position or 1).stream)[0] == run.id][:1]
+
+    def _level(self, history: Query, run: Run) -> Level:
+        if is_witnessed(history.snapshot, run.id, self._witnesses):
+            return "witnessed"
+        return "unregistered"
+
+    def _damaged(self) -> Iterator[AuditedFigure]:
+        """Nothing derived from a damaged record can be trusted, so figures are only listed."""
+        fault = self._verification.integrity.faults[0]
+        findings = [Found("record", None, Finding("fault", str(fault), fault.position))]
+        with suppress(CheckFailed):
+            runs = {run.id: run for run in read_runs(self._query.snapshot, replaced=True)}
+            for publication in read_publications(self._query.snapshot):
+                for figure in self._selected(publication):
+                    known = [runs[id] for id in figure.runs if id in runs]
+                    yield AuditedFigure(publication, figure, known, findings)
+
+
+def _score(
+    publication: Publication | None, stated: StatedFigure, run: _CheckedRun
+) -> AuditedFigure:
+    metric = stated.metric or ""
+    findings, planned = run.bearing_on(metric), run.as_planned[metric]
+    return AuditedFigure(
+        publication, stated, [run.run], findings, planned, run.level, run.rows[metric]
+    )
