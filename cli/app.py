@@ -68,6 +68,7 @@ COMMANDS = [
     Command("checkpoint", "checkpoint", "Print a signed checkpoint, for others to keep.", "audit"),
     Command("key", "key", "Print the verifier key, for whoever checks your checkpoints.", "audit"),
     Command("prove", "prove", "Print an inclusion or a consistency proof.", "audit"),
+    Command("small-verifier", "small_verifier", "Print a script that checks a bundle.", "audit"),
     Command("log", "log", "List the events, in order.", "audit"),
     Command("erase", "erase", "Destroy text for good. Figures and proofs still hold.", "maintain"),
     Command("copy", "copy", "Copy the ledger to a SQLite file or to PostgreSQL.", "maintain"),

@@ -1,7 +1,5 @@
 import json
 import random
-import subprocess
-import sys
 import tempfile
 import tracemalloc
 from pathlib import Path
@@ -16,9 +14,9 @@ from evalledger.ledger.events import ItemDefined
 from evalledger.ledger.format.content import Content
 from evalledger.ledger.format.streams import Stream
 from evalledger.ledger.open import open_snapshot
-from support import outsider
 from support.endpoint import Endpoint
 from support.lab import Lab, panel
+from support.small import small
 
 TIERS = ("public", "shared", "all")
 
@@ -102,7 +100,7 @@ def test_what_is_disclosed(lab, tier, filters):
     report = lab("verify", "--ledger", "b.zip", "--key", key).stdout
     assert ("withheld" in report) == (tier != "all" or bool(filters))
     assert "erased" in report
-    assert outsider.verify("b.zip", key) == len(lab.events())
+    assert f"Verified: {len(lab.events())} events" in small("b.zip", "--key", key)
 
 
 def test_a_figure_that_needs_withheld_content_is_never_called_verified(lab):
@@ -112,11 +110,7 @@ def test_a_figure_that_needs_withheld_content_is_never_called_verified(lab):
         report = lab("verify", "--ledger", "b.zip", status=status).stdout
         assert ("Derived 1 published figure again" in report) == (status == 0)
         assert ("Not checkable" in report) == (status == 4)
-
-
-def test_the_outsider_needs_nothing_of_ours(lab):
-    command = [sys.executable, "-I", "-S", outsider.__file__, "b.zip", lab("key").stdout.strip()]
-    assert int(subprocess.check_output(command)) == len(lab.events())
+        assert ("withholds the rule `weighting`" in small("b.zip", status=status)) == (status == 4)
 
 
 @pytest.mark.parametrize(
@@ -125,25 +119,23 @@ def test_the_outsider_needs_nothing_of_ours(lab):
         (LEAVES, swap(b'"score":3.0', b'"score":9.0'), "do not hash to the root", "root"),
         (LEAVES, lines(lambda ls: ls[:-1]), "that its checkpoint signs", "root"),
         (LEAVES, lines(lambda ls: ls + ls[-1:]), "more events", "root"),
-        (LEAVES, lambda data: data[:-9], "cut off in line", "root"),
+        (LEAVES, lambda data: data[:-9], "cut off in line", "cut off"),
         (CONTENT, swap(b"worth 8", b"worth 9"), "does not match its hash", "content"),
         (CONTENT, lines(lambda ls: ls + ls[-1:]), "repeated or out of order", "content"),
         (CONTENT, lines(lambda ls: [*ls, ls[-1].replace(b":", b":99", 1)]), "no such", "content"),
         (CONTENT, swap(b'"salt":"', b'"salt":"00'), "line 1 of content.jsonl is malf", "content"),
         (CHECKPOINT, swap(b"\n", b"\n1"), "signature does not fit", "signature"),
-        (CHECKPOINT, lambda data: data[:50], "checkpoint is malformed", None),
-        (MANIFEST, swap(b'"all"', b'"most"'), "malformed (disclose", None),
-        (MANIFEST, swap(b"evalledger-", b"x"), "no verifier key", None),
-        (MANIFEST, lambda _: b"[" * 10**5, "not a JSON object", None),
+        (CHECKPOINT, lambda data: data[:50], "checkpoint is malformed", "not a checkpoint"),
+        (MANIFEST, swap(b'"all"', b'"most"'), "malformed (disclose", "unknown tier"),
+        (MANIFEST, swap(b"evalledger-", b"x"), "no verifier key", "not a verifier key"),
+        (MANIFEST, lambda _: b"[" * 10**5, "not a JSON object", "malformed"),
     ],
 )
 def test_an_altered_bundle_does_not_open(lab, name, change, saying, step):
     edit(name, change)
     assert "was altered" in (message := refusal(lab, 1))
     assert saying in message
-    if step:
-        with pytest.raises(AssertionError, match=step):
-            outsider.verify("b.zip", lab("key").stdout.strip())
+    assert step in small("b.zip", status=1)
 
 
 @pytest.mark.parametrize(
@@ -159,6 +151,7 @@ def test_content_is_what_the_manifest_says(lab, tier, name, change, saying):
     lab("bundle", "b.zip", "--disclose", tier)
     edit(name, change)
     assert saying in refusal(lab, 1, "verify")
+    assert ("is missing" in small("b.zip", status=1)) == ("missing" in saying)
 
 
 def test_a_bundle_signed_afresh_by_someone_else_fails_under_the_key(lab):
@@ -167,6 +160,7 @@ def test_a_bundle_signed_afresh_by_someone_else_fails_under_the_key(lab):
     lab("bundle", "b.zip")
     assert "Who signed" in lab("verify", "--ledger", "b.zip").stdout
     assert "Wrong key" in lab("verify", "--ledger", "b.zip", "--key", key, status=1).stderr
+    assert "Wrong key" in small("b.zip", "--key", key, status=1)
 
 
 @pytest.mark.filterwarnings("ignore:Duplicate name")
@@ -182,6 +176,7 @@ def test_the_list_of_members(lab):
     ]:
         repack(pairs)
         assert saying in refusal(lab, status)
+        small("b.zip", status=status)
     repack(found, ZIP_BZIP2)
     assert "neither stored nor deflated" in refusal(lab, 1)
 

@@ -14,9 +14,9 @@ from evalledger.ledger.application import Ledger
 from evalledger.ledger.events import RunsReplaced, SignalRecorded
 from evalledger.ledger.format.content import Content
 from evalledger.projections.tables import TABLES
-from support import outsider
 from support.endpoint import Endpoint
 from support.lab import Lab, panel, said
+from support.small import small
 from support.viewer import serve
 
 # Whatever belongs to the other client has this in it.
@@ -104,7 +104,7 @@ def test_the_file_has_nothing_of_the_other_client(clients):
     for tier in ("public", "shared", "all"):
         told = clients("bundle", "a.zip", *OURS, "--disclose", tier).stderr
         assert OTHER not in raw()
-        assert outsider.verify("a.zip", clients("key").stdout.strip()) == len(clients.events())
+        assert "Derived: publication ours" in small("a.zip")
     assert f"'a and {OTHER}' is left out" in told
     assert "covers other runs too" in told
     assert (
@@ -209,8 +209,7 @@ def test_hiding_part_of_an_included_run_is_a_fault_in_any_command(clients, chose
     hide(chosen)
     for command in ("scores", "verify"):
         assert saying in clients(command, *BUNDLE, status=1).stderr
-    with pytest.raises((AssertionError, KeyError)):
-        outsider.verify("a.zip", clients("key").stdout.strip())
+    small("a.zip", status=1)
 
 
 def test_text_that_names_the_other_client_is_withheld(lab):
@@ -223,7 +222,7 @@ def test_text_that_names_the_other_client_is_withheld(lab):
     assert "Ambiguous" in raw()
     for words in (["verify"], ["explain"], ["replay", "client-a"]):
         lab(*words, *BUNDLE)
-    assert outsider.verify("a.zip", lab("key").stdout.strip())
+    small("a.zip")
 
 
 def test_the_hash_of_a_file_with_the_other_clients_rows_is_withheld(lab):
@@ -314,7 +313,7 @@ def test_a_corrected_import_keeps_its_history(lab):
     assert "Derived 2 published figures" in lab("verify", *BUNDLE).stdout
     for table in ("scores", "publications", "restatements"):
         assert lab.table(table, *BUNDLE) == lab.table(table, *OURS) != []
-    assert outsider.verify("a.zip", lab("key").stdout.strip())
+    small("a.zip")
 
 
 def test_a_misread_run_that_mixed_both_clients_stays_hidden(lab):
@@ -328,7 +327,7 @@ def test_a_misread_run_that_mixed_both_clients_stays_hidden(lab):
     assert lab.score(*BUNDLE)["score"] == 1
     for command in ("verify", "restatements"):
         lab(command, *BUNDLE)
-    assert outsider.verify("a.zip", lab("key").stdout.strip())
+    small("a.zip")
 
 
 def test_an_erasure_of_a_shared_item_is_shown_without_its_reason(clients):
@@ -337,7 +336,7 @@ def test_an_erasure_of_a_shared_item_is_shown_without_its_reason(clients):
     assert OTHER not in raw()
     assert "Question 1" not in raw()
     assert "erased" in clients("verify", *BUNDLE).stdout
-    assert outsider.verify("a.zip", clients("key").stdout.strip())
+    small("a.zip")
 
 
 def test_an_erasure_of_the_other_clients_text_stays_hidden(clients):

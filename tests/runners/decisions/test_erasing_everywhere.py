@@ -13,11 +13,11 @@ import pytest
 from evalledger.ledger.store.locations import is_url
 from evalledger.runners import open_ledger
 from evalledger.sandbox import Box, EngineFailure
-from support import outsider
 from support.databases import query
 from support.endpoint import Response, tool_call
 from support.lab import LEANINGS, panel, said
 from support.manual import run_page
+from support.small import small
 from support.viewer import serve
 
 CANARY = "Zebulon4821"
@@ -36,7 +36,7 @@ def holders(lab):
 
 def bundled(lab):
     lab("bundle", "all.zip", "--disclose", "all")
-    outsider.verify(lab.folder / "all.zip", lab("key").stdout.strip())
+    small(lab.folder / "all.zip")
     with ZipFile(lab.folder / "all.zip") as bundle:
         return b"".join(map(bundle.read, bundle.namelist()))
 
@@ -487,6 +487,6 @@ def test_a_narrowed_bundle_verifies_whichever_run_lost_content(lab, endpoint):
     lab("erase", "--battery", "b", "--item-text", "i1", *WHY)
     for subject, erased in (("central", "1 episode erased"), ("other", "3 episodes erased")):
         lab("bundle", "part.zip", "--subject", subject)
-        outsider.verify(lab.folder / "part.zip", lab("key").stdout.strip())
+        small(lab.folder / "part.zip")
         lab("verify", "--ledger", "part.zip")
         assert erased in lab("replay", subject, "--ledger", "part.zip", status=4).stdout
