@@ -41,6 +41,7 @@ nav:
       - how-to/write-a-report.md
       - how-to/publish.md
       - how-to/audit.md
+      - how-to/verify-without-evalledger.md
       - how-to/protect-rules.md
       - how-to/share-a-ledger.md
       - how-to/run-on-a-cluster.md
@@ -66,6 +67,8 @@ nav:
       - reference/input-files.md
       - reference/limits.md
       - reference/format.md
+      - reference/deriving-a-score.md
+      - reference/test-vectors.md
       - reference/methods.md
   - Explanation:
       - explanation/from-reply-to-score.md

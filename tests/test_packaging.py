@@ -93,6 +93,11 @@ def test_the_demo_runs_outside_the_checkout(scripts, tmp_path):
     assert "scripted" in run(scripts / "evalledger", "demo", cwd=tmp_path).lower()
 
 
+def test_the_installed_package_prints_the_small_verifier(scripts, tmp_path):
+    printed = run(scripts / "evalledger", "small-verifier", cwd=tmp_path)
+    assert printed == (CHECKOUT / "projections/audit/small_verifier.py").read_text()
+
+
 def needed(requirements, extras=()):
     """The names of everything that these requirements bring in on this platform."""
     for requirement in map(Requirement, requirements):

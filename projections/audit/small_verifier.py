@@ -40,12 +40,14 @@ UNMEASURED = [*UNGRADABLE, "unmeasured_if", "unscored"]
 # Every field that this file implements, or knows to have no effect on a score. Anything else
 # might have one, so it stops a derivation.
 EVENTS = {
+    "addresses.recorded": "models",
     "agent.stopped": "attempt cause",
     "artifact.checked": "attempt check passed forgeable",
     "artifact.collected": "attempt refused",
     "baseline.reset": "subject battery run after causes rules author",
     "battery.defined": "items draw",
     "check.scored": "attempt check scores grader no_answer",
+    "checkpoint.cosigned": "size cosignatures run",
     "claim.recorded": "metric statistic value n percent decimals",
     "content.erased": "author",
     "element.checked": "attempt element weight judge rubric met confidence",
@@ -74,7 +76,7 @@ EVENTS = {
     "run.finished": "",
     "run.planned": "subject harness temperature safety_trained battery battery_version edition "
     "metrics scales full_marks rules seed draw factors claims reports report_ranges study launch "
-    "label imported occurred names runner prompt limit slices",
+    "label imported occurred names runner prompt limit slices registered",
     "run.stopped": "cause",
     "runs.replaced": "old new",
     "runs.restated": "rules author runs",
@@ -85,6 +87,8 @@ EVENTS = {
     "self.reported": "attempt branch fields",
     "signal.recorded": "subject strength kind found counts",
     "substrate.changed": "subject battery run after what",
+    "table.published": "name author size method request key headline groups rows left_out "
+    "unfinished despite",
     "text.searched": "attempt rules matched timed_out",
     "tool.called": "call tool same_as",
     "tool.denied": "call explained",
@@ -95,12 +99,16 @@ EVENTS = {
 NESTED = {
     **dict.fromkeys(["subject", "judges", "reserve"], "name api model company edition"),
     "call": "attempt role judge branch step",
+    "cosignatures": "name value",
     "episodes": "item repeat condition domain edition paraphrase probe cluster slices",
     "escalation": "spread",
     "figures": "run metric rules score ci_low ci_high n measured planned icc_2_k icc_2_1 flagged "
     "worst best",
+    "models": "name number changed",
     "pieces": "seq name",
     "refusals": "threshold ceiling caveat",
+    "request": "table runs sides metrics options",
+    "rows": "group metric cells",
     "runs": "run rubric graders",
     "scale": "min max",
 }
@@ -848,6 +856,10 @@ def check_publication(bundle: Bundle, event: Event) -> Iterator[tuple[str, str]]
     if unknown:
         yield "Cannot derive", f"{name}: this verifier does not know {unknown[0]}"
         return
+    if event.type == "table.published":
+        table = published["request"]["table"]
+        yield "Cannot derive", f"{name}: it is of the table {table}, not of scores"
+        return
     require(0 < size < event.position, f"{name} rests on events that follow it")
     runs = {id: run for id, run in read_runs(bundle, size).items() if not run.replaced}
     rule_sets = read_rules(bundle)
@@ -882,7 +894,7 @@ def verify(path: Path, kept: list[Checkpoint], key: Key | None) -> Iterator[tupl
         yield "Verified", f"the first {checkpoint.size} events match {checkpoint.name}"
     if key:
         yield "Verified", f"every checkpoint is signed by {key.name}+{key.id.hex()}"
-    publications = [event for event in bundle.events if event.type == "figures.published"]
+    publications = [event for event in bundle.events if event.type.endswith(".published")]
     for event in publications:
         yield from check_publication(bundle, event)
     for what in dict.fromkeys(bundle.unknown.values()):
@@ -893,6 +905,7 @@ def verify(path: Path, kept: list[Checkpoint], key: Key | None) -> Iterator[tupl
         "intervals, ICCs, and whether grades and searches follow from the replies": publications,
         "whether history was cut short or rewritten: give --checkpoint": not kept,
         "who signed: give --key": not key,
+        "witnesses' cosignatures": of_type(bundle.events, "checkpoint.cosigned"),
         f"{hidden} hidden events, which could be later grades, voids or restatements": hidden,
         f"{absent} pieces of content that are withheld or erased": absent,
     }

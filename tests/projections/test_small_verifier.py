@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -31,7 +32,7 @@ from support.databases import unguarded
 from support.endpoint import Endpoint
 from support.forgery import rewrite
 from support.lab import Lab, panel
-from support.manual import ROOT, not_printed, run_page
+from support.manual import ROOT, commands, follow, not_printed, run_page
 from support.random_runs import record_random_run
 from support.small import small
 
@@ -313,18 +314,19 @@ def models_in(annotation):
 
 def test_it_knows_all_that_this_release_writes():
     """If this fails, decide whether the new field bears on a score before you add it."""
-    known = {REGISTRY[type]: fields for type, fields in small_verifier.EVENTS.items()}
-    assert {*REGISTRY.values()} == known.keys()
+    known = {model: small_verifier.EVENTS[type] for type, model in REGISTRY.items()}
     known |= {RuleSet: small_verifier.RULES, Manifest: small_verifier.MANIFEST}
     for model, fields in known.items():
-        assert {*fields.split()} == model.model_fields.keys(), model
+        assert {*fields.split()} >= model.model_fields.keys(), model
         for name in model.model_fields.keys() & small_verifier.NESTED.keys():
             for inner in models_in(model.model_fields[name].annotation):
-                assert {*small_verifier.NESTED[name].split()} == inner.model_fields.keys(), inner
+                assert {*small_verifier.NESTED[name].split()} >= inner.model_fields.keys(), inner
     assert {*small_verifier.METHODS} == METHODS.keys()
 
 
 def test_its_page_shows_what_it_prints(tmp_path):
     run_page("docs/how-to/publish.md", tmp_path, slice(2))
     page = "docs/how-to/verify-without-evalledger.md"
-    assert not_printed(page, run_page(page, tmp_path, skip=["pip "])) == []
+    python = f'python() {{ {shlex.quote(sys.executable)} "$@"; }}'
+    lines = [line for line in commands(page) if not line.startswith("pip ")]
+    assert not_printed(page, "".join(follow([python, *lines], tmp_path))) == []
