@@ -36,6 +36,7 @@ class Command(NamedTuple):
 COMMANDS = [
     Command("demo", "demo", "Record the example studies offline, and show them.", "start"),
     Command("init", "init", "Write an example study that runs as it is.", "start"),
+    Command("register", "register", "Fix a study's plan before any call is made.", "record"),
     Command("run", "run", "Run a study, and record every step.", "record"),
     Command("import", "import_", "Record other tools' logs, and tables of scores.", "record"),
     Command("judge", "judge", "Grade recorded runs, with no call to their subjects.", "record"),

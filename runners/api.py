@@ -102,10 +102,13 @@ class OpenLedger:
             return to_arrow(scores_by(field, query) if field else ALL_TABLES[name], query)
 
     def run_study(
-        self, study: str | os.PathLike[str], *, times: int = 1, resume: bool = False
+        self, study: str | os.PathLike[str], *, times: int | None = None, resume: bool = False
     ) -> list[str]:
-        """Run a study and return its runs' ids. From asyncio, use `asyncio.to_thread`."""
-        if times < 1:
+        """Run a study and return its runs' ids. From asyncio, use `asyncio.to_thread`.
+
+        `times` is by default 1, or as the study was registered.
+        """
+        if times is not None and times < 1:
             raise BadInput("run_study: `times` is at least 1.")
         loaded = load_study(Path(study))
         return list(run_study(self._location, loaded, times=times, resume=resume).runs)

@@ -28,6 +28,7 @@ from evalledger.runners.engine.preview import preview
 from evalledger.runners.engine.run import executor_for, rehearse, run_study
 from evalledger.runners.engine.unusable import NothingUsable
 from evalledger.runners.studies.limit import can_resume, labelled, limited
+from evalledger.runners.studies.registration import open_registration, rounds
 from evalledger.runners.studies.study import Study, load_study, require_runnable
 
 
@@ -37,7 +38,10 @@ def run(
         bool, Option("--dry-run", help="Validate, and show the first request and the cost.")
     ] = False,
     probe: Annotated[bool, Option("--probe", help="Only try each endpoint once.")] = False,
-    times: Annotated[int, Option(min=1, max=1000, help="Runs for each subject.")] = 1,
+    times: Annotated[
+        int | None,
+        Option(min=1, max=1000, help="Runs for each subject. By default 1, or as registered."),
+    ] = None,
     resume: Annotated[bool, Option("--resume", help="Continue unfinished runs.")] = False,
     limit: Annotated[
         int | None, Option(min=1, metavar="N", help="Only the battery's first N items.")
@@ -53,7 +57,7 @@ def run(
     ledger: LedgerOption = DEFAULT_LEDGER,
 ) -> None:
     """Run a study, and record every step."""
-    whole, recorded = load_study(path).only(subject or ()), _recorded(ledger)
+    whole, recorded = load_study(path).only(subject or ()), recorded_runs(ledger)
     study = labelled(limited(whole, limit), label, recorded)
     if limit and not study.limit:
         say(f"--limit {limit} leaves nothing out, so this is a full run.")
@@ -63,14 +67,17 @@ def run(
         raise BadInput(
             "--dry-run counts the calls of new runs. `runs` shows what is left of others."
         )
-    if dry_run:
-        return _dry_run(study, times, ledger, scheduler, format)
-    if probe:
+    if probe and not dry_run:
         return _probe(study, ledger, scheduler, format)
-    if resume and not can_resume(study, recorded):
+    waiting = _announce_registration(study, times, resume, recorded, ledger)
+    if dry_run:
+        times = rounds(waiting) if waiting else times or 1
+        return _dry_run(study, times, ledger, scheduler, format)
+    if resume and not waiting and not can_resume(study, recorded):
         say(f"No run of {study.file.name} has this limit and label, so these are new.")
         resume = False
-    if not resume and study.label and any(run.plan.label == study.label for run in recorded):
+    taken = study.label and any(run.plan.label == study.label for run in recorded)
+    if taken and not (resume or waiting):
         say(f"Earlier runs have this label too. {study.label}@latest names the new ones.")
     usual = ledger == (os.environ.get("EVALLEDGER_LEDGER") or DEFAULT_LEDGER)
     where = [] if usual else ["--ledger", display_name(ledger)]
@@ -108,11 +115,29 @@ def run(
     return None
 
 
-def _recorded(ledger: str) -> list[Run]:
+def recorded_runs(ledger: str) -> list[Run]:
+    """The runs of a ledger that need not exist yet."""
     if not ledger_exists(ledger):
         return []
     with open_snapshot(ledger) as snapshot:
         return read_runs(snapshot)
+
+
+def _announce_registration(
+    study: Study, times: int | None, resume: bool, recorded: list[Run], ledger: str
+) -> list[Run]:
+    """Says whether the runs will be registered ones, and returns those that wait to be filled."""
+    name = study.file.name
+    if not any(run.registered and run.plan.study == name for run in recorded):
+        return []
+    with open_snapshot(ledger) as snapshot:
+        runs = open_registration(snapshot, study, times)
+    waiting = [r for r in runs if r.state != "finished" and r.subject.name in study.subjects]
+    if waiting:
+        say(f"{name} is registered, with {count(len(waiting), 'run')} to fill.")
+    elif not resume:
+        say(f"The registered runs of {name} are filled, so these are new and unregistered.")
+    return waiting
 
 
 def _print(rows: list[Row], optional: list[str], format: Format) -> None:

@@ -73,6 +73,9 @@ from evalledger.ledger.events.grades import (
     TextSearched,
 )
 from evalledger.ledger.events.runs import (
+    Address,
+    AddressesRecorded,
+    AddressPart,
     ClaimRecorded,
     Ends,
     EpisodesPlanned,

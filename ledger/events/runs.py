@@ -1,6 +1,6 @@
 """The events of a run's own stream: its plan, its graders and its end."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import AwareDatetime, Field
 
@@ -14,6 +14,8 @@ RunnerVersion = Annotated[
 ]
 # The lowest and the highest score of a metric.
 Ends = tuple[Score, Score]
+# What decides who answers a model's calls. It is `unknown` where the last address was erased.
+AddressPart = Literal["host", "path", "headers", "variables", "command", "files", "unknown"]
 
 
 class Party(Fact):
@@ -68,6 +70,9 @@ class RunPlanned(Event):
     )
     slices: Annotated[tuple[Name, ...] | None, Since(2)] = Field(
         None, description="The fields of its items by which scores can be split."
+    )
+    registered: Annotated[bool | None, Since(2)] = Field(
+        None, description="Set where `register` planned it, for a later `run` to fill."
     )
 
 
@@ -136,6 +141,22 @@ class ClaimRecorded(Event):
     n: int | None = Field(None, description="The episodes that the source says it covers.")
     percent: bool | None = Field(None, description="Set where it is known to be a percentage.")
     decimals: int | None = Field(None, ge=0, le=20, description="The places it was rounded to.")
+
+
+class Address(Fact):
+    """Which of its addresses in a run a model is reached at."""
+
+    name: Name
+    number: int = Field(ge=1, description="From 1, which is the plan's. Equal addresses share one.")
+    changed: tuple[AddressPart, ...] | None = Field(None, description="Since the model's last.")
+
+
+class AddressesRecorded(Event):
+    """Where the run's calls go from here on, as on a resume. Content: `endpoints` (shared)."""
+
+    TYPE = "addresses.recorded"
+    SINCE = 2
+    models: tuple[Address, ...]
 
 
 class RunStopped(Event):

@@ -11,6 +11,7 @@ from pydantic import ValidationError
 from evalledger.ledger.errors import BadInput, CheckFailed
 from evalledger.ledger.events import (
     OWN_HARNESS,
+    AddressesRecorded,
     Ends,
     Event,
     GraderAdded,
@@ -30,7 +31,7 @@ from evalledger.projections.groups import grouped
 from evalledger.projections.rules.panel import Panel
 from evalledger.projections.rules.rule_set import BUILT_IN, Redacted, RuleSet
 
-State = Literal["unfinished", "stopped", "finished"]
+State = Literal["registered", "unfinished", "stopped", "finished"]
 Origin = Literal["run", "proxy", "python", "import"]
 UNGRADED = "it has no score here yet. `judge FILE --run RUN` grades its responses"
 
@@ -101,6 +102,11 @@ class Run:
         return self.plan.subject
 
     @property
+    def registered(self) -> bool:
+        """Whether `register` fixed its plan."""
+        return bool(self.plan.registered)
+
+    @property
     def counts(self) -> bool:
         """Whether it is in figures. An import is only once it has finished."""
         return not self.from_files or self.state == "finished"
@@ -132,7 +138,8 @@ class Run:
 
 def read_runs(snapshot: Snapshot, *, replaced: bool = False) -> list[Run]:
     """Every run, in the order of planning. `replaced` adds the imports that were corrected."""
-    entries = snapshot.entries(RunPlanned, PanelConvened, GraderAdded, RunStopped, RunFinished)
+    kinds = RunPlanned, PanelConvened, GraderAdded, AddressesRecorded, RunStopped, RunFinished
+    entries = snapshot.entries(*kinds)
     streams = grouped((entry.stream, entry) for entry in entries)
     runs = {run.id: run for run in map(run_from, streams.values())}
     for restated in snapshot.entries(RunsRestated):
@@ -185,6 +192,7 @@ def run_from(entries: Sequence[Entry[Event]]) -> Run:
         raise CheckFailed(f"{first.stream} does not begin with its plan.")
     date = first.event.occurred or datetime.fromisoformat(first.time)
     run = Run(id, first.event, date, first.event.rules)
+    run = replace(run, state="registered") if run.registered else run
     for entry in entries[1:]:
         match entry.event:
             case PanelConvened(grader=int(edition)) as convened:
@@ -200,6 +208,9 @@ def run_from(entries: Sequence[Entry[Event]]) -> Run:
                 latest = {**run.latest_graders, **editions}
                 run = replace(run, graders={**run.graders, **new}, latest_graders=latest)
                 run = replace(run, added={**run.added, entry.seq: AddedGrader(added)})
+            case AddressesRecorded() if run.state == "registered":
+                # A drift series needs the time of its calls, which may be long after its plan.
+                run = replace(run, state="unfinished", date=datetime.fromisoformat(entry.time))
             case RunStopped() if run.state != "finished":
                 run = replace(run, state="stopped")
             case RunFinished():

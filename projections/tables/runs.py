@@ -47,7 +47,11 @@ RUNS = Table(
         c.BATTERY,
         c.RULES,
         c.DATE,
-        Column("state", "text", "`finished`, `stopped`, or `unfinished` (under way, or killed)."),
+        Column(
+            "state",
+            "text",
+            "`finished`, `stopped`, `unfinished` (under way or killed), `registered` (not begun).",
+        ),
         Column("planned", "integer", "Episodes in the plan."),
         Column("finished", "integer", "Episodes that are finished."),
         Column("model", "text", "The model that the subject was declared to run on."),

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from evalledger.ledger.errors import BadInput
 from evalledger.ledger.events import (
+    AddressesRecorded,
     ContentErased,
     EscalationSettled,
     Event,
@@ -104,10 +105,10 @@ class Targets:
             )
 
     def add_setups(self, selection: Selection) -> None:
-        """Add the content that was stored with the selected runs' plans."""
+        """Add the content that was stored with the selected runs' plans, and later addresses."""
         for run in Query(self.snapshot, selection).runs:
             streams = [*map(run_stream, (run.id, *run.replaces))]
-            self._add_all(self.snapshot.entries(RunPlanned, stream=streams))
+            self._add_all(self.snapshot.entries(RunPlanned, AddressesRecorded, stream=streams))
 
     def add_event(self, position: int) -> None:
         """Add one event's content, and the copies of its reason."""

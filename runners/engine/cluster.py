@@ -21,6 +21,7 @@ from evalledger.runners.engine.limits import RunConfig, Spending
 from evalledger.runners.engine.probe import Probe
 from evalledger.runners.engine.worker import Todo
 from evalledger.runners.episode.containers import connected
+from evalledger.runners.providers.transport.fingerprint import Fingerprint, fingerprints
 from evalledger.runners.studies.study import Study
 from evalledger.runners.writer.run import new_id
 
@@ -61,6 +62,10 @@ def _prove(studies: Callable[[], Study]) -> str | None:
 
 def _probe(worker_config: _WorkerConfig, studies: Callable[[], Study]) -> list[Probe]:
     return LocalExecutor(worker_config.config, None).probe(studies())
+
+
+def _fingerprints(worker_config: _WorkerConfig, salt: str) -> dict[str, Fingerprint]:
+    return fingerprints(worker_config.config.models, salt)
 
 
 def _run_shard(worker_config: _WorkerConfig, todo: Todo, spending: Spending) -> _ShardEnd:
@@ -141,6 +146,17 @@ class DaskExecutor:
             halt = INTERRUPTED
         spent = since_start.total(ledger)
         return WorkResult(since_start.calls, spent, halt)
+
+    def fingerprints(self, salt: str) -> dict[str, Fingerprint]:
+        """From the workers, whose variables are the ones in use. They need not all agree."""
+        found = self.client.run(_fingerprints, self.worker_config, salt).values()
+        return {
+            name: {
+                part: " ".join(sorted({each[name].get(part, "") for each in found}))
+                for part in dict.fromkeys(part for each in found for part in each[name])
+            }
+            for name in self.worker_config.config.models
+        }
 
     def probe(self, study: Study) -> list[Probe]:
         return list(

@@ -12,6 +12,7 @@ from evalledger.runners.engine.limits import RunConfig, Spending
 from evalledger.runners.engine.probe import Probe, probe
 from evalledger.runners.engine.worker import Todo, episode_jobs, work
 from evalledger.runners.episode.containers import Containers, connected
+from evalledger.runners.providers.transport.fingerprint import Fingerprint, fingerprints
 from evalledger.runners.studies.study import Study
 
 
@@ -42,6 +43,9 @@ class LocalExecutor:
         jobs = episode_jobs(ledger, todo, done, fresh=fresh)
         dispatcher = work(ledger, self.config, jobs, spending, self.containers, self.recalled)
         return WorkResult(dispatcher.calls, dispatcher.spent, dispatcher.halt)
+
+    def fingerprints(self, salt: str) -> dict[str, Fingerprint]:
+        return fingerprints(self.config.models, salt)
 
     def probe(self, study: Study) -> list[Probe]:
         return probe(study, self.config.model_client())

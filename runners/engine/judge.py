@@ -27,8 +27,10 @@ from evalledger.runners.engine.worker import Job, work
 from evalledger.runners.episode.calls import Calls
 from evalledger.runners.graders.panel import PanelSession
 from evalledger.runners.providers import Model, shortfall
+from evalledger.runners.providers.transport.fingerprint import fingerprints
 from evalledger.runners.studies.graders_file import Graders
 from evalledger.runners.studies.study import require_prices
+from evalledger.runners.writer.addresses import describe_move, endpoints, record_addresses
 from evalledger.runners.writer.definitions import Definitions
 
 # Scorers wait only for the disk, and episodes that wait together share a commit.
@@ -50,6 +52,11 @@ def judge_runs(
         _lock(locks, pending.runs)
         config = _config(graders, {name for each in pending.runs for name in each.judges})
         config.model_client()
+        known, moves = endpoints(config.models, fingerprints(config.models, ledger.id)), []
+        for each in (each for each in pending.runs if each.judges):
+            id, called = each.context.run.id, {name: known[name] for name in each.judges}
+            moved = record_addresses(definitions.stream(run_stream(id)), called, always=False)
+            moves += [describe_move(id, address) for address in moved]
         if any(each.editions or (each.own and each.own.convened) for each in pending.runs):
             ledger.commit(*definitions.streams)
         runs = [each.context.run.id for each in pending.runs]
@@ -58,7 +65,7 @@ def judge_runs(
         dispatcher = work(ledger, config, _jobs(ledger, pending.runs, progress), spending)
         spent = spending.total(ledger) if config.max_cost else None
         with ledger.snapshot() as snapshot:
-            remarks = list(scorer_failures(snapshot, runs, after=start))
+            remarks = [*moves, *scorer_failures(snapshot, runs, after=start)]
             if not dispatcher.halt:
                 require_verdicts(snapshot, runs, after=start)
     if dispatcher.halt:

@@ -18,6 +18,7 @@ from evalledger.runners.engine.executors import LocalExecutor, local_executor
 from evalledger.runners.engine.limits import Spending
 from evalledger.runners.engine.locks import RunLocks, busy, run_locks
 from evalledger.runners.engine.unusable import require_measurements, scorer_failures
+from evalledger.runners.providers.transport.fingerprint import Fingerprint
 from evalledger.runners.studies.plan import (
     draft_runs,
     plan_runs,
@@ -25,7 +26,9 @@ from evalledger.runners.studies.plan import (
     runs_of,
     settled,
 )
+from evalledger.runners.studies.registration import open_registration
 from evalledger.runners.studies.study import Study, require_runnable
+from evalledger.runners.writer.addresses import Endpoint, describe_move, endpoints, record_addresses
 from evalledger.runners.writer.definitions import Definitions, with_definitions
 from evalledger.runners.writer.run import RunWriter, new_id
 from evalledger.runners.writer.substrate import record_changes
@@ -67,12 +70,12 @@ def run_study(
     location: Location,
     study: Study,
     *,
-    times: int = 1,
+    times: int | None = None,
     resume: bool = False,
     scheduler: str | None = None,
     progress: Progress = no_progress,
 ) -> RunSummary:
-    """Plans or resumes a study's runs, and runs their episodes.
+    """Plans a study's runs, or finds those to fill or resume, and runs their episodes.
 
     Raises Stopped, with everything so far on record, if the runs cannot be finished now.
     """
@@ -83,14 +86,16 @@ def run_study(
         run_locks(ledger) as locks,
     ):
         with ledger.snapshot() as snapshot:
-            earlier = runs_of(snapshot, study) if resume else []
-            wanted = resumable(snapshot, study) if earlier else []
+            registered = _to_fill(snapshot, study, times, resume)
+            earlier = runs_of(snapshot, study) if resume or registered else []
+            wanted = registered or (resumable(snapshot, study) if earlier else [])
         live = {run.id for run in wanted if not locks.take_run(run)}
         ids = [run.id for run in wanted if run.id not in live]
         if live and not ids:
             raise busy(f"run {wanted[0].id}")
+        found = executor.fingerprints(ledger.id)
         # With nothing on record, the run to be resumed was killed before its plan was.
-        ids = ids if earlier else _start(ledger, locks, study, times, resume)
+        ids = ids if earlier else _start(ledger, locks, study, times or 1, resume, found)
         ours = set(ids)
         with ledger.snapshot() as snapshot:
             runs = runs_of(snapshot, study)
@@ -100,22 +105,66 @@ def run_study(
                 run.id for run in runs if run.plan.launch in launches and study.file.max_cost
             ]
             spending = Spending.so_far(snapshot, budgeted)
+        going_on = [run for run in wanted if tally.left[run.id]]
+        remarks = _record_addresses(ledger, going_on, endpoints(study.called, found))
         result = executor.run(ledger, tally.todo, spending, tally.done, not earlier)
         spent = spending.total(ledger) if budgeted else None
         _close(ledger, tally.left, result.halt)
         record_changes(ledger, {(subject, study.battery.name) for subject in study.subjects})
         with ledger.snapshot() as snapshot:
             retriable = sum(not done for id in ids for done in settled(snapshot, id).values())
-            remarks = list(scorer_failures(snapshot, ids if study.functions else ()))
+            remarks += scorer_failures(snapshot, ids if study.functions else ())
             if not +tally.left:
                 require_measurements(snapshot, ids)
     if result.halt and +tally.left:
         raise Stopped(result.halt.describe(spent))
-    remarks += _passed_over(study, earlier, ours, live) if resume else []
+    if registered:
+        remarks += map(_left_to_another, sorted(live))
+    elif resume:
+        remarks += _passed_over(study, earlier, ours, live)
     return RunSummary(ids, result.calls, result.spent, retriable, remarks)
 
 
-def _start(ledger: Ledger, locks: RunLocks, study: Study, times: int, resume: bool) -> list[str]:
+def _to_fill(snapshot: Snapshot, study: Study, times: int | None, resume: bool) -> list[Run]:
+    """The registered runs that are unfinished. A resume also retries their fellows' errors."""
+    runs = [
+        r for r in open_registration(snapshot, study, times) if r.subject.name in study.subjects
+    ]
+    return [
+        run
+        for run in runs
+        if run.state != "finished" or (resume and not all(settled(snapshot, run.id).values()))
+    ]
+
+
+def _record_addresses(
+    ledger: Ledger, runs: Sequence[Run], known: Mapping[str, Endpoint]
+) -> list[str]:
+    """Comes before the runs' next call. Returns a remark for each model that has moved."""
+
+    def write(definitions: Definitions) -> list[str]:
+        remarks = []
+        for run in runs:
+            names = {run.subject.name, *run.panel.called} & known.keys()
+            stream = definitions.stream(run_stream(run.id))
+            # A run of format 1 stays readable by its own release, unless a model has moved.
+            always = run.plan.runner is not None
+            moves = record_addresses(stream, {name: known[name] for name in names}, always=always)
+            remarks += [describe_move(run.id, address) for address in moves]
+        ledger.commit(*definitions.streams)
+        return remarks
+
+    return with_definitions(ledger, write) if runs else []
+
+
+def _start(
+    ledger: Ledger,
+    locks: RunLocks,
+    study: Study,
+    times: int,
+    resume: bool,
+    found: Mapping[str, Fingerprint],
+) -> list[str]:
     """The locks come before the plan, so that no resume finds the new runs without them."""
     launch = new_id()
     for subject in study.subjects:
@@ -123,7 +172,7 @@ def _start(ledger: Ledger, locks: RunLocks, study: Study, times: int, resume: bo
         if resume and not locks.take("first", study.file.name, subject):
             raise busy(f"the first run of {subject}")
         locks.take_launch(launch, subject)
-    return plan_runs(ledger, study, times, launch)
+    return plan_runs(ledger, study, times, launch, found)
 
 
 class _Tally:
@@ -162,6 +211,10 @@ def _close(ledger: Ledger, left: Mapping[str, int], halt: StopReason | None) -> 
     with_definitions(ledger, write)
 
 
+def _left_to_another(run: str) -> str:
+    return f"Run {run} was left to another process, which is working on it."
+
+
 def _passed_over(
     study: Study, earlier: Sequence[Run], resumed: set[str], live: set[str]
 ) -> Iterator[str]:
@@ -170,7 +223,7 @@ def _passed_over(
         return
     for run in earlier:
         if run.id in live:
-            yield f"Run {run.id} was left to another process, which is working on it."
+            yield _left_to_another(run.id)
         elif run.state != "finished" and run.id not in resumed:
             yield f"Run {run.id} stays unfinished: the study has changed since it was planned."
     for subject in study.subjects:

@@ -93,6 +93,16 @@ def check_params(params: dict[str, Any]) -> None:
             )
 
 
+def _is_secret(name: str, place: Place) -> bool:
+    return any(map(credentials.is_named, (name, *_keys(place))))
+
+
+def plain_variables(params: dict[str, Any]) -> list[str]:
+    """The variables in a model's `params` that are not named as credentials."""
+    used = ((name, place) for place, text in texts_in(params) for name in _names_in(text))
+    return sorted({name for name, place in used if not _is_secret(name, place)})
+
+
 @dataclass(frozen=True, slots=True, repr=False)
 class Params:
     """The texts in a model's `params` that are sent otherwise than they are written."""
@@ -127,6 +137,6 @@ def params_for(model: str, params: dict[str, Any]) -> Params:
         if _IN_PARAMS.search(text):
             texts[place] = text, _IN_PARAMS.sub(piece, text)
         for name in _names_in(text):
-            is_secret = any(map(credentials.is_named, (name, *_keys(place))))
-            (secrets if is_secret else doubtful).add(value_of(model, name, in_json=True))
+            value = value_of(model, name, in_json=True)
+            (secrets if _is_secret(name, place) else doubtful).add(value)
     return Params(texts, frozenset(secrets), frozenset(doubtful))

@@ -1,8 +1,8 @@
 """Recording a study's whole plan before its first call, and finding it again to resume."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from evalledger.ledger.application import Ledger
@@ -38,9 +38,11 @@ from evalledger.runners.items.agent import Reports
 from evalledger.runners.items.tasks import draw
 from evalledger.runners.providers import Model
 from evalledger.runners.providers.settings import settings_of
+from evalledger.runners.providers.transport.fingerprint import Fingerprint
 from evalledger.runners.providers.versions import RUNNER
 from evalledger.runners.studies.groups import slices_of
 from evalledger.runners.studies.study import Study
+from evalledger.runners.writer.addresses import endpoints
 from evalledger.runners.writer.definitions import Definitions, with_definitions
 from evalledger.runners.writer.run import RunWriter, new_id
 
@@ -58,6 +60,8 @@ class Planner:
 
     study: Study
     definitions: Definitions
+    fingerprints: Mapping[str, Fingerprint] = field(default_factory=dict)
+    registered: bool = False
 
     def party(self, name: str) -> Party:
         """A model as a subject or judge, with the edition of its settings."""
@@ -142,6 +146,7 @@ class Planner:
             "prompt": self.prompt,
             "slices": study.battery.slices or None,
             "runner": RUNNER.version,
+            "registered": self.registered or None,
         }
         return validate(fields, RunPlanned, f"{study.path}, models.{subject}")
 
@@ -155,21 +160,26 @@ class Planner:
             runner=RUNNER.version,
         )
 
-    def briefing(self) -> Content:
-        """Build the judges' settings, with the names to mask."""
+    @property
+    def masked(self) -> tuple[str, ...]:
+        """The names that judges are not shown."""
         study = self.study
         subjects = map(study.party, study.file.subjects)
         names = [name for party in subjects for name in (party.name, party.model, party.company)]
-        masked = names_to_mask([*names, *study.file.mask])
-        return Content.of(identity(JudgeSettings.under(study.rules, masked)))
+        return names_to_mask([*names, *study.file.mask])
+
+    def briefing(self) -> Content:
+        """Build the judges' settings, with the names to mask."""
+        return Content.of(identity(JudgeSettings.under(self.study.rules, self.masked)))
 
     def run(self, id: str, subject: str, launch: str, draw: int | None) -> Stream:
         """Build the stream of a new run, with its whole plan."""
         study, writer = self.study, RunWriter(Stream(run_stream(id)))
         called = study.judges_for(subject)
+        models = {name: study.models[name] for name in (subject, *called)}
         setup = {
             "declares": study.models[subject].declares,
-            "endpoints": {name: study.models[name].address() for name in (subject, *called)},
+            "endpoints": endpoints(models, self.fingerprints),
         }
         reserve = [name for name in study.panel.judges if name not in called]
         writer.open(
@@ -192,25 +202,41 @@ def _ranges(reports: Reports) -> dict[str, tuple[float | None, float | None]]:
 
 
 def draft_runs(
-    study: Study, definitions: Definitions, times: int, size: int = 0, launch: str | None = None
+    study: Study,
+    definitions: Definitions,
+    times: int,
+    size: int = 0,
+    launch: str | None = None,
+    fingerprints: Mapping[str, Fingerprint] | None = None,
+    registered: bool = False,
 ) -> dict[str, Stream]:
     """Build each subject's runs without writing them.
 
     A draw follows from the seed and the ledger's size. All subjects of a round share it.
     """
     definitions.adopt(study.rules)
-    planner, launch = Planner(study, definitions), launch or new_id()
+    planner, launch = (
+        Planner(study, definitions, fingerprints or {}, registered),
+        launch or new_id(),
+    )
     draws = [study.battery.draw and draw(study.file.seed, size, time) for time in range(times)]
     ids = [(new_id(), subject, seed) for seed in draws for subject in study.subjects]
     return {id: planner.run(id, subject, launch, seed) for id, subject, seed in ids}
 
 
-def plan_runs(ledger: Ledger, study: Study, times: int, launch: str) -> list[str]:
+def plan_runs(
+    ledger: Ledger,
+    study: Study,
+    times: int,
+    launch: str,
+    fingerprints: Mapping[str, Fingerprint] | None = None,
+    registered: bool = False,
+) -> list[str]:
     """Record the plans of new runs, and return their ids."""
 
     def write(definitions: Definitions) -> list[str]:
         size = ledger.recorder.max_notification_id() or 0
-        runs = draft_runs(study, definitions, times, size, launch)
+        runs = draft_runs(study, definitions, times, size, launch, fingerprints, registered)
         ledger.commit(*definitions.streams, *runs.values())
         return list(runs)
 
@@ -254,7 +280,7 @@ def resumable(snapshot: Snapshot, study: Study) -> list[Run]:
     planner = Planner(study, Definitions(snapshot.stream))
     planner.definitions.adopt(study.rules)
     erased = {run.id: erased_inputs(planner.definitions.stream, run) for run in wanted}
-    changes = {run.id: erased[run.id] or _changes(planner, run) for run in wanted}
+    changes = {run.id: erased[run.id] or changes_since(planner, run) for run in wanted}
     fitting = [run for run in wanted if not changes[run.id]]
     # An older run that was given up under other settings must not stand in a newer one's way.
     for run in wanted:
@@ -272,7 +298,8 @@ def resumable(snapshot: Snapshot, study: Study) -> list[Run]:
     return fitting
 
 
-def _changes(planner: Planner, run: Run) -> list[str]:
+def changes_since(planner: Planner, run: Run) -> list[str]:
+    """Names what the study now has otherwise than a run was planned with."""
     study = planner.study
     same = {
         "the items or repeats": run.plan.battery == study.battery.name
