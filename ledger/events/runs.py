@@ -71,8 +71,8 @@ class RunPlanned(Event):
     slices: Annotated[tuple[Name, ...] | None, Since(2)] = Field(
         None, description="The fields of its items by which scores can be split."
     )
-    registered: Annotated[bool | None, Since(2)] = Field(
-        None, description="Set where `register` planned it, for a later `run` to fill."
+    registered: Annotated[int | None, Since(2)] = Field(
+        None, ge=1, description="Set where `register` planned it: the number of runs in its launch."
     )
 
 

@@ -70,9 +70,14 @@ def _differences(then: Endpoint | None, now: Endpoint) -> tuple[AddressPart, ...
     def differs(part: AddressPart, digest: str) -> bool:
         if part in before:
             return bool(before[part] != digest)
-        return part in _WRITTEN and then.get(_WRITTEN[part]) != now.get(_WRITTEN[part])
+        return part in _WRITTEN and _written(then, part) != _written(now, part)
 
     return tuple(part for part, digest in now["digests"].items() if differs(part, digest))
+
+
+def _written(endpoint: Endpoint, part: AddressPart) -> list[str]:
+    """Up to a URL's path, which only format 1 recorded."""
+    return str(endpoint.get(_WRITTEN[part])).partition("?")[0].split("/")[:3]
 
 
 def describe_move(run: str, address: Address) -> str:
