@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from contextlib import closing
+from pathlib import Path
 
 from evalledger.cli.signing import signer
 from evalledger.ledger.application import Ledger
-from evalledger.ledger.errors import BadInput
+from evalledger.ledger.errors import BadInput, EvalledgerError
 from evalledger.ledger.open import open_snapshot
 from evalledger.ledger.store.locations import Location
 from evalledger.runners.engine.witness import Witness
@@ -27,3 +28,23 @@ def cosigned_checkpoint(location: Location, witness: Witness) -> str:
             raise BadInput(f"{snapshot.bundle.path} is a bundle. Only a ledger can be cosigned.")
     with closing(Ledger(location)) as ledger:
         return witness.cosign(ledger)
+
+
+def cosign_file(location: Location, witness: Witness, path: Path) -> None:
+    """Replaces a new publication's checkpoint with a cosigned one."""
+    try:
+        path.write_bytes(cosigned_checkpoint(location, witness).encode())
+    except EvalledgerError as error:
+        raise type(error)(
+            f"{error}\nThe figures are published, and {path} is signed but not cosigned. "
+            "`evalledger checkpoint --witness URL` prints one that is."
+        ) from error
+
+
+def witness_flags(urls: Sequence[str] | None, dropped: bool) -> list[str]:
+    """The flags with which to resume a run. A URL that may hold a credential is not repeated."""
+    if urls and dropped:
+        raise BadInput("Give --witness or --no-witness, not both.")
+    if not urls:
+        return ["--no-witness"] if dropped else []
+    return ["--witness", "URL" if {"@", "?"} & set(urls[0]) else urls[0]]
