@@ -1,11 +1,17 @@
 """What `--witness KEY` showed about a record and what it left open, in words."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 
 from evalledger.cli.terminal.output import count
 from evalledger.ledger.errors import Inconclusive
-from evalledger.ledger.events import CheckpointCosigned, FiguresPublished
+from evalledger.ledger.events import (
+    CheckpointCosigned,
+    FiguresPublished,
+    PromptSent,
+    ResponseReceived,
+)
 from evalledger.ledger.store.snapshot import Snapshot
 from evalledger.projections.audit.witnessed import Cosigned
 
@@ -30,7 +36,20 @@ def uncosigned(snapshot: Snapshot, cosigned: Sequence[Cosigned]) -> Iterator[str
         # A cosignature is recorded after the events that it covers.
         later = sum(position > each.size for position, _ in snapshot.leaves(CheckpointCosigned))
         if after := snapshot.size - each.size - later:
-            yield f"Whether {count(after, 'event')} that {each.key.label} has not seen are a fork."
+            unseen = count(after, "event")
+            yield f"A fork after the last cosignature: {each.key.label} has not seen {unseen}."
+    if cosigned and (unanswered := _unanswered(snapshot)):
+        yield (
+            f"What became of {count(unanswered, 'prompt')} with no reply. A stopped run leaves "
+            "these, and so does going back to a copy from before the replies came."
+        )
+
+
+def _unanswered(snapshot: Snapshot) -> int:
+    """By episode, so that imported replies, which may have no prompts, make up for none."""
+    balance = Counter(entry.stream for entry in snapshot.entries(PromptSent))
+    balance.subtract(entry.stream for entry in snapshot.entries(ResponseReceived))
+    return (+balance).total()
 
 
 def require_publications_cosigned(snapshot: Snapshot, cosigned: Sequence[Cosigned]) -> None:
