@@ -148,6 +148,10 @@ def assign(table: Table, options: TableOptions) -> Roles:
     columns |= {role: header for role, header in spelled.items() if role not in values}
     if (single := columns.pop("score", None)) and scores.setdefault("score", single) != single:
         raise BadInput("Both --column score= and --score give the metric `score`. Keep one.")
+    # Without it, a reply that was cut off would later be graded as a wrong answer.
+    settled = scores or judges or {"status", "verified"} & {*columns, *values, *asked}
+    if not settled and (finish := table.find("finish_reason") or table.find("stop_reason")):
+        columns["status"] = finish
     defaults = {role: table.path.stem for role in ("battery", "subject") if role not in columns}
     ordered = {role: columns[role] for role in ROLES if role in columns}
     fields = tuple(dict.fromkeys(_find(table, "--field ", header) for header in options.fields))

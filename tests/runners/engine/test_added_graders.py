@@ -238,3 +238,10 @@ def test_a_run_that_is_not_graded_yet_passes_no_gate(lab):
     lab("scores", "--metric", "correct", "--fail-below", "0.5", status=5)
     judge(lab, NUMBER, "y")
     lab("scores", "--metric", "correct", "--fail-below", "0.5")
+
+
+def test_an_imported_reply_that_was_cut_off_is_not_graded_as_wrong(lab):
+    lab.write("bot.csv", "item,response,target,finish_reason\na,4,4,stop\nb,First 3,4,length\n")
+    lab("import", "bot.csv")
+    lab("judge", lab.write("s.yaml", "scorers: {correct: {match: number}}"), "--run", "bot")
+    assert (lab.score()["score"], lab.score()["not_measured"]) == (1, 1)
