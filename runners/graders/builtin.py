@@ -16,7 +16,11 @@ from evalledger.runners.graders.checklist import FULL_MARKS, ChecklistResult
 from evalledger.runners.graders.rubric import OF_CONVERSATION, SHOWN, Rubric, Verdict
 from evalledger.runners.items.agent import Text
 from evalledger.runners.items.item import ResolvedItem
+from evalledger.runners.items.misspelled import misspelled
 from evalledger.runners.writer.episode import record_recusals
+
+# What the judge prompts of Inspect and promptfoo have filled in.
+_OTHER_TOOLS = ("question", "answer", "criterion", "input", "output", "ideal")
 
 
 def ungraded(item: ResolvedItem) -> str:
@@ -56,6 +60,13 @@ class PanelGrader(Grader):
                     f"the rubric uses ${{{name}}}, for which item {item.id} has no value. {known} "
                     "For the text itself, write $${."
                 )
+        # The first release's items had only these, and its rubrics may have any braces.
+        names = {*values} - {"id", "domain", "prompt"}
+        if self.rubric.verdict:
+            names |= {*OF_CONVERSATION, *_OTHER_TOOLS}
+        if problem := misspelled(self.rubric.text, names):
+            known = ", ".join(sorted({*values, *OF_CONVERSATION}))
+            return f"the rubric {problem} It can name {known}."
         return None
 
     async def _ask_judges(

@@ -46,6 +46,18 @@ class Matcher:
         except ValueError as error:
             raise ValueError(f"is no usable pattern: {error}") from None
 
+    def require_usable(self, target: str) -> None:
+        """As `read_target`, and refuses a position among choices that are sent with letters."""
+        self.read_target(target)
+        if not self.choices or self.match not in ("number", "exact"):
+            return
+        positions = map(str, range(len(self.choices) + 1))
+        if target.strip() in positions and int(target) not in [*map(read_number, self.choices)]:
+            raise ValueError(
+                "is none of its choices. If it counts them, use `match: choice` with "
+                "`numbered_from` 0 or 1"
+            )
+
     def mark(self, reply: str, targets: Sequence[str], search: Search) -> Marked | None:
         """Returns None if a pattern ran out of time, which `search` then records."""
         wanted = [self.read_target(target) for target in targets]

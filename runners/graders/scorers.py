@@ -1,5 +1,6 @@
 """Scorers: graders of one metric each, which need no judge."""
 
+import inspect
 import sys
 from abc import abstractmethod
 from collections.abc import Mapping
@@ -10,7 +11,7 @@ from typing import Annotated, Any, Literal, Self, SupportsFloat
 
 from pydantic import Field, StringConstraints, model_validator
 
-from evalledger.ledger.errors import CheckFailed
+from evalledger.ledger.errors import BadInput, CheckFailed
 from evalledger.ledger.events import MAX_SCORE, CheckScored, Ends, Fact, Name, ScorerFailed
 from evalledger.ledger.format.content import Content
 from evalledger.ledger.format.streams import Stream
@@ -103,7 +104,7 @@ class MatchScorer(Scorer):
             )
         for target in _targets(item):
             try:
-                self._matcher(item).read_target(target)
+                self._matcher(item).require_usable(target)
             except ValueError as error:
                 return (
                     f"item {item.id}, for the scorer {self.metric}: its target {quote(target)} "
@@ -229,8 +230,20 @@ def load_scorers(
         if each.python:
             with redirect_stdout(sys.stderr):
                 functions[metric] = load_function(each.python, folder)
+            _require_callable(functions[metric], each.python)
             digest = source_digest(each.python, folder) or ""
             scorers.append(PythonScorer(metric=metric, digest=digest, **given))
         else:
             scorers.append(MatchScorer(metric=metric, **given))
     return scorers, functions
+
+
+def _require_callable(function: ScoreFunction, name: str) -> None:
+    """Otherwise every reply would be paid for, and then void."""
+    usage = f"The scorer {name} must be a plain function of `item` and `turns`"
+    if inspect.iscoroutinefunction(function):
+        raise BadInput(f"{usage}, and not `async`.")
+    try:
+        inspect.signature(function).bind({}, [])
+    except (TypeError, ValueError) as error:
+        raise BadInput(f"{usage}: {error}.") from None

@@ -2,6 +2,7 @@
 
 import hashlib
 import runpy
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -12,9 +13,13 @@ from evalledger.ledger.errors import BadInput
 def load_function(name: str, folder: Path) -> Callable[..., Any]:
     """Runs the file of FILE.py:FUNCTION, and returns that function."""
     file, _, function = name.rpartition(":")
+    # So that it can import the files beside it. Last, so that none of them hides a library.
+    if (beside := str((folder / file).resolve().parent)) not in sys.path:
+        sys.path.append(beside)
     try:
         defined = runpy.run_path(str(folder / file))
-    except Exception as error:
+    # A stray `exit()` would otherwise end the command with status 0, and nothing run.
+    except (Exception, SystemExit) as error:
         raise BadInput(f"{folder / file}: {type(error).__name__}: {error}") from error
     found: Callable[..., Any] | None = defined.get(function)
     if not callable(found):

@@ -38,6 +38,7 @@ from evalledger.runners.studies.fields import (
     require_no_slip,
     require_questions,
     require_sendable,
+    require_spelled,
     require_target,
     unused_fields,
     without_notes,
@@ -218,6 +219,7 @@ class Battery(Fact):
         used = {*names_in(self.prompt or ""), *others}
         require_no_slip(listing, used, self.ignore)
         require_filled(listing, self.prompt or "", "prompt")
+        require_spelled(listing, self.prompt or "", "prompt", self.ignore)
         require_questions(listing, self.prompt, self.ignore)
         require_sendable(listing, used, self.ignore)
         return used

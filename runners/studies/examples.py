@@ -17,7 +17,7 @@ from evalledger.runners.graders.scorers import MatchScorer
 from evalledger.runners.items.agent import Text
 from evalledger.runners.items.chat import GivenTurn
 from evalledger.runners.items.item import Item, Items
-from evalledger.runners.studies.fields import require_filled
+from evalledger.runners.studies.fields import require_filled, require_spelled
 from evalledger.runners.studies.item_files import Listing
 
 
@@ -48,6 +48,7 @@ def example_turns(
 ) -> tuple[GivenTurn, ...]:
     """Returns each example's question and answer, and refuses one that is among the items."""
     require_filled(examples, reply, "examples.reply")
+    require_spelled(examples, reply, "examples.reply", ())
     asked = {_question(item, template): item.id for item in items}
     systems = {None, *(item.system for item in items)}
     turns = []

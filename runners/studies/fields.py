@@ -10,6 +10,7 @@ from evalledger.projections.state.prompts import item_values
 from evalledger.projections.state.runs import did_you_mean
 from evalledger.runners.files.tables.layout import header_key
 from evalledger.runners.items.item import Item
+from evalledger.runners.items.misspelled import misspelled
 from evalledger.runners.studies.columns import slips
 from evalledger.runners.studies.item_files import Listing
 from evalledger.runners.studies.media import is_binary, is_media_header, names_file
@@ -60,10 +61,23 @@ def require_filled(listing: Listing, template: str, key: str) -> None:
             )
 
 
+def require_spelled(listing: Listing, template: str, key: str, ignore: Collection[str]) -> None:
+    """Refuses `{name}` and its like, since each item would be sent without that value."""
+    ignored = {header_key(name) for name in ignore}
+    names = ["prompt", "target", *field_names(listing.items)]
+    if problem := misspelled(template, [n for n in names if header_key(n) not in ignored]):
+        raise BadInput(f"{listing.source}: `{key}` {problem}")
+
+
 def require_questions(listing: Listing, template: str | None, ignore: Collection[str]) -> None:
     """Refuses an item that has no question to send, or whose question the template leaves out."""
     header = (listing.roles and listing.roles.one("prompt")) or "prompt"
     names = names_in(template or "")
+    if template and not names and len(listing.items) > 1 and not listing.items[0].turns:
+        raise BadInput(
+            f"{listing.source}: `prompt` names no column, so every item would be asked the same. "
+            f"Place each as ${{HEADER}}, from {', '.join(field_names(listing.items))}."
+        )
     for item in listing.items:
         if template is None and not item.turns:
             raise BadInput(

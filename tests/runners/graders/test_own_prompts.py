@@ -68,3 +68,11 @@ def test_a_probe_fills_the_rubric_too(lab, judged, endpoint):
     endpoint.requests.clear()
     lab("run", "study.yaml", "--probe")
     assert any("Right is Oslo." in said(request) for request in endpoint.requests)
+
+
+@pytest.mark.parametrize(
+    "battery", [{"rubric": "Right is {{target}}."}, {"rubric": "{criterion}", "verdict": GRADE}]
+)
+def test_another_tools_placeholder_never_reaches_the_judge(judged, endpoint, battery):
+    assert "would be sent as it stands" in judged("GRADE: C", status=2, **battery)
+    assert not endpoint.requests

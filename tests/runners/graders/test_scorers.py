@@ -1,5 +1,7 @@
 """Scorers, as a study runs them. The subject repeats what its item says after the colon."""
 
+import sys
+
 import pytest
 
 from support.endpoint import completion
@@ -147,3 +149,27 @@ def test_an_unanswered_episode_is_a_gap_between_0_and_1(lab, endpoint, quiz):
     lab("run", study)
     row = lab.score()
     assert (row["score"], row["worst"], row["best"], row["no_answer"]) == (1, 0.5, 1, 0)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("raise SystemExit(0)", "SystemExit"),
+        ("def check(reply): return 1", "too many positional arguments"),
+        ("async def check(item, turns): return 1", "not `async`"),
+    ],
+)
+def test_a_function_that_could_never_score_is_refused_before_any_call(
+    lab, endpoint, quiz, text, cause
+):
+    lab.write("score.py", text)
+    study = quiz({"own": {"python": "score.py:check"}}, ("1", "t"))
+    assert cause in lab("run", study, status=2).output and not endpoint.requests
+
+
+def test_a_python_scorer_imports_the_files_beside_it(lab, quiz, monkeypatch):
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    lab.write("beside_the_scorer.py", "WORTH = 7")
+    lab.write("score.py", "from beside_the_scorer import WORTH\ndef check(i, t): return WORTH")
+    lab("run", quiz({"own": {"python": "score.py:check"}}, ("1", "t")))
+    assert lab.score()["score"] == 7

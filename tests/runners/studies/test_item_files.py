@@ -232,3 +232,27 @@ def test_an_example_answers_with_the_letter_of_its_numbered_target(load):
         examples={"items": [example], "reply": "Answer: ${target}"},
     )
     assert [turn.text for turn in study.first_item.examples] == ["How?\n\nA. c\nB. d", "Answer: B"]
+
+
+@pytest.mark.parametrize("written", ["{y}", "{{y}}", "{{ y }}", "$y", "${y"])
+def test_a_placeholder_in_another_spelling_is_refused(load, written):
+    with pytest.raises(BadInput, match="would be sent as it stands"):
+        load("x,y,answer\n1,2,3\n", prompt=f"${{x}} + {written}")
+
+
+def test_braces_that_are_no_placeholder_are_sent(load):
+    study = load("x,y,answer\n1,2,3\n", prompt=r"${x} {x} $${y} \frac{y}{y} $y$ {z}")
+    assert study.first_item.turns == (r"1 {x} ${y} \frac{y}{y} $y$ {z}",)
+
+
+def test_a_template_that_asks_every_item_the_same_is_refused(load):
+    with pytest.raises(BadInput, match="every item would be asked the same"):
+        load("x,answer\n1,2\n2,4\n", prompt="Double <x>.")
+
+
+@pytest.mark.parametrize("match", ["number", "exact"])
+def test_a_choices_position_is_no_target_for_another_scorer(load, match):
+    scorers = {"correct": {"match": match}}
+    with pytest.raises(BadInput, match="use `match: choice`"):
+        load([{"question": "Sky?", "choices": ["red", "blue"], "answer": 1}], scorers=scorers)
+    load([{"question": "Suns?", "choices": ["1", "7"], "answer": 1}], scorers=scorers)
