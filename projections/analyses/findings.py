@@ -59,7 +59,8 @@ def _family(model: str) -> str:
     return re.sub(r"[-@:_]latest$", "", model.casefold().rpartition("/")[2])
 
 
-def _serves(served: str, declared: str) -> bool:
+def serves(served: str, declared: str) -> bool:
+    """Whether a served model is the declared one, or a dated snapshot of it."""
     snapshot = r"(?:[-@:_](?:\d{4}-?\d{2}-?\d{2}|\d{3,4}))?"
     # An alias may spell out a minor version of 0, which its snapshots leave out.
     names = _family(declared), _family(declared).removesuffix("-0")
@@ -78,7 +79,7 @@ def served_models(snapshot: Snapshot, run: Run) -> Iterator[Flag]:
             seen[judge],
         )
         if party.model:
-            others = sorted(name for name in served if not _serves(name, party.model))
+            others = sorted(name for name in served if not serves(name, party.model))
             share = sum(served[name] for name in others) / served.total()
             detail = f"declared as {party.model}, served as {', '.join(others or sorted(served))}"
             yield Flag(

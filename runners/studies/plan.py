@@ -61,7 +61,8 @@ class Planner:
     study: Study
     definitions: Definitions
     fingerprints: Mapping[str, Fingerprint] = field(default_factory=dict)
-    registered: bool = False
+    # How many runs are being registered together, if they are.
+    registered: int | None = None
 
     def party(self, name: str) -> Party:
         """A model as a subject or judge, with the edition of its settings."""
@@ -146,7 +147,7 @@ class Planner:
             "prompt": self.prompt,
             "slices": study.battery.slices or None,
             "runner": RUNNER.version,
-            "registered": self.registered or None,
+            "registered": self.registered,
         }
         return validate(fields, RunPlanned, f"{study.path}, models.{subject}")
 
@@ -215,8 +216,9 @@ def draft_runs(
     A draw follows from the seed and the ledger's size. All subjects of a round share it.
     """
     definitions.adopt(study.rules)
+    together = times * len(study.subjects) if registered else None
     planner, launch = (
-        Planner(study, definitions, fingerprints or {}, registered),
+        Planner(study, definitions, fingerprints or {}, together),
         launch or new_id(),
     )
     draws = [study.battery.draw and draw(study.file.seed, size, time) for time in range(times)]

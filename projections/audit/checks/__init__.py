@@ -6,10 +6,12 @@ from evalledger.ledger.verify import Observer
 from evalledger.projections.audit.checks import (
     corrections,
     erasure,
+    identity,
     lengths,
     missing,
     origin,
     publications,
+    registration,
     regrading,
     retries,
     rules,
@@ -44,4 +46,6 @@ FIGURE_CHECKS: dict[str, FigureCheck] = {
     "regrading": regrading.check,
     "siblings": siblings.check,
     "missing": missing.check,
+    "identity": identity.check,
+    "registration": registration.check,
 }

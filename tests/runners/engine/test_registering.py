@@ -28,7 +28,7 @@ def test_registering_needs_no_key_and_run_fills_those_very_runs(lab, monkeypatch
         lab("verify", "--checkpoint", checkpoint)
         assert "new and unregistered" in lab("run", study).stderr
     registered = [leaf["data"].get("registered") for leaf in lab.events("run.planned")]
-    assert registered == [True, True, True, None]
+    assert registered == [3, 3, 3, None]
 
 
 @pytest.mark.parametrize(
