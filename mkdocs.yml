@@ -39,6 +39,7 @@ nav:
       - how-to/correct-harness-errors.md
       - how-to/erase.md
       - how-to/write-a-report.md
+      - how-to/register.md
       - how-to/publish.md
       - how-to/audit.md
       - how-to/verify-without-evalledger.md

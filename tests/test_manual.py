@@ -54,6 +54,11 @@ def test_the_daily_loop_and_its_queries(tmp_path):
         assert not_printed(page, run_page(page, tmp_path)) == []
 
 
+def test_registering(tmp_path):
+    page = "docs/how-to/register.md"
+    assert not_printed(page, run_page(page, tmp_path)) == []
+
+
 def test_grading_a_recorded_run(tmp_path):
     page = "docs/how-to/grade-a-recorded-run.md"
     assert not_printed(page, run_page(page, tmp_path)) == []

@@ -189,7 +189,7 @@ class Auditor:
     def _level(self, history: Query, run: Run) -> Level:
         if is_witnessed(history.snapshot, run.id, self._witnesses):
             return "witnessed"
-        return "unregistered"
+        return "registered" if run.registered else "unregistered"
 
     def _damaged(self) -> Iterator[AuditedFigure]:
         """Nothing derived from a damaged record can be trusted, so figures are only listed."""

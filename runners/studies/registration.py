@@ -34,7 +34,7 @@ def open_registration(snapshot: Snapshot, study: Study, times: int | None) -> li
     _require_same_options(study, runs, times)
     planner = Planner(study, Definitions(snapshot.stream))
     for run in runs:
-        if run.state != "finished" and (erased := erased_inputs(planner.definitions.stream, run)):
+        if erased := erased_inputs(planner.definitions.stream, run):
             raise Erased(
                 f"The registered run {run.id} cannot be filled without what was erased: "
                 f"{', '.join(erased)}. To start other runs, {_ANOTHER}"
@@ -79,7 +79,7 @@ def _changes(planner: Planner, runs: Sequence[Run]) -> Iterator[str]:
         yield "the subjects"
         return
     # A subject's runs differ only in their draw, so one of them stands for all.
-    for run in {run.subject.name: run for run in runs if run.state != "finished"}.values():
+    for run in {run.subject.name: run for run in runs}.values():
         yield from changes_since(planner, run)
         now = planner.plan(run.subject.name, run.plan.launch or "", run.plan.draw)
         yield from (

@@ -54,9 +54,9 @@ def check(audited: AuditedRun) -> Iterator[Finding]:
             models[name] = replies_of("the judge", panel.run.panel.party(name))
     for entry in snapshot.entries(ResponseReceived, under=run_stream(run.id)):
         # An address that gave only errors, as a mistyped one does, gave no answer to choose from.
-        if entry.event.outcome != "error" and not entry.event.transient:
-            if replies := models.get(entry.event.call.judge):
-                replies.add(entry)
+        is_reply = entry.event.outcome != "error" and not entry.event.transient
+        if is_reply and (replies := models.get(entry.event.call.judge)):
+            replies.add(entry)
     for replies in models.values():
         yield from _served(replies)
         yield from _moved(replies, run.registered)

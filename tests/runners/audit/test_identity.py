@@ -1,5 +1,6 @@
 """`audit` says when replies may have come from another model than the one that is named."""
 
+import json
 import sys
 
 import pytest
@@ -20,8 +21,8 @@ def always_right(request):
 
 
 def identity_findings(lab, *options):
-    rows = lab("audit", "--by", "finding", "--format", "jsonl", *options, status=(0, 4, 5)).stdout
-    return [row for row in rows.splitlines() if '"identity"' in row]
+    rows = lab("audit", "--by", "finding", "--format", "json", *options, status=(0, 4, 5)).stdout
+    return [row["detail"] for row in json.loads(rows) if row["check"] == "identity"]
 
 
 def changes(lab):
@@ -116,7 +117,7 @@ def test_a_command_is_its_arguments_and_its_source(lab, source, arguments, chang
 def test_erasing_the_first_address_hides_no_move(lab):
     with Endpoint(stops_at_three) as weak, Endpoint(always_right) as better:
         lab("run", quiz(lab, weak.url, concurrency=1), status=3)
-        erase = "erase", "--setup", "--run", "bot", "--author", "a", "--reason", "private", "--yes"
+        erase = "erase", "--setup", "--run", "bot", "--author", "a", "--reason", "private"
         lab(*erase)
         lab("run", quiz(lab, better.url), "--resume")
         lab(*erase)
