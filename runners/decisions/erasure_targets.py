@@ -144,6 +144,7 @@ class Targets:
         for run, numbers in _by_run(self.episodes).items():
             self._add_all(self._reasons_about(run, numbers))
         self._add_all(self._stop_messages())
+        self._add_all(self._graders_with_rubrics(named))
         self._add_all(self._unused_imported_items())
         # A short secret can be found from a request's digest by trying every value.
         whole = {episode.stream for episode in self.episodes}
@@ -256,6 +257,16 @@ class Targets:
             begun = (self.snapshot.leaves(stream=episode.stream) for episode in self.episodes)
             first = min((at for leaves in begun for at, _ in leaves), default=self.snapshot.size)
             yield from (stop for stop in stops if stop.position > first)
+
+    def _graders_with_rubrics(
+        self, editions: Collection[tuple[str, int]]
+    ) -> Iterator[Entry[Event]]:
+        """The definition of a panel that `judge` added repeats its rubric."""
+        for run in self.runs.values():
+            stream, battery = run_stream(run.id), battery_stream(run.plan.battery)
+            for panel in self.snapshot.entries(PanelConvened, stream=stream) if run.added else ():
+                if panel.event.grader and (battery, panel.event.rubric) in editions:
+                    yield from filter(None, [self.snapshot.numbered(stream, panel.event.grader)])
 
     def _unused_imported_items(self) -> Iterator[Entry[Event]]:
         """An import's item is a copy of what its episodes were asked, and goes with the last."""

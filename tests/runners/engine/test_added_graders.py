@@ -2,6 +2,7 @@
 
 import csv
 from collections import Counter
+from zipfile import ZipFile
 
 import pytest
 
@@ -245,3 +246,13 @@ def test_an_imported_reply_that_was_cut_off_is_not_graded_as_wrong(lab):
     lab("import", "bot.csv")
     lab("judge", lab.write("s.yaml", "scorers: {correct: {match: number}}"), "--run", "bot")
     assert (lab.score()["score"], lab.score()["not_measured"]) == (1, 1)
+
+
+def test_erasing_an_added_rubric_leaves_no_copy(lab, imported, rubric):
+    judge(lab, rubric | {"metric": "judged"})
+    lab("erase", "--rubric", "--battery", "bot", "--reason", "Confidential")
+    lab("bundle", "all.zip", "--disclose", "all")
+    with ZipFile(lab.folder / "all.zip") as bundle:
+        assert b"${target}" not in bundle.read("content.jsonl")
+    lab("verify")
+    assert "Made 8 calls" in judge(lab, rubric | {"metric": "judged"})
