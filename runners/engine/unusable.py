@@ -249,7 +249,9 @@ def scorer_failures(snapshot: Snapshot, runs: Sequence[str], after: int = 0) -> 
         for entry in snapshot.entries(ScorerFailed, under=run_stream(run))
         if entry.position > after and entry.event.cause == "exception"
     )
-    for metric, (first, *others) in failures.items():
+    for metric, entries in sorted(failures.items()):
+        # By the plan, since episodes end in any order.
+        first, *others = sorted(entries, key=lambda entry: locate(entry.stream))
         run, number = locate(first.stream)
         item = read_plan(snapshot, run or "")[number or 0].item
         more = f" and {len(others):,} more" if others else ""
