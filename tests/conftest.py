@@ -1,4 +1,5 @@
 import gc
+import signal
 from uuid import uuid4
 
 import pytest
@@ -12,6 +13,9 @@ pytest_plugins = ["support.releases", "support.services", "support.shared", "sup
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
+
+# A shell's background job ignores Ctrl-C, and the commands that tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_collection_finish():
