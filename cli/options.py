@@ -98,6 +98,13 @@ class ByItem(StrEnum):
 
 ByOption = Annotated[By | None, Option("--by", case_sensitive=False, help="Split each figure.")]
 ByItemOption = Annotated[ByItem | None, Option("--by", help="List each change.")]
+MarginOption = Annotated[
+    float | None,
+    Option("--margin", metavar="POINTS", help="Demand proof that any drop is smaller."),
+]
+SharedItemsOption = Annotated[
+    bool, Option("--shared-items", help="Compare only the items that both sides planned.")
+]
 LowCoverageOption = Annotated[
     bool, Option("--fail-on-low-coverage", help="Exit 1 if too much of a plan is unmeasured.")
 ]

@@ -27,6 +27,7 @@ from evalledger.ledger.events import (
     PiecesErased,
     RunsReplaced,
     RunsRestated,
+    TablePublished,
 )
 from evalledger.ledger.format.content import Tier
 from evalledger.ledger.format.streams import NAMES_STREAM, locate
@@ -34,9 +35,9 @@ from evalledger.ledger.manifest import Manifest
 from evalledger.ledger.open import open_snapshot
 from evalledger.ledger.store.snapshot import Snapshot
 from evalledger.projections.analyses.drift.series import key_of
-from evalledger.projections.audit.inference import ESTIMATE, FIELDS, Equations
+from evalledger.projections.audit.inference import Equations
 from evalledger.projections.query import Query
-from evalledger.projections.scoring.methods import METHODS
+from evalledger.projections.state.publications import read_publications
 from evalledger.projections.state.runs import Run, read_runs
 from evalledger.projections.state.transcripts import named_text
 from evalledger.runners.intake.corrections import hashes, recorded_imports
@@ -169,16 +170,10 @@ def _with_replaced(query: Query) -> set[str]:
 def _refuse_inference(contents: Contents) -> None:
     """A bundle's reader has every grade, and of the figures only those that were published."""
     snapshot, equations = contents.snapshot, Equations()
-    for entry in list(snapshot.entries(FiguresPublished)):
+    for publication in read_publications(snapshot):
+        entry = snapshot.entry(publication.position)
         if contents.shows(entry.stream, entry.seq):
-            method = METHODS[entry.event.method]
-            pinned = (*ESTIMATE, "icc_2_k", "icc_2_1")
-            columns = [name for name in pinned if name not in method.unpublished]
-            then = Query(snapshot, method=method).at(entry.event.size)
-            runs = {run.id: run for run in then.runs}
-            for found in entry.event.figures:
-                if then.rules_of(run := runs[found.run]).protected:
-                    equations.add_figure(then.measured(run), found.metric, columns, FIELDS)
+            equations.add_publication(snapshot, publication)
     equations.require_undetermined("the grades and published figures in this bundle")
 
 
@@ -193,10 +188,11 @@ def _notes(contents: Contents) -> Iterator[str]:
     if not contents.manifest.narrowed:
         return
     runs = set(contents.manifest.runs or ())
-    for entry in contents.snapshot.entries(FiguresPublished, RunsRestated, RunsReplaced):
+    kinds = (FiguresPublished, TablePublished, RunsRestated, RunsReplaced)
+    for entry in contents.snapshot.entries(*kinds):
         if (named := runs_named(entry.event)).isdisjoint(runs) or named <= runs:
             continue
-        if isinstance(entry.event, FiguresPublished):
+        if isinstance(entry.event, FiguresPublished | TablePublished):
             yield one_line(
                 f"The publication {entry.event.name!r} is left out, since it has other runs' "
                 "figures too. For figures that this reader can verify, `publish` with the same "

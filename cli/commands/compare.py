@@ -1,5 +1,4 @@
 from dataclasses import replace
-from math import isfinite
 from typing import Annotated
 
 from typer import Argument, Option
@@ -9,14 +8,15 @@ from evalledger.cli.options import (
     ByItemOption,
     FormatOption,
     LowCoverageOption,
+    MarginOption,
     MetricsOption,
+    SharedItemsOption,
     View,
     with_flags,
 )
 from evalledger.cli.terminal.formats import Format
 from evalledger.cli.terminal.output import out
 from evalledger.cli.terminal.tables import write, write_beneath
-from evalledger.ledger.errors import BadInput
 from evalledger.projections.tables.comparison import Comparison
 
 
@@ -33,18 +33,12 @@ def compare(
         bool,
         Option("--fail-on-regression", help="Exit 1 if B is worse, and 5 if that is inconclusive."),
     ] = False,
-    margin: Annotated[
-        float | None, Option(metavar="POINTS", help="Demand proof that any drop is smaller.")
-    ] = None,
-    shared_items: Annotated[
-        bool, Option("--shared-items", help="Compare only the items that both sides planned.")
-    ] = False,
+    margin: MarginOption = None,
+    shared_items: SharedItemsOption = False,
     fail_on_low_coverage: LowCoverageOption = False,
     format: FormatOption = Format.table,
 ) -> None:
     """The difference of two runs, B minus A, and whether B is worse."""
-    if margin is not None and not (isfinite(margin) and margin >= 0):
-        raise BadInput("--margin is the largest drop that you accept, in points: 0 or more.")
     with replace(view, run=[run_a, run_b]).open() as query:
         comparison = Comparison(query, metric or (), margin, shared_items)
         rows = list(comparison.rows())

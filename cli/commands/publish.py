@@ -6,13 +6,24 @@ from typing import Annotated, BinaryIO
 
 from typer import Argument, Option
 
-from evalledger.cli.options import AuthorOption, Filters, FormatOption, author_of, with_flags
+from evalledger.cli.options import (
+    AuthorOption,
+    Filters,
+    FormatOption,
+    MarginOption,
+    MetricsOption,
+    SharedItemsOption,
+    author_of,
+    with_flags,
+)
 from evalledger.cli.signing import checkpoint_for, signer
 from evalledger.cli.terminal.formats import Format
 from evalledger.cli.terminal.output import say
-from evalledger.cli.terminal.tables import rows_of, write
+from evalledger.cli.terminal.tables import write
 from evalledger.ledger.errors import BadInput
-from evalledger.projections.audit.publications import Caveat
+from evalledger.ledger.events import Caveat
+from evalledger.projections.state.publications import SCORES_TABLE
+from evalledger.projections.tables.publications import rows_published_as
 from evalledger.runners.decisions.publish import publication
 
 
@@ -20,6 +31,13 @@ from evalledger.runners.decisions.publish import publication
 def publish(
     filters: Filters,
     name: Annotated[str, Argument(metavar="NAME", help="Used once.")],
+    table: Annotated[
+        str,
+        Option("--table", metavar="TABLE", help="Such as gap. For compare, give --run A --run B."),
+    ] = SCORES_TABLE,
+    metric: MetricsOption = None,
+    margin: MarginOption = None,
+    shared_items: SharedItemsOption = False,
     checkpoint: Annotated[
         Path | None, Option(metavar="FILE", help="Where to write it; by default NAME.checkpoint.")
     ] = None,
@@ -38,16 +56,18 @@ def publish(
         "escalations": allow_escalations,
     }
     allowed = [caveat for caveat, given in flags.items() if given]
+    options: dict[str, bool | float] = {} if margin is None else {"margin": margin}
+    options |= {"shared_items": True} if shared_items else {}
     path = checkpoint or Path(re.sub(r"[^\w.-]+|^\.", "-", name.strip())[:200] + ".checkpoint")
     with filters.under(None).open() as query:
-        stream = publication(query, name, author_of(author), allowed)
+        stream = publication(query, name, author_of(author), allowed, table, metric or (), options)
     signer()
     with filters.writer() as ledger, _new_file(path) as file:
         ledger.commit(stream)
         with ledger.snapshot() as snapshot:
             file.write(checkpoint_for(snapshot).encode())
     with filters.under(None).open() as query:
-        rows = [row for row in rows_of("publications", query) if row["name"] == name.strip()]
+        rows = list(rows_published_as(query, name.strip()))
     write("publications", rows, format)
     say(f"Hand out {path} with the figures. Auditors need your `evalledger key` by another route.")
 

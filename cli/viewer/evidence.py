@@ -4,6 +4,7 @@ from evalledger.cli.viewer.request import SELECTION, PageRequest
 from evalledger.ledger.format.streams import locate
 from evalledger.projections.analyses.experiments import BEHAVIOURS, METRIC, REPORT
 from evalledger.projections.scoring.combine import STATUSES
+from evalledger.projections.state.publications import SCORES_TABLE
 from evalledger.projections.tables.columns import Row
 from evalledger.projections.tables.layout import names
 
@@ -52,9 +53,24 @@ def links(request: PageRequest, table: str, row: Row) -> Links:
     elif table == "publications":
         # This position is the ledger's size before the publication, and not an event of its own.
         found["position"] = request.url(rules=None, as_of=row["position"])
-        now = request.table("measurements", **_same(row, "run", "metric"))
-        found |= dict.fromkeys(("value_now", "value now"), now)
+        if now := _published(request, row):
+            found |= dict.fromkeys(("value_now", "value now"), now)
     return found
+
+
+def _published(request: PageRequest, row: Row, **scope: object) -> str | None:
+    """The measurements behind a published score, or the table that any other figure is from."""
+    table, runs = row["table"], row["rests_on"].split()
+    if table == SCORES_TABLE:
+        return request.table("measurements", **_same(row, "run", "metric"), **scope)
+    if table == "compare":
+        # The page takes a name for each side, and no name stands for several runs for good.
+        sides = {"a": runs[0], "b": runs[-1], "metric": row["metric"]}
+        return request.url(table, **sides, **scope) if len(runs) == 2 else None
+    if row["run"]:
+        return request.table(table, run=row["run"], **scope)
+    # A pool's page has every run of its battery, so it gives the figure only if none is left out.
+    return None if row["left_out"] else request.table(table, **scope)
 
 
 def _either_side(request: PageRequest, row: Row) -> Links:
@@ -84,7 +100,7 @@ def _behind(request: PageRequest, table: str, row: Row) -> str | None:
     if table == "restatements":
         return request.table("restatements_by_item", **where, position=row["position"])
     if table == "publications":
-        return request.table("measurements", **where, rules=None, as_of=row["position"])
+        return _published(request, row, rules=None, as_of=row["position"])
     if table == "exclusions":
         return request.table("measurements", **_same(row, "run", "metric", "status", "reason"))
     if table == "blocks" and row["role"] == "judge":

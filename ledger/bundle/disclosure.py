@@ -17,6 +17,7 @@ from evalledger.ledger.events import (
     RunsReplaced,
     RunsRestated,
     SubstrateChanged,
+    TablePublished,
 )
 from evalledger.ledger.format.content import TIERS, Tier
 from evalledger.ledger.format.erasures import ERASURE_TYPES
@@ -93,6 +94,8 @@ def runs_named(event: Event) -> set[str]:
             return {*event.old, *event.new}
         case FiguresPublished():
             return {figure.run for figure in event.figures}
+        case TablePublished():
+            return set(event.runs)
         case SubstrateChanged() | BaselineReset():
             return {run for run in (event.run, event.after) if run}
     return set()

@@ -61,7 +61,9 @@ class Narrowing:
             # A run's figures rest on these, and they give only the ids of any other runs.
             case e.RunsRestated() | e.RunsReplaced():
                 return bool(named & self._runs)
-            case e.FiguresPublished() | e.SubstrateChanged() | e.BaselineReset():
+            case (
+                e.FiguresPublished() | e.TablePublished() | e.SubstrateChanged() | e.BaselineReset()
+            ):
                 return bool(named) and named <= self._runs
             case e.SignalRecorded(subject=subject):
                 return subject in self._subjects

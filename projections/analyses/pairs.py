@@ -1,6 +1,6 @@
 """Which items of several runs are the same item, and which belong to one cluster."""
 
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from evalledger.ledger.events import BatteryDefined, PromptSent
@@ -70,6 +70,20 @@ def prompts(snapshot: Snapshot, measured: ScoredRun) -> dict[str, str]:
             if words := [w for t in turns if t["role"] == "user" for w in t["text"].split()]:
                 found[item] = " ".join(words)
     return found
+
+
+def absent_prompts(snapshot: Snapshot, runs: Sequence[Run]) -> Iterator[str]:
+    """The withheld or erased text, if any, that says which of these runs' items are the same."""
+    if not (by_row := [run for run in runs if numbered_by_row(snapshot, run)]):
+        return
+    for run in by_row:
+        if snapshot.content(run_stream(run.id), 1, "source") is None:
+            yield f"the source of run {run.id}, which is withheld or erased"
+    for run in runs:
+        sent = snapshot.entries(PromptSent, under=run_stream(run.id))
+        texts = (snapshot.content(e.stream, e.seq, "turns") for e in sent if "turns" in e.content)
+        if any(text is None for text in texts):
+            yield f"the prompts of run {run.id}, which are withheld or erased"
 
 
 def pool_of(snapshot: Snapshot, measured: ScoredRun) -> Editions:

@@ -14,12 +14,18 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from evalledger.ledger.errors import BadInput
-from evalledger.projections.query import ScoredRun
-from evalledger.projections.rules.rule_set import OVERALL
+from evalledger.ledger.events import TablePublished, TableRequest
+from evalledger.ledger.store.snapshot import Snapshot
+from evalledger.projections.query import Query, ScoredRun
+from evalledger.projections.rules.rule_set import OVERALL, RuleSet
 from evalledger.projections.scoring.changes import close
 from evalledger.projections.scoring.context import TOTAL, ScoringContext
+from evalledger.projections.scoring.methods import METHODS
+from evalledger.projections.state.publications import Publication
+from evalledger.projections.state.runs import Run
 from evalledger.projections.statistics.estimate import Floats, generator
 from evalledger.projections.tables.columns import Row
+from evalledger.projections.tables.published import derive_rows
 from evalledger.projections.tables.scores import score_row
 
 Field = Literal["weighting", "weights"]
@@ -29,6 +35,8 @@ SCORE = ("n", "score", "worst", "best")
 ESTIMATE = (*SCORE, "ci_low", "ci_high")
 # With this step a slope is right to about 1e-9 of its figure, well under what counts as none.
 STEP, NO_SLOPE, NO_FREEDOM = 1e-4, 1e-7, 1e-6
+# A slope is a share of its figure, or of this if the figure is nearer to 0.
+SMALL = 1e-3
 
 
 class Weights(NamedTuple):
@@ -87,7 +95,7 @@ class Equations:
 
         true = under({})
         if "weighting" in rules.protected and isinstance(rules.weighting, str):
-            other = under({"weighting": "item" if rules.weighting == "domain" else "domain"})
+            other = under({"weighting": _other_weighting(rules)})
             if not all(close(true[column], other[column]) for column in columns):
                 self._evident.add((rules.label, "weighting"))
         bearing = (name for name in fields if name == "weighting" or metric == OVERALL)
@@ -98,12 +106,9 @@ class Equations:
             self._evident.add((rules.label, "weighting"))
         size = max(abs(true[column] or 0) for column in columns if column != "n") or 1
         rows: dict[str, dict[Unknown, float]] = {column: {} for column in columns}
-        domains = {episode.plan.domain for episode in measured.episodes}
         for weights in unknown:
             at = weights.positive
-            names = tuple(name for name in at if weights.field == "weights" or name in domains)
-            self._means.setdefault((weights, names), set()).add(rules.label)
-            for name in names:
+            for name in self._add_mean(weights, measured):
                 up, down = (
                     under(point | {weights.field: at | {name: at[name] * exp(step)}})
                     for step in (STEP, -STEP)
@@ -112,6 +117,84 @@ class Equations:
                     if up[column] is not None and down[column] is not None:
                         row[weights, name] = (up[column] - down[column]) / (2 * STEP * size)
         self._rows += rows.values()
+
+    def add_publication(self, snapshot: Snapshot, publication: Publication) -> None:
+        """Adds all that was published, for a reader who knows all else that it rests on."""
+        method, event = METHODS[publication.method], publication.event
+        then = Query(snapshot, method=method).at(publication.size)
+        runs = {run.id: run for run in then.runs if run.id in publication.runs}
+        if isinstance(event, TablePublished):
+            self._add_table(then, event.request, runs.values())
+            return
+        pinned = (*ESTIMATE, "icc_2_k", "icc_2_1")
+        columns = [name for name in pinned if name not in method.unpublished]
+        for found in event.figures:
+            if then.rules_of(run := runs[found.run]).protected:
+                self.add_figure(then.measured(run), found.metric, columns, FIELDS)
+
+    def _add_table(self, query: Query, request: TableRequest, runs: Iterable[Run]) -> None:
+        """Nothing is known of how a table uses a weight, so it is derived with each one moved."""
+        contexts = [query.context(run) for run in runs]
+        contexts = [each for each in contexts if each.rules.protected and not each.rules.withheld]
+        if not contexts:
+            return
+
+        def under(changes: Mapping[str, Mapping[str, Any]]) -> dict[tuple[int, str], Any]:
+            rows = derive_rows(
+                query, request, lambda run, rules: rules.model_copy(update=changes.get(run.id))
+            )
+            return {(n, name): row.cells[name] for n, row in enumerate(rows) for name in row.cells}
+
+        true = under({})
+        unknown = self._unknowns(query, contexts)
+        for rules in {each.rules.label: each.rules for each in contexts}.values():
+            if "weighting" not in rules.protected:
+                continue
+            # Another kind of weighting shows in any figure, and a weight of 0 in the counts.
+            named = isinstance(rules.weighting, str)
+            own = [each for each in contexts if each.rules == rules]
+            weights = protected_weights(own[0], "weighting")
+            instead = weights.positive if weights else _other_weighting(rules)
+            other = under({each.run.id: {"weighting": instead} for each in own})
+            if any(_shows(true.get(c), other.get(c), figures=named) for c in true | other):
+                self._evident.add((rules.label, "weighting"))
+
+        def at(moved: Unknown, step: float) -> dict[tuple[int, str], Any]:
+            changes: dict[str, dict[str, Any]] = {}
+            for weights, ids in unknown.items():
+                point = weights.positive
+                if weights == moved[0]:
+                    point[moved[1]] *= exp(step)
+                for id in ids:
+                    changes.setdefault(id, {})[weights.field] = point
+            return under(changes)
+
+        rows: dict[tuple[int, str], dict[Unknown, float]] = {}
+        for moved in ((weights, name) for weights in unknown for name in weights.positive):
+            up, down = at(moved, STEP), at(moved, -STEP)
+            for cell, value in true.items():
+                if all(isinstance(each.get(cell), float) for each in (true, up, down)):
+                    slope = (up[cell] - down[cell]) / (2 * STEP * max(abs(value), SMALL))
+                    rows.setdefault(cell, {})[moved] = slope
+        self._rows += rows.values()
+
+    def _unknowns(
+        self, query: Query, contexts: Sequence[ScoringContext]
+    ) -> dict[Weights, set[str]]:
+        """Each set of protected weights with the runs under it, whose means are noted."""
+        found: dict[Weights, set[str]] = {}
+        for context in contexts:
+            for weights in filter(None, (protected_weights(context, name) for name in FIELDS)):
+                self._add_mean(weights, query.measured(context.run))
+                found.setdefault(weights, set()).add(context.run.id)
+        return found
+
+    def _add_mean(self, weights: Weights, measured: ScoredRun) -> tuple[str, ...]:
+        """Notes and returns the names of the weights that this run's figures are means over."""
+        domains = {episode.plan.domain for episode in measured.episodes}
+        names = tuple(n for n in weights.positive if weights.field == "weights" or n in domains)
+        self._means.setdefault((weights, names), set()).add(measured.rules.label)
+        return names
 
     def add_totals(self, context: ScoringContext, shown: Iterable[Mapping[str, float]]) -> None:
         """Adds statistics given by metric, wherever the total's is the mean of the others."""
@@ -157,6 +240,17 @@ class Equations:
             fixed = axes[sizes > NO_SLOPE]
             directions -= fixed.T @ (fixed @ directions)
         return dict(zip(unknowns, directions, strict=True))
+
+
+def _other_weighting(rules: RuleSet) -> str:
+    return "item" if rules.weighting == "domain" else "domain"
+
+
+def _shows(first: Any, second: Any, *, figures: bool) -> bool:
+    """Whether two cells differ in a count or a code or, with `figures`, in anything."""
+    if isinstance(first, float) and isinstance(second, float):
+        return figures and not close(first, second)
+    return bool(first != second)
 
 
 def _mean(values: Mapping[str, float], weights: Mapping[str, float]) -> float:

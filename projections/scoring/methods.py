@@ -3,7 +3,8 @@
 A publication names its method, and `verify` derives it under that one for ever. To correct a
 formula that a publication pins: give `Method` a field for the function, move the old one
 unchanged to `statistics/superseded.py`, and add a version with its erratum. Nothing else may ask
-which version is in use. Figures that no publication pins are corrected in place.
+which version is in use. The columns that a table declares `Publishable` are pinned too. Figures
+that no publication pins are corrected in place.
 """
 
 from collections.abc import Callable, Mapping
@@ -27,6 +28,8 @@ class Method:
     agreeing: Callable[[Measurement], Mapping[str, Grading]]
     # Fields of a published figure that came after it.
     unpublished: frozenset[str] = frozenset()
+    # Whether tables other than `scores` could be published under it.
+    any_table: bool = True
     # What later versions corrected.
     erratum: str | None = None
 
@@ -36,6 +39,7 @@ _FIRST = Method(
     mean=lambda strata, bounds, *_: superseded.weighted_mean(strata, bounds=bounds),
     agreeing=lambda measurement: measurement.counted,
     unpublished=frozenset({"worst", "best"}),
+    any_table=False,
     erratum="Its intervals were too narrow near the ends of a scale, its agreement left out "
     "escalated episodes, and it gave no worst and best for missing scores.",
 )

@@ -1,7 +1,7 @@
 """The publications of a snapshot, in one shape whichever table they are of."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -62,7 +62,7 @@ def _publication(entry: Entry[PublicationEvent]) -> Publication:
     else:
         table, runs = SCORES_TABLE, tuple(dict.fromkeys(each.run for each in event.figures))
         figures = tuple(
-            StatedFigure((f.run,), f.metric, _label(cells, ("run", "metric")), f.score, cells)
+            StatedFigure((f.run,), f.metric, label(cells, ("run", "metric")), f.score, cells)
             for f in event.figures
             for cells in [f.model_dump(exclude_none=True)]
         )
@@ -83,12 +83,12 @@ def _publication(entry: Entry[PublicationEvent]) -> Publication:
 def table_figures(event: TablePublished) -> tuple[StatedFigure, ...]:
     """A label names the rules and the instrument only where nothing else tells two rows apart."""
     short = tuple(name for name in event.key if name not in MEASURED_UNDER)
-    times = Counter(_label(row.cells, short) for row in event.rows)
+    times = Counter(label(row.cells, short) for row in event.rows)
     return tuple(
         StatedFigure(
             event.groups[row.group],
             row.metric,
-            _label(row.cells, short if times[_label(row.cells, short)] == 1 else event.key),
+            label(row.cells, short if times[label(row.cells, short)] == 1 else event.key),
             value if isinstance(value := row.cells.get(event.headline), int | float) else None,
             row.cells,
         )
@@ -96,5 +96,6 @@ def table_figures(event: TablePublished) -> tuple[StatedFigure, ...]:
     )
 
 
-def _label(cells: Mapping[str, Any], key: tuple[str, ...]) -> str:
+def label(cells: Mapping[str, Any], key: Iterable[str]) -> str:
+    """These columns of a row, in words."""
     return ", ".join(f"{name} {cells[name]}" for name in key if name in cells)

@@ -58,9 +58,11 @@ class Publishable:
     # Such as "rate, ci_low, ci_high": numbers, flags and codes, never prose. The first is the
     # headline. A release that changes this list, or a formula behind it, needs a new method.
     columns: str
-    # The rows, where they depend on a request's sides or options, and the options that it takes.
+    # The rows, where they depend on a request's `sides`, `metric` or options, and which it takes.
     source: Callable[[Query, TableRequest], Iterable[Row]] | None = None
     options: Sequence[str] = ()
+    # Whether its figures need the rules' `weighting`, which a bundle may withhold.
+    weighted: bool = True
     # What these runs' rows are derived from, other than rules, and the record at hand lacks.
     lacks: Callable[[Query, Sequence[Run]], Iterable[str]] = lambda *_: ()
 

@@ -1,19 +1,26 @@
 """The difference of two runs, or of two sets of runs, and its verdict."""
 
 from collections.abc import Iterator, Sequence
+from math import isfinite
 
 from evalledger.ledger.errors import BadInput
+from evalledger.ledger.events import TableRequest
 from evalledger.projections.analyses.comparison.difference import Difference, change, difference
 from evalledger.projections.analyses.comparison.match import Matched, Matcher
-from evalledger.projections.analyses.comparison.sides import Sides, read_sides, require_same_grading
+from evalledger.projections.analyses.comparison.sides import (
+    RunsBySide,
+    Sides,
+    read_sides,
+    require_same_grading,
+)
 from evalledger.projections.analyses.comparison.verdicts import Conclusion, decide
 from evalledger.projections.analyses.drift.baselines import far_fewer
-from evalledger.projections.analyses.pairs import editions
+from evalledger.projections.analyses.pairs import absent_prompts, editions
 from evalledger.projections.query import ONLY_LIMITED, Query
 from evalledger.projections.scoring.figures import Figure, figure, interval_notes
 from evalledger.projections.state.runs import did_you_mean
 from evalledger.projections.tables import columns as c
-from evalledger.projections.tables.columns import Column, Row, Table
+from evalledger.projections.tables.columns import Column, Publishable, Row, Table
 from evalledger.projections.tables.layout import Layout, bounds_of, names
 
 Figures = dict[str, list[Figure]]
@@ -32,8 +39,11 @@ class Comparison:
         metrics: Sequence[str] = (),
         margin: float | None = None,
         shared_items: bool = False,
+        sides: RunsBySide | None = None,
     ) -> None:
-        self._margin, self.sides = margin, read_sides(query)
+        if margin is not None and not (isfinite(margin) and margin >= 0):
+            raise BadInput("--margin is the largest drop that you accept, in points: 0 or more.")
+        self._margin, self.sides = margin, read_sides(query, sides)
         self._matcher = Matcher(query.snapshot, self.sides, shared_only=shared_items)
         self.metrics = _metrics(self.sides, metrics)
         for metric in self.metrics:
@@ -226,6 +236,17 @@ def _capped(figures: Sequence[Figure]) -> bool:
     return any(each.estimate.value != each.uncapped.value for each in figures)
 
 
+def _as_requested(query: Query, request: TableRequest) -> Iterator[Row]:
+    a, b = (
+        [run for id in side for run in query.runs if run.answers_to(id)]
+        for side in request.sides or ((), ())
+    )
+    if not (a and b):
+        raise BadInput("A comparison needs a run on each side.")
+    margin, shared_items = request.options.get("margin"), bool(request.options.get("shared_items"))
+    return Comparison(query, request.metrics, margin, shared_items, (a, b)).rows()
+
+
 _RUNS = (
     Column("run_a", "text", "The id of run A, or of each run on that side."),
     Column("run_b", "text", "The same for B."),
@@ -300,4 +321,11 @@ COMPARE = Table(
     ),
     by={"item": COMPARE_BY_ITEM},
     exported=False,
+    publishable=Publishable(
+        "delta, ci_low, ci_high, verdict, margin, score_a, score_b, worst, best, outer_low, "
+        "outer_high, n, left_out, gaps, paired",
+        _as_requested,
+        options=["sides", "metric", "margin", "shared_items"],
+        lacks=lambda query, runs: absent_prompts(query.snapshot, runs),
+    ),
 )

@@ -1,6 +1,6 @@
 """Each run against its baseline."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from statistics import fmean
 
 from evalledger.projections.analyses.drift import verdicts
@@ -12,8 +12,11 @@ from evalledger.projections.analyses.drift.histories import (
     read_histories,
 )
 from evalledger.projections.analyses.drift.verdicts import DriftResult
+from evalledger.projections.analyses.pairs import absent_prompts
+from evalledger.projections.query import Query
+from evalledger.projections.state.runs import Run
 from evalledger.projections.tables import columns as c
-from evalledger.projections.tables.columns import Column, Row, Table
+from evalledger.projections.tables.columns import Column, Publishable, Row, Table
 from evalledger.projections.tables.layout import Layout, bounds_of, names
 
 
@@ -79,22 +82,40 @@ def _alarm(each: Assessed) -> Row:
     }
 
 
+def _assessed(histories: Iterable[History]) -> Iterator[tuple[Assessed, Row]]:
+    """Any run of a series can bear on the baseline or the alarm of another."""
+    for history in histories:
+        series = {c.RESTS_ON: tuple(step.run.id for step in history.steps)}
+        yield from ((each, _about(each) | series) for each in history.assessed)
+
+
 def overall_rows(histories: Iterable[History]) -> Iterator[Row]:
     """Gives the rows of `drift`."""
-    for each in (each for history in histories for each in history.assessed):
+    for each, about in _assessed(histories):
         continuity = verdicts.continuity_of(each.period, each.observation)
         found = _found(each.period, each.overall) | _alarm(each)
-        yield _about(each) | found | {"continuity": continuity, "advice": each.advice}
+        yield about | found | {"continuity": continuity, "advice": each.advice}
 
 
 def domain_rows(histories: Iterable[History]) -> Iterator[Row]:
     """Gives the rows of `drift_by_domain`."""
-    for each in (each for history in histories for each in history.assessed):
+    for each, about in _assessed(histories):
         for rank, (domain, finding) in enumerate(each.domains.items(), 1):
             place = {"domain": domain, "rank": None if finding.signal is None else rank}
-            yield _about(each) | _found(each.period, finding) | place
+            yield about | _found(each.period, finding) | place
 
 
+def _lacks(query: Query, runs: Sequence[Run]) -> Iterator[str]:
+    bundle = query.snapshot.bundle
+    if {run.id for run in runs}.intersection((bundle and bundle.manifest.partial_history) or ()):
+        yield "the subject's other runs, which this bundle hides"
+    yield from absent_prompts(query.snapshot, runs)
+
+
+_PUBLISHED = (
+    "delta, ci_low, ci_high, verdict, score, worst, best, baseline, baseline_runs, n, noise, p, "
+    "margin, detectable"
+)
 _WHICH = (c.SUBJECT, c.BATTERY, c.METRIC, c.RUN, c.DATE)
 _FOUND = (
     Column("verdict", "text", "`baseline`, `stable`, `drift` or `inconclusive`."),
@@ -169,6 +190,7 @@ DRIFT_BY_DOMAIN = Table(
     lambda query: domain_rows(read_histories(query)),
     key=["metric", "run", "domain", "rules"],
     layout=_LAYOUT,
+    publishable=Publishable(_PUBLISHED, lacks=_lacks),
 )
 DRIFT = Table(
     "drift",
@@ -188,4 +210,5 @@ DRIFT = Table(
     key=["metric", "run", "rules"],
     layout=_LAYOUT,
     by={"domain": DRIFT_BY_DOMAIN},
+    publishable=Publishable(f"{_PUBLISHED}, alarm, alarm_since, alarm_delta", lacks=_lacks),
 )

@@ -28,7 +28,7 @@ from evalledger.projections.statistics.bootstrap import (
 )
 from evalledger.projections.statistics.intervals import Range, difference_range
 from evalledger.projections.tables import columns as c
-from evalledger.projections.tables.columns import Column, Row, Table
+from evalledger.projections.tables.columns import Column, Publishable, Row, Table
 from evalledger.projections.tables.layout import Layout, names
 
 
@@ -191,7 +191,8 @@ def _rows(rows: Callable[[_Experiment], Iterable[Row]], query: Query) -> Iterato
             graded = graded_measures(measured.context)
             episodes = observe(query.snapshot, measured, graded)
             experiment = _Experiment(run, [*graded], episodes, measure_ranges(measured))
-            yield from (c.about(measured.context) | row for row in rows(experiment))
+            for row in rows(experiment):
+                yield c.about(measured.context) | row | {"metric": graded.get(row["measure"])}
 
 
 def _behaviour(query: Query) -> Iterator[Row]:
@@ -232,7 +233,8 @@ def _table(name: str, per: Column, rows: Callable[[_Experiment], Iterable[Row]])
     )
     description = f"One row per run, measure and {per.name}."
     key = ["run", "measure", per.name, "rules"]
-    return Table(name, description, columns, partial(_rows, rows), key, layout)
+    public = Publishable("value, ci_low, ci_high, n, dropped, coverage", weighted=False)
+    return Table(name, description, columns, partial(_rows, rows), key, layout, publishable=public)
 
 
 EFFECTS = _table(

@@ -12,7 +12,7 @@ from evalledger.projections.state.episodes import Episode
 from evalledger.projections.statistics import Estimate, rate
 from evalledger.projections.statistics.rates import clustered_rate
 from evalledger.projections.tables import columns as c
-from evalledger.projections.tables.columns import Column, Row, Table
+from evalledger.projections.tables.columns import Column, Publishable, Row, Table
 from evalledger.projections.tables.layout import Layout, names
 
 # By whether the artifact passed, and whether success was claimed.
@@ -124,13 +124,19 @@ _LAYOUT = Layout(
     notes=lambda row: [row["reason"]],
     keys=["subject", "domain", "strength"],
 )
+_PUBLISHED = Publishable(
+    "rate, ci_low, ci_high, n, coverage, planned, failed, false_claims, admitted, passed, "
+    "true_claims, disowned, no_claim, no_artifact",
+    weighted=False,
+)
 
 
 def _table(name: str, per: str, *split: Column) -> Table:
     by = split[0].name if split else None
     columns = (c.RUN, c.SUBJECT, *split, *_COUNTS)
     key = ["run", *(column.name for column in split), "rules"]
-    return Table(name, f"One row per {per}.", columns, partial(_gap, by=by), key, _LAYOUT)
+    rows = partial(_gap, by=by)
+    return Table(name, f"One row per {per}.", columns, rows, key, _LAYOUT, publishable=_PUBLISHED)
 
 
 _BY_ITEM = Table(

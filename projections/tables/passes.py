@@ -13,7 +13,7 @@ from evalledger.projections.scoring.items import ItemScores, Results, planned_it
 from evalledger.projections.statistics import Estimate
 from evalledger.projections.statistics.means import PASS_FAIL
 from evalledger.projections.tables import columns as c
-from evalledger.projections.tables.columns import Column, Row, Table
+from evalledger.projections.tables.columns import Column, Publishable, Row, Table
 from evalledger.projections.tables.layout import Layout, bounds_of, interval, names, percent
 
 # Every k up to this, and after it only the round ones and the largest.
@@ -193,5 +193,9 @@ PASSES = Table(
         },
         notes=lambda row: [row["reason"]],
         keys=["subject", "k"],
+    ),
+    publishable=Publishable(
+        "pass_at_k, ci_low, ci_high, worst, best, pass_hat_k, hat_ci_low, hat_ci_high, "
+        "hat_worst, hat_best, n, coverage"
     ),
 )

@@ -14,10 +14,13 @@ from evalledger.projections.query import Query, Selection
 from evalledger.projections.rules.rule_set import RuleSet
 from evalledger.projections.scoring.context import ScoringContext
 from evalledger.projections.state.episodes import Episode
-from evalledger.projections.state.publications import MEASURED_UNDER, Publication
+from evalledger.projections.state.publications import MEASURED_UNDER, SCORES_TABLE, Publication
 from evalledger.projections.state.runs import Run
 from evalledger.projections.tables.columns import RESTS_ON, Kind, Publishable, Row, Table
 from evalledger.projections.tables.scores import score_if_any
+
+# Gives the rules to use for a run in place of these.
+Changed = Callable[[Run, RuleSet], RuleSet]
 
 _TYPES: dict[Kind, Callable[[Any], Any]] = {
     "text": str,
@@ -43,7 +46,7 @@ class Among(Query):
         self,
         whole: Query,
         ids: Collection[str],
-        changed: Callable[[Run, RuleSet], RuleSet] = lambda _, rules: rules,
+        changed: Changed = lambda _, rules: rules,
     ) -> None:
         selection = Selection(list(ids))
         super().__init__(whole.present, selection, as_of=whole.snapshot, method=whole.method)
@@ -71,15 +74,29 @@ def publishable_tables() -> dict[str, tuple[Table, Publishable]]:
     return {name: (t, t.publishable) for name, t in tables.TABLES.items() if t.publishable}
 
 
+def find_publishable(name: str) -> tuple[Table, Publishable]:
+    """The table of this name, and what it declares. One that declares nothing is refused."""
+    if name not in (known := publishable_tables()):
+        listed = ", ".join([SCORES_TABLE, *known])
+        raise BadInput(f"{name!r} is not among the tables that can be published: {listed}.")
+    return known[name]
+
+
+def require_options(table: str, given: Iterable[str], taken: Collection[str]) -> None:
+    """Refuses an option that would be on record without bearing on the rows."""
+    if unknown := set(given).difference(taken):
+        raise BadInput(f"--{min(unknown).replace('_', '-')} is not for the table {table}.")
+
+
 def derive_rows(
     query: Query,
     request: TableRequest,
-    changed: Callable[[Run, RuleSet], RuleSet] = lambda _, rules: rules,
+    changed: Changed = lambda _, rules: rules,
 ) -> list[DerivedRow]:
     """The rows that a request gives, from a query that holds its runs among any others."""
-    table, declared = publishable_tables()[request.table]
-    if unknown := request.options.keys() - set(declared.options):
-        raise BadInput(f"--{min(unknown).replace('_', '-')} is not for the table {table.name}.")
+    table, declared = find_publishable(request.table)
+    given = {**request.options, "sides": request.sides, "metric": request.metrics or None}
+    require_options(table.name, [n for n in given if given[n] is not None], declared.options)
     among, kinds = Among(query, request.runs, changed), {c.name: c.kind for c in table.columns}
     types = {name: _TYPES[kinds[name]] for name in (*table.key, *declared.names)}
     rows = declared.source(among, request) if declared.source else table.source(among)
@@ -90,7 +107,6 @@ def derive_rows(
             {name: plain(row[name]) for name, plain in types.items() if row[name] is not None},
         )
         for row in rows
-        if not request.metrics or row.get("metric") in request.metrics
     ]
 
 

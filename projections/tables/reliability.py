@@ -12,7 +12,7 @@ from evalledger.projections.scoring.instruments import Instrument
 from evalledger.projections.scoring.items import Domain
 from evalledger.projections.statistics import agreement
 from evalledger.projections.tables import columns as c
-from evalledger.projections.tables.columns import Column, Row, Table
+from evalledger.projections.tables.columns import Column, Publishable, Row, Table
 from evalledger.projections.tables.layout import Layout, names, percent
 
 
@@ -76,6 +76,7 @@ _LAYOUT = Layout(
     notes=lambda row: (row["reason"], row["method"] if row["statistic"] == "icc_2_k" else None),
     keys=["statistic", "domain", "metric"],
 )
+_PUBLISHED = Publishable("value, ci_low, ci_high, n, k, coverage", weighted=False)
 
 RELIABILITY_BY_DOMAIN = Table(
     "reliability_by_domain",
@@ -84,6 +85,7 @@ RELIABILITY_BY_DOMAIN = Table(
     partial(_reliability, per_domain=True),
     key=["metric", "domain", "rules", "statistic", "instrument"],
     layout=_LAYOUT,
+    publishable=_PUBLISHED,
 )
 RELIABILITY = Table(
     "reliability",
@@ -93,4 +95,5 @@ RELIABILITY = Table(
     key=["metric", "rules", "statistic", "instrument"],
     layout=_LAYOUT,
     by={"domain": RELIABILITY_BY_DOMAIN},
+    publishable=_PUBLISHED,
 )

@@ -22,7 +22,7 @@ from evalledger.projections.scoring.items import Results
 from evalledger.projections.statistics import icc
 from evalledger.projections.statistics.intervals import UNBOUNDED
 from evalledger.projections.tables import columns as c
-from evalledger.projections.tables.columns import Column, Row, Table
+from evalledger.projections.tables.columns import Column, Publishable, Row, Table
 from evalledger.projections.tables.layout import Layout, bounds_of, names, percent
 
 _OUTER = ("worst", "best", "outer_low", "outer_high")
@@ -201,6 +201,10 @@ SCORES_BY_DOMAIN = Table(
     _scores_by_domain,
     key=["run", "metric", "domain", "rules", "instrument"],
     layout=_SCORES_LAYOUT,
+    publishable=Publishable(
+        "score, ci_low, ci_high, worst, best, n, measured, planned, coverage, icc_2_k, icc_2_1",
+        weighted=False,
+    ),
 )
 SCORES = Table(
     "scores",

@@ -14,7 +14,7 @@ from evalledger.ledger.store.snapshot import Snapshot
 from evalledger.projections.query import Query
 from evalledger.projections.state.runs import Run
 from evalledger.projections.tables import columns as c
-from evalledger.projections.tables.columns import Column, Row, Table
+from evalledger.projections.tables.columns import Column, Publishable, Row, Table
 from evalledger.projections.tables.layout import Layout, cell, names
 
 _AMOUNTS = ("tokens_in", "tokens_out", "cost")
@@ -148,4 +148,5 @@ USAGE = Table(
         notes=_notes,
         keys=["run", "model"],
     ),
+    publishable=Publishable("cost, calls, failed, tokens_in, tokens_out, seconds_p50, seconds_p95"),
 )

@@ -18,6 +18,7 @@ from evalledger.projections.audit.inference import (
 from evalledger.projections.query import Query, ScoredRun
 from evalledger.projections.scoring.measure import measure
 from evalledger.projections.scoring.methods import METHODS
+from evalledger.projections.state.publications import SCORES_TABLE, read_publications
 from evalledger.projections.tables.columns import Row
 from evalledger.projections.tables.layout import names
 from evalledger.projections.tables.passes import pass_rows
@@ -68,6 +69,10 @@ def refuse_inference(query: Query, disclose: Tier) -> None:
         equations.add_figure(
             measured, metric, list(_passes(measured, metric)), ["weighting"], _passes
         )
+    tables = {row["name"] for row in sources.table("publications") if row["table"] != SCORES_TABLE}
+    for publication in read_publications(query.snapshot):
+        if publication.name in tables:
+            equations.add_publication(query.present, publication)
     by_metric = [*_by_metric(sources), *_evidence(sources, disclose)] if totals else []
     for context in totals.values():
         equations.add_totals(context, by_metric)
@@ -78,7 +83,8 @@ def _scores_shown(sources: Sources) -> Iterator[tuple[Query, list[Row], tuple[st
     """The present scores, and those of each publication and restatement."""
     query = sources.query
     yield query, sources.table("scores"), (*ESTIMATE, "uncapped")
-    for rows in grouped(sources.table("publications"), "position"):
+    scores = (row for row in sources.table("publications") if row["table"] == SCORES_TABLE)
+    for rows in grouped(scores, "position"):
         yield query.at(rows[0]["position"]), rows, ESTIMATE
     for rows in grouped(sources.table("restatements"), "position"):
         at = rows[0]["position"]

@@ -10,6 +10,7 @@ from evalledger.projections.analyses.drift.series import in_order
 from evalledger.projections.query import Query, ScoredRun
 from evalledger.projections.scoring.combine import Measurement
 from evalledger.projections.state.episodes import Episode
+from evalledger.projections.state.publications import SCORES_TABLE
 from evalledger.projections.state.runs import Run, read_runs
 from evalledger.projections.tables import TABLES
 from evalledger.projections.tables.columns import Row
@@ -82,6 +83,10 @@ class Sources:
         """Gives a table's rows, with the labels that the page shows beside them."""
         if name not in self._tables:
             rows = TABLES[name].rows(self.query) if self._worth_reading(name) else ()
+            if name == "publications":
+                # A report may be for one client, and such a figure tells of the other runs.
+                shown = self.query.run_ids
+                rows = (row for row in rows if shown.issuperset(row["rests_on"].split()))
             self._tables[name] = [row | self._labels(row, name) for row in rows]
         return self._tables[name]
 
@@ -143,10 +148,18 @@ class Sources:
 
     def publications(self) -> Iterator[Row]:
         """Each row with the labels that it had when it was published, and `now`: today's."""
-        for rows in grouped(self.table("publications"), "position"):
+        for rows in grouped(self.table("publications"), "name"):
+            if rows[0]["table"] != SCORES_TABLE:
+                yield from (row | {"now": {"relaxed": self._relaxed_now(row)}} for row in rows)
+                continue
             then = _score_labels(self.query.at(rows[0]["position"]), rows)
             for row, labels, now in zip(rows, then, _score_labels(self.query, rows), strict=True):
                 yield row | labels | {"now": now}
+
+    def _relaxed_now(self, row: Row) -> str | None:
+        ids = row["rests_on"].split()
+        behind = (each for each in self.contexts.values() if any(map(each.run.answers_to, ids)))
+        return next((context.relaxed for context in behind if context.relaxed), None)
 
     def bounds(self, row: Row) -> tuple[float, float] | None:
         """Gives the scale of a row's metric, if it has one."""

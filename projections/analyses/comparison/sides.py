@@ -25,13 +25,21 @@ class Sides:
         return [*self.a, *self.b]
 
 
-def read_sides(query: Query) -> Sides:
-    """Reads the two sides that the query's selection names, in that order."""
+RunsBySide = tuple[Sequence[Run], Sequence[Run]]
+
+
+def find_sides(query: Query) -> RunsBySide:
+    """The runs of the two sides that the query's selection names, in that order."""
     if len(query.selection.runs) != 2:
         raise BadInput("`compare` needs two runs: run=[A, B].")
     first, second = (find_side(query.runs, name) for name in query.selection.runs)
     # So that `bot@all bot@latest` sets the last run against those before it.
-    first, second = _without(first, second), _without(second, _without(first, second))
+    return _without(first, second), _without(second, _without(first, second))
+
+
+def read_sides(query: Query, sides: RunsBySide | None = None) -> Sides:
+    """Reads these two sides, or else those that the query's selection names."""
+    first, second = sides or find_sides(query)
     for run in (*first, *second):
         if not run.counts:
             raise BadInput(f"The import of run {run.id} was interrupted. Repeat it to finish it.")

@@ -1,5 +1,6 @@
 import pytest
 
+from support.databases import unguarded
 from support.endpoint import Response
 from support.forgery import rewrite
 from support.lab import panel
@@ -60,7 +61,28 @@ def test_a_published_number_that_does_not_follow_fails_with_every_hash_in_order(
     lab("publish", "p", "--subject", "central")
     rewrite(lab.ledger, type, edit)
     assert "publication 'p'" in lab("verify", status=1).output
-    assert "does not verify" in lab("publish", "q", status=1).stderr
+
+
+def test_publishing_hashes_the_record_but_derives_no_earlier_publication(lab):
+    lab("import", lab.write("t.csv", "item,score\na,1\nb,0\n"))
+    lab("publish", "p")
+    # Deriving this one would raise an error that asks for an upgrade.
+    rewrite(lab.ledger, "figures.published", lambda data, _: data.update(method=99))
+    lab("publish", "q")
+    with unguarded(lab.ledger) as sql:
+        sql("UPDATE events SET nodes = ? WHERE position = 2", bytes(64))
+    assert "does not verify" in lab("publish", "r", status=1).stderr
+
+
+def test_a_publication_names_its_battery_model_coverage_and_origin(lab, endpoint):
+    lab("run", lab.study(endpoint.url))
+    table = lab.write("t.csv", "item,score\na,1\nb,\nc,1\nd,0\n")
+    lab("import", table, "--set", "battery=typed")
+    rows = lab.table("publish", "p", "--allow-low-coverage")
+    assert [(r["battery"], r["model"], r["coverage"], r["origin"]) for r in rows] == [
+        ("b", "central", 1, "run"),
+        ("typed", None, 0.75, "import"),
+    ]
 
 
 def test_a_figure_by_a_newer_method_asks_for_an_upgrade(lab, endpoint):
