@@ -41,6 +41,7 @@ nav:
       - how-to/write-a-report.md
       - how-to/register.md
       - how-to/publish.md
+      - how-to/publish-a-table.md
       - how-to/audit.md
       - how-to/verify-without-evalledger.md
       - how-to/protect-rules.md

@@ -8,12 +8,12 @@ from evalledger.cli.terminal.output import count
 from evalledger.ledger.errors import Inconclusive
 from evalledger.ledger.events import (
     CheckpointCosigned,
-    FiguresPublished,
     PromptSent,
     ResponseReceived,
 )
 from evalledger.ledger.store.snapshot import Snapshot
 from evalledger.projections.audit.witnessed import Cosigned
+from evalledger.projections.state.publications import read_publications
 
 # The end of the year 9999. A cosignature has room for later times than a date has.
 _LAST_SECOND = 253_402_300_799
@@ -55,10 +55,10 @@ def _unanswered(snapshot: Snapshot) -> int:
 def require_publications_cosigned(snapshot: Snapshot, cosigned: Sequence[Cosigned]) -> None:
     """Every fork keeps the cosignatures from before it, so those vouch for no later figure."""
     for each in cosigned:
-        for entry in snapshot.entries(FiguresPublished):
-            if entry.position > each.size:
+        for publication in read_publications(snapshot):
+            if publication.position > each.size:
                 raise Inconclusive(
                     f"The record verifies, but {each.key.label} has not cosigned the publication "
-                    f"{entry.event.name!r}, so this may be one of several forks. Ask the "
+                    f"{publication.name!r}, so this may be one of several forks. Ask the "
                     "publisher for `evalledger checkpoint --witness URL`."
                 )

@@ -75,3 +75,8 @@ def test_a_task_from_inspect_runs_in_both_tools(tmp_path, inspect_python, endpoi
     *told, rows = follow([*setup, *commands(page), "evalledger scores --format json"], tmp_path)
     assert not_printed(page, "".join(told)) == []
     assert {row["metric"]: row["score"] for row in json.loads(rows)} == {"match": 0, "correct": 0.5}
+
+
+def test_publishing_a_table(tmp_path):
+    page = "docs/how-to/publish-a-table.md"
+    assert not_printed(page, run_page(page, tmp_path)) == []
