@@ -60,6 +60,7 @@ nav:
       - reference/columns.md
       - reference/tables.md
       - reference/gates.md
+      - reference/audit.md
       - reference/viewer.md
       - reference/python.md
       - reference/sandbox.md

@@ -7,6 +7,7 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
+import auditing
 import head_lock
 import importing
 import judged_study
@@ -24,6 +25,7 @@ BENCHMARKS = {
     "peer": peer.measure,
     "peer-quiz": peer.quiz,
     "reading": reading.whole,
+    "audit": auditing.measure,
     "one-run": reading.one_run,
     **{f"scale-{name}": partial(scaling.measure, name) for name in scaling.WORK},
     "head-lock": head_lock.measure,

@@ -30,7 +30,8 @@ def test_the_auditors_walk_through(tmp_path):
     told = "".join(run_page(f"docs/how-to/{name}.md", tmp_path) for name in ("publish", "audit"))
     # From the whole bundle, from one client's, and from the ledger with both publications.
     for figures in ("2 published figures", "1 published figure", "3 published figures"):
-        assert told.count(f"Derived {figures} again") == 1
+        assert f"Derived {figures} again" in told
+    assert not_printed("docs/how-to/audit.md", told) == []
     assert "16 episodes driven again" in told and "erased with a recorded reason" in told
     index = int((tmp_path / "publication.proof").read_text("utf-8").splitlines()[1].split()[1])
     (log,) = follow(["evalledger log --format jsonl"], tmp_path)

@@ -19,7 +19,7 @@ from evalledger.cli.terminal.output import count, out, say
 from evalledger.cli.terminal.tables import write_table
 from evalledger.cli.verification import CheckedRecord, Held
 from evalledger.ledger.errors import CheckFailed, Inconclusive, Withheld
-from evalledger.runners.audit.figures import AuditedFigure, Auditor
+from evalledger.runners.audit.figures import AuditedFigure, audit_figures
 from evalledger.runners.audit.tables import AUDIT, AUDIT_BY_FINDING, figure_rows, finding_rows
 
 BEYOND_ANY_RECORD = """No record can show:
@@ -48,18 +48,21 @@ def audit(
     held = Held.read(checkpoint, key, witness)
     with view.open() as query:
         record = CheckedRecord(query.present, held)
-        auditor = Auditor(query, record.verification, held.witnesses)
-        figures = list(auditor.figures(unpublished=bool(view.run)))
+        figures = audit_figures(
+            query, record.verification, held.witnesses, unpublished=bool(view.run)
+        )
         if figures or format != Format.table:
             _print(figures, by, format)
         record.require_sound()
         tell = out if format == Format.table else say
         for line in ("", *record.checked(), *record.not_checked(), BEYOND_ANY_RECORD):
             tell(line)
-        if any(figure.level != "witnessed" for figure in figures):
+        if may_be_a_fork := any(figure.level != "witnessed" for figure in figures):
             tell(_FORKS)
         _require_clean(figures)
-        record.require_cosigned()
+        # Once a witness has seen every call, a later fork has only the same replies to choose from.
+        if may_be_a_fork:
+            record.require_cosigned()
 
 
 def _print(figures: Sequence[AuditedFigure], by: By | None, format: Format) -> None:

@@ -1,5 +1,6 @@
 import re
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, BinaryIO
@@ -17,13 +18,16 @@ from evalledger.cli.options import (
     with_flags,
 )
 from evalledger.cli.signing import checkpoint_for, signer
+from evalledger.cli.terminal.findings import finding_lines
 from evalledger.cli.terminal.formats import Format
-from evalledger.cli.terminal.output import say
+from evalledger.cli.terminal.output import count, out, say
 from evalledger.cli.terminal.tables import write
 from evalledger.ledger.errors import BadInput
 from evalledger.ledger.events import Caveat
 from evalledger.projections.state.publications import SCORES_TABLE
 from evalledger.projections.tables.publications import rows_published_as
+from evalledger.runners.audit.figures import AuditedFigure, audit_draft
+from evalledger.runners.audit.tables import finding_rows
 from evalledger.runners.decisions.publish import publication
 
 
@@ -61,6 +65,7 @@ def publish(
     path = checkpoint or Path(re.sub(r"[^\w.-]+|^\.", "-", name.strip())[:200] + ".checkpoint")
     with filters.under(None).open() as query:
         stream = publication(query, name, author_of(author), allowed, table, metric or (), options)
+        audited = audit_draft(query, stream)
     signer()
     with filters.writer() as ledger, _new_file(path) as file:
         ledger.commit(stream)
@@ -69,7 +74,17 @@ def publish(
     with filters.under(None).open() as query:
         rows = list(rows_published_as(query, name.strip()))
     write("publications", rows, format)
+    tell = out if format == Format.table else say
+    for line in ("", *_audit_lines(audited)):
+        tell(line)
     say(f"Hand out {path} with the figures. Auditors need your `evalledger key` by another route.")
+
+
+def _audit_lines(audited: Sequence[AuditedFigure]) -> Iterator[str]:
+    verdicts = Counter(figure.verdict for figure in audited)
+    listed = (f"{count(n, 'figure')} {verdict}" for verdict, n in verdicts.most_common())
+    yield f"An audit will find {' and '.join(listed)}."
+    yield from finding_lines(finding_rows(audited))
 
 
 @contextmanager

@@ -52,10 +52,11 @@ class Publication:
 def read_publications(snapshot: Snapshot) -> list[Publication]:
     """Every publication, in order. `tables/published.py` derives their headlines again."""
     kinds: tuple[type[PublicationEvent], ...] = FiguresPublished, TablePublished
-    return [_publication(entry) for entry in snapshot.entries(*kinds)]
+    return [publication_of(entry) for entry in snapshot.entries(*kinds)]
 
 
-def _publication(entry: Entry[PublicationEvent]) -> Publication:
+def publication_of(entry: Entry[PublicationEvent]) -> Publication:
+    """The publication that an event holds, whether or not it is recorded yet."""
     event = entry.event
     if isinstance(event, TablePublished):
         table, runs, figures = event.request.table, event.runs, table_figures(event)

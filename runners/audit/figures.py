@@ -3,11 +3,14 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from functools import cached_property
+from typing import Literal, NamedTuple, cast
 
 from evalledger.ledger.errors import BadInput, CheckFailed
-from evalledger.ledger.format.streams import locate
+from evalledger.ledger.format.leaves import Entry
+from evalledger.ledger.format.streams import Stream, locate
 from evalledger.ledger.proofs.cosignatures import WitnessKey
+from evalledger.ledger.verify import Fault
 from evalledger.projections.audit.audited_run import AuditedRun
 from evalledger.projections.audit.checks import FIGURE_CHECKS
 from evalledger.projections.audit.checks.base import Finding
@@ -19,12 +22,15 @@ from evalledger.projections.scoring.changes import close
 from evalledger.projections.state.publications import (
     SCORES_TABLE,
     Publication,
+    PublicationEvent,
     StatedFigure,
+    publication_of,
     read_publications,
 )
 from evalledger.projections.state.runs import Run, read_runs
 from evalledger.projections.tables.columns import Row
 from evalledger.projections.tables.published import headline_values
+from evalledger.runners.audit.replays import Replays
 from evalledger.runners.audit.verify import Verification, history_of
 
 Verdict = Literal["fault", "unchecked", "qualified", "clean"]
@@ -87,33 +93,71 @@ class _CheckedRun(NamedTuple):
         return [found for found in self.findings if found.finding.metric in wanted]
 
 
-class Auditor:
-    """Audits the figures of a record that has been through `verify`."""
+def audit_figures(
+    query: Query,
+    verification: Verification,
+    witnesses: Sequence[WitnessKey] = (),
+    *,
+    unpublished: bool = False,
+) -> list[AuditedFigure]:
+    """The selected runs' published figures and, if asked, their others as they stand."""
+    if query.preview:
+        raise BadInput("An audit reads the rules on record. Leave out the rules to preview.")
+    if faults := verification.integrity.faults:
+        return list(_damaged(query, faults[0]))
+    auditor = _Auditor(query, verification.replays, verification.integrity.findings, witnesses)
+    found = [
+        figure
+        for publication in read_publications(query.snapshot)
+        for figure in auditor.of_publication(publication, _selected(query, publication))
+    ]
+    return [*found, *auditor.unpublished(found)] if unpublished else found
 
-    def __init__(
-        self, query: Query, verification: Verification, witnesses: Sequence[WitnessKey] = ()
-    ) -> None:
-        if query.preview:
-            raise BadInput("An audit reads the rules on record. Leave out the rules to preview.")
-        self._query, self._verification, self._witnesses = query, verification, witnesses
 
-    def figures(self, *, unpublished: bool) -> Iterator[AuditedFigure]:
-        """The selected runs' published figures and, if asked, their others as they stand."""
-        if self._verification.integrity.faults:
-            yield from self._damaged()
-            return
-        query, shown = self._query, []
+def audit_draft(query: Query, stream: Stream) -> list[AuditedFigure]:
+    """The figures of a publication that is not yet recorded. Raises CheckFailed at any fault."""
+    draft = publication_of(cast("Entry[PublicationEvent]", stream.entries[-1]))
+    figures = list(_Auditor(query, Replays()).of_publication(draft, draft.figures))
+    faults = (found for figure in figures for found in figure.findings if found.verdict == "fault")
+    # On record, it would make the ledger fail `verify` for ever.
+    if fault := next(faults, None):
+        raise CheckFailed(f"A replay fails, so nothing was published. {fault.finding.message}")
+    return figures
+
+
+def _selected(query: Query, publication: Publication) -> list[StatedFigure]:
+    ids = query.run_ids if query.filtered else None
+    return [each for each in publication.figures if ids is None or ids & {*each.runs}]
+
+
+def _damaged(query: Query, fault: Fault) -> Iterator[AuditedFigure]:
+    """Nothing derived from a damaged record can be trusted, so its figures are only listed."""
+    findings = [Found("record", None, Finding("fault", str(fault), fault.position))]
+    with suppress(CheckFailed):
+        runs = {run.id: run for run in read_runs(query.snapshot, replaced=True)}
         for publication in read_publications(query.snapshot):
-            if figures := self._selected(publication):
-                shown += figures if publication.table == SCORES_TABLE else []
-                yield from self.of_publication(publication, figures)
-        if unpublished:
-            yield from self._unpublished(shown)
+            for figure in _selected(query, publication):
+                known = [runs[id] for id in figure.runs if id in runs]
+                yield AuditedFigure(publication, figure, known, findings)
+
+
+@dataclass
+class _Auditor:
+    _query: Query
+    _replays: Replays
+    # What the checks of integrity found, which is no fault.
+    _verified: Sequence[Finding] = ()
+    _witnesses: Sequence[WitnessKey] = ()
+
+    @cached_property
+    def _published(self) -> set[str]:
+        return {id for each in read_publications(self._query.snapshot) for id in each.runs}
 
     def of_publication(
         self, publication: Publication, figures: Sequence[StatedFigure]
     ) -> Iterator[AuditedFigure]:
-        """Some figures of a publication, which need not be recorded yet."""
+        if not figures:
+            return
         history = history_of(self._query.present, publication)
         ids = {id for figure in figures for id in figure.runs}
         checked = self._check(history, ids, publication.runs, publication.table)
@@ -121,7 +165,7 @@ class Auditor:
         planned = {} if is_scores else headline_values(AsPlanned(history), publication)
         withheld = [
             Found("erasure", None, finding)
-            for finding in self._verification.integrity.findings
+            for finding in self._verified
             if finding.kind == "unchecked" and finding.position == publication.position
         ]
         for figure in figures:
@@ -140,13 +184,10 @@ class Auditor:
                 min((run.level for run in runs), key=LEVELS.index, default=None),
             )
 
-    def _selected(self, publication: Publication) -> list[StatedFigure]:
+    def unpublished(self, audited: Sequence[AuditedFigure]) -> Iterator[AuditedFigure]:
+        """The selected runs' scores as they stand, where those are not among the audited."""
         query = self._query
-        ids = query.run_ids if query.filtered else None
-        return [each for each in publication.figures if ids is None or ids & {*each.runs}]
-
-    def _unpublished(self, published: Sequence[StatedFigure]) -> Iterator[AuditedFigure]:
-        query = self._query
+        published = [figure.stated for figure in audited if figure.scores]
         ids = [run.id for run in query.runs if run.counts]
         history = Query(query.present, as_of=query.snapshot, keep=False)
         for id, checked in self._check(history, ids, ids, SCORES_TABLE).items():
@@ -164,11 +205,10 @@ class Auditor:
         self, history: Query, ids: Collection[str], together: Collection[str], table: str
     ) -> dict[str, _CheckedRun]:
         """Runs every check on each of these runs, with one run's episodes in memory at a time."""
-        published = {id for each in read_publications(self._query.snapshot) for id in each.runs}
-        published.update(together)
+        published = self._published.union(together)
         siblings, checked = Siblings(history), {}
         for run in (run for run in history.runs if run.id in ids):
-            replayed = self._verification.replays.of(history, run)
+            replayed = self._replays.of(history, run)
             audited = AuditedRun(history, run, published, table, replayed.unreadable, siblings)
             findings = [Found("replay", run.id, each) for each in replayed.findings]
             findings += [Found("replay", run.id, each) for each in self._unrepeated(run)]
@@ -182,7 +222,7 @@ class Auditor:
 
     def _unrepeated(self, run: Run) -> list[Finding]:
         """The first search in this run that `verify` could not repeat on this machine."""
-        entry, findings = self._query.present.entry, self._verification.integrity.findings
+        entry, findings = self._query.present.entry, self._verified
         slow = (each for each in findings if each.kind == "unrepeated")
         return [f for f in slow if locate(entry(f.position or 1).stream)[0] == run.id][:1]
 
@@ -190,17 +230,6 @@ class Auditor:
         if is_witnessed(history.snapshot, run.id, self._witnesses):
             return "witnessed"
         return "registered" if run.registered else "unregistered"
-
-    def _damaged(self) -> Iterator[AuditedFigure]:
-        """Nothing derived from a damaged record can be trusted, so figures are only listed."""
-        fault = self._verification.integrity.faults[0]
-        findings = [Found("record", None, Finding("fault", str(fault), fault.position))]
-        with suppress(CheckFailed):
-            runs = {run.id: run for run in read_runs(self._query.snapshot, replaced=True)}
-            for publication in read_publications(self._query.snapshot):
-                for figure in self._selected(publication):
-                    known = [runs[id] for id in figure.runs if id in runs]
-                    yield AuditedFigure(publication, figure, known, findings)
 
 
 def _score(

@@ -10,7 +10,7 @@ from evalledger.projections.tables import TABLES
 from evalledger.projections.tables import columns as c
 from evalledger.projections.tables.columns import Column, Row, Table
 from evalledger.projections.tables.layout import Layout, names
-from evalledger.runners.audit.figures import AuditedFigure, Auditor
+from evalledger.runners.audit.figures import AuditedFigure, audit_figures
 from evalledger.runners.audit.verify import verify
 
 # The weakest evidence first.
@@ -77,7 +77,7 @@ def _listed(words: Iterable[str]) -> str | None:
 def _audited(query: Query, *, unpublished: bool) -> list[AuditedFigure]:
     if not (unpublished or read_publications(query.snapshot)):
         return []
-    return list(Auditor(query, verify(query.present)).figures(unpublished=unpublished))
+    return audit_figures(query, verify(query.present), unpublished=unpublished)
 
 
 def _source(
@@ -142,8 +142,8 @@ AUDIT = Table(
             "origin, level, verdict, findings"
         ),
         shared=["name", "battery", "metric", "origin", "level"],
-        optional=["name", "figure", "findings"],
-        notes=lambda row: [None if row["name"] else "not published: this is how it stands"],
+        optional=["figure", "findings"],
+        derived={"name": lambda row: row["name"] or "(unpublished)"},
         keys=["name", "run"],
     ),
     by={"finding": AUDIT_BY_FINDING},

@@ -45,7 +45,7 @@ def _check_one(snapshot: Snapshot, published: PublicationEvent, at: int) -> Iter
         impossible = f"no figure has method {published.method} and position {published.size}"
         yield _fault(published, at, impossible)
         return
-    query = Query(snapshot, method=method).at(published.size)
+    query = Query(snapshot, method=method, keep=False).at(published.size)
     if isinstance(published, TablePublished):
         yield from _check_table(query, published, at)
     else:

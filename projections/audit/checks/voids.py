@@ -29,10 +29,14 @@ def check(audited: AuditedRun) -> Iterator[Finding]:
         kept = [found.score for _, found in results if found.score is not None]
         if kept and (known := [score for score in lost if score is not None]):
             lower = sum(score < max(known) for score in kept)
-            facts.append(
-                f"Their mean is {mean_in_words(known)}, and that of the others "
-                f"{mean_in_words(kept)}. Of those others, {lower:,} scored below the best of them"
+            means = (
+                f"Their mean is {mean_in_words(known)}, and that of the rest {mean_in_words(kept)}"
             )
+            lowest = "They are lower than all of the rest, or equal"
+            facts += [
+                means,
+                f"{lower:,} of the rest scored below the best of them" if lower else lowest,
+            ]
         facts += _for_other_subjects(audited, voided)
         effect = audited.effect(metric, audited.row_without(metric, "voids"))
         finding = Finding("qualified", ". ".join(facts), None, metric, effect)
@@ -68,4 +72,4 @@ def _for_other_subjects(audited: AuditedRun, voided: Sequence[Episode]) -> Itera
         if shared := {number for number, each in enumerate(plan) if each.item in items}:
             peers, alike = peers + 1, alike + (shared <= struck)
     if peers:
-        yield f"The same items are void in {alike:,} of the {peers:,} runs of other subjects"
+        yield f"The same items are void in {alike:,} of {peers:,} other subjects' runs"
