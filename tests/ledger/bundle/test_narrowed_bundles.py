@@ -13,7 +13,7 @@ import pytest
 from evalledger.ledger.application import Ledger
 from evalledger.ledger.events import RunsReplaced, SignalRecorded
 from evalledger.ledger.format.content import Content
-from evalledger.projections.tables import TABLES
+from evalledger.runners.audit.tables import ALL_TABLES
 from support.endpoint import Endpoint
 from support.lab import Lab, panel, said
 from support.small import small
@@ -166,7 +166,7 @@ def test_every_way_out_works_and_shows_nothing(clients):
         assert OTHER not in clients(*words, *BUNDLE).output
     clients("export", "tables", *BUNDLE)
     exported = {path.stem: pq.read_table(path).to_pylist() for path in Path("tables").iterdir()}
-    assert exported["scores"] and exported.keys() <= TABLES.keys()
+    assert exported["scores"] and exported.keys() <= ALL_TABLES.keys()
     assert OTHER not in str(exported)
     clients("report", "r.html", "--disclose", "shared", *BUNDLE)
     assert OTHER not in (page := Path("r.html").read_text())

@@ -155,4 +155,4 @@ def test_verify_says_which_results_it_took_as_recorded(lab, endpoint):
     lab("bundle", "public.zip", "--disclose", "public")
     assert "3 results of `unmeasured_if`" in lab("verify", "--ledger", "public.zip").stdout
     told = lab("verify").stdout
-    assert "unmeasured_if" not in told and "`replay RUN`" in told
+    assert "unmeasured_if" not in told and "raw replies of 3 episodes" in told
