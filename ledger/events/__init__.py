@@ -96,6 +96,7 @@ from evalledger.ledger.events.subjects import (
     Substrate,
     SubstrateChanged,
 )
+from evalledger.ledger.events.ties import EpisodesTied, RunTied, Tie
 from evalledger.ledger.events.witnesses import CheckpointCosigned, Cosignature
 
 REGISTRY: dict[str, type[Event]] = {kind.TYPE: kind for kind in Event.__subclasses__()}

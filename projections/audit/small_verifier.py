@@ -53,6 +53,7 @@ EVENTS = {
     "element.checked": "attempt element weight judge rubric met confidence",
     "episode.finished": "attempt outcome length transient",
     "episodes.planned": "episodes",
+    "episodes.tied": "ties",
     "escalation.settled": "attempt author rubric scores unsafe codes",
     "figures.published": "name author size method figures left_out unfinished despite",
     "grade.explained": "attempt grader",
@@ -78,6 +79,7 @@ EVENTS = {
     "metrics scales full_marks rules seed draw factors claims reports report_ranges study launch "
     "label imported occurred names runner prompt limit slices registered",
     "run.stopped": "cause",
+    "run.tied": "recording",
     "runs.replaced": "old new",
     "runs.restated": "rules author runs",
     "sandbox.failed": "attempt",
@@ -111,6 +113,7 @@ NESTED = {
     "rows": "group metric cells",
     "runs": "run rubric graders",
     "scale": "min max",
+    "ties": "episode answers graders others",
 }
 RULES = (
     "name version scale seats substitutes panel_size recusal companies one_seat_per_company "

@@ -23,6 +23,7 @@ from evalledger.ledger.events import (
     RunsReplaced,
     RunsRestated,
     RunStopped,
+    RunTied,
 )
 from evalledger.ledger.format.leaves import Entry
 from evalledger.ledger.format.streams import Stream, locate, rules_stream
@@ -67,6 +68,14 @@ class Run:
     # The misread imports that this run stands for, and the runs that stand for this one.
     replaces: tuple[str, ...] = ()
     replaced_by: tuple[str, ...] = ()
+    # For a log, the recording that holds its calls. For a recording, the logs that are tied to it.
+    recording: str | None = None
+    logs: tuple[str, ...] = ()
+
+    @property
+    def superseded(self) -> bool:
+        """Whether other runs stand for it. A recording with grades of its own stays in view."""
+        return bool(self.replaced_by or (self.logs and not self.added and not self.judged))
 
     @property
     def metrics(self) -> tuple[str, ...]:
@@ -119,6 +128,8 @@ class Run:
     @property
     def origin(self) -> Origin:
         """Who made its calls: evalledger, a harness that used the Python API, or another tool."""
+        if self.recording:
+            return "proxy"
         if self.plan.imported is None:
             return "run"
         return "import" if self.from_files else "python"
@@ -137,9 +148,9 @@ class Run:
 
 
 def read_runs(snapshot: Snapshot, *, replaced: bool = False) -> list[Run]:
-    """Every run, in the order of planning. `replaced` adds the imports that were corrected."""
+    """Every run, in the order of planning. `replaced` adds those that others stand for."""
     kinds = RunPlanned, PanelConvened, GraderAdded, AddressesRecorded, RunStopped, RunFinished
-    entries = snapshot.entries(*kinds)
+    entries = snapshot.entries(*kinds, RunTied)
     streams = grouped((entry.stream, entry) for entry in entries)
     runs = {run.id: run for run in map(run_from, streams.values())}
     for restated in snapshot.entries(RunsRestated):
@@ -158,8 +169,14 @@ def read_runs(snapshot: Snapshot, *, replaced: bool = False) -> list[Run]:
         # A narrowed bundle hides an old run that other subjects' episodes were mixed into.
         if not all(map(snapshot.hides, correction.event.old)):
             _replace_runs(correction, runs, places)
+    for log in [run for run in runs.values() if run.recording and not run.replaced_by]:
+        recording = runs.get(log.recording or "")
+        # Otherwise a tie could make any unwelcome run disappear.
+        if not log.from_files or recording is None or recording.plan.imported != "proxy":
+            raise CheckFailed(f"{log.id} is tied to {log.recording}, which is no recording here.")
+        runs[recording.id] = replace(recording, logs=(*recording.logs, log.id))
     ordered = sorted(runs.values(), key=lambda run: places[run.id])
-    return [run for run in ordered if replaced or not run.replaced_by]
+    return [run for run in ordered if replaced or not run.superseded]
 
 
 def _named_by(entry: Entry[Event], id: str, runs: Mapping[str, Run]) -> Run:
@@ -181,7 +198,9 @@ def _replace_runs(entry: Entry[RunsReplaced], runs: dict[str, Run], places: dict
         runs[run.id] = replace(run, replaced_by=event.new)
     for run in new:
         date = run.plan.occurred or min(run.date, old[0].date)
-        runs[run.id] = replace(run, date=date, replaces=(*run.replaces, *earlier))
+        recording = next(filter(None, (each.recording for each in (run, *old))), None)
+        replaces = (*run.replaces, *earlier)
+        runs[run.id] = replace(run, date=date, replaces=replaces, recording=recording)
         places[run.id] = min(places[run.id], places[old[0].id])
 
 
@@ -215,6 +234,10 @@ def run_from(entries: Sequence[Entry[Event]]) -> Run:
                 run = replace(run, state="stopped")
             case RunFinished():
                 run = replace(run, state="finished")
+            case RunTied() as tied:
+                if run.recording:
+                    raise CheckFailed(f"Position {entry.position}: {id} is tied a second time.")
+                run = replace(run, recording=tied.recording)
     return run
 
 

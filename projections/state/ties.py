@@ -1,0 +1,36 @@
+"""Which recorded calls stand behind each episode of a harness's log.
+
+`Run.recording` is the id of the run that holds the calls. It comes from the event `run.tied` and
+not from the plan, since a log may be on record before it is tied. The recording's `Run.logs` are
+the runs that stand for it, and only `read_runs(snapshot, replaced=True)` still lists it.
+
+Ties are what the recorder found. The check `wire` does not rely on them.
+"""
+
+from evalledger.ledger.events import EpisodesTied, Tie
+from evalledger.ledger.format.streams import run_stream
+from evalledger.ledger.store.snapshot import Snapshot
+from evalledger.projections.state.episodes import read_plan
+from evalledger.projections.state.runs import Run
+
+
+def read_ties(snapshot: Snapshot, run: Run) -> dict[int, Tie]:
+    """By the episode's number, its calls in `run.recording`. One without any is left out."""
+    if run.recording is None:
+        return {}
+    numbers = {(plan.item, plan.repeat): n for n, plan in enumerate(read_plan(snapshot, run.id))}
+    ties: dict[int, Tie] = {}
+    # A corrected import has the ties of the reading that it replaces.
+    for id in (run.id, *run.replaces):
+        plans = dict(enumerate(read_plan(snapshot, id)))
+        for part in snapshot.entries(EpisodesTied, stream=run_stream(id)):
+            for tie in part.event.ties:
+                plan = plans.get(tie.episode)
+                if plan and (number := numbers.get((plan.item, plan.repeat))) is not None:
+                    ties.setdefault(number, tie.model_copy(update={"episode": number}))
+    return ties
+
+
+def calls_of(tie: Tie) -> tuple[int, ...]:
+    """All of an episode's calls, in the order of their arrival."""
+    return tuple(sorted({*tie.answers, *tie.graders, *tie.others}))
