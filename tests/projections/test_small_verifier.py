@@ -109,26 +109,53 @@ def test_alone_it_reads_the_released_bundles(lab, name):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_it_derives_what_the_product_publishes_from_random_runs(tmp_path, seed):
-    lab, random, figures = Lab(tmp_path), Random(seed), 0
+    lab, random = Lab(tmp_path), Random(seed)
     with closing(Ledger(lab.ledger)) as ledger:
         for number in range(60):
             record_random_run(ledger, random, f"r{number}")
         with ledger.snapshot() as snapshot:
-            query, streams = Query(snapshot), []
-            # One each, or a caveat of any run would cover those of all the others.
-            for run in query.runs:
-                rows = published_rows(query, [run])
-                streams.append(ledger.stream(f"publication/{run.id}"))
-                stated = {"left_out": rows.left_out, "unfinished": rows.unfinished}
-                stated |= {"figures": rows.figures, "despite": tuple(rows.caveats)}
-                stated |= {"size": snapshot.size, "method": PRESENT.version}
-                streams[-1].record(FiguresPublished(name=run.id, author="p", **stated))
-                figures += len(rows.figures)
-        ledger.commit(*streams)
+            query = Query(snapshot)
+            rows = published_rows(query, query.runs)
+            stated = {"left_out": rows.left_out, "unfinished": rows.unfinished}
+            stated |= {"figures": rows.figures, "despite": tuple(rows.caveats)}
+            stated |= {"size": snapshot.size, "method": PRESENT.version}
+        stream = ledger.stream("publication/all")
+        stream.record(FiguresPublished(name="all", author="p", **stated))
+        ledger.commit(stream)
     sign_bundle(lab)
     told = small(tmp_path / "b.zip")
-    assert told.count("Derived") == figures
-    assert told.count("has no score") < figures / 3
+    assert told.count("Derived") == len(rows.figures)
+    assert told.count("has no score") < len(rows.figures) / 3
+    # With no caveat declared, it objects to exactly the figures that have one.
+    sign_bundle(lab, last_leaf(rb'"despite":\[.*?\]', b'"despite":[]'))
+    told = small(tmp_path / "b.zip", status=1)
+    for caveat, column in (("low_coverage", "low_coverage"), ("escalations", "escalated")):
+        found = re.findall(rf"run (\w+), metric (\w+): .* does not declare .*{caveat}", told)
+        assert found == [(row["run"], row["metric"]) for row in rows.rows if row[column]] != []
+
+
+def test_a_corrected_import_takes_the_place_of_the_misread_one(tmp_path):
+    lab = Lab(tmp_path)
+    table = lab.write("t.csv", "subject,item,score\ns,i,1\ns,j,0\n")
+    lab("import", table)
+    lab("import", table, "--set", "time=2020-01-01")
+    lab("publish", "paper", "--checkpoint", tmp_path / "paper.checkpoint")
+    assert lab.counts()["runs.replaced"] == 1
+    for narrowing in ([], ["--subject", "s"]):
+        lab("bundle", tmp_path / "b.zip", *narrowing)
+        assert "s has 0.5" in small(tmp_path / "b.zip")
+    rewrite(lab.ledger, "run.planned", lambda data, _: data.pop("imported"))
+    sign_bundle(lab)
+    assert "only imports are replaced" in small(tmp_path / "b.zip", status=1)
+
+
+def test_another_table_is_named_as_not_derived(lab):
+    lab("publish", "panel", "--table", "reliability", "--allow-low-coverage")
+    lab("publish", "later", "--allow-low-coverage")
+    lab("bundle", "b.zip")
+    told = small("b.zip", status=4)
+    assert "Cannot derive: publication panel: it is of the table reliability" in told
+    assert told.count("Derived: publication later") == 2
 
 
 def test_the_demo_at_every_tier(tmp_path):

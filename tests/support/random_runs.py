@@ -26,7 +26,7 @@ def random_rules(random, name):
         substitutes=pick([[], names[4:]]),
         panel_size=pick([None, None, 2, 4]),
         recusal=pick(["same_company", "same_model", "none"]),
-        companies=pick([{}, {"South": ["M-*c"], "West": ["m-a"], "Other": ["*a"]}]),
+        companies=pick([{}, {"South": ["M-*c"], "Far": ["m-a"], "Other": ["*a"]}]),
         one_seat_per_company=pick([True, False]),
         missing_judge=pick(["void", "average_rest"]),
         empty_seat=pick(["void", "shrink"]),
@@ -112,7 +112,8 @@ def record_random_run(ledger, random, id):
                     episode.record(e.CheckScored(scores=scores([metric]), **given))
             for each in (each for each in rules if each.unmeasured_if and chance(0.9)):
                 matched, _ = search(each.unmeasured_if, [text])
-                episode.record(e.TextSearched(rules=each.label, matched=matched, **at))
+                result = {"matched": [], "timed_out": [0]} if chance(0.1) else {"matched": matched}
+                episode.record(e.TextSearched(rules=each.label, **result, **at))
             if chance(0.1):
                 episode.record(e.SearchTimedOut(pattern="p", metric=pick([None, "check"]), **at))
             for _ in range(pick([0, 0, 0, 1, 2])):
@@ -121,7 +122,8 @@ def record_random_run(ledger, random, id):
             if chance(0.1):
                 under = pick([None, rules[0].label])
                 episode.record(e.MeasurementVoided(metrics=["score"], cause="c", rules=under))
-            episode.record(e.EpisodeFinished(outcome=pick(OUTCOMES), length=len(text), **at))
+            length = None if chance(0.1) else len(text)
+            episode.record(e.EpisodeFinished(outcome=pick(OUTCOMES), length=length, **at))
     for _ in range(pick([0, 0, 1, 3])):
         given = {
             "author": "p",
