@@ -292,13 +292,14 @@ def read_events(bundle: Bundle, leaves: Iterable[tuple[int, bytes]]) -> None:
         if type == "content.erased":
             require(episode is not None, f"{at}: {type} is outside an episode's stream")
         fields = [*leaf.keys() - {"time", "type", "v", "stream", "seq", "data", "content", "salt"}]
+        content = leaf.get("content", {})
+        fields += content.keys() - {"rules", "protected"} if type == "rules.adopted" else []
         if type not in EVENTS or leaf["v"] != 1:
             bundle.unknown[position] = f"the event type {type} (version {leaf['v']})"
         elif fields := [*fields, *unknown_fields(data, EVENTS[type])]:
             bundle.unknown[position] = f"the field {fields[0]} of {type}"
         elif (stream.startswith("run/") and not run) or (run and type.startswith("runs.")):
             bundle.unknown[position] = f"{type} in the stream {stream}"
-        content = leaf.get("content", {})
         bundle.events.append(Event(position, type, stream, seq, data, content, run, episode))
 
 
@@ -542,6 +543,8 @@ def read_rules(bundle: Bundle) -> dict[str, Json]:
     found: dict[str, Json] = {}
     for event in bundle.events:
         if event.type == "rules.adopted" and event.stream.startswith("rules/"):
+            if event.position in bundle.unknown:
+                continue
             parts = [bundle.content.get((event.position, n)) or {} for n in ("rules", "protected")]
             found.setdefault(event.stream.removeprefix("rules/"), parts[0] | parts[1])
     return found
@@ -607,6 +610,8 @@ def seat(subject: Json, panel: Json, rules: Json, lot: str) -> tuple[list[str], 
     substitutes, size = rules["substitutes"], rules["panel_size"]
     seats = rules["seats"] or [j["name"] for j in panel["judges"] if j["name"] not in substitutes]
     parties = {name: panel["known"].get(name, {"name": name}) for name in seats + substitutes}
+    if len(parties) < len(seats + substitutes):
+        raise CannotDerive("its panel names a judge twice")
     companies = {name: company(party, rules) for name, party in parties.items()}
     recused = [name for name, party in parties.items() if conflicts(subject, party, rules)]
     if rules["recusal"] == "same_company":
@@ -852,9 +857,10 @@ def derive(claimed: Json, published: Json, runs: dict[str, Run], rule_sets: dict
 
 def check_publication(bundle: Bundle, event: Event) -> Iterator[tuple[str, str]]:
     """A verdict on each of its figures, with the reason."""
-    published, size = event.data, event.data.get("size", 0)
-    name = event.stream.replace("/", " ", 1)
-    unknown = [what for at, what in bundle.unknown.items() if at <= size or at == event.position]
+    published, name = event.data, event.stream.replace("/", " ", 1)
+    # Anything unknown in a narrowed bundle has also kept its gaps from being checked.
+    reach = len(bundle.hashes) if bundle.manifest.get("narrowed") else event.position
+    unknown = [what for at, what in bundle.unknown.items() if at <= reach]
     unknown += [] if published.get("method") in METHODS else ["its method"]
     if unknown:
         yield "Cannot derive", f"{name}: this verifier does not know {unknown[0]}"
@@ -863,6 +869,7 @@ def check_publication(bundle: Bundle, event: Event) -> Iterator[tuple[str, str]]
         table = published["request"]["table"]
         yield "Cannot derive", f"{name}: it is of the table {table}, not of scores"
         return
+    size = published["size"]
     require(0 < size < event.position, f"{name} rests on events that follow it")
     runs = {id: run for id, run in read_runs(bundle, size).items() if not run.replaced}
     rule_sets = read_rules(bundle)

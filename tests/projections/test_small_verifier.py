@@ -33,6 +33,7 @@ from support.endpoint import Endpoint
 from support.forgery import rewrite
 from support.lab import Lab, panel
 from support.manual import ROOT, commands, follow, not_printed, run_page
+from support.quiz import even_sums, quiz
 from support.random_runs import record_random_run
 from support.small import small
 
@@ -283,6 +284,7 @@ def test_a_kept_checkpoint_shows_another_history(lab):
         ("rules.adopted", rule(weighting="cluster"), "the code cluster"),
         ("rules.adopted", rule(unmeasured={"no_answer": "exclude"}), "the code no_answer"),
         ("rules.adopted", rule(gates={"codes": {"a": "b"}, "ceiling": 1}), "nor `gates`"),
+        ("rules.adopted", rule(seats=["js", "js", "je"]), "names a judge twice"),
         (PUBLISHED, figure(median=6), "the field figures.median"),
         (PUBLISHED, field(method=3), "its method"),
     ],
@@ -307,8 +309,26 @@ def test_an_unknown_event_stops_only_later_figures_but_is_never_passed_over(lab)
     assert "Derived" not in small("b.zip", status=4)
     sign_bundle(lab, sample=0.5)
     assert "the field sample of the manifest" in small("b.zip", status=4)
-    sign_bundle(lab, lambda ls: ls.append(ls[-1].replace(b"publi", b"x").replace(b"paper", b"y")))
+
+    def append(leaves):
+        leaves.append(leaves[-1].replace(b"publi", b"x"))
+
+    sign_bundle(lab, append)
     assert "Derived" in small("b.zip", status=4)
+    sign_bundle(lab, append, narrowed=True, runs=[row["run"] for row in lab.table("runs")])
+    assert "Derived" not in small("b.zip", status=4)
+
+
+def test_a_registered_and_witnessed_run(lab, witness, endpoint):
+    study, cosigned = quiz(lab, endpoint.url), ("--witness", witness.url)
+    endpoint.handler = even_sums
+    lab("register", study, "--times", 2, *cosigned)
+    lab("run", study, *cosigned)
+    lab("publish", "sums", "--subject", "bot", *cosigned)
+    for narrowing in ([], ["--subject", "bot"]):
+        lab("bundle", "b.zip", *narrowing)
+        told = small("b.zip", "--checkpoint", "sums.checkpoint", "--key", "publisher.key")
+        assert told.count("bot has 0.5,") == 2 and "Not checked: witnesses'" in told
 
 
 def test_a_narrowed_bundle_cannot_show_part_of_a_run_that_it_does_not_list(lab):
