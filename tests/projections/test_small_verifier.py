@@ -36,6 +36,7 @@ from support.manual import ROOT, commands, follow, not_printed, run_page
 from support.quiz import even_sums, quiz
 from support.random_runs import record_random_run
 from support.small import small
+from support.witness import WitnessProcess
 
 # Runs the file with nothing importable but the standard library and `cryptography`.
 ALONE = """
@@ -319,16 +320,19 @@ def test_an_unknown_event_stops_only_later_figures_but_is_never_passed_over(lab)
     assert "Derived" not in small("b.zip", status=4)
 
 
-def test_a_registered_and_witnessed_run(lab, witness, endpoint):
-    study, cosigned = quiz(lab, endpoint.url), ("--witness", witness.url)
-    endpoint.handler = even_sums
-    lab("register", study, "--times", 2, *cosigned)
-    lab("run", study, *cosigned)
-    lab("publish", "sums", "--subject", "bot", *cosigned)
-    for narrowing in ([], ["--subject", "bot"]):
+def test_registered_runs_after_a_cosigned_checkpoint(lab, endpoint):
+    study, endpoint.handler = quiz(lab, endpoint.url), even_sums
+    lab("register", study, "--times", 2)
+    with WitnessProcess(lab.folder / "witness") as witness:
+        witness.enrol(lab)
+        lab.write("kept", lab("checkpoint", "--witness", witness.url).stdout)
+    lab("run", study)
+    lab("publish", "sums", "--subject", "bot")
+    for narrowing in (["--subject", "bot"], []):
         lab("bundle", "b.zip", *narrowing)
-        told = small("b.zip", "--checkpoint", "sums.checkpoint", "--key", "publisher.key")
-        assert told.count("bot has 0.5,") == 2 and "Not checked: witnesses'" in told
+        told = small("b.zip", "--checkpoint", "kept", "--key", "publisher.key")
+        assert told.count("bot has 0.5,") == 2
+    assert "Not checked: witnesses'" in told
 
 
 def test_a_narrowed_bundle_cannot_show_part_of_a_run_that_it_does_not_list(lab):
