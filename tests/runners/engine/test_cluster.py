@@ -110,3 +110,15 @@ def test_a_lost_worker_doubles_no_grade(lab, endpoint, run, cluster):
     assert once.locked() and 120 <= len(endpoint.requests) <= 122
     assert (lab.score()["score"], lab.counts()["judge.scored"]) == (5, 96)
     lab("verify")
+
+
+def test_workers_fill_registered_runs_at_the_registered_addresses(lab, endpoint, run):
+    study = lab.study(endpoint.url, model={"api_key_env": "WORKER_KEY"})
+    lab("register", study, "--times", 2)
+    planned = [row["run"] for row in lab.table("runs")]
+    run(study)
+    assert [(row["run"], row["measured"]) for row in lab.table("scores")] == [
+        (id, 3) for id in planned
+    ]
+    lab("publish", "spring", "--author", "lead")
+    lab("audit")
