@@ -42,6 +42,7 @@ nav:
       - how-to/register.md
       - how-to/publish.md
       - how-to/publish-a-table.md
+      - how-to/witness.md
       - how-to/audit.md
       - how-to/verify-without-evalledger.md
       - how-to/protect-rules.md

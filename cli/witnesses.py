@@ -21,24 +21,28 @@ def witness_at(urls: Sequence[str] | None) -> Witness | None:
     return Witness(urls[0].strip(), signer())
 
 
-def cosigned_checkpoint(location: Location, witness: Witness) -> str:
-    """Has an existing ledger cosigned, records that, and returns the checkpoint."""
+def cosigned_checkpoint(location: Location, witness: Witness, kept: str = "") -> str:
+    """Has an existing ledger cosigned, records that, and returns the checkpoint.
+
+    `kept` ends any error, and says what the command has done all the same.
+    """
     with open_snapshot(location) as snapshot:
         if snapshot.bundle:
             raise BadInput(f"{snapshot.bundle.path} is a bundle. Only a ledger can be cosigned.")
-    with closing(Ledger(location)) as ledger:
-        return witness.cosign(ledger)
+    try:
+        with closing(Ledger(location)) as ledger:
+            return witness.cosign(ledger)
+    except EvalledgerError as error:
+        raise type(error)(f"{error}\n{kept}".rstrip()) from error
 
 
 def cosign_file(location: Location, witness: Witness, path: Path) -> None:
     """Replaces a new publication's checkpoint with a cosigned one."""
-    try:
-        path.write_bytes(cosigned_checkpoint(location, witness).encode())
-    except EvalledgerError as error:
-        raise type(error)(
-            f"{error}\nThe figures are published, and {path} is signed but not cosigned. "
-            "`evalledger checkpoint --witness URL` prints one that is."
-        ) from error
+    kept = (
+        f"The figures are published, and {path} is signed but not cosigned. "
+        "`evalledger checkpoint --witness URL` prints one that is."
+    )
+    path.write_bytes(cosigned_checkpoint(location, witness, kept).encode())
 
 
 def witness_flags(urls: Sequence[str] | None, dropped: bool) -> list[str]:

@@ -14,6 +14,7 @@ from evalledger.cli.options import (
     MarginOption,
     MetricsOption,
     SharedItemsOption,
+    WitnessOption,
     author_of,
     with_flags,
 )
@@ -22,6 +23,7 @@ from evalledger.cli.terminal.findings import finding_lines
 from evalledger.cli.terminal.formats import Format
 from evalledger.cli.terminal.output import count, out, say
 from evalledger.cli.terminal.tables import write
+from evalledger.cli.witnesses import cosign_file, witness_at
 from evalledger.ledger.errors import BadInput
 from evalledger.ledger.events import Caveat
 from evalledger.projections.state.publications import SCORES_TABLE
@@ -51,6 +53,7 @@ def publish(
     allow_escalations: Annotated[
         bool, Option("--allow-escalations", help="Publish though rulings are outstanding.")
     ] = False,
+    witness: WitnessOption = None,
     author: AuthorOption = None,
     format: FormatOption = Format.table,
 ) -> None:
@@ -67,10 +70,15 @@ def publish(
         stream = publication(query, name, author_of(author), allowed, table, metric or (), options)
         audited = audit_draft(query, stream)
     signer()
+    asked = witness_at(witness)
     with filters.writer() as ledger, _new_file(path) as file:
+        if asked:  # So that a refusal does not use up the name.
+            asked.cosign(ledger)
         ledger.commit(stream)
         with ledger.snapshot() as snapshot:
             file.write(checkpoint_for(snapshot).encode())
+    if asked:
+        cosign_file(filters.ledger, asked, path)
     with filters.under(None).open() as query:
         rows = list(rows_published_as(query, name.strip()))
     write("publications", rows, format)

@@ -11,12 +11,14 @@ from evalledger.cli.options import (
     StudyArgument,
     SubjectsOption,
     View,
+    WitnessOption,
 )
 from evalledger.cli.terminal.formats import WRITERS, Format
 from evalledger.cli.terminal.output import count, out, say
 from evalledger.cli.terminal.preview import describe
 from evalledger.cli.terminal.progress import progress_bars
 from evalledger.cli.terminal.tables import print_rows, print_scores, write
+from evalledger.cli.witnesses import witness_at, witness_flags
 from evalledger.ledger.errors import BadInput, Stopped
 from evalledger.ledger.open import ledger_exists, open_snapshot
 from evalledger.ledger.store.locations import display_name
@@ -53,6 +55,10 @@ def run(
     scheduler: Annotated[
         str | None, Option(metavar="ADDRESS", help="Hand the episodes to this Dask cluster.")
     ] = None,
+    witness: WitnessOption = None,
+    no_witness: Annotated[
+        bool, Option("--no-witness", help="Resume a witnessed run without its witness.")
+    ] = False,
     format: FormatOption = Format.table,
     ledger: LedgerOption = DEFAULT_LEDGER,
 ) -> None:
@@ -83,13 +89,21 @@ def run(
     where = [] if usual else ["--ledger", display_name(ledger)]
     where += [word for name in study.chosen for word in ("--subject", name)]
     where += ["--scheduler", scheduler] if scheduler else []
+    where += witness_flags(witness, no_witness)
     where += ["--limit", str(study.limit)] if study.limit else []
     where += ["--format", format.value] if format != Format.table else []
     again = shlex.join(["evalledger", "run", str(path), *where, "--resume"])
     try:
         with progress_bars() as progress:
             summary = run_study(
-                ledger, study, times=times, resume=resume, scheduler=scheduler, progress=progress
+                ledger,
+                study,
+                times=times,
+                resume=resume,
+                scheduler=scheduler,
+                witness=witness_at(witness),
+                drop_witness=no_witness,
+                progress=progress,
             )
     except NothingUsable as stop:
         raise Stopped(f"{stop}\nEvery episode is on record, and none is left to resume.") from stop

@@ -65,6 +65,8 @@ class Narrowing:
                 e.FiguresPublished() | e.TablePublished() | e.SubstrateChanged() | e.BaselineReset()
             ):
                 return bool(named) and named <= self._runs
+            case e.CheckpointCosigned(run=run):
+                return run is None or run in self._runs
             case e.SignalRecorded(subject=subject):
                 return subject in self._subjects
         return (entry.stream, entry.seq) in self._used

@@ -18,6 +18,13 @@ from evalledger.runners.engine.executors import LocalExecutor, local_executor
 from evalledger.runners.engine.limits import Spending
 from evalledger.runners.engine.locks import RunLocks, busy, run_locks
 from evalledger.runners.engine.unusable import require_measurements, scorer_failures
+from evalledger.runners.engine.witness import Witness
+from evalledger.runners.engine.witnessed import (
+    cosign_end,
+    require_accepted,
+    require_unwitnessed,
+    witnessed_executor,
+)
 from evalledger.runners.providers.transport.fingerprint import Fingerprint
 from evalledger.runners.studies.plan import (
     draft_runs,
@@ -60,9 +67,11 @@ def rehearse(study: Study, streams: Callable[[str], Stream] = Stream) -> None:
 
 
 def executor_for(
-    study: Study, location: Location, scheduler: str | None
+    study: Study, location: Location, scheduler: str | None, witness: Witness | None = None
 ) -> AbstractContextManager[LocalExecutor | DaskExecutor]:
     """Returns a cluster's executor if a scheduler is named, and otherwise a local one."""
+    if witness:
+        return witnessed_executor(study, scheduler, witness)
     return dask_executor(study, location, scheduler) if scheduler else local_executor(study)
 
 
@@ -73,6 +82,8 @@ def run_study(
     times: int | None = None,
     resume: bool = False,
     scheduler: str | None = None,
+    witness: Witness | None = None,
+    drop_witness: bool = False,
     progress: Progress = no_progress,
 ) -> RunSummary:
     """Plans a study's runs, or finds those to fill or resume, and runs their episodes.
@@ -81,10 +92,12 @@ def run_study(
     """
     rehearse(study)
     with (
-        executor_for(study, location, scheduler) as executor,
+        executor_for(study, location, scheduler, witness) as executor,
         closing(Ledger(location)) as ledger,
         run_locks(ledger) as locks,
     ):
+        if witness:
+            require_accepted(ledger, witness)
         with ledger.snapshot() as snapshot:
             registered = _to_fill(snapshot, study, times, resume)
             earlier = runs_of(snapshot, study) if resume or registered else []
@@ -98,6 +111,8 @@ def run_study(
         ids = ids if earlier else _start(ledger, locks, study, times or 1, resume, found)
         ours = set(ids)
         with ledger.snapshot() as snapshot:
+            if not (witness or drop_witness):
+                require_unwitnessed(snapshot, ids)
             runs = runs_of(snapshot, study)
             tally = _Tally(snapshot, [run for run in runs if run.id in ours], progress)
             launches = {run.plan.launch for run in runs if run.id in ours}
@@ -111,6 +126,7 @@ def run_study(
         spent = spending.total(ledger) if budgeted else None
         _close(ledger, tally.left, result.halt)
         record_changes(ledger, {(subject, study.battery.name) for subject in study.subjects})
+        remarks += cosign_end(ledger, witness) if witness and result.calls else []
         with ledger.snapshot() as snapshot:
             retriable = sum(not done for id in ids for done in settled(snapshot, id).values())
             remarks += scorer_failures(snapshot, ids if study.functions else ())
