@@ -1,17 +1,21 @@
 """What happened in an episode: its calls, its tools, its sandbox and its end."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
 from evalledger.ledger.events.base import Event, Fact, Name, Outcome, Stop, ToolOutcome
+from evalledger.ledger.events.since import Since
 
 
 class Call(Fact):
     """The key under which a call's reply is looked up."""
 
     attempt: int = 1
-    role: Literal["subject", "judge", "tool"] = "subject"
+    # `other` is a model that a recorded command called, and that is not its subject.
+    role: Annotated[Literal["subject", "judge", "tool", "other"], Since(2, codes=("other",))] = (
+        "subject"
+    )
     judge: Name | None = None
     branch: Name | None = None
     step: int = 0

@@ -65,6 +65,9 @@ class RunPlanned(Event):
     prompt: Annotated[int | None, Since(2)] = Field(
         None, description="The edition of its template and worked examples, if it has either."
     )
+    open: Annotated[bool | None, Since(2)] = Field(
+        None, description="Set where episodes are planned as they happen, so coverage is unknown."
+    )
     limit: Annotated[int | None, Since(2)] = Field(
         None, ge=1, description="Set where it has only this many of the battery's first items."
     )
@@ -93,6 +96,9 @@ class PlannedEpisode(Fact):
     )
     slices: Annotated[tuple[Name | None, ...] | None, Since(2)] = Field(
         None, description="The item's value for each of the run's `slices`."
+    )
+    aside: Annotated[bool | None, Since(2)] = Field(
+        None, description="Set for a recorded call that is not to the subject. It is in no figure."
     )
 
 

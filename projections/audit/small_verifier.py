@@ -71,13 +71,15 @@ EVENTS = {
     "pieces.erased": "author pieces",
     "prompt.defined": "",
     "prompt.sent": "call parts",
+    "proxy.replied": "ending status redacted",
+    "proxy.requested": "upstream api model",
     "response.received": "call outcome transient status finish served tokens_in tokens_out cost",
     "rubric.defined": "metrics grader",
     "rules.adopted": "rules format",
     "run.finished": "",
     "run.planned": "subject harness temperature safety_trained battery battery_version edition "
     "metrics scales full_marks rules seed draw factors claims reports report_ranges study launch "
-    "label imported occurred names runner prompt limit slices registered",
+    "label imported occurred names runner prompt open limit slices registered",
     "run.stopped": "cause",
     "run.tied": "recording",
     "runs.replaced": "old new",
@@ -102,7 +104,7 @@ NESTED = {
     **dict.fromkeys(["subject", "judges", "reserve"], "name api model company edition"),
     "call": "attempt role judge branch step",
     "cosignatures": "name value",
-    "episodes": "item repeat condition domain edition paraphrase probe cluster slices",
+    "episodes": "item repeat condition domain edition paraphrase probe cluster slices aside",
     "escalation": "spread",
     "figures": "run metric rules score ci_low ci_high n measured planned icc_2_k icc_2_1 flagged "
     "worst best",
@@ -464,7 +466,7 @@ class Run:
 
     @property
     def from_files(self) -> bool:
-        return self.plan.get("imported") not in (None, "python")
+        return self.plan.get("imported") not in (None, "python", "proxy")
 
 
 class Measurement(NamedTuple):
@@ -826,6 +828,8 @@ def derive(claimed: Json, published: Json, runs: dict[str, Run], rule_sets: dict
     run, metric = runs.get(claimed["run"]), claimed["metric"]
     if not run or (run.from_files and not run.finished):
         raise Fault("the record has no such run")
+    if run.plan.get("open"):
+        raise CannotDerive("this verifier does not implement a run with an open plan")
     rules = rule_sets[run.rules]
     require_known(rules)
     require(metric in metrics_of(run, rules), "the record has no such metric")

@@ -11,6 +11,7 @@ from pydantic import ValidationError
 from evalledger.ledger.errors import BadInput, CheckFailed
 from evalledger.ledger.events import (
     OWN_HARNESS,
+    PROXY,
     AddressesRecorded,
     Ends,
     Event,
@@ -123,7 +124,7 @@ class Run:
     @property
     def from_files(self) -> bool:
         """Whether it was read from a source, so that the order of recording says nothing."""
-        return self.plan.imported not in (None, OWN_HARNESS)
+        return self.plan.imported not in (None, OWN_HARNESS, PROXY)
 
     @property
     def origin(self) -> Origin:
@@ -132,6 +133,8 @@ class Run:
             return "proxy"
         if self.plan.imported is None:
             return "run"
+        if self.plan.imported == PROXY:
+            return "proxy"
         return "import" if self.from_files else "python"
 
     @property

@@ -46,7 +46,7 @@ def decoder(
 def decode(
     api: str,
     raw: RawResponse,
-    tools: Sequence[Tool] = (),
+    tools: Sequence[Tool] | None = (),
     paths: Paths | None = None,
     params: Mapping[str, Any] | None = None,
     *,
@@ -55,7 +55,7 @@ def decode(
 ) -> Reply:
     """Read a response, given the tools on offer and the model's `response` and `params`.
 
-    No bytes make it raise.
+    With None for `tools`, calls to them are not checked. No bytes make it raise.
     """
     if raw.fault is not None or raw.status is None:
         return failures.of_fault(raw)
@@ -69,7 +69,8 @@ def decode(
             reply = dialect.recheck(reply, body, context)
         if runner.infers_cut_offs:
             reply = cut_offs.of_ollama(reply, body, request)
-        if reply.calls and (fault := _fault_in_calls(api, raw, reply, tools, context)):
+        checked = reply.calls and tools is not None
+        if checked and (fault := _fault_in_calls(api, raw, reply, tools or (), context)):
             # `native` stays, which tells the redactor that these are a model's words.
             reply = replace(reply, outcome="malformed", error=fault, retry=True, calls=())
     else:

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Mapping
 from itertools import count
-from typing import Any
+from typing import Any, Literal
 
 from evalledger.ledger.events import (
     Call,
@@ -32,6 +32,11 @@ def _is_prose(value: object, name: re.Pattern[str]) -> bool:
     return isinstance(value, str) and bool(value) and not name.fullmatch(value)
 
 
+def is_model_id(text: str) -> bool:
+    """Whether a text looks like a model's id, and so may be public."""
+    return bool(_MODEL.fullmatch(text))
+
+
 class Repeats:
     """Numbers an attempt's tool calls, and notes which are identical to an earlier one."""
 
@@ -48,7 +53,8 @@ class Repeats:
 class Transcriber:
     """Records an attempt's turns and tool calls in its episode's stream."""
 
-    def __init__(self, stream: Stream, attempt: int = 1) -> None:
+    def __init__(self, stream: Stream, attempt: int = 1, *, other: bool = False) -> None:
+        self._role: Literal["subject", "other"] = "other" if other else "subject"
         self.stream, self.attempt = stream, attempt
         self.responses: list[str] = []
         self._step, self._asked = 0, False
@@ -66,9 +72,17 @@ class Transcriber:
         self._record_part(sent, **content)
 
     def response(
-        self, text: str, outcome: Outcome = "answered", error: str | None = None, **small: Any
+        self,
+        text: str,
+        outcome: Outcome = "answered",
+        error: str | None = None,
+        kept: Any = None,
+        **small: Any,
     ) -> None:
-        """Record a reply. `small` is other fields of ResponseReceived, such as `tokens_in`."""
+        """Record a reply. `small` is other fields of ResponseReceived, such as `tokens_in`.
+
+        `kept` maps names to values that are stored with the text.
+        """
         prose = {
             field: small.pop(field)
             for field, pattern in (("finish", _CODE), ("served", _MODEL))
@@ -76,7 +90,8 @@ class Transcriber:
         }
         received = ResponseReceived(call=self._key(), outcome=outcome, **small)
         addressless = {field: origins_only(value) for field, value in prose.items()}
-        reply = Content.of({"text": text} | ({"error": error} if error else {}) | addressless)
+        extras = {name: value for name, value in {"error": error, **(kept or {})}.items() if value}
+        reply = Content.of({"text": text} | extras | addressless)
         self._record_part(received, reply=reply)
         self.responses.append(text)
         self._step, self._asked = self._step + 1, False
@@ -103,4 +118,4 @@ class Transcriber:
         self._parts += (f"event:{self.stream.record(event, **content).seq}",)
 
     def _key(self) -> Call:
-        return Call(attempt=self.attempt, step=self._step)
+        return Call(attempt=self.attempt, role=self._role, step=self._step)

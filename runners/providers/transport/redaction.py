@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import partial
 
 from evalledger.runners.providers import untrusted
 from evalledger.runners.providers.codec import decode
@@ -67,6 +68,22 @@ class Redactor:
         if decode(api, raw, paths=paths).native is None:
             return _changed(raw, lambda text: self._words.sub(MARK, text))
         return self._around_answer(api, _changed(raw, without_echoes), paths)
+
+    def without_keys(self, body: bytes) -> bytes:
+        """Remove the secrets that cannot occur by chance."""
+        return self._anywhere.sub(MARK.encode(), body) if self._anywhere else body
+
+    def without_echoes(self, body: bytes, asked: bytes, *, failed: bool = False) -> bytes:
+        """Redact a body of any shape, and leave its other bytes as they are."""
+        body = self.without_keys(body)
+        if self._maybe is None or not self._maybe.search(body):
+            return body
+        if failed:
+            return _changed(RawResponse(None, body), partial(self._words.sub, MARK)).body
+        text = body.decode(errors="surrogateescape")
+        for secret, echo in self._echoes.items():
+            text = text if secret in asked else echo.sub(rf"\g<label>{MARK}", text)
+        return text.encode(errors="surrogateescape")
 
     def _around_answer(self, api: str, raw: RawResponse, paths: Paths | None) -> RawResponse:
         reply = decode(api, raw, paths=paths)

@@ -14,7 +14,7 @@ from evalledger.runners.providers import credentials
 from evalledger.runners.providers.model import TWO_KEYS, WEB_ADDRESS, Model, is_web_address
 from evalledger.runners.providers.variables import VARIABLE, filled_url, value_of
 
-_SECRET_NAME = re.compile(r"key|token|secret|auth|pass|sig|credential|cookie|^code$", re.I)
+SECRET_NAME = re.compile(r"key|token|secret|auth|pass|sig|credential|cookie|^code$", re.I)
 _USUAL_PATH = re.compile(r"(/(api|openai|chat|completions|responses|messages|v\d+[a-z]*\d*)?)*")
 
 
@@ -56,10 +56,10 @@ def route_to(name: str, model: Model) -> Route:
     for header, template in model.headers.items():
         value = VARIABLE.sub(lambda match: secret(match[1]), template).strip()
         headers[header.lower()] = value
-        if _SECRET_NAME.search(header):
+        if SECRET_NAME.search(header):
             secrets.add(value.rpartition(" ")[2])  # Without a scheme such as "Bearer".
     query = url.params.multi_items()
-    secrets.update(value for key, value in query if _SECRET_NAME.search(key))
+    secrets.update(value for key, value in query if SECRET_NAME.search(key))
     doubtful = {value or key for key, value in query if key != "api-version"}
     doubtful |= _path_secrets(httpx.URL(base_url or "").path)
     for variable in VARIABLE.findall(model.base_url or ""):
