@@ -56,8 +56,50 @@ _ASKED = {
     **{"resps": [["A"]], "filter": "none", "metrics": ["em"], "em": 1, "target": "A"},
 }
 _INFO = {"task": {"x": "easy"}, "reward_info": {"info": {"r_actions": 1.0}}}
+_STAT = {"name": {"name": "em", "split": "test"}, "count": 1, "sum": 1, "mean": 1}
+HELM_REQUEST = {
+    "instance": {
+        **{"id": "id1", "split": "test"},
+        "references": [{"output": {"text": "q"}, "tags": ["correct"]}],
+    },
+    **{"train_trial_index": 0, "output_mapping": {"A": "q"}, "request": {"prompt": "q"}},
+    "result": {
+        **{"success": True, "request_datetime": 1768967058},
+        "completions": [{"text": "q", "logprob": -1, "finish_reason": {"reason": "stop"}}],
+    },
+}
+EEE_RESULT = {
+    **{"evaluation_name": "sums", "evaluation_result_id": "em"},
+    **{"metric_config": {"lower_is_better": False}, "score_details": {"score": 1}},
+}
+EEE_SAMPLE = {
+    **{"evaluation_id": "e", "model_id": "m", "evaluation_name": "sums", "sample_id": "1"},
+    **{"interaction_type": "single_turn", "input": {"raw": "Q", "reference": ["q"]}},
+    **{"output": {"raw": ["A"]}, "evaluation": {"score": 1}, "metadata": {"stop_reason": "stop"}},
+}
 
 LOGS = {
+    "helm": {
+        "run_spec.json": {"name": "sums:model=m", "adapter_spec": {"model": "m"}},
+        "scenario_state.json": {"request_states": [HELM_REQUEST]},
+        "per_instance_stats.json": [
+            {"instance_id": "id1", "train_trial_index": 0, "stats": [_STAT]}
+        ],
+        "stats.json": [_STAT],
+    },
+    "every-eval-ever": {
+        "e.json": {
+            **{"evaluation_id": "e", "evaluation_timestamp": TIME, "model_info": {"id": "m"}},
+            "evaluation_results": [EEE_RESULT],
+        },
+        "e_samples.jsonl": [EEE_SAMPLE],
+    },
+    "swe-bench": {
+        "m.r.json": {
+            **{"total_instances": 3, "resolved_instances": 1, "resolved_ids": ["a"]},
+            **{"error_ids": ["b"], "incomplete_ids": ["c"], "failure_reasons": {"b": "q"}},
+        }
+    },
     "inspect": {"log.json": INSPECT_HEADER | {"samples": [INSPECT_SAMPLE]}},
     "atif": {
         "result.json": {

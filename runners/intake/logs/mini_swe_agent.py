@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from functools import partial
 from glob import escape
-from itertools import pairwise
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,22 +14,28 @@ from evalledger.ledger.errors import BadInput
 from evalledger.ledger.events import ClaimRecorded
 from evalledger.runners.files.json import load_json
 from evalledger.runners.files.tables.table import open_table
+from evalledger.runners.files.text import head_of
 from evalledger.runners.intake.batch import Batch
 from evalledger.runners.intake.details import details
 from evalledger.runners.intake.json import Json, name, number
 from evalledger.runners.intake.logs.chat import has_key, text_of, transcript
+from evalledger.runners.intake.logs.swe_bench_report import (
+    BATTERY,
+    NOT_APPLIED,
+    Report,
+    is_report,
+    model_and_run,
+    repository,
+)
 from evalledger.runners.intake.source import Reply, SourceEpisode, SourceRun
 
 KIND = "mini-swe-agent"
 
 _OPENING = re.compile(rb'(\xef\xbb\xbf)?\s*\{\s*"info"\s*:\s*\{\s*"(exit_status|model_stats)"')
 _COMMAND = re.compile(r"```(?:bash|mswea_bash_command)[ \t]*\n(.*?)\n```", re.DOTALL)
-# An instance's id is OWNER__REPOSITORY-NUMBER.
-_INSTANCE = re.compile(r"(.+__.+)-[0-9]+$")
 # Ends that the agent brought about. Any other is an exception in the harness or the provider.
 _LIMITS = {"LimitsExceeded", "TimeExceeded", "ContextWindowExceededError"}
 _OWN_ENDS = {"Submitted", "RepeatedFormatError", *_LIMITS}
-_NOT_APPLIED = b">>>>> Patch Apply Failed"
 
 
 class _Attempt(NamedTuple):
@@ -70,33 +76,74 @@ def read(path: Path, batch: Batch) -> Iterator[SourceRun]:
     summaries = [summary] if summary.is_file() and len(setups) == 1 else []
     for (model, temperature), attempts in setups.items():
         files = [file for a in attempts for file in (a.path, *a.reports, *a.rejections)] + summaries
+        alone = sum(other == model for other, _ in setups) == 1
+        whole = _run_report(_top(folder), model) if model and alone else None
+        files += [whole.path] if whole else []
         began = min((each.began for each in attempts if each.began), default=None)
         versions = ", ".join(sorted({each.version for each in attempts if each.version}))
         # Before the harness has run, the failures alone would be measured, and give a score of 0.
         patches = [each for each in attempts if not each.no_patch]
         tested = not patches or any(each.reports or each.rejections for each in attempts)
-        if unchecked := sum(not (a.reports or (tested and _failed(a))) for a in attempts):
+        tested = tested or whole is not None
+        unlisted = [a for a in attempts if not whole or a.instance not in whole.states]
+        if unchecked := sum(not (a.reports or (tested and _failed(a))) for a in unlisted):
             batch.say(f"{folder}: no report was found for {unchecked:,} of its trajectories.")
         yield SourceRun(
             kind=KIND,
             where=str(folder),
             source=batch.source(files[0], files[1:]),
-            battery="SWE-bench",
+            battery=BATTERY,
             subject=name(model or _top(folder).name),
             occurred=datetime.fromtimestamp(began, UTC) if began else None,
             model=name(model) if model else None,
             harness=name(f"{KIND} {versions}".strip()),
             temperature=temperature,
             metrics=("resolved",),
-            claims=tuple(map(_claim, summaries)),
-            episodes=partial(_episodes, attempts, tested, batch.cluster == "repo"),
+            claims=(whole.claim,) if whole else tuple(map(_claim, summaries)),
+            episodes=partial(_episodes, attempts, tested, whole, batch.cluster == "repo"),
         )
 
 
-def _episodes(attempts: list[_Attempt], tested: bool, by_repo: bool) -> Iterator[SourceEpisode]:
-    for attempt in attempts:
-        repo = _INSTANCE.match(attempt.instance) if by_repo else None
-        yield _episode(attempt, tested)._replace(cluster=repo[1] if repo else None)
+def runs_in(top: Path, batch: Batch) -> Iterator[SourceRun]:
+    """Yield the runs of the unread trajectories that belong to this run's folder."""
+    for path in batch.unread(KIND):
+        if not batch.is_claimed(path) and _top(_folder(path)) == top.resolve():
+            yield from read(path, batch)
+
+
+def _run_report(top: Path, model: str) -> Report | None:
+    """The harness's report on this model's run. Of several, none is known to be this run's."""
+    named = (p for p in top.glob("*.json") if model_and_run(p)[0] == model.replace("/", "__"))
+    paths = [path for path in named if is_report(head_of(path))]
+    return Report(paths[0]) if len(paths) == 1 else None
+
+
+def _episodes(
+    attempts: list[_Attempt], tested: bool, whole: Report | None, by_repo: bool
+) -> Iterator[SourceEpisode]:
+    listed = {instance: whole.episode(instance) for instance in whole.states} if whole else {}
+    own = (_with_listed(a, _episode(a, tested), listed.get(a.instance)) for a in attempts)
+    # Leaving out the instances without a trajectory could leave out the failures.
+    others = listed.keys() - {each.instance for each in attempts}
+    for episode in chain(own, map(listed.__getitem__, others)):
+        yield episode._replace(cluster=repository(episode.item) if by_repo else None)
+
+
+def _with_listed(
+    attempt: _Attempt, episode: SourceEpisode, listed: SourceEpisode | None
+) -> SourceEpisode:
+    """Add what the report on the whole run says of an instance."""
+    if listed is None or not listed.checks:
+        return episode
+    if episode.checks and episode.checks != listed.checks:
+        raise BadInput(
+            f"{attempt.path}: the report on the whole run disagrees with this instance's own "
+            "files. Keep those of one evaluation."
+        )
+    if _failed(attempt):
+        return episode
+    outcome = listed.outcome if episode.outcome == "answered" else episode.outcome
+    return episode._replace(outcome=outcome, checks=listed.checks, verified=listed.verified)
 
 
 def _no_patch(info: Json) -> bool:
@@ -132,7 +179,7 @@ def _reports(path: Path, instance: str) -> list[Path]:
 
 def _rejections(path: Path, instance: str) -> list[Path]:
     logs = _harness_files(path, instance, "run_instance.log")
-    return [log for log in logs if _NOT_APPLIED in log.read_bytes()]
+    return [log for log in logs if NOT_APPLIED in log.read_bytes()]
 
 
 def _harness_files(path: Path, instance: str, file: str) -> list[Path]:

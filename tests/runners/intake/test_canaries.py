@@ -19,7 +19,7 @@ PARAGRAPH = "The code is {}.\nKeep it safe."
 # What a source's author named, where the others are text.
 OWN_NAMES = {
     *("task", "model", "id", "name", "scorer", "task_name", "source", "model_name", "version"),
-    "label",
+    *("label", "instance_id", "model_id", "sample_id", "evaluation_name"),
 }
 
 

@@ -61,3 +61,45 @@ def test_a_run_that_was_never_tested_has_no_score(desk):
     attempt(desk, "first")
     desk.load(attempt(desk, "last", patch=""))
     assert desk.cells("scores", *FIGURE) == [(None, 0, 2)]
+
+
+def run_report(folder, **lists):
+    lists = {"resolved": "a", "unresolved": "b", "empty_patch": "c", "error": "d"} | lists
+    log = {"total_instances": 5, "resolved_instances": 1, "incomplete_ids": ["e"]}
+    log |= {f"{state}_ids": list(ids) for state, ids in lists.items()}
+    (path := folder / "org__gpt-4.1.nightly.json").write_text(json.dumps(log))
+    return path
+
+
+def test_the_report_on_a_whole_run(desk):
+    desk.load(path := run_report(desk.folder))
+    assert desk.cells("runs", "subject", "battery") == [("org/gpt-4.1", "SWE-bench")]
+    assert desk.cells("scores", *FIGURE) == [pytest.approx((1 / 3, 3, 5))]
+    (claim,) = desk.rows("claims")
+    assert (claim["claimed"], claim["as_recorded"]) == (0.2, 0.25)
+    assert "counts 1 episode without a score as zero" in claim["why"]
+    assert [run.state for run in desk.load(path)] == ["present"]
+    assert "lists 'a' twice" in desk.refusal(run_report(desk.folder, error="a"))
+    assert "total_instances is 5, and it lists 4" in desk.refusal(run_report(desk.folder, error=""))
+
+
+def test_a_rejected_patch_is_a_failure_and_a_broken_environment_is_none(desk):
+    (logs := desk.folder / "logs/run_evaluation/nightly/org__gpt-4.1/d").mkdir(parents=True)
+    (logs / "run_instance.log").write_text(">>>>> Patch Apply Failed:")
+    desk.load(run_report(desk.folder, infra_failure="b"))
+    measured = desk.cells("episodes", "item", "outcome")
+    assert {item for item, outcome in measured if outcome == "answered"} == set("acd")
+
+
+def test_trajectories_and_the_report_on_their_run_are_one_run(desk):
+    for id in "abd":
+        folder = attempt(desk, id)
+        log = json.loads((path := folder / id / f"{id}.traj.json").read_text())
+        log["info"]["config"] = {"model": {"model_name": "org/gpt-4.1"}}
+        path.write_text(json.dumps(log))
+    run_report(folder)
+    assert [run.episodes for run in desk.load(folder)] == [5]
+    assert desk.cells("scores", *FIGURE) == [pytest.approx((1 / 3, 3, 5))]
+    assert desk.cells("gap", "true_claims", "false_claims") == [(1, 1)]
+    (folder / "b/report.json").write_text('{"resolved": true}')
+    assert "disagrees" in desk.refusal(folder)
