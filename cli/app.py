@@ -39,6 +39,7 @@ COMMANDS = [
     Command("register", "register", "Fix a study's plan before any call is made.", "record"),
     Command("run", "run", "Run a study, and record every step.", "record"),
     Command("import", "import_", "Record other tools' logs, and tables of scores.", "record"),
+    Command("record", "record", "Run any harness, and record its calls to models.", "record"),
     Command("judge", "judge", "Grade recorded runs, with no call to their subjects.", "record"),
     Command("corroborate", "corroborate", "Record signals from a model folder.", "record"),
     Command("runs", "tables", "The runs, and how far each has got.", "results"),

@@ -4,7 +4,7 @@ import asyncio
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any, cast
+from typing import Any, Protocol, cast
 
 from eventsourcing.application import Application
 from eventsourcing.persistence import IntegrityError, Mapper, StoredEvent
@@ -100,10 +100,16 @@ class Ledger(Application[str]):
         super().close()
 
 
+class Committer(Protocol):
+    """A ledger, or something that adds events of its own to each commit."""
+
+    def commit(self, *streams: Stream) -> None: ...
+
+
 class SharedCommits:
     """Lets concurrent episodes wait for one write to disk, not one each."""
 
-    def __init__(self, ledger: Ledger) -> None:
+    def __init__(self, ledger: Committer) -> None:
         self._ledger = ledger
         self._streams: dict[str, Stream] = {}
         self._waiting: list[asyncio.Future[None]] = []

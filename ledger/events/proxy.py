@@ -18,7 +18,7 @@ Ending = Literal["whole", "cut", "client_left", "too_large", "no_reply"]
 
 
 class ProxyRequested(Event):
-    """A request, before it went up. Content: `request` (shared), without credentials.
+    """A request, before it went up. Content: `sent` (shared), without credentials.
 
     It holds `origin`, `method`, `path`, `query`, `headers` and `body`.
     """
@@ -31,7 +31,7 @@ class ProxyRequested(Event):
 
 
 class ProxyReplied(Event):
-    """How the call ended. Content: `response` (shared), which holds `headers` and `body`."""
+    """How the call ended. Content: `received` (shared), which holds `headers` and `body`."""
 
     TYPE = "proxy.replied"
     SINCE = 2

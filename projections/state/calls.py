@@ -99,13 +99,13 @@ def call_in(stream: Stream) -> RecordedCall:
     if asked is None:
         raise CheckFailed(f"{stream.id} is in a recording, and holds no call.")
     replied = next(stream.of(ProxyReplied), None)
-    sent = stream.read(asked, "request")
-    got = stream.read(replied, "response") if replied else None
+    sent = stream.read(asked, "sent")
+    got = stream.read(replied, "received") if replied else None
     absent = None
     if sent is None:
-        absent = stream.absence(asked, "request")
+        absent = stream.absence(asked, "sent")
     elif replied and got is None:
-        absent = stream.absence(replied, "response")
+        absent = stream.absence(replied, "received")
     # A judge that was added later has its calls in the same stream.
     prompt = next((e for e in stream.of(PromptSent) if e.event.call.role != "judge"), None)
     answer = next((e for e in stream.of(ResponseReceived) if e.event.call.role != "judge"), None)

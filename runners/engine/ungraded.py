@@ -134,7 +134,7 @@ def _runs(query: Query, graders: Graders) -> list[Run]:
     if not query.filtered:
         raise BadInput(f"{graders.path} is no study, so say which runs to grade, with --run.")
     for run in query.runs:
-        if run.plan.imported and run.state != "finished":
+        if run.plan.imported and not run.plan.open and run.state != "finished":
             raise BadInput(f"Run {run.id} is still being recorded. Grade it once it is finished.")
     return query.runs
 

@@ -25,6 +25,7 @@ from evalledger.ledger.format.streams import Stream, episode_stream, run_stream
 from evalledger.projections.rules.rule_set import STRICT, RuleSet
 from evalledger.projections.scoring.context import ScoringContext
 from evalledger.projections.state.calls import WireReply, WireRequest, body_text
+from evalledger.runners.engine.locks import RunLocks
 from evalledger.runners.providers.exchanges import read_request
 from evalledger.runners.providers.versions import RUNNER
 from evalledger.runners.writer.definitions import CONFLICT_TRIES, adopt_rules
@@ -50,13 +51,17 @@ class CallRecorder:
         battery: str | None = None,
         label: str | None = None,
         rules: RuleSet = STRICT,
+        locks: RunLocks | None = None,
     ) -> None:
         self.id = new_id()
         self.calls = 0
         self.model = model
         self.subject_calls = 0
         self._ledger, self._rules, self._subject = ledger, rules, subject
-        # Made now, so that a bad name is refused before the command starts.
+        self._locks = locks
+        # Whether there has been a call to record, even if that failed.
+        self.called = False
+        # Made now, so that a bad name or rule set is refused before the command starts.
         self._plan = RunPlanned(
             subject=Party(name=subject or UNKNOWN, model=model),
             battery=battery or BATTERY,
@@ -67,6 +72,7 @@ class CallRecorder:
             runner=RUNNER.version,
             open=True,
         )
+        RunWriter(Stream(run_stream(self.id))).open(self._plan, rules, where="record")
         self._context: ScoringContext | None = None
         self._unplanned: list[PlannedEpisode] = []
         # The events in the run's own stream.
@@ -74,6 +80,7 @@ class CallRecorder:
 
     def request(self, wire: WireRequest, origin: str | None = None) -> Exchange:
         """Begins a call. It is on record once its stream is committed, which must be in order."""
+        self.called = True
         asked = read_request(wire.method, wire.path, wire.body)
         model = model_of(asked)
         self.model = self.model or model
@@ -85,7 +92,7 @@ class CallRecorder:
         )
         sent = {"origin": origin, "method": wire.method, "path": wire.path, "query": wire.query}
         rest = {"headers": dict(wire.headers), "body": body_text(wire.body)}
-        stream.record(event, request=Content.of(sent | rest))
+        stream.record(event, sent=Content.of(sent | rest))
         exchange = Exchange(stream, plan, self._context, asked)
         self.calls += 1
         self.subject_calls += not plan.aside
@@ -96,7 +103,7 @@ class CallRecorder:
         """Ends a call, whose stream must then be committed again."""
         event = ProxyReplied(ending=wire.ending, status=wire.status, redacted=redacted or None)
         got = {"headers": dict(wire.headers), "body": body_text(wire.body)}
-        exchange.stream.record(event, response=Content.of(got))
+        exchange.stream.record(event, received=Content.of(got))
         exchange.finish(wire)
 
     def record(self, request: WireRequest, reply: WireReply | None) -> None:
@@ -121,6 +128,9 @@ class CallRecorder:
         writer = RunWriter(Stream(run_stream(self.id)))
         plan = self._plan.model_copy(update={"subject": subject})
         context = writer.open(plan, self._rules, where="record")
+        if self._locks:
+            # While this is held, `judge` waits. A recorder that is killed loses it.
+            self._locks.take_run(context.run)
         adopt_rules(self._ledger, self._rules, writer.stream)
         self._version = writer.stream.version
         return context

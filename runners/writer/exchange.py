@@ -4,7 +4,6 @@ from evalledger.ledger.events import Ending, EpisodeFinished, Outcome, PlannedEp
 from evalledger.ledger.format.streams import Stream
 from evalledger.projections.scoring.context import ScoringContext
 from evalledger.projections.state.calls import WireReply
-from evalledger.projections.state.transcripts import GIVEN
 from evalledger.runners.providers.exchanges import Answered, Asked, read_reply
 from evalledger.runners.providers.types import Reply
 from evalledger.runners.providers.versions import runner_of
@@ -36,10 +35,10 @@ class Exchange:
         self, stream: Stream, plan: PlannedEpisode, context: ScoringContext, asked: Asked | None
     ) -> None:
         self.stream, self._plan, self._context, self._asked = stream, plan, context, asked
+        self.api = asked.api if asked else None
         self._transcriber = Transcriber(stream, other=bool(plan.aside))
         if asked:
-            turns = ((GIVEN if role == "assistant" else role, text) for role, text in asked.turns)
-            self._transcriber.prompt(*turns)
+            self._transcriber.prompt(*asked.turns)
 
     def finish(self, wire: WireReply) -> None:
         """Adds what the reply amounts to."""

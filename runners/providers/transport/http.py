@@ -5,8 +5,8 @@ import socket
 import ssl
 import zlib
 from collections import defaultdict
-from collections.abc import Collection
-from contextlib import suppress
+from collections.abc import AsyncIterator, Collection
+from contextlib import asynccontextmanager, suppress
 from email.utils import formatdate
 from typing import Any
 
@@ -19,7 +19,7 @@ from evalledger.runners.providers.types import RawResponse
 
 MAX_BODY_BYTES = 16 * 2**20
 TOO_LARGE = f"the reply is larger than {MAX_BODY_BYTES // 2**20} MiB"
-_CONNECT_SECONDS = 20.0
+CONNECT_SECONDS = 20.0
 _MAX_IDLE = 256
 # A model may think for minutes, and a NAT gateway or a firewall drops a silent connection unseen.
 # macOS has TCP_KEEPALIVE where others have TCP_KEEPIDLE.
@@ -55,13 +55,19 @@ class HttpTransport:
 
     async def send(self, route: Route, body: bytes) -> RawResponse:
         """Post a body once. A failure comes back as a response with a `fault`."""
+        async with self.connection(route) as transport:
+            return await _try(transport, route, body)
+
+    @asynccontextmanager
+    async def connection(self, route: Route) -> AsyncIterator[httpx.AsyncHTTPTransport]:
+        """Lend a connection to the route's server, for one request."""
         idle = self._idle[route.url.scheme, route.url.netloc]
         if idle:
             transport = idle.pop()
         else:
             transport = httpx.AsyncHTTPTransport(verify=self._tls, proxy=route.proxy)
         try:
-            return await _try(transport, route, body)
+            yield transport
         finally:
             idle.append(transport)
             if sum(map(len, self._idle.values())) > self._max_idle:
@@ -77,7 +83,7 @@ def _tls_context(needed: bool) -> ssl.SSLContext:
         raise BadInput(f"Cannot load certificates ({error}). Check SSL_CERT_FILE.") from None
 
 
-async def _keep_alive(event: str, info: dict[str, Any]) -> None:
+async def keep_alive(event: str, info: dict[str, Any]) -> None:
     """A trace hook, because httpx drops its `socket_options` on the way to a proxy."""
     if event != "connection.connect_tcp.complete":
         return
@@ -91,13 +97,13 @@ async def _keep_alive(event: str, info: dict[str, Any]) -> None:
 
 async def _try(transport: httpx.AsyncHTTPTransport, route: Route, body: bytes) -> RawResponse:
     # Sooner than the whole try's limit, to tell a host that is down from a slow model.
-    connect_seconds = min(_CONNECT_SECONDS, 0.9 * route.timeout)
+    connect_seconds = min(CONNECT_SECONDS, 0.9 * route.timeout)
     request = httpx.Request(
         "POST",
         route.url,
         headers=[*route.headers, (b"content-length", b"%d" % len(body))],
         stream=httpx.ByteStream(body),
-        extensions={"timeout": {"connect": connect_seconds}, "trace": _keep_alive},
+        extensions={"timeout": {"connect": connect_seconds}, "trace": keep_alive},
     )
     try:
         async with asyncio.timeout(route.timeout):
