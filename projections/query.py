@@ -137,10 +137,10 @@ class Query:
 
     @cached_property
     def runs(self) -> list[Run]:
-        present = read_runs(self.present)
+        present = self._listed(self.present)
         if self.snapshot.size == self.present.size:
             return self.selection.apply(present)
-        then = read_runs(self.snapshot)
+        then = self._listed(self.snapshot)
         # A corrected import may have another subject or battery than the run that it replaced.
         chosen: list[Run] = []
         if self.selection.relative or {run.id for run in then} - {run.id for run in present}:
@@ -150,6 +150,11 @@ class Query:
             chosen += self.selection.apply(present)
         ids = {id for run in chosen for id in (run.id, *run.replaces)}
         return [run for run in then if run.id in ids]
+
+    def _listed(self, snapshot: Snapshot) -> list[Run]:
+        """A recording that its log stands for can still be asked for by its id."""
+        runs, named = read_runs(snapshot, replaced=True), set(self.selection.runs)
+        return [run for run in runs if not run.superseded or (run.logs and run.id in named)]
 
     @property
     def run_ids(self) -> set[str]:

@@ -39,6 +39,7 @@ from evalledger.projections.audit.inference import Equations
 from evalledger.projections.query import Query
 from evalledger.projections.state.publications import read_publications
 from evalledger.projections.state.runs import Run, read_runs
+from evalledger.projections.state.ties import with_recordings
 from evalledger.projections.state.transcripts import named_text
 from evalledger.runners.intake.corrections import hashes, recorded_imports
 
@@ -81,7 +82,7 @@ def bundle(
             _refuse_inference(contents)
         write_bundle(contents, file, checkpoint_for(snapshot))
         out(f"{file}: {count(snapshot.size, 'event')}, disclosing {manifest.scope}.")
-        for note in _notes(contents):
+        for note in (*_shared_recordings(query, manifest), *_notes(contents)):
             say(note)
     say(f"Send the verifier key by another route: {manifest.key}")
 
@@ -156,8 +157,9 @@ def _as_json(value: object) -> str:
 
 
 def _with_replaced(query: Query) -> set[str]:
-    """The selected runs, and the misread imports that they stand for."""
-    snapshot, ids = query.snapshot, {run.id for run in query.runs}
+    """The selected runs, and the recordings and misread imports that they stand for."""
+    snapshot = query.snapshot
+    ids = with_recordings(snapshot, {run.id for run in query.runs})
     held = snapshot.bundle.manifest.runs if snapshot.bundle else None
     for entry in reversed(list(snapshot.entries(RunsReplaced))):
         old, new = set(entry.event.old), set(entry.event.new)
@@ -175,6 +177,15 @@ def _refuse_inference(contents: Contents) -> None:
         if contents.shows(entry.stream, entry.seq):
             equations.add_publication(snapshot, publication)
     equations.require_undetermined("the grades and published figures in this bundle")
+
+
+def _shared_recordings(query: Query, manifest: Manifest) -> Iterator[str]:
+    held = {*(manifest.runs or ())} - query.run_ids
+    if others := [run.id for run in read_runs(query.snapshot) if run.recording and run.id in held]:
+        yield (
+            f"The bundle also has {', '.join(others)}. One command made all of these runs, and "
+            "its recording cannot be checked in part."
+        )
 
 
 def _notes(contents: Contents) -> Iterator[str]:

@@ -8,10 +8,12 @@ from typer import Argument, Option
 from evalledger.cli.options import DEFAULT_LEDGER, LedgerOption, View
 from evalledger.cli.terminal.output import count, say
 from evalledger.cli.terminal.tables import beneath, print_scores
+from evalledger.cli.terminal.ties import tied_in_words
 from evalledger.ledger.errors import BadInput, Stopped
 from evalledger.runners.intake import TableOptions, import_paths
 from evalledger.runners.intake.tables.roles import by_role
 from evalledger.runners.intake.write import Imported
+from evalledger.runners.proxy.logs import attach_log
 from evalledger.runners.studies.study import load_rules
 
 # Figures hold a run in memory, which an import of any size must not need.
@@ -92,6 +94,9 @@ def import_(
     keep_summaries: Annotated[
         bool, Option("--keep-summaries", help="Rows labelled Total, Mean and so on are data.")
     ] = False,
+    recording: Annotated[
+        str | None, Option(metavar="RUN", help="Tie the log to the calls that `record` recorded.")
+    ] = None,
     ledger: LedgerOption = DEFAULT_LEDGER,
 ) -> None:
     """Record history from other tools' logs and from tables of scores."""
@@ -110,13 +115,16 @@ def import_(
         keep_summaries=keep_summaries,
     )
     try:
-        runs = import_paths(ledger, paths, options, say, skip_bad=skip_bad)
+        tied = attach_log(ledger, recording, paths, options, say, skip_bad) if recording else None
+        runs = tied.runs if tied else import_paths(ledger, paths, options, say, skip_bad=skip_bad)
     except KeyboardInterrupt:
         raise Stopped(
             "The import was interrupted. An unfinished run counts for nothing; give the same "
             "command again to finish it."
         ) from None
     _say_what_was_added(runs)
+    if tied:
+        say(tied_in_words(tied))
     for name, text in {name: text for run in runs for name, text in run.names.items()}.items():
         say(f"{name}: {'[erased]' if text is None else text}")
     for run in runs:

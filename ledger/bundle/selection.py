@@ -91,6 +91,9 @@ class Narrowing:
             yield f"it hides event {seq} of {stream}, which its runs use"
         for run in sorted(self._runs):
             yield from _missing_from(self._snapshot, run)
+            for tied in self._snapshot.entries(e.RunTied, stream=run_stream(run)):
+                if tied.event.recording not in self._runs:
+                    yield f"it hides the recording of run {run}"
 
 
 def _missing_from(snapshot: Snapshot, run: str) -> Iterator[str]:

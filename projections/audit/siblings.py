@@ -5,11 +5,11 @@ import re
 from collections.abc import Iterator
 from functools import cache, lru_cache
 
-from evalledger.ledger.events import GRADABLE, EpisodeFinished, ResponseReceived
+from evalledger.ledger.events import GRADABLE, PROXY, EpisodeFinished, ResponseReceived
 from evalledger.ledger.format.streams import run_stream
 from evalledger.projections.query import Query
 from evalledger.projections.state.episodes import read_plan
-from evalledger.projections.state.runs import Run
+from evalledger.projections.state.runs import Run, read_runs
 from evalledger.projections.state.transcripts import is_response
 from evalledger.projections.tables.scores import score_row
 from evalledger.projections.tables.texts import item_rows
@@ -20,16 +20,29 @@ class Siblings:
 
     def __init__(self, query: Query) -> None:
         self._query = query
-        self._runs = {run.id: run for run in query.runs}
+        self._runs = {run.id: run for run in read_runs(query.snapshot, replaced=True)}
         self._names = cache(self._read_names)
         self._items = lru_cache(maxsize=16)(self._read_items)
         self.scores = cache(self._read_scores)
 
     def of(self, run: Run, others: list[Run]) -> Iterator[Run]:
         """Which of the others are the run's siblings."""
-        for other in others:
-            if self._names(run.id) & self._names(other.id) and self._overlap(run, other):
-                yield other
+        alike = {o.id for o in others if o.id != run.recording and self._alike(run, o)}
+        yield from (other for other in others if other.id in alike)
+        # Otherwise a bad recording could be put out of sight by tying any other log to it.
+        unrelated = {other.id for other in others} - alike
+        for recording in self._runs.values():
+            hidden = recording.superseded and recording.logs and {*recording.logs} <= unrelated
+            if hidden and self._alike(run, recording):
+                yield recording
+
+    def _alike(self, run: Run, other: Run) -> bool:
+        # A recording knows no items, so it is compared with the calls behind a log as well.
+        calls = other.plan.imported == PROXY and run.recording
+        return any(
+            self._names(own.id) & self._names(other.id) and self._overlap(own, other)
+            for own in (run, *([self._runs[calls]] if calls else []))
+        )
 
     def _read_names(self, id: str) -> frozenset[tuple[str, str]]:
         """Its subject's name, and its model as declared and as served. None if nothing came."""
@@ -44,7 +57,9 @@ class Siblings:
         return frozenset({("subject", _plain(subject.name)), *without_provider})
 
     def _overlap(self, run: Run, other: Run) -> bool:
-        if _plain(run.plan.battery) == _plain(other.plan.battery):
+        # Every recording's battery is `calls`, unless it was given a name.
+        unnamed = run.plan.imported == PROXY and run.plan.battery == "calls"
+        if _plain(run.plan.battery) == _plain(other.plan.battery) and not unnamed:
             return True
         (ids, texts), (other_ids, other_texts) = self._items(run.id), self._items(other.id)
         # Ids such as 1, 2, 3 are common to unrelated batteries, so the text decides if it can.

@@ -7,11 +7,13 @@ the runs that stand for it, and only `read_runs(snapshot, replaced=True)` still 
 Ties are what the recorder found. The check `wire` does not rely on them.
 """
 
+from collections.abc import Collection
+
 from evalledger.ledger.events import EpisodesTied, Tie
 from evalledger.ledger.format.streams import run_stream
 from evalledger.ledger.store.snapshot import Snapshot
 from evalledger.projections.state.episodes import read_plan
-from evalledger.projections.state.runs import Run
+from evalledger.projections.state.runs import Run, read_runs
 
 
 def read_ties(snapshot: Snapshot, run: Run) -> dict[int, Tie]:
@@ -34,3 +36,16 @@ def read_ties(snapshot: Snapshot, run: Run) -> dict[int, Tie]:
 def calls_of(tie: Tie) -> tuple[int, ...]:
     """All of an episode's calls, in the order of their arrival."""
     return tuple(sorted({*tie.answers, *tie.graders, *tie.others}))
+
+
+def recording_of(snapshot: Snapshot, run: Run) -> Run | None:
+    """The run that holds a log's calls, if the log is tied to one."""
+    runs = read_runs(snapshot, replaced=True) if run.recording else []
+    return next((each for each in runs if each.id == run.recording), None)
+
+
+def with_recordings(snapshot: Snapshot, ids: Collection[str]) -> set[str]:
+    """These runs, their recordings, and the other logs that account for calls in those."""
+    runs = read_runs(snapshot, replaced=True)
+    recordings = {run.recording for run in runs if run.id in ids}
+    return {*ids, *(id for run in runs if run.id in recordings for id in (run.id, *run.logs))}

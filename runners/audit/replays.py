@@ -9,6 +9,7 @@ from evalledger.ledger.format.streams import run_stream
 from evalledger.projections.audit.checks.base import Finding
 from evalledger.projections.query import Query
 from evalledger.projections.state.runs import Run
+from evalledger.projections.state.ties import recording_of
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,9 @@ def _replay(history: Query, run: Run) -> RunReplay:
 
     try:
         found = replay(history, run)
+        # The check `wire` compares a log with texts that must follow from the raw exchanges.
+        if recording := recording_of(history.snapshot, run):
+            replay(history, recording)
     except CheckFailed as error:
         position = error.position if isinstance(error, ReplayDiffers) else None
         return RunReplay((Finding("fault", str(error), position),))

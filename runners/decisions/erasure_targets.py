@@ -40,6 +40,7 @@ from evalledger.projections.state.episodes import read_plan, read_voids
 from evalledger.projections.state.prompts import turns_as_sent
 from evalledger.projections.state.runs import Run, did_you_mean, read_runs
 from evalledger.projections.state.transcripts import SharedText, messages
+from evalledger.runners.decisions.erased_calls import calls_quoting
 from evalledger.runners.decisions.text_search import TextSearch
 
 # The content that is the digest of a request's bytes.
@@ -141,6 +142,10 @@ class Targets:
         self.episodes |= {*self._episodes_of_items(named)}
         for run, numbers in _by_run(self.episodes).items():
             self.episodes |= {*self._in_replaced_runs(self.runs[run], numbers)}
+        for run, numbers in _by_run(self.episodes).items():
+            if (log := self.runs[run]).recording and not log.replaced_by:
+                calls = calls_quoting(self.snapshot, log, numbers)
+                self.episodes |= {Episode(log.recording, call) for call in calls}
         for run, numbers in _by_run(self.episodes).items():
             self._add_all(self._reasons_about(run, numbers))
         self._add_all(self._stop_messages())

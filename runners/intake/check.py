@@ -24,6 +24,7 @@ from evalledger.runners.intake.corrections import (
     Correction,
     Corrections,
     RecordedImport,
+    as_tied,
     newly_dated,
     recorded_imports,
 )
@@ -45,6 +46,10 @@ from evalledger.runners.writer.stand_ins import OPEN, spelled_out
 _STAND_IN = OPEN.encode("unicode_escape")
 
 _RENAME = "If it is another run, give it another name with --set run=NAME or in its run column."
+
+
+class NameTaken(BadInput):
+    """Another run is on record under a source's names."""
 
 
 @dataclass(frozen=True)
@@ -95,7 +100,8 @@ def check(
         checked = _survey(with_safe_addresses(given), rules)
         if checked.has_text:
             checked = _named(checked.source, rules, names, recorded)
-        source = checked.source
+        source = as_tied(checked.source, checked.digest, recorded, overrides)
+        checked = replace(checked, source=source)
         if (first := runs.get(source.id)) is None:
             runs[source.id] = checked
         elif first.digest != checked.digest:
@@ -219,7 +225,7 @@ def _against_record(
             if recorded
             else "and what it came from was erased, so the two cannot be compared."
         )
-        raise BadInput(
+        raise NameTaken(
             f"{source.where}: {_described(source)} is already recorded as {source.id} {how} "
             f"{_RENAME}"
         )

@@ -9,6 +9,7 @@ otherwise. An edited file is no correction, and is refused.
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from operator import eq
 from typing import Any
 
 from evalledger.ledger.format.streams import run_stream
@@ -106,7 +107,7 @@ class Corrections:
             old
             for old in self._recorded.values()
             if old.source and old.run.id not in known and not old.run.replaced_by
-            if old.source["digest"] not in digests and self._fits_overrides(old.run)
+            if old.source["digest"] not in digests and _fits(old.run, self._overrides)
         ]
         for old, heir in self._heirs(strays, sources):
             replaced.setdefault(heir.id, []).append(old)
@@ -131,12 +132,38 @@ class Corrections:
     def _finished(self, id: str) -> bool:
         return id in self._recorded and self._recorded[id].run.state == "finished"
 
-    def _fits_overrides(self, run: Run) -> bool:
-        """With another name from `--set`, the user asks for one more run."""
-        plan = run.plan
-        named = {"subject": plan.subject.name, "battery": plan.battery, "label": plan.label}
-        named_too = {"version": plan.battery_version, "occurred": plan.occurred}
-        return all(self._overrides.get(k, v) == v for k, v in {**named, **named_too}.items())
+
+def _fits(run: Run, overrides: Mapping[str, Any]) -> bool:
+    """With another name from `--set`, the user asks for one more run."""
+    plan = run.plan
+    named = {"subject": plan.subject.name, "battery": plan.battery, "label": plan.label}
+    named_too = {"version": plan.battery_version, "occurred": plan.occurred}
+    return all(overrides.get(k, v) == v for k, v in {**named, **named_too}.items())
+
+
+def as_tied(
+    source: SourceRun,
+    digest: str,
+    recorded: Mapping[str, RecordedImport],
+    overrides: Mapping[str, Any],
+) -> SourceRun:
+    """The source under the names that `record` gave this same log, or it would count twice."""
+    same = [
+        old.run
+        for old in recorded.values()
+        if old.run.recording and old.source.get("digest") == digest and _fits(old.run, overrides)
+        if all(old.source.get(key) == source.source.get(key) for key in ("file", "sha256"))
+    ]
+    # Several runs of one file may have the same rows, and then only their names tell them apart.
+    if not same or any(run.id == source.id for run in same):
+        return source
+    plan = max(same, key=lambda run: _names_in_common(run, source)).plan
+    return replace(source, subject=plan.subject.name, battery=plan.battery, label=plan.label)
+
+
+def _names_in_common(run: Run, source: SourceRun) -> int:
+    names = run.subject.name, run.plan.battery, run.plan.label
+    return sum(map(eq, names, (source.subject, source.battery, source.label)))
 
 
 def _forgotten(old: RecordedImport, source: SourceRun) -> bool:

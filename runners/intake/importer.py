@@ -2,8 +2,8 @@
 
 import os
 from collections import deque
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import NoReturn
@@ -43,8 +43,24 @@ def import_paths(
 ) -> list[Imported]:
     """Records every run of these files, or refuses them all. `say` hears how each was read."""
     options = options or TableOptions()
+    with read_paths(location, paths, options, say, skip_bad=skip_bad) as sources:
+        return record_sources(location, sources, options.rules, overrides(options))
+
+
+@contextmanager
+def read_paths(
+    location: str | os.PathLike[str],
+    paths: Iterable[str | os.PathLike[str]],
+    options: TableOptions,
+    say: Say,
+    *,
+    skip_bad: bool = False,
+    leave_out: Collection[Path] = (),
+) -> Iterator[list[SourceRun]]:
+    """The runs of these files, whose episodes can be read until the block ends."""
     named = dict.fromkeys(map(Path, paths))
-    formats = {file: _format_of(file) for path in named for file in _files(path)}
+    files = (file for path in named for file in files_at(path) if file not in leave_out)
+    formats = {file: _format_of(file) for file in files}
     kinds = {file: found.KIND if found else None for file, found in formats.items()}
     with open_staging() as staging:
         batch = Batch(kinds, overrides(options), say, staging, options.cluster)
@@ -73,7 +89,7 @@ def import_paths(
         _require_used(options, sources)
         if batch.cluster is not None:
             sources = [replace(s, source={**s.source, "cluster": batch.cluster}) for s in sources]
-        return record_sources(location, sources, options.rules, batch.overrides)
+        yield sources
 
 
 def _misread_before(location: str | os.PathLike[str], path: Path) -> str:
@@ -93,7 +109,7 @@ def _misread_before(location: str | os.PathLike[str], path: Path) -> str:
     )
 
 
-def _files(path: Path) -> Iterator[Path]:
+def files_at(path: Path) -> Iterator[Path]:
     """Hidden files, Excel's lock files and links to folders are left out of a folder."""
     if not path.is_dir():
         yield path

@@ -55,6 +55,13 @@ class ToolUse(NamedTuple):
 Step = InputTurn | Reply | ToolUse
 
 
+class CallIds(NamedTuple):
+    """The providers' response or request ids of an episode's calls, where a log has them."""
+
+    subject: tuple[str, ...] = ()
+    graders: tuple[str, ...] = ()
+
+
 class SourceEpisode(NamedTuple):
     """One episode as a source gives it."""
 
@@ -84,6 +91,8 @@ class SourceEpisode(NamedTuple):
     cluster: str | None = None
     # Its target and the like, as `details` gathers them.
     details: Mapping[Key, Any] = {}
+    # These serve to tie it to a recording, and are not recorded.
+    call_ids: CallIds = CallIds()
 
     @property
     def known_by_text(self) -> bool:
@@ -115,6 +124,7 @@ class SourceEpisode(NamedTuple):
         stated = {k: v for k, v in self._asdict().items() if k not in defaults or v != defaults[k]}
         # A run is the same run with or without them, so a later import can add them.
         stated.pop("details", None)
+        stated.pop("call_ids", None)
         return json.dumps(stated, sort_keys=True).encode()
 
 

@@ -63,6 +63,8 @@ class Imported:
     additions: Additions = field(default_factory=Additions)
     # Whether it has any metric.
     scored: bool = True
+    # Its episodes are in the run's order, and can be read for as long as the source's could.
+    source: SourceRun | None = field(default=None, repr=False, compare=False)
 
 
 def record_sources(
@@ -161,6 +163,7 @@ def _imported(checked: Checked, replaces: tuple[str, ...], defined: Stream) -> I
         names=named_text(defined, source.names),
         additions=checked.additions,
         scored=bool(checked.context.metrics),
+        source=source if source.id == run.id else None,
     )
 
 

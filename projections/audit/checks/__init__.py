@@ -19,6 +19,7 @@ from evalledger.projections.audit.checks import (
     searches,
     siblings,
     voids,
+    wire,
 )
 from evalledger.projections.audit.checks.base import Check, FigureCheck
 
@@ -39,6 +40,7 @@ OBSERVERS: list[Callable[[], Observer]] = [
 FIGURE_CHECKS: dict[str, FigureCheck] = {
     "erasure": erasure.check,
     "origin": origin.check,
+    "wire": wire.check,
     "rules": rules.check,
     "rulings": rulings.check,
     "voids": voids.check,

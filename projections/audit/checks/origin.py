@@ -16,7 +16,13 @@ _SOURCES = {
 
 def check(audited: AuditedRun) -> Iterator[Finding]:
     """Reports a run that evalledger did not drive, and the metrics of Python scorers."""
-    if audited.run.origin != "run":
+    if audited.run.recording:
+        yield _tied(audited)
+    elif audited.run.origin == "proxy":
+        message = "its harness chose what to ask, and no plan or log says which calls are answers"
+        planned = audited.query.snapshot.numbered(run_stream(audited.run.id), 1)
+        yield Finding("qualified", message, planned.position)
+    elif audited.run.origin != "run":
         yield _recorded_elsewhere(audited)
     for metric in audited.results:
         counted = (
@@ -30,6 +36,17 @@ def check(audited: AuditedRun) -> Iterator[Finding]:
                 "a Python scorer gave its grades. An audit runs none, and takes them as recorded"
             )
             yield Finding("qualified", message, first.position, metric)
+
+
+def _tied(audited: AuditedRun) -> Finding:
+    run = audited.run
+    message = (
+        f"its harness made the grades, in a log of the kind `{run.plan.imported}`, and the proxy "
+        "recorded the calls. Only replaying the command checks the grades: "
+        f"`evalledger replay {run.id} -- COMMAND`"
+    )
+    planned = audited.query.snapshot.numbered(run_stream(run.id), 1)
+    return Finding("qualified", message, planned.position)
 
 
 def _recorded_elsewhere(audited: AuditedRun) -> Finding:

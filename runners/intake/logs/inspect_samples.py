@@ -1,7 +1,7 @@
 """One sample of an Inspect log, as an episode."""
 
 import hashlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from itertools import takewhile
 from string import ascii_uppercase
@@ -11,7 +11,7 @@ from evalledger.ledger.events import Outcome, Stop, ToolOutcome
 from evalledger.runners.intake.details import Details, details
 from evalledger.runners.intake.json import Json, name, number
 from evalledger.runners.intake.logs.choices import lettered_order
-from evalledger.runners.intake.source import InputTurn, Reply, SourceEpisode, Step, ToolUse
+from evalledger.runners.intake.source import CallIds, InputTurn, Reply, SourceEpisode, Step, ToolUse
 
 _LETTERS = {"C": 1.0, "P": 0.5, "I": 0.0, "N": 0.0}
 _WORDS = {"yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
@@ -78,7 +78,9 @@ class Sample:
         older = sample.get("transcript") or {}
         self._attachments = sample.get("attachments") or older.get("content") or {}
         # What comes once scoring has begun is the graders' work.
-        events = list(takewhile(_solving, sample.get("events") or older.get("events") or ()))
+        every = sample.get("events") or older.get("events") or ()
+        events = list(takewhile(_solving, every))
+        self._call_ids = CallIds(tuple(_ids(events)), tuple(_ids(every[len(events) :])))
         self._outputs = [e.get("output") or {} for e in events if e.get("event") == "model"]
         self._rulings = {e["call"]["id"]: e for e in events if e.get("event") == "approval"}
 
@@ -101,6 +103,7 @@ class Sample:
             stop=stop,
             void=bool(sample.get("invalidation")),
             details=self._details(steps, only_scorer),
+            call_ids=self._call_ids,
         )
 
     def _details(self, steps: list[Step], only_scorer: str) -> Details:
@@ -242,6 +245,15 @@ def _as_lettered(target: Any, choices: Any, steps: list[Step]) -> tuple[Any, Any
 
 def _solving(event: Json) -> bool:
     return event.get("type") not in ("scorer", "scorers")
+
+
+def _ids(events: Iterable[Json]) -> Iterator[str]:
+    """A reply from Inspect's cache keeps the id of the call that first gave it."""
+    for event in events:
+        if event.get("event") == "model" and event.get("cache") != "read":
+            requests = (each.get("id") for each in event.get("request_ids") or ())
+            ids = (event.get("output") or {}).get("response_id"), *requests
+            yield from map(str, filter(None, ids))
 
 
 def _message(output: Json) -> Json:
