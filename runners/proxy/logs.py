@@ -1,15 +1,15 @@
 """The log that a recorded command wrote: finding it, importing it and tying it to the calls."""
 
-import os
-from collections.abc import Collection, Iterable, Sequence
-from contextlib import closing, suppress
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from evalledger.ledger.application import Ledger
 from evalledger.ledger.errors import BadInput
 from evalledger.ledger.events import PROXY
 from evalledger.ledger.open import open_snapshot
+from evalledger.ledger.store.locations import Location
+from evalledger.projections.rules.rule_set import RuleSet
 from evalledger.projections.state.runs import find_runs, read_runs, the_only
 from evalledger.runners.intake import Imported, TableOptions
 from evalledger.runners.intake.batch import overrides
@@ -20,8 +20,6 @@ from evalledger.runners.intake.tables.read import Say
 from evalledger.runners.intake.tables.runs import KIND as TABLE
 from evalledger.runners.intake.write import record_sources
 from evalledger.runners.proxy.ties import Tied, tie
-
-Location = str | os.PathLike[str]
 
 
 class ExpectedLog:
@@ -35,14 +33,20 @@ class ExpectedLog:
         stats = {file: file.stat() for file in files_at(self.path) if file.is_file()}
         return {file: (stat.st_mtime_ns, stat.st_size) for file, stat in stats.items()}
 
-    def attach(self, location: Location, recording: str, options: TableOptions, say: Say) -> Tied:
+    def attach(
+        self, location: Location, recording: str, options: TableOptions, say: Say, status: int
+    ) -> Tied:
         """Imports what is new or changed, and ties it. Raises BadInput if that is no sound log."""
         if not (files := self._files()):
             raise BadInput(f"The command wrote no log at {self.path}.")
         old = {file for file, stamp in files.items() if self._before.get(file) == stamp}
         if len(old) == len(files):
             raise BadInput(f"The command wrote no log at {self.path}: what is there is older.")
-        return _attach(location, recording, [self.path], options, say, old=old)
+        with read_paths(location, [self.path], options, say, leave_out=old) as sources:
+            for source in sources:
+                _require_finished(source, status)
+            imported = _import_under_free_name(location, recording, sources, options)
+            return tie(location, recording, imported, trusted=True)
 
 
 def attach_log(
@@ -56,62 +60,46 @@ def attach_log(
     """Imports a log, even that of a failed evaluation, and ties it to an earlier recording."""
     with open_snapshot(location) as snapshot:
         runs = [run for run in read_runs(snapshot, replaced=True) if run.plan.imported == PROXY]
-    found = the_only(find_runs(runs, recording, " among those that `record` made"), recording)
-    return _attach(location, found.id, [*paths], options, say, skip_bad=skip_bad)
+    id = the_only(find_runs(runs, recording, " among those that `record` made"), recording).id
+    with read_paths(location, paths, options, say, skip_bad=skip_bad) as sources:
+        imported = _import(location, id, sources, options.rules, overrides(options))
+        return tie(location, id, imported, trusted=False)
 
 
-def _attach(
-    location: Location,
-    recording: str,
-    paths: Sequence[Path],
-    options: TableOptions,
-    say: Say,
-    *,
-    skip_bad: bool = False,
-    old: Collection[Path] | None = None,
-) -> Tied:
-    """`old` is given where the command was watched, so that the other files are its own."""
-    reading = read_paths(location, paths, options, say, skip_bad=skip_bad, leave_out=old or ())
-    with reading as sources:
-        if old is not None:
-            _require_success(sources)
-        imported = _import(location, recording, sources, options, watched=old is not None)
-        with closing(Ledger(location)) as ledger:
-            return tie(ledger, recording, imported, trusted=old is not None)
+def _require_finished(source: SourceRun, exit_status: int) -> None:
+    """Inspect exits with 0 after an error, and promptfoo with 100 after any wrong answer."""
+    if source.kind == TABLE and exit_status:
+        raise BadInput(f"{source.where} may lack rows, since the command failed.")
+    if (status := source.source.get("status", "success")) != "success":
+        raise BadInput(f"{source.where} says that the evaluation did not finish: {status}.")
 
 
-def _require_success(sources: Sequence[SourceRun]) -> None:
-    """Inspect exits with 0 after an error or a Ctrl-C, and only its log tells."""
-    for source in sources:
-        if (status := source.source.get("status", "success")) != "success":
-            raise BadInput(f"{source.where} says that the evaluation did not finish: {status}.")
+def _import_under_free_name(
+    location: Location, recording: str, sources: Sequence[SourceRun], options: TableOptions
+) -> list[Imported]:
+    """A script writes the same table each time, and nothing in it may tell its runs apart."""
+    try:
+        return _import(location, recording, sources, options.rules, overrides(options))
+    except NameTaken:
+        labels = (" ".join(filter(None, (source.label, recording))) for source in sources)
+        renamed = [replace(s, label=label) for s, label in zip(sources, labels, strict=True)]
+        given = overrides(options) | {"label": recording}
+        return _import(location, recording, renamed, options.rules, given)
 
 
 def _import(
     location: Location,
     recording: str,
     sources: Sequence[SourceRun],
-    options: TableOptions,
-    *,
-    watched: bool,
+    rules: RuleSet | str,
+    given: Mapping[str, Any],
 ) -> list[Imported]:
-    def recorded(runs: Sequence[SourceRun]) -> list[Imported]:
-        imported = record_sources(location, runs, options.rules, given)
-        with open_snapshot(location) as snapshot:
-            tied = {run.id: run.recording for run in read_runs(snapshot)}
-        if taken := [each.run for each in imported if tied[each.run] not in (None, recording)]:
-            raise NameTaken(
-                f"This log is run {taken[0]}, which is tied to the recording {tied[taken[0]]}. "
-                "If another command wrote the same log, add --set run=NAME."
-            )
-        return imported
-
-    given = overrides(options)
-    if not watched or any(source.kind != TABLE for source in sources):
-        return recorded(sources)
-    with suppress(NameTaken):
-        return recorded(sources)
-    # A script writes the same table each time, and nothing in it tells its runs apart.
-    given["label"] = recording
-    labels = (" ".join(filter(None, (source.label, recording))) for source in sources)
-    return recorded([replace(s, label=label) for s, label in zip(sources, labels, strict=True)])
+    imported = record_sources(location, sources, rules, given)
+    with open_snapshot(location) as snapshot:
+        tied = {run.id: run.recording for run in read_runs(snapshot)}
+    if taken := [each.run for each in imported if tied[each.run] not in (None, recording)]:
+        raise NameTaken(
+            f"This log is run {taken[0]}, which is tied to the recording {tied[taken[0]]}. "
+            "If another command wrote the same log, add --set run=NAME."
+        )
+    return imported

@@ -1,6 +1,7 @@
 """Tying imported runs to the recording of the command that wrote their log."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
 from itertools import islice
 from typing import NamedTuple
 
@@ -8,6 +9,8 @@ from evalledger.ledger.application import Ledger
 from evalledger.ledger.errors import BadInput
 from evalledger.ledger.events import EpisodesTied, RunTied, Tie
 from evalledger.ledger.format.streams import Stream, run_stream
+from evalledger.ledger.open import open_snapshot
+from evalledger.ledger.store.locations import Location
 from evalledger.ledger.store.snapshot import Snapshot
 from evalledger.projections.state.calls import read_calls
 from evalledger.projections.state.logged import logged_episodes
@@ -29,12 +32,12 @@ class Tied(NamedTuple):
     left_out: int
 
 
-def tie(ledger: Ledger, recording: str, imported: Sequence[Imported], *, trusted: bool) -> Tied:
+def tie(location: Location, recording: str, imported: Sequence[Imported], *, trusted: bool) -> Tied:
     """Ties these runs to the recording, all in one commit.
 
     A tie is for good. So unless the log is `trusted` to be this recording's, it must show it.
     """
-    with ledger.snapshot() as snapshot:
+    with open_snapshot(location) as snapshot:
         logs = {run.id: run for run in read_runs(snapshot)}
         ids = dict.fromkeys(each.run for each in imported)
         runs = [run for run in logs.values() if run.id in ids or run.recording == recording]
@@ -51,7 +54,8 @@ def tie(ledger: Ledger, recording: str, imported: Sequence[Imported], *, trusted
         )
     for stream in streams:
         _record(stream, recording, [e for e in own if run_stream(e.episode.run) == stream.id])
-    ledger.commit(*streams)
+    with closing(Ledger(location)) as ledger:
+        ledger.commit(*streams)
     left_out = {*strays, *(call for each in own for call in each.dropped)}
     return Tied([*imported], answers, unreturned, len(left_out))
 
