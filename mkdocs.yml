@@ -24,6 +24,7 @@ nav:
       - how-to/evaluate-an-agent.md
       - how-to/run-an-experiment.md
       - how-to/import-results.md
+      - how-to/record-inspect.md
       - how-to/iterate.md
       - how-to/resume.md
       - how-to/gate-ci.md
