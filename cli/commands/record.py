@@ -1,10 +1,15 @@
+import shlex
+from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Exit, Option
 
 from evalledger.cli.options import DEFAULT_LEDGER, LedgerOption
 from evalledger.cli.terminal.output import count, say
+from evalledger.cli.terminal.ties import tied_in_words
 from evalledger.ledger.errors import BadInput, Stopped
+from evalledger.runners.intake import TableOptions
+from evalledger.runners.proxy.logs import ExpectedLog
 from evalledger.runners.proxy.record import NO_CALL, Recording, record_command
 from evalledger.runners.studies.study import load_rules
 
@@ -16,6 +21,10 @@ def record(
             metavar="-- COMMAND...", help="What to run. {proxy} stands for the proxy's address."
         ),
     ],
+    log: Annotated[
+        Path | None,
+        Option(metavar="PATH", help="The log that it writes, or its folder, to tie to the calls."),
+    ] = None,
     subject: Annotated[
         str | None, Option(metavar="NAME", help="The subject's name; by default its model's.")
     ] = None,
@@ -36,11 +45,15 @@ def record(
 ) -> None:
     """Run a harness behind a proxy, and record its calls to models."""
     names = {"subject": subject, "model": model, "battery": battery, "label": label}
-    recording = record_command(ledger, command, upstream=upstream, rules=load_rules(rules), **names)
+    rule_set, expected = load_rules(rules), ExpectedLog(log) if log else None
+    recording = record_command(ledger, command, upstream=upstream, rules=rule_set, **names)
     status, interrupted = recording.ended
     if recording.run:
         _say_what_was_recorded(recording)
-        # With --log, the command's log is imported here and tied to `recording.run`.
+        if expected:
+            roles = {"subject": subject, "battery": battery, "run": label}
+            values = {role: name for role, name in roles.items() if name}
+            _tie(ledger, recording, expected, TableOptions(values=values, rules=rule_set))
     elif status or interrupted:
         say("The command ended before any call through the proxy, so nothing was recorded.")
     else:
@@ -57,3 +70,23 @@ def _say_what_was_recorded(recording: Recording) -> None:
     say(f"Recorded {count(calls, 'call')} as run {recording.run}{whose}{model}.")
     if recording.ended.status:
         say(f"The command exited with {recording.ended.status}.")
+
+
+def _tie(ledger: str, recording: Recording, log: ExpectedLog, options: TableOptions) -> None:
+    run, (status, interrupted) = recording.run or "", recording.ended
+    try:
+        if not interrupted:
+            return say(tied_in_words(log.attach(ledger, run, options, say, status)))
+        why = "The command was interrupted, so its log was not read."
+    except BadInput as error:
+        why = str(error)
+    again = ["evalledger", "import", str(log.path), "--recording", run]
+    again += [word for role, name in options.values.items() for word in ("--set", f"{role}={name}")]
+    message = (
+        f"{why}\nThe calls stay on record as run {run}. To tie their log to them later, give "
+        f"its files to:\n  {shlex.join(again)}"
+    )
+    # The command's own failure is the one to pass on.
+    if not (status or interrupted):
+        raise BadInput(message)
+    return say(message)
