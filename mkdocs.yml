@@ -28,6 +28,7 @@ nav:
       - how-to/iterate.md
       - how-to/resume.md
       - how-to/gate-ci.md
+      - how-to/plan-a-comparison.md
       - how-to/detect-drift.md
       - how-to/query-results.md
       - how-to/diagnose-judges.md

@@ -9,7 +9,7 @@ import sys
 from functools import partial
 from pathlib import Path
 
-from simulations import agreement, alarms, gates, intervals, verdicts
+from simulations import agreement, alarms, gates, intervals, plans, verdicts
 from simulations.mentalalign import RATINGS
 
 
@@ -19,6 +19,7 @@ def main() -> None:
         "intervals": partial(intervals.table, ratings),
         "agreement": agreement.table,
         "gates": gates.table,
+        "plans": plans.table,
         "verdicts": verdicts.table,
         "alarms": alarms.table,
     }

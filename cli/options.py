@@ -105,6 +105,10 @@ MarginOption = Annotated[
 SharedItemsOption = Annotated[
     bool, Option("--shared-items", help="Compare only the items that both sides planned.")
 ]
+DetectOption = Annotated[
+    float | None,
+    Option("--detect", metavar="D", help="The change to detect; by default `drift_margin`."),
+]
 LowCoverageOption = Annotated[
     bool, Option("--fail-on-low-coverage", help="Exit 1 if too much of a plan is unmeasured.")
 ]

@@ -36,6 +36,7 @@ CATALOG = [
     Entry("restatements", "restatements", "Each restatement, before and after."),
     Entry("publications", "publications", "What was published, and what superseded it."),
     Entry("compare", "comparison"),
+    Entry("power", "power"),
     Entry("signals", "signals", "What local model folders showed. It moves no score."),
     Entry("rules", "runs", "The rule sets on record."),
     Entry("items", "texts"),

@@ -81,3 +81,8 @@ def test_a_task_from_inspect_runs_in_both_tools(tmp_path, inspect_python, endpoi
 def test_publishing_a_table(tmp_path):
     page = "docs/how-to/publish-a-table.md"
     assert not_printed(page, run_page(page, tmp_path)) == []
+
+
+def test_planning_a_comparison(tmp_path):
+    page = "docs/how-to/plan-a-comparison.md"
+    assert not_printed(page, run_page(page, tmp_path)) == []

@@ -9,6 +9,7 @@ from typer import Argument, Option
 
 from evalledger.cli.options import (
     AuthorOption,
+    DetectOption,
     Filters,
     FormatOption,
     MarginOption,
@@ -44,6 +45,7 @@ def publish(
     metric: MetricsOption = None,
     margin: MarginOption = None,
     shared_items: SharedItemsOption = False,
+    detect: DetectOption = None,
     checkpoint: Annotated[
         Path | None, Option(metavar="FILE", help="Where to write it; by default NAME.checkpoint.")
     ] = None,
@@ -64,6 +66,7 @@ def publish(
     }
     allowed = [caveat for caveat, given in flags.items() if given]
     options: dict[str, bool | float] = {} if margin is None else {"margin": margin}
+    options |= {} if detect is None else {"detect": detect}
     options |= {"shared_items": True} if shared_items else {}
     path = checkpoint or Path(re.sub(r"[^\w.-]+|^\.", "-", name.strip())[:200] + ".checkpoint")
     with filters.under(None).open() as query:

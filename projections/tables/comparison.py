@@ -236,13 +236,19 @@ def _capped(figures: Sequence[Figure]) -> bool:
     return any(each.estimate.value != each.uncapped.value for each in figures)
 
 
-def _as_requested(query: Query, request: TableRequest) -> Iterator[Row]:
+def requested_sides(query: Query, request: TableRequest) -> RunsBySide:
+    """The runs on each side of a published comparison."""
     a, b = (
         [run for id in side for run in query.runs if run.answers_to(id)]
         for side in request.sides or ((), ())
     )
     if not (a and b):
         raise BadInput("A comparison needs a run on each side.")
+    return a, b
+
+
+def _as_requested(query: Query, request: TableRequest) -> Iterator[Row]:
+    a, b = requested_sides(query, request)
     margin, shared_items = request.options.get("margin"), bool(request.options.get("shared_items"))
     return Comparison(query, request.metrics, margin, shared_items, (a, b)).rows()
 

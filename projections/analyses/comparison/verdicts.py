@@ -6,7 +6,7 @@ from evalledger.projections.analyses.comparison.difference import Difference
 from evalledger.projections.statistics.estimate import TAIL, rounded
 
 Verdict = Literal["worse", "no_worse", "inconclusive"]
-MORE_DATA = "More items or repeats would settle it"
+MORE_DATA = "More items or repeats would settle it, and `power` says how many"
 
 
 class Conclusion(NamedTuple):
