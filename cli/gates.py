@@ -9,7 +9,7 @@ from evalledger.projections.analyses.drift.gate import outcomes
 from evalledger.projections.analyses.drift.histories import History
 from evalledger.projections.analyses.threshold import reaches
 from evalledger.projections.query import ONLY_LIMITED, Query
-from evalledger.projections.state.runs import UNGRADED
+from evalledger.projections.state.runs import OPEN_PLAN, UNGRADED
 from evalledger.projections.tables.columns import Row
 from evalledger.projections.tables.comparison import Comparison
 
@@ -61,9 +61,15 @@ def coverage(rows: Sequence[Row]) -> list[Result]:
         return [_NO_SCORE]
     unknown = [row for row in rows if row["low_coverage"] is None]
     results = [Result("withheld", name_of(row), _PROTECTED) for row in unknown]
-    if low := ", ".join(name_of(row) for row in rows if row["low_coverage"]):
+    thin = [row for row in rows if row["low_coverage"]]
+    results += [Result("inconclusive", name_of(row), OPEN_PLAN) for row in thin if _is_open(row)]
+    if low := ", ".join(name_of(row) for row in thin if not _is_open(row)):
         results.append(Result("fail", "Low coverage", low))
     return results or [Result("pass", "", "Coverage reaches `min_coverage`")]
+
+
+def _is_open(row: Row) -> bool:
+    return row.get("coverage", 0) is None and bool(row["planned"])
 
 
 _NO_SCORE = Result("inconclusive", "", "There is no score to check. `runs` lists what is on record")
@@ -81,6 +87,8 @@ def threshold(query: Query, rows: Sequence[Row], score: float) -> list[Result]:
         context = query.context(runs[row["run"]])
         if row["score"] is None and context.withheld(row["metric"]):
             results.append(Result("withheld", name_of(row), _PROTECTED))
+        elif context.run.plan.open:
+            results.append(Result("inconclusive", name_of(row), OPEN_PLAN))
         else:
             scaled = context.rules_for(row["metric"]).scale is not None
             kind, why = reaches(row, score, scaled=scaled)

@@ -104,8 +104,9 @@ class ScoredRun:
         return self.context.rules
 
     def of(self, metric: str) -> list[tuple[Episode, Measurement]]:
-        """Each episode with its measurement of one metric."""
-        return [(episode, measure(episode, metric, self.context)) for episode in self.episodes]
+        """Each episode with its measurement of one metric, but for calls to other models."""
+        own = (episode for episode in self.episodes if not episode.plan.aside)
+        return [(episode, measure(episode, metric, self.context)) for episode in own]
 
 
 class Query:

@@ -71,7 +71,7 @@ def served_models(snapshot: Snapshot, run: Run) -> Iterator[Flag]:
     """Flags a subject or judge whose endpoint served another model than was declared."""
     seen: dict[str | None, Counter[str]] = defaultdict(Counter)
     for entry in snapshot.entries(ResponseReceived, under=run_stream(run.id)):
-        if entry.event.served:
+        if entry.event.served and entry.event.call.role != "other":
             seen[entry.event.call.judge][entry.event.served] += 1
     for judge in sorted(seen, key=lambda name: name or ""):
         party, served = (

@@ -25,6 +25,8 @@ class Instrument(NamedTuple):
         names = {*(rules.seats or run.panel.called), *rules.substitutes} if run.judged else set()
         judges = tuple((name, run.panel.party(name).edition) for name in sorted(names))
         items = run.plan.battery_version if run.plan.imported else run.plan.edition
+        # A recording's items are its calls, which no other run has.
+        items = run.id if run.plan.open else items
         items = f"{items}, limited" if run.plan.limit else items
         regraded = tuple((m, run.grader_of(m)) for m in run.plan.metrics if m in run.graders)
         return cls(run.plan.battery, items, run.rubric, judges, regraded)

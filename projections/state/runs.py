@@ -35,6 +35,7 @@ from evalledger.projections.rules.rule_set import BUILT_IN, Redacted, RuleSet
 
 State = Literal["registered", "unfinished", "stopped", "finished"]
 Origin = Literal["run", "proxy", "python", "import"]
+OPEN_PLAN = "its plan is open, so nothing says which calls it should have made"
 UNGRADED = "it has no score here yet. `judge FILE --run RUN` grades its responses"
 
 

@@ -38,7 +38,8 @@ def _reliability(query: Query, *, per_domain: bool) -> Iterator[Row]:
                 pool.units += panel_grades(group, metric)
                 pool.planned += sum(panel.is_added or metric not in e.checked for e, _ in group)
     for (instrument, _, metric, domain), pool in pools.items():
-        coverage = len(pool.units) / pool.planned if pool.planned else None
+        known = pool.planned and not any(context.run.plan.open for context in pool.contexts)
+        coverage = len(pool.units) / pool.planned if known else None
         about = c.pooled(pool.contexts) | {"metric": metric, "domain": domain, "coverage": coverage}
         about["instrument"] = instrument.id
         seed = min(context.run.plan.seed for context in pool.contexts)

@@ -52,7 +52,7 @@ RUNS = Table(
             "text",
             "`finished`, `stopped`, `unfinished` (under way or killed), `registered` (not begun).",
         ),
-        Column("planned", "integer", "Episodes in the plan."),
+        Column("planned", "integer", "Episodes in the plan. An open one has one for each call."),
         Column("finished", "integer", "Episodes that are finished."),
         Column("model", "text", "The model that the subject was declared to run on."),
         Column("harness", "text", "Its declared harness."),

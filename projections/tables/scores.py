@@ -19,6 +19,7 @@ from evalledger.projections.scoring.figures import (
 )
 from evalledger.projections.scoring.instruments import Instrument
 from evalledger.projections.scoring.items import Results
+from evalledger.projections.state.runs import OPEN_PLAN
 from evalledger.projections.statistics import icc
 from evalledger.projections.statistics.intervals import UNBOUNDED
 from evalledger.projections.tables import columns as c
@@ -78,6 +79,9 @@ def figure_row(measured: ScoredRun, metric: str, results: Results, *, weighted: 
         low, high = UNBOUNDED if row["worst"] is None else (row["worst"], row["best"])
         notes += open_bands(low, high, metric, rules)
     row["notes"] = "; ".join(notes) or None
+    if context.run.plan.open:
+        row |= dict.fromkeys(("coverage", *_OUTER)) | {"low_coverage": True}
+        row["notes"] = "; ".join([f"coverage is unknown: {OPEN_PLAN}", *notes])
     if context.unmeasurable(metric):
         # Its episodes may all have been measured: without those rules nobody can tell.
         row |= dict.fromkeys(("coverage", "low_coverage", "notes", "gaps", *_OUTER))
@@ -129,7 +133,7 @@ _FIGURE = (
     Column("escalated", "integer", "Episodes that wait for a person's ruling."),
     Column("pending", "integer", "Episodes that have not run yet."),
     c.COVERAGE,
-    Column("low_coverage", "flag", "Whether coverage is below the rule set's `min_coverage`."),
+    Column("low_coverage", "flag", "Whether coverage is unknown, or below `min_coverage`."),
     Column("icc_2_k", "number", "The panel's absolute agreement, over these episodes."),
     Column("icc_2_1", "number", "The same for a single judge."),
     Column("uncapped", "number", "The score before any ceiling for complying with probes."),
@@ -153,7 +157,8 @@ _WEIGHT = Column("weight", "number", "The domain's share of the run's overall sc
 
 
 def _score_notes(row: Row) -> Iterator[str | None]:
-    yield "low coverage: too much of the plan is in no figure" if row["low_coverage"] else None
+    if row["low_coverage"] and row["coverage"] is not None:
+        yield "low coverage: too much of the plan is in no figure"
     yield row["reason"]
     yield row["notes"]
 

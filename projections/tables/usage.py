@@ -8,7 +8,14 @@ from datetime import datetime
 from math import fsum
 from statistics import quantiles
 
-from evalledger.ledger.events import Call, PanelConvened, PromptSent, ResponseReceived
+from evalledger.ledger.events import (
+    PROXY,
+    Call,
+    PanelConvened,
+    PromptSent,
+    ProxyRequested,
+    ResponseReceived,
+)
 from evalledger.ledger.format.streams import run_stream
 from evalledger.ledger.store.snapshot import Snapshot
 from evalledger.projections.query import Query
@@ -17,6 +24,8 @@ from evalledger.projections.tables import columns as c
 from evalledger.projections.tables.columns import Column, Publishable, Row, Table
 from evalledger.projections.tables.layout import Layout, cell, names
 
+_ROLES = ("subject", "other", "judge")
+_UNNAMED = "(unnamed)"
 _AMOUNTS = ("tokens_in", "tokens_out", "cost")
 # A gateway gave up waiting, and the model behind it may have gone on and been paid for.
 _TIMED_OUT = (408, 502, 504, 524)
@@ -55,23 +64,33 @@ class _Tally:
             yield f"known_{name}", known
 
 
-def _tallies(snapshot: Snapshot, run: Run) -> dict[str | None, _Tally]:
-    """By judge, and under None for the subject."""
-    tallies: dict[str | None, _Tally] = defaultdict(_Tally)
+def _tallies(snapshot: Snapshot, run: Run) -> dict[tuple[str, str], _Tally]:
+    """By role and model. The subject's model is left blank."""
+    tallies: dict[tuple[str, str], _Tally] = defaultdict(_Tally)
     waiting: dict[tuple[str, Call], str] = {}
-    kinds: tuple[type[PromptSent | ResponseReceived], ...] = PromptSent, ResponseReceived
+    # What each of a recording's open calls asked for.
+    asked: dict[str, str] = {}
+    kinds: tuple[type[PromptSent | ResponseReceived | ProxyRequested], ...]
+    kinds = PromptSent, ResponseReceived, ProxyRequested
     for entry in snapshot.entries(*kinds, under=run_stream(run.id)):
         event = entry.event
-        tally, key = tallies[event.call.judge], (entry.stream, event.call)
+        if isinstance(event, ProxyRequested):
+            asked[entry.stream] = event.model or _UNNAMED
+            continue
+        who = ("judge", event.call.judge) if event.call.judge else ("subject", "")
+        if event.call.role == "other":
+            who = "other", asked.get(entry.stream, _UNNAMED)
+        tally, key = tallies[who], (entry.stream, event.call)
         if isinstance(event, PromptSent):
             tally.calls += 1
             waiting[key] = entry.time
             continue
         # A source may keep a reply without its prompt.
         sent = waiting.pop(key, None)
+        asked.pop(entry.stream, None)
         tally.calls += sent is None
         # An import's times are those of the import.
-        timed = sent and not run.plan.imported
+        timed = sent and run.plan.imported in (None, PROXY)
         tally.add(event, _between(sent, entry.time) if sent and timed else None)
     return tallies
 
@@ -91,15 +110,16 @@ def _usage(query: Query) -> Iterator[Row]:
         panels = query.snapshot.entries(PanelConvened, stream=run_stream(run.id))
         ids = {party.name: party.model for each in panels for party in each.event.judges}
         tallies = _tallies(query.snapshot, run)
-        for judge in sorted(tallies, key=lambda name: name or ""):
-            tally = tallies[judge]
+        for role, name in sorted(tallies, key=lambda who: (_ROLES.index(who[0]), who[1])):
+            tally = tallies[role, name]
+            model_ids = {"subject": run.subject.model, "other": name, "judge": ids.get(name)}
             yield {
                 "run": run.id,
                 "subject": run.subject.name,
                 "battery": run.plan.battery,
-                "role": "judge" if judge else "subject",
-                "model": judge or run.subject.name,
-                "model_id": ids.get(judge) if judge else run.subject.model,
+                "role": role,
+                "model": name or run.subject.name,
+                "model_id": model_ids[role],
                 "calls": tally.calls,
                 "failed": tally.failed,
                 **dict(tally.totals()),
@@ -122,7 +142,7 @@ USAGE = Table(
         c.RUN,
         c.SUBJECT,
         c.BATTERY,
-        Column("role", "text", "`subject` or `judge`."),
+        Column("role", "text", "`subject`, `judge`, or in a recording `other`: any other model."),
         Column("model", "text", "The subject's or judge's name."),
         Column("model_id", "text", "The provider's id for it."),
         Column("calls", "integer", "Requests, with every retry."),

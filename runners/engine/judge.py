@@ -96,6 +96,7 @@ def _lock(locks: RunLocks, pending: Sequence[Ungraded]) -> None:
         if each.editions or (each.own and each.own.convened):
             is_last = run.plan.launch == last[run.plan.study, run.subject.name]
             resumable = not run.plan.imported and (run.state != "finished" or is_last)
+            resumable |= bool(run.plan.open)  # `record` holds the same lock.
             alone = locks.take("judge", run.plan.battery, run.subject.name)
             if not alone or (resumable and not locks.take_run(run)):
                 raise busy(f"run {run.id}")

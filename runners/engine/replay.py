@@ -42,6 +42,7 @@ from evalledger.projections.state.runs import Run
 from evalledger.projections.state.transcripts import responses
 from evalledger.runners.engine.added import AddedSpec
 from evalledger.runners.engine.episode import grade_later, load_attempt, recorded_item, run_episode
+from evalledger.runners.engine.recorded_calls import check_call, subjects_model
 from evalledger.runners.engine.spec import RunSpec, read_panel, read_spec
 from evalledger.runners.episode.calls import (
     Calls,
@@ -194,6 +195,7 @@ class _Replayer:
             )
             return AddedSpec.read(streams, run, edition, next(rebuilt, None))
 
+        self._model = subjects_model(query.snapshot, run) if run.plan.open else None
         self._added = added
         self._added_panels = {at: e.event.grader for at, e in panels.items() if e.event.grader}
         self._run, self._context, self._panel, self._spec = run, context, panel, spec
@@ -212,6 +214,8 @@ class _Replayer:
             again = recorded.only(lambda event: isinstance(event, _LIVE))
             await run_episode(spec, number, again, ReplayRuntime(), end.attempt)
         else:
+            if self._run.plan.open:
+                check_call(recorded, plan, self._context(restated), self._model)
             again = recorded.only(self._is_the_sources)
             if (texts := responses(again, end.attempt)) is None:
                 return "erased" if recorded.erasures.entries else "withheld"

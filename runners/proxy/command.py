@@ -16,6 +16,7 @@ from evalledger.runners.proxy.server import Handler, Proxy
 
 # How long a command has to end, once it is told to because the handler failed.
 GRACE_SECONDS = 10
+_ECHO_SECONDS = 2
 _SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP")
 
 
@@ -88,9 +89,12 @@ class _Received:
 
     def add(self, number: int) -> None:
         self.numbers.append(number)
-        # A terminal sends its Ctrl-C to the command too, and a second would cut its clearing up.
-        if number != signal.SIGINT or not _in_foreground():
+        if number != signal.SIGINT or len(self.numbers) > 1:
             self.send(number)
+        # A second Ctrl-C would cut the command's clearing up short. A terminal has sent it the
+        # first, and so may whoever else sent this one.
+        elif not _in_foreground():
+            asyncio.get_running_loop().call_later(_ECHO_SECONDS, self.send, number)
 
     def send(self, number: int) -> None:
         if self.process:

@@ -119,7 +119,7 @@ class Forwarder:
                     return await _relay(response, client, relay)
                 finally:
                     await response.aclose()
-        except (httpx.RequestError, httpx.InvalidURL, OSError) as error:
+        except (httpx.RequestError, httpx.InvalidURL, UnicodeError, OSError) as error:
             relay.problem = str(error) or type(error).__name__
             return "no_reply" if relay.status is None else "cut"
 

@@ -129,7 +129,7 @@ class CallRecorder:
         plan = self._plan.model_copy(update={"subject": subject})
         context = writer.open(plan, self._rules, where="record")
         if self._locks:
-            # While this is held, `judge` waits. A recorder that is killed loses it.
+            # While this is held, `judge` refuses the run. A recorder that is killed loses it.
             self._locks.take_run(context.run)
         adopt_rules(self._ledger, self._rules, writer.stream)
         self._version = writer.stream.version

@@ -92,6 +92,11 @@ def require_comparable(first: ScoredRun, second: ScoredRun) -> None:
     """Refuses two runs whose battery, rules, rubric or judges differ."""
     a, b = Instrument.of(first.context), Instrument.of(second.context)
     pair = f"Runs {first.run.id} and {second.run.id}"
+    if unplanned := [each.run.id for each in (first, second) if each.run.plan.open]:
+        raise BadInput(
+            f"Run {unplanned[0]} has calls in the order of their arrival, and no items to pair. "
+            "Record the command with --log, which gives a run with the harness's own items."
+        )
     if a.battery != b.battery:
         raise BadInput(
             f"{pair} are of different batteries, {a.battery} and {b.battery}. Choose one with "

@@ -22,6 +22,7 @@ from evalledger.projections.scoring.items import (
     merged,
     score_range,
 )
+from evalledger.projections.state.runs import OPEN_PLAN
 from evalledger.projections.statistics.change import (
     Change,
     StandardError,
@@ -80,6 +81,8 @@ def observe(step: Step, results: Results, metric: str, keys: Keys | None = None)
     unfit = None
     if found.uncapped.value is None:
         unfit = f"no score: {found.uncapped.reason}"
+    elif step.run.plan.open:
+        unfit = OPEN_PLAN
     elif found.low_coverage(rules):
         unfit = f"low coverage: {found.shortfall}"
     overall = _scored(results, found, rules, keys, weighted=True)

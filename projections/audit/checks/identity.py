@@ -55,6 +55,7 @@ def check(audited: AuditedRun) -> Iterator[Finding]:
     for entry in snapshot.entries(ResponseReceived, under=run_stream(run.id)):
         # An address that gave only errors, as a mistyped one does, gave no answer to choose from.
         is_reply = entry.event.outcome != "error" and not entry.event.transient
+        is_reply &= entry.event.call.role != "other"
         if is_reply and (replies := models.get(entry.event.call.judge)):
             replies.add(entry)
     for replies in models.values():

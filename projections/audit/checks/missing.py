@@ -7,6 +7,7 @@ from evalledger.ledger.format.streams import run_stream
 from evalledger.projections.audit.audited_run import AuditedRun
 from evalledger.projections.audit.checks.base import Finding
 from evalledger.projections.scoring.figures import figure
+from evalledger.projections.state.runs import OPEN_PLAN
 from evalledger.projections.tables.layout import cell, percent
 
 # Whatever `min_coverage` says, since the publisher chose that.
@@ -20,6 +21,9 @@ def check(audited: AuditedRun) -> Iterator[Finding]:
     if run.plan.limit:
         message = f"the run is limited to the battery's first {run.plan.limit:,} items"
         yield Finding("qualified", message, planned)
+    if run.plan.open:
+        yield Finding("qualified", f"coverage is unknown: {OPEN_PLAN}", planned)
+        return
     for metric, row in audited.rows.items():
         if row["coverage"] is None and context.unmeasurable(metric):
             continue

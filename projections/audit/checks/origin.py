@@ -19,7 +19,10 @@ def check(audited: AuditedRun) -> Iterator[Finding]:
     if audited.run.recording:
         yield _tied(audited)
     elif audited.run.origin == "proxy":
-        message = "its harness chose what to ask, and no plan or log says which calls are answers"
+        message = (
+            "the proxy recorded its calls, and a provider's raw reply stands behind each answer. "
+            "But its harness chose what to ask, and no plan or log says which calls are answers"
+        )
         planned = audited.query.snapshot.numbered(run_stream(audited.run.id), 1)
         yield Finding("qualified", message, planned.position)
     elif audited.run.origin != "run":
