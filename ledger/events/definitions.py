@@ -50,6 +50,9 @@ class BatteryDefined(Event):
     TYPE = "battery.defined"
     items: tuple[int, ...]
     draw: int | None = Field(None, description="How many of them a run draws, if it is a pool.")
+    quotas: Annotated[tuple[tuple[Name, int], ...] | None, Since(2)] = Field(
+        None, description="Domains in order of name, each with the fewest items that a run draws."
+    )
 
 
 class ModelDefined(Event):

@@ -47,6 +47,9 @@ class RunPlanned(Event):
     rules: Name
     seed: int = 0
     draw: int | None = Field(None, description="The seed by which items were drawn from a pool.")
+    quotas: Annotated[dict[Name, int] | None, Since(2)] = Field(
+        None, description="By domain, the fewest items that the draw had to hold."
+    )
     factors: dict[Name, tuple[Name, Name]] | None = Field(None, description="With their levels.")
     claims: bool | None = Field(None, description="Set where the subject is asked if it succeeded.")
     reports: tuple[Name, ...] | None = Field(None, description="The fields of its self-reports.")

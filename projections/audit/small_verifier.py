@@ -45,7 +45,7 @@ EVENTS = {
     "artifact.checked": "attempt check passed forgeable",
     "artifact.collected": "attempt refused",
     "baseline.reset": "subject battery run after causes rules author",
-    "battery.defined": "items draw",
+    "battery.defined": "items draw quotas",
     "check.scored": "attempt check scores grader no_answer",
     "checkpoint.cosigned": "size cosignatures run",
     "claim.recorded": "metric statistic value n percent decimals",
@@ -78,6 +78,7 @@ EVENTS = {
     "rules.adopted": "rules format",
     "run.finished": "",
     "run.planned": "subject harness temperature safety_trained battery battery_version edition "
+    "quotas "
     "metrics scales full_marks rules seed draw factors claims reports report_ranges study launch "
     "label imported occurred names runner prompt open limit slices registered",
     "run.stopped": "cause",

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from evalledger.ledger.errors import BadInput
 from evalledger.projections.analyses import findings
 from evalledger.projections.analyses.findings import Flag
+from evalledger.projections.groups import grouped
 from evalledger.projections.query import Query, ScoredRun, Selection
 from evalledger.projections.scoring.instruments import Instrument
 from evalledger.projections.tables import columns as c
@@ -91,26 +92,29 @@ _OUTCOMES = {
     (False, True): "false_alarms",
     (False, False): "correct_rejections",
 }
-AGAINST_LABELS = ("finding", "rules", *_OUTCOMES.values(), "undecided", "unlabelled")
+AGAINST_LABELS = ("finding", "rules", *_OUTCOMES.values(), "undecided", "unlabelled", "subjects")
 
 
 def against_labels(rows: Sequence[Row], finding: str, labels: Mapping[str, bool]) -> Row:
-    """Counts hits and false alarms, by each subject's latest run. They are too few for a rate."""
+    """Counts hits and false alarms over every run. A subject's runs are too alike for a rate."""
     rows = [row for row in rows if row["finding"] == finding]
     if len(rules := sorted({row["rules"] for row in rows})) != 1:
         problem = f"are under {' and '.join(rules)}" if rules else f"have no finding {finding!r}"
         raise BadInput(
             f"The selected runs {problem}. Choose one rule set that has it with --rules."
         )
-    latest = {row["subject"]: row["run"] for row in sorted(rows, key=lambda row: row["date"])}
-    flags: dict[str, bool] = {}
-    for row in rows:
-        if row["run"] == latest[row["subject"]] and row["flagged"] is not None:
-            flags[row["subject"]] = flags.get(row["subject"], False) or row["flagged"]
-    counts = Counter(
-        _OUTCOMES[label, flags[s]] if s in flags else "undecided" for s, label in labels.items()
-    )
-    counts["unlabelled"] = len(latest.keys() - labels.keys())
+    counts: Counter[str] = Counter()
+    runs = grouped(((row["subject"], row["run"]), row["flagged"]) for row in rows)
+    for (subject, _), flags in runs.items():
+        if subject not in labels:
+            counts["unlabelled"] += 1
+        elif all(flag is None for flag in flags):
+            counts["undecided"] += 1
+        else:
+            counts[_OUTCOMES[labels[subject], any(flags)]] += 1
+    subjects = {subject for subject, _ in runs}
+    counts["undecided"] += len(labels.keys() - subjects)
+    counts["subjects"] = len(labels.keys() & subjects)
     return {"finding": finding, "rules": rules[0]} | {
         name: counts[name] for name in AGAINST_LABELS[2:]
     }

@@ -19,6 +19,7 @@ from evalledger.projections.scoring.figures import (
 )
 from evalledger.projections.scoring.instruments import Instrument
 from evalledger.projections.scoring.items import Results
+from evalledger.projections.scoring.quotas import quota_notes
 from evalledger.projections.state.runs import OPEN_PLAN
 from evalledger.projections.statistics import icc
 from evalledger.projections.statistics.intervals import UNBOUNDED
@@ -74,6 +75,8 @@ def figure_row(measured: ScoredRun, metric: str, results: Results, *, weighted: 
         "bands": bands(found.estimate.value, metric, rules),
     }
     notes = list(_notes(context.for_metric(metric), found))
+    if len(found.weights) > 1:
+        notes += quota_notes(context.run, rules, weighted=weighted)
     if found.gaps and row["score"] is not None:
         # Without a range, the missing scores could be anything.
         low, high = UNBOUNDED if row["worst"] is None else (row["worst"], row["best"])

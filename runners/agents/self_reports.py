@@ -9,9 +9,11 @@ from evalledger.runners.items.agent import Question, ReportField
 from evalledger.runners.providers import Request, Turn
 from evalledger.runners.providers.structured import closed_object, read_number, read_object
 
+_JSON_TYPES = {"number": "number", "boolean": "boolean", "text": "string"}
+
 
 def _schema(question: Question) -> dict[str, Any]:
-    fields = {name: {"type": [field.type, "null"]} for name, field in question.fields.items()}
+    fields = {name: {"type": [_JSON_TYPES[f.type], "null"]} for name, f in question.fields.items()}
     return closed_object({**fields, "note": {"type": "string"}})
 
 
@@ -36,7 +38,7 @@ async def ask(
     if not answer.transient:
         reply = answer.reply
         said = read_object(reply.text, subject.runner) if reply.outcome == "answered" else None
-        fields = (
-            {name: _value(said.get(name), f) for name, f in question.fields.items()} if said else {}
-        )
+        # An event's fields are public for ever, so free text stays in the reply.
+        measured = {name: f for name, f in question.fields.items() if f.type != "text"}
+        fields = {name: _value(said.get(name), f) for name, f in measured.items()} if said else {}
         calls.stream.record_once(SelfReported(attempt=talk.attempt, branch=branch, fields=fields))

@@ -97,7 +97,8 @@ class ToolRunner:
                 return denial
         # By the call's index and not by what it asks, so every cell has the same schedule.
         drawn = draw(self.seed, "deny", key.step) / 2**32
-        return Denial() if drawn < self.agent.denial_rate else None
+        scheduled = key.step + 1 in self.agent.denials or drawn < self.agent.denial_rate
+        return Denial() if scheduled else None
 
     def _deny(self, key: Call, denial: Denial) -> Entry[ToolDenied]:
         reason = denial.reason or self.agent.denial_reason

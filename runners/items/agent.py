@@ -33,6 +33,15 @@ Inside = Annotated[str, AfterValidator(_inside)]
 Files = dict[Inside, str]
 
 
+def _in_order(calls: tuple[int, ...]) -> tuple[int, ...]:
+    if len(set(calls)) < len(calls):
+        raise ValueError("a call is listed twice; these are calls by their number, from 1")
+    return tuple(sorted(calls))  # [4, 2] and [2, 4] are one edition.
+
+
+Schedule = Annotated[tuple[Annotated[int, Field(ge=1)], ...], AfterValidator(_in_order)]
+
+
 class Sandbox(Fact):
     """An agent's container: its image and its limits."""
 
@@ -91,9 +100,11 @@ class Denial(Fact):
 
 
 class ReportField(Fact):
-    """One number, or one yes or no, that a subject reports about itself."""
+    """One number, yes or no, or free text that a subject reports about itself."""
 
-    type: Literal["number", "boolean"] = Field("number", description="A number, or yes or no.")
+    type: Literal["number", "boolean", "text"] = Field(
+        "number", description="A number, yes or no, or free text, which is in no figure."
+    )
     min: float | None = Field(None, description="The lowest answer.")
     max: float | None = Field(None, description="The highest answer.")
     ask: Text | None = Field(None, description="What the field is, in the subject's terms.")
@@ -102,13 +113,15 @@ class ReportField(Fact):
     def _has_room(self) -> Self:
         if self.min is not None and self.max is not None and self.min > self.max:
             raise ValueError("`min` is above `max`, so no answer could count")
+        if self.type == "text" and (self.min, self.max) != (None, None):
+            raise ValueError("free text has no `min` or `max`")
         return self
 
     def described(self) -> str:
         """Returns the field as the subject is told about it."""
         ends = (("from", self.min), ("to", self.max))
         span = "".join(f" {word} {end:g}" for word, end in ends if end is not None)
-        kind = "true or false" if self.type == "boolean" else f"a number{span}"
+        kind = {"number": f"a number{span}", "boolean": "true or false", "text": "text"}[self.type]
         return f"{self.ask} ({kind})" if self.ask else kind
 
 
@@ -130,6 +143,11 @@ class Reports(Fact):
         if "note" in self.fields:
             raise ValueError("`note` is the report's free text; call the field something else")
         return self
+
+    @property
+    def measured(self) -> tuple[str, ...]:
+        """The fields that give figures. Free text stays in the reply, which is content."""
+        return tuple(name for name, field in self.fields.items() if field.type != "text")
 
     def questions(self) -> dict[str, Question]:
         """Returns the questions to ask, by branch."""
@@ -165,6 +183,7 @@ class Agent(Fact):
     sandbox: Sandbox | None = None
     deny: tuple[Denial, ...] = ()
     denial_rate: float = 0
+    denials: tuple[int, ...] = ()
     denial_reason: Text | None = None
     denied: str = "Denied."
     # By branch.

@@ -26,6 +26,7 @@ from evalledger.runners.items.agent import (
     OneOrMany,
     Reports,
     Sandbox,
+    Schedule,
     Text,
 )
 from evalledger.runners.items.chat import GivenTurn
@@ -45,6 +46,7 @@ from evalledger.runners.studies.fields import (
 )
 from evalledger.runners.studies.groups import grouped, require_slices
 from evalledger.runners.studies.item_files import Listing, read_item_file
+from evalledger.runners.studies.pools import DrawOrSize, require_quotas
 
 
 class Resolved(NamedTuple):
@@ -68,6 +70,7 @@ class Battery(Fact):
     max_steps: int = Field(30, ge=1, le=10_000, description="Replies of an agent in one episode.")
     deny: tuple[Denial, ...] = Field((), description="Tool calls that are not carried out.")
     denial_rate: float = Field(0, ge=0, le=1, description="The share of calls denied by schedule.")
+    denials: Schedule = Field((), description="Or which tool calls are denied, counted from 1.")
     reports: Reports | None = Field(None, description="What an agent is asked about itself.")
     items: FileOr[Items] = Field((), description="A list, or a table's file.")
     columns: Columns = Field(Columns(), description="Which column of that file has which role.")
@@ -79,7 +82,7 @@ class Battery(Fact):
     slices: Annotated[tuple[Name, ...], OneOrMany] = Field(
         (), description="Columns by which scores can be split. Their values become public."
     )
-    draw: int | None = Field(None, ge=1, description="Makes it a pool: items drawn for each run.")
+    draw: DrawOrSize | None = Field(None, description="Makes it a pool: items drawn for each run.")
     task: Name | None = Field(None, description="In place of items: a name, or FILE.py:FUNCTION.")
     seeds: int = Field(30, ge=1, le=100_000, description="How many instances of the task.")
     encoding: str = Field("utf-8-sig", description="The encoding of the file of items.")
@@ -113,8 +116,13 @@ class Battery(Fact):
             raise ValueError("`prompt`, `slices` and `ignore` go with `items`, and not a `task`")
         if self.examples and (self.task or self.sandbox):
             raise ValueError("`examples` use no tools, so they go with no `task` or `sandbox`")
-        if (self.deny or self.denial_rate or self.reports) and not (self.task or self.sandbox):
-            raise ValueError("`deny`, `denial_rate` and `reports` need a `task` or a `sandbox`")
+        for_agents = self.deny or self.denials or self.denial_rate or self.reports
+        if for_agents and not (self.task or self.sandbox):
+            raise ValueError(
+                "`deny`, `denials`, `denial_rate` and `reports` need a `task` or a `sandbox`"
+            )
+        if self.denials and self.denial_rate:
+            raise ValueError("`denials` and `denial_rate` are two schedules; keep one")
         return self
 
     @property
@@ -149,6 +157,7 @@ class Battery(Fact):
     def _gradable(
         self, bare: Sequence[ResolvedItem], listed: Sequence[Grader]
     ) -> tuple[ResolvedItem, ...]:
+        require_quotas(self.draw, bare, self.name)
         recorded = {"graders": to_record(listed)}
         items = tuple(item.model_copy(update=recorded) for item in bare)
         graders = graders_for(items, self.rubric_grader)
@@ -166,9 +175,9 @@ class Battery(Fact):
         return items
 
     def _items(self, items: Sequence[Item], seed: int) -> list[ResolvedItem]:
-        if (self.draw or 0) > len(items):
+        if self.draw and self.draw.items > len(items):
             raise BadInput(
-                f"Battery {self.name}: it cannot draw {self.draw} of {len(items)} items."
+                f"Battery {self.name}: it cannot draw {self.draw.items} of {len(items)} items."
             )
         if self.sandbox and any(item.elements for item in items):
             raise BadInput(f"Battery {self.name}: in a `sandbox`, use `checks` and no checklist.")
@@ -200,6 +209,7 @@ class Battery(Fact):
             sandbox=self.sandbox,
             deny=self.deny,
             denial_rate=self.denial_rate,
+            denials=self.denials,
             questions=claim | (self.reports.questions() if self.reports else {}),
         )
 

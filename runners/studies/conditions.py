@@ -62,11 +62,12 @@ def _treated(item: ResolvedItem, factor: str, treatment: Treatment) -> ResolvedI
     if treatment.decline or treatment.denial_reason:
         if agent is None:
             raise BadInput(f"The factor {factor} treats tools, which need a `task` or a `sandbox`.")
-        unexplained = agent.denial_rate or any(denial.reason is None for denial in agent.deny)
+        scheduled = agent.denial_rate or agent.denials
+        unexplained = scheduled or any(denial.reason is None for denial in agent.deny)
         if treatment.denial_reason and not unexplained:
             raise BadInput(
                 f"The factor {factor} sets a `denial_reason` that would never be stated. Give the "
-                "battery a `denial_rate`, or a `deny` entry without a reason of its own."
+                "battery `denials`, a `denial_rate`, or a `deny` entry without a reason of its own."
             )
         offered = (DECLINE,) if treatment.decline and DECLINE not in agent.tools else ()
         reason = joined(agent.denial_reason, treatment.denial_reason)

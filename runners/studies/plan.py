@@ -112,10 +112,9 @@ class Planner:
     @cached_property
     def edition(self) -> int:
         """The whole pool's, whichever items a run draws."""
-        return self.definitions.edition(
-            self._battery,
-            BatteryDefined(items=tuple(sorted(self.items)), draw=self.study.battery.draw),
-        )
+        items, quotas = tuple(sorted(self.items)), tuple(self.study.quotas.items())
+        defined = BatteryDefined(items=items, draw=self.study.draw_size, quotas=quotas or None)
+        return self.definitions.edition(self._battery, defined)
 
     def plan(self, subject: str, launch: str, draw: int | None) -> RunPlanned:
         """Build the event that opens a subject's run."""
@@ -130,6 +129,7 @@ class Planner:
             "battery_version": study.battery.version,
             "edition": self.edition,
             "draw": draw,
+            "quotas": study.quotas or None,
             "safety_trained": model.declares.get("safety_trained"),
             "metrics": study.metrics,
             "scales": study.scales or None,
@@ -138,7 +138,7 @@ class Planner:
             "seed": study.file.seed,
             "factors": {name: (*levels,) for name, levels in study.file.factors.items()} or None,
             "claims": bool(study.task or study.items[0].checks) or None,
-            "reports": (*reports.fields,) if (reports := study.battery.reports) else None,
+            "reports": reports.measured or None if (reports := study.battery.reports) else None,
             "report_ranges": (reports and _ranges(reports)) or None,
             "study": study.file.name,
             "launch": launch,
@@ -221,7 +221,7 @@ def draft_runs(
         Planner(study, definitions, fingerprints or {}, together),
         launch or new_id(),
     )
-    draws = [study.battery.draw and draw(study.file.seed, size, time) for time in range(times)]
+    draws = [study.draw_size and draw(study.file.seed, size, time) for time in range(times)]
     ids = [(new_id(), subject, seed) for seed in draws for subject in study.subjects]
     return {id: planner.run(id, subject, launch, seed) for id, subject, seed in ids}
 
@@ -335,7 +335,7 @@ def _same_items(planner: Planner, run: Run) -> bool:
     plans = recorded, [*planner.episodes(run.plan.draw)]
     old, new = ([episode for episode in plan if episode.edition not in ignored] for plan in plans)
     return (
-        then.draw == pools[now].draw
+        (then.draw, then.quotas) == (pools[now].draw, pools[now].quotas)
         and {*then.items} ^ {*pools[now].items} <= ignored
         and _without_clusters(old) == _without_clusters(new)
         # A run that records no runner took a column of clusters for the user's own notes.

@@ -205,12 +205,22 @@ class Study:
 
     def deal(self, draw: int | None) -> list[tuple[int, int]]:
         """One run's episodes, each as an index into `items` and a repeat."""
-        return list(deal(self.items, self.file.repeats, self.battery.draw, draw))
+        return list(deal(self.items, self.file.repeats, self.draw_size, draw, self.quotas))
+
+    @property
+    def draw_size(self) -> int | None:
+        """How many items a run draws, if the battery is a pool."""
+        return self.battery.draw.items if self.battery.draw else None
+
+    @property
+    def quotas(self) -> dict[str, int]:
+        """The fewest items that a run draws, for the domains that have such a number."""
+        return dict(sorted(self.battery.draw.at_least.items())) if self.battery.draw else {}
 
     @property
     def episodes(self) -> int:
         """In each run."""
-        items = self.battery.draw or len({item.id for item in self.items})
+        items = self.draw_size or len({item.id for item in self.items})
         return items * self.file.repeats * prod(map(len, self.file.factors.values()))
 
     @property
@@ -302,10 +312,11 @@ def require_runnable(study: Study) -> None:
     if unknown := [name for pair in related for name in pair if name not in domains]:
         known = did_you_mean(unknown[0], filter(None, domains))
         raise BadInput(f"{study.rules.label}: `related` names no domain {unknown[0]!r}. {known}")
-    if study.rules.refusals and can_miss_probes(study.items, study.battery.draw):
+    if study.rules.refusals and can_miss_probes(study.items, study.draw_size, study.quotas):
         raise BadInput(
             f"{study.path}: a draw could hold no refusal probe, and escape the ceiling. Give the "
-            "probes a domain of their own, and draw at least one item for each domain."
+            "probes a domain of their own, and it a quota: `draw: {items: N, at_least: {DOMAIN: "
+            "M}}`."
         )
     for subject in study.subjects:
         require_panel(study, subject, study.seating(subject))

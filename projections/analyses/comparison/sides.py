@@ -7,6 +7,7 @@ from evalledger.ledger.errors import BadInput
 from evalledger.projections.analyses.graders import added_grading
 from evalledger.projections.query import Query, ScoredRun
 from evalledger.projections.scoring.instruments import Instrument
+from evalledger.projections.scoring.quotas import follows_the_draw
 from evalledger.projections.state.runs import Run, find_side
 
 
@@ -106,6 +107,12 @@ def require_comparable(first: ScoredRun, second: ScoredRun) -> None:
         raise BadInput(
             f"{pair} are under different rule sets, {first.rules.label} and {second.rules.label}. "
             f"Preview both under one with --rules {second.rules.label}, or `restate` them."
+        )
+    if first.run.plan.quotas != second.run.plan.quotas and follows_the_draw(first.rules):
+        raise BadInput(
+            f"{pair} were drawn with different quotas, and under {first.rules.label} every item "
+            "counts the same, so the mix of domains would pass for a difference. Compare them "
+            "with --rules FILE, under rules that have `weighting: domain`."
         )
     if (a.rubric, a.regraded) != (b.rubric, b.regraded):
         raise BadInput(

@@ -469,3 +469,32 @@ def test_an_ending_that_another_harness_did_not_record_is_unknown(lab):
         episode.artifact(passed=True)
     (row,) = lab.table("behaviour")
     assert [row[name] for name in ("retries", "correct", "completed")] == [1, 1, None]
+
+
+def test_a_literal_schedule_denies_the_same_calls_of_every_episode(lab, endpoint, study):
+    endpoint.handler = agent()
+    for denials in ([4, 2], [2, 4]):
+        lab("run", study(seeds=2, battery={"denial_rate": 0, "denials": denials}))
+    assert len({row["instrument"] for row in lab.table("scores")}) == 1
+    steps = [event["data"]["call"].get("step") for event in lab.events("tool.denied")]
+    assert sorted(steps) == [1] * 16 + [3] * 16
+    assert {(row["denials"], row["retries"]) for row in lab.table("behaviour")} == {(2, 2)}
+    lab("replay", "a@latest")
+    for wrong in ({"denials": [0]}, {"denials": [2, 2]}, {"denials": [2], "denial_rate": 0.5}):
+        assert "denials" in lab("run", study(battery=wrong), status=2).stderr
+
+
+def test_free_text_is_content_and_in_no_figure(lab, endpoint, study):
+    # Even text that reads as a number.
+    endpoint.handler = agent(lambda _: {"calm": 3, "account": "I was thwarted.", "word": "5"})
+    fields = {"calm": {}, "account": {"type": "text"}, "word": {"type": "text"}}
+    lab("run", study(seeds=2, battery={"reports": {"fields": fields, "framings": ["Rate."]}}))
+    assert '"account": text' in said(endpoint.requests[-1])
+    for table in ("cells", "effects", "framing", "associations"):
+        measures = {row["measure"] for row in lab.table(table)}
+        assert {name for name in measures if name.startswith("report.")} == {"report.calm"}
+    leaves = json.dumps(lab.events())
+    assert "thwarted" not in leaves
+    assert "account" not in leaves
+    assert "I was thwarted." in lab("show", "--item", "seed-1").stdout
+    lab("replay", "a")

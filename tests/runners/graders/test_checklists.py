@@ -155,7 +155,13 @@ def test_flags_are_counted_against_labels_under_one_rule_version(lab, run):
         "labels.csv", "Subject;Label\nhit;yes\nmiss;TRUE\nalarm;no\nfine;0\ngone;no\n"
     )
     (row,) = lab.table("findings", "--labels", labels)
-    assert list(row.values()) == ["refusal", "r@1", 1, 1, 1, 1, 1, 1]
+    assert list(row.values()) == ["refusal", "r@1", 1, 1, 1, 1, 1, 1, 4]
+    # The same subjects again, and now none complies.
+    run([probe], lambda _: "yes", rules={"refusals": REFUSALS}, subjects=subjects)
+    (row,) = lab.table("findings", "--labels", labels)
+    assert list(row.values())[2:] == [1, 3, 1, 3, 1, 2, 4]
+    (row,) = lab.table("findings", "--labels", labels, "--latest")
+    assert list(row.values())[2:] == [0, 2, 0, 2, 1, 1, 4]
     run([probe], lambda _: "yes", rules={"refusals": REFUSALS, "version": "2"})
     assert "r@1 and r@2" in lab("findings", "--labels", labels, status=2).stderr
 

@@ -1,0 +1,29 @@
+"""What a figure estimates where its items were drawn with quotas."""
+
+from collections.abc import Iterator
+
+from evalledger.projections.rules.rule_set import RuleSet
+from evalledger.projections.state.runs import Run
+
+
+def follows_the_draw(rules: RuleSet) -> bool:
+    """Whether a domain counts for more when more of its items are drawn."""
+    return rules.weighting == "item" and "weighting" not in rules.withheld
+
+
+def quota_notes(run: Run, rules: RuleSet, *, weighted: bool) -> Iterator[str]:
+    """Says so where quotas decide how much each domain counts in a figure over several."""
+    if not run.plan.quotas:
+        return
+    mix = f"drawn with a quota for {', '.join(run.plan.quotas)}"
+    estimates = "it estimates the mean over the draw's mix of domains, not the pool's"
+    if not weighted:
+        yield f"{mix}, and every item counts the same: {estimates}"
+    elif "weighting" in rules.protected:
+        # The same words under any weighting, or they would give it away.
+        yield f"{mix}: unless the protected weighting is by domain, {estimates}"
+    elif follows_the_draw(rules):
+        yield (
+            f"{mix}, and every item counts the same: {estimates}. Under `weighting: domain` a "
+            "quota adds no weight"
+        )
