@@ -78,7 +78,52 @@ EEE_SAMPLE = {
     **{"output": {"raw": ["A"]}, "evaluation": {"score": 1}, "metadata": {"stop_reason": "stop"}},
 }
 
+
+def _otlp(value):
+    if isinstance(value, dict):
+        return {"kvlistValue": {"values": attributes(value)}}
+    if isinstance(value, list):
+        return {"arrayValue": {"values": list(map(_otlp, value))}}
+    return {{str: "stringValue", int: "intValue", float: "doubleValue"}[type(value)]: value}
+
+
+def attributes(given, prefix=""):
+    return [{"key": prefix + key, "value": _otlp(value)} for key, value in given.items()]
+
+
+def said(role, text):
+    return {"role": role, "parts": [{"type": "text", "content": text}]}
+
+
+def span(number, given, trace=1, **more):
+    ids = {"traceId": f"{trace:032x}", "spanId": f"{number:016x}"}
+    time = str(1768967058 * 10**9 + number)
+    return ids | {"startTimeUnixNano": time, "attributes": attributes(given, "gen_ai."), **more}
+
+
+def chat(question, answer):
+    return {
+        **{"operation.name": "chat", "request.model": "m", "usage.input_tokens": 3},
+        **{
+            "input.messages": [said("user", question)],
+            "output.messages": [said("assistant", answer)],
+        },
+    }
+
+
+def evaluation(given):
+    named = attributes({"name": "right", **given}, "gen_ai.evaluation.")
+    return {"name": "gen_ai.evaluation.result", "attributes": named}
+
+
+def traces(*spans):
+    return {"resourceSpans": [{"scopeSpans": [{"spans": list(spans)}]}]}
+
+
+_GRADED = evaluation({"score.value": 1.0, "explanation": "q"})
+
 LOGS = {
+    "opentelemetry": {"traces.jsonl": [traces(span(1, chat("q", "q"), events=[_GRADED]))]},
     "helm": {
         "run_spec.json": {"name": "sums:model=m", "adapter_spec": {"model": "m"}},
         "scenario_state.json": {"request_states": [HELM_REQUEST]},

@@ -50,7 +50,7 @@ class Format(Protocol):
 
 # The first that recognises a file reads it.
 _MODULES = [
-    *("helm", "every_eval_ever", "swe_bench"),
+    *("helm", "every_eval_ever", "swe_bench", "opentelemetry"),
     *("inspect", "atif", "lm_eval", "promptfoo", "mini_swe_agent", "tau_bench"),
 ]
 FORMATS = tuple(cast("Format", import_module(f"{__name__}.{module}")) for module in _MODULES)
