@@ -9,7 +9,7 @@ import sys
 from functools import partial
 from pathlib import Path
 
-from simulations import agreement, alarms, gates, intervals, plans, verdicts
+from simulations import agreement, alarms, gates, intervals, labels, plans, verdicts
 from simulations.mentalalign import RATINGS
 
 
@@ -18,6 +18,7 @@ def main() -> None:
     tables = {
         "intervals": partial(intervals.table, ratings),
         "agreement": agreement.table,
+        "labels": partial(labels.table, ratings),
         "gates": gates.table,
         "plans": plans.table,
         "verdicts": verdicts.table,
@@ -28,7 +29,7 @@ def main() -> None:
     names = parser.parse_args().names or list(tables)
     if unknown := [name for name in names if name not in tables]:
         parser.error(f"no table {unknown[0]!r}; choose from {', '.join(tables)}")
-    if "intervals" in names and not ratings.is_file():
+    if {"intervals", "labels"} & {*names} and not ratings.is_file():
         sys.exit(f"Set EVALLEDGER_TEST_DATA to a folder that holds {RATINGS}.")
     missed = []
     for name in names:

@@ -49,6 +49,7 @@ COMMANDS = [
     Command("drift", "drift", "Each run against its baseline of repeat runs.", "results"),
     Command("reliability", "tables", "How well the judges agree.", "results"),
     Command("diagnostics", "diagnostics", "Judges' biases, and reliability checks.", "results"),
+    Command("calibration", "tables", "Judges against people, and the corrected score.", "results"),
     Command("findings", "findings", "Refusals, false declarations, and gaming.", "results"),
     Command("explain", "explain", "Trace a score to its grades and events.", "results"),
     Command("show", "show", "An episode's transcript and grades.", "results"),
@@ -56,6 +57,8 @@ COMMANDS = [
     Command("report", "report", "Write every result to one offline HTML file.", "results"),
     Command("export", "export", "Write every table as Parquet.", "results"),
     Command("review", "review", "List escalated cases, and settle them blind.", "decide"),
+    Command("sample", "sample", "Draw items at random, as a sheet for people to label.", "decide"),
+    Command("label", "label", "Record people's labels from a sheet.", "decide"),
     Command("void", "void", "Take an item or a run out of the figures, or undo that.", "decide"),
     Command(
         "restate", "restate", "Move runs to another rule set, and show what changes.", "decide"

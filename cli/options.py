@@ -53,6 +53,9 @@ SubjectsOption = Annotated[list[str] | None, _names("--subject", "Only this subj
 MetricsOption = Annotated[list[str] | None, _names("--metric", "Only this metric.")]
 ItemOption = Annotated[str, Option("--item", metavar="ID", help="The item's id.")]
 RepeatOption = Annotated[int | None, Option("--repeat", help="Only this repeat.")]
+RunArgument = Annotated[
+    str, Argument(metavar="RUN", help="Its id, a prefix of it, its label or its subject.")
+]
 StudyArgument = Annotated[Path, Argument(metavar="STUDY", help="A study file, or its folder.")]
 CheckpointsOption = Annotated[
     list[Path] | None,

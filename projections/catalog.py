@@ -24,6 +24,7 @@ CATALOG = [
     Entry("claims", "claims", "Imported sources' own figures beside ours."),
     Entry("reliability", "reliability"),
     Entry("diagnostics", "diagnostics"),
+    Entry("calibration", "calibration"),
     Entry("findings", "findings"),
     Entry("passes", "passes", "pass@k and pass^k, for runs with repeats."),
     Entry("gap", "gap", "Claims of success beside the artifacts."),

@@ -21,17 +21,24 @@ GRADES, DIFFERENCES = (1, 5), (-4, 4)
 Distributions = dict[str, Counter[int]]
 
 
-def read(path: Path) -> tuple[Distributions, Distributions]:
-    """For each rater and metric: every subject's grades, and their differences from the next's."""
-    grades: dict[str, dict[str, dict[str, int]]] = defaultdict(lambda: defaultdict(dict))
+def read_grades(path: Path) -> dict[tuple[str, str], dict[str, dict[str, int]]]:
+    """By metric and rater, then by subject and item, each grade that is on the scale."""
+    grades: dict[tuple[str, str], dict[str, dict[str, int]]]
+    grades = defaultdict(lambda: defaultdict(dict))
     with path.open(newline="", encoding="utf-8") as file:
         for row in csv.DictReader(file):
             item, subject, rater = row.pop("ConvID"), row.pop("subject"), row.pop("rater")
             for metric, grade in row.items():
                 if grade and GRADES[0] <= int(grade) <= GRADES[1]:
-                    grades[f"{metric} by {rater}"][subject][item] = int(grade)
+                    grades[metric, rater][subject][item] = int(grade)
+    return grades
+
+
+def read(path: Path) -> tuple[Distributions, Distributions]:
+    """For each rater and metric: every subject's grades, and their differences from the next's."""
     scores, differences = {}, {}
-    for name, subjects in grades.items():
+    for (metric, rater), subjects in read_grades(path).items():
+        name = f"{metric} by {rater}"
         scores |= {f"{each}, {name}": Counter(found.values()) for each, found in subjects.items()}
         for (first, a), (second, b) in pairwise(sorted(subjects.items())):
             changes = Counter(b[item] - a[item] for item in a if item in b)

@@ -1,12 +1,12 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, BinaryIO
+from typing import Annotated
 
 from typer import Argument, Option
 
+from evalledger.cli.files import new_file
 from evalledger.cli.options import (
     AuthorOption,
     DetectOption,
@@ -25,7 +25,6 @@ from evalledger.cli.terminal.formats import Format
 from evalledger.cli.terminal.output import count, out, say
 from evalledger.cli.terminal.tables import write
 from evalledger.cli.witnesses import cosign_file, witness_at
-from evalledger.ledger.errors import BadInput
 from evalledger.ledger.events import Caveat
 from evalledger.projections.state.publications import SCORES_TABLE
 from evalledger.projections.tables.publications import rows_published_as
@@ -74,7 +73,8 @@ def publish(
         audited = audit_draft(query, stream)
     signer()
     asked = witness_at(witness)
-    with filters.writer() as ledger, _new_file(path) as file:
+    hint = "Name another file with --checkpoint."
+    with filters.writer() as ledger, new_file(path, hint) as file:
         if asked:  # So that a refusal does not use up the name.
             asked.cosign(ledger)
         ledger.commit(stream)
@@ -96,18 +96,3 @@ def _audit_lines(audited: Sequence[AuditedFigure]) -> Iterator[str]:
     listed = (f"{count(n, 'figure')} {verdict}" for verdict, n in verdicts.most_common())
     yield f"An audit will find {' and '.join(listed)}."
     yield from finding_lines(finding_rows(audited))
-
-
-@contextmanager
-def _new_file(path: Path) -> Iterator[BinaryIO]:
-    """Made before anything is recorded, and never over another file."""
-    try:
-        file = path.open("xb")
-    except OSError as error:
-        raise BadInput(f"{path}: {error.strerror}. Name another file with --checkpoint.") from None
-    try:
-        with file:
-            yield file
-    except BaseException:
-        path.unlink()
-        raise

@@ -45,7 +45,8 @@ def write_json(names: Sequence[str], rows: Iterable[Row]) -> None:
     print("[]" if separator == "[" else "\n]")
 
 
-def _csv_cell(value: Any) -> str:
+def csv_cell(value: Any) -> str:
+    """Formats a value so that a spreadsheet shows it, and runs none of it."""
     if not isinstance(value, str):
         return _format_value(value)
     # A spreadsheet would run text that starts like a formula.
@@ -57,7 +58,7 @@ def write_csv(names: Sequence[str], rows: Iterable[Row]) -> None:
     _use_utf8()
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerow(names)
-    writer.writerows([_csv_cell(row[name]) for name in names] for row in rows)
+    writer.writerows([csv_cell(row[name]) for name in names] for row in rows)
 
 
 def _markdown_cell(value: Any) -> str:

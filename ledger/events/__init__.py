@@ -72,6 +72,7 @@ from evalledger.ledger.events.grades import (
     SelfReported,
     TextSearched,
 )
+from evalledger.ledger.events.labels import Label, LabelsRecorded, SampleDrawn
 from evalledger.ledger.events.proxy import PROXY, Ending, ProxyReplied, ProxyRequested
 from evalledger.ledger.events.runs import (
     Address,

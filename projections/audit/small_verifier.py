@@ -63,6 +63,7 @@ EVENTS = {
     "judge.failed": "attempt judge rubric cause scores gates stopped_at",
     "judge.recused": "judge substitute rules",
     "judge.scored": "attempt judge rubric scores gates stopped_at",
+    "labels.recorded": "author metric scale labels",
     "ledger.created": "format id",
     "measurement.voided": "metrics cause rules author episodes",
     "model.defined": "api model",
@@ -85,6 +86,7 @@ EVENTS = {
     "run.tied": "recording",
     "runs.replaced": "old new",
     "runs.restated": "rules author runs",
+    "sample.drawn": "author size items metrics",
     "sandbox.failed": "attempt",
     "sandbox.started": "attempt image controls",
     "scorer.failed": "attempt check metric grader cause",
@@ -109,6 +111,7 @@ NESTED = {
     "escalation": "spread",
     "figures": "run metric rules score ci_low ci_high n measured planned icc_2_k icc_2_1 flagged "
     "worst best",
+    "labels": "episode attempt value",
     "models": "name number changed",
     "pieces": "seq name",
     "refusals": "threshold ceiling caveat",

@@ -4,17 +4,16 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from evalledger.ledger.errors import BadInput, Withheld
-from evalledger.ledger.events import MAX_SCORE, EscalationSettled, PanelConvened
-from evalledger.ledger.format.streams import Stream, episode_stream, run_stream
+from evalledger.ledger.events import MAX_SCORE, EscalationSettled
+from evalledger.ledger.format.streams import Stream, episode_stream
 from evalledger.projections.query import Query
 from evalledger.projections.scoring.combine import rulings
 from evalledger.projections.scoring.context import ScoringContext
 from evalledger.projections.scoring.gates import gate_is_split
 from evalledger.projections.scoring.measure import measure
 from evalledger.projections.state.episodes import Episode
-from evalledger.projections.state.transcripts import SharedText, messages
+from evalledger.runners.decisions.blind import BlindReader
 from evalledger.runners.decisions.decision import Decision
-from evalledger.runners.graders.mask import mask, names_to_mask
 
 
 @dataclass(frozen=True)
@@ -50,25 +49,8 @@ def queue(query: Query, *, settled: bool = False) -> Iterator[Case]:
 
 
 def blind_transcript(query: Query, case: Case) -> Iterator[tuple[str, str]]:
-    """Yield a case's turns as a judge saw them: masked, without the subject's system prompt."""
-    run, snapshot = case.context.run, query.snapshot
-    plan, sources = snapshot.stream(run_stream(run.id)), SharedText(snapshot, run)
-    briefings = [plan.read(entry, "briefing") or {} for entry in plan.of(PanelConvened)]
-    recorded = (name for briefing in briefings for name in briefing.get("masked", ()))
-    names = names_to_mask([run.subject.name, run.subject.model, run.subject.company, *recorded])
-    asked = [""]
-    for message in messages(snapshot.stream(case.stream), case.episode.plan, sources):
-        if message.call.branch or message.call.attempt != case.episode.attempt:
-            continue
-        if message.role.startswith("example_"):
-            continue
-        if message.role == "system" and message.text == (sources.settings or {}).get("system"):
-            continue
-        if message.role in ("user", "system") or message.text is None:
-            asked.append(message.text or "")
-            yield message.role, message.display_text
-        elif message.text:
-            yield message.role, mask(names, message.text, asked[-1], asked)
+    """Yield a case's turns as a judge saw them."""
+    return BlindReader(query.snapshot, case.context.run).turns(case.episode)
 
 
 def settle(

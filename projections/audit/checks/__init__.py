@@ -7,6 +7,7 @@ from evalledger.projections.audit.checks import (
     corrections,
     erasure,
     identity,
+    labels,
     lengths,
     missing,
     origin,
@@ -50,4 +51,5 @@ FIGURE_CHECKS: dict[str, FigureCheck] = {
     "missing": missing.check,
     "identity": identity.check,
     "registration": registration.check,
+    "labels": labels.check,
 }
