@@ -24,6 +24,7 @@ nav:
       - how-to/evaluate-an-agent.md
       - how-to/run-an-experiment.md
       - how-to/import-results.md
+      - how-to/record-a-harness.md
       - how-to/record-inspect.md
       - how-to/iterate.md
       - how-to/resume.md
@@ -67,6 +68,7 @@ nav:
       - reference/viewer.md
       - reference/python.md
       - reference/sandbox.md
+      - reference/proxy.md
       - reference/importing.md
       - reference/inspect.md
       - reference/log-formats.md

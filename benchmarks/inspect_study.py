@@ -1,6 +1,6 @@
 """Has Inspect run the study that `workload.py` wrote. It runs in Inspect's own environment.
 
-Usage: inspect_study.py STUDY LOG_FOLDER CONNECTIONS
+Usage: inspect_study.py STUDY LOG_FOLDER CONNECTIONS [BASE_URL]
 """
 
 import asyncio
@@ -28,7 +28,8 @@ def panel(rubric, judges):
 
 
 def model(name):
-    url, config = STUDY["models"][name]["base_url"], GenerateConfig(max_connections=CONNECTIONS)
+    url = sys.argv[4] if len(sys.argv) > 4 else STUDY["models"][name]["base_url"]
+    config = GenerateConfig(max_connections=CONNECTIONS)
     return get_model(f"openai-api/bench/{name}", base_url=url, api_key="none", config=config)
 
 

@@ -21,7 +21,7 @@ _RECOMPUTE = (
 
 
 def measure(bench: Bench) -> Iterator[Figure]:
-    python = _inspect_python()
+    python = inspect_python()
     with instant_endpoint() as url:
         _round(bench, python, url, 20)  # Fills the bytecode caches.
         rounds = [_round(bench, python, url, ITEMS) for _ in range(bench.runs)]
@@ -48,7 +48,7 @@ def _round(bench: Bench, python: str, url: str, items: int) -> tuple[Process, ..
 
 
 def quiz(bench: Bench) -> Iterator[Figure]:
-    python = _inspect_python()
+    python = inspect_python()
     with instant_endpoint() as url:
         _quiz_round(bench, python, url, 20)  # Fills the bytecode caches.
         rounds = [_quiz_round(bench, python, url, ITEMS) for _ in range(bench.runs)]
@@ -68,7 +68,7 @@ def _quiz_round(bench: Bench, python: str, url: str, items: int) -> tuple[Proces
     return run, their_run
 
 
-def _inspect_python() -> str:
+def inspect_python() -> str:
     python = os.environ.get("EVALLEDGER_TEST_INSPECT", "")
     require(bool(python), "EVALLEDGER_TEST_INSPECT must name a Python with inspect-ai and openai.")
     return python

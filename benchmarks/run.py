@@ -12,6 +12,7 @@ import head_lock
 import importing
 import judged_study
 import peer
+import proxying
 import reading
 import scaling
 import startup
@@ -24,6 +25,8 @@ BENCHMARKS = {
     "study": judged_study.measure,
     "peer": peer.measure,
     "peer-quiz": peer.quiz,
+    "proxy": proxying.inspect,
+    "proxy-memory": proxying.memory,
     "reading": reading.whole,
     "audit": auditing.measure,
     "one-run": reading.one_run,

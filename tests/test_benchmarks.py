@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import peer
+import proxying
 from endpoint import instant_endpoint
 from harness import Bench
 
@@ -19,3 +20,8 @@ def test_both_tools_find_three_answers_in_four_right(tmp_path, inspect_python):
     with instant_endpoint() as url:
         ours, theirs = peer._quiz_round(Bench(tmp_path, runs=1), inspect_python, url, items=8)
     assert " 0.750 " in ours.output and "accuracy 0.750" in theirs.output
+
+
+def test_the_proxys_memory_is_measured_on_recorded_calls(tmp_path):
+    few, many, *_ = proxying.memory(Bench(tmp_path, runs=1), few=2, many=5)
+    assert "5 calls" in many.name and min(few.values) > 20

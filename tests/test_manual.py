@@ -1,6 +1,8 @@
 import json
 import runpy
 import shlex
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -86,3 +88,14 @@ def test_publishing_a_table(tmp_path):
 def test_planning_a_comparison(tmp_path):
     page = "docs/how-to/plan-a-comparison.md"
     assert not_printed(page, run_page(page, tmp_path)) == []
+
+
+def test_recording_a_script(tmp_path, endpoint):
+    page = "docs/how-to/record-a-harness.md"
+    endpoint.handler = lambda request: "The capital of Japan is Tokyo."
+    variables = "OPENAI_BASE_URL", "ANTHROPIC_BASE_URL", "GOOGLE_GEMINI_BASE_URL"
+    setup = [
+        *(f"export {name}={endpoint.url}" for name in variables),
+        f"export OPENAI_API_KEY=none PATH={shlex.quote(str(Path(sys.executable).parent))}:$PATH",
+    ]
+    assert not_printed(page, "".join(follow([*setup, *commands(page)], tmp_path))) == []

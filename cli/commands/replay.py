@@ -34,6 +34,8 @@ def replay(
         "withheld": "withheld, so not replayed",
         "unrepeated": "with a search that could not be repeated, so not replayed",
     }
+    if found.from_calls:
+        outcomes["stepped"] = "read again from the recorded calls; nothing differs"
     out()
     for how, number in found.episodes.items():
         out(f"{count(number, 'episode')} {outcomes[how]}.")

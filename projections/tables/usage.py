@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from math import fsum
 from statistics import quantiles
+from typing import cast
 
 from evalledger.ledger.events import (
     PROXY,
@@ -70,10 +71,9 @@ def _tallies(snapshot: Snapshot, run: Run) -> dict[tuple[str, str], _Tally]:
     waiting: dict[tuple[str, Call], str] = {}
     # What each of a recording's open calls asked for.
     asked: dict[str, str] = {}
-    kinds: tuple[type[PromptSent | ResponseReceived | ProxyRequested], ...]
     kinds = PromptSent, ResponseReceived, ProxyRequested
     for entry in snapshot.entries(*kinds, under=run_stream(run.id)):
-        event = entry.event
+        event = cast(PromptSent | ResponseReceived | ProxyRequested, entry.event)
         if isinstance(event, ProxyRequested):
             asked[entry.stream] = event.model or _UNNAMED
             continue

@@ -94,6 +94,8 @@ class Replayed:
     # By number, the episodes that are `erased` or `withheld`.
     unreadable: dict[int, str] = field(default_factory=dict)
     requests: int = 0
+    # Whether the `stepped` episodes were also read again from calls through the proxy.
+    from_calls: bool = False
     # Results of Python scorers, which are taken from the record.
     from_python: int = 0
     # The searches for whose sake episodes are counted as `unrepeated`.
@@ -127,7 +129,7 @@ class ReplayRuntime:
 
 def replay(query: Query, run: Run) -> Replayed:
     """Derives a run's events again, and raises CheckFailed at the first that differs."""
-    replayer, found = _Replayer(query, run), Replayed()
+    replayer, found = _Replayer(query, run), Replayed(from_calls=bool(run.plan.open))
 
     async def every_episode() -> None:
         for number, plan in enumerate(read_plan(query.snapshot, run.id)):

@@ -86,7 +86,7 @@ def observe(step: Step, results: Results, metric: str, keys: Keys | None = None)
     elif found.low_coverage(rules):
         unfit = f"low coverage: {found.shortfall}"
     overall = _scored(results, found, rules, keys, weighted=True)
-    if step.context.withheld(metric):
+    if step.context.withheld(metric) or step.run.plan.open:
         overall = overall._replace(worst=None, best=None)
     planned = frozenset(paired_as(item.id, keys) for item in found.items)
     return Observation(step, overall, domains, unfit, planned, pairable=keys is None or bool(keys))

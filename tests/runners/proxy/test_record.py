@@ -196,7 +196,8 @@ def test_after_ctrl_c_the_command_can_clear_up_and_every_call_is_on_record(lab, 
 
 @pytest.mark.both_databases
 def test_a_killed_recorder_leaves_a_run_that_can_be_graded(lab, recording):
-    graders = lab.write("graders.yaml", {"scorers": {"paris": {"includes": "Paris"}}})
+    lab.write("checks.py", "def paris(item, turns): return 'Paris' in turns[-1]['content']")
+    graders = lab.write("graders.yaml", {"scorers": {"paris": {"python": "checks.py:paris"}}})
     assert "Another process" in lab("judge", graders, "--run", "m", status=2).output
     recording.kill()
     recording.wait()
