@@ -29,13 +29,12 @@ def replay(
     outcomes = {
         "driven": f"driven again, with {count(found.requests, 'request')}; nothing differs",
         "stepped": "recorded elsewhere, so only derived again from their grades; nothing differs",
+        "reread": "read again from the recorded calls; nothing differs",
         "pending": "not finished, so not replayed",
         "erased": "erased, so not replayed",
         "withheld": "withheld, so not replayed",
         "unrepeated": "with a search that could not be repeated, so not replayed",
     }
-    if found.from_calls:
-        outcomes["stepped"] = "read again from the recorded calls; nothing differs"
     out()
     for how, number in found.episodes.items():
         out(f"{count(number, 'episode')} {outcomes[how]}.")
@@ -59,5 +58,5 @@ def replay(
             f"The grades of {count(erased, 'episode')} still count, but cannot be checked: "
             "text that a replay needs was erased."
         )
-    if not found.episodes["driven"] + found.episodes["stepped"]:
+    if not any(found.episodes[how] for how in ("driven", "stepped", "reread")):
         raise Withheld("No episode of this run is finished, so nothing was checked.")

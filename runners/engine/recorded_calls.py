@@ -14,10 +14,11 @@ from evalledger.ledger.events import (
     ResponseReceived,
     ToolCalled,
 )
-from evalledger.ledger.format.streams import Stream, run_stream
+from evalledger.ledger.format.streams import Stream, locate, run_stream
 from evalledger.ledger.store.snapshot import Snapshot
 from evalledger.projections.scoring.context import ScoringContext
 from evalledger.projections.state.calls import call_in
+from evalledger.projections.state.episodes import read_plan
 from evalledger.projections.state.runs import Run
 from evalledger.runners.providers.exchanges import read_request
 from evalledger.runners.writer.exchange import Exchange, model_of, plan_of
@@ -27,6 +28,20 @@ def subjects_model(snapshot: Snapshot, run: Run) -> str | None:
     """The model that the plan names, or else the first that a call asked for."""
     asked = (e.event.model for e in snapshot.entries(ProxyRequested, under=run_stream(run.id)))
     return run.subject.model or next(filter(None, asked), None)
+
+
+def check_plan(snapshot: Snapshot, run: Run) -> None:
+    """Raises CheckFailed unless there is one call for each planned episode, so none goes unread."""
+    asked = snapshot.entries(ProxyRequested, under=run_stream(run.id))
+    planned = range(len(read_plan(snapshot, run.id)))
+    if [locate(entry.stream)[1] for entry in asked] != list(planned):
+        raise CheckFailed(f"The calls of run {run.id} are not those of its plan.")
+
+
+def check_unanswered(recorded: Stream) -> None:
+    """Raises CheckFailed if an unfinished call has a reply, which is committed with its end."""
+    if any(recorded.of(ProxyReplied)) or any(recorded.of(ResponseReceived)):
+        raise CheckFailed("it has a reply, but no end")
 
 
 def check_call(

@@ -42,7 +42,12 @@ from evalledger.projections.state.runs import Run
 from evalledger.projections.state.transcripts import responses
 from evalledger.runners.engine.added import AddedSpec
 from evalledger.runners.engine.episode import grade_later, load_attempt, recorded_item, run_episode
-from evalledger.runners.engine.recorded_calls import check_call, subjects_model
+from evalledger.runners.engine.recorded_calls import (
+    check_call,
+    check_plan,
+    check_unanswered,
+    subjects_model,
+)
 from evalledger.runners.engine.spec import RunSpec, read_panel, read_spec
 from evalledger.runners.episode.calls import (
     Calls,
@@ -89,13 +94,12 @@ _EVIDENCE = (
 class Replayed:
     """What a replay checked."""
 
-    # How many episodes were `driven`, only `stepped` through, `erased`, `withheld` or `pending`.
+    # How many episodes were `driven`, only `stepped` through, `erased`, `withheld` or `pending`,
+    # or `reread` from a recording's calls.
     episodes: Counter[str] = field(default_factory=Counter)
     # By number, the episodes that are `erased` or `withheld`.
     unreadable: dict[int, str] = field(default_factory=dict)
     requests: int = 0
-    # Whether the `stepped` episodes were also read again from calls through the proxy.
-    from_calls: bool = False
     # Results of Python scorers, which are taken from the record.
     from_python: int = 0
     # The searches for whose sake episodes are counted as `unrepeated`.
@@ -129,7 +133,10 @@ class ReplayRuntime:
 
 def replay(query: Query, run: Run) -> Replayed:
     """Derives a run's events again, and raises CheckFailed at the first that differs."""
-    replayer, found = _Replayer(query, run), Replayed(from_calls=bool(run.plan.open))
+    replayer, found = _Replayer(query, run), Replayed()
+
+    if run.plan.open:
+        check_plan(query.snapshot, run)
 
     async def every_episode() -> None:
         for number, plan in enumerate(read_plan(query.snapshot, run.id)):
@@ -205,6 +212,8 @@ class _Replayer:
     async def episode(self, number: int, plan: PlannedEpisode, recorded: Stream) -> str:
         ends = list(recorded.of(EpisodeFinished))
         if not ends:
+            if self._run.plan.open:
+                check_unanswered(recorded)
             return "pending"
         if any(recorded.of(ContentErased)):
             return "erased"
@@ -224,7 +233,7 @@ class _Replayer:
             finish_episode(again, plan, self._context(restated), end, texts)
         await self._grade_later(spec, self._context(restated), plan, recorded, again, end.attempt)
         _compare(recorded, again)
-        return "driven" if spec else "stepped"
+        return "driven" if spec else "reread" if self._run.plan.open else "stepped"
 
     def _is_the_sources(self, event: Event) -> bool:
         """Whether an imported episode came with this event, which no added grader gave."""

@@ -6,6 +6,7 @@ from contextlib import closing
 import pytest
 
 from evalledger.ledger.application import Ledger
+from evalledger.ledger.events import Call, ResponseReceived
 from evalledger.projections.state.calls import WireReply, WireRequest
 from evalledger.runners.proxy.recorder import CallRecorder
 from evalledger.runners.writer.run import RunWriter
@@ -87,9 +88,7 @@ def test_it_is_published_only_with_a_caveat_and_audited_from_a_bundle(lab, run):
 
 def test_erasing_a_text_reaches_the_raw_stream_that_holds_it_in_pieces(lab, run):
     lab("erase", "--text", "Ann Example", "--reason", "Asked")
-    assert (
-        "No " in lab("erase", "--text", "Ann Exa", "--reason", "x", status=(0, 2)).output
-    )
+    assert "No " in lab("erase", "--text", "Ann Exa", "--reason", "x", status=(0, 2)).output
     assert lab.score()["score"] == 3
     assert "1 episode erased" in lab("replay", run, status=4).output
     lab("verify")
@@ -115,6 +114,17 @@ def test_a_replay_finds_an_episode_that_is_not_what_passed_through(lab, type, nt
     lab("replay", id)
     rewrite(lab.ledger, type, edit, nth)
     assert "differs at item call-" in lab("replay", id, status=1).output
+
+
+def test_a_replay_finds_a_call_that_it_would_otherwise_pass_over(lab):
+    with closing(Ledger(lab.ledger)) as ledger:
+        recorder = CallRecorder(ledger)
+        stream = recorder.request(ask("m", "One")).stream
+        stream.record(ResponseReceived(call=Call(), outcome="answered"))
+        recorder.commit(stream)
+        assert "a reply, but no end" in lab("replay", recorder.id, status=1).output
+        ledger.commit(recorder.request(ask("m", "Two")).stream)
+        assert "not those of its plan" in lab("replay", recorder.id, status=1).output
 
 
 def test_recording_goes_on_when_another_command_writes_to_the_run(lab):
