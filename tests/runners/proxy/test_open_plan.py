@@ -88,7 +88,7 @@ def test_it_is_published_only_with_a_caveat_and_audited_from_a_bundle(lab, run):
 
 def test_erasing_a_text_reaches_the_raw_stream_that_holds_it_in_pieces(lab, run):
     lab("erase", "--text", "Ann Example", "--reason", "Asked")
-    assert "No " in lab("erase", "--text", "Ann Exa", "--reason", "x", status=(0, 2)).output
+    assert "Nothing in the ledger" in lab("erase", "--text", "Ann Exa", "--reason", "x").output
     assert lab.score()["score"] == 3
     assert "1 episode erased" in lab("replay", run, status=4).output
     lab("verify")
