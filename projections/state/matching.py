@@ -5,7 +5,7 @@ replies that are equal, so they can never pass an answer off as one that a call 
 """
 
 import re
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -13,13 +13,15 @@ from itertools import product
 
 from evalledger.projections.groups import grouped
 from evalledger.projections.state.logged import Answer, LoggedEpisode
-from evalledger.projections.state.quotes import Quotes
+from evalledger.projections.state.quotes import Quotes, places
 from evalledger.projections.state.returned import Returned
 
 # All that a harness says to see whether a model is there, as `words` gives it.
 _PROBE = re.compile(r"(?i)\W*(please )?(say )?\W*(hello\W+world|hello|hi|ping|test|ok)\W*")
 # A shorter answer, such as a letter, is in requests that have nothing to do with it.
 _DISTINCT_WORDS = 6
+# Stands for the prompt of a request that was sent as tokens.
+_TOKENS = ""
 
 
 @dataclass(eq=False)
@@ -58,11 +60,11 @@ class _Candidate:
     digests: frozenset[bytes]
     tools: frozenset[bytes] | None
     models: frozenset[str]
-    # The log's prompts that it quotes, those of them that are a whole turn, and the log's replies
-    # that it quotes beside them.
+    # The log's prompts that it quotes, and those of them that are a whole turn.
     prompts: frozenset[str]
     turns: frozenset[str]
-    replies: frozenset[str]
+    # The log's replies that it quotes beside them, each with the words on either side.
+    replies: frozenset[tuple[str, str]]
     has_text: bool
     is_probe: bool
     owner: Matched | None = None
@@ -104,7 +106,7 @@ def _candidates(
             each.models,
             quoted,
             quoted.intersection(each.turns),
-            replies.within(rest),
+            frozenset((text, at) for text in replies.within(rest) for at in places(text, rest)),
             has_text=bool(each.turns),
             is_probe=not quoted and len(request) < 50 and bool(_PROBE.fullmatch(request)),
         )
@@ -125,19 +127,21 @@ def _pair_equal(answers: _Open, candidates: Sequence[_Candidate]) -> _Open:
     def unknown(_: Matched, answer: Answer, reply: _Candidate) -> bool:
         return not (answer.prompts and reply.has_text)
 
-    filed = grouped(
-        ((digest, prompt), reply)
-        for reply in sorted(candidates, key=lambda each: not each.delivered)
-        for digest in reply.digests
-        for prompt in (reply.prompts or [None] if reply.has_text else [""])
-    )
-    by_text = grouped((digest, reply) for reply in candidates for digest in reply.digests)
+    # By its text, and by each prompt that it quotes. Every reply is under None too.
+    filed: dict[tuple[bytes | None, str | None], deque[_Candidate]] = defaultdict(deque)
+    for each in sorted(candidates, key=lambda reply: not reply.delivered):
+        for key in product(each.digests, (None, *(each.prompts if each.has_text else [_TOKENS]))):
+            filed[key].append(each)
 
     def among(answer: Answer, fits: _Fits) -> Iterable[_Candidate]:
-        if not answer.prompts:
-            return by_text.get(answer.digest or b"", ()) if fits is unknown else ()
-        prompts = [""] if fits is unknown else answer.prompts
-        return min((filed.get((answer.digest or b"", each), []) for each in prompts), key=len)
+        keys: Iterable[str | None] = answer.prompts
+        if fits is unknown:
+            keys = [_TOKENS if answer.prompts else None]
+        found = min((filed[answer.digest, key] for key in keys), key=len, default=deque())
+        # Thousands of answers may be the same letter.
+        while found and found[0].owner:
+            found.popleft()
+        return found
 
     for own_model, fits in product((True, False), (named, asked_alone, asked, unknown)):
         left = []
@@ -197,8 +201,12 @@ class _Leftovers:
     def __init__(self, episodes: Sequence[Matched], candidates: Sequence[_Candidate]) -> None:
         self._candidates = candidates
         self._by_request: dict[int, list[Matched]] = defaultdict(list)
+        # A template may hold a short answer, as in "Say A or B", and that is no quotation.
+        self._template: dict[Matched, set[tuple[str, str]]] = defaultdict(set)
         for reply in candidates:
-            self._by_request[reply.request] += [reply.owner] if reply.owner else []
+            if reply.owner:
+                self._by_request[reply.request].append(reply.owner)
+                self._template[reply.owner] |= reply.replies
         self._by_prompt = grouped((text, e) for e in episodes for text in e.episode.prompts)
         self._by_reply = grouped((text, e) for e in episodes for text in e.episode.replies)
         self._by_explanation = grouped((d, e) for e in episodes for d in e.episode.explanations)
@@ -228,10 +236,12 @@ class _Leftovers:
 
     def _graded_by(self, reply: _Candidate) -> list[Matched]:
         """A grader is shown an answer, and is known by that and one more sign."""
-        if shown := [e for e in self._asked_by(reply) if e.episode.replies & reply.replies]:
-            return shown
-        explained = [e for each in reply.digests for e in self._by_explanation.get(each, ())]
-        if shown := [e for e in explained if e.episode.replies & reply.replies]:
-            return shown
-        longest = max(sorted(reply.replies), key=len, default="")
-        return self._by_reply[longest] if len(longest.split()) >= _DISTINCT_WORDS else []
+
+        def shown(episodes: Iterable[Matched]) -> list[Matched]:
+            quoted = ((e, reply.replies - self._template[e]) for e in episodes)
+            return [e for e, new in quoted if any(text in e.episode.replies for text, _ in new)]
+
+        explained = (e for each in reply.digests for e in self._by_explanation.get(each, ()))
+        longest = max(sorted(text for text, _ in reply.replies), key=len, default="")
+        distinct = self._by_reply[longest] if len(longest.split()) >= _DISTINCT_WORDS else []
+        return shown(self._asked_by(reply)) or shown(explained) or shown(distinct)

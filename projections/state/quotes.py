@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
 
 from evalledger.projections.groups import grouped
@@ -28,6 +28,15 @@ class Quotes:
         """Those that occur in a text, which is also as `words` gives it."""
         filed = (each for key in _keys(text) & self._filed.keys() for each in self._filed[key])
         return frozenset(each for each in filed if each in text)
+
+
+def places(part: str, text: str) -> Iterator[str]:
+    """For each time that a text has this part, the word before it and the word after it."""
+    at = text.find(part)
+    while at >= 0:
+        end = at + len(part)
+        yield f"{text[text.rfind(' ', 0, at) + 1 : at]} {text[end : text.find(' ', end)]}"
+        at = text.find(part, end - 1)
 
 
 def _keys(text: str) -> set[str]:

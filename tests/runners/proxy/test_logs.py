@@ -119,7 +119,7 @@ def test_a_narrowed_bundle_has_its_recording_and_no_other(lab):
 @pytest.mark.parametrize("pairs", [PAIRS, [(None, answer) for _, answer in PAIRS]])
 def test_erasing_an_episode_erases_its_calls(lab, pairs):
     id = tied(lab, [*CALLS, chat(PAIRS[0][0], "A cook.")], pairs)
-    lab("erase", "--run", "m", "--item", "q0", "--reason", "asked", "--yes")
+    lab("erase", "--run", "m", "--item", "q0", "--reason", "asked")
     erased = [event["stream"] for event in lab.events("content.erased")]
     assert sorted(s for s in erased if id in s) == [f"run/{id}/0", f"run/{id}/2"]
     assert {found.partition(":")[0] for found in findings(lab, "wire")} == {"unchecked"}
