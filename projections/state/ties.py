@@ -49,3 +49,20 @@ def with_recordings(snapshot: Snapshot, ids: Collection[str]) -> set[str]:
     runs = read_runs(snapshot, replaced=True)
     recordings = {run.recording for run in runs if run.id in ids}
     return {*ids, *(id for run in runs if run.id in recordings for id in (run.id, *run.logs))}
+
+
+def roles_of_calls(snapshot: Snapshot, run: Run, recording: Run) -> dict[int | None, str]:
+    """By a call's number, `subject` or `judge`, or `elsewhere` if it counts for another log.
+
+    Each call counts for one log. The first has those that are tied to none, and they are left out.
+    """
+    logs = [each for each in read_runs(snapshot) if each.id in recording.logs]
+    roles: dict[int | None, str] = {}
+    for log in logs:
+        for tie in read_ties(snapshot, log).values():
+            for call in calls_of(tie):
+                role = "judge" if call in tie.graders else "subject"
+                roles.setdefault(call, role if log.id == run.id else "elsewhere")
+    if run.id != recording.logs[0]:
+        return dict.fromkeys(range(len(read_plan(snapshot, recording.id))), "elsewhere") | roles
+    return roles

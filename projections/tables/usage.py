@@ -2,7 +2,7 @@
 
 from array import array
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from math import fsum
@@ -17,10 +17,11 @@ from evalledger.ledger.events import (
     ProxyRequested,
     ResponseReceived,
 )
-from evalledger.ledger.format.streams import run_stream
+from evalledger.ledger.format.streams import locate, run_stream
 from evalledger.ledger.store.snapshot import Snapshot
 from evalledger.projections.query import Query
 from evalledger.projections.state.runs import Run
+from evalledger.projections.state.ties import recording_of, roles_of_calls
 from evalledger.projections.tables import columns as c
 from evalledger.projections.tables.columns import Column, Publishable, Row, Table
 from evalledger.projections.tables.layout import Layout, cell, names
@@ -57,6 +58,15 @@ class _Tally:
         elif seconds is not None and not failed:
             self.seconds.append(seconds)
 
+    def __add__(self, other: "_Tally") -> "_Tally":
+        counts = (
+            self.calls + other.calls,
+            self.failed + other.failed,
+            self.rejected + other.rejected,
+        )
+        amounts = {name: self.amounts[name] + other.amounts[name] for name in _AMOUNTS}
+        return _Tally(*counts, amounts, self.seconds + other.seconds)
+
     def totals(self) -> Iterator[tuple[str, float | None]]:
         """A sum is the total only if no call could add to it."""
         for name, values in self.amounts.items():
@@ -65,8 +75,10 @@ class _Tally:
             yield f"known_{name}", known
 
 
-def _tallies(snapshot: Snapshot, run: Run) -> dict[tuple[str, str], _Tally]:
-    """By role and model. The subject's model is left blank."""
+def _tallies(
+    snapshot: Snapshot, run: Run, roles: Mapping[int | None, str] = {}
+) -> dict[tuple[str, str], _Tally]:
+    """By role and model. The subject's model is left blank. `roles` are a log's for some calls."""
     tallies: dict[tuple[str, str], _Tally] = defaultdict(_Tally)
     waiting: dict[tuple[str, Call], str] = {}
     # What each of a recording's open calls asked for.
@@ -78,8 +90,9 @@ def _tallies(snapshot: Snapshot, run: Run) -> dict[tuple[str, str], _Tally]:
             asked[entry.stream] = event.model or _UNNAMED
             continue
         who = ("judge", event.call.judge) if event.call.judge else ("subject", "")
-        if event.call.role == "other":
-            who = "other", asked.get(entry.stream, _UNNAMED)
+        role = roles.get(locate(entry.stream)[1], event.call.role)
+        if not event.call.judge and role != "subject":
+            who = role, asked.get(entry.stream, _UNNAMED)
         tally, key = tallies[who], (entry.stream, event.call)
         if isinstance(event, PromptSent):
             tally.calls += 1
@@ -92,6 +105,20 @@ def _tallies(snapshot: Snapshot, run: Run) -> dict[tuple[str, str], _Tally]:
         # An import's times are those of the import.
         timed = sent and run.plan.imported in (None, PROXY)
         tally.add(event, _between(sent, entry.time) if sent and timed else None)
+    return tallies
+
+
+def _tallies_of_log(snapshot: Snapshot, run: Run, recording: Run) -> dict[tuple[str, str], _Tally]:
+    """The calls that were really made, in place of those that the log tells of."""
+    logged = _tallies(snapshot, run)
+    recorded = _tallies(snapshot, recording, roles_of_calls(snapshot, run, recording))
+    tallies = {who: tally for who, tally in recorded.items() if who[0] in _ROLES}
+    # Only the harness knows its prices.
+    if (subject := ("subject", "")) in tallies and subject in logged:
+        tallies[subject].amounts["cost"] = logged[subject].amounts["cost"]
+    # These are the judges that were added since.
+    for who in logged.keys() - {subject}:
+        tallies[who] = tallies.get(who, _Tally()) + logged[who]
     return tallies
 
 
@@ -109,10 +136,13 @@ def _usage(query: Query) -> Iterator[Row]:
     for run in (run for run in query.runs if run.counts):
         panels = query.snapshot.entries(PanelConvened, stream=run_stream(run.id))
         ids = {party.name: party.model for each in panels for party in each.event.judges}
-        tallies = _tallies(query.snapshot, run)
+        if recording := recording_of(query.snapshot, run):
+            tallies = _tallies_of_log(query.snapshot, run, recording)
+        else:
+            tallies = _tallies(query.snapshot, run)
         for role, name in sorted(tallies, key=lambda who: (_ROLES.index(who[0]), who[1])):
             tally = tallies[role, name]
-            model_ids = {"subject": run.subject.model, "other": name, "judge": ids.get(name)}
+            model_ids = {"subject": run.subject.model, "other": name, "judge": ids.get(name, name)}
             yield {
                 "run": run.id,
                 "subject": run.subject.name,
