@@ -16,7 +16,7 @@ class Tie(Fact):
     answers: tuple[NonNegativeInt, ...] = Field((), description="Those that gave its replies.")
     graders: tuple[NonNegativeInt, ...] = Field((), description="Those that graded it.")
     others: tuple[NonNegativeInt, ...] = Field(
-        (), description="Its failed calls, and tries whose replies are not in the log."
+        (), description="Its failed calls, helper calls, and tries that the log lacks."
     )
 
 

@@ -19,7 +19,7 @@ from evalledger.projections.state.returned import Returned
 # All that a harness says to see whether a model is there, as `words` gives it.
 _PROBE = re.compile(r"(?i)\W*(please )?(say )?\W*(hello\W+world|hello|hi|ping|test|ok)\W*")
 # A shorter answer, such as a letter, is in requests that have nothing to do with it.
-_DISTINCT_WORDS = 6
+_DISTINCT_WORDS, _HELPER_WORDS = 6, 4
 # Stands for the prompt of a request that was sent as tokens.
 _TOKENS = ""
 
@@ -34,7 +34,8 @@ class Matched:
     named_graders: frozenset[int] = frozenset()
     answers: list[int] = field(default_factory=list)
     graders: list[int] = field(default_factory=list)
-    failed: list[int] = field(default_factory=list)
+    # Those that failed, and those whose reply it has in a user's turn, such as a critique.
+    others: list[int] = field(default_factory=list)
     # Those that asked its prompt, and whose reply is not in the log.
     dropped: list[int] = field(default_factory=list)
     # How many of its answers no call returned, and how many of those have a call that differs.
@@ -47,7 +48,7 @@ class Matched:
 
     @property
     def calls(self) -> set[int]:
-        return {*self.answers, *self.graders, *self.failed, *self.dropped}
+        return {*self.answers, *self.graders, *self.others, *self.dropped}
 
 
 @dataclass(eq=False)
@@ -65,6 +66,8 @@ class _Candidate:
     turns: frozenset[str]
     # The log's replies that it quotes beside them, each with the words on either side.
     replies: frozenset[tuple[str, str]]
+    # Its text, kept only where it asks none of the log's prompts.
+    said: str
     has_text: bool
     is_probe: bool
     owner: Matched | None = None
@@ -82,7 +85,8 @@ def match(episodes: Sequence[Matched], returned: Iterable[Returned]) -> list[int
     answers.sort(key=lambda pair: -sum(map(len, pair[1].prompts)))
     left = _pair_equal(answers, candidates)
     _pair_differing(left, candidates)
-    return sorted(set(_Leftovers(episodes, candidates).assign()))
+    leftovers = _Leftovers(episodes, candidates)
+    return sorted(set(leftovers.assign_helpers(list(leftovers.assign()))))
 
 
 def _candidates(
@@ -107,6 +111,7 @@ def _candidates(
             quoted,
             quoted.intersection(each.turns),
             frozenset((text, at) for text in replies.within(rest) for at in places(text, rest)),
+            said="" if quoted else each.said,
             has_text=bool(each.turns),
             is_probe=not quoted and len(request) < 50 and bool(_PROBE.fullmatch(request)),
         )
@@ -213,7 +218,7 @@ class _Leftovers:
         self._by_id = {call: e for e in episodes for call in e.named | e.named_graders}
         self._given: Counter[Matched] = Counter()
 
-    def assign(self) -> Iterable[int]:
+    def assign(self) -> Iterable[_Candidate]:
         """Adds each to its episode, and yields the answered ones that have none."""
         for reply in (each for each in self._candidates if not each.owner):
             repeated = self._by_request[reply.request]
@@ -225,8 +230,24 @@ class _Leftovers:
                 self._given[owner] += reply.delivered
                 grades = reply.call in owner.named_graders if named else bool(graded)
                 calls = owner.graders if grades else owner.dropped
-                (calls if reply.delivered else owner.failed).append(reply.call)
+                (calls if reply.delivered else owner.others).append(reply.call)
             elif reply.delivered and not reply.is_probe:
+                yield reply
+
+    def assign_helpers(self, strays: Sequence[_Candidate]) -> Iterable[int]:
+        """Does the same for replies that the log has in a user's turn, and yields the rest."""
+        said = Quotes(each.said for each in strays if len(each.said.split()) >= _HELPER_WORDS)
+        prompts = self._by_prompt.items() if strays else ()
+        quoting = grouped(
+            (text, each)
+            for prompt, episodes in prompts
+            for text in {prompt, *said.within(prompt)}
+            for each in episodes
+        )
+        for reply in strays:
+            if owners := quoting.get(reply.said):
+                min(owners, key=lambda each: len(each.others)).others.append(reply.call)
+            else:
                 yield reply.call
 
     def _asked_by(self, reply: _Candidate) -> list[Matched]:

@@ -30,6 +30,8 @@ class Returned(NamedTuple):
     delivered: bool
     # The request's, as `words` gives them. There are none where it was sent as tokens.
     turns: tuple[str, ...]
+    # Its own text in the same way, without any reasoning.
+    said: str
     # Of each form in which an honest log may hold it.
     digests: frozenset[bytes]
     # None where it calls tools, and the record has them only as raw bytes.
@@ -89,7 +91,8 @@ def _choices(call: RecordedCall, stream: Stream) -> Iterator[Returned]:
             turns = _prompt_of(prompts, choice.get("index", index), len(texts))
         known = frozenset(tool_digest(*each) for each in used if first)
         tools = None if calls_tools and not call.to_subject else known
-        yield Returned(call.number, delivered, turns, frozenset(digests), tools, models)
+        said = words(_THINKING.sub("", text))
+        yield Returned(call.number, delivered, turns, said, frozenset(digests), tools, models)
 
 
 def _completions(call: RecordedCall) -> tuple[list[Any], list[dict[str, Any]]]:

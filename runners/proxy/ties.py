@@ -95,7 +95,7 @@ def _record(stream: Stream, recording: str, episodes: Sequence[Matched]) -> None
             episode=each.episode.number,
             answers=tuple(sorted({*each.answers})),
             graders=tuple(sorted({*each.graders})),
-            others=tuple(sorted({*each.dropped, *each.failed} - {*each.answers})),
+            others=tuple(sorted({*each.dropped, *each.others} - {*each.answers})),
         )
         for each in episodes
         if each.calls

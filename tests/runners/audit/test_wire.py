@@ -85,6 +85,12 @@ def test_an_item_that_the_log_left_out_is_found(lab):
     assert "Is A a vowel?" in lab("show", "--run", id, "--item", "call-4").stdout
 
 
+def test_a_critique_that_the_log_quotes_is_no_finding(lab):
+    asked = "Try again. A critic said: You forgot to carry."
+    tied(lab, [chat("Criticise it.", "You forgot to carry."), chat(asked, "B")], [(asked, "B")])
+    assert wire(lab) == [] and ties_of(lab) == {0: ([1], [], [0])}
+
+
 def test_another_models_answers_are_found(lab):
     calls = [*CALLS[:2], chat(*PAIRS[2], model="m-large")]
     tied(lab, calls, PAIRS, model="openai/m")
