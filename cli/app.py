@@ -46,6 +46,7 @@ COMMANDS = [
     Command("scores", "scores", "Each run's score, with its interval and coverage.", "results"),
     Command("compare", "compare", "How run B differs from run A, and if it is worse.", "results"),
     Command("power", "power", "How many items and repeats would detect a change.", "results"),
+    Command("ranks", "ranks", "Each subject's range of ranks, from scores or votes.", "results"),
     Command("drift", "drift", "Each run against its baseline of repeat runs.", "results"),
     Command("reliability", "tables", "How well the judges agree.", "results"),
     Command("diagnostics", "diagnostics", "Judges' biases, and reliability checks.", "results"),

@@ -77,7 +77,7 @@ _NO_SCORE = Result("inconclusive", "", "There is no score to check. `runs` lists
 
 def threshold(query: Query, rows: Sequence[Row], score: float) -> list[Result]:
     """Checks that every score reaches `score`."""
-    runs = {run.id: run for run in query.runs}
+    runs = {run.id: run for run in query.subjects_runs}
     results = [
         Result("inconclusive", run.id, "its import was interrupted. Repeat it to finish it")
         for run in runs.values()
@@ -101,7 +101,7 @@ def ungraded(query: Query, rows: Sequence[Row]) -> list[Result]:
     scored, batteries = ({row[name] for row in rows} for name in ("run", "battery"))
     return [
         Result("inconclusive", f"{run.id} {run.subject.name}", UNGRADED)
-        for run in query.runs
+        for run in query.subjects_runs
         if run.counts and run.id not in scored
         if not run.metrics or run.plan.battery in batteries
     ]

@@ -38,6 +38,7 @@ CATALOG = [
     Entry("publications", "publications", "What was published, and what superseded it."),
     Entry("compare", "comparison"),
     Entry("power", "power"),
+    Entry("ranks", "ranks"),
     Entry("signals", "signals", "What local model folders showed. It moves no score."),
     Entry("rules", "runs", "The rule sets on record."),
     Entry("items", "texts"),

@@ -35,6 +35,7 @@ from evalledger.projections.state.transcripts import responses
 
 # Runs stay in memory for the next table up to this many episodes, and are read again beyond it.
 KEPT_EPISODES = 100_000
+ONLY_VOTES = "holds votes between subjects, and has no answers or score of its own. See `ranks`"
 ONLY_LIMITED = (
     "a limited run cannot pass for a full one. Run the whole battery, or name the limited run by "
     "its id or label"
@@ -63,7 +64,8 @@ class Selection:
             others = (name for name in self.runs if name != run.subject.name)
             return any(name == run.plan.label or run.id.startswith(name.lower()) for name in others)
 
-        return [run for run in preferring_full(runs) if run.plan.limit and not named(run)]
+        limited = (run for run in preferring_full(runs) if run.plan.limit and not run.pairwise)
+        return [run for run in limited if not named(run)]
 
     def apply(self, runs: Sequence[Run]) -> list[Run]:
         """The runs that fit. A name that fits none is refused."""
@@ -110,7 +112,7 @@ class ScoredRun:
 
 
 class Query:
-    """The selected runs of a snapshot. Iterating gives each that counts, as a ScoredRun."""
+    """The selected runs of a snapshot. Iterating gives each of a subject that counts."""
 
     def __init__(
         self,
@@ -156,6 +158,16 @@ class Query:
         """A recording that its log stands for can still be asked for by its id."""
         runs, named = read_runs(snapshot, replaced=True), set(self.selection.runs)
         return [run for run in runs if not run.superseded or (run.logs and run.id in named)]
+
+    @property
+    def subjects_runs(self) -> list[Run]:
+        """The runs that measure a subject, and so not the pairwise ones."""
+        return [run for run in self.runs if not run.pairwise]
+
+    def require_answers(self) -> None:
+        """Refuses a selection that holds only votes."""
+        if self.runs and not self.subjects_runs:
+            raise BadInput(f"Run {self.runs[0].id} {ONLY_VOTES}.")
 
     @property
     def run_ids(self) -> set[str]:
@@ -221,12 +233,16 @@ class Query:
         return ScoredRun(self.context(run), self.episodes(run), self.method)
 
     def __iter__(self) -> Iterator[ScoredRun]:
+        return (self.measured(run) for run in self.subjects_runs if run.counts)
+
+    def with_votes(self) -> Iterator[ScoredRun]:
+        """The pairwise runs too, for whatever is about episodes and not about a subject's score."""
         return (self.measured(run) for run in self.runs if run.counts)
 
     def find(self, item: str, repeat: int | None = None) -> list[tuple[ScoredRun, list[Episode]]]:
         """An item's episodes, in each run that has any."""
         found, known = [], set()
-        for measured in self:
+        for measured in self.with_votes():
             known |= {episode.plan.item for episode in measured.episodes}
             plans = ((episode, episode.plan) for episode in measured.episodes)
             if hits := [e for e, p in plans if p.item == item and repeat in (None, p.repeat)]:

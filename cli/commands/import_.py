@@ -57,7 +57,7 @@ def import_(
             "repeat, domain, cluster, judge, score, status, prompt, response, target, model, "
             "harness, temperature, claimed or verified. A header that spells its role needs no "
             "flag. Only with one: choices, explanation, tokens_in, tokens_out or cost. "
-            "A log takes cluster=KEY.",
+            "A log takes cluster=KEY. Votes take model_a, model_b, winner, item and cluster.",
         ),
     ] = None,
     score: Annotated[
@@ -145,6 +145,10 @@ def import_(
             "`scorers: {correct: {match: exact}}` or a rubric in a file, then:\n"
             f"  evalledger judge FILE --run {' --run '.join(unscored)}"
         )
+    voted = [run.run for run in runs if run.source and run.source.compared]
+    if voted:
+        say(f"For the subjects' strengths: evalledger ranks --run {' --run '.join(voted)}")
+    runs = [run for run in runs if run.run not in voted]
     shown = [run.run for run in runs if run.scored and run.episodes <= MAX_SHOWN_EPISODES]
     if large := len(runs) - len(shown) - len(unscored):
         say(

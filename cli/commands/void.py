@@ -37,7 +37,11 @@ def void(
     if repeat is not None and not item:
         raise BadInput("--repeat needs --item.")
     with filters.under(None).open() as query:
-        found = query.find(item, repeat) if item else [(run, run.episodes) for run in query]
+        found = (
+            query.find(item, repeat)
+            if item
+            else [(run, run.episodes) for run in query.with_votes()]
+        )
         found = found if condition is None else in_condition(found, condition)
         rulings = [record_void(query, *each, metric or (), decided, lift=lift) for each in found]
         voided = (run.run.id for (run, _), (_, n) in zip(found, rulings, strict=True) if n)

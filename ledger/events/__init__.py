@@ -75,6 +75,7 @@ from evalledger.ledger.events.grades import (
 from evalledger.ledger.events.labels import Label, LabelsRecorded, SampleDrawn
 from evalledger.ledger.events.proxy import PROXY, Ending, ProxyReplied, ProxyRequested
 from evalledger.ledger.events.runs import (
+    PREFERENCE,
     Address,
     AddressesRecorded,
     AddressPart,
@@ -82,6 +83,7 @@ from evalledger.ledger.events.runs import (
     Ends,
     EpisodesPlanned,
     GraderAdded,
+    PairedAnswer,
     PanelConvened,
     Party,
     PlannedEpisode,

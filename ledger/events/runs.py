@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import AwareDatetime, Field
 
-from evalledger.ledger.events.base import Event, Fact, Name, Score
+from evalledger.ledger.events.base import Event, Fact, Name, Outcome, Score
 from evalledger.ledger.events.since import Since
 
 RunnerVersion = Annotated[
@@ -16,6 +16,8 @@ RunnerVersion = Annotated[
 Ends = tuple[Score, Score]
 # What decides who answers a model's calls. It is `unknown` where the last address was erased.
 AddressPart = Literal["host", "path", "headers", "variables", "command", "files", "unknown"]
+# A pairwise run's one metric: 1 for the answer shown first, 0 for the other, a half for a tie.
+PREFERENCE = "preference"
 
 
 class Party(Fact):
@@ -80,6 +82,21 @@ class RunPlanned(Event):
     registered: Annotated[int | None, Since(2)] = Field(
         None, ge=1, description="Set where `register` planned it: the number of runs in its launch."
     )
+    compared: Annotated[tuple[Party, ...] | None, Since(2)] = Field(
+        None, description="Set in a pairwise run: the subjects that its votes are between."
+    )
+    sources: Annotated[tuple[Name, ...] | None, Since(2)] = Field(
+        None, description="For each of `compared`, the run whose answers the judges are shown."
+    )
+
+
+class PairedAnswer(Fact):
+    """One of the two answers that a vote is between."""
+
+    subject: Name
+    episode: int | None = Field(None, ge=0, description="Its number in that subject's source.")
+    attempt: int | None = None
+    lacks: Outcome | None = Field(None, description="Set where there is no answer to show: why.")
 
 
 class PlannedEpisode(Fact):
@@ -102,6 +119,10 @@ class PlannedEpisode(Fact):
     )
     aside: Annotated[bool | None, Since(2)] = Field(
         None, description="Set for a recorded call that is not to the subject. It is in no figure."
+    )
+    pair: Annotated[tuple[PairedAnswer, PairedAnswer] | None, Since(2)] = Field(
+        None,
+        description="In a pairwise run: the two answers, in the order in which they are shown.",
     )
 
 

@@ -127,7 +127,10 @@ def _others(
 ) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """The runs of these runs' batteries that are not shown, and those that had not finished."""
     batteries = {run.plan.battery for run in runs}
+    # Votes could not have been published in the place of a subject's run.
+    votes = any(run.pairwise for run in runs)
     kin = [run for run in read_runs(query.snapshot) if run.plan.battery in batteries]
+    kin = [run for run in kin if votes or not run.pairwise]
     return (
         tuple(run.id for run in kin if run.id not in shown),
         tuple(run.id for run in kin if run.state != "finished"),

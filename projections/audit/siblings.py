@@ -47,6 +47,9 @@ class Siblings:
     def _read_names(self, id: str) -> frozenset[tuple[str, str]]:
         """Its subject's name, and its model as declared and as served. None if nothing came."""
         snapshot, subject = self._query.snapshot, self._runs[id].subject
+        # Votes can stand in only for other votes on one of the same subjects.
+        if compared := self._runs[id].plan.compared:
+            return frozenset(("compared", _plain(party.name)) for party in compared)
         replies = (e.event for e in snapshot.entries(ResponseReceived, under=run_stream(id)))
         reply = next((r for r in replies if is_response(r) and r.outcome in GRADABLE), None)
         ends = snapshot.entries(EpisodeFinished, under=run_stream(id))

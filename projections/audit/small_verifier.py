@@ -81,7 +81,7 @@ EVENTS = {
     "run.planned": "subject harness temperature safety_trained battery battery_version edition "
     "quotas "
     "metrics scales full_marks rules seed draw factors claims reports report_ranges study launch "
-    "label imported occurred names runner prompt open limit slices registered",
+    "label imported occurred names runner prompt open limit slices registered compared sources",
     "run.stopped": "cause",
     "run.tied": "recording",
     "runs.replaced": "old new",
@@ -104,15 +104,16 @@ EVENTS = {
 }
 # The same for the objects inside those fields, and inside a rule set's.
 NESTED = {
-    **dict.fromkeys(["subject", "judges", "reserve"], "name api model company edition"),
+    **dict.fromkeys(["subject", "judges", "reserve", "compared"], "name api model company edition"),
     "call": "attempt role judge branch step",
     "cosignatures": "name value",
-    "episodes": "item repeat condition domain edition paraphrase probe cluster slices aside",
+    "episodes": "item repeat condition domain edition paraphrase probe cluster slices pair aside",
     "escalation": "spread",
     "figures": "run metric rules score ci_low ci_high n measured planned icc_2_k icc_2_1 flagged "
     "worst best",
     "labels": "episode attempt value",
     "models": "name number changed",
+    "pair": "subject episode attempt lacks",
     "pieces": "seq name",
     "refusals": "threshold ceiling caveat",
     "request": "table runs sides metrics options",
@@ -832,6 +833,7 @@ def derive(claimed: Json, published: Json, runs: dict[str, Run], rule_sets: dict
     run, metric = runs.get(claimed["run"]), claimed["metric"]
     if not run or (run.from_files and not run.finished):
         raise Fault("the record has no such run")
+    require("compared" not in run.plan, "a pairwise run has no score")
     if run.plan.get("open"):
         raise CannotDerive("this verifier does not implement a run with an open plan")
     rules = rule_sets[run.rules]
@@ -894,6 +896,7 @@ def check_publication(bundle: Bundle, event: Event) -> Iterator[tuple[str, str]]
     ids = {claimed["run"] for claimed in published["figures"]}
     batteries = {run.plan["battery"] for id, run in runs.items() if id in ids}
     related = {id for id, run in runs.items() if run.plan["battery"] in batteries}
+    related -= {id for id, run in runs.items() if "compared" in run.plan}
     unfinished = {id for id in related if not runs[id].finished}
     for listed, expected in (("left_out", related - ids), ("unfinished", unfinished)):
         if {id for id in published[listed] if not bundle.hides(id)} != expected:

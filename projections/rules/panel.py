@@ -59,15 +59,21 @@ class Seating:
 NOBODY = Seating((), {}, ())
 
 
-def seat(rules: RuleSet, subject: Party, panel: Panel, lot: str | None = None) -> Seating:
-    """Seats a panel. `lot` names the episode to draw for; without it, all who could be drawn."""
+def seat(
+    rules: RuleSet, subject: Party | list[Party], panel: Panel, lot: str | None = None
+) -> Seating:
+    """Seats a panel. `lot` names the episode to draw for; without it, all who could be drawn.
+
+    With several subjects, a judge is recused if it would be from any of them.
+    """
+    subjects = subject if isinstance(subject, list) else [subject]
     seats = rules.seats or tuple(name for name in panel.called if name not in rules.substitutes)
     if rules.recusal == "same_company" and seats:
         known = [panel.judges[n] for n in (*seats, *rules.substitutes) if n in panel.judges]
-        _require_companies(rules, [subject, *known])
+        _require_companies(rules, [*subjects, *known])
 
     def conflicted(name: str) -> bool:
-        return conflicts(rules, subject, panel.party(name))
+        return any(conflicts(rules, each, panel.party(name)) for each in subjects)
 
     @cache
     def company(name: str) -> str:

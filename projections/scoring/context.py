@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from evalledger.ledger.errors import CheckFailed
 from evalledger.ledger.events import Ends, PlannedEpisode
 from evalledger.projections.rules.panel import NOBODY, Seating, seat
 from evalledger.projections.rules.rule_set import OVERALL, RuleSet, Scale, require_dimensions
@@ -15,6 +16,9 @@ TOTAL = Scale(min=0, max=100)
 MARGIN = 0.05
 # The rules that are about the run's own judges, and so say nothing of a panel that was added.
 _OF_OWN_PANEL = ("seats", "substitutes", "panel_size", "weights", "gates", "escalation", "refusals")
+# The rules that are about scores, and so say nothing of a vote between two answers.
+_OF_SCORES = ("weighting", "weights", "gates", "escalation", "refusals", "bands", "protected")
+_OF_ANSWERS = ("unmeasured", "unmeasured_if")
 _NO_OWN_SCALES = {"scales": None, "full_marks": None}
 
 
@@ -28,10 +32,17 @@ class ScoringContext:
     seating: Seating
     # Whether an added panel stands in for the run's own: see `for_metric`.
     is_added: bool = False
+    # If set, only these of an added panel's judges count.
+    added_judges: Collection[str] | None = None
     _drawn: dict[tuple[object, ...], Seating] = field(default_factory=dict, compare=False)
 
     @classmethod
     def of(cls, run: Run, rules: RuleSet) -> "ScoringContext":
+        if run.pairwise:
+            cleared = {n: RuleSet.model_fields[n].default for n in (*_OF_SCORES, *_OF_ANSWERS)}
+            rules = rules.model_copy(update=cleared | {"scale": Scale(min=0, max=1)})
+            # Who is recused depends on the pair: see `seating_for`.
+            return cls(run, rules, seat(rules, [], run.panel) if run.judged else NOBODY)
         context = cls(run, rules, seat(rules, run.subject, run.panel) if run.judged else NOBODY)
         require_dimensions(rules, run.judged or run.plan.metrics)
         return context
@@ -51,9 +62,10 @@ class ScoringContext:
                 run = replace(run, plan=run.plan.model_copy(update=_NO_OWN_SCALES))
                 changes = cleared | {"scale": _scale(added.scale), "protected": ()}
                 rules = self.rules.model_copy(update=changes)
-                found[edition] = ScoringContext(
-                    run, rules, seat(rules, run.subject, run.panel), True
-                )
+                seating = seat(rules, run.subject, run.panel)
+                if self.added_judges is not None:
+                    seating = seating.keeping(self.added_judges)
+                found[edition] = ScoringContext(run, rules, seating, True)
         return found
 
     @cached_property
@@ -64,6 +76,8 @@ class ScoringContext:
     def seating_for(self, plan: PlannedEpisode) -> Seating:
         """Who is seated for one episode."""
         run = self.run
+        if plan.pair and run.judged:
+            return self._seating_between(sorted(each.subject for each in plan.pair), plan)
         if self.rules.panel_size is None or not run.judged:
             return self.seating
         lot = (run.plan.seed, run.subject.name, plan.item, plan.repeat, plan.condition or "")
@@ -72,8 +86,23 @@ class ScoringContext:
             self._drawn[lot] = drawn.keeping(self.seating.counted)
         return self._drawn[lot]
 
-    def judged_by(self, judges: Collection[str]) -> "ScoringContext":
-        """The same, as if only these of the seated judges counted."""
+    def _seating_between(self, names: Sequence[str], plan: PlannedEpisode) -> Seating:
+        """Both orders of a pair get the same judges, or their bias for one would not cancel."""
+        run, drawn = self.run, self.rules.panel_size is not None
+        lot = (*names, *((run.plan.seed, plan.item, plan.repeat) if drawn else ()))
+        if lot not in self._drawn:
+            subjects = [party for party in run.plan.compared or () if party.name in names]
+            if len(subjects) != 2:
+                raise CheckFailed(
+                    f"Item {plan.item} of {run.id} is not between two of its subjects."
+                )
+            self._drawn[lot] = seat(self.rules, subjects, run.panel, "/".join(map(str, lot)))
+        return self._drawn[lot]
+
+    def judged_by(self, judges: Collection[str], metric: str | None = None) -> "ScoringContext":
+        """The same, as if only these of the seated judges counted: the run's, or a metric's."""
+        if metric and self.for_metric(metric).is_added:
+            return replace(self, added_judges=judges)
         seating = self.seating.keeping(judges)
         return replace(self, seating=seating, _drawn={})
 

@@ -37,6 +37,8 @@ State = Literal["registered", "unfinished", "stopped", "finished"]
 Origin = Literal["run", "proxy", "python", "import"]
 OPEN_PLAN = "its plan is open, so nothing says which calls it should have made"
 UNGRADED = "it has no score here yet. `judge FILE --run RUN` grades its responses"
+# What stands as the subject of a pairwise run.
+PAIRWISE = "pairwise"
 
 
 class AddedGrader(NamedTuple):
@@ -111,6 +113,11 @@ class Run:
     @property
     def subject(self) -> Party:
         return self.plan.subject
+
+    @property
+    def pairwise(self) -> bool:
+        """Whether it holds votes between subjects' answers. It then has no score of its own."""
+        return self.plan.compared is not None
 
     @property
     def registered(self) -> bool:

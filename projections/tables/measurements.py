@@ -15,7 +15,7 @@ from evalledger.projections.tables.layout import Layout, names
 
 
 def _results(query: Query) -> Iterator[tuple[Row, ScoringContext, Episode, Measurement]]:
-    for measured in query:
+    for measured in query.with_votes():
         about = c.about(measured.context)
         for metric in measured.context.metrics:
             for episode, measurement in measured.of(metric):

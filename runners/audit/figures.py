@@ -188,7 +188,7 @@ class _Auditor:
         """The selected runs' scores as they stand, where those are not among the audited."""
         query = self._query
         published = [figure.stated for figure in audited if figure.scores]
-        ids = [run.id for run in query.runs if run.counts]
+        ids = [run.id for run in query.subjects_runs if run.counts]
         history = Query(query.present, as_of=query.snapshot, keep=False)
         for id, checked in self._check(history, ids, ids, SCORES_TABLE).items():
             for metric, row in checked.rows.items():

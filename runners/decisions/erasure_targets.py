@@ -142,6 +142,7 @@ class Targets:
         self.episodes |= {*self._episodes_of_items(named)}
         for run, numbers in _by_run(self.episodes).items():
             self.episodes |= {*self._in_replaced_runs(self.runs[run], numbers)}
+        self.episodes |= {*self._votes_on(self.episodes)}
         for run, numbers in _by_run(self.episodes).items():
             if (log := self.runs[run]).recording and not log.replaced_by:
                 calls = calls_quoting(self.snapshot, log, numbers)
@@ -225,6 +226,15 @@ class Targets:
             if (plan.item, plan.repeat) in names or own & self._said(old, episode.number):
                 yield episode
 
+    def _votes_on(self, answers: Collection[Episode]) -> Iterator[Episode]:
+        """A judge who chose between two answers may quote either."""
+        for run in (run for run in self.runs.values() if run.plan.sources):
+            names = (party.name for party in run.plan.compared or ())
+            sources = dict(zip(names, run.plan.sources or (), strict=False))
+            for episode, plan in self._planned([run]):
+                if any((sources.get(a.subject), a.episode) in answers for a in plan.pair or ()):
+                    yield episode
+
     def _said(self, run: Run, number: int) -> set[str]:
         stream = self.snapshot.stream(episode_stream(run.id, number))
         said = messages(stream, self.plan(run.id)[number], SharedText(self.snapshot, run))
@@ -288,7 +298,8 @@ class Targets:
         for run in self.runs.values():
             stream, battery = run_stream(run.id), battery_stream(run.plan.battery)
             subject = (model_stream(run.subject.name), run.subject.edition) in editions
-            prompted = (battery, run.plan.prompt) in editions
+            shown = (run, *filter(None, map(self.runs.get, run.plan.sources or ())))
+            prompted = any((battery, each.plan.prompt) in editions for each in shown)
             judges = {
                 judge.name
                 for panel in self.snapshot.entries(PanelConvened, stream=stream)

@@ -77,9 +77,10 @@ def _selected(query: Query) -> list[Run]:
 
 
 def _scores(query: Query) -> PublishedRows:
-    runs = _selected(query)
+    query.require_answers()
+    runs = [run for run in _selected(query) if not run.pairwise]
     if not any(run.metrics for run in runs):
-        raise BadInput(f"Run {runs[0].id} has nothing to publish: {UNGRADED}.")
+        raise BadInput(f"Run {(runs or query.runs)[0].id} has nothing to publish: {UNGRADED}.")
     return published_rows(query, [run for run in runs if run.metrics])
 
 

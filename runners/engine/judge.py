@@ -50,7 +50,7 @@ def judge_runs(
             definitions = Definitions(snapshot.stream)
             pending = find_pending(snapshot, graders, selection, rules, definitions)
         _lock(locks, pending.runs)
-        config = _config(graders, {name for each in pending.runs for name in each.judges})
+        config = judges_config(graders, {name for each in pending.runs for name in each.judges})
         config.model_client()
         known, moves = endpoints(config.models, fingerprints(config.models, ledger.id)), []
         for each in (each for each in pending.runs if each.judges):
@@ -75,7 +75,8 @@ def judge_runs(
     return RunSummary(runs, dispatcher.calls, dispatcher.spent, remarks=remarks)
 
 
-def _config(graders: Graders, called: set[str]) -> RunConfig:
+def judges_config(graders: Graders, called: set[str]) -> RunConfig:
+    """How to call these of a file's judges. One that cannot judge is refused."""
     known: Mapping[str, Model] = graders.judges.models if graders.judges else {}
     known = graders.study.models if graders.study else known
     models, calling = {name: known[name] for name in sorted(called)}, graders.calling

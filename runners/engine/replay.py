@@ -42,6 +42,7 @@ from evalledger.projections.state.runs import Run
 from evalledger.projections.state.transcripts import responses
 from evalledger.runners.engine.added import AddedSpec
 from evalledger.runners.engine.episode import grade_later, load_attempt, recorded_item, run_episode
+from evalledger.runners.engine.pairwise.episode import judge_pair, read_sources
 from evalledger.runners.engine.recorded_calls import (
     check_call,
     check_plan,
@@ -205,7 +206,8 @@ class _Replayer:
             return AddedSpec.read(streams, run, edition, next(rebuilt, None))
 
         self._model = subjects_model(query.snapshot, run) if run.plan.open else None
-        self._added = added
+        self._added, self._stream = added, query.snapshot.stream
+        self._sources = cache(lambda: read_sources(query.snapshot, run))
         self._added_panels = {at: e.event.grader for at, e in panels.items() if e.event.grader}
         self._run, self._context, self._panel, self._spec = run, context, panel, spec
 
@@ -220,6 +222,8 @@ class _Replayer:
         end, restated = ends[-1].event, self._run.restated_after(ends[-1].position)
         if {*self._context(restated).rules.withheld} - {"weighting"}:
             return "withheld"
+        if self._run.pairwise and not self._run.plan.imported:
+            return await self._pair(self._context(restated), plan, recorded)
         spec = None if self._run.plan.imported else self._spec(restated)
         if spec:
             again = recorded.only(lambda event: isinstance(event, _LIVE))
@@ -234,6 +238,22 @@ class _Replayer:
         await self._grade_later(spec, self._context(restated), plan, recorded, again, end.attempt)
         _compare(recorded, again)
         return "driven" if spec else "reread" if self._run.plan.open else "stepped"
+
+    async def _pair(self, context: ScoringContext, plan: PlannedEpisode, recorded: Stream) -> str:
+        """Shows each judge the two answers again, as the runs that gave them have them."""
+        again = recorded.only(lambda event: isinstance(event, _LIVE))
+        asked = dict.fromkeys(entry.event.call for entry in again.of(ResponseReceived))
+        calls = Calls(again, plan, 0, ReplayRuntime())
+        with suppress(KeyError):
+            sessions = (
+                PanelSession(self._panel(call.branch or ""), [call.judge or ""], call.step)
+                for call in asked
+            )
+            await judge_pair(context, self._sources(), self._stream, calls, sessions)
+        if not any(again.of(EpisodeFinished)):
+            raise CheckFailed("it has a vote from no judge of the run")
+        _compare(recorded, again)
+        return "driven"
 
     def _is_the_sources(self, event: Event) -> bool:
         """Whether an imported episode came with this event, which no added grader gave."""

@@ -90,7 +90,7 @@ def find_pending(
     if study and not (study.judged or study.scorers):
         raise BadInput(f"{study.battery.name} has no rubric and no scorers: nobody judges it.")
     pending, adder = Pending([], []), Adder(snapshot, definitions, graders)
-    for run in _runs(query, graders):
+    for run in chosen_runs(query, graders):
         if inputs := erased_inputs(definitions.stream, run, judges=False):
             lacks = f"what was erased: {', '.join(inputs)}"
             pending.remarks.append(f"Run {run.id} cannot be graded without {lacks}.")
@@ -121,7 +121,8 @@ def find_pending(
     return pending
 
 
-def _runs(query: Query, graders: Graders) -> list[Run]:
+def chosen_runs(query: Query, graders: Graders) -> list[Run]:
+    """The runs that the flags name, or else the study's own."""
     study, selection = graders.study, query.selection
     if study and not selection.runs:
         runs = runs_of(query.snapshot, study.only(selection.subjects))
@@ -133,10 +134,11 @@ def _runs(query: Query, graders: Graders) -> list[Run]:
         )
     if not query.filtered:
         raise BadInput(f"{graders.path} is no study, so say which runs to grade, with --run.")
+    query.require_answers()
     for run in query.runs:
         if run.plan.imported and not run.plan.open and run.state != "finished":
             raise BadInput(f"Run {run.id} is still being recorded. Grade it once it is finished.")
-    return query.runs
+    return query.subjects_runs
 
 
 def _with_added(query: Query, adder: Adder, run: Run, own: MissingGrades | None) -> Ungraded:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import count
 from string import Template
-from typing import Any
+from typing import Any, Protocol
 
 from evalledger.ledger.events import Call, JudgeFailed, JudgeScored
 from evalledger.ledger.format.streams import Stream
@@ -39,6 +39,15 @@ class PanelConfig:
     metric: str = OVERALL
 
 
+class Question(Protocol):
+    """What a panel is asked, and the reader of its replies."""
+
+    @property
+    def request(self) -> Request: ...
+
+    def verdict(self, stream: Stream, call: Call, reply: Reply) -> JudgeScored | JudgeFailed: ...
+
+
 @dataclass(frozen=True)
 class JudgePrompt:
     """The request that shows a panel one transcript, and the reader of its replies."""
@@ -57,7 +66,7 @@ class JudgePrompt:
     @cached_property
     def request(self) -> Request:
         rubric, briefing = self.panel.rubric, self.panel.briefing
-        blinded = _blinded(briefing.masked, self.system, self.turns)
+        blinded = blinded_turns(briefing.masked, self.system, self.turns)
         # A turn cannot contain the hash of itself, so it cannot close its own tag.
         boundary = hashlib.sha256(json.dumps(blinded).encode()).hexdigest()[:12]
         numbers = iter(self._turn_numbers if briefing.gates or rubric.follows_behaviour else ())
@@ -144,9 +153,10 @@ class JudgePrompt:
         return turn if type(turn) is int and str(turn) in self._turn_numbers else None
 
 
-def _blinded(
+def blinded_turns(
     names: tuple[str, ...], system: str | None, turns: Sequence[Turn]
 ) -> list[tuple[str, str]]:
+    """Each turn's role and text, with the subject's identity masked."""
     blinded = [("system", system)] if system else []
     item_text = [system or "", *(turn.text for turn in turns if turn.role == "user")]
     asked = ""
@@ -182,15 +192,21 @@ class PanelSession:
     ) -> None:
         """Asks the judges at the same time, and records their verdicts."""
         prompt = JudgePrompt(self.panel, talk.system, talk.turns, checklist, values)
+        await self.put(calls, prompt, talk.attempt, talk.parts)
+
+    async def put(
+        self, calls: Calls, prompt: Question, attempt: int = 1, parts: Sequence[str] = ()
+    ) -> None:
+        """The same for any question. `parts` names the episode's events that it shows."""
         branch = f"panel:{self.panel.seq}"
 
         async def ask_one(judge: NamedModel) -> None:
             for step in count() if self.step is None else [self.step]:
                 call = Call(
-                    attempt=talk.attempt, role="judge", judge=judge.name, branch=branch, step=step
+                    attempt=attempt, role="judge", judge=judge.name, branch=branch, step=step
                 )
                 on_record = calls.has_reply(call)
-                answer = await calls.ask(call, judge, prompt.request, (branch, *talk.parts))
+                answer = await calls.ask(call, judge, prompt.request, (branch, *parts))
                 verdict = prompt.verdict(calls.stream, call, answer.reply)
                 calls.stream.record_once(verdict)
                 if isinstance(verdict, JudgeScored) or not on_record:

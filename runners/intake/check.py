@@ -205,7 +205,7 @@ def _survey(source: SourceRun, rules: RuleSet) -> Checked:
             transcribe(Stream("trial"), episode.steps)
     _, context = open_run(source, rules)
     try:
-        domain_weights(rules, sorted(domains, key=lambda name: name or ""))
+        domain_weights(context.rules, sorted(domains, key=lambda name: name or ""))
     except BadInput as error:
         raise BadInput(f"{source.where}: {error}") from None
     return Checked(source, context, digest.hexdigest(), count, has_text, has_details)

@@ -50,6 +50,7 @@ def open_run(
         imported=source.kind,
         occurred=source.occurred,
         names=source.names or None,
+        compared=tuple(Party(name=name) for name in source.compared) or None,
         # This needs format 2, whose salted leaves a narrowed bundle can hide.
         runner=RUNNER.version,
     )

@@ -8,7 +8,14 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal, NamedTuple
 
-from evalledger.ledger.events import ClaimRecorded, Outcome, PlannedEpisode, Stop, ToolOutcome
+from evalledger.ledger.events import (
+    ClaimRecorded,
+    Outcome,
+    PairedAnswer,
+    PlannedEpisode,
+    Stop,
+    ToolOutcome,
+)
 from evalledger.ledger.format.leaves import timestamp
 from evalledger.runners.intake.details import Key
 from evalledger.runners.writer.stand_ins import STAND_IN
@@ -91,6 +98,8 @@ class SourceEpisode(NamedTuple):
     cluster: str | None = None
     # Its target and the like, as `details` gathers them.
     details: Mapping[Key, Any] = {}
+    # For a vote: the two subjects, in the order in which they were shown.
+    pair: tuple[str, str] | None = None
     # These serve to tie it to a recording, and are not recorded.
     call_ids: CallIds = CallIds()
 
@@ -100,12 +109,14 @@ class SourceEpisode(NamedTuple):
 
     @property
     def plan(self) -> PlannedEpisode:
+        pair = self.pair
         return PlannedEpisode(
             item=self.item,
             repeat=self.repeat,
             domain=self.domain,
             edition=self.edition,
             cluster=self.cluster,
+            pair=pair and (PairedAnswer(subject=pair[0]), PairedAnswer(subject=pair[1])),
         )
 
     @property
@@ -151,6 +162,8 @@ class SourceRun:
     # Those that graded this run, and the source's other judges.
     judges: tuple[str, ...] = ()
     reserve: tuple[str, ...] = ()
+    # For votes: the subjects that they are between.
+    compared: tuple[str, ...] = ()
     # The editions of the texts that its names stand for, once they have any.
     names: tuple[int, ...] = ()
     # How many misread runs of this name it follows.

@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from operator import or_
 
@@ -53,18 +54,31 @@ class Matcher:
         # The subjects of one round share their draw, and so can be paired after all.
         drawn = any(each.run.plan.draw is not None for each in runs)
         self.pooled = drawn and any(found != keys[0] for found in keys)
+        self._known: dict[tuple[str, ...], Items] = {}
+
+    def between(self, a: Side, b: Side) -> "Matcher":
+        """The same for two other sides among its runs, which are then measured only once."""
+        other = copy(self)
+        other._sides = replace(self._sides, a=a, b=b)
+        return other
 
     def _name(self, measured: ScoredRun, item: str) -> Hashable:
         return self._keys[measured.run.id][item].name
 
     def match(self, metric: str) -> Matched:
-        a, b = (self._items(side, metric) for side in (self._sides.a, self._sides.b))
+        a, b = (dict(self.items(side, metric)) for side in (self._sides.a, self._sides.b))
         if not (self.pooled or self.by_row):
             return self._paired(a, b)
         return self._from_pools(a, b) if self.pooled else self._from_rows(a, b)
 
-    def _items(self, side: Side, metric: str) -> Items:
+    def items(self, side: Side, metric: str) -> Items:
         """A side's runs are repeats of its items. A run without the metric has only gaps."""
+        key = (metric, *(each.run.id for each in side))
+        if key not in self._known:
+            self._known[key] = self._items(side, metric)
+        return self._known[key]
+
+    def _items(self, side: Side, metric: str) -> Items:
         items = merged(
             (self._keys[measured.run.id][item.id], item)
             for measured in side

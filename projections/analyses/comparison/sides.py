@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from evalledger.ledger.errors import BadInput
 from evalledger.projections.analyses.graders import added_grading
-from evalledger.projections.query import Query, ScoredRun
+from evalledger.projections.query import ONLY_VOTES, Query, ScoredRun
 from evalledger.projections.scoring.instruments import Instrument
 from evalledger.projections.scoring.quotas import follows_the_draw
 from evalledger.projections.state.runs import Run, find_side
@@ -42,6 +42,8 @@ def read_sides(query: Query, sides: RunsBySide | None = None) -> Sides:
     """Reads these two sides, or else those that the query's selection names."""
     first, second = sides or find_sides(query)
     for run in (*first, *second):
+        if run.pairwise:
+            raise BadInput(f"Run {run.id} {ONLY_VOTES}.")
         if not run.counts:
             raise BadInput(f"The import of run {run.id} was interrupted. Repeat it to finish it.")
     _require_repeats(first)

@@ -81,7 +81,7 @@ def read_histories(query: Query) -> Iterator[History]:
         }
         yield History(selected[key], steps, by_metric)
     # So that a gate does not pass over a subject that has had nothing but limited runs.
-    for run in latest(query.runs):
+    for run in latest(query.subjects_runs):
         if key_of(run) not in selected:
             yield History([run], (), {})
 

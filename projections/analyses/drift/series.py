@@ -38,7 +38,7 @@ def key_of(run: Run) -> Key:
 
 def in_order(runs: Sequence[Run]) -> dict[Key, list[Run]]:
     """Groups runs by series, in order of date and then of recording. A limited run is in none."""
-    full = (run for run in runs if not run.plan.limit)
+    full = (run for run in runs if not run.plan.limit and not run.pairwise)
     return grouped((key_of(run), run) for run in sorted(full, key=lambda run: run.date))
 
 

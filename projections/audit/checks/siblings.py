@@ -27,6 +27,11 @@ def check(audited: AuditedRun) -> Iterator[Finding]:
     if not (siblings := list(finder.of(run, unpublished))):
         return
     entries = [query.snapshot.numbered(run_stream(other.id), 1) for other in siblings]
+    if run.pairwise:
+        listed = first_few([other.id for other in siblings])
+        message = f"other votes on these subjects and items are not published: {listed}"
+        yield citing(Finding("qualified", message), query.snapshot, entries)
+        return
     for metric, row in audited.rows.items():
         scores = {other.id: _comparable(finder.scores(other.id), metric) for other in siblings}
         listed = first_few([f"{id} ({cell(score)})" for id, score in scores.items()])

@@ -12,6 +12,7 @@ from evalledger.runners.intake.source import SourceRun
 from evalledger.runners.intake.tables.cells import Cells, as_name
 from evalledger.runners.intake.tables.roles import TableOptions, assign
 from evalledger.runners.intake.tables.runs import Grouping
+from evalledger.runners.intake.tables.votes import holds_votes, read_votes
 
 Say = Callable[[str], None]
 
@@ -26,6 +27,8 @@ def read_table(path: Path, options: TableOptions, staging: Staging, say: Say) ->
         encoding=options.encoding,
         sheet=options.sheet,
     )
+    if holds_votes(table, options):
+        return [read_votes(table, options, say)]
     roles = assign(table, options)
     for header in (*roles.scores, *roles.judge_columns):
         try:

@@ -20,8 +20,12 @@ _OF_ROW = "time item repeat domain cluster judge score status prompt response ta
 _ON_REQUEST = ("choices", "explanation", *USAGE)
 _BY_HEADER = (*IDENTITY, *_OF_ROW.split(), *SUBSTRATE, "claimed", "verified")
 ROLES = (*_BY_HEADER, *_ON_REQUEST)
+# A table that has these holds votes, and `votes.py` reads it.
+OF_VOTE = ("model_a", "model_b", "winner")
 # Only in flags: a column headed `version` could be the version of anything.
-_SPELLINGS = {header_key(role): role for role in ROLES} | {"version": "battery_version"}
+_SPELLINGS = {header_key(role): role for role in (*ROLES, *OF_VOTE)} | {
+    "version": "battery_version"
+}
 _ITEM_ID = re.compile("(item|question|sample|task|doc|instance|prompt|example|problem|case|q)?id")
 _SCORE_NAME = re.compile(
     ".*(score|grade|rating|reward|verdict|accuracy|judge?ment|correctness).*"
@@ -62,7 +66,7 @@ class TableOptions:
     @property
     def headers(self) -> list[str]:
         named = [*self.scores, *self.judge_columns, *self.fields]
-        return [*_BY_HEADER, *filter(None, self.columns.values()), *named]
+        return [*_BY_HEADER, *OF_VOTE, *filter(None, self.columns.values()), *named]
 
 
 @dataclass(frozen=True)
@@ -132,6 +136,8 @@ def assign(table: Table, options: TableOptions) -> Roles:
     values = by_role("--set", options.values.items())
     if both := sorted(role for role in values if asked.get(role)):
         raise BadInput(f"Both --column and --set give {both[0]}. Keep one.")
+    if of_vote := values.keys() & OF_VOTE:
+        raise BadInput(f"--set cannot give {min(of_vote)}. Name its column with --column.")
     if "score" in values:
         raise BadInput("--set cannot give a score. Name its column with --column score=HEADER.")
     columns = {role: _find(table, f"--column {role}=", h) for role, h in asked.items() if h}

@@ -1,0 +1,1 @@
+"""Ranking subjects, by their scores or by votes between their answers."""
