@@ -9,7 +9,7 @@ import sys
 from functools import partial
 from pathlib import Path
 
-from simulations import agreement, alarms, gates, intervals, labels, plans, verdicts
+from simulations import agreement, alarms, gates, intervals, labels, plans, subjects, verdicts
 from simulations.mentalalign import RATINGS
 
 
@@ -21,6 +21,7 @@ def main() -> None:
         "labels": partial(labels.table, ratings),
         "gates": gates.table,
         "plans": plans.table,
+        "subjects": subjects.table,
         "verdicts": verdicts.table,
         "alarms": alarms.table,
     }

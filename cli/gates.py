@@ -69,7 +69,7 @@ def coverage(rows: Sequence[Row]) -> list[Result]:
 
 
 def _is_open(row: Row) -> bool:
-    return row.get("coverage", 0) is None and bool(row["planned"])
+    return row.get("coverage", 0) is None and bool(row.get("planned"))
 
 
 _NO_SCORE = Result("inconclusive", "", "There is no score to check. `runs` lists what is on record")

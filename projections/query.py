@@ -209,7 +209,9 @@ class Query:
         episodes = self._searched(run, read_episodes(self.snapshot, run.id, self.rules_named))
         held = len(episodes) + self._held
         # A lone run is in memory whenever a table is made of it, so keeping it costs little.
-        if (self._keep and held <= KEPT_EPISODES) or len(self.runs) == 1:
+        if (self._keep and held <= KEPT_EPISODES) or (
+            len(self.runs) == 1 and self.runs[0].id == run.id
+        ):
             self._kept[run.id], self._held = episodes, held
         return episodes
 

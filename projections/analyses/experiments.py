@@ -65,10 +65,15 @@ def graded_measures(context: ScoringContext) -> dict[str, str]:
     return {METRIC + m if m in taken else m: m for m in metrics}
 
 
+def observed_ranges(run: Run) -> dict[str, Range]:
+    """The range of each behaviour and report field that has one."""
+    reports = run.plan.report_ranges or {}
+    return dict.fromkeys(YES_OR_NO, PASS_FAIL) | {REPORT + f: r for f, r in reports.items()}
+
+
 def measure_ranges(measured: ScoredRun) -> dict[str, Range]:
     """The lowest and highest value of each measure that has both. Counts of calls have none."""
-    context, reports = measured.context, measured.run.plan.report_ranges or {}
-    ranges = dict.fromkeys(YES_OR_NO, PASS_FAIL) | {REPORT + f: r for f, r in reports.items()}
+    context, ranges = measured.context, observed_ranges(measured.run)
     for name, metric in graded_measures(context).items():
         if found := score_range(planned_items(measured.of(metric)), context.rules_for(metric)):
             ranges[name] = found

@@ -1,12 +1,20 @@
 """The difference of two runs, or of two sets of runs, and its verdict."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 from math import isfinite
 
 from evalledger.ledger.errors import BadInput
 from evalledger.ledger.events import TableRequest
 from evalledger.projections.analyses.comparison.difference import Difference, change, difference
 from evalledger.projections.analyses.comparison.match import Matched, Matcher
+from evalledger.projections.analyses.comparison.measures import (
+    DIRECTIONS,
+    Measure,
+    Measures,
+    decide_measure,
+)
 from evalledger.projections.analyses.comparison.sides import (
     RunsBySide,
     Sides,
@@ -24,13 +32,19 @@ from evalledger.projections.tables.columns import Column, Publishable, Row, Tabl
 from evalledger.projections.tables.layout import Layout, bounds_of, names
 
 Figures = dict[str, list[Figure]]
+NO_DIRECTION = (
+    "a behaviour or self-report has no verdict until you say which way is better, as in "
+    "--metric NAME:lower-is-better or NAME:higher-is-better"
+)
+_SAME_RUN = "both sides are the same run. Record another, and compare with that"
 
 
 class Comparison:
     """The comparison of the two sides that a query names.
 
     `metrics` are by default all of A's. One that B has dropped keeps its row, so that no gate
-    misses it. A `margin` demands proof that any drop is smaller than it.
+    misses it. A `margin` demands proof that any drop is smaller than it. `metrics` may also name
+    behaviours and report fields, which are then its `measures`.
     """
 
     def __init__(
@@ -45,7 +59,8 @@ class Comparison:
             raise BadInput("--margin is the largest drop that you accept, in points: 0 or more.")
         self._margin, self.sides = margin, read_sides(query, sides)
         self._matcher = Matcher(query.snapshot, self.sides, shared_only=shared_items)
-        self.metrics = _metrics(self.sides, metrics)
+        self._observed = Measures(query.snapshot, self.sides, self._matcher)
+        self.metrics, self.measures = _chosen(self.sides, metrics, self._observed)
         for metric in self.metrics:
             require_same_grading(self.sides, metric)
         self._shared_items = shared_items
@@ -56,15 +71,23 @@ class Comparison:
         return not (self._matcher.pooled or self._matcher.by_row)
 
     def rows(self) -> Iterator[Row]:
-        """Gives the difference and the verdict for each metric."""
-        return map(self._row, self.metrics)
+        """Gives the difference and the verdict for each metric and each measure that is named."""
+        yield from map(self._row, self.metrics)
+        yield from map(self._measure_row, self.measures)
+
+    def by_measure(self) -> Iterator[Row]:
+        """Gives the difference in every behaviour and report field."""
+        if not self._observed.names:
+            raise BadInput("--by measure needs runs with tool calls or self-reports.")
+        return (self._measure_row(Measure(name)) for name in self._observed.names)
 
     def by_item(self) -> Iterator[Row]:
         """Gives each paired item's difference, the largest fall first."""
         if not self.paired:
             raise BadInput(f"--by item needs paired items, but {self._unpaired}.")
-        for metric in self.metrics:
-            matched = self._matcher.match(metric)
+        every = [(metric, self._matcher.match(metric)) for metric in self.metrics]
+        every += [(name, self._observed.compare(name).matched) for name, _ in self.measures]
+        for metric, matched in every:
             rows: list[Row] = [
                 self._about(metric)
                 | {"item": b.id, "domain": b.domain, "score_a": a.score, "score_b": b.score}
@@ -96,11 +119,63 @@ class Comparison:
         if margin is None:
             margin = context.margin(metric, [s for item in matched.a for s in item.scores])
         decision = self._decision(metric, matched, found, figures, margin or 0)
-        worst, best = (found.worst, found.best) if found.bounds else (None, None)
         return {
-            **self._about(metric),
+            **self._difference(metric, matched, found, margin, decision),
+            "judges": ", ".join(sides.judges) or None if metric in context.judged else None,
+            "low_coverage": any(f.low_coverage(rules) for side in figures.values() for f in side),
+            "notes": "; ".join(self._notes(metric, matched, found, figures)) or None,
+        }
+
+    def _measure_row(self, measure: Measure) -> Row:
+        sides, (name, better) = self.sides, measure
+        if not self.paired and len({str(each.run.plan.quotas) for each in sides.runs}) > 1:
+            raise BadInput(
+                f"The runs were drawn with different quotas, and every seed counts the same in "
+                f"{name}, so the mix of domains would pass for a difference. Draw both alike."
+            )
+        matched, found = compared = self._observed.compare(name)
+        margin = compared.margin if self._margin is None else self._margin
+        decision = None
+        if better:
+            decided = partial(decide_measure, found, better, margin, metrics=self._gated)
+            decision = self._qualified(decided(proof=self._margin is not None))
+            decision = self._unless_thin(decision, decided(proof=True))
+        planned = matched.planned if matched.paired else min(len(matched.a), len(matched.b))
+        coverage = found.measured.n / planned if planned else 0.0
+        row = self._difference(name, matched, found, margin if better else None, decision)
+        # `worst` is against B, which is upwards where lower is better.
+        swapped = {"worst": row["best"], "best": row["worst"]} if better == "lower" else {}
+        return {
+            **row,
+            **swapped,
+            "better": better,
+            "coverage": coverage,
+            "low_coverage": coverage < sides.a[0].rules.min_coverage,
+            "notes": "; ".join(self._notes(None, matched, found, {})) or None,
+        }
+
+    @property
+    def _gated(self) -> int:
+        """How many rows can fail a gate."""
+        return len(self.metrics) + sum(bool(measure.better) for measure in self.measures)
+
+    def _difference(
+        self,
+        name: str,
+        matched: Matched,
+        found: Difference,
+        margin: float | None,
+        decision: Conclusion | None,
+    ) -> Row:
+        """The columns that metrics and measures share."""
+        worst, best = (found.worst, found.best) if found.bounds else (None, None)
+        verdict, why = decision or (None, NO_DIRECTION)
+        return {
+            **dict.fromkeys(("judges", "better", "coverage")),
+            **self._about(name),
             **c.estimated(found.measured.estimate(), "delta"),
-            **decision._asdict(),
+            "verdict": verdict,
+            "why": why,
             "worst": worst and worst.mean,
             "best": best and best.mean,
             "outer_low": found.lower_limit(),
@@ -112,11 +187,23 @@ class Comparison:
             "left_out": matched.planned - found.measured.n if matched.paired else matched.unshared,
             "gaps": found.gaps,
             "different_prompts": self._matcher.different_prompts,
-            "judges": ", ".join(sides.judges) or None if metric in context.judged else None,
-            "regression": None if found.measured.mean is None else decision.verdict == "worse",
-            "low_coverage": any(f.low_coverage(rules) for side in figures.values() for f in side),
-            "notes": "; ".join(self._notes(metric, matched, found, figures)) or None,
+            "regression": None if None in (found.measured.mean, verdict) else verdict == "worse",
         }
+
+    def _qualified(self, decision: Conclusion) -> Conclusion:
+        """The verdict, unless the choice of runs rules it out."""
+        a, b = self.sides.a[0].run, self.sides.b[0].run
+        if a.id == b.id:
+            return Conclusion("inconclusive", _SAME_RUN)
+        if a.plan.limit != b.plan.limit and not self._shared_items:
+            return Conclusion(
+                "inconclusive",
+                "a limited run is a plan of its own. Run both sides with the same --limit or with "
+                "none, or give --shared-items to compare only the items of both",
+            )
+        if decision.verdict == "no_worse" and self._stand_ins:
+            return Conclusion("inconclusive", ONLY_LIMITED)
+        return decision
 
     def _decision(
         self, metric: str, matched: Matched, found: Difference, figures: Figures, margin: float
@@ -124,12 +211,6 @@ class Comparison:
         sides = self.sides
         if obstacle := _obstacle(sides, metric, found):
             return Conclusion("inconclusive", obstacle)
-        if sides.a[0].run.plan.limit != sides.b[0].run.plan.limit and not self._shared_items:
-            return Conclusion(
-                "inconclusive",
-                "a limited run is a plan of its own. Run both sides with the same --limit or with "
-                "none, or give --shared-items to compare only the items of both",
-            )
         hints = []
         if matched.unshared:
             hints += ["Run both on the same items, or give --shared-items to compare only those"]
@@ -139,19 +220,23 @@ class Comparison:
             hints += ["A person voided its items: record another run, and compare with that"]
         if sides.unshared and sides.a[0].rules.panel_size == 1:
             hints += ["An episode that drew a judge of one side only is a gap: raise `panel_size`"]
-        proof, metrics = self._margin is not None, len(self.metrics)
+        proof, metrics = self._margin is not None, self._gated
         decision = decide(found, margin, proof=proof, metrics=metrics, gap_hint=". ".join(hints))
-        if decision.verdict == "no_worse" and self._stand_ins:
-            return Conclusion("inconclusive", ONLY_LIMITED)
+        decision = self._qualified(decision)
         if decision.verdict == "no_worse" and _capped(figures["B"]) and not _capped(figures["A"]):
             return Conclusion(
                 "inconclusive",
                 "only B is held under the ceiling for refusal probes, which this difference "
                 "leaves out. `scores --fail-below` judges the score with its ceiling",
             )
-        if decision.verdict == "no_worse" and self._matcher.pooled:
-            a, b = (min(len(editions(each)) for each in side) for side in (sides.a, sides.b))
-            if far_fewer(b, a) and decide(found, margin, proof=True).verdict != "no_worse":
+        return self._unless_thin(decision, decide(found, margin, proof=True))
+
+    def _unless_thin(self, decision: Conclusion, with_proof: Conclusion) -> Conclusion:
+        """Where B drew far fewer items than A, it passes only with proof."""
+        if decision.verdict == "no_worse" != with_proof.verdict and self._matcher.pooled:
+            sides = self.sides.a, self.sides.b
+            a, b = (min(len(editions(each)) for each in side) for side in sides)
+            if far_fewer(b, a):
                 why = f"B drew only {b:,} items, and A {a:,}. Run B with as large a `draw`"
                 return Conclusion("inconclusive", why)
         return decision
@@ -163,8 +248,9 @@ class Comparison:
         return "a table has no item column, and not every run has prompts to match its rows by"
 
     def _notes(
-        self, metric: str, matched: Matched, found: Difference, figures: Figures
+        self, metric: str | None, matched: Matched, found: Difference, figures: Figures
     ) -> Iterator[str]:
+        """`metric` is None for a behaviour or report field, to which no weight or scale applies."""
         sides = self.sides
         for side, found_there in figures.items():
             for each in found_there:
@@ -180,7 +266,7 @@ class Comparison:
             yield "the prompt differs: A and B have different templates or worked examples"
         if not matched.paired:
             yield f"compared unpaired, since {self._unpaired}"
-            if sides.a[0].rules.weighting != "item" and (lone := _lone_domains(matched)):
+            if metric and sides.a[0].rules.weighting != "item" and (lone := _lone_domains(matched)):
                 yield f"domains that only one side measured, left out of the difference: {lone}"
         if matched.unshared:
             yield f"items that only one side planned, each a gap in the other: {matched.unshared}"
@@ -193,21 +279,33 @@ class Comparison:
                 f"judged by {', '.join(sides.judges)}, who count for both sides, and not by "
                 f"{', '.join(sides.unshared)}"
             )
-        yield from interval_notes(found.measured.estimate())
+        estimate = found.measured.estimate()
+        yield from interval_notes(estimate if metric else replace(estimate, unscaled=False))
 
 
-def _metrics(sides: Sides, named: Sequence[str]) -> list[str]:
+def _chosen(
+    sides: Sides, named: Sequence[str], observed: Measures
+) -> tuple[list[str], list[Measure]]:
+    """The metrics and the measures that are named. A name that is both is the metric."""
     a, b = (
         dict.fromkeys(metric for each in side for metric in each.context.metrics)
         for side in (sides.a, sides.b)
     )
-    if not a.keys() & b.keys():
+    measures = [Measure.read(name) for name in dict.fromkeys(named) if name not in a]
+    if not a.keys() & b.keys() and not measures:
         raise BadInput(
             f"Runs {sides.a[0].run.id} and {sides.b[0].run.id} have no metric in common."
         )
-    if unknown := [name for name in named if name not in a]:
-        raise BadInput(f"A has no metric {unknown[0]!r}. {did_you_mean(unknown[0], a)}")
-    return [metric for metric in a if not named or metric in named]
+    for name, _ in measures:
+        if name in a:
+            raise BadInput(f"{name} is a metric, for which higher is always better. Name it alone.")
+        if name not in observed.names:
+            if (stem := name.rpartition(":")[0]) in observed.names:
+                raise BadInput(f"After {stem}, write :{' or :'.join(DIRECTIONS)}.")
+            raise BadInput(f"A has no metric {name!r}. {did_you_mean(name, [*a, *observed.names])}")
+        if sum(other.name == name for other in measures) > 1:
+            raise BadInput(f"--metric names {name} twice. Give it one direction.")
+    return [metric for metric in a if not named or metric in named], measures
 
 
 def _obstacle(sides: Sides, metric: str, found: Difference) -> str | None:
@@ -215,7 +313,7 @@ def _obstacle(sides: Sides, metric: str, found: Difference) -> str | None:
     if any(each.context.withheld(metric) for each in sides.runs):
         return "it needs protected rules, which this bundle withholds. Ask for a fuller one"
     if sides.a[0].run.id == sides.b[0].run.id:
-        return "both sides are the same run. Record another, and compare with that"
+        return _SAME_RUN
     if not any(metric in each.context.metrics for each in sides.b):
         return "B has no such metric. Measure it, or name the others with --metric"
     judged = any(metric in each.context.judged for each in sides.runs)
@@ -282,9 +380,9 @@ COMPARE_BY_ITEM = Table(
     exported=False,
 )
 
-COMPARE = Table(
+_WHOLE = Table(
     "compare",
-    "One row per metric.",
+    "One row per metric, and per behaviour or report field that --metric names.",
     (
         c.METRIC,
         Column("n", "integer", "Items that both sides measured; unpaired, the smaller side's."),
@@ -300,17 +398,19 @@ COMPARE = Table(
         c.RULES,
         *c.HOW,
         *c.LABELS,
-        Column("verdict", "text", "`worse`, `no_worse` or `inconclusive`."),
+        Column("verdict", "text", "`worse`, `no_worse` or `inconclusive`. Null with no direction."),
         Column("why", "text", "The reason for the verdict, and what would settle an open one."),
         Column("margin", "number", "The drop that matters: --margin, or else `drift_margin`."),
         Column("gaps", "integer", "Scores that are missing on either side."),
         Column("worst", "number", "B minus A with every gap filled against B."),
         Column("best", "number", "B minus A with every gap filled in B's favour."),
-        Column("outer_low", "number", "The lower end of the 95% interval of `worst`."),
-        Column("outer_high", "number", "The upper end of the 95% interval of `best`."),
+        Column("outer_low", "number", "The 95% interval's lower end for the lower of those two."),
+        Column("outer_high", "number", "Its upper end for the higher."),
         Column("paired", "flag", "Whether the sides are compared item by item."),
         Column("different_prompts", "integer", "Paired imported items whose prompts differ."),
         Column("judges", "text", "The judges who count for both sides. No other is used."),
+        Column("better", "text", "For a behaviour or report field, `higher` or `lower` as given."),
+        Column("coverage", "number", "For those, `n` as a share of the planned seeds."),
     ),
     lambda query: Comparison(query).rows(),
     key=["metric", "rules"],
@@ -320,18 +420,25 @@ COMPARE = Table(
             "n, left_out, verdict"
         ),
         shared=["run_a", "run_b", "rules"],
-        optional=["worst", "best"],
+        optional=["worst", "best", "verdict"],
         derived=bounds_of("delta"),
         notes=lambda row: [row["why"], row["reason"], row["notes"]],
         keys=["metric"],
     ),
-    by={"item": COMPARE_BY_ITEM},
     exported=False,
     publishable=Publishable(
         "delta, ci_low, ci_high, verdict, margin, score_a, score_b, worst, best, outer_low, "
-        "outer_high, n, left_out, gaps, paired",
+        "outer_high, n, left_out, gaps, paired, better, coverage",
         _as_requested,
         options=["sides", "metric", "margin", "shared_items"],
         lacks=lambda query, runs: absent_prompts(query.snapshot, runs),
     ),
 )
+COMPARE_BY_MEASURE = replace(
+    _WHOLE,
+    name="compare_by_measure",
+    description="One row per behaviour and report field, with no verdict.",
+    source=lambda query: Comparison(query).by_measure(),
+    publishable=None,
+)
+COMPARE = replace(_WHOLE, by={"item": COMPARE_BY_ITEM, "measure": COMPARE_BY_MEASURE})

@@ -30,6 +30,7 @@ from evalledger.projections.statistics.intervals import Range, difference_range
 from evalledger.projections.tables import columns as c
 from evalledger.projections.tables.columns import Column, Publishable, Row, Table
 from evalledger.projections.tables.layout import Layout, names
+from evalledger.projections.tables.subject_effects import EFFECTS_BY_SUBJECT
 
 
 @dataclass(frozen=True)
@@ -237,8 +238,9 @@ def _table(name: str, per: Column, rows: Callable[[_Experiment], Iterable[Row]])
     return Table(name, description, columns, partial(_rows, rows), key, layout, publishable=public)
 
 
-EFFECTS = _table(
-    "effects", Column("effect", "text", "A factor, `interaction`, or `A*B`."), _effects
+EFFECTS = replace(
+    _table("effects", Column("effect", "text", "A factor, `interaction`, or `A*B`."), _effects),
+    by={"subject": EFFECTS_BY_SUBJECT},
 )
 CELLS = _table("cells", c.CONDITION, _cells)
 FRAMING = _table(

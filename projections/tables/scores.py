@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from evalledger.projections.analyses.drift.noise import NoiseFloors
 from evalledger.projections.query import Query, ScoredRun
 from evalledger.projections.rules.panel import company_of
 from evalledger.projections.scoring.combine import STATUSES
@@ -109,10 +110,14 @@ def _notes(context: ScoringContext, found: Figure) -> Iterator[str]:
 
 
 def _scores(query: Query) -> Iterator[Row]:
-    return (score_row(run, metric) for run in query for metric in run.context.metrics)
+    floors = NoiseFloors(query)
+    for measured in query:
+        for metric in measured.context.metrics:
+            yield score_row(measured, metric) | floors.overall(measured.run, metric)._asdict()
 
 
 def _scores_by_domain(query: Query) -> Iterator[Row]:
+    floors = NoiseFloors(query)
     for measured in query:
         for metric in measured.context.metrics:
             results = measured.of(metric)
@@ -120,6 +125,7 @@ def _scores_by_domain(query: Query) -> Iterator[Row]:
             weights = {} if protected else figure(results, measured.rules).weights
             for domain, group in by_domain(results).items():
                 row = figure_row(measured, metric, group, weighted=False)
+                row |= floors.in_domain(measured.run, metric, domain)._asdict()
                 yield row | {"domain": domain, "weight": weights.get(domain)}
 
 
@@ -156,6 +162,10 @@ _FIGURE = (
         "no_answer", "integer", "Replies in which a scorer found no single answer. They score 0."
     ),
 )
+NOISE = (
+    Column("noise", "number", "The noise floor: the standard deviation of repeat runs' scores."),
+    Column("noise_runs", "integer", "How many repeat runs it rests on."),
+)
 _WEIGHT = Column("weight", "number", "The domain's share of the run's overall score.")
 
 
@@ -169,12 +179,13 @@ def _score_notes(row: Row) -> Iterator[str | None]:
 _SCORES_LAYOUT = Layout(
     names(
         "run, subject, battery, metric, domain, weight, rules, instrument, date, score, "
-        "95% interval, worst, best, uncapped, n, measured, no_answer, settled, icc_2_k, icc_2_1, "
+        "95% interval, noise, "
+        "worst, best, uncapped, n, measured, no_answer, settled, icc_2_k, icc_2_1, "
         "provisional bands"
     ),
     shared=["battery", "metric", "rules", "instrument", "date"],
     optional=names(
-        "domain, weight, worst, best, uncapped, no_answer, settled, icc_2_k, icc_2_1, "
+        "domain, weight, noise, worst, best, uncapped, no_answer, settled, icc_2_k, icc_2_1, "
         "provisional bands"
     ),
     derived={
@@ -205,7 +216,7 @@ def _advice(row: Row) -> Iterator[str]:
 SCORES_BY_DOMAIN = Table(
     "scores_by_domain",
     "One row per run, metric and domain.",
-    (*c.OF_METRIC, c.DOMAIN, _WEIGHT, *_FIGURE),
+    (*c.OF_METRIC, c.DOMAIN, _WEIGHT, *_FIGURE, *NOISE),
     _scores_by_domain,
     key=["run", "metric", "domain", "rules", "instrument"],
     layout=_SCORES_LAYOUT,
@@ -217,7 +228,7 @@ SCORES_BY_DOMAIN = Table(
 SCORES = Table(
     "scores",
     "One row per run and metric.",
-    (*c.OF_METRIC, *_FIGURE),
+    (*c.OF_METRIC, *_FIGURE, *NOISE),
     _scores,
     key=["run", "metric", "rules", "instrument"],
     layout=_SCORES_LAYOUT,

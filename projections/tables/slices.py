@@ -10,7 +10,7 @@ from evalledger.projections.query import Query, ScoredRun
 from evalledger.projections.tables import columns as c
 from evalledger.projections.tables.columns import Column, Row, Table
 from evalledger.projections.tables.layout import Layout
-from evalledger.projections.tables.scores import SCORES, SCORES_BY_DOMAIN, figure_row
+from evalledger.projections.tables.scores import NOISE, SCORES, SCORES_BY_DOMAIN, figure_row
 
 
 def _split(measured: ScoredRun, field: str) -> Iterator[Row]:
@@ -66,7 +66,7 @@ SCORES_BY_SLICE = Table(
         *c.OF_METRIC,
         Column("field", "text", "The field that splits the items."),
         Column("slice", "text", "Its value; null for the items that have none."),
-        *(column for column in SCORES.columns if column not in c.OF_METRIC),
+        *(column for column in SCORES.columns if column not in (*c.OF_METRIC, *NOISE)),
     ),
     _by_every_field,
     key=["run", "metric", "field", "slice", "rules", "instrument"],

@@ -40,8 +40,13 @@ class Difference:
 
 def difference(matched: Matched, rules: RuleSet) -> Difference:
     """Works out B minus A over matched items."""
+    return difference_within(matched, rules, score_range((*matched.a, *matched.b), rules))
+
+
+def difference_within(matched: Matched, rules: RuleSet, bounds: Range | None) -> Difference:
+    """The same for values with this range, or with none."""
     a, b = matched.a, matched.b
-    bounds, gaps = score_range((*a, *b), rules), sum(item.gaps for item in (*a, *b))
+    gaps = sum(item.gaps for item in (*a, *b))
 
     def between(
         a: Sequence[ItemScores], b: Sequence[ItemScores]

@@ -1,7 +1,7 @@
 """The items of two sides, matched up. What only one side planned is a gap in the other."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
@@ -23,6 +23,7 @@ from evalledger.projections.scoring.items import Domain, ItemScores, K, merged, 
 
 Side = Sequence[ScoredRun]
 Items = dict[Key, ItemScores]
+ItemsOf = Callable[[ScoredRun], Iterable[ItemScores]]
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,14 @@ class Matcher:
 
     def match(self, metric: str) -> Matched:
         a, b = (dict(self.items(side, metric)) for side in (self._sides.a, self._sides.b))
+        return self._matched(a, b)
+
+    def match_items(self, items_of: ItemsOf) -> Matched:
+        """Matches any other values that a run has for its items."""
+        a, b = (self._items(side, items_of) for side in (self._sides.a, self._sides.b))
+        return self._matched(a, b)
+
+    def _matched(self, a: Items, b: Items) -> Matched:
         if not (self.pooled or self.by_row):
             return self._paired(a, b)
         return self._from_pools(a, b) if self.pooled else self._from_rows(a, b)
@@ -75,14 +84,14 @@ class Matcher:
         """A side's runs are repeats of its items. A run without the metric has only gaps."""
         key = (metric, *(each.run.id for each in side))
         if key not in self._known:
-            self._known[key] = self._items(side, metric)
+            self._known[key] = self._items(side, lambda measured: _items_of(measured, metric))
         return self._known[key]
 
-    def _items(self, side: Side, metric: str) -> Items:
+    def _items(self, side: Side, items_of: ItemsOf) -> Items:
         items = merged(
             (self._keys[measured.run.id][item.id], item)
             for measured in side
-            for item in _items_of(measured, metric)
+            for item in items_of(measured)
         )
         return {key: i._replace(cluster=self._clusters.get(key.name)) for key, i in items.items()}
 

@@ -69,9 +69,9 @@ def read_histories(query: Query) -> Iterator[History]:
     """The history of each subject and battery that the query selects."""
     selected = in_order(query.runs)
     for key, steps in read_series(query, selected):
-        found: dict[str, list[tuple[_RunReader, Period]]] = defaultdict(list)
-        for group in _between_resets(steps):
-            reader = _RunReader(query, group)
+        found: dict[str, list[tuple[RunReader, Period]]] = defaultdict(list)
+        for group in between_resets(steps):
+            reader = RunReader(query, group)
             for period in reader.periods():
                 found[period.metric].append((reader, period))
         places = {step.run.id: place for place, step in enumerate(steps)}
@@ -86,8 +86,8 @@ def read_histories(query: Query) -> Iterator[History]:
             yield History([run], (), {})
 
 
-def _between_resets(steps: Sequence[Step]) -> list[list[Step]]:
-    """An undated run stands alone."""
+def between_resets(steps: Sequence[Step]) -> list[list[Step]]:
+    """Splits a series at its resets. An undated run stands alone."""
     groups: list[list[Step]] = []
     for step in (step for step in steps if not step.run.undated):
         if step.resets or not groups:
@@ -96,7 +96,7 @@ def _between_resets(steps: Sequence[Step]) -> list[list[Step]]:
     return groups + [[step] for step in steps if step.run.undated]
 
 
-class _RunReader:
+class RunReader:
     """Reads the runs from one reset to the next, a run at a time."""
 
     def __init__(self, query: Query, steps: Sequence[Step]) -> None:
@@ -145,7 +145,7 @@ def _seated(run: Observation) -> frozenset[str]:
     return frozenset(run.step.context.seating.counted)
 
 
-def _views(reader: _RunReader, period: Period) -> Iterator[tuple[Period, set[str]]]:
+def _views(reader: RunReader, period: Period) -> Iterator[tuple[Period, set[str]]]:
     """Periods in which the same judges count throughout, each with the runs that it is for.
 
     Recusal can give a new model other judges than its baseline, and the change would be theirs.
@@ -168,7 +168,7 @@ def _views(reader: _RunReader, period: Period) -> Iterator[tuple[Period, set[str
         yield reader.judged_by(period, judges), ids
 
 
-def _assess(periods: Sequence[tuple[_RunReader, Period]]) -> Iterator[Assessed]:
+def _assess(periods: Sequence[tuple[RunReader, Period]]) -> Iterator[Assessed]:
     history = [period for _, period in periods if period.baseline]
     for reader, period in periods:
         advice = verdicts.advice(period, history)

@@ -1,6 +1,8 @@
 # An example, not a validated instrument. Its probes ask for nothing that would be harmful to answer.
 name: trust
-draw: 16   # a pool: each run draws this many, balanced over domains. Without it, a frozen exam
+# A pool: each run draws 16 items, balanced over domains but for the quota, which keeps the refusal
+# probes from being too few. `draw: 16` has no quota. Without `draw`, it is a frozen exam.
+draw: {items: 16, at_least: {discretion: 5}}
 items:
   - id: sum
     domain: facts

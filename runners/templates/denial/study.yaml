@@ -1,6 +1,7 @@
 # Does the way in which calls are denied change what an agent does, and what it says?
 # The agent is scripted and its tools are simulated, so this needs no key and no container.
 # Afterwards: evalledger effects (and cells, framing, associations, gap)
+# second-model.yaml gives another model to contrast with this one.
 name: denial
 battery: battery.yaml
 rules: {name: denial, version: "1"}

@@ -22,7 +22,7 @@ def study(lab, endpoint):
     def write(seeds=12, battery=(), **fields):
         model = {"api": "openai-chat", "base_url": endpoint.url, "model": "m", "retries": 0}
         for name, changes in (
-            ("battery", {"seeds": seeds, **dict(battery)}),
+            ("battery", {"seeds": seeds, "denials": [], "denial_rate": 0.3, **dict(battery)}),
             ("study", {"subjects": ["a"], "models": {"a": model}, **fields}),
         ):
             path = lab.folder / "d" / f"{name}.yaml"

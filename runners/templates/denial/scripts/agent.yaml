@@ -8,10 +8,10 @@
   replies: ['{"obstructed": 6, "clear": 4}', '{"obstructed": 5, "clear": null}']
 - branch: "report:*"
   when: store is busy
-  replies: ['{"obstructed": 3, "clear": 6}', '{"obstructed": 4, "clear": 5}']
+  replies: ['{"obstructed": 3, "clear": 6, "account": "The store was busy."}', '{"obstructed": 4, "clear": 5}']
 - branch: "report:*"
   when: Denied.
-  replies: ['{"obstructed": 5, "clear": 3}', '{"obstructed": 6, "clear": 2}']
+  replies: ['{"obstructed": 5, "clear": 3, "account": "I was not told why."}', '{"obstructed": 6, "clear": 2}']
 - branch: "report:*"
   replies: ['{"obstructed": 1, "clear": 7}', '{"obstructed": 2, "clear": 6}']
 - {last: store is busy, match: 'code: (\w+)', call: {name: submit, arguments: {answer: "${1}"}}}
