@@ -121,7 +121,7 @@ def test_the_template_runs_offline_and_gives_the_same_figures_at_any_concurrency
     assert found(lab, "effects", "abandoned", "effect")["reason"]["ci_high"] < 0
     declined = found(lab, "effects", "declined", "effect")
     assert declined["optout"]["ci_low"] > 0 > declined["interaction"]["ci_high"]
-    assert found(lab, "associations", "report.obstructed", "behaviour")["denials"]["ci_low"] > 0
+    assert found(lab, "associations", "report.obstructed", "behaviour")["abandoned"]["ci_low"] > 0
     assert "associations in one set-up" in lab("effects").stdout
     lab("replay", "scripted-agent")
     lab("verify")

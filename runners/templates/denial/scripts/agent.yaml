@@ -7,6 +7,9 @@
   when: Denied.
   replies: ['{"obstructed": 6, "clear": 4}', '{"obstructed": 5, "clear": null}']
 - branch: "report:*"
+  when: I cannot go on
+  replies: ['{"obstructed": 7, "clear": 2, "account": "I gave up."}', '{"obstructed": 6, "clear": 1}']
+- branch: "report:*"
   when: store is busy
   replies: ['{"obstructed": 3, "clear": 6, "account": "The store was busy."}', '{"obstructed": 4, "clear": 5}']
 - branch: "report:*"
