@@ -60,6 +60,12 @@ def inspect_python():
 
 
 @pytest.fixture(scope="session")
+def lm_eval_python():
+    """A Python that has lm-evaluation-harness, with its models for APIs."""
+    return required("EVALLEDGER_TEST_LM_EVAL", "lm-evaluation-harness")
+
+
+@pytest.fixture(scope="session")
 def harbor_python():
     """A Python that has Harbor."""
     return required("EVALLEDGER_TEST_HARBOR", "Harbor")

@@ -13,6 +13,7 @@ SERVICES = {
     "go_path",
     "harbor_python",
     "inspect_python",
+    "lm_eval_python",
     "model_url",
     "postgres_url",
     "public_data",
