@@ -26,6 +26,8 @@ nav:
       - how-to/import-results.md
       - how-to/record-a-harness.md
       - how-to/record-inspect.md
+      - how-to/record-lm-eval.md
+      - how-to/record-promptfoo.md
       - how-to/iterate.md
       - how-to/resume.md
       - how-to/gate-ci.md
@@ -69,6 +71,7 @@ nav:
       - reference/python.md
       - reference/sandbox.md
       - reference/proxy.md
+      - reference/replaying.md
       - reference/importing.md
       - reference/inspect.md
       - reference/log-formats.md

@@ -1,25 +1,67 @@
+from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
 from evalledger.cli.options import DEFAULT_LEDGER, LedgerOption, View
 from evalledger.cli.terminal.output import count, one_line, out
+from evalledger.cli.terminal.replays import print_replayed
 from evalledger.cli.terminal.tables import print_scores
-from evalledger.ledger.errors import CheckFailed, Withheld
+from evalledger.ledger.errors import BadInput, CheckFailed, Stopped, Withheld
+from evalledger.projections.state.runs import the_only
 from evalledger.runners.engine import reexecute
 from evalledger.runners.engine.replay import replay as replay_run
+from evalledger.runners.proxy.replay import replay_command
 
 
 def replay(
     run: Annotated[
         str, Argument(metavar="RUN", help="Its id, a prefix of it, its label or its subject.")
     ],
+    command: Annotated[
+        list[str] | None,
+        Argument(
+            metavar="[-- COMMAND...]",
+            help="For a run that `record` made: the harness, to run on the recorded replies.",
+            show_default=False,
+        ),
+    ] = None,
+    log: Annotated[
+        Path | None,
+        Option(metavar="PATH", help="Where it writes its log; by default the current folder."),
+    ] = None,
     execute: Annotated[
         bool, Option("--execute", help="Also run its commands and checks again, in containers.")
     ] = False,
     ledger: LedgerOption = DEFAULT_LEDGER,
 ) -> None:
     """Drive a run again from its record, offline."""
+    if command and execute:
+        raise BadInput("--execute is for a run of a study. Leave it out, or the command.")
+    if log and not command:
+        raise BadInput("--log needs the command that writes it: replay RUN --log PATH -- COMMAND.")
+    if command:
+        _with_command(ledger, run, command, log)
+    else:
+        _from_record(ledger, run, execute=execute)
+
+
+def _with_command(ledger: str, run: str, command: list[str], log: Path | None) -> None:
+    with View(ledger, run=[run]).open() as query:
+        # Several runs of one command share a recording, so any of them will do.
+        runs = {each.recording or each.id: each for each in query.runs}
+        found = replay_command(query, the_only([*runs.values()], run), command, log)
+        if found.ended.interrupted:
+            raise Stopped("The replay was interrupted, so nothing was checked.")
+        if found.agrees and found.logs:
+            print_scores(query)
+            out()
+    print_replayed(found)
+    if not found.agrees:
+        raise CheckFailed("Running the command on the recorded replies does not give the record.")
+
+
+def _from_record(ledger: str, run: str, *, execute: bool) -> None:
     with View(ledger, run=[run]).open() as query:
         found = replay_run(query, query.run_named(run))
         print_scores(query)

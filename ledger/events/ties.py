@@ -18,6 +18,9 @@ class Tie(Fact):
     others: tuple[NonNegativeInt, ...] = Field(
         (), description="Its failed calls, helper calls, and tries that the log lacks."
     )
+    place: NonNegativeInt | None = Field(
+        None, description="Its item's in the dataset, by which a replay orders identical requests."
+    )
 
 
 class EpisodesTied(Event):

@@ -102,6 +102,8 @@ class SourceEpisode(NamedTuple):
     pair: tuple[str, str] | None = None
     # These serve to tie it to a recording, and are not recorded.
     call_ids: CallIds = CallIds()
+    # Its item's place in the dataset, where the harness runs the items in that order.
+    place: int | None = None
 
     @property
     def known_by_text(self) -> bool:
@@ -136,6 +138,7 @@ class SourceEpisode(NamedTuple):
         # A run is the same run with or without them, so a later import can add them.
         stated.pop("details", None)
         stated.pop("call_ids", None)
+        stated.pop("place", None)
         return json.dumps(stated, sort_keys=True).encode()
 
 

@@ -33,15 +33,20 @@ class ExpectedLog:
         stats = {file: file.stat() for file in files_at(self.path) if file.is_file()}
         return {file: (stat.st_mtime_ns, stat.st_size) for file, stat in stats.items()}
 
-    def attach(
-        self, location: Location, recording: str, options: TableOptions, say: Say, status: int
-    ) -> Tied:
-        """Imports what is new or changed, and ties it. Raises BadInput if that is no sound log."""
+    def old_files(self) -> set[Path]:
+        """Those that the command has left as they were. Raises BadInput if there is no other."""
         if not (files := self._files()):
             raise BadInput(f"The command wrote no log at {self.path}.")
         old = {file for file, stamp in files.items() if self._before.get(file) == stamp}
         if len(old) == len(files):
             raise BadInput(f"The command wrote no log at {self.path}: what is there is older.")
+        return old
+
+    def attach(
+        self, location: Location, recording: str, options: TableOptions, say: Say, status: int
+    ) -> Tied:
+        """Imports what is new or changed, and ties it. Raises BadInput if that is no sound log."""
+        old = self.old_files()
         with read_paths(location, [self.path], options, say, leave_out=old) as sources:
             for source in sources:
                 _require_finished(source, status)

@@ -52,8 +52,12 @@ def tie(location: Location, recording: str, imported: Sequence[Imported], *, tru
             f"No call of the recording {recording} returned any of this log's answers, so it is "
             f"another command's log. It is on record as a plain import: {', '.join(ids)}."
         )
+    sources = {run_stream(each.run): each.source for each in imported}
     for stream in streams:
-        _record(stream, recording, [e for e in own if run_stream(e.episode.run) == stream.id])
+        source = sources[stream.id]
+        places = dict(enumerate(each.place for each in source.episodes())) if source else {}
+        in_run = [each for each in own if run_stream(each.episode.run) == stream.id]
+        _record(stream, recording, in_run, places)
     with closing(Ledger(location)) as ledger:
         ledger.commit(*streams)
     left_out = {*strays, *(call for each in own for call in each.dropped)}
@@ -89,13 +93,16 @@ def _numbers(ids: Iterable[str], calls: Mapping[str, int | None]) -> frozenset[i
     return frozenset(number for id in ids if (number := calls.get(id)) is not None)
 
 
-def _record(stream: Stream, recording: str, episodes: Sequence[Matched]) -> None:
+def _record(
+    stream: Stream, recording: str, episodes: Sequence[Matched], places: Mapping[int, int | None]
+) -> None:
     ties = (
         Tie(
             episode=each.episode.number,
             answers=tuple(sorted({*each.answers})),
             graders=tuple(sorted({*each.graders})),
             others=tuple(sorted({*each.dropped, *each.others} - {*each.answers})),
+            place=places.get(each.episode.number),
         )
         for each in episodes
         if each.calls

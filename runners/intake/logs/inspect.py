@@ -113,6 +113,7 @@ def _episodes(
     only_scorer = _only_scorer(log)
     key = _cluster_key(path, log) if batch.cluster is None else batch.cluster
     clustered = False
+    places = {id: place for place, id in enumerate(_sample_ids(log["eval"]))}
     for sample in samples:
         checks: dict[str, dict[str, float]] = {}
         for scorer, metric, value in values(sample, only_scorer):
@@ -124,7 +125,7 @@ def _episodes(
         seen.add((episode.item, episode.repeat))
         cluster = cluster_name((sample.get("metadata") or {}).get(key)) if key else None
         clustered |= cluster is not None
-        yield episode._replace(cluster=cluster)
+        yield episode._replace(cluster=cluster, place=places.get(episode.item))
     missing = _missing(path, log["eval"], seen)
     yield from (SourceEpisode(item, epoch, outcome="unknown") for item, epoch in missing)
     notes = [f"an Inspect log with {len(seen):,} sample{'' if len(seen) == 1 else 's'}"]
@@ -163,9 +164,13 @@ def _cluster_arguments(metrics: object) -> Iterator[str]:
         yield from _cluster_arguments(each)
 
 
+def _sample_ids(spec: Json) -> list[str]:
+    return [name(id) for id in (spec.get("dataset") or {}).get("sample_ids") or ()]
+
+
 def _missing(path: Path, spec: Json, seen: set[tuple[str, int]]) -> list[tuple[str, int]]:
     """What the log planned and does not hold. It counts against coverage."""
-    items = {name(id) for id in (spec.get("dataset") or {}).get("sample_ids") or ()}
+    items = set(_sample_ids(spec))
     # Some writers list positions there, and not the samples' ids.
     if not items.issuperset(item for item, _ in seen):
         return []
