@@ -49,8 +49,9 @@ class _Result(NamedTuple):
         return f"corpus-level {found[1].lower()}" if found else "mean"
 
     def score(self, given: object) -> float | None:
-        unknown = given == -1 and self.stated["metric_config"].get("has_unknown_level")
-        return None if unknown else number(given)
+        value = number(float(given) if isinstance(given, str) else given)
+        unknown = value == -1 and self.stated["metric_config"].get("has_unknown_level")
+        return None if unknown else value
 
 
 def recognises(path: Path, head: bytes) -> bool:

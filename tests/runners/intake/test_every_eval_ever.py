@@ -45,7 +45,7 @@ def test_failed_cut_off_and_absent_samples_are_no_zeros(desk):
         zero | {"sample_id": "4", "metadata": {"stop_reason": "max_tokens"}},
     ]
     result = EEE_RESULT | {"source_data": {"sample_ids": list("12345")}}
-    desk.load(files(desk, samples, [result | {"score_details": {"score": 0.25}}]))
+    desk.load(files(desk, samples, [result | {"score_details": {"score": "0.25"}}]))
     assert desk.cells("scores", "score", "measured", "planned") == [(0.5, 2, 5)]
     assert desk.cells("claims", "as_recorded", "reproduced") == [(0.25, True)]
 
