@@ -49,7 +49,17 @@ def recognises(path: Path, head: bytes) -> bool:
 
 def read(path: Path, batch: Batch) -> Iterator[SourceRun]:
     """Yield a run for each split and perturbation, since HELM states its figures for each."""
-    folder = path.parent
+    try:
+        yield from _runs(path.parent, batch)
+    except KeyError as error:
+        # The importer would blame whichever file it came to first.
+        raise BadInput(
+            f"{path.parent}: one of this HELM run's files lacks the field {error}. If it was "
+            "edited, import the original."
+        ) from None
+
+
+def _runs(folder: Path, batch: Batch) -> Iterator[SourceRun]:
     files = [folder / each for each in _MARKS if (folder / each).is_file()]
     batch.claim(*files, *(folder / each for each in _COPIES))
     logs = {file.name: load_json(file) for file in files}
@@ -87,7 +97,7 @@ def read(path: Path, batch: Batch) -> Iterator[SourceRun]:
             harness="HELM",
             temperature=number(adapter.get("temperature")),
             claims=tuple(_claims(stated[part], scores[part])),
-            episodes=partial(_episodes, requests[part], scores[part]),
+            episodes=partial(iter, list(_episodes(requests[part], scores[part]))),
         )
 
 

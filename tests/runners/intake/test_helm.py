@@ -79,5 +79,7 @@ def test_a_folder_that_is_not_whole(desk):
     (path / "scenario_state.json").unlink()
     assert [run.episodes for run in desk.load(path)] == [0]
     assert desk.cells("claims", "claimed", "value") == [(1, None)]
+    (path / "run_spec.json").write_text('{"adapter_spec": {}}')
+    assert "one of this HELM run's files lacks the field 'name'" in desk.refusal(path)
     (path / "run_spec.json").unlink()
     assert "needs run_spec.json" in desk.refusal(path)
