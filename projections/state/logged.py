@@ -46,8 +46,8 @@ class LoggedEpisode(NamedTuple):
     # Its user's turns, and its replies, as `words` gives them.
     prompts: frozenset[str] = frozenset()
     replies: frozenset[str] = frozenset()
-    # The digests of its graders' explanations.
-    explanations: frozenset[bytes] = frozenset()
+    # Its graders' explanations in the same way, apart from any that only repeats a reply.
+    explanations: frozenset[str] = frozenset()
     # Otherwise its text is erased or withheld.
     readable: bool = True
 
@@ -101,12 +101,13 @@ def _filled(
     if not answers and any(end.event.outcome in GRADABLE for end in stream.of(EpisodeFinished)):
         answers = [Answer(frozenset(asked[:1] + asked[-1:]), None)]
     explained = (stream.read(entry, "explanation") for entry in stream.of(GradeExplained))
-    replies = (words(each.text or "") for each in said if is_response(each.entry.event))
+    explanations = {words(text) for text in explained if isinstance(text, str)} - {""}
+    replies = {words(each.text or "") for each in said if is_response(each.entry.event)} - {""}
     return episode._replace(
         answers=tuple(answers),
         prompts=frozenset(asked),
-        replies=frozenset(filter(None, replies)),
-        explanations=frozenset(digest(text) for text in explained if isinstance(text, str)),
+        replies=frozenset(replies),
+        explanations=frozenset(e for e in explanations if not any(e in reply for reply in replies)),
     )
 
 

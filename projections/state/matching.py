@@ -66,6 +66,8 @@ class _Candidate:
     turns: frozenset[str]
     # The log's replies that it quotes beside them, each with the words on either side.
     replies: frozenset[tuple[str, str]]
+    # The log's explanations that its own text holds.
+    explanations: frozenset[str]
     # Its text, kept only where it asks none of the log's prompts.
     said: str
     has_text: bool
@@ -95,7 +97,7 @@ def _candidates(
     prompts = Quotes(text for each in episodes for text in each.prompts)
     replies = Quotes(text for each in episodes for text in each.replies)
     logged = {answer.digest for each in episodes for answer in each.answers}
-    logged |= {digest for each in episodes for digest in each.explanations}
+    explanations = Quotes(text for each in episodes for text in each.explanations)
     for each in returned:
         rest = request = each.request
         quoted = prompts.within(request)
@@ -111,6 +113,7 @@ def _candidates(
             quoted,
             quoted.intersection(each.turns),
             frozenset((text, at) for text in replies.within(rest) for at in places(text, rest)),
+            explanations=explanations.within(each.said),
             said="" if quoted else each.said,
             has_text=bool(each.turns),
             is_probe=not quoted and len(request) < 50 and bool(_PROBE.fullmatch(request)),
@@ -214,7 +217,7 @@ class _Leftovers:
                 self._template[reply.owner] |= reply.replies
         self._by_prompt = grouped((text, e) for e in episodes for text in e.episode.prompts)
         self._by_reply = grouped((text, e) for e in episodes for text in e.episode.replies)
-        self._by_explanation = grouped((d, e) for e in episodes for d in e.episode.explanations)
+        self._by_explanation = grouped((t, e) for e in episodes for t in e.episode.explanations)
         self._by_id = {call: e for e in episodes for call in e.named | e.named_graders}
         self._given: Counter[Matched] = Counter()
 
@@ -262,7 +265,7 @@ class _Leftovers:
             quoted = ((e, reply.replies - self._template[e]) for e in episodes)
             return [e for e, new in quoted if any(text in e.episode.replies for text, _ in new)]
 
-        explained = (e for each in reply.digests for e in self._by_explanation.get(each, ()))
+        explained = (e for text in sorted(reply.explanations) for e in self._by_explanation[text])
         longest = max(sorted(text for text, _ in reply.replies), key=len, default="")
         distinct = self._by_reply[longest] if len(longest.split()) >= _DISTINCT_WORDS else []
         return shown(self._asked_by(reply)) or shown(explained) or shown(distinct)

@@ -85,6 +85,19 @@ def test_an_item_that_the_log_left_out_is_found(lab):
     assert "Is A a vowel?" in lab("show", "--run", id, "--item", "call-4").stdout
 
 
+@pytest.mark.parametrize(
+    ("explanation", "reply", "count"),
+    [("It is right.", '{"why": "It is right."}', 0), ("A", "A", 1)],
+)
+def test_a_grader_that_is_not_shown_the_prompt_is_known_by_its_explanation(
+    lab, explanation, reply, count
+):
+    id = recording(lab, [CALLS[0], chat("Is A right?", reply)])
+    file = log(lab, PAIRS[:1], why=explanation)
+    lab("import", file, "--recording", id, "--column", "explanation=why")
+    assert len(wire(lab)) == count
+
+
 def test_a_critique_that_the_log_quotes_is_no_finding(lab):
     asked = "Try again. A critic said: You forgot to carry."
     tied(lab, [chat("Criticise it.", "You forgot to carry."), chat(asked, "B")], [(asked, "B")])
