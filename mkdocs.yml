@@ -35,6 +35,7 @@ nav:
       - how-to/detect-drift.md
       - how-to/query-results.md
       - how-to/diagnose-judges.md
+      - how-to/label.md
       - how-to/check-declarations.md
       - how-to/restate.md
       - how-to/grade-a-recorded-run.md

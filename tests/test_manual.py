@@ -62,6 +62,11 @@ def test_registering(tmp_path):
     assert not_printed(page, run_page(page, tmp_path)) == []
 
 
+def test_labelling(tmp_path):
+    page = "docs/how-to/label.md"
+    assert not_printed(page, run_page(page, tmp_path)) == []
+
+
 def test_grading_a_recorded_run(tmp_path):
     page = "docs/how-to/grade-a-recorded-run.md"
     assert not_printed(page, run_page(page, tmp_path)) == []

@@ -11,11 +11,11 @@ from evalledger.projections.statistics import mean_of_items
 from evalledger.projections.statistics.calibration import (
     Stratum,
     corrected_mean,
-    judge_weight,
     kappa,
+    mean_of_labels,
 )
-from evalledger.projections.statistics.estimate import Estimate, Floats
-from evalledger.projections.statistics.intervals import Range
+from evalledger.projections.statistics.estimate import Floats
+from evalledger.projections.statistics.means import PASS_FAIL
 from simulations.mentalalign import GRADES, read_grades
 from simulations.results import COVERAGE, Cell, Random, Table, cell, holds, share
 
@@ -43,16 +43,13 @@ def _stratum(human: Floats, judged: Floats, drawn: Floats, weight: float = 1.0) 
     )
 
 
-def _corrected(strata: list[Stratum], bounds: Range = (0, 1)) -> Estimate:
-    return corrected_mean(strata, bounds, judge_weight(strata)).estimate()
-
-
 def real_coverage(human: Floats, judged: Floats, n: int, trials: int) -> float:
     """The truth is people's mean over all items, of which a trial sees n."""
 
     def trial(random: Random) -> bool:
         drawn = random.permutation(len(human)) < n
-        return holds(_corrected([_stratum(human, judged, drawn)], GRADES), float(human.mean()))
+        found = corrected_mean(_stratum(human, judged, drawn), GRADES)
+        return holds(found.interval(), float(human.mean()))
 
     return share(trial, trials)
 
@@ -66,7 +63,8 @@ def _verdicts(random: Random, rates: Floats) -> tuple[Floats, Floats]:
 
 def pass_fail(random: Random, n: int, rate: float) -> bool:
     human, judged = _verdicts(random, np.full(ITEMS, rate))
-    return holds(_corrected([_stratum(human, judged, np.arange(ITEMS) < n)]), rate)
+    found = corrected_mean(_stratum(human, judged, np.arange(ITEMS) < n), PASS_FAIL)
+    return holds(found.interval(), rate)
 
 
 def weighted(random: Random, n: int) -> bool:
@@ -78,16 +76,16 @@ def weighted(random: Random, n: int) -> bool:
         return weighted(random, n)
     members = (domain == each for each in range(len(rates)))
     strata = [_stratum(human[m], judged[m], drawn[m], 1 / len(rates)) for m in members]
-    return holds(_corrected(strata), float(rates.mean()))
+    return holds(mean_of_labels(strata, PASS_FAIL).interval(), float(rates.mean()))
 
 
 def clustered(random: Random, n: int) -> bool:
-    """50 clusters of 20, with a correlation of 0.3. The product gives the judge no weight here."""
+    """50 clusters of 20, with a correlation of 0.3."""
     cluster = np.repeat(np.arange(50), ITEMS // 50)
     human, judged = _verdicts(random, random.beta(0.7 * 7 / 3, 0.3 * 7 / 3, 50)[cluster])
     drawn = random.permutation(ITEMS) < n
     stratum = _stratum(human, judged, drawn)._replace(clusters=cluster[drawn].tolist())
-    return holds(corrected_mean([stratum], (0, 1), 0.0).estimate(), 0.7)
+    return holds(mean_of_labels([stratum], PASS_FAIL).interval(), 0.7)
 
 
 def agreement(random: Random, n: int) -> bool:

@@ -14,13 +14,19 @@ from evalledger.projections.scoring.items import Results, score_range
 from evalledger.projections.state.episodes import Episode
 from evalledger.projections.state.labels import GivenLabel, Labelling, latest_labels
 from evalledger.projections.statistics import Estimate
-from evalledger.projections.statistics.calibration import Stratum, corrected_mean, judge_weight
+from evalledger.projections.statistics.calibration import (
+    Stratum,
+    corrected_mean,
+    judge_weight,
+    mean_of_labels,
+)
 from evalledger.projections.statistics.intervals import Range
 
 FEWEST_LABELS = 20
 # The reasons why the judge's scores of the other items are not used.
 REGRADED = "the run was graded or restated once labelling had begun, perhaps to fit the labels"
 CLUSTERED = "its items are clustered"
+WEIGHTED = "its domains are weighted"
 
 
 class Scored(NamedTuple):
@@ -125,6 +131,9 @@ class Calibration:
         """Why PPI++ cannot lean on the judge. The drawn labels' own mean is still unbiased."""
         if self.regraded:
             return REGRADED
+        # With few labels in a heavy domain, PPI++ covered only 90% in simulation.
+        if len(self._strata({})) > 1:
+            return WEIGHTED
         # The drawn and the other items then share errors, which PPI++'s variance leaves out.
         clusters = [item.cluster for item in self.figure.items if item.cluster is not None]
         return CLUSTERED if len(set(clusters)) < len(clusters) else None
@@ -191,8 +200,9 @@ class Calibration:
 
     def _estimate(self, human: Mapping[int, float]) -> tuple[Estimate, float]:
         strata = list(self._strata(human).values())
-        weight = 0.0 if self.labels_alone else judge_weight(strata)
-        return corrected_mean(strata, self.bounds, weight).estimate(), weight
+        if self.labels_alone:
+            return mean_of_labels(strata, self.bounds).estimate(), 0.0
+        return corrected_mean(strata[0], self.bounds).estimate(), judge_weight(strata[0])
 
     def _strata(self, human: Mapping[int, float]) -> dict[str | None, Stratum]:
         """The items as the rules weigh them. An item's score is the mean of its episodes."""

@@ -27,20 +27,14 @@ class Stratum(NamedTuple):
     others: Sequence[float]
 
 
-def judge_weight(strata: Sequence[Stratum]) -> float:
+def judge_weight(items: Stratum) -> float:
     """PPI++'s λ: how far the judge's scores of the other items are worth leaning on."""
-    if not all(stratum.others for stratum in strata):
+    n, every = len(items.human), [*items.judged, *items.others]
+    if not items.others or max(every) - min(every) <= ROUNDING * max(map(abs, every)):
         return 0.0
-    covariances, variances = [], []
-    for share, human, judged, _, others in strata:
-        n, every = len(human), [*judged, *others]
-        if max(every) - min(every) <= ROUNDING * max(map(abs, every)):
-            continue
-        pooled = _products(every, every) / (len(every) - 1)
-        covariances.append(share**2 / n * _products(human, judged) / n)
-        variances.append(share**2 / n * (1 + n / len(others)) * pooled)
-    spread = math.fsum(variances)
-    return min(max(math.fsum(covariances) / spread, 0.0), 1.0) if spread else 0.0
+    covariance = _products(items.human, items.judged) / n
+    pooled = _products(every, every) / (len(every) - 1)
+    return min(max(covariance / ((1 + n / len(items.others)) * pooled), 0.0), 1.0)
 
 
 def _products(x: Sequence[float], y: Sequence[float]) -> float:
@@ -48,22 +42,27 @@ def _products(x: Sequence[float], y: Sequence[float]) -> float:
     return math.fsum((a - mean_x) * (b - mean_y) for a, b in zip(x, y, strict=True))
 
 
-def corrected_mean(strata: Sequence[Stratum], bounds: Range | None, weight: float) -> Summary:
-    """The mean that people would give all items, by PPI++ (arXiv 2311.01453) with λ = `weight`."""
-    elsewhere, variance = 0.0, 0.0
-    if weight:
-        elsewhere = math.fsum(s.share * fmean(s.others) for s in strata)
-        parts = (s.share**2 * _products(s.others, s.others) / len(s.others) ** 2 for s in strata)
-        variance = weight**2 * math.fsum(parts)
-    shifted = [
-        (s.share, [[y + weight * (elsewhere - f)] for y, f in zip(s.human, s.judged, strict=True)])
-        for s in strata
-    ]
-    found = summarize(shifted, bounds, [s.clusters for s in strata]).always_padded()
+def corrected_mean(items: Stratum, bounds: Range | None) -> Summary:
+    """The mean that people would give all of some independent items: PPI++ (arXiv 2311.01453)."""
+    if not (weight := judge_weight(items)):
+        return mean_of_labels([items], bounds)
+    elsewhere, pairs = fmean(items.others), zip(items.human, items.judged, strict=True)
+    found = summarize([(1.0, [[y + weight * (elsewhere - f)] for y, f in pairs])], bounds)
+    of_others = weight**2 * _products(items.others, items.others) / len(items.others) ** 2
     lowest, highest = found.bounds
-    mean = None if found.mean is None else min(max(found.mean, lowest), highest)
-    method = f"PPI++, {found.method}" if weight else f"labels alone, {found.method}"
-    return replace(found, mean=mean, variance=found.variance + variance, method=method)
+    return replace(
+        found,
+        mean=None if found.mean is None else min(max(found.mean, lowest), highest),
+        variance=found.variance + of_others,
+        method=f"PPI++, {found.method}",
+    ).always_padded()
+
+
+def mean_of_labels(strata: Sequence[Stratum], bounds: Range | None) -> Summary:
+    """The same with λ = 0, which allows for weights and clusters as a score does."""
+    labels = [(stratum.share, [[y] for y in stratum.human]) for stratum in strata]
+    found = summarize(labels, bounds, [stratum.clusters for stratum in strata]).always_padded()
+    return replace(found, method=f"labels alone, {found.method}")
 
 
 def kappa(human: Sequence[float], judged: Sequence[float], units: Sequence[Hashable]) -> Estimate:

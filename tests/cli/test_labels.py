@@ -253,7 +253,8 @@ def test_domains_keep_their_weights(tmp_path):
     record(lab, [row for row in rows if row["label"] == 5])
     assert "domain a has no" in calibration(lab)["reason"]
     record(lab, rows)
-    assert calibration(lab)["corrected"] == approx(0.75 * 1 + 0.25 * 5)
+    found = calibration(lab)
+    assert found["corrected"] == approx(0.75 * 1 + 0.25 * 5) and "weighted" in found["notes"]
 
 
 def test_repeats_are_averaged_within_their_item(tmp_path):
@@ -379,3 +380,33 @@ def test_without_its_key_a_mangled_id_is_found_only_beyond_doubt(tmp_path):
     assert "may be" in record(lab, [{"item": 7, "label": 1}], status=2)
     record(lab, [{"item": item, "label": "yes"} for item in ("007", "7", "12")])
     assert calibration(lab)["labels"] == 3
+
+
+def test_a_corrected_import_needs_new_labels_and_its_draw_is_a_second_one(lab):
+    record(lab, filled(draw(lab, "--size", 30)))
+    imported(lab.folder, flags=("--set", "time=2026-01-31"))
+    found = calibration(lab)
+    assert found["corrected"] is None and "label again" in found["reason"]
+    record(lab, filled(draw(lab, "--size", 30, name="new.csv")))
+    assert "2 times" in findings(lab)[0]["detail"]
+
+
+def test_a_grader_that_was_added_after_the_labels_gets_no_weight(tmp_path):
+    lab = imported(tmp_path, lambda n: {"response": f"{person(n)}", "target": "1"})
+    record(lab, filled(draw(lab, "--size", 40)))
+    lab("judge", lab.write("s.yaml", {"scorers": {"fitted": {"match": "exact"}}}), "--run", "bot")
+    record(lab, filled(draw(lab, "--size", 40, "--metric", "fitted", name="new.csv")))
+    first, added = lab.table("calibration")
+    assert first["judge_weight"] > 0
+    assert (added["kappa"], added["judge_weight"]) == (1, 0)
+
+
+def test_protected_weights_leave_a_published_correction_unchecked(tmp_path):
+    rules = SCALE | {"weighting": {"a": 3, "b": 1}, "protected": ["weighting"]}
+    lab = imported(tmp_path, lambda n: {"score": 4, "domain": "ab"[n % 2]}, rules)
+    record(lab, filled(draw(lab, "--size", 60), lambda n: 1 + n % 2))
+    findings(lab)
+    bundle = tmp_path / "b.zip"
+    lab("bundle", bundle, "--disclose", "shared", status=2)
+    lab("bundle", bundle, "--disclose", "shared", "--allow-inference")
+    lab("verify", "--ledger", bundle, status=4)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from evalledger.ledger.errors import BadInput
 from evalledger.ledger.events import MAX_SCORE
 from evalledger.projections.query import ScoredRun
+from evalledger.projections.rules.rule_set import OVERALL
 from evalledger.projections.state.episodes import Episode
 from evalledger.projections.state.runs import did_you_mean
 from evalledger.projections.statistics.intervals import Range
@@ -54,7 +55,8 @@ def read_sheet(table: Table, scored: ScoredRun, metric: str | None, author: str)
         )
     finder, found = EpisodeFinder(scored, table, item), ReadLabels()
     subject, person = table.find("subject"), next(filter(None, map(table.find, _PEOPLE)), None)
-    for row in table.rows():
+    # A row of totals names no item of the run, and is refused for that.
+    for row in table.rows(summaries=None):
         if subject and name_key(row.name(subject) or "") not in (
             "",
             name_key(scored.run.subject.name),
@@ -91,7 +93,8 @@ def _label_columns(
 ) -> Mapping[str, str | None]:
     """Each column of labels, with its metric unless the rows name that."""
     if (label := table.find("label")) is None:
-        metrics = [only] if only else scored.context.metrics
+        # A column `score` is more likely the judge's, and would agree with the judge perfectly.
+        metrics = [m for m in ([only] if only else scored.context.metrics) if m != OVERALL]
         return {header: metric for metric in metrics if (header := table.find(metric))}
     if table.find("metric"):
         return {label: None}

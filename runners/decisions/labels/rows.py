@@ -4,6 +4,7 @@ import re
 from collections.abc import Hashable
 from math import isclose
 
+from evalledger.ledger.errors import BadInput
 from evalledger.projections.groups import grouped
 from evalledger.projections.query import ScoredRun
 from evalledger.projections.state.episodes import Episode
@@ -50,7 +51,7 @@ class EpisodeFinder:
 
     def _named(self, row: Row) -> str:
         if (written := row.name(self._item)) is None:
-            raise row.refusal(self._item, "names no item, but the row has a label.")
+            raise BadInput(f"{row.where}: this row has a label, but names no item.")
         alike = self._alike.get(_spelling(written), [])
         # With both 7 and 007 in the run, a 7 is itself only if the file shows that 007 survived.
         if written in alike and (len(alike) == 1 or _survived(written, alike, self._written)):

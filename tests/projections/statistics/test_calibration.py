@@ -12,6 +12,7 @@ from evalledger.projections.statistics.calibration import (
     corrected_mean,
     judge_weight,
     kappa,
+    mean_of_labels,
 )
 
 HUMAN, JUDGED = [1, 1, 1, 0, 0, 1, 0, 1], [1, 1, 1, 0, 1, 1, 0, 1]
@@ -22,20 +23,20 @@ def stratum(human, judged, others, share=1.0):
     return Stratum(share, human, judged, [None] * len(human), others)
 
 
-def corrected(*strata, bounds=(0, 1)):
-    found = corrected_mean(strata, bounds, judge_weight(strata)).estimate()
+def corrected(items, bounds=(0, 1)):
+    found = corrected_mean(items, bounds).estimate()
     return found.value, found.low, found.high
 
 
 def test_the_worked_example():
     example = stratum(HUMAN, JUDGED, OTHERS)
-    assert judge_weight([example]) == approx(0.65)
+    assert judge_weight(example) == approx(0.65)
     assert corrected(example) == approx((0.625, 0.347757, 0.852243), abs=1e-6)
 
 
 def test_without_its_padding_the_interval_is_that_of_ppi_python():
     """`ppi_mean_ci` of ppi-python 0.2.3 gives [0.374890, 0.875110]."""
-    found = corrected_mean([stratum(HUMAN, JUDGED, OTHERS)], None, 0.65)
+    found = corrected_mean(stratum(HUMAN, JUDGED, OTHERS), None)
     # With no range there is no padding, but the labels' variance has the divisor n - 1.
     of_others = 0.65**2 * 0.75 * 0.25 / 32
     margin = 1.959964 * math.sqrt((found.variance - of_others) * 7 / 8 + of_others)
@@ -44,13 +45,13 @@ def test_without_its_padding_the_interval_is_that_of_ppi_python():
 
 def test_a_judge_who_never_varies_gets_no_weight():
     flat = stratum(HUMAN, [1] * 8, [1] * 32)
-    assert judge_weight([flat]) == 0
+    assert judge_weight(flat) == 0
     assert corrected(flat) == approx((0.625, 0.296364, 0.903636), abs=1e-6)
 
 
 def test_a_contrary_judge_gets_no_weight_and_nor_does_one_with_no_other_items():
-    assert judge_weight([stratum(HUMAN, [1 - y for y in HUMAN], OTHERS)]) == 0
-    assert judge_weight([stratum(HUMAN, JUDGED, [])]) == 0
+    assert judge_weight(stratum(HUMAN, [1 - y for y in HUMAN], OTHERS)) == 0
+    assert judge_weight(stratum(HUMAN, JUDGED, [])) == 0
 
 
 def test_another_scale_gives_the_same_figures_on_that_scale():
@@ -59,10 +60,9 @@ def test_another_scale_gives_the_same_figures_on_that_scale():
     assert corrected(scaled, bounds=(1, 5)) == approx(expected, abs=1e-5)
 
 
-def test_each_domain_is_corrected_by_its_own_labels():
+def test_each_domain_counts_by_its_share():
     strata = [stratum([1, 0], [1, 1], [1, 0], 0.75), stratum([0, 0], [0, 0], [1], 0.25)]
-    # At λ = 0.5: 0.5 + 0.5·(0.5 - 1) and 0 + 0.5·(1 - 0).
-    assert corrected_mean(strata, (0, 1), 0.5).mean == approx(0.75 * 0.25 + 0.25 * 0.5)
+    assert mean_of_labels(strata, (0, 1)).mean == approx(0.75 * 0.5 + 0.25 * 0)
 
 
 @pytest.mark.parametrize("grades", [[0, 1], [1, 2, 3, 4, 5]])

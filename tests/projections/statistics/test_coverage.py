@@ -8,7 +8,7 @@ from statistics import fmean
 import pytest
 from pytest import approx
 from scipy import stats
-from simulations import agreement, alarms, gates, intervals, mentalalign
+from simulations import agreement, alarms, gates, intervals, labels, mentalalign
 from simulations.counts import flipped, flips, from_sums, paired
 from simulations.results import Cell, Table, cell, share
 
@@ -109,3 +109,9 @@ def test_the_manual_has_the_gates_present_rates():
     for name, drop in (("no change", 0), ("drop of 0.1", 0.1)):
         cells = " | ".join(map(str, gates.frozen(100, drop).cells()))
         assert f"| 100 items, {name} | {cells} |" in MANUAL.read_text()
+
+
+def test_a_hundred_labels_cover_the_mean_of_mentalaligns_human_raters(public_data):
+    panels = list(labels.panels(public_data / mentalalign.RATINGS))
+    covered = [labels.real_coverage(human, judged, 100, 40) for _, human, judged in panels]
+    assert len(covered) == 70 and sum(covered) / 70 >= 0.93
