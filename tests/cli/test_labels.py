@@ -31,8 +31,8 @@ def write(path, rows, **dialect):
     return path
 
 
-def imported(folder, row=lambda n: {}, rules=None, items=ITEMS, flags=()):
-    lab = Lab(folder)
+def imported(folder, row=lambda n: {}, rules=None, items=ITEMS, flags=(), ledger=None):
+    lab = Lab(folder, ledger)
     rows = [{"subject": "bot", "item": f"q{n}", "score": judge(n), **row(n)} for n in items]
     named = ["--rules", lab.write("rules.yaml", {"name": "r", "version": "1", **(rules or {})})]
     lab("import", write(folder / "scores.csv", rows), *named, *flags)
@@ -80,10 +80,11 @@ def findings(lab):
 
 
 @pytest.fixture
-def lab(tmp_path):
-    return imported(tmp_path)
+def lab(tmp_path, location):
+    return imported(tmp_path, ledger=location)
 
 
+@pytest.mark.both_databases
 def test_a_labelled_draw_corrects_the_score_and_moves_none(lab):
     before, rows = lab.score(), filled(draw(lab, "--size", 60))
     record(lab, rows)
