@@ -190,7 +190,7 @@ def _unread(snapshot: Snapshot, found: Audit) -> Iterator[str]:
 
 def _unreplayed(episodes: Counter[str]) -> Iterator[str]:
     causes = {
-        "stepped": "recorded elsewhere, with no raw reply",
+        "stepped": "that another harness graded",
         "erased": "whose text is erased",
         "withheld": "whose text is withheld",
     }

@@ -32,7 +32,9 @@ def example(schema, definitions):
             example(each, definitions) for each in schema.get("prefixItems") or [schema["items"]]
         ]
     if "properties" in schema:
-        return {name: example(each, definitions) for name, each in schema["properties"].items()}
+        fields = {name: example(each, definitions) for name, each in schema["properties"].items()}
+        # A published row's `group` is an index into a list that has one entry here.
+        return fields | ({"group": 0} if "group" in fields else {})
     if schema["type"] == "object":
         (values,) = schema.get(
             "patternProperties", {0: schema.get("additionalProperties")}
