@@ -31,6 +31,7 @@ nav:
       - how-to/iterate.md
       - how-to/resume.md
       - how-to/gate-ci.md
+      - how-to/rank-subjects.md
       - how-to/plan-a-comparison.md
       - how-to/detect-drift.md
       - how-to/query-results.md
@@ -73,6 +74,7 @@ nav:
       - reference/sandbox.md
       - reference/proxy.md
       - reference/replaying.md
+      - reference/ranks.md
       - reference/importing.md
       - reference/inspect.md
       - reference/log-formats.md

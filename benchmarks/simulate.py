@@ -9,7 +9,17 @@ import sys
 from functools import partial
 from pathlib import Path
 
-from simulations import agreement, alarms, gates, intervals, labels, plans, subjects, verdicts
+from simulations import (
+    agreement,
+    alarms,
+    gates,
+    intervals,
+    labels,
+    plans,
+    ranks,
+    subjects,
+    verdicts,
+)
 from simulations.mentalalign import RATINGS
 
 
@@ -22,6 +32,7 @@ def main() -> None:
         "gates": gates.table,
         "plans": plans.table,
         "subjects": subjects.table,
+        "ranks": ranks.table,
         "verdicts": verdicts.table,
         "alarms": alarms.table,
     }

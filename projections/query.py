@@ -189,6 +189,12 @@ class Query:
     def run_named(self, name: str) -> Run:
         return the_only(find_runs(self.runs, name), name)
 
+    def subjects_run_named(self, name: str) -> Run:
+        """The same, where a pairwise run will not do."""
+        if (run := self.run_named(name)).pairwise:
+            raise BadInput(f"Run {run.id} {ONLY_VOTES}.")
+        return run
+
     def require_preview(self) -> RuleSet:
         if self.preview is None:
             raise BadInput("Name a rule set: a file, or NAME@VERSION.")

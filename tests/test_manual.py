@@ -90,6 +90,11 @@ def test_publishing_a_table(tmp_path):
     assert not_printed(page, run_page(page, tmp_path)) == []
 
 
+def test_ranking_subjects(tmp_path):
+    page = "docs/how-to/rank-subjects.md"
+    assert not_printed(page, run_page(page, tmp_path)) == []
+
+
 def test_planning_a_comparison(tmp_path):
     page = "docs/how-to/plan-a-comparison.md"
     assert not_printed(page, run_page(page, tmp_path)) == []

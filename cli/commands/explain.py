@@ -41,7 +41,11 @@ def explain(
 ) -> None:
     """How a figure came about."""
     with view.open() as query:
-        found = query.find(item, repeat) if item else [(run, run.episodes) for run in query]
+        found = (
+            query.find(item, repeat)
+            if item
+            else [(run, run.episodes) for run in query.with_votes()]
+        )
         if not found:
             raise BadInput("No run fits these filters at this point. `evalledger runs` lists them.")
         known = {name for measured, _ in found for name in measured.context.metrics}
@@ -75,6 +79,8 @@ def _figure(query: Query, measured: ScoredRun, metric: str) -> None:
         *filter(None, [row["relaxed"] and describe_relaxed(row["relaxed"], row["rules"])]),
         *(f"restated from {rules} at position {position}" for position, rules in run.earlier),
     ]
+    if run.pairwise:
+        lines.insert(1, "this is the share of the votes for the answer that was shown first")
     if "weighting" in measured.rules.protected:
         lines.append("the domains' weights are protected")
     elif measured.rules.weighting != "item":

@@ -36,7 +36,7 @@ def label(
     """Record people's labels. They move no score."""
     filters = Filters(ledger)
     with filters.under(None).open() as query:
-        scored = query.measured(query.run_named(run))
+        scored = query.measured(query.subjects_run_named(run))
         labelling = read_labelling(query.snapshot, scored.run.id)
         stream = query.snapshot.stream(run_stream(scored.run.id))
     table = open_table(file, expected=EXPECTED, decimal=decimal, encoding=encoding, sheet=sheet)

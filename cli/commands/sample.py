@@ -43,7 +43,7 @@ def sample(
         )
     filters = Filters(ledger)
     with filters.under(None).open() as query:
-        scored = query.measured(query.run_named(run))
+        scored = query.measured(query.subjects_run_named(run))
         earlier = read_labelling(query.snapshot, scored.run.id).draws
         stream = query.snapshot.stream(run_stream(scored.run.id))
         if size is not None:

@@ -13,6 +13,7 @@ from evalledger.cli.options import (
 )
 from evalledger.cli.terminal.output import count, say
 from evalledger.ledger.errors import BadInput
+from evalledger.ledger.events import PREFERENCE
 from evalledger.projections.tables.publications import publication_names
 from evalledger.runners.decisions.void import in_condition, record_void
 
@@ -42,6 +43,9 @@ def void(
             if item
             else [(run, run.episodes) for run in query.with_votes()]
         )
+        # A metric of the subjects' own says nothing of the votes on the same items.
+        if metric and PREFERENCE not in metric:
+            found = [each for each in found if not each[0].run.pairwise] or found
         found = found if condition is None else in_condition(found, condition)
         rulings = [record_void(query, *each, metric or (), decided, lift=lift) for each in found]
         voided = (run.run.id for (run, _), (_, n) in zip(found, rulings, strict=True) if n)

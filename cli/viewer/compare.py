@@ -109,7 +109,7 @@ def changes(request: PageRequest) -> Page:
     request.accept(*SELECTION, "from")
     now, here = CachedQuery(request.memo, request.present, request.selection), request.query
     start = request.number("from")
-    runs = [run for run in now.runs if run.counts and request.scope]
+    runs = [run for run in now.subjects_runs if run.counts and request.scope]
     runs = runs[start : start + RUNS_PER_PAGE + 1]
     rows = [row for run in runs[:RUNS_PER_PAGE] for row in _figures(now, here, run)]
 

@@ -70,6 +70,8 @@ class Siblings:
 
     def _read_items(self, id: str) -> tuple[set[str], set[int]]:
         """Its items' ids, and hashes of their text: as sent, and before any template."""
+        # A pairwise run's items are those of the runs whose answers it compares.
+        id = next((each for each in self._runs[id].plan.sources or () if each in self._runs), id)
         snapshot, texts = self._query.snapshot, set()
         for row in item_rows(snapshot, self._runs[id]):
             fields = json.loads(row["fields"] or "{}")

@@ -26,7 +26,7 @@ _CONFUSION = {
 
 
 def _calibration(query: Query) -> Iterator[Row]:
-    for run in (run for run in query.runs if run.counts):
+    for run in (run for run in query.subjects_runs if run.counts):
         labelling = read_labelling(query.snapshot, run.id)
         misread = {m for id in run.replaces for m in read_labelling(query.snapshot, id).metrics}
         if not (metrics := labelling.metrics | misread):

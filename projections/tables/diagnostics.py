@@ -120,7 +120,7 @@ def _require_known(
         raise BadInput(f"There is no check {name!r}. The checks are {', '.join(CHECKS)}.")
     if "reference" in checks and reference is None:
         raise BadInput("The check `reference` needs --reference JUDGE.")
-    runs = [run for run in query.runs if run.counts]
+    runs = [run for run in query.subjects_runs if run.counts]
     require_metrics(metrics, {m for run in runs for m in query.context(run).metrics})
     if reference is None:
         return

@@ -105,7 +105,9 @@ def _passes(query: Query) -> Iterator[Row]:
 
     @cache
     def is_rating(battery: str, metric: str) -> bool:
-        runs = (run for run in everything.runs if run.counts and run.plan.battery == battery)
+        runs = (
+            run for run in everything.subjects_runs if run.counts and run.plan.battery == battery
+        )
         grades = (g for run in runs for g in _grades(everything.measured(run), metric))
         return any(not 0 <= grade <= 1 for grade in grades)
 

@@ -26,6 +26,7 @@ from evalledger.projections.tables.layout import (
     percent,
 )
 from evalledger.projections.tables.published import headline_values
+from evalledger.projections.tables.ranks import rank_range
 from evalledger.projections.tables.scores import score_if_any
 
 # What a row of another table has in the columns of a score, if it has columns of these names.
@@ -111,16 +112,16 @@ class _Rows:
     def _about(self, publication: Publication, figure: StatedFigure) -> Row:
         event, rules = publication.event, figure.cells.get("rules")
         own, behind = ([self._runs[id] for id in ids] for ids in (_own(figure), figure.runs))
-        judged = any(run.judged for run in own)
+        judged, subject = any(run.judged for run in own), figure.cells.get("subject")
         return {
             "name": publication.name,
             "position": publication.size,
             "table": publication.table,
             "run": own[0].id if len(own) == 1 else None,
             "rests_on": " ".join(figure.runs),
-            "subject": _listed(run.subject.name for run in own),
+            "subject": subject or _listed(run.subject.name for run in own),
             "battery": _listed(run.plan.battery for run in own),
-            "model": _listed(run.subject.model for run in own),
+            "model": _listed(r.subject.model for r in own if subject in (None, r.subject.name)),
             "origin": _listed(run.origin for run in behind),
             "metric": figure.metric,
             "value": figure.value,
@@ -249,17 +250,18 @@ PUBLICATIONS = Table(
     layout=Layout(
         names(
             "name, position, table, run, subject, model, battery, origin, metric, figure, rules, "
-            "headline, value, 95% interval, worst, best, verdict, n, coverage, icc_2_k, icc_2_1, "
-            "superseded_by, value now, worst_now, best_now"
+            "headline, value, 95% interval, worst, best, verdict, rank, n, coverage, icc_2_k, "
+            "icc_2_1, superseded_by, value now, worst_now, best_now"
         ),
         shared=names("name, position, table, battery, origin, metric, rules, headline"),
         optional=names(
-            "run, model, metric, figure, rules, headline, worst, best, verdict, coverage, "
+            "run, model, metric, figure, rules, headline, worst, best, verdict, rank, coverage, "
             "icc_2_k, icc_2_1, superseded_by, worst_now, best_now"
         ),
         derived={
             "figure": _rest_of_key,
             "coverage": lambda row: percent(row["coverage"]),
+            "rank": lambda row: rank_range(json.loads(row["cells"])),
             "value now": _now,
             **bounds_of("value"),
         }

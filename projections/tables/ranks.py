@@ -81,8 +81,9 @@ def _lacks(query: Query, runs: Sequence[Run]) -> Iterable[str]:
     return absent_prompts(query.snapshot, [run for run in runs if run.id not in compared])
 
 
-def _range(row: Row) -> str | None:
-    low, high = row["rank_low"], row["rank_high"]
+def rank_range(row: Row) -> str | None:
+    """A row's ranks in words, if it has any."""
+    low, high = row.get("rank_low"), row.get("rank_high")
     return low and (str(low) if low == high else f"{low} to {high}")
 
 
@@ -175,7 +176,7 @@ RANKS = Table(
         ),
         shared=names("battery, metric, rules, instrument"),
         optional=names("score, strength, win_share"),
-        derived={"rank": _range},
+        derived={"rank": rank_range},
         notes=_notes,
         keys=["battery", "metric", "subject"],
     ),

@@ -25,7 +25,7 @@ def figure_rows(figures: Iterable[AuditedFigure]) -> Iterator[Row]:
         yield {
             "name": publication and publication.name,
             "run": _listed(stated.runs),
-            "subject": _listed(run.subject.name for run in runs),
+            "subject": stated.cells.get("subject") or _listed(run.subject.name for run in runs),
             "metric": stated.metric,
             "published": None if stated.value is None else float(stated.value),
             "as_planned": None if figure.as_planned is None else float(figure.as_planned),

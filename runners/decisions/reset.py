@@ -20,6 +20,7 @@ def reset_by_hand(query: Query, decision: Decision) -> tuple[list[Stream], list[
         raise BadInput("Say whose baseline to reset: --subject, or --run for its new first run.")
     if not query.runs:
         raise BadInput("No run fits these filters, so there is no baseline to reset.")
+    query.require_answers()
     definitions, marked = Definitions(query.snapshot.stream), []
     for (subject, battery), runs in in_order(query.runs).items():
         run = the_only(runs, ", ".join(named)) if named else runs[-1]

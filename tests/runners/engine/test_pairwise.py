@@ -173,9 +173,27 @@ def test_votes_are_in_no_score_gate_series_or_comparison(arena):
         ["judge", arena.study, "--run"],
     ):
         assert "holds votes" in lab(*command, arena.run, status=2).output
+    assert "holds votes" in lab("sample", arena.run, "sheet.csv", "--size", 2, status=2).output
     lab("publish", "scores")
     assert {row["verdict"] for row in lab.table("audit")} == {"clean"}
     lab("report", lab.folder / "report.html")
+
+
+def test_voiding_an_item_takes_its_votes_unless_a_score_is_named(arena):
+    arena.judge()
+    void = "void", "--battery", "b", "--reason", "unfair", "--item"
+    assert "Voided 3 " in arena.lab(*void, "i0", "--metric", "score").output
+    assert "Voided 9 " in arena.lab(*void, "i1").output
+    assert {(row["n"], row["gaps"]) for row in arena.ranks().values()} == {(5, 0)}
+
+
+def test_a_drawn_panel_is_the_same_in_both_orders(lab, endpoint):
+    arena = Arena(lab, endpoint, rules={"panel_size": 1})
+    lab("run", arena.study)
+    arena.judge()
+    asked = {(r.model, re.search(r"Question \d", said(r))[0], *worths(r)) for r in arena.asked}
+    assert len(asked) == 36
+    assert asked == {(judge, item, second, first) for judge, item, first, second in asked}
 
 
 def test_its_ranks_publish_verify_and_audit(arena):
