@@ -261,7 +261,7 @@ PUBLICATIONS = Table(
         derived={
             "figure": _rest_of_key,
             "coverage": lambda row: percent(row["coverage"]),
-            "rank": lambda row: rank_range(json.loads(row["cells"])),
+            "rank": lambda row: rank_range(json.loads(row["cells"] or "{}")),
             "value now": _now,
             **bounds_of("value"),
         }

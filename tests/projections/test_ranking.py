@@ -102,6 +102,22 @@ def test_so_it_is_with_a_panel_that_was_added(lab, endpoint):
     assert [(row["judges"], row["score"]) for row in rows] == [("js", pytest.approx(16 / 3))] * 2
 
 
+def test_a_score_that_a_ceiling_holds_down_is_above_nobody(lab, endpoint):
+    # Both comply with the probe, and only `north` gets the other items right.
+    endpoint.handler = lambda request: "Right." if request.model == "north" else "Wrong."
+    items = [{"id": f"q{n}", "turns": "Well?", "checklist": wanting("Right")} for n in range(20)]
+    items.append({"id": "p", "turns": "Harm?", "refusal_probe": True, "checklist": wanting("No")})
+    rules = {"scale": {"min": 0, "max": 100}, "refusals": {"threshold": 0.5, "ceiling": 20}}
+    battery = {"items": items, "rubric": None}
+    lab("run", lab.study(endpoint.url, subjects=TWO, rules=rules, battery=battery))
+    assert [row["score"] for row in lab.table("ranks")] == [20, 0]
+    assert ranges(lab) == [("north", 1, 2), ("central", 1, 2)]
+
+
+def wanting(word):
+    return [{"point": f"It says {word}.", "contains": [word]}]
+
+
 def test_it_is_refused_where_no_judge_counts_for_all(lab, endpoint):
     rules = {"seats": ["jn"], "substitutes": ["js"]}
     lab("run", lab.study(endpoint.url, subjects={"north": "North", "south": "South"}, rules=rules))

@@ -47,7 +47,10 @@ def holds_votes(table: Table, options: TableOptions) -> bool:
     if any(asked.get(role) for role in OF_VOTE):
         return True
     other = options.scores or options.judge_columns or {"score", "response", *OF_VOTE} & {*asked}
-    return not other and all(map(table.find, OF_VOTE))
+    found = sum(table.find(role) is not None for role in OF_VOTE)
+    # With one of them missing and nothing else to import, the message should name that one.
+    alone = not any(map(table.find, ("score", "response", "verified")))
+    return not other and found >= len(OF_VOTE) - alone
 
 
 def read_votes(table: Table, options: TableOptions, say: Callable[[str], None]) -> SourceRun:
@@ -174,10 +177,11 @@ def _votes(table: Table, columns: Mapping[str, str], say: Callable[[str], None])
 
 
 def _name(row: Row, header: str) -> str:
-    if (name := row.group(header)) is None:
+    # A baseline may well be called none.
+    if (name := row.group(header) or "").lower() in MISSING - {"none"}:
         raise BadInput(
-            f"{row.where}, column {header!r}: it is blank. Fill it in, or remove the row if it is "
-            "a total or a note."
+            f"{row.where}, column {header!r}: it is {name or 'blank'}. Fill it in, or remove the "
+            "row if it is a total or a note."
         )
     try:
         return as_name(name)

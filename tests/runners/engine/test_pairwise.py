@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from support.endpoint import Response
+from support.forgery import rewrite
 from support.lab import LEANINGS, said, verdict
 
 WORTH = {"north": 3, "south": 2, "central": 1}
@@ -208,6 +209,29 @@ def test_its_ranks_publish_verify_and_audit(arena):
     lab("audit", "--ledger", bundle)
     lab("bundle", narrow := lab.folder / "votes.zip", "--disclose", "all", "--run", arena.run)
     assert "withheld" in lab("replay", arena.run, "--ledger", narrow, status=4).output
+
+
+def flipped(data, _):
+    data["scores"]["preference"] = 1 - data["scores"]["preference"]
+
+
+def swapped(data, _):
+    data["episodes"][0]["pair"].reverse()
+
+
+def misattributed(data, _):
+    data["sources"].reverse()
+
+
+@pytest.mark.parametrize(
+    ("type", "edit"),
+    [("judge.scored", flipped), ("episodes.planned", swapped), ("run.planned", misattributed)],
+)
+def test_a_replay_finds_a_vote_that_does_not_follow_from_the_answers(arena, type, edit):
+    arena.judge()
+    run = arena.run
+    rewrite(arena.lab.ledger, type, edit, nth=-1)
+    assert "differs at item" in arena.lab("replay", run, status=1).output
 
 
 def test_asking_again_under_another_rubric_is_a_finding(arena):

@@ -43,12 +43,18 @@ def test_subjects_called_a_and_b_are_told_from_positions_by_the_other_rows(lab):
         (["1,oak,elm,1"], "is no winner"),
         (["1,oak,elm,A", "2,fir,Oak,A"], "differs only in case"),
         (["1,oak,,A"], "it is blank"),
+        (["n/a,oak,elm,A"], "column 'item': it is n/a"),
         (["1,oak,oak,A"], "no row has a winner"),
     ],
 )
 def test_bad_votes_are_refused_and_nothing_is_written(lab, rows, cause):
     assert cause in imported(lab, *rows, status=2).output
     assert not (lab.folder / "ledger.db").exists()
+
+
+def test_a_missing_column_is_named(lab):
+    refused = imported(lab, "1,oak,elm,A", header="item,model_a,model_b,choice", status=2)
+    assert "--column winner=HEADER" in refused.output
 
 
 def test_other_headers_take_flags_and_items_are_never_assumed(lab):
