@@ -106,6 +106,8 @@ class _OneEpisode(Query):
     def __iter__(self) -> Iterator[ScoredRun]:
         yield self._measured
 
+    with_votes = __iter__
+
 
 def rows_about(table: Table, context: ScoringContext, episode: Episode) -> Iterable[Row]:
     """Gives a table's rows for one episode."""
