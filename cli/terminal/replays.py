@@ -53,12 +53,11 @@ def _print_differences(found: CommandReplayed) -> None:
         _print_list(f"{difference.where}:", difference.facts)
     if len(found.differences) > _MOST_DIFFERENCES:
         out(f"  and {len(found.differences) - _MOST_DIFFERENCES:,} more.")
-    answers = (fact.startswith("turn ") for each in found.differences for fact in each.facts)
-    if found.repeated and not found.misses and any(answers):
+    if found.repeated and any(each.in_transcript for each in found.differences):
         out(
-            f"The recording has several replies to each of {count(found.repeated, 'request')}. "
-            "Which episode gets which is ambiguous if the harness makes its calls at the same "
-            "time, so record and replay it with one call at a time."
+            f"The recording has several replies to {count(found.repeated, 'request')}. If the "
+            "harness makes identical calls at the same time, its episodes can swap replies: run "
+            "it with one call at a time."
         )
 
 

@@ -36,6 +36,7 @@ from evalledger.runners.proxy.matching import contrast
 Facts = dict[str, Any]
 
 _TOLERANCE = 1e-9
+_TURN = "turn "
 _NUMBERED_NAME = re.compile(r"[a-z]+#[0-9]+")
 # A model may be named by its address, and the proxy's port is new each time.
 _PROXY_PORT = re.compile(r"(?<=127\.0\.0\.1):[0-9]+")
@@ -46,6 +47,10 @@ class Difference(NamedTuple):
 
     where: str
     facts: list[str]
+
+    @property
+    def in_transcript(self) -> bool:
+        return any(fact.startswith(_TURN) for fact in self.facts)
 
 
 def unreadable(absence: str, what: str) -> Withheld:
@@ -94,7 +99,7 @@ class LogRun:
             if message.absent:
                 raise unreadable(message.absent, f"The transcript of item {plan.item}")
             role = " ".join(filter(None, (message.role, message.tool)))
-            facts[f"turn {turn} ({role})"] = message.text
+            facts[f"{_TURN}{turn} ({role})"] = message.text
         domain = plan.domain and self._spelled(plan.domain)
         return facts | _target(stream, plan) | {"domain": domain, "cluster": plan.cluster}
 
@@ -137,7 +142,8 @@ def _target(stream: Stream, plan: PlannedEpisode) -> Facts:
 def compare(recorded: Sequence[LogRun], replayed: Sequence[LogRun]) -> Iterator[Difference]:
     """Pairs the runs, which have new ids and dates, and yields whatever differs."""
     unpaired = list(replayed)
-    for old in recorded:
+    # A run whose names are gone or were changed by `--subject` must not take another's partner.
+    for old in sorted(recorded, key=lambda run: all(run.names != new.names for new in replayed)):
         if not unpaired:
             yield Difference(f"Run {old.run.id}", ["the new log does not have it"])
             continue

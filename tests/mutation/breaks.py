@@ -190,6 +190,14 @@ SCORERS = {
             {"for metric in editions if metric not in run.metrics}": "for metric in editions}"},
         )
     ],
+    "tests/runners/proxy/test_replaying_commands.py": [
+        Break(
+            "replay",
+            "a replay passes although its log has other scores",
+            "test_another_scorer_fails_it",
+            {"self.unused, self.differences, self.unread": "self.unused, self.unread"},
+        )
+    ],
 }
 
 ENVIRON = "__import__('os').environ"

@@ -88,12 +88,14 @@ def test_inspect_replays_to_the_same_episodes_unless_a_score_was_edited(lab, ins
     edited = json.loads(log.read_text())
     wrong = next(s for s in edited["samples"] if ". GRADE: I" in str(s.get("scores")))
     wrong["scores"]["model_graded_qa"]["value"] = "C"
+    edited["results"]["scores"][0]["metrics"]["accuracy"]["value"] = 2
     log.write_text(json.dumps(edited))
     forger("import", log, "--recording", recording["run"], "--set", "run=coins")
 
     said = replay(forger, "coins", command, status=1)
 
-    assert "The new log has 1 difference:" in said
+    assert "The new log has 2 differences:" in said
+    assert "stated accuracy of includes: recorded 2.0, now 0." in said
     where = f"item {wrong['id']}, repeat {wrong['epoch']}"
     assert f"{where}:\n    score for model_graded_qa: recorded 1.0, now 0.0" in said
 

@@ -8,7 +8,10 @@ from pathlib import Path
 import pytest
 
 from evalledger.ledger.application import Ledger
+from evalledger.ledger.open import open_snapshot
 from evalledger.projections.state.calls import WireReply, WireRequest
+from evalledger.projections.state.runs import read_runs
+from evalledger.runners.proxy.comparison import LogRun, compare
 from evalledger.runners.proxy.recorder import CallRecorder
 from support import harnesses
 from support.endpoint import Endpoint, completion
@@ -61,6 +64,35 @@ def test_a_replay_that_agrees_writes_nothing_and_ignores_other_files(recorded):
     recorded("replay", "coins")
 
 
+def test_what_was_decided_or_graded_since_is_no_difference(recorded):
+    recorded.write("checks.py", "def long(item, turns):\n    return True\n")
+    graders = recorded.write("graders.yaml", {"scorers": {"long": {"python": "checks.py:long"}}})
+    recorded("judge", graders, "--run", "coins")
+    recorded("void", "--run", "coins", "--item", "1", "--reason", "unclear")
+
+    assert "3 episodes with the same" in replay(recorded, *PROMPTS, status=0)
+
+
+def test_names_that_stand_for_text_are_compared_by_that_text(lab, public_data):
+    """Each ledger numbers promptfoo's prompts and items in the order of its own imports."""
+    earlier, log = (public_data / "promptfoo" / f"v3-{n}.json" for n in ("nicheiq", "simple-cli"))
+    lab("import", earlier)
+    others = {row["run"] for row in lab.table("runs")}
+    for ledger in lab.ledger, "new.db":
+        lab("import", log, "--ledger", ledger)
+
+    with open_snapshot(lab.ledger) as one, open_snapshot("new.db") as other:
+        recorded = [LogRun(one, run) for run in read_runs(one) if run.id not in others]
+        new = [LogRun(other, run) for run in read_runs(other)]
+
+        assert {run.run.subject.name for run in recorded} != {run.run.subject.name for run in new}
+        assert list(compare(recorded, new[::-1])) == []
+        assert [each.facts for each in compare(recorded, new[1:])] == [
+            ["the new log does not have it"]
+        ]
+        assert [each.facts for each in compare(recorded[1:], new)] == [["only the new log has it"]]
+
+
 def test_another_scorer_fails_it(recorded, monkeypatch):
     monkeypatch.setenv("WORD", "Toss")
 
@@ -75,6 +107,7 @@ def test_replies_in_other_episodes_fail_it_although_every_call_matches(recorded)
 
     assert "3 calls answered from the recording.\nThe new log has 2 differences" in said
     assert 'turn 2 (assistant): recorded "Toss 1 is tails.", now "Toss 2 is tails."' in said
+    assert "several replies to 1 request" in said
 
 
 def test_a_miss_is_shown_beside_the_nearest_request(recorded):
@@ -117,6 +150,7 @@ def test_successes_come_first_and_a_reply_that_nobody_received_never(lab):
     assert "1 call answered" in replay(lab, "Toss.", status=0)
     assert "3 calls answered" in replay(lab, "Toss.", "Toss.", status=0)
     assert answers() == ["whole", ""]
+    assert "3 calls answered" in replay(lab, "Toss.", "Toss.", "Toss.")
 
 
 def test_missing_text_gives_status_4_before_the_command_runs(recorded):
