@@ -1,5 +1,8 @@
 """How often the intervals of a panel's agreement hold the truth."""
 
+from itertools import combinations
+from statistics import fmean
+
 import numpy as np
 
 from evalledger.projections.statistics import agreement
@@ -17,6 +20,13 @@ PANELS = {
 SHOWN = list(PANELS)[:2]
 
 
+def _non_overlap(seated: list[np.ndarray]) -> float:
+    """The q of ICC(Q,k), for panels of one size: from how many judges two units share."""
+    seats = len(seated[0])
+    shared = fmean(len(a & b) for a, b in combinations([set(each) for each in seated], 2))
+    return 1 / seats - shared / seats**2
+
+
 def _trial(random: Random, n: int, judges: int, seats: int) -> list[bool]:
     """Vs = 1, Vr = 0.25 and Ve = 0.5. Alpha describes the judges drawn, not all judges."""
     leniency = 0.5 * random.randn(judges)
@@ -26,6 +36,7 @@ def _trial(random: Random, n: int, judges: int, seats: int) -> list[bool]:
     truths = {
         "icc_2_k": 1 / (1 + 0.75 / seats),
         "icc_2_1": 1 / 1.75,
+        "icc_3_k": 1 / (1 + 0.25 * _non_overlap(seated) + 0.5 / seats),
         "alpha_interval": 1 - (0.5 + leniency.var(ddof=1)) / (1.5 + leniency.var()),
     }
     return [holds(found[name], truth) for name, truth in truths.items()]
@@ -38,4 +49,4 @@ def coverage(panel: str, trials: int) -> list[float]:
 
 def table() -> Table:
     rows = {name: [cell(each, COVERAGE) for each in coverage(name, TRIALS)] for name in SHOWN}
-    return Table(["Coverage, %", "ICC(2,k)", "ICC(2,1)", "Alpha"], rows)
+    return Table(["Coverage, %", "ICC(2,k)", "ICC(2,1)", "ICC(3,k) or ICC(Q,k)", "Alpha"], rows)

@@ -4,10 +4,11 @@ import math
 
 import numpy as np
 
-from evalledger.projections.statistics.components import Fit, fit, plausible_squares
+from evalledger.projections.statistics.components import BySource, Fit, fit, plausible_squares
 from evalledger.projections.statistics.estimate import (
     TAIL,
     Agreement,
+    Floats,
     Interval,
     around,
     no_interval,
@@ -23,11 +24,11 @@ NO_PAIRS = "no unit has grades from two judges"
 NO_VARIATION = "every grade is the same, so there is no variation to agree on"
 PERFECT = "the judges agree exactly, so the sampling error cannot be estimated"
 ALIKE = "the units differ too little, beside the judges' disagreement, for this to be defined"
-NOT_CROSSED = "consistency is defined only when every judge grades every unit"
+INCOMPLETE = "ICC(Q,k), consistency of an incomplete panel"
 
 
 def correlations(grades: Grades, seed: int | None) -> dict[str, Agreement]:
-    """ICC(2,k), ICC(2,1) and ICC(3,k); with no seed, no intervals."""
+    """ICC(2,k), ICC(2,1), and ICC(3,k) or else ICC(Q,k); with no seed, no intervals."""
     k = harmonic_mean(grades.per_unit)
     how = "two-way ANOVA" if grades.crossed else "variance components (Henderson III)"
     if seed is not None:
@@ -42,17 +43,19 @@ def correlations(grades: Grades, seed: int | None) -> dict[str, Agreement]:
     if isinstance(fitted, str):
         panel = single = consistency = _undefined(fitted)
     else:
-        limits = None if seed is None else _single_limits(grades, fitted, seed)
+        draws = None if seed is None else _plausible_variances(grades, fitted, seed)
+        limits = None if seed is None else _single_limits(grades, fitted, draws)
         panel = _absolute(fitted, k or 1.0, limits)
         single = _absolute(fitted, 1.0, limits)
-        consistency = (
-            _consistency(fitted, seed is not None) if grades.crossed else _undefined(NOT_CROSSED)
-        )
+        if grades.crossed:
+            consistency = _consistency(fitted, seed is not None)
+        else:
+            consistency = incomplete_consistency(grades, fitted, draws, seed is not None)
     return {
         "icc_2_k": figure(f"absolute agreement of the panel, {how}", *panel),
         "icc_2_1": figure(f"absolute agreement of one judge, {how}", *single),
         "icc_3_k": figure(
-            f"consistency of the panel, {how}" if grades.crossed else "consistency of the panel",
+            f"{'consistency of the panel' if grades.crossed else INCOMPLETE}, {how}",
             *consistency,
         ),
     }
@@ -107,14 +110,62 @@ def _consistency(fitted: Fit, interval: bool) -> tuple[float | None, Interval]:
     return value, around(value, 1 - ratio * upper, 1 - ratio * lower)
 
 
-def _single_limits(grades: Grades, fitted: Fit, seed: int) -> tuple[float, float]:
+def non_overlap(grades: Grades) -> float:
+    """The share q of the judges' variance that stays in a difference between two units' means.
+
+    It is 0 where all units have the same judges, and 1/k where no two share one.
+    """
+    n, parts = grades.units, 1 / grades.per_unit
+    # Summed by judge, so that no cost grows with the pairs of units.
+    shared = np.square(grades.judge_totals(parts[grades.unit])).sum() - parts.sum()
+    return max(float(parts.mean() - shared / (n * (n - 1))), 0.0)
+
+
+def incomplete_consistency(
+    grades: Grades, fitted: Fit, draws: BySource[Floats] | None = None, interval: bool = False
+) -> tuple[float | None, Interval]:
+    """ICC(Q,k) of ten Hove, Jorgensen and van der Ark. On a full table it is ICC(3,k).
+
+    A harsh judge is forgiven only as far as every unit has that judge.
+    """
+    q, k = non_overlap(grades), harmonic_mean(grades.per_unit) or 1.0
+    unit, judge, error = fitted.variances(fitted.squares)
+    noise = q * judge + error / k
+    if unit + noise <= FITTING_ERROR * noise:
+        return _undefined(ALIKE)
+    value = without_noise(unit / (unit + noise))
+    if not interval:
+        return value, NOT_ASKED
+    if not noise:
+        return value, no_interval(PERFECT)
+    if draws is None:
+        return value, around(value, math.nan, math.nan)
+    return value, around(value, *_share_limits(draws.unit, q * draws.judge, draws.error / k))
+
+
+def _has_limits(fitted: Fit) -> bool:
+    return bool(fitted.squares.unit and (fitted.squares.judge or fitted.squares.error))
+
+
+def _plausible_variances(grades: Grades, fitted: Fit, seed: int) -> BySource[Floats] | None:
+    """Draws of Vs, Vr and Ve, for an incomplete table that can have intervals."""
+    if grades.crossed or not _has_limits(fitted):
+        return None
+    return BySource(*map(np.asarray, fitted.variances(plausible_squares(grades, fitted, seed))))
+
+
+def _single_limits(
+    grades: Grades, fitted: Fit, draws: BySource[Floats] | None
+) -> tuple[float, float]:
     """The limits of ICC(2,1); not finite where there are none."""
-    if not fitted.squares.unit or not (fitted.squares.judge or fitted.squares.error):
+    if not _has_limits(fitted):
         return math.nan, math.nan
-    if grades.crossed:
-        return _f_limits(fitted, grades.units, grades.judges)
-    unit, judge, error = fitted.variances(plausible_squares(grades, fitted, seed))
-    total = np.asarray(unit + judge + error)
+    return _share_limits(*draws) if draws else _f_limits(fitted, grades.units, grades.judges)
+
+
+def _share_limits(unit: Floats, judge: Floats, error: Floats) -> tuple[float, float]:
+    """The limits of the units' share of the variance, from draws of its three parts."""
+    total = unit + judge + error
     return percentiles(np.divide(unit, total, out=np.full_like(total, -np.inf), where=total > 0))
 
 

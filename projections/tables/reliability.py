@@ -11,6 +11,7 @@ from evalledger.projections.scoring.figures import by_domain, panel_grades
 from evalledger.projections.scoring.instruments import Instrument
 from evalledger.projections.scoring.items import Domain
 from evalledger.projections.statistics import agreement
+from evalledger.projections.statistics.intraclass import INCOMPLETE
 from evalledger.projections.tables import columns as c
 from evalledger.projections.tables.columns import Column, Publishable, Row, Table
 from evalledger.projections.tables.layout import Layout, names, percent
@@ -50,7 +51,10 @@ def _reliability(query: Query, *, per_domain: bool) -> Iterator[Row]:
 _STATISTIC = (
     c.RULES,
     Column(
-        "statistic", "text", "`icc_2_k`, `icc_2_1`, `icc_3_k`, `alpha_interval` or `mean_spread`."
+        "statistic",
+        "text",
+        "`icc_2_k`, `icc_2_1`, `icc_3_k`, `alpha_interval` or `mean_spread`. "
+        "On an incomplete panel `icc_3_k` holds ICC(Q,k), as `method` says.",
     ),
     Column("value", "number", "Null where it is undefined."),
     *c.INTERVAL,
@@ -61,6 +65,14 @@ _STATISTIC = (
     *c.HOW,
     *c.LABELS,
 )
+
+
+def _notes(row: Row) -> Iterator[str | None]:
+    yield row["reason"]
+    if row["statistic"] == "icc_2_k":
+        yield row["method"]
+    elif row["value"] is not None and row["method"].startswith(INCOMPLETE):
+        yield INCOMPLETE
 
 
 _LAYOUT = Layout(
@@ -74,7 +86,7 @@ _LAYOUT = Layout(
         "coverage": lambda row: percent(row["coverage"]),
         "k": lambda row: row["k"] and f"{row['k']:.3g}",
     },
-    notes=lambda row: (row["reason"], row["method"] if row["statistic"] == "icc_2_k" else None),
+    notes=_notes,
     keys=["statistic", "domain", "metric"],
 )
 _PUBLISHED = Publishable("value, ci_low, ci_high, n, k, coverage", weighted=False)

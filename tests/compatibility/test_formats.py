@@ -48,6 +48,9 @@ def test_it_gives_its_figures(lab, figures):
     errata = ERRATA if figures["publications"][0]["method_version"] == 1 else {}
     for table, rows in figures.items():
         for found, kept in zip(lab.table(table), rows, strict=True):
+            # A null has since become ICC(Q,k). No publication pinned it.
+            if (kept.get("statistic"), kept.get("value")) == ("icc_3_k", None):
+                continue
             # A later release may add columns.
             kept = {c: value for c, value in kept.items() if c not in errata.get(table, ())}
             assert {column: found[column] for column in kept} == pytest.approx(kept, abs=1e-9)

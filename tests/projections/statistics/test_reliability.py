@@ -110,8 +110,7 @@ def test_krippendorffs_table():
     assert [figure.n for figure in found.values()] == [12, 12, 12, 11, 11]
     assert found["icc_2_k"].k == approx(12 / (8 / 4 + 2 / 3 + 1 / 2 + 1))
     assert "Henderson III" in found["icc_2_k"].method
-    assert found["icc_3_k"].value is None
-    assert "every judge" in found["icc_3_k"].reason
+    assert found["icc_3_k"].method.startswith("ICC(Q,k), consistency of an incomplete panel")
 
 
 def test_mentalalign_guidance(public_data):
