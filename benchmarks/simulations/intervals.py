@@ -150,6 +150,15 @@ def paired_clusters(n: int, random: Random) -> bool:
     return holds(weighted_mean([(1, _singles(changes))], (-1, 1), [names.tolist()]), -0.1)
 
 
+def weighted_items(heavy: float, light: float, n: int, random: Random) -> bool:
+    """Every fifth item has five times the weight, and its own pass rate."""
+    is_heavy = np.arange(n) % 5 == 0
+    weights, rates = np.where(is_heavy, 5.0, 1.0), np.where(is_heavy, heavy, light)
+    scores = _singles(random.rand(n) < rates)
+    found = weighted_mean([(1, scores)], UNIT, weights=[weights.tolist()])
+    return holds(found, float(np.average(rates, weights=weights)))
+
+
 def five_of_ten(every: bool, n: int, random: Random) -> bool:
     """pass^5 with `every`, and otherwise pass@5. Items' pass rates follow Beta(2, 1.3)."""
     a, b = 2, 1.3
@@ -194,6 +203,8 @@ SAMPLED = {
     "Three domains, pass/fail": pass_fail_domains,
     "Three domains, graded": graded_domains,
     "Three domains, paired difference": paired_domains,
+    "Weighted items, rate 0.8": partial(weighted_items, 0.8, 0.8),
+    "Weighted items, heavy 0.6 and light 0.98": partial(weighted_items, 0.6, 0.98),
     "Clusters of 5, rate 0.7": partial(clusters, _in_fives, 0.7),
     "Uneven clusters, rate 0.7": partial(clusters, _in_twenty, 0.7),
     "Uneven clusters, rate 0.95": partial(clusters, _in_twenty, 0.95),

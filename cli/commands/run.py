@@ -29,6 +29,7 @@ from evalledger.runners.engine.limits import RunConfig
 from evalledger.runners.engine.preview import preview
 from evalledger.runners.engine.run import executor_for, rehearse, run_study
 from evalledger.runners.engine.unusable import NothingUsable
+from evalledger.runners.studies.columns import ONLY_IF_NAMED
 from evalledger.runners.studies.limit import can_resume, labelled, limited
 from evalledger.runners.studies.registration import open_registration, rounds
 from evalledger.runners.studies.study import Study, load_study, require_runnable
@@ -69,6 +70,9 @@ def run(
         say(f"--limit {limit} leaves nothing out, so this is a full run.")
     if unused := study.unused_columns:
         say(f"Columns that nothing uses: {', '.join(unused)}.")
+        for header in unused:
+            if (role := header.lower()) in ONLY_IF_NAMED:
+                say(f"If {header} is each item's own {role}, add `columns: {{{role}: {header}}}`.")
     if dry_run and resume:
         raise BadInput(
             "--dry-run counts the calls of new runs. `runs` shows what is left of others."

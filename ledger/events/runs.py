@@ -18,6 +18,8 @@ Ends = tuple[Score, Score]
 AddressPart = Literal["host", "path", "headers", "variables", "command", "files", "unknown"]
 # A pairwise run's one metric: 1 for the answer shown first, 0 for the other, a half for a tie.
 PREFERENCE = "preference"
+# The limits of an item's weight.
+LIGHTEST, HEAVIEST = 1e-6, 1e6
 
 
 class Party(Fact):
@@ -113,6 +115,9 @@ class PlannedEpisode(Fact):
     probe: bool | None = Field(None, description="Set where refusing is right.")
     cluster: Annotated[Name | None, Since(2)] = Field(
         None, description="A number that the run's items of one passage or repository share."
+    )
+    weight: Annotated[float | None, Since(2)] = Field(
+        None, ge=LIGHTEST, le=HEAVIEST, description="The item's, where that is not 1."
     )
     slices: Annotated[tuple[Name | None, ...] | None, Since(2)] = Field(
         None, description="The item's value for each of the run's `slices`."

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from math import fsum
 from statistics import fmean
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ from evalledger.projections.groups import grouped
 from evalledger.projections.query import ScoredRun
 from evalledger.projections.scoring.combine import Measurement
 from evalledger.projections.scoring.figures import Figure, figure
-from evalledger.projections.scoring.items import Results, score_range
+from evalledger.projections.scoring.items import Results, score_range, weight_of
 from evalledger.projections.state.episodes import Episode
 from evalledger.projections.state.labels import GivenLabel, Labelling, latest_labels
 from evalledger.projections.statistics import Estimate
@@ -196,7 +197,7 @@ class Calibration:
         if self.figure.probes and self.figure.probes.flagged:
             return "the score is held under a ceiling, which labels do not correct"
         empty = [name for name, s in self._strata(self.answered).items() if not s.human]
-        return f"the weighted domain {empty[0]} has no drawn item with a label" if empty else None
+        return f"{empty[0]} has no drawn item with a label" if empty else None
 
     def _estimate(self, human: Mapping[int, float]) -> tuple[Estimate, float]:
         strata = list(self._strata(human).values())
@@ -204,19 +205,24 @@ class Calibration:
             return mean_of_labels(strata, self.bounds).estimate(), 0.0
         return corrected_mean(strata[0], self.bounds).estimate(), judge_weight(strata[0])
 
-    def _strata(self, human: Mapping[int, float]) -> dict[str | None, Stratum]:
-        """The items as the rules weigh them. An item's score is the mean of its episodes."""
+    def _strata(self, human: Mapping[int, float]) -> dict[str, Stratum]:
+        """The items in groups of equal weight. An item's score is the mean of its episodes."""
         weighted = self.scored.rules.weighting != "item"
         items = grouped((each.episode.plan.item, each) for each in self.measured.values())
         groups = grouped(
             (item[0].episode.plan.domain if weighted else None, item) for item in items.values()
         )
-        shares = self.figure.weights if weighted else {None: 1.0}
-        return {
-            domain: self._stratum(share, groups[domain], human)
-            for domain, share in shares.items()
-            if share
-        }
+        shares: Mapping[str | None, float] = self.figure.weights if weighted else {None: 1.0}
+        strata = {}
+        for domain in (domain for domain, share in shares.items() if share):
+            alike = grouped((weight_of(item[0].episode.plan), item) for item in groups[domain])
+            total = fsum(weight * len(own) for weight, own in alike.items())
+            for weight, own in alike.items():
+                name = f"the weighted domain {domain}" if weighted else "the run"
+                name += f", at the weight {weight}," if len(alike) > 1 else ""
+                share = shares[domain] * (weight * len(own) / total)
+                strata[name] = self._stratum(share, own, human)
+        return strata
 
     def _stratum(
         self, share: float, items: Sequence[Sequence[Scored]], human: Mapping[int, float]

@@ -13,8 +13,9 @@ from evalledger.ledger.format.streams import run_stream
 from evalledger.ledger.store.snapshot import Snapshot
 from evalledger.projections.query import ScoredRun
 from evalledger.projections.scoring.figures import by_domain, figure, item_scores
-from evalledger.projections.scoring.items import Results
+from evalledger.projections.scoring.items import Results, planned_items
 from evalledger.projections.state.runs import Run
+from evalledger.projections.statistics.means import effective_number
 
 # "Far more than usual" is this many times as much, where usual is at least this share of the scale.
 FAR = 3
@@ -100,11 +101,21 @@ def _domains(results: Results) -> dict[str | None, list[float]]:
     }
 
 
+def _domain_means(measured: ScoredRun, metric: str) -> dict[str | None, tuple[float, float]]:
+    """Each measured domain's mean, and its effective number of items."""
+    found = {}
+    for name, group in by_domain(measured.of(metric) if measured.rules.related else ()).items():
+        if items := [item for item in planned_items(group) if item.scores]:
+            weights = [item.weight for item in items]
+            found[name] = fmean([i.score or 0 for i in items], weights), effective_number(weights)
+    return found
+
+
 def domain_gaps(measured: ScoredRun, metric: str) -> dict[tuple[str, str], float]:
     """The difference in mean score within each pair of related domains."""
-    domains = _domains(measured.of(metric)) if measured.rules.related else {}
-    pairs = ((a, b) for a, b in measured.rules.related if domains.get(a) and domains.get(b))
-    return {(a, b): abs(fmean(domains[a]) - fmean(domains[b])) for a, b in pairs}
+    domains = _domain_means(measured, metric)
+    pairs = ((a, b) for a, b in measured.rules.related if a in domains and b in domains)
+    return {(a, b): abs(domains[a][0] - domains[b][0]) for a, b in pairs}
 
 
 def related_domains(
@@ -112,6 +123,7 @@ def related_domains(
 ) -> Iterator[Flag]:
     """Flags a gap far above other subjects' median gap, the sampling error and a floor."""
     domains = _domains(measured.of(metric)) if measured.rules.related else {}
+    means = _domain_means(measured, metric)
     varied = [scores for scores in domains.values() if len(scores) > 1]
     least = _least_usual(measured, (score for scores in domains.values() for score in scores))
     for (a, b), gap in domain_gaps(measured, metric).items():
@@ -119,7 +131,7 @@ def related_domains(
         usual = [median(others)] if len(others) >= FEWEST_PEERS else []
         if varied:
             pooled = fmean(map(variance, varied), [len(scores) - 1 for scores in varied])
-            usual.append(sqrt(pooled * (1 / sizes[0] + 1 / sizes[1])))
+            usual.append(sqrt(pooled * (1 / means[a][1] + 1 / means[b][1])))
         yield _against("related_domains", metric, f"{a} ~ {b}", gap, usual, least, sum(sizes))
 
 

@@ -22,6 +22,7 @@ from evalledger.projections.analyses.graders import added_grading
 from evalledger.projections.groups import grouped
 from evalledger.projections.query import Query, ScoredRun
 from evalledger.projections.scoring.instruments import Instrument
+from evalledger.projections.scoring.items import weight_of
 from evalledger.projections.state.runs import Run
 from evalledger.projections.statistics import Estimate, weighted_mean
 from evalledger.projections.statistics.intervals import UNBOUNDED, Range
@@ -79,6 +80,7 @@ def _between(sides: Sides, observed: _Observations) -> Iterator[SubjectEffect]:
     a, b = ([observed.of(each) for each in side] for side in (sides.a, sides.b))
     episodes = [episode for run in (*a, *b) for episode in run]
     clusters = {episode.plan.item: episode.plan.cluster for episode in episodes}
+    own = {episode.plan.item: weight_of(episode.plan) for episode in episodes}
     plan, graded = sides.a[0].run.plan, _graded_alike(sides)
     behaviours = [name for name in BEHAVIOURS if any(name in e.values for e in episodes)]
     ranges = [measure_ranges(each) for each in sides.runs]
@@ -91,7 +93,7 @@ def _between(sides: Sides, observed: _Observations) -> Iterator[SubjectEffect]:
         for effect, weighed in effects.items():
             first, second = (_by_seed(side, measure, weighed) for side in (a, b))
             changes = {s: change(first[s], second[s]) for s in first if s in second}
-            estimate = mean_change(changes, weighed, bounds, clusters)
+            estimate = mean_change(changes, weighed, bounds, clusters, [own[s] for s in changes])
             yield SubjectEffect(
                 sides, measure, graded.get(measure), effect, estimate, len(clusters)
             )
@@ -126,9 +128,11 @@ def mean_change(
     weights: Weights,
     bounds: Range | None,
     clusters: Mapping[str, str | None],
+    of_items: Sequence[float] = (),
 ) -> Estimate:
     """The mean of the seeds' differences, with the interval that `compare` gives."""
     most = fsum(map(abs, weights.values())) * (bounds[1] - bounds[0]) if bounds else UNBOUNDED[1]
     # Rounding can carry a difference past the end of its range.
     values = [[min(max(value, -most), most)] for value in changes.values()]
-    return weighted_mean([(1.0, values)], (-most, most), [[clusters[seed] for seed in changes]])
+    named, own = [[clusters[seed] for seed in changes]], [of_items] if of_items else None
+    return weighted_mean([(1.0, values)], (-most, most), named, weights=own)

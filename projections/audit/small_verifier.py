@@ -107,7 +107,8 @@ NESTED = {
     **dict.fromkeys(["subject", "judges", "reserve", "compared"], "name api model company edition"),
     "call": "attempt role judge branch step",
     "cosignatures": "name value",
-    "episodes": "item repeat condition domain edition paraphrase probe cluster slices pair aside",
+    "episodes": "item repeat condition domain edition paraphrase probe cluster slices pair aside "
+    "weight",
     "escalation": "spread",
     "figures": "run metric rules score ci_low ci_high n measured planned icc_2_k icc_2_1 flagged "
     "worst best",
@@ -650,6 +651,13 @@ def mean(values: Iterable[float]) -> float:
     return fsum(listed) / len(listed)
 
 
+def mean_of_items(items: dict[Any, list[float]]) -> float:
+    """The weighted mean of each item's mean. An item's key ends with its weight."""
+    if min(weights := [key[-1] for key in items]) <= 0:
+        raise CannotDerive("an item's weight is not above 0")
+    return fsum(key[-1] * mean(scores) for key, scores in items.items()) / fsum(weights)
+
+
 @dataclass
 class Scoring:
     """One metric of one run, under the run's rules."""
@@ -781,7 +789,7 @@ class Scoring:
         for (plan, *_), (score, state) in zip(self.run.episodes, found, strict=True):
             items = domains.setdefault(None if weighting == "item" else plan.get("domain"), {})
             if score is not None:
-                item = plan["item"], plan.get("domain"), plan.get("cluster")
+                item = plan["item"], plan.get("domain"), plan.get("cluster"), plan.get("weight", 1)
                 items.setdefault(item, []).append(score)
                 probes += [round(score, 9) < 50] if plan.get("probe") and state == "graded" else []
         if not isinstance(weighting, dict):
@@ -790,7 +798,7 @@ class Scoring:
         if not domains.keys() <= weighting.keys() or min(weighting.values(), default=0) < 0:
             raise CannotDerive("the rules lack a valid weight for one of its domains")
         counted = {name: items for name, items in domains.items() if items and weighting[name]}
-        parts = [weighting[name] * mean(map(mean, counted[name].values())) for name in counted]
+        parts = [weighting[name] * mean_of_items(counted[name]) for name in counted]
         total = fsum(parts) / fsum(weighting[name] for name in counted) if counted else None
         flagged = None
         if refusals and any(episode.plan.get("probe") for episode in self.run.episodes):

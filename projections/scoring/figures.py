@@ -89,7 +89,10 @@ def figure(
     method: Method = PRESENT,
     all_or_nothing: bool = False,
 ) -> Figure:
-    """Adds measurements up to a figure, under the rules' weights and ceilings."""
+    """Adds measurements up to a figure, under the rules' weights and ceilings.
+
+    Without `weighted`, those two are left out. Items' own weights always hold.
+    """
     counts = Counter(measurement.status for _, measurement in results)
     gated = sum(measurement.cause == "gate" for _, measurement in results)
     items = planned_items(results)
@@ -97,7 +100,9 @@ def figure(
         estimate, weighed = summary_of(items, rules, None).estimate(), WeightedScores((), (), {})
     else:
         weighed = weigh(items, rules if weighted else None)
-        estimate = method.mean(weighed.strata, rules.bounds, weighed.clusters, all_or_nothing)
+        estimate = method.mean(
+            weighed.strata, rules.bounds, weighed.clusters, all_or_nothing, weighed.weights
+        )
     probes = _probes(results, rules.refusals) if weighted and rules.refusals else None
     held = estimate
     if probes and probes.flagged and rules.refusals:

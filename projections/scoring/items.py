@@ -1,4 +1,4 @@
-"""From measurements to items, the unit of every figure, and how the rules weigh them."""
+"""From measurements to items, the unit of every figure, and how they are weighed."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -7,11 +7,12 @@ from typing import Any, NamedTuple, TypeVar
 from unicodedata import normalize
 
 from evalledger.ledger.errors import BadInput
+from evalledger.ledger.events import PlannedEpisode
 from evalledger.projections.rules.rule_set import RuleSet
 from evalledger.projections.scoring.combine import Measurement
 from evalledger.projections.state.episodes import Episode
 from evalledger.projections.statistics.intervals import Range, Summary
-from evalledger.projections.statistics.means import PASS_FAIL, Clusters, Strata, summarize
+from evalledger.projections.statistics.means import PASS_FAIL, Clusters, Strata, Weights, summarize
 
 Results = Sequence[tuple[Episode, Measurement]]
 Domain = str | None
@@ -28,6 +29,13 @@ class ItemScores(NamedTuple):
     scores: Sequence[float]
     # Planned episodes with no score, apart from those that a person voided.
     gaps: int = 0
+    # Against the other items of its domain or, where domains have no weights, of its run.
+    weight: float = 1.0
+
+    @classmethod
+    def of(cls, plan: PlannedEpisode, gaps: int = 0) -> "ItemScores":
+        """A planned item, with no score yet."""
+        return cls(plan.item, plan.domain, plan.cluster, (), gaps, weight_of(plan))
 
     @property
     def score(self) -> float | None:
@@ -42,18 +50,29 @@ class ItemScores(NamedTuple):
         return self._replace(scores=[*self.scores, *[score] * self.gaps], gaps=0)
 
 
+def weight_of(plan: PlannedEpisode) -> float:
+    """The weight of an episode's item."""
+    return plan.weight or 1.0
+
+
 def planned_items(results: Results) -> list[ItemScores]:
     """Groups measurements by item, including items with no score."""
     scores: dict[tuple[str, Domain, str | None], list[float]] = defaultdict(list)
     gaps: dict[tuple[str, Domain, str | None], int] = defaultdict(int)
+    weights: dict[tuple[str, Domain, str | None], float] = {}
     for episode, measurement in results:
         key = episode.plan.item, episode.plan.domain, episode.plan.cluster
         found = scores[key]
+        if episode.plan.weight:
+            weights[key] = episode.plan.weight
         if measurement.score is not None:
             found.append(measurement.score)
         elif measurement.is_gap:
             gaps[key] += 1
-    return [ItemScores(*key, found, gaps.get(key, 0)) for key, found in scores.items()]
+    return [
+        ItemScores(*key, found, gaps.get(key, 0), weights.get(key, 1.0))
+        for key, found in scores.items()
+    ]
 
 
 def merged(items: Iterable[tuple[K, ItemScores]]) -> dict[K, ItemScores]:
@@ -83,10 +102,12 @@ class WeightedScores(NamedTuple):
     shares: Mapping[Domain, float]
     # Domains that the rules give weight to, and in which nothing was measured.
     absent: tuple[Domain, ...] = ()
+    # None where no item has a weight of its own.
+    weights: Weights | None = None
 
 
 def weigh(items: Sequence[ItemScores], rules: RuleSet | None) -> WeightedScores:
-    """Groups items by the rules' weighting. Without rules, every item counts the same."""
+    """Groups items by the rules' weighting. Their own weights hold with or without rules."""
     domains: dict[Domain, list[ItemScores]] = {
         name: [] for name in sorted({item.domain for item in items}, key=lambda name: name or "")
     }
@@ -95,7 +116,7 @@ def weigh(items: Sequence[ItemScores], rules: RuleSet | None) -> WeightedScores:
             domains[item.domain].append(item)
     absent: tuple[Domain, ...] = ()
     if rules is None or rules.weighting == "item":
-        shares = _shares({name: len(group) for name, group in domains.items()})
+        shares = _shares({name: _total_weight(group) for name, group in domains.items()})
         groups = [(1.0, [item for group in domains.values() for item in group])]
     else:
         declared = domain_weights(rules, domains)
@@ -105,9 +126,14 @@ def weigh(items: Sequence[ItemScores], rules: RuleSet | None) -> WeightedScores:
         present = {_as_listed(name, listed) for name, group in domains.items() if group}
         absent = tuple(name for name, weight in listed.items() if weight and name not in present)
     strata = [(share, [item.scores for item in group]) for share, group in groups]
-    return WeightedScores(
-        strata, [[item.cluster for item in group] for _, group in groups], shares, absent
-    )
+    clusters = [[item.cluster for item in group] for _, group in groups]
+    weights = [[item.weight for item in group] for _, group in groups]
+    any_own = any(item.weight != 1 for item in items)
+    return WeightedScores(strata, clusters, shares, absent, weights if any_own else None)
+
+
+def _total_weight(items: Iterable[ItemScores]) -> float:
+    return fsum(item.weight for item in items)
 
 
 def summary_of(items: Sequence[ItemScores], rules: RuleSet | None, bounds: Range | None) -> Summary:
@@ -116,7 +142,7 @@ def summary_of(items: Sequence[ItemScores], rules: RuleSet | None, bounds: Range
         n = sum(bool(item.scores) for item in items)
         return Summary(None, n, "", reason="the weights are withheld")
     weighed = weigh(items, rules)
-    return summarize(weighed.strata, bounds, weighed.clusters)
+    return summarize(weighed.strata, bounds, weighed.clusters, weighed.weights)
 
 
 def domain_weights(rules: RuleSet, domains: Iterable[Domain]) -> dict[Domain, float]:

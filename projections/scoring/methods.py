@@ -14,7 +14,7 @@ from evalledger.projections.scoring.combine import Measurement
 from evalledger.projections.state.episodes import Grading
 from evalledger.projections.statistics import Estimate, superseded, weighted_mean
 from evalledger.projections.statistics.intervals import Range
-from evalledger.projections.statistics.means import Clusters, Strata
+from evalledger.projections.statistics.means import Clusters, Strata, Weights
 
 
 @dataclass(frozen=True)
@@ -22,8 +22,8 @@ class Method:
     """One version of the formulas that a publication pins."""
 
     version: int
-    # A score and its interval. The last argument says that its items are all or nothing.
-    mean: Callable[[Strata, Range | None, Clusters, bool], Estimate]
+    # A score and its interval. The flag says that its items are all or nothing.
+    mean: Callable[[Strata, Range | None, Clusters, bool, Weights | None], Estimate]
     # The gradings of an episode that count for the panel's agreement.
     agreeing: Callable[[Measurement], Mapping[str, Grading]]
     # Fields of a published figure that came after it.
@@ -34,9 +34,17 @@ class Method:
     erratum: str | None = None
 
 
+def _first_mean(
+    strata: Strata, bounds: Range | None, _: Clusters, __: bool, weights: Weights | None
+) -> Estimate:
+    if weights:
+        return Estimate(None, None, None, 0, "", "method 1 cannot weigh items")
+    return superseded.weighted_mean(strata, bounds=bounds)
+
+
 _FIRST = Method(
     version=1,
-    mean=lambda strata, bounds, *_: superseded.weighted_mean(strata, bounds=bounds),
+    mean=_first_mean,
     agreeing=lambda measurement: measurement.counted,
     unpublished=frozenset({"worst", "best"}),
     any_table=False,

@@ -20,15 +20,18 @@ class RepeatNoise(NamedTuple):
 
 
 def repeat_noise(
-    items: Sequence[Sequence[float]], assumed: float | None = None
+    items: Sequence[Sequence[float]],
+    assumed: float | None = None,
+    weights: Sequence[float] | None = None,
 ) -> RepeatNoise | None:
     """From each item's scores. None if no item was repeated, unless a variance is `assumed`."""
-    within = [variance(scores) for scores in items if len(scores) > 1]
-    if (single := fmean(within) if within else assumed) is None:
+    # An item's noise enters the variance of a mean by the square of its weight.
+    pairs = list(zip(items, [w**2 for w in weights or [1] * len(items)], strict=True))
+    within = [(variance(scores), w) for scores, w in pairs if len(scores) > 1]
+    if (single := fmean(*zip(*within, strict=True)) if within else assumed) is None:
         return None
-    return RepeatNoise(
-        single, single * fmean([1 / len(scores) for scores in items if scores] or [1])
-    )
+    kept = [(1 / len(scores), w) for scores, w in pairs if scores] or [(1, 1)]
+    return RepeatNoise(single, single * fmean(*zip(*kept, strict=True)))
 
 
 def variance_with(repeats: int, observed: float, noise: Sequence[RepeatNoise]) -> float:

@@ -7,6 +7,7 @@ from statistics import fmean
 from evalledger.projections.analyses.calibration import REGRADED, Calibration
 from evalledger.projections.groups import grouped
 from evalledger.projections.query import Query
+from evalledger.projections.scoring.items import weight_of
 from evalledger.projections.state.labels import read_labelling
 from evalledger.projections.statistics.calibration import kappa
 from evalledger.projections.statistics.intervals import difference_range
@@ -65,14 +66,16 @@ def _agreement(found: Calibration) -> Row:
     plans = [each.episode.plan for each, _ in pairs]
     units = [(plan.cluster, None if plan.cluster else plan.item) for plan in plans]
     agreed = kappa([y for _, y in pairs], [each.score for each, _ in pairs], units)
+    weights = [weight_of(item[0][0].episode.plan) for item in items]
     bias = summarize(
         [(1.0, [[each.score - y for each, y in item] for item in items])],
         found.bounds and difference_range(found.bounds),
         [[item[0][0].episode.plan.cluster for item in items]],
+        [weights],
     ).estimate()
     notes = [agreed.reason if pairs and agreed.value is None else None, *_notes(found)]
     return {
-        "human": fmean(fmean(y for _, y in item) for item in items) if items else None,
+        "human": fmean([fmean(y for _, y in item) for item in items], weights) if items else None,
         "kappa": agreed.value,
         "kappa_low": agreed.low,
         "kappa_high": agreed.high,
@@ -147,7 +150,9 @@ CALIBRATION = Table(
         Column("labels", "integer", "Episodes with a label and a score. Agreement is over these."),
         Column("people", "integer", "How many people gave those labels."),
         Column("judged", "number", "The run's score, over all its items."),
-        Column("human", "number", "The mean label of the labelled items, with no weights."),
+        Column(
+            "human", "number", "The mean label of the labelled items, by their own weights alone."
+        ),
         Column("corrected", "number", "An estimate of the score if people graded every item."),
         *c.INTERVAL,
         Column("n", "integer", "Drawn items with a label. The corrected score is from these."),

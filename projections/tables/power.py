@@ -16,6 +16,7 @@ from evalledger.projections.analyses.pairs import absent_prompts
 from evalledger.projections.query import Query, ScoredRun, require_metrics
 from evalledger.projections.rules.rule_set import RuleSet
 from evalledger.projections.scoring.items import ItemScores, merged, planned_items, score_range
+from evalledger.projections.statistics.means import effective_number
 from evalledger.projections.statistics.power import (
     RepeatNoise,
     items_needed,
@@ -111,14 +112,16 @@ def _items(side: Sequence[ScoredRun], metric: str) -> list[ItemScores]:
 def _noise(
     items: Sequence[ItemScores], width: float, assumed: float | None = None
 ) -> RepeatNoise | None:
-    return repeat_noise([[score / width for score in item.scores] for item in items], assumed)
+    scores = [[score / width for score in item.scores] for item in items]
+    return repeat_noise(scores, assumed, [item.weight for item in items])
 
 
 def _from_one(items: Sequence[ItemScores], width: float) -> _Pilot:
     n, noise = sum(bool(item.scores) for item in items), _noise(items, width)
     if noise is None:
         return _Pilot(n, reason="one run without repeats shows no noise. Name a second run")
-    return _Pilot(n, None, (noise, noise))
+    effective = effective_number([item.weight for item in items if item.scores])
+    return _Pilot(n, None, (noise, noise), n / effective)
 
 
 def _from_pair(matched: Matched, rules: RuleSet, width: float) -> _Pilot:

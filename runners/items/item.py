@@ -6,6 +6,7 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, ConfigDict, Field, WrapValidator, model_validator
 
 from evalledger.ledger.events import Fact, Name
+from evalledger.ledger.events.runs import HEAVIEST, LIGHTEST
 from evalledger.projections.state.placeholders import MAX_CHOICES
 from evalledger.projections.state.prompts import item_values, turns_as_sent
 from evalledger.runners.files.yaml.documents import AsGiven
@@ -47,6 +48,9 @@ class Item(Fact):
     id: Name = Field(description="Unique within the battery. If no item has one, its number.")
     domain: Name | None = Field(None, description="A group that gets a score of its own.")
     cluster: str | None = Field(None, description="Shared by items of one passage or template.")
+    weight: float = Field(
+        1, ge=LIGHTEST, le=HEAVIEST, description="How many times it counts in a mean of items."
+    )
     prompt: Text | tuple[ChatMessage, ...] | None = Field(
         None, description="In place of `turns`: a question, or a list of chat messages."
     )

@@ -32,7 +32,7 @@ from evalledger.runners.items.agent import (
 from evalledger.runners.items.chat import GivenTurn
 from evalledger.runners.items.item import Item, Items, ResolvedItem
 from evalledger.runners.items.tasks import MakeTask, draw, instance, offers
-from evalledger.runners.studies.columns import Columns
+from evalledger.runners.studies.columns import ONLY_IF_NAMED, Columns
 from evalledger.runners.studies.examples import Examples, example_turns, first_examples
 from evalledger.runners.studies.fields import (
     require_filled,
@@ -149,7 +149,7 @@ class Battery(Fact):
         require_slices(listing, self.slices)
         reads_all = any(grader.fields_used is None for grader in graders)
         unused = () if reads_all else unused_fields(listing, used, self.ignore)
-        if not (scorers or self.prompt or self.examples or self.columns != Columns()):
+        if not (scorers or self.prompt or self.examples or self.columns.names_content):
             listing = without_notes(listing, used)
         items = self._gradable(self._items(listing.items, seed), listed)
         return Resolved(items, self._examples(items, graders), unused)
@@ -241,7 +241,7 @@ class Battery(Fact):
             return ()
         # The examples' file need not have these columns.
         columns = self.columns.model_copy(
-            update=dict.fromkeys(("id", "domain", "cluster", "system"))
+            update=dict.fromkeys(("id", "domain", "cluster", "system", *ONLY_IF_NAMED))
         )
         listing = self._listing(self.examples.items, columns, f"Battery {self.name}, examples")
         if not (listing := first_examples(listing, self.examples.count)).items:

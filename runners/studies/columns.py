@@ -27,6 +27,9 @@ _OWN = {
     "target": ("target",),
     "choices": ("choices",),
 }
+# These roles go only to a column that `columns` names. Under such a header, a file may well hold
+# a parcel's weight or a note, and would be scored otherwise than it always was.
+ONLY_IF_NAMED = ("weight", "rubric")
 # And other tools' headers, which count only where there is just one.
 _USUAL = {
     "prompt": ("question", "input", "query", "problem", "messages", "conversation"),
@@ -44,7 +47,11 @@ _USUAL = {
 }
 EXPECTED = (*_TURNS, "turn1", *(h for each in (*_OWN.values(), *_USUAL.values()) for h in each))
 # The other keys of an item, which a column may hold as JSON.
-_NESTED = [key for key in Item.model_fields if key not in (*_OWN, *_TURNS, "fields", "history")]
+_NESTED = [
+    key
+    for key in Item.model_fields
+    if key not in (*_OWN, *_TURNS, *ONLY_IF_NAMED, "fields", "history")
+]
 
 
 class Columns(Fact):
@@ -59,6 +66,12 @@ class Columns(Fact):
     domain: Text | None = Field(None, description="Groups that get scores of their own.")
     cluster: Text | None = Field(None, description="Shared by items of one passage or template.")
     system: Text | None = Field(None, description="Each item's system prompt.")
+    weight: Text | None = Field(None, description="Each item's weight. No header is usual for it.")
+
+    @property
+    def names_content(self) -> bool:
+        """Whether it gives any role that is about what an item asks, or how it is grouped."""
+        return any(given for role, given in self if role not in ONLY_IF_NAMED)
 
 
 @dataclass(frozen=True)
@@ -115,7 +128,8 @@ def find_roles(table: Table, columns: Columns, ignore: Collection[str]) -> Roles
         del nested["solution"]
     own = {*nested.values()}
     for role, each in headers.items():
-        keys = {*map(header_key, turns if role == "prompt" else _OWN[role])}
+        ours = each if role in ONLY_IF_NAMED else turns if role == "prompt" else _OWN[role]
+        keys = {*map(header_key, ours)}
         own |= {header for header in each if header_key(header) in keys}
     ambiguous = {}
     for role, names in _USUAL.items():

@@ -101,6 +101,8 @@ def _by_role(row: Row, roles: Roles, number: int, lists: bool) -> dict[str, Any]
     named = {role: roles.one(role) for role in ("id", "domain", "cluster", "system")}
     given: dict[str, Any] = {"id": str(number)}
     given |= {role: row.name(header) for role, header in named.items() if header}
+    if header := roles.one("weight"):
+        given["weight"] = _weight(row, header)
     for key, header in roles.nested.items():
         if (value := row.value(header)) is not None:
             is_printed = isinstance(value, str) and value.lstrip().startswith(("[", "{"))
@@ -114,6 +116,13 @@ def _by_role(row: Row, roles: Roles, number: int, lists: bool) -> dict[str, Any]
         lettered = [letters.get(each, each) for each in ([answer] if answers is None else answers)]
         given["target"] = lettered[0] if len(lettered) == 1 else lettered or None
     return given | ({"choices": choices} if choices else {})
+
+
+def _weight(row: Row, header: str) -> float:
+    """A blank is refused: among weights such as 0.02, taking it for 1 would decide the score."""
+    if (weight := row.number(header)) is None:
+        raise BadInput(f"{row.where}: the weight under {header!r} is blank. Give every item one.")
+    return weight
 
 
 def _turns(row: Row, headers: list[str]) -> list[object]:

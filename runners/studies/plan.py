@@ -103,6 +103,7 @@ class Planner:
                 condition=item.condition,
                 domain=item.domain,
                 cluster=item.cluster,
+                weight=None if item.weight == 1 else item.weight,
                 edition=self.items[index],
                 paraphrase=item.paraphrase,
                 probe=item.refusal_probe or None,

@@ -305,6 +305,11 @@ def require_runnable(study: Study) -> None:
     require_dimensions(study.rules, study.judged or study.metrics)
     if study.judged and not study.panel.called:
         raise BadInput(f"{study.path}: nobody grades. Add a judge under `models`.")
+    if (study.file.factors or study.battery.reports) and any(i.weight != 1 for i in study.items):
+        raise BadInput(
+            f"{study.path}: with `factors` or `reports`, every item counts the same. Remove the "
+            "items' weights."
+        )
     domains = {item.domain for item in study.items}
     domain_weights(study.rules, domains)
     # The first items need not reach every domain.

@@ -172,7 +172,7 @@ def _items_of(measured: ScoredRun, metric: str) -> Iterator[ItemScores]:
     if metric in measured.context.metrics:
         return iter(planned_items(measured.of(metric)))
     plans = (episode.plan for episode in measured.episodes)
-    return (ItemScores(plan.item, plan.domain, plan.cluster, (), 1) for plan in plans)
+    return (ItemScores.of(plan, gaps=1) for plan in plans)
 
 
 def _gap(item: ItemScores) -> ItemScores:

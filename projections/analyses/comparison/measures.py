@@ -76,7 +76,7 @@ class Measures:
         return [*(name for name in BEHAVIOURS if name in seen), *reported]
 
     def compare(self, name: str) -> Compared:
-        """Every seed counts the same, whatever the rules' weighting, as in `effects`."""
+        """The rules' weighting of domains does not apply, as in `effects`."""
         ranges = {observed_ranges(each.run).get(name) for each in self._sides.runs}
         bounds: Range | None = ranges.pop() if len(ranges) == 1 else None
         whole = self._matcher.match_items(lambda run: (s.whole for s in self._seeds(run, name)))
@@ -88,9 +88,9 @@ class Measures:
 
     def _seeds(self, measured: ScoredRun, name: str) -> Iterator["_Seed"]:
         episodes = zip(measured.episodes, self._observed[measured.run.id], strict=True)
-        for seed, own in grouped((e.plan.item, (e, seen)) for e, seen in episodes).items():
+        for own in grouped((e.plan.item, (e, seen)) for e, seen in episodes).values():
             plan = own[0][0].plan
-            item = ItemScores(seed, plan.domain, plan.cluster, ())
+            item = ItemScores.of(plan)
             cells = grouped(
                 (e.plan.condition, seen.values.get(name))
                 for e, seen in own

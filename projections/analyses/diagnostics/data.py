@@ -17,6 +17,7 @@ from evalledger.projections.rules.rule_set import RuleSet
 from evalledger.projections.scoring.combine import Measurement, exclusion, first_valid
 from evalledger.projections.scoring.context import ScoringContext
 from evalledger.projections.scoring.instruments import Instrument
+from evalledger.projections.scoring.items import weight_of
 from evalledger.projections.state.episodes import Episode
 from evalledger.projections.statistics import Estimate
 
@@ -211,7 +212,12 @@ def judges_of(cases: Sequence[GradedEpisode]) -> list[str]:
     return sorted(asked.union(*{case.expected for case in cases}))
 
 
-def item_means(scores: Iterable[tuple[tuple[K, str], float]]) -> dict[K, float]:
-    """From ((key, item), score), each key's mean over repeats and then over items."""
-    items = grouped((key, fmean(values)) for (key, _), values in grouped(scores).items())
-    return {key: fmean(values) for key, values in items.items()}
+def item_means(cases: Iterable[tuple[K, GradedEpisode]]) -> dict[K, float]:
+    """Each key's mean score over repeats, and then over items by their weights."""
+    repeats = grouped(
+        ((key, case.plan.item, weight_of(case.plan)), case.score)
+        for key, case in cases
+        if case.score is not None
+    )
+    items = grouped((key, (fmean(scores), weight)) for (key, _, weight), scores in repeats.items())
+    return {key: fmean(*zip(*own, strict=True)) for key, own in items.items()}

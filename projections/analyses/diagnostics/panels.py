@@ -15,6 +15,7 @@ from evalledger.projections.analyses.diagnostics.data import (
     undefined,
 )
 from evalledger.projections.groups import grouped
+from evalledger.projections.scoring.items import weight_of
 from evalledger.projections.statistics import Estimate, mean_of_items
 from evalledger.projections.statistics.clustered import numbered, pair_agreement
 from evalledger.projections.statistics.grades import Grades
@@ -90,7 +91,7 @@ def _agreement(
     # The mean over repeats and then over items, as in a score.
     subject = numbered([case.judged_run.subject for case, _ in graded])
     _, cell, repeats = np.unique(subject * len(item) + item, False, True, True)
-    weight = 1 / repeats[cell]
+    weight = np.array([weight_of(case.plan) for case, _ in graded]) / repeats[cell]
     means = [
         np.bincount(subject, weight * v) / np.bincount(subject, weight) for v in (ours, theirs)
     ]

@@ -37,9 +37,7 @@ def retest(cases: Sequence[GradedEpisode]) -> Iterator[Diagnosis]:
     names = titles(subjects)
     found = [each for who, own in subjects.items() for each in _retest_of_items(names[who], own)]
     yield from sorted(found, key=lambda diagnosis: diagnosis.target or "")
-    means = item_means(
-        (((c.judged_run.subject, c.judged_run.context.run.id), c.plan.item), s) for c, s in scored
-    )
+    means = item_means(((c.judged_run.subject, c.judged_run.context.run.id), c) for c in cases)
     runs = grouped((subject, mean) for (subject, _), mean in means.items())
     if units := [scores for scores in runs.values() if len(scores) > 1]:
         estimate = too_few(len(units), FEWEST_SUBJECTS)
@@ -90,9 +88,9 @@ class Variables:
     @classmethod
     def domains(cls, cases: Sequence[GradedEpisode]) -> "Variables":
         means = item_means(
-            ((((c.judged_run.subject, None), c.plan.domain), c.plan.item), c.score)
+            (((c.judged_run.subject, None), c.plan.domain), c)
             for c in cases
-            if c.score is not None and c.plan.domain is not None
+            if c.plan.domain is not None
         )
         return cls("domains", dict(means.items()))
 

@@ -1,6 +1,6 @@
 """Which runs are a baseline, how much they differ, and how far another run lies from them."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import cached_property
@@ -48,6 +48,17 @@ class RunScore(NamedTuple):
     bounds: Range | None = None
     worst: float | None = None
     best: float | None = None
+    # Of the planned items whose weight is not 1.
+    weights: Mapping[str, float] = {}
+
+    def weights_of(self, items: Iterable[str]) -> dict[str, float]:
+        return {item: self.weights.get(item, 1.0) for item in items}
+
+    @property
+    def heaviest(self) -> float:
+        """How many times an average item's weight the heaviest measured one has."""
+        weights = self.weights_of(self.items).values()
+        return max(weights) / fmean(weights) if self.weights and weights else 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,13 +112,15 @@ def _scored(
 ) -> RunScore:
     items = merged((paired_as(item.id, keys), item) for item in found.items)
     uncapped = replace(found, estimate=found.uncapped), rules.model_copy(update={"refusals": None})
-    ends = worst_and_best(results, *uncapped, weighted=weighted) or ()
+    worst, best = worst_and_best(results, *uncapped, weighted=weighted) or (None, None)
     return RunScore(
         found.uncapped.value,
         {name: score for name, item in items.items() if (score := item.score) is not None},
         {name: item for name, item in items.items() if item.gaps},
         score_range(found.items, rules),
-        *(end.value for end in ends),
+        worst.value if worst else None,
+        best.value if best else None,
+        {name: item.weight for name, item in items.items() if item.weight != 1},
     )
 
 
@@ -198,7 +211,7 @@ def contrast_of(
         return of_runs(baseline, new)
     items = shared_items([*baseline, new])
     weights = item_weights(run, items, period.rules) if weighted else None
-    return of_items(baseline, new, weights or dict.fromkeys(items, 1.0), period.clusters)
+    return of_items(baseline, new, weights or run.overall.weights_of(items), period.clusters)
 
 
 def of_runs(baseline: Sequence[RunScore], new: RunScore) -> Contrast:
@@ -219,7 +232,8 @@ def pool_floor(baseline: Sequence[RunScore], new: RunScore) -> float:
     scores = np.array([score for each in baseline for score in each.items.values()])
     # Nothing else guards against one stray item where the baseline's scores are all alike.
     step = smallest_gap(scores) or smallest_gap(np.append(scores, [*new.items.values()]))
-    return (step or _resolution(scores)) * len(baseline) / len(scores)
+    heaviest = max(each.heaviest for each in baseline)
+    return (step or _resolution(scores)) * len(baseline) / len(scores) * heaviest
 
 
 def item_step(scores: Floats) -> float:
@@ -243,7 +257,8 @@ def of_items(
     *means, mean = (fsum(shares * row) for row in table)
     before = table[:-1]
     items = between_items(table[-1] - before.mean(axis=0), shares, [*map(clusters.get, weights)])
-    return _contrast(means, mean, item_step(before) / len(weights), len(weights), items)
+    floor = item_step(before) / len(weights) * baseline[0].heaviest
+    return _contrast(means, mean, floor, len(weights), items)
 
 
 def _resolution(scores: Floats) -> float:
@@ -278,10 +293,12 @@ def shared_items(runs: Sequence[RunScore]) -> list[str]:
 def item_weights(run: Observation, items: Sequence[str], rules: RuleSet) -> dict[str, float]:
     """Each item's part in the overall score, if only these count."""
     if rules.weighting == "item":
-        return dict.fromkeys(items, 1.0)
+        return run.overall.weights_of(items)
     weights: dict[str, float] = {}
     wanted = set(items)
     for name, weight in domain_weights(rules, run.domains).items():
         group = sorted(wanted.intersection(run.domains[name].items)) if weight else []
-        weights |= {item: weight / len(group) for item in group}
+        own = run.overall.weights_of(group)
+        total = fsum(own.values())
+        weights |= {item: weight * own[item] / total for item in group}
     return weights

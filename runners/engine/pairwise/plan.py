@@ -189,6 +189,11 @@ def _episodes(
 ) -> Iterator[PlannedEpisode]:
     """Each two subjects' answers to each item and repeat, in both orders."""
     scored = [query.measured(run) for run in runs]
+    if any(episode.plan.weight for each in scored for episode in each.episodes):
+        raise BadInput(
+            "These runs' items have weights, which votes between two answers cannot take. "
+            "`ranks` ranks the subjects by their weighted scores."
+        )
     if (keys := item_keys(query.snapshot, scored)) is None:
         raise BadInput("Nothing says which items of these runs are the same. Import their ids.")
     by_run = {each.run.id: found for each, found in zip(scored, keys, strict=True)}
