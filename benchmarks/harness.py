@@ -36,12 +36,16 @@ class Bench:
     folder: Path
     runs: int
     events: int = 1_000_000
+    # A folder with another `evalledger` package, to run in place of the installed one.
+    source: Path | None = None
 
     def time(self, *command: str | Path) -> Process:
         # A benchmark signs with a key of its own, and leaves none in the user's home.
         key = str(self.folder / "signing.key")
         environment = os.environ | {"no_proxy": "127.0.0.1", "EVALLEDGER_KEY": key}
         environment.pop("PYTHONDONTWRITEBYTECODE", None)
+        if self.source:
+            environment["PYTHONPATH"] = str(self.source)
         with tempfile.TemporaryFile("w+") as log:
             start = time.perf_counter()
             with subprocess.Popen(
