@@ -19,13 +19,16 @@ from evalledger.cli.terminal.output import count, out, say
 from evalledger.cli.terminal.tables import write_table
 from evalledger.cli.verification import CheckedRecord, Held
 from evalledger.ledger.errors import CheckFailed, Inconclusive, Withheld
+from evalledger.projections.query import Query
+from evalledger.projections.state.publications import read_publications
 from evalledger.runners.audit.figures import AuditedFigure, audit_figures
 from evalledger.runners.audit.tables import AUDIT, AUDIT_BY_FINDING, figure_rows, finding_rows
 
 BEYOND_ANY_RECORD = """No record can show:
   That a provider really sent a reply, or which model was behind an address.
-  That there were no trial runs outside this ledger, or on these items in other words.
-  That the items, the rubric and the planned rules measure what is claimed."""
+  That a call which a server turned down, or a reply that was cut off, hid no wrong answer.
+  That there were no trial runs outside this ledger, on reworded items, or under other names.
+  That the items, prompts, rubric and planned rules measure what is claimed."""
 _FORKS = "  Without a witness, that this is not the best of several copies of the ledger."
 
 
@@ -55,7 +58,8 @@ def audit(
             _print(figures, by, format)
         record.require_sound()
         tell = out if format == Format.table else say
-        for line in ("", *record.checked(), *record.not_checked(), BEYOND_ANY_RECORD):
+        checked = *record.checked(), *_filtered_out(query, figures), *record.not_checked()
+        for line in ("", *checked, BEYOND_ANY_RECORD):
             tell(line)
         if may_be_a_fork := any(figure.level != "witnessed" for figure in figures):
             tell(_FORKS)
@@ -72,6 +76,13 @@ def _print(figures: Sequence[AuditedFigure], by: By | None, format: Format) -> N
     write_table(AUDIT, figure_rows(figures), format, "Audit")
     if format == Format.table and (lines := list(finding_lines(finding_rows(figures)))):
         out("\n".join(["", *lines]))
+
+
+def _filtered_out(query: Query, figures: Sequence[AuditedFigure]) -> list[str]:
+    """The best of several published runs is clean, and only the others' rows show what it is."""
+    published = sum(len(each.figures) for each in read_publications(query.present))
+    others = published - sum(figure.publication is not None for figure in figures)
+    return [f"The filters leave out {count(others, 'other published figure')}."] if others else []
 
 
 def _require_clean(figures: Sequence[AuditedFigure]) -> None:

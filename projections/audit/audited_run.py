@@ -1,6 +1,6 @@
 """What a check of figures is given: one run, as it stood when its figures were published."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -16,6 +16,7 @@ from evalledger.projections.query import Query, ScoredRun
 from evalledger.projections.rules.rule_set import OVERALL, RuleSet
 from evalledger.projections.scoring.context import ScoringContext
 from evalledger.projections.scoring.items import Results
+from evalledger.projections.state.episodes import Episode
 from evalledger.projections.state.runs import Run
 from evalledger.projections.tables.columns import Row
 from evalledger.projections.tables.scores import figure_row, score_row
@@ -28,7 +29,7 @@ class AuditedRun:
     # Every run of that history. Its `present` is the whole record.
     query: Query
     run: Run
-    # The ids of the runs in any publication, and of any others that are audited with this one.
+    # The ids of the runs with such figures in any publication, and of those audited with this one.
     published_runs: Collection[str] = ()
     # The table that its figures are rows of.
     table: str = "scores"
@@ -74,6 +75,10 @@ class AuditedRun:
             return score_row(other, metric) if metric in context.metrics else None
         except BadInput:
             return None
+
+    def row_of(self, metric: str, episodes: Sequence[Episode]) -> Row:
+        """The row with these episodes in place of the run's own."""
+        return score_row(replace(self.scored, episodes=episodes), metric)
 
     def effect(self, metric: str, other: Row | None) -> float | None:
         """By how many points the score is above that of another row."""

@@ -2,17 +2,28 @@
 
 import json
 import re
+import unicodedata
 from collections.abc import Iterator
 from functools import cache, lru_cache
+from typing import NamedTuple
 
 from evalledger.ledger.events import GRADABLE, PROXY, EpisodeFinished, ResponseReceived
 from evalledger.ledger.format.streams import run_stream
+from evalledger.projections.analyses.findings import serves
 from evalledger.projections.query import Query
 from evalledger.projections.state.episodes import read_plan
 from evalledger.projections.state.runs import Run, read_runs
-from evalledger.projections.state.transcripts import is_response
+from evalledger.projections.state.transcripts import SharedText, is_response
 from evalledger.projections.tables.scores import score_row
 from evalledger.projections.tables.texts import item_rows
+
+
+class _Items(NamedTuple):
+    ids: set[str]
+    # Hashes of their text: as sent, and before any template.
+    texts: set[int]
+    # How many have a text that is erased or withheld.
+    unreadable: int
 
 
 class Siblings:
@@ -36,11 +47,28 @@ class Siblings:
             if hidden and self._alike(run, recording):
                 yield recording
 
+    def uncertain(self, run: Run, others: list[Run]) -> Iterator[Run]:
+        """The runs of its model with enough unreadable items to be half of this run's."""
+        for other in others:
+            if other.id == run.recording or not self._same_model(run, other):
+                continue
+            unreadable = self._items(other.id).unreadable
+            if unreadable and 2 * unreadable >= len(self._items(run.id).ids):
+                yield other
+
+    def _same_model(self, run: Run, other: Run) -> bool:
+        """An alias is the same as each of its dated snapshots, but they are not as each other."""
+        return any(
+            kind == other_kind and (a == b or (kind == "model" and (serves(a, b) or serves(b, a))))
+            for kind, a in self._names(run.id)
+            for other_kind, b in self._names(other.id)
+        )
+
     def _alike(self, run: Run, other: Run) -> bool:
         # A recording knows no items, so it is compared with the calls behind a log as well.
         calls = other.plan.imported == PROXY and run.recording
         return any(
-            self._names(own.id) & self._names(other.id) and self._overlap(own, other)
+            self._same_model(own, other) and self.overlap(own, other)
             for own in (run, *([self._runs[calls]] if calls else []))
         )
 
@@ -59,26 +87,31 @@ class Siblings:
         without_provider = (("model", _plain(model.rpartition("/")[2])) for model in models)
         return frozenset({("subject", _plain(subject.name)), *without_provider})
 
-    def _overlap(self, run: Run, other: Run) -> bool:
+    def overlap(self, run: Run, other: Run) -> bool:
+        """Whether two runs share a battery or an item."""
         # Every recording's battery is `calls`, unless it was given a name.
         unnamed = run.plan.imported == PROXY and run.plan.battery == "calls"
         if _plain(run.plan.battery) == _plain(other.plan.battery) and not unnamed:
             return True
-        (ids, texts), (other_ids, other_texts) = self._items(run.id), self._items(other.id)
+        (ids, texts, _), (other_ids, other_texts, _) = self._items(run.id), self._items(other.id)
         # Ids such as 1, 2, 3 are common to unrelated batteries, so the text decides if it can.
         return bool(texts & other_texts if texts and other_texts else ids & other_ids)
 
-    def _read_items(self, id: str) -> tuple[set[str], set[int]]:
-        """Its items' ids, and hashes of their text: as sent, and before any template."""
+    def _read_items(self, id: str) -> _Items:
         # A pairwise run's items are those of the runs whose answers it compares.
         id = next((each for each in self._runs[id].plan.sources or () if each in self._runs), id)
-        snapshot, texts = self._query.snapshot, set()
-        for row in item_rows(snapshot, self._runs[id]):
+        snapshot, run = self._query.snapshot, self._runs[id]
+        planned, shared = read_plan(snapshot, id), SharedText(snapshot, run)
+        plans, texts, unreadable = {plan.item: plan for plan in planned}, set(), 0
+        for row in item_rows(snapshot, run):
+            # A run that has not begun has sent nothing.
+            written = (shared.item(plans[row["item"]]) or {}).get("turns") or [None]
+            unreadable += bool(row["absent"]) and not (row["prompt"] or written[-1])
             fields = json.loads(row["fields"] or "{}")
             longest = max(map(str, fields.values()), key=len, default=None) if fields else None
-            templated = self._runs[id].plan.prompt is not None
-            texts |= {hash(_plain(t)) for t in (row["prompt"], templated and longest) if t}
-        return {plan.item for plan in read_plan(snapshot, id)}, texts
+            asked = row["prompt"] or written[-1], run.plan.prompt is not None and longest
+            texts |= {hash(_plain(text)) for text in asked if text}
+        return _Items(set(plans), texts, unreadable)
 
     def _read_scores(self, id: str) -> dict[str, float | None]:
         """A run's score in each of its metrics."""
@@ -88,4 +121,8 @@ class Siblings:
 
 def _plain(text: str) -> str:
     """Without the spaces, letter case and end marks by which one name can pass for another."""
+    if not text.isascii():
+        # Such as a space of no width, or an accent that is stored apart from its letter.
+        composed = unicodedata.normalize("NFKC", text)
+        text = "".join(each for each in composed if unicodedata.category(each) != "Cf")
     return re.sub(r"\s+", "", text.casefold()).strip(".,:;!?_-")

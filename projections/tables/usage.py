@@ -30,7 +30,7 @@ _ROLES = ("subject", "other", "judge")
 _UNNAMED = "(unnamed)"
 _AMOUNTS = ("tokens_in", "tokens_out", "cost")
 # A gateway gave up waiting, and the model behind it may have gone on and been paid for.
-_TIMED_OUT = (408, 502, 504, 524)
+TIMED_OUT = (408, 502, 504, 524)
 
 
 @dataclass
@@ -54,7 +54,7 @@ class _Tally:
             self.amounts[name].append(value)
         status = reply.status or 0
         if status >= 400:
-            self.rejected += not stated and status not in _TIMED_OUT
+            self.rejected += not stated and status not in TIMED_OUT
         elif seconds is not None and not failed:
             self.seconds.append(seconds)
 

@@ -7,16 +7,20 @@ from functools import cached_property
 from typing import Literal, NamedTuple, cast
 
 from evalledger.ledger.errors import BadInput, CheckFailed
+from evalledger.ledger.events import TablePublished
 from evalledger.ledger.format.leaves import Entry
 from evalledger.ledger.format.streams import Stream, locate
 from evalledger.ledger.proofs.cosignatures import WitnessKey
 from evalledger.ledger.verify import Fault
 from evalledger.projections.audit.audited_run import AuditedRun
-from evalledger.projections.audit.checks import FIGURE_CHECKS
+from evalledger.projections.audit.audited_table import AuditedTable
+from evalledger.projections.audit.checks import FIGURE_CHECKS, ROW_CHECKS
 from evalledger.projections.audit.checks.base import Finding
 from evalledger.projections.audit.planned import AsPlanned
+from evalledger.projections.audit.shown import shown_runs
 from evalledger.projections.audit.siblings import Siblings
 from evalledger.projections.audit.witnessed import is_witnessed
+from evalledger.projections.groups import grouped
 from evalledger.projections.query import Query
 from evalledger.projections.scoring.changes import close
 from evalledger.projections.state.publications import (
@@ -150,8 +154,8 @@ class _Auditor:
     _witnesses: Sequence[WitnessKey] = ()
 
     @cached_property
-    def _published(self) -> set[str]:
-        return {id for each in read_publications(self._query.snapshot) for id in each.runs}
+    def _publications(self) -> list[Publication]:
+        return read_publications(self._query.snapshot)
 
     def of_publication(
         self, publication: Publication, figures: Sequence[StatedFigure]
@@ -168,6 +172,7 @@ class _Auditor:
             for finding in self._verified
             if finding.kind == "unchecked" and finding.position == publication.position
         ]
+        of_rows = grouped(self._check_rows(history, publication))
         for figure in figures:
             runs = [checked[id] for id in figure.runs]
             if is_scores:
@@ -179,7 +184,7 @@ class _Auditor:
                 publication,
                 figure,
                 [run.run for run in runs],
-                findings + withheld[:1],
+                findings + of_rows.get(figure.label, []) + withheld[:1],
                 planned[figure.label] if known else None,
                 min((run.level for run in runs), key=LEVELS.index, default=None),
             )
@@ -205,7 +210,7 @@ class _Auditor:
         self, history: Query, ids: Collection[str], together: Collection[str], table: str
     ) -> dict[str, _CheckedRun]:
         """Runs every check on each of these runs, with one run's episodes in memory at a time."""
-        published = self._published.union(together)
+        published = shown_runs(self._publications, table).union(together)
         siblings, checked = Siblings(history), {}
         for run in (run for run in history.runs if run.id in ids):
             replayed = self._replays.of(history, run)
@@ -219,6 +224,15 @@ class _Auditor:
             level = self._level(history, run)
             checked[run.id] = _CheckedRun(run, findings, audited.rows, planned, graded, level)
         return checked
+
+    def _check_rows(self, history: Query, publication: Publication) -> Iterator[tuple[str, Found]]:
+        """What no one run shows, by the label of its row."""
+        if isinstance(event := publication.event, TablePublished):
+            audited = AuditedTable(history, publication, event, self._publications)
+            for name, check in ROW_CHECKS.items():
+                for figure, finding in check(audited):
+                    cited = finding._replace(position=finding.position or publication.position)
+                    yield figure.label, Found(name, figure.cells.get("run"), cited)
 
     def _unrepeated(self, run: Run) -> list[Finding]:
         """The first search in this run that `verify` could not repeat on this machine."""

@@ -22,20 +22,25 @@ def figure_rows(figures: Iterable[AuditedFigure]) -> Iterator[Row]:
     for figure in figures:
         publication, stated, runs = figure.publication, figure.stated, figure.runs
         table = publication.table if publication else SCORES_TABLE
+        # The bounds in a row of `drift` are its score's, and its figure is a change.
+        bounds = figure.scores or ({} if {"score", "delta"} <= {*stated.cells} else stated.cells)
+        named = stated.cells.get("subject")
+        subjects = [run.subject for run in runs if named in (None, run.subject.name)]
         yield {
             "name": publication and publication.name,
             "run": _listed(stated.runs),
-            "subject": stated.cells.get("subject") or _listed(run.subject.name for run in runs),
+            "subject": named or _listed(each.name for each in subjects),
             "metric": stated.metric,
             "published": None if stated.value is None else float(stated.value),
             "as_planned": None if figure.as_planned is None else float(figure.as_planned),
-            **{end: figure.scores.get(end, stated.cells.get(end)) for end in ("worst", "best")},
+            **{end: bounds.get(end) for end in ("worst", "best")},
             "origin": min((run.origin for run in runs), key=_ORIGINS.index, default=None),
             "level": figure.level,
             "verdict": figure.verdict,
             "findings": _listed(found.check for found in figure.findings),
             "table": table,
             "figure": None if table == SCORES_TABLE else stated.label,
+            "model": _listed(each.model for each in subjects if each.model),
             "battery": _listed(run.plan.battery for run in runs),
             "rules": _listed(run.rules for run in runs),
             "position": publication and publication.size,
@@ -129,6 +134,7 @@ AUDIT = Table(
         Column("findings", "text", "The checks that found something."),
         Column("table", "text", "The table that it is a row of."),
         Column("figure", "text", "Which row, in a table other than `scores`."),
+        Column("model", "text", "The model that each subject was declared to run on."),
         c.BATTERY,
         c.RULES,
         Column("position", "integer", "`--as-of` this many events gives the figure again."),
@@ -138,12 +144,17 @@ AUDIT = Table(
     key=names("name, run, metric, figure"),
     layout=Layout(
         names(
-            "name, run, subject, battery, metric, figure, published, as_planned, worst, best, "
-            "origin, level, verdict, findings"
+            "name, run, subject, model, battery, metric, figure, published, as_planned, worst, "
+            "best, origin, level, verdict, findings"
         ),
         shared=["name", "battery", "metric", "origin", "level"],
-        optional=["figure", "findings"],
-        derived={"name": lambda row: row["name"] or "(unpublished)"},
+        optional=["model", "metric", "figure", "findings"],
+        derived={
+            # A subject's name is the publisher's to choose, and may suggest another model.
+            "model": lambda row: None if row["model"] == row["subject"] else row["model"],
+            "name": lambda row: row["name"] or "(unpublished)",
+            "run": lambda row: f"{n:,} runs" if (n := len(row["run"].split())) > 2 else row["run"],
+        },
         keys=["name", "run"],
     ),
     by={"finding": AUDIT_BY_FINDING},

@@ -200,6 +200,37 @@ SCORERS = {
     ],
 }
 
+AUDIT = {
+    "tests/runners/audit/test_moves.py": [
+        Break(
+            "audit",
+            "findings leave the verdict clean",
+            "test_the_best_of_three_runs_under_other_names[disguise_battery]",
+            {'return min(verdicts, key=VERDICTS.index, default="clean")': 'return "clean"'},
+        ),
+        Break(
+            "audit",
+            "as_planned keeps people's voids",
+            "test_voiding_the_worst_tenth",
+            {'if "voids" in undone and episode.voided_by:': "if False:"},
+        ),
+    ],
+    "tests/runners/audit/test_quiet_moves.py": [
+        Break(
+            "audit",
+            "a run counts as published by its cost",
+            "test_the_other_runs_published_only_with_their_costs[run]",
+            {"if kind_of(each.table) != kind_of(table):": "if False:"},
+        ),
+        Break(
+            "audit",
+            "a judge may be asked until its verdict is valid",
+            "test_a_judge_who_is_asked_until_its_verdict_is_valid",
+            {"    yield from _unusable_verdicts(scored)\n": ""},
+        ),
+    ],
+}
+
 ENVIRON = "__import__('os').environ"
 CONTROLS = [
     asked("network", "NetworkMode", '"none"', '"host"'),

@@ -9,7 +9,7 @@ from multiprocessing import get_context
 from typing import NamedTuple
 
 import pytest
-from breaks import CONTROLS, GATES, INVARIANTS, SCORERS, applied
+from breaks import AUDIT, CONTROLS, GATES, INVARIANTS, SCORERS, applied
 from copies import copied, forked, rewritten, run_pytest
 
 SUITES = {
@@ -17,6 +17,7 @@ SUITES = {
     "tests/projections/test_gates.py": GATES,
     "tests/sandbox/test_controls.py": CONTROLS,
     **SCORERS,
+    **AUDIT,
 }
 
 

@@ -1,10 +1,11 @@
 """Quick checks that the list of breaks keeps up with the product."""
 
 import re
+from itertools import chain
 from pathlib import Path
 
 import pytest
-from mutation.breaks import CONTROLS, GATES, INVARIANTS, applied
+from mutation.breaks import AUDIT, CONTROLS, GATES, INVARIANTS, applied
 
 from evalledger.sandbox import Limits
 from evalledger.sandbox.controls import controls_for
@@ -25,7 +26,7 @@ def test_every_invariant_and_every_control_has_a_break():
 def test_every_break_still_fits_the_source():
     packages = (marker.parent for marker in CHECKOUT.glob("*/py.typed"))
     sources = {path: path.read_text() for package in packages for path in package.rglob("*.py")}
-    for fault in (*INVARIANTS, *GATES, *CONTROLS):
+    for fault in (*INVARIANTS, *GATES, *CONTROLS, *chain(*AUDIT.values())):
         assert applied(fault.edits, sources), fault.what
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from evalledger.ledger.verify import Observer
 from evalledger.projections.audit.checks import (
+    baseline,
     corrections,
     erasure,
     identity,
@@ -22,7 +23,7 @@ from evalledger.projections.audit.checks import (
     voids,
     wire,
 )
-from evalledger.projections.audit.checks.base import Check, FigureCheck
+from evalledger.projections.audit.checks.base import Check, FigureCheck, RowCheck
 
 # What `verify` runs, in this order, up to the first check that finds a fault.
 INTEGRITY: list[Check] = [
@@ -52,4 +53,11 @@ FIGURE_CHECKS: dict[str, FigureCheck] = {
     "identity": identity.check,
     "registration": registration.check,
     "labels": labels.check,
+}
+
+# And on each publication of another table than `scores`, for the choices that no one run shows.
+ROW_CHECKS: dict[str, RowCheck] = {
+    "siblings": siblings.check_rows,
+    "missing": missing.check_rows,
+    "baseline": baseline.check_rows,
 }

@@ -13,6 +13,9 @@ A check of figures is given one run as it stood when it was published, and only 
         if audited.run.plan.temperature is None:
             yield Finding("qualified", "the plan states no temperature")
 
+A check of rows is given a publication of another table than `scores`, and yields pairs of a
+published row and a finding.
+
 Put it in a file of this folder, and list it in `__init__.py`. The record's hashes are already
 verified. A check only reads: it calls no model, and runs none of a user's code. It may also raise
 CheckFailed, as any reader does on a record that makes no sense.
@@ -22,7 +25,9 @@ from collections.abc import Callable, Iterable
 from typing import Literal, NamedTuple
 
 from evalledger.projections.audit.audited_run import AuditedRun
+from evalledger.projections.audit.audited_table import AuditedTable
 from evalledger.projections.query import Query
+from evalledger.projections.state.publications import StatedFigure
 
 Kind = Literal[
     # The record contradicts itself. `verify` exits 1.
@@ -60,3 +65,5 @@ class Finding(NamedTuple):
 
 Check = Callable[[Query], Iterable[Finding]]
 FigureCheck = Callable[[AuditedRun], Iterable[Finding]]
+RowFinding = tuple[StatedFigure, Finding]
+RowCheck = Callable[[AuditedTable], Iterable[RowFinding]]

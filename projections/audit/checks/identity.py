@@ -61,12 +61,29 @@ def check(audited: AuditedRun) -> Iterator[Finding]:
     for replies in models.values():
         yield from _served(replies)
         yield from _moved(replies, run.registered)
+    if context.rules.recusal != "none":
+        yield from _own_judges(*models.values())
+
+
+def _own_judges(subject: _Replies, *judges: _Replies) -> Iterator[Finding]:
+    """Recusal goes by what the study declares, and a judge can be given any company."""
+    for judge in judges:
+        if shared := [name for name in judge.by_served if name in subject.by_served]:
+            message = (
+                f"the rules recuse judges, but the judge {judge.party.name} counts and was served "
+                f"as {shared[0]}, like the subject"
+            )
+            yield Finding("qualified", message, judge.first_served[shared[0]])
 
 
 def _served(replies: _Replies) -> Iterator[Finding]:
     served, declared = replies.by_served, replies.party.model
     if declared:
         others = [name for name in served if not serves(name, declared)]
+        snapshots = [name for name in served if not serves(declared, name)]
+        # An alias can move on to another snapshot, and a run that straddles that is of neither.
+        if not others and not all(serves(name, snapshots[0]) for name in snapshots):
+            others = snapshots
     else:
         others = list(served) if len(served) > 1 else []
     if others:

@@ -17,7 +17,8 @@ from evalledger.ledger.format.leaves import Entry
 from evalledger.ledger.format.streams import run_stream
 from evalledger.projections.audit.audited_run import AuditedRun
 from evalledger.projections.audit.checks.base import Finding
-from evalledger.projections.audit.checks.wording import citing, episodes_in_words
+from evalledger.projections.audit.checks.wording import citing, episodes_in_words, unpublished_in
+from evalledger.projections.audit.siblings import Siblings
 from evalledger.projections.state.runs import Run
 from evalledger.projections.tables.layout import first_few
 
@@ -87,21 +88,25 @@ def _unpublished(audited: AuditedRun) -> Iterator[_Departure]:
         if other.registered and other.id != run.id and other.id not in audited.published_runs
         # A later registration that has not begun is the next study, and hides no result.
         if other.plan.launch == run.plan.launch
-        or (_alike(run, other) and (other.id in earlier or other.state != "registered"))
+        or ((other.id in earlier or other.state != "registered") and _alike(audited, other))
     ]
     if left:
         listed = first_few([f"{other.id} ({other.subject.name}, {other.state})" for other in left])
         opening = "" if run.registered else "this run was not registered, and "
-        yield f"{opening}registered runs are not published: {listed}", _plans(audited, left)
+        message = f"{opening}registered runs are {unpublished_in(audited.table)}: {listed}"
+        yield message, _plans(audited, left)
 
 
-def _alike(run: Run, other: Run) -> bool:
-    """A study can be renamed, and so can a subject, so either name or the model will do."""
+def _alike(audited: AuditedRun, other: Run) -> bool:
+    """A study, a battery and a subject can be renamed, so the items or the model will do too."""
+    run, finder = audited.run, audited.siblings or Siblings(audited.query)
     mine, theirs = run.subject, other.subject
     same_subject = mine.name == theirs.name or bool(mine.model and mine.model == theirs.model)
     same_battery = run.plan.battery == other.plan.battery
     same_study = run.plan.study == other.plan.study
-    return (same_subject and (same_battery or same_study)) or (same_study and same_battery)
+    return (same_study and same_battery) or (
+        same_subject and (same_study or finder.overlap(run, other))
+    )
 
 
 def _plans(audited: AuditedRun, runs: Sequence[Run]) -> list[Entry[Event]]:

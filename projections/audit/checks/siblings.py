@@ -2,14 +2,19 @@
 
 from collections.abc import Iterator
 
+from evalledger.ledger.events import TablePublished
 from evalledger.ledger.format.streams import run_stream
 from evalledger.projections.audit.audited_run import AuditedRun
-from evalledger.projections.audit.checks.base import Finding
+from evalledger.projections.audit.audited_table import AuditedTable
+from evalledger.projections.audit.checks.base import Finding, RowFinding
 from evalledger.projections.audit.checks.wording import (
     citing,
     rank_in_words,
+    unpublished_in,
 )
+from evalledger.projections.audit.shown import kind_of, shown_runs
 from evalledger.projections.audit.siblings import Siblings
+from evalledger.projections.scoring.changes import close
 from evalledger.projections.tables.layout import cell, first_few
 
 
@@ -23,8 +28,16 @@ def check(audited: AuditedRun) -> Iterator[Finding]:
             "subject, or later choices about this one. Ask for a bundle made with --all-events",
         )
     finder = audited.siblings or Siblings(query)
-    unpublished = [r for r in query.runs if r.id != run.id and r.id not in audited.published_runs]
-    if not (siblings := list(finder.of(run, unpublished))):
+    others = [r for r in query.runs if r.id != run.id and r.id not in audited.published_runs]
+    siblings = list(finder.of(run, others))
+    if uncertain := list(finder.uncertain(run, [r for r in others if r not in siblings])):
+        message = (
+            "the items of other, unpublished runs of the same subject or model are erased or "
+            f"withheld, and could be these: {first_few([other.id for other in uncertain])}"
+        )
+        plans = [query.snapshot.numbered(run_stream(other.id), 1) for other in uncertain]
+        yield citing(Finding("unchecked", message), query.snapshot, plans)
+    if not siblings:
         return
     entries = [query.snapshot.numbered(run_stream(other.id), 1) for other in siblings]
     if run.pairwise:
@@ -32,11 +45,12 @@ def check(audited: AuditedRun) -> Iterator[Finding]:
         message = f"other votes on these subjects and items are not published: {listed}"
         yield citing(Finding("qualified", message), query.snapshot, entries)
         return
+    unpublished = unpublished_in(audited.table)
     for metric, row in audited.rows.items():
         scores = {other.id: _comparable(finder.scores(other.id), metric) for other in siblings}
         listed = first_few([f"{id} ({cell(score)})" for id, score in scores.items()])
         message = (
-            f"runs of the same subject or model on these items are not published: {listed}. "
+            f"runs of the same subject or model on these items are {unpublished}: {listed}. "
             f"This score is {rank_in_words(row['score'], scores.values())}"
         )
         known = [score for score in (row["score"], *scores.values()) if score is not None]
@@ -49,3 +63,62 @@ def check(audited: AuditedRun) -> Iterator[Finding]:
 def _comparable(scores: dict[str, float | None], metric: str) -> float | None:
     """A metric can be renamed as easily as a battery."""
     return next(iter(scores.values())) if len(scores) == 1 else scores.get(metric)
+
+
+def check_rows(audited: AuditedTable) -> Iterator[RowFinding]:
+    """Reports the metrics and runs that were left out of a table."""
+    if audited.publication.table == "compare" and audited.event.request.metrics:
+        yield from _other_metrics(audited)
+    elif audited.is_drift:
+        yield from _later_runs(audited)
+    elif kind_of(audited.publication.table) == "reliability":
+        yield from _whole_pools(audited)
+
+
+def _other_metrics(audited: AuditedTable) -> Iterator[RowFinding]:
+    event = audited.event
+    shown = {
+        figure.metric
+        for each in (audited.publication, *audited.publications)
+        if isinstance(each.event, TablePublished)
+        and (each.table, each.event.request.runs) == (event.request.table, event.request.runs)
+        for figure in each.figures
+    }
+    if left := [row for row in audited.rows_with(metrics=()) if row.metric not in shown]:
+        listed = first_few([f"{r.metric} ({cell(r.cells.get(event.headline))})" for r in left])
+        finding = Finding("qualified", f"the rows of other metrics are not published: {listed}")
+        yield from ((figure, finding) for figure in audited.publication.figures)
+
+
+def _later_runs(audited: AuditedTable) -> Iterator[RowFinding]:
+    """A row of `drift` allows for its series' earlier runs, and says nothing of later ones."""
+    publication = audited.publication
+    shown = shown_runs((publication, *audited.publications), publication.table)
+    finder = Siblings(audited.query)
+    for figure in publication.figures:
+        since = figure.runs[figure.runs.index(figure.cells["run"]) + 1 :]
+        if later := [id for id in since if id not in shown]:
+            scores = {id: finder.scores(id).get(figure.metric or "") for id in later}
+            listed = first_few([f"{id} ({cell(score)})" for id, score in scores.items()])
+            message = f"later runs of this series had finished, and are not published: {listed}"
+            yield figure, Finding("qualified", message)
+
+
+def _whole_pools(audited: AuditedTable) -> Iterator[RowFinding]:
+    """A panel's agreement is a figure of the panel, whichever subjects it graded."""
+    event, publication = audited.event, audited.publication
+    shown = shown_runs((publication, *audited.publications), publication.table)
+    batteries = {audited.runs[id].plan.battery for id in publication.runs}
+    kin = (run for run in audited.query.runs if run.counts and run.plan.battery in batteries)
+    if not (left := [run.id for run in kin if run.id not in shown]):
+        return
+    rows = audited.rows_with(runs=(*event.request.runs, *left))
+    pooled = {tuple(map(row.cells.get, event.key)): row.cells.get(event.headline) for row in rows}
+    for figure in publication.figures:
+        value = pooled.get(tuple(map(figure.cells.get, event.key)))
+        if not close(value, figure.value):
+            message = (
+                "the same judges graded these items in runs that it leaves out. With those, the "
+                f"row for {figure.label} is {cell(value)}"
+            )
+            yield figure, Finding("qualified", message)

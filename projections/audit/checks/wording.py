@@ -1,5 +1,6 @@
 """Phrases that several checks use."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from statistics import fmean
 
@@ -7,8 +8,11 @@ from evalledger.ledger.events import Event
 from evalledger.ledger.format.leaves import Entry
 from evalledger.ledger.store.snapshot import Snapshot
 from evalledger.projections.audit.checks.base import Finding
+from evalledger.projections.audit.shown import kind_of
 from evalledger.projections.scoring.changes import close
 from evalledger.projections.state.episodes import Episode
+from evalledger.projections.state.publications import SCORES_TABLE
+from evalledger.projections.tables.columns import Row
 from evalledger.projections.tables.layout import cell, first_few
 
 
@@ -19,9 +23,23 @@ def episodes_in_words(episodes: Sequence[Episode], planned: int) -> str:
     return f"{len(episodes):,} of {planned:,} episodes ({listed})"
 
 
+def bounds_in_words(row: Row) -> str:
+    return f"between {cell(row['worst'])} and {cell(row['best'])}"
+
+
+def counts_in_words(counts: Counter[str]) -> str:
+    """Such as "truncated (3), empty (1)"."""
+    return ", ".join(f"{name} ({count:,})" for name, count in counts.most_common())
+
+
 def mean_in_words(scores: Iterable[float | None]) -> str:
     known = [score for score in scores if score is not None]
     return cell(fmean(known)) if known else "unknown"
+
+
+def unpublished_in(table: str) -> str:
+    kind = kind_of(table)
+    return "not published" if kind == SCORES_TABLE else f"in no published table of {kind}"
 
 
 def rank_in_words(score: float | None, others: Iterable[float | None]) -> str:
