@@ -19,6 +19,7 @@ from evalledger.ledger.events import (
     Event,
     JudgeFailed,
     JudgeScored,
+    MeasurementVoided,
     PanelConvened,
     PlannedEpisode,
     PromptSent,
@@ -261,6 +262,8 @@ class _Replayer:
             return event.rubric is None
         if isinstance(event, CheckScored | ScorerFailed):
             return event.grader is None
+        if isinstance(event, MeasurementVoided):
+            return event.rules is None and self._run.from_files
         return isinstance(event, (*_LIVE, *_EVIDENCE))
 
     async def _grade_later(

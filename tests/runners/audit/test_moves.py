@@ -322,6 +322,11 @@ class TestHonestWork:
             lab("publish", week, "--run", f"week{week}")
         assert [row["verdict"] for row in lab.table("audit")] == ["clean"] * 2
 
+    def test_an_imported_void_that_also_lacks_a_grade(self, lab):
+        lab("import", lab.write("bot.csv", "item,judge,score,status\na,ann,3,ok\nb,ann,,void\n"))
+        lab("publish", "p", "--allow-low-coverage")
+        lab("verify")
+
     def test_one_blocked_answer_in_ten(self, lab, study, endpoint):
         blocked = {"error": {"code": "content_filter", "message": "no"}}
         endpoint.handler = lambda r: Response(400, blocked) if "n 0," in said(r) else panel(r)
