@@ -121,7 +121,7 @@ NESTED = {
     "rows": "group metric cells",
     "runs": "run rubric graders",
     "scale": "min max",
-    "ties": "episode answers graders others",
+    "ties": "episode answers graders others place",
 }
 RULES = (
     "name version scale seats substitutes panel_size recusal companies one_seat_per_company "

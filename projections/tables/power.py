@@ -197,6 +197,7 @@ POWER = Table(
     ),
     _power,
     key=names("run_a, metric, repeats, rules"),
+    browsable=False,
     layout=Layout(
         names("run_a, run_b, metric, detect, n, repeats, items, calls"),
         shared=names("run_a, run_b, metric, detect, n"),

@@ -32,7 +32,7 @@ def rank_by_scores(query: Query, entrants: Entrants) -> Board:
     ]
     shared, every = set.intersection(*seated), set.union(*seated)
     runs = [query.measured(context.run) for context in contexts]
-    if shared != every:
+    if every - shared:
         runs = [replace(each, context=each.context.judged_by(shared, metric)) for each in runs]
     sides = grouped((each.run.subject.name, each) for each in runs)
     matcher = Matcher(query.snapshot, Sides(runs, (), (), ()), shared_only=False)

@@ -358,3 +358,15 @@ def test_a_comparison_is_audited_through_both_its_runs(lab, endpoint):
         ["rulings"],
     )
     assert (row["published"], row["as_planned"]) == pytest.approx((0.8, 0))
+
+
+def test_an_import_replays_where_its_source_voided_an_episode_that_lacks_a_grade(lab):
+    lab(
+        "import",
+        lab.write("t.csv", "item,status,a,b\np,ok,1,2\nq,void,1,\n"),
+        "--judge-column",
+        "a",
+        "--judge-column",
+        "b",
+    )
+    assert "replay" not in audited(lab, "--run", "t")[1]
