@@ -19,6 +19,7 @@ from evalledger.ledger.events import (
     SubstrateChanged,
     TablePublished,
 )
+from evalledger.ledger.events.definitions import own_rubrics
 from evalledger.ledger.format.content import TIERS, Tier
 from evalledger.ledger.format.erasures import ERASURE_TYPES
 from evalledger.ledger.format.leaves import Entry
@@ -102,7 +103,7 @@ def runs_named(event: Event) -> set[str]:
 
 
 def _used_by(snapshot: Snapshot, run: str) -> Iterator[Definition]:
-    battery = ""
+    battery, items, rubrics = "", set[str](), set[int]()
     for entry in snapshot.entries(
         RunPlanned, EpisodesPlanned, PanelConvened, stream=run_stream(run)
     ):
@@ -115,9 +116,15 @@ def _used_by(snapshot: Snapshot, run: str) -> Iterator[Definition]:
                 yield from ((NAMES_STREAM, edition) for edition in plan.names or ())
             case EpisodesPlanned() as part:
                 yield from ((battery, episode.edition) for episode in part.episodes)
+                items |= {episode.item for episode in part.episodes}
             case PanelConvened() as panel:
                 yield battery, panel.rubric
                 yield from _models((*panel.judges, *panel.reserve))
+                rubrics |= {panel.rubric} if panel.rubric else set()
+    # Only those of its own items: the rest of a pool stays secret.
+    for defined in filter(None, (snapshot.numbered(battery, seq) for seq in rubrics)):
+        own = own_rubrics(defined.event)
+        yield from ((battery, own[item]) for item in items & own.keys())
 
 
 def _models(parties: Iterable[Party]) -> Iterator[Definition]:

@@ -35,6 +35,17 @@ class RubricDefined(Event):
     grader: Annotated[Name | None, Since(2)] = Field(
         None, description="The id of an added panel, whose grades are thus apart from all others."
     )
+    item: Annotated[Name | None, Since(2)] = Field(
+        None, description="Set where it is one item's own. No panel names such an edition itself."
+    )
+    items: Annotated[tuple[tuple[Name, int], ...] | None, Since(2)] = Field(
+        None, description="The items that have their own instead, each with that one's edition."
+    )
+
+
+def own_rubrics(defined: Event | None) -> dict[str, int]:
+    """By item, the editions that take the place of this rubric."""
+    return dict(defined.items or ()) if isinstance(defined, RubricDefined) else {}
 
 
 class PromptDefined(Event):

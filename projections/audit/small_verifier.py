@@ -75,7 +75,7 @@ EVENTS = {
     "proxy.replied": "ending status redacted",
     "proxy.requested": "upstream api model",
     "response.received": "call outcome transient status finish served tokens_in tokens_out cost",
-    "rubric.defined": "metrics grader",
+    "rubric.defined": "item items metrics grader",
     "rules.adopted": "rules format",
     "run.finished": "",
     "run.planned": "subject harness temperature safety_trained battery battery_version edition "
@@ -335,6 +335,9 @@ def definitions_used(bundle: Bundle, runs: set[str]) -> set[tuple[str, int]]:
     """The stream and `seq` of each definition that these runs refer to."""
     used: set[tuple[str, Any]] = set()
     batteries = {}
+    # By run, its items, and the editions of the rubrics that its panels name.
+    items: dict[Any, set[str]] = {run: set() for run in runs}
+    rubrics = set()
     for event in bundle.events:
         data, parties = event.data, []
         if event.type == "runs.restated" and runs & {moved["run"] for moved in data["runs"]}:
@@ -345,10 +348,16 @@ def definitions_used(bundle: Bundle, runs: set[str]) -> set[tuple[str, int]]:
             used |= {("names", edition) for edition in data.get("names", [])}
         elif event.run in runs and event.type == "episodes.planned":
             used |= {(batteries[event.run], each.get("edition")) for each in data["episodes"]}
+            items[event.run] |= {each["item"] for each in data["episodes"]}
         elif event.run in runs and event.type == "panel.convened":
+            rubrics.add((event.run, data.get("rubric")))
             used.add((batteries[event.run], data.get("rubric")))
             parties = data["judges"] + data["reserve"]
         used |= {(f"model/{party['name']}", party.get("edition")) for party in parties}
+    defined = {(e.stream, e.seq): e.data for e in bundle.events if e.type == "rubric.defined"}
+    for run, edition in rubrics:
+        own = defined.get((batteries[run], edition), {}).get("items", [])
+        used |= {(batteries[run], seq) for item, seq in own if item in items[run]}
     return {(stream, seq) for stream, seq in used if seq is not None}
 
 

@@ -88,6 +88,8 @@ class Targets:
         defined = self.snapshot.entries(ItemDefined, stream=[*map(battery_stream, batteries)])
         editions = [entry for entry in defined if entry.event.item == item]
         self._add_all([*editions, *(each for e in editions for each in self._as_example(e))])
+        rubrics = self.snapshot.entries(RubricDefined, stream=[*map(battery_stream, batteries)])
+        self._add_all(entry for entry in rubrics if entry.event.item == item)
 
     def add_rubrics(self, batteries: Sequence[str]) -> None:
         """Add every rubric of these batteries."""
@@ -154,7 +156,7 @@ class Targets:
         self._add_all(self._unused_imported_items())
         # A short secret can be found from a request's digest by trying every value.
         whole = {episode.stream for episode in self.episodes}
-        for entry in self._requests_made_with(named):
+        for entry in (*self._requests_made_with(named), *self._requests_with_own_rubrics()):
             if DIGEST in entry.content and entry.stream not in whole:
                 self.pieces[entry.position, DIGEST] = entry
 
@@ -292,6 +294,18 @@ class Targets:
             if not erasures.whole and (item := self.item_of(episode)):
                 items.pop((item.stream, item.seq), None)
         yield from items.values()
+
+    def _requests_with_own_rubrics(self) -> Iterator[Entry[Event]]:
+        """The judges' calls about the items whose own rubrics are among the pieces."""
+        items = {
+            (entry.stream, entry.event.item)
+            for entry in self.pieces.values()
+            if isinstance(entry.event, RubricDefined) and entry.event.item
+        }
+        for episode, plan in self._planned(self.runs.values() if items else ()):
+            if (battery_stream(self.runs[episode.run].plan.battery), plan.item) in items:
+                sent = self.snapshot.entries(PromptSent, stream=episode.stream)
+                yield from (entry for entry in sent if entry.event.call.role == "judge")
 
     def _requests_made_with(self, editions: Collection[tuple[str, int]]) -> Iterator[Entry[Event]]:
         """The calls that were built from these settings, prompts, rubrics and briefings."""

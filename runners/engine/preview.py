@@ -129,8 +129,9 @@ def _count(
 ) -> None:
     weight, longest = times * study.episodes / len(sample), tokens[subject].longest
     judges, (_, grades) = study.judges_for(subject), study.calls(subject)
-    rubric = len((study.rubric.wording + study.rubric.text).encode())
     for item, body in sample:
+        told = study.rubric_for(item.id)
+        rubric = len((told.wording + told.text).encode())
         size, turns = len(body), len(item.turns)
         steps = item.agent.max_steps + len(item.agent.questions) if item.agent else turns
         for step in range(steps):

@@ -42,7 +42,7 @@ def probe(study: Study, client: ModelClient) -> list[Probe]:
     opening = Turn("user", item.turns[0])
     for_subjects = first_request(item)
     briefing = JudgeSettings.under(study.rules, ())
-    panel = PanelConfig(0, 0, study.rubric, briefing, ())
+    panel = PanelConfig(0, 0, study.rubric_for(item.id), briefing, ())
     judged = next(
         (each.checklist for each in study.items if any(e.judged for e in each.checklist)), ()
     )

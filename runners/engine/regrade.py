@@ -71,12 +71,19 @@ def _missing_grades(snapshot: Snapshot, run: Run, planner: Planner) -> MissingGr
     context = ScoringContext.of(replace(joined, rubric=planner.rubric), rules)
     require_panel(study, run.subject.name, context.seating)
     erased = {entry.stream for entry in snapshot.entries(ContentErased, under=run_stream(run.id))}
+    episodes = Query(snapshot, rules=rules).episodes(run)
     judges = {
         episode.number: lacking
-        for episode in Query(snapshot, rules=rules).episodes(run)
+        for episode in episodes
         if episode_stream(run.id, episode.number) not in erased
         if (lacking := lacking_judges(episode, context))
     }
+    asked = {episode.plan.item for episode in episodes if episode.number in judges}
+    if study.own_rubrics and (gone := asked - {item.id for item in study.items}):
+        raise BadInput(
+            f"{study.path} no longer has item {min(gone)} of run {run.id}, so nothing says which "
+            "rubric is that item's. Put the item back."
+        )
     called = sorted({name for lacking in judges.values() for name in lacking})
     for name in set(called) - set(newcomers):
         model = planner.definitions.stream(model_stream(name))

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from evalledger.ledger.events import EpisodesPlanned, PanelConvened, Party, PlannedEpisode
+from evalledger.ledger.events.definitions import own_rubrics
 from evalledger.ledger.format.leaves import Entry
 from evalledger.ledger.format.streams import Stream, battery_stream, model_stream, run_stream
 from evalledger.projections.scoring.context import ScoringContext
@@ -103,6 +104,13 @@ def read_panel(
     stream, edition = streams(convened.stream), convened.event.rubric
     battery = streams(battery_stream(run.plan.battery))
     runner = runner_of(convened.event.runner)
+    own = own_rubrics(battery.at(edition or 0).event)
+
+    def own_rubric(item: str) -> Rubric | None:
+        if item not in own:
+            return None
+        return Rubric.model_validate(_defined(battery, own[item], "rubric"))
+
     return PanelConfig(
         seq=convened.seq,
         edition=edition or 0,
@@ -112,6 +120,7 @@ def read_panel(
         judges=[_named_model(streams, judge, runner) for judge in convened.event.judges],
         runner=runner,
         metric=convened.event.metrics[0],
+        own_rubric=own_rubric,
     )
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from evalledger.ledger.events.definitions import own_rubrics
 from evalledger.ledger.format.streams import Stream, battery_stream, model_stream, run_stream
 from evalledger.projections.state.runs import Run, own_panels
 
@@ -25,6 +26,10 @@ def erased_inputs(streams: Streams, run: Run, *, judges: bool = True) -> list[st
                 first.event.rubric or 0,
                 "rubric",
             )
+            if first.event.rubric:
+                battery = streams(battery_stream(run.plan.battery))
+                for item, seq in own_rubrics(battery.at(first.event.rubric).event).items():
+                    inputs[f"the rubric of item {item}"] = battery.id, seq, "rubric"
     for party in parties:
         where = model_stream(party.name), party.edition or 0, "settings"
         inputs[f"the settings of {party.name}"] = where

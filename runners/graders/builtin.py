@@ -34,10 +34,20 @@ def ungraded(item: ResolvedItem) -> str:
 class PanelGrader(Grader):
     """A grader that can ask the run's judges. It is recorded as their rubric."""
 
+    text: str
+
     @property
     @abstractmethod
     def rubric(self) -> Rubric:
         """What the judges are told."""
+
+    def rubric_with(self, own: str | None) -> Rubric:
+        """What the judges are told of an item: its own text, if any, in the same wording."""
+        if own is None:
+            return self.rubric
+        fields = {name: getattr(self, name) for name in type(self).model_fields}
+        fields["text"] = own
+        return self.model_construct(**fields).rubric
 
     def needs_judges(self, item: ResolvedItem) -> bool:
         return True
@@ -47,8 +57,8 @@ class PanelGrader(Grader):
         return tuple(name for name in self.rubric.names if name not in SHOWN)
 
     def check(self, item: ResolvedItem) -> str | None:
-        values = item.values
-        for name in self.rubric.names:
+        values, rubric = item.values, self.rubric_with(item.rubric)
+        for name in rubric.names:
             if name in SHOWN and name in values:
                 return (
                     f"${{{name}}} in a rubric is the subject's, but item {item.id} has a field of "
@@ -62,11 +72,12 @@ class PanelGrader(Grader):
                 )
         # The first release's items had only these, and its rubrics may have any braces.
         names = {*values} - {"id", "domain", "prompt"}
-        if self.rubric.verdict:
+        if rubric.verdict:
             names |= {*OF_CONVERSATION, *_OTHER_TOOLS}
-        if problem := misspelled(self.rubric.text, names):
+        if problem := misspelled(rubric.text, names):
             known = ", ".join(sorted({*values, *OF_CONVERSATION}))
-            return f"the rubric {problem} It can name {known}."
+            whose = f" of item {item.id}" if item.rubric else ""
+            return f"the rubric{whose} {problem} It can name {known}."
         return None
 
     async def _ask_judges(
@@ -119,7 +130,6 @@ class ChecklistGrader(PanelGrader):
     """Matches the elements of an item's checklist, and has the judges decide the rest."""
 
     type: Literal["checklist"] = "checklist"
-    text: str
 
     highest = FULL_MARKS
 

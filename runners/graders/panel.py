@@ -2,8 +2,8 @@
 
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import count
 from string import Template
@@ -37,6 +37,13 @@ class PanelConfig:
     runner: Runner = RUNNER
     # What the grade is called, where the rubric asks for only one.
     metric: str = OVERALL
+    # Reads an item's own rubric, if it has one. An erased one then stops only that item.
+    own_rubric: Callable[[str], Rubric | None] | None = None
+
+    def for_item(self, item: str) -> "PanelConfig":
+        """The panel with the rubric that this item is graded by."""
+        own = self.own_rubric(item) if self.own_rubric else None
+        return replace(self, rubric=own) if own else self
 
 
 class Question(Protocol):
@@ -191,7 +198,8 @@ class PanelSession:
         checklist: ChecklistResult | None,
     ) -> None:
         """Asks the judges at the same time, and records their verdicts."""
-        prompt = JudgePrompt(self.panel, talk.system, talk.turns, checklist, values)
+        panel = self.panel.for_item(calls.plan.item)
+        prompt = JudgePrompt(panel, talk.system, talk.turns, checklist, values)
         await self.put(calls, prompt, talk.attempt, talk.parts)
 
     async def put(

@@ -64,6 +64,9 @@ class Item(Fact):
     )
     fields: dict[str, Value] = Field({}, description="Other values, by name, for `${name}`.")
     paraphrases: tuple[Turns, ...] = Field((), description="Other wordings of the turns.")
+    rubric: Text | None = Field(
+        None, description="Takes the place of the battery's, for this item."
+    )
     checklist: tuple[Element, ...] = Field((), description="What is looked for in the responses.")
     refusal_probe: bool = Field(False, description="Refusing is right.")
     system: Text | None = Field(None, description="A system prompt, which judges see too.")
@@ -185,7 +188,10 @@ class ResolvedItem(Item):
             yield self.model_copy(update=worded | {"checklist": self.elements, "fields": fields})
 
     def text(self) -> dict[str, Any]:
-        """Returns its recorded identity, which leaves out its id, domain and cluster."""
+        """Returns its recorded identity, which leaves out its id, domain and cluster.
+
+        Its rubric has editions of its own, as the battery's has, and can be revised after a run.
+        """
         own = self.model_copy(update={"turns": self._own_turns})
         of_run = ("condition", "paraphrase", "examples", "written")
-        return identity(own, exclude=("id", "domain", "cluster", *of_run))
+        return identity(own, exclude=("id", "domain", "cluster", "rubric", *of_run))

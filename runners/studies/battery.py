@@ -15,7 +15,7 @@ from evalledger.runners.files.yaml.documents import FileOr, validate
 from evalledger.runners.graders.base import Grader
 from evalledger.runners.graders.builtin import RubricGrader, ungraded
 from evalledger.runners.graders.registry import AnyGrader, graders_for, to_record
-from evalledger.runners.graders.rubric import Verdict
+from evalledger.runners.graders.rubric import SHOWN, Verdict
 from evalledger.runners.graders.scorers import Scorer, ScorerSettings
 from evalledger.runners.items.agent import (
     BASH,
@@ -47,6 +47,9 @@ from evalledger.runners.studies.fields import (
 from evalledger.runners.studies.groups import grouped, require_slices
 from evalledger.runners.studies.item_files import Listing, read_item_file
 from evalledger.runners.studies.pools import DrawOrSize, require_quotas
+
+# What is recorded as the battery's rubric where it has none. No judge is sent this.
+_ONLY_OWN = "Each item has its own rubric."
 
 
 class Resolved(NamedTuple):
@@ -102,7 +105,9 @@ class Battery(Fact):
     def _has_work(self) -> Self:
         if bool(self.items) == bool(self.task) or (self.task and self.sandbox):
             raise ValueError("a battery needs at least one item, or else a `task` and no `sandbox`")
-        if (self.metrics or self.behaviour or self.verdict) and not self.rubric:
+        if (self.metrics or self.behaviour or self.verdict) and not (
+            self.rubric or self._only_own_rubrics
+        ):
             raise ValueError("`metrics`, `behaviour` and `verdict` go with a `rubric`")
         if sum(isinstance(each, RubricGrader) for each in self.graders) + bool(self.rubric) > 1:
             raise ValueError("a battery has one rubric; give it `metrics` to rate several things")
@@ -126,11 +131,20 @@ class Battery(Fact):
         return self
 
     @property
+    def _only_own_rubrics(self) -> bool:
+        """Whether items have rubrics, and the battery has none for the others to fall back on."""
+        if self.rubric or any(isinstance(each, RubricGrader) for each in self.graders):
+            return False
+        if isinstance(self.items, Path):
+            return bool(self.columns.rubric)
+        return any(item.rubric for item in self.items)
+
+    @property
     def rubric_grader(self) -> RubricGrader | None:
         """The rubric among its `graders`, for which the key `rubric` is shorthand."""
-        if self.rubric:
+        if self.rubric or self._only_own_rubrics:
             return RubricGrader(
-                text=self.rubric,
+                text=self.rubric or _ONLY_OWN,
                 metrics=self.metrics,
                 behaviour=self.behaviour,
                 verdict=self.verdict,
@@ -144,7 +158,9 @@ class Battery(Fact):
             instances = [self._instance(task, n, seed) for n in range(1, self.seeds + 1)]
             return Resolved(self._gradable(instances, listed))
         listing, graders = self.read_items(), [*listed, *filter(None, [self.rubric_grader])]
-        used = self._require_askable(listing, [*_used_by(graders), *self.slices])
+        used = self._require_askable(
+            listing, [*_used_by(graders), *self._used_by_rubrics(listing), *self.slices]
+        )
         require_target(listing, used)
         require_slices(listing, self.slices)
         reads_all = any(grader.fields_used is None for grader in graders)
@@ -153,6 +169,15 @@ class Battery(Fact):
             listing = without_notes(listing, used)
         items = self._gradable(self._items(listing.items, seed), listed)
         return Resolved(items, self._examples(items, graders), unused)
+
+    def _used_by_rubrics(self, listing: Listing) -> set[str]:
+        """Returns the names in the items' own rubrics, and refuses an item that needs one."""
+        if self._only_own_rubrics and (bare := [i for i in listing.items if not i.rubric]):
+            raise BadInput(
+                f"{listing.where(bare[0])}: it has no rubric. Give it one, or give the battery a "
+                "`rubric` for the items without their own."
+            )
+        return {name for item in listing.items for name in names_in(item.rubric or "")} - {*SHOWN}
 
     def _gradable(
         self, bare: Sequence[ResolvedItem], listed: Sequence[Grader]

@@ -67,6 +67,7 @@ class Columns(Fact):
     cluster: Text | None = Field(None, description="Shared by items of one passage or template.")
     system: Text | None = Field(None, description="Each item's system prompt.")
     weight: Text | None = Field(None, description="Each item's weight. No header is usual for it.")
+    rubric: Text | None = Field(None, description="Each item's own rubric. A blank has none.")
 
     @property
     def names_content(self) -> bool:

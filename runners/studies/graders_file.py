@@ -87,8 +87,8 @@ def load_graders(path: Path) -> Graders:
 
 def _of_study(study: Study) -> Graders:
     grader, judges = study.battery.rubric_grader, None
-    # A checklist belongs to the study's own items, and so can grade no other run.
-    if grader and not study.items[0].checklist:
+    # Checklists and items' own rubrics belong to the study's items, and can grade no other run.
+    if grader and not (study.items[0].checklist or study.own_rubrics):
         models = {name: study.models[name] for name in study.panel.called}
         judges = Judges(grader, study.judged, study.rules.scale, models)
     return Graders(study.path, study.file, study.scorers, study.functions, judges, study)

@@ -101,6 +101,8 @@ def _by_role(row: Row, roles: Roles, number: int, lists: bool) -> dict[str, Any]
     named = {role: roles.one(role) for role in ("id", "domain", "cluster", "system")}
     given: dict[str, Any] = {"id": str(number)}
     given |= {role: row.name(header) for role, header in named.items() if header}
+    if header := roles.one("rubric"):
+        given["rubric"] = _rubric(row, header)
     if header := roles.one("weight"):
         given["weight"] = _weight(row, header)
     for key, header in roles.nested.items():
@@ -116,6 +118,12 @@ def _by_role(row: Row, roles: Roles, number: int, lists: bool) -> dict[str, Any]
         lettered = [letters.get(each, each) for each in ([answer] if answers is None else answers)]
         given["target"] = lettered[0] if len(lettered) == 1 else lettered or None
     return given | ({"choices": choices} if choices else {})
+
+
+def _rubric(row: Row, header: str) -> str | None:
+    if isinstance(row.value(header), list | dict):
+        raise BadInput(f"{row.where}: a rubric is text, and {header!r} holds a list or a mapping.")
+    return row.text(header)
 
 
 def _weight(row: Row, header: str) -> float:

@@ -76,8 +76,13 @@ class Planner:
     def rubric(self) -> int | None:
         if not self.study.judged:
             return None
-        rubric = identity(self.study.rubric)
-        defined = RubricDefined(metrics=self.study.judged)
+        # Each is an event apart, so that it can be erased or disclosed with its item.
+        own = tuple((item, self._rubric(item)) for item in sorted(self.study.own_rubrics))
+        return self._rubric(None, own or None)
+
+    def _rubric(self, item: str | None, items: tuple[tuple[str, int], ...] | None = None) -> int:
+        defined = RubricDefined(metrics=self.study.judged, item=item, items=items)
+        rubric = identity(self.study.rubric_for(item))
         return self.definitions.edition(self._battery, defined, rubric=rubric)
 
     @cached_property

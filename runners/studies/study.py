@@ -105,6 +105,8 @@ class Study:
     prompt: Prompt = field(default_factory=Prompt)
     # Columns of the items that reach neither the subject nor a grader.
     unused_columns: tuple[str, ...] = ()
+    # By item, of the whole battery, so that a limited run has the same edition of the rubric.
+    own_rubrics: Mapping[str, str] = field(default_factory=dict)
     # If only some subjects are to be run. The others are still no judges, and still masked.
     chosen: tuple[str, ...] = ()
     # A name for its new runs, and how many of the battery's first items `items` was cut to.
@@ -160,9 +162,10 @@ class Study:
         """The metrics that judges grade."""
         return self._panel_grader.metric_names if self._panel_grader else ()
 
-    @property
-    def rubric(self) -> Rubric:
-        return self._panel_grader.rubric if self._panel_grader else Rubric(text="")
+    def rubric_for(self, item: str | None) -> Rubric:
+        """An item's own rubric, or else the battery's."""
+        grader, own = self._panel_grader, self.own_rubrics.get(item or "")
+        return grader.rubric_with(own) if grader else Rubric(text="")
 
     @property
     def sandboxes(self) -> set[Sandbox]:
@@ -274,8 +277,9 @@ def load_study(path: Path) -> Study:
     prompt = Prompt(template=battery.prompt, examples=resolved.examples, prefaces=apart)
     treated = (each for item in worded for each in in_every_condition(item, file.factors))
     items = tuple(item.under(prompt) for item in treated)
+    own = {item.id: item.rubric for item in resolved.items if item.rubric}
     return Study(
-        path, file, battery, items, rules, task, functions, prompt, resolved.unused_columns
+        path, file, battery, items, rules, task, functions, prompt, resolved.unused_columns, own
     )
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from evalledger.ledger.events import SampleDrawn
+from evalledger.ledger.events.definitions import own_rubrics
 from evalledger.ledger.format.streams import battery_stream, episode_stream
 from evalledger.projections.groups import grouped
 from evalledger.projections.query import Query, ScoredRun
@@ -49,9 +50,9 @@ def blind_sheet(query: Query, scored: ScoredRun, draw: SampleDrawn) -> Sheet:
     episodes = grouped((episode.plan.item, episode) for episode in scored.episodes)
     repeated = any(episode.plan.repeat != 1 for episode in scored.episodes)
     scales = {metric: describe_range(range_of(scored, metric)) for metric in draw.metrics}
-    rubrics = {metric: _rubric(query, scored, metric) for metric in draw.metrics}
     rows = []
     for item in random_order(snapshot, run.id)[: draw.items]:
+        rubrics = {metric: _rubric(query, scored, metric, item) for metric in draw.metrics}
         for episode in episodes[item]:
             shown = dict(_shown(query, scored, reader, episode))
             rows += [
@@ -72,12 +73,14 @@ def blind_sheet(query: Query, scored: ScoredRun, draw: SampleDrawn) -> Sheet:
     return _fitted(rows)
 
 
-def _rubric(query: Query, scored: ScoredRun, metric: str) -> str:
+def _rubric(query: Query, scored: ScoredRun, metric: str, item: str) -> str:
     panel = scored.context.for_metric(metric)
     if metric not in panel.judged or panel.run.rubric is None:
         return ""
     battery = battery_stream(scored.run.plan.battery)
-    return str((query.snapshot.content(battery, panel.run.rubric, "rubric") or {}).get("text", ""))
+    defined = query.snapshot.numbered(battery, panel.run.rubric)
+    edition = own_rubrics(defined.event if defined else None).get(item, panel.run.rubric)
+    return str((query.snapshot.content(battery, edition, "rubric") or {}).get("text", ""))
 
 
 def _shown(
