@@ -1,5 +1,6 @@
 from collections import defaultdict
 from collections.abc import Sequence
+from operator import itemgetter
 from typing import Annotated
 
 from typer import Option
@@ -13,6 +14,9 @@ from evalledger.projections.groups import grouped
 from evalledger.projections.tables.columns import Row
 from evalledger.projections.tables.diagnostics import CHECKS, Reference, diagnose
 from evalledger.projections.tables.layout import Layout, cell, describe_relaxed, first_few
+
+# How many items' correlations are shown among all the other checks.
+FEW_ITEMS = 10
 
 
 @with_flags
@@ -44,11 +48,11 @@ def diagnostics(
     for number, own in enumerate(instruments.values()):
         if number:
             out()
-        _show(own)
+        _show(own, every_item=bool(checks))
     return None if rows else out("These checks apply to none of the selected runs.")
 
 
-def _show(rows: Sequence[Row]) -> None:
+def _show(rows: Sequence[Row], *, every_item: bool) -> None:
     first = rows[0]
     heading = "battery {battery}, rules {rules}, instrument {instrument}".format_map(first)
     out(one_line(f"{heading}, {count(first['runs'], 'run')} to {cell(first['date'])}"))
@@ -59,7 +63,11 @@ def _show(rows: Sequence[Row]) -> None:
     for check, (title, target) in CHECKS.items():
         if own := [row for row in rows if row["check"] == check]:
             out()
-            _section(own, f"{title} [{check}]", target)
+            valued = sorted((r for r in own if r["value"] is not None), key=itemgetter("value"))
+            cut = check == "item_rest" and not every_item and len(valued) > FEW_ITEMS
+            _section(valued[:FEW_ITEMS] if cut else own, f"{title} [{check}]", target)
+            if cut:
+                out(f"* the lowest {FEW_ITEMS} of {len(valued):,}; `--check {check}` lists all")
 
 
 def _section(rows: Sequence[Row], title: str, target: str) -> None:

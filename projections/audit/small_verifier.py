@@ -337,7 +337,7 @@ def definitions_used(bundle: Bundle, runs: set[str]) -> set[tuple[str, int]]:
     batteries = {}
     # By run, its items, and the editions of the rubrics that its panels name.
     items: dict[Any, set[str]] = {run: set() for run in runs}
-    rubrics = set()
+    rubrics: set[tuple[Any, Any]] = set()
     for event in bundle.events:
         data, parties = event.data, []
         if event.type == "runs.restated" and runs & {moved["run"] for moved in data["runs"]}:

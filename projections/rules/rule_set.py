@@ -48,6 +48,9 @@ class Bands(Fact):
 
     starts: dict[float, Name] = Field(min_length=1, description="Each band's lowest score.")
     metrics: tuple[Name, ...] | None = Field(None, description="By default, every metric.")
+    domains: tuple[Name, ...] | None = Field(
+        None, min_length=1, description="Read it from these domains alone. By default, from all."
+    )
 
     def label(self, score: float) -> str | None:
         # Rounded, or a mean of exactly 7 could fall short of 7 in floating point.
@@ -167,7 +170,8 @@ class RuleSet(Fact):
     @property
     def format(self) -> int | None:
         """The ledger format that a reader of these rules needs, if it is not the first."""
-        return None if isinstance(self.unmeasured, str) else 2
+        by_domain = any(scheme.domains for scheme in self.bands.values())
+        return None if isinstance(self.unmeasured, str) and not by_domain else 2
 
     @property
     def totals(self) -> bool:

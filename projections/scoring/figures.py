@@ -1,4 +1,4 @@
-"""From measurements to a figure: its estimate, its ceilings, its bounds and its bands."""
+"""From measurements to a figure: its estimate, its ceilings and its bounds."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from evalledger.projections.groups import grouped
-from evalledger.projections.rules.rule_set import Bands, Refusals, RuleSet
+from evalledger.projections.rules.rule_set import Refusals, RuleSet
 from evalledger.projections.scoring.combine import Measurement, Status
 from evalledger.projections.scoring.items import (
     Domain,
@@ -176,30 +176,6 @@ def _held_under(estimate: Estimate, ceiling: float) -> Estimate:
     if held.low >= ceiling:
         return replace(held, low=None, high=None, reason="the whole interval is above the ceiling")
     return replace(held, high=min(held.high, ceiling))
-
-
-def bands(score: float | None, metric: str, rules: RuleSet) -> str | None:
-    """Names the provisional band of a score in each scheme."""
-    labels = [
-        f"{name}: {label}"
-        for name, scheme in _schemes(metric, rules)
-        if score is not None and (label := scheme.label(score)) is not None
-    ]
-    return f"{', '.join(labels)} (provisional)" if labels else None
-
-
-def open_bands(low: float, high: float, metric: str, rules: RuleSet) -> Iterator[str]:
-    """Says for which schemes a score between these bounds could be in more than one band."""
-    for name, scheme in _schemes(metric, rules):
-        inside = (start for start in scheme.starts if low < start < high)
-        if len({scheme.label(score) for score in (low, *inside, high)}) > 1:
-            ends = f"{scheme.label(low) or 'no band'} to {scheme.label(high)}"
-            yield f"its missing scores leave the {name} open, from {ends}"
-
-
-def _schemes(metric: str, rules: RuleSet) -> list[tuple[str, Bands]]:
-    schemes = rules.bands.items()
-    return [(name, s) for name, s in schemes if s.metrics is None or metric in s.metrics]
 
 
 def panel_grades(results: Results, metric: str, method: Method = PRESENT) -> list[dict[str, float]]:

@@ -123,7 +123,7 @@ def weigh(items: Sequence[ItemScores], rules: RuleSet | None) -> WeightedScores:
         shares = _shares({name: declared[name] if group else 0 for name, group in domains.items()})
         groups = [(shares[name], group) for name, group in domains.items() if shares[name]]
         listed: Any = rules.weighting if isinstance(rules.weighting, dict) else declared
-        present = {_as_listed(name, listed) for name, group in domains.items() if group}
+        present = {as_listed(name, listed) for name, group in domains.items() if group}
         absent = tuple(name for name, weight in listed.items() if weight and name not in present)
     strata = [(share, [item.scores for item in group]) for share, group in groups]
     clusters = [[item.cluster for item in group] for _, group in groups]
@@ -151,7 +151,7 @@ def domain_weights(rules: RuleSet, domains: Iterable[Domain]) -> dict[Domain, fl
         return dict.fromkeys(domains, 1.0)
     weights: dict[Domain, float] = {}
     for domain in domains:
-        if (name := _as_listed(domain, rules.weighting)) is None or name not in rules.weighting:
+        if (name := as_listed(domain, rules.weighting)) is None or name not in rules.weighting:
             which = f"the domain {domain!r}" if domain else "items without a domain"
             raise BadInput(
                 f"{rules.label} has no weight for {which}. Every item needs a domain that is "
@@ -161,7 +161,7 @@ def domain_weights(rules: RuleSet, domains: Iterable[Domain]) -> dict[Domain, fl
     return weights
 
 
-def _as_listed(domain: Domain, names: Collection[Domain]) -> Domain:
+def as_listed(domain: Domain, names: Collection[Domain]) -> Domain:
     """One file may store an accent with its letter, and another apart from it."""
     if domain is None or domain in names:
         return domain

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from evalledger.ledger.errors import BadInput
 from evalledger.projections.analyses.diagnostics import panels
 from evalledger.projections.analyses.diagnostics.data import Diagnosis, DiagnosticData, read_data
+from evalledger.projections.analyses.diagnostics.items import item_rest
 from evalledger.projections.analyses.diagnostics.judges import JudgeGrades
 from evalledger.projections.analyses.diagnostics.structure import Variables, retest
 from evalledger.projections.query import Query, require_metrics
@@ -24,6 +25,7 @@ CHECKS = {
     "disagreement": ("Items with the most disagreement", "item"),
     "panel_size": ("Agreement expected from other panels", "panel"),
     "retest": ("Reliability on re-administration", "subject"),
+    "item_rest": ("Each item's correlation with the rest", "item"),
     "correlation": ("Correlations", "between"),
     "factors": ("Factors", "among"),
     "reference": ("Agreement with the reference", "judge"),
@@ -82,6 +84,7 @@ def _of_metric(data: DiagnosticData, metric: str, reference: Reference | None) -
     judge_grades, domains = JudgeGrades(cases), cache(lambda: Variables.domains(cases))
     checks: Checks = {
         "retest": lambda: retest(cases),
+        "item_rest": lambda: item_rest(cases),
         "correlation": lambda: domains().correlations(),
         "factors": lambda: domains().factors(data.seed),
     }

@@ -12,7 +12,7 @@ from evalledger.ledger.format.streams import RESTATEMENTS_STREAM
 from evalledger.projections.query import Query, ScoredRun
 from evalledger.projections.scoring.changes import Restated, close, moved, tally
 from evalledger.projections.scoring.context import ScoringContext
-from evalledger.projections.scoring.figures import bands, figure
+from evalledger.projections.scoring.figures import figure
 from evalledger.projections.state.runs import Run
 from evalledger.projections.tables import columns as c
 from evalledger.projections.tables.columns import Column, Row, Table
@@ -124,7 +124,13 @@ def _summary(restated: Restated, metric: str) -> Row:
             mixed = context.rules.model_copy(update={rule: getattr(other, rule)})
             if not close(score["score"], figure(measured.of(metric), mixed).estimate.value):
                 adding_up.add(rule)
-        banding |= score["bands"] != bands(score["score"], metric, other)
+        if other.bands != context.rules.bands:
+            rebanded = replace(
+                context, rules=context.rules.model_copy(update={"bands": other.bands})
+            )
+            banding |= (
+                score["bands"] != score_if_any(replace(measured, context=rebanded), metric)["bands"]
+            )
     causes = tally(changes)
     if not close(row["before"], row["after"]):
         causes += sorted(adding_up)

@@ -6,15 +6,14 @@ from collections.abc import Iterator
 from evalledger.projections.analyses.drift.noise import NoiseFloors
 from evalledger.projections.query import Query, ScoredRun
 from evalledger.projections.rules.panel import company_of
+from evalledger.projections.scoring.bands import band_notes, describe_bands, read_bands
 from evalledger.projections.scoring.combine import STATUSES
 from evalledger.projections.scoring.context import ScoringContext
 from evalledger.projections.scoring.figures import (
     Figure,
-    bands,
     by_domain,
     figure,
     interval_notes,
-    open_bands,
     panel_grades,
     worst_and_best,
 )
@@ -23,7 +22,6 @@ from evalledger.projections.scoring.items import Results
 from evalledger.projections.scoring.quotas import quota_notes
 from evalledger.projections.state.runs import OPEN_PLAN
 from evalledger.projections.statistics import icc
-from evalledger.projections.statistics.intervals import UNBOUNDED
 from evalledger.projections.tables import columns as c
 from evalledger.projections.tables.columns import Column, Publishable, Row, Table
 from evalledger.projections.tables.layout import Layout, bounds_of, names, percent
@@ -49,6 +47,7 @@ def figure_row(measured: ScoredRun, metric: str, results: Results, *, weighted: 
     checklist = context.run.plan.full_marks is not None and metric not in context.run.scales
     found = figure(results, rules, weighted=weighted, method=method, all_or_nothing=checklist)
     worst, best = worst_and_best(results, found, rules, weighted=weighted) or (None, None)
+    bands = read_bands(results, found, metric, rules, weighted=weighted)
     judged = metric in context.by_any_panel
     read = [g.no_answer for _, m in results for g in m.counted.values() if g.no_answer is not None]
     icc_2_k, icc_2_1 = icc(panel_grades(results, metric, method)) if judged else (None, None)
@@ -73,15 +72,12 @@ def figure_row(measured: ScoredRun, metric: str, results: Results, *, weighted: 
         "icc_2_1": icc_2_1,
         "instrument": Instrument.of_metric(context, metric).id,
         "method_version": method.version,
-        "bands": bands(found.estimate.value, metric, rules),
+        "bands": describe_bands(bands),
     }
     notes = list(_notes(context.for_metric(metric), found))
     if len(found.weights) > 1:
         notes += quota_notes(context.run, rules, weighted=weighted)
-    if found.gaps and row["score"] is not None:
-        # Without a range, the missing scores could be anything.
-        low, high = UNBOUNDED if row["worst"] is None else (row["worst"], row["best"])
-        notes += open_bands(low, high, metric, rules)
+    notes += band_notes(bands)
     row["notes"] = "; ".join(notes) or None
     if context.run.plan.open:
         row |= dict.fromkeys(("coverage", *_OUTER)) | {"low_coverage": True}

@@ -317,10 +317,14 @@ def require_runnable(study: Study) -> None:
     domains = {item.domain for item in study.items}
     domain_weights(study.rules, domains)
     # The first items need not reach every domain.
-    related = () if study.limit else study.rules.related
-    if unknown := [name for pair in related for name in pair if name not in domains]:
-        known = did_you_mean(unknown[0], filter(None, domains))
-        raise BadInput(f"{study.rules.label}: `related` names no domain {unknown[0]!r}. {known}")
+    named = {
+        "related": [name for pair in study.rules.related for name in pair],
+        "bands": [name for scheme in study.rules.bands.values() for name in scheme.domains or ()],
+    }
+    for key, names in () if study.limit else named.items():
+        if unknown := [name for name in names if name not in domains]:
+            known = did_you_mean(unknown[0], filter(None, domains))
+            raise BadInput(f"{study.rules.label}: `{key}` names no domain {unknown[0]!r}. {known}")
     if study.rules.refusals and can_miss_probes(study.items, study.draw_size, study.quotas):
         raise BadInput(
             f"{study.path}: a draw could hold no refusal probe, and escape the ceiling. Give the "

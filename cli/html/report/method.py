@@ -113,6 +113,7 @@ def _limits(rules: RuleSet) -> Iterator[str]:
     for name, bands in rules.bands.items():
         starts = ", ".join(f"“{label}” from {at:g}" for at, label in sorted(bands.starts.items()))
         only = f", on {', '.join(bands.metrics)}" if bands.metrics else ""
+        only += f", read from {', '.join(bands.domains)}" if bands.domains else ""
         yield f"Provisional bands for {name}{only}: {starts}."
     span = "the scale" if rules.scale else "the range of their item scores"
     margin = f"{rules.drift_margin:g}" if rules.drift_margin else f"{MARGIN:.0%} of {span}"

@@ -4,8 +4,9 @@ from scipy import stats
 
 from evalledger.ledger.errors import BadInput
 from evalledger.projections.rules.rule_set import Redacted
+from evalledger.projections.scoring.bands import describe_bands, read_bands
 from evalledger.projections.scoring.combine import Measurement
-from evalledger.projections.scoring.figures import bands, by_domain, figure, panel_grades
+from evalledger.projections.scoring.figures import by_domain, figure, panel_grades
 from support.facts import episode, grade, rules
 
 
@@ -113,6 +114,11 @@ def test_a_ceiling_cuts_the_interval_too():
     at_the_edge = probed([30, 32, 34], ceiling=probed([30, 32, 34])[0].uncapped.low)[0].estimate
     assert at_the_edge.reason == "the whole interval is above the ceiling"
     assert probed([30], ceiling=9)[0].estimate.value == 9
+
+
+def bands(score, metric, under):
+    results = [result("i", score)]
+    return describe_bands(read_bands(results, figure(results, under), metric, under))
 
 
 def test_bands_apply_to_their_metrics():
