@@ -5,6 +5,7 @@ from typing import Any
 
 from evalledger.ledger.errors import BadInput
 from evalledger.ledger.events import TablePublished
+from evalledger.projections.audit.shown import whole_table
 from evalledger.projections.query import Query
 from evalledger.projections.state.publications import Publication
 from evalledger.projections.state.runs import Run
@@ -28,7 +29,7 @@ class AuditedTable:
 
     @property
     def is_drift(self) -> bool:
-        return self.publication.table.partition("_by_")[0] == "drift"
+        return whole_table(self.publication.table) == "drift"
 
     def rows_with(self, **changes: Any) -> list[DerivedRow]:
         """The rows that another request would have given. There are none if it is refused."""

@@ -9,9 +9,14 @@ from evalledger.projections.state.publications import SCORES_TABLE, Publication
 _WITH_SCORES = (SCORES_TABLE, "compare", "drift", "ranks")
 
 
+def whole_table(table: str) -> str:
+    """Such as `drift` for `drift_by_domain`."""
+    return table.partition("_by_")[0]
+
+
 def kind_of(table: str) -> str:
     """What a table's figures are of, however it is split."""
-    whole = table.partition("_by_")[0]
+    whole = whole_table(table)
     return SCORES_TABLE if whole in _WITH_SCORES else whole
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import cache
 
+from evalledger.projections.audit.shown import whole_table
 from evalledger.projections.query import Query
 from evalledger.projections.state.publications import SCORES_TABLE, read_publications
 from evalledger.projections.tables import TABLES
@@ -23,7 +24,7 @@ def figure_rows(figures: Iterable[AuditedFigure]) -> Iterator[Row]:
         publication, stated, runs = figure.publication, figure.stated, figure.runs
         table = publication.table if publication else SCORES_TABLE
         # The bounds in a row of `drift` are its score's, and its figure is a change.
-        bounds = figure.scores or ({} if {"score", "delta"} <= {*stated.cells} else stated.cells)
+        bounds = figure.scores or ({} if whole_table(table) == "drift" else stated.cells)
         named = stated.cells.get("subject")
         subjects = [run.subject for run in runs if named in (None, run.subject.name)]
         yield {

@@ -147,7 +147,7 @@ GATES = [
         "judges",
         "each side keeps its own judges",
         "only_judges_who_count",
-        {"if shared != every:": "if False:"},
+        {"judged_by(shared))": "judged_by(every))"},
     ),
     gate(
         "metrics",

@@ -46,7 +46,7 @@ class Watcher:
         if report.when == "call" or not report.passed:
             kind = "asserted" if getattr(report, "asserted", False) else report.outcome
             detail = report.longrepr[2] if report.skipped else report.longreprtext
-            self.outcomes.append(Outcome(report.head_line, kind, detail))
+            self.outcomes.append(Outcome(report.nodeid.rpartition("::")[2], kind, detail))
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(self, call):

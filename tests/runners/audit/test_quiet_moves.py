@@ -335,9 +335,10 @@ class TestDrift:
     def test_a_reset_that_absorbs_nothing(self, exam, lab):
         lab("reset", "--subject", "bot", "--reason", "New")
         exam("run", "--times", 4)
-        exam.findings("--table", "drift", "--run", "bot@latest", status=0)
-        (row,) = lab.table("audit")
-        assert (row["published"], row["worst"], row["best"]) == (0, None, None)
+        exam.findings("--table", "drift", status=0)
+        rows = lab.table("audit")
+        assert rows[-1]["published"] == 0
+        assert {(row["worst"], row["best"]) for row in rows} == {(None, None)}
 
     def test_the_last_row_before_the_fall(self, exam):
         *_, stable = exam()
