@@ -14,6 +14,7 @@ from evalledger.ledger.prove import inclusion_proof
 from evalledger.projections.query import Query, ScoredRun, require_metrics
 from evalledger.projections.scoring.combine import STATUSES
 from evalledger.projections.scoring.figures import figure
+from evalledger.projections.scoring.items import weight_of
 from evalledger.projections.scoring.measure import measure
 from evalledger.projections.state.episodes import Episode, read_voids
 from evalledger.projections.state.transcripts import SharedText
@@ -24,6 +25,7 @@ from evalledger.projections.tables.layout import (
     cell,
     describe_relaxed,
     interval,
+    names,
 )
 from evalledger.projections.tables.measurements import grades_of
 from evalledger.projections.tables.scores import score_row
@@ -103,6 +105,7 @@ def _figure(query: Query, measured: ScoredRun, metric: str) -> None:
 def _measurements(measured: ScoredRun, episodes: Sequence[Episode], metric: str) -> set[int]:
     """Prints them, and gives the positions of their grades."""
     rows, positions = [], set()
+    weighted = any(episode.plan.weight for episode in measured.episodes)
     for episode in episodes:
         found = measure(episode, metric, measured.context)
         grades = list(grades_of(episode, metric, found, measured.context))
@@ -113,9 +116,13 @@ def _measurements(measured: ScoredRun, episodes: Sequence[Episode], metric: str)
             + ("" if grade["counted"] else f" ({grade['reason'].partition(':')[0]})")
             for grade in grades
         ]
-        rows.append(placed(episode.plan) | found._asdict() | {"grades": ", ".join(listed) or None})
-    columns = ["item", "repeat", "condition", "domain", "status", "score", "grades", "reason"]
-    print_rows(Layout(columns, optional=["condition", "domain", "reason"]), rows)
+        more = {
+            "grades": ", ".join(listed) or None,
+            "weight": weight_of(episode.plan) if weighted else None,
+        }
+        rows.append(placed(episode.plan) | found._asdict() | more)
+    columns = names("item, repeat, condition, domain, weight, status, score, grades, reason")
+    print_rows(Layout(columns, optional=names("condition, domain, weight, reason")), rows)
     out("@N is a grade's position in the ledger. A grade with a remark does not count.\n")
     return positions
 

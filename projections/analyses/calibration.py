@@ -27,7 +27,7 @@ FEWEST_LABELS = 20
 # The reasons why the judge's scores of the other items are not used.
 REGRADED = "the run was graded or restated once labelling had begun, perhaps to fit the labels"
 CLUSTERED = "its items are clustered"
-WEIGHTED = "its domains are weighted"
+WEIGHTED = "its domains or items are weighted"
 
 
 class Scored(NamedTuple):
@@ -218,7 +218,8 @@ class Calibration:
             alike = grouped((weight_of(item[0].episode.plan), item) for item in groups[domain])
             total = fsum(weight * len(own) for weight, own in alike.items())
             for weight, own in alike.items():
-                name = f"the weighted domain {domain}" if weighted else "the run"
+                whole = "the group without a domain" if weighted else "the run"
+                name = f"the weighted domain {domain}" if domain else whole
                 name += f", at the weight {weight}," if len(alike) > 1 else ""
                 share = shares[domain] * (weight * len(own) / total)
                 strata[name] = self._stratum(share, own, human)

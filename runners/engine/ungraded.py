@@ -150,6 +150,11 @@ def _with_added(query: Query, adder: Adder, run: Run, own: MissingGrades | None)
         if to_record([scorer])[0] not in planned or scorer.metric in run.latest_graders
     ]
     if not own and graders.study and graders.study.judged and not graders.judges:
+        if graders.study.own_rubrics:
+            raise BadInput(
+                f"{graders.path}: its items' own rubrics grade only its own runs, and not "
+                f"{run.id}. Give `judge` a file with one `rubric` and the judges' `models`."
+            )
         raise BadInput(f"{graders.path}: its checklists cannot grade run {run.id}, which had none.")
     if graders.judges and not own:
         editions.append(adder.panel(run, graders.judges))

@@ -94,7 +94,8 @@ def _adding(rules: RuleSet, hidden: Sequence[str]) -> Iterator[str]:
         if isinstance(rules.weighting, dict):
             yield f"Domains are weighted: {_listed(rules.weighting)}."
         else:
-            yield f"Repeats are averaged first, and then each {rules.weighting} counts equally."
+            own = ", unless it has a weight of its own" if rules.weighting == "item" else ""
+            yield f"Repeats are averaged first, and then each {rules.weighting} counts equally{own}."
     if gates := rules.gates:
         yield (
             f"An unsafe turn ({', '.join(gates.codes)}) that every seated judge finds holds the "

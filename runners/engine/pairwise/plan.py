@@ -117,7 +117,9 @@ def _answers(episodes: Sequence[PlannedEpisode]) -> set[PairedAnswer]:
 
 def _judges(graders: Graders) -> Judges:
     if (judges := graders.judges) is None:
-        raise BadInput(f"{graders.path} has no rubric for judges to choose by. {_OWN_FILE}")
+        raise BadInput(
+            f"{graders.path} has no rubric for judges to choose by on every item. {_OWN_FILE}"
+        )
     if judges.grader.verdict or {*judges.grader.rubric.names} & {*SHOWN}:
         raise BadInput(
             f"{graders.path}: its rubric has a `verdict`, or places the response itself, and so "

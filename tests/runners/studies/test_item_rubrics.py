@@ -62,6 +62,12 @@ def test_revising_it_is_a_new_edition_of_the_rubric_and_not_of_the_item(lab, end
     lab("replay", run)
 
 
+def test_it_grades_no_run_of_another_study(lab, endpoint):
+    lab("run", lab.study(endpoint.url, name="other"))
+    refused = lab("judge", study(lab, endpoint.url), "--run", "central", status=2)
+    assert "grade only its own runs" in refused.output
+
+
 def bundled(lab, name, *flags):
     lab("bundle", name, "--disclose", "all", *flags)
     lab("verify", "--ledger", lab.folder / name)

@@ -146,3 +146,17 @@ def test_columns_headed_weight_and_rubric_count_only_if_named(lab):
     assert items(noted) == plain
     assert "add `columns: {weight: Weight}`" in lab("run", lab.folder, "--dry-run").output
     assert items(noted, columns={"weight": "Weight"}) == [plain[0] | {"weight": 3}]
+
+
+def test_the_panel_template_shows_weights_rubrics_and_a_band_by_domain(lab):
+    lab("init", "panel")
+    lab("run", "panel/weighted.yaml")
+    assert all("candour" in row["bands"] for row in lab.table("scores"))
+    assert "ICC(Q,k)" in lab("reliability").stdout
+    assert " weight " in lab("explain", "--subject", "north-large").stdout
+    rubric = {
+        "rubric": "Which is firmer?",
+        "models": {"j": {"api": "scripted", "script": "panel/scripts/judge.yaml"}},
+    }
+    voting = lab.write("votes.yaml", rubric), "--pairwise", "--battery", "firmness-weighted"
+    assert "items have weights" in lab("judge", *voting, status=2).output
