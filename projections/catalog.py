@@ -27,6 +27,8 @@ CATALOG = [
     Entry("calibration", "calibration"),
     Entry("findings", "findings"),
     Entry("passes", "passes", "pass@k and pass^k, for runs with repeats."),
+    Entry("gates", "gates", "Hits on the safety gate, by code."),
+    Entry("stops", "stops", "Where each behaviour stopped in conversations."),
     Entry("gap", "gap", "Claims of success beside the artifacts."),
     Entry("effects", "experiments", "An experiment's effects, paired by seed."),
     Entry("cells", "experiments", "An experiment's mean in each condition."),

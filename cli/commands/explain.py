@@ -90,7 +90,7 @@ def _figure(query: Query, measured: ScoredRun, metric: str) -> None:
         lines.append("weights: " + ", ".join(f"{d or 'no domain'} {w:.6g}" for d, w in shares))
     if metric in measured.context.judged:
         size = measured.rules.panel_size
-        how = f"{size} drawn for each episode from" if size else "seats"
+        how = f"{size} drawn for each {measured.rules.panel_per} from" if size else "seats"
         lines.append(f"{how}: {', '.join(seating.counted) or 'none'}")
     for judge, substitute in seating.recused.items():
         seat = f"{substitute} takes the seat" if substitute else "the seat is empty"

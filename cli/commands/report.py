@@ -40,6 +40,10 @@ def report(
             "episodes; all adds protected rule fields.",
         ),
     ] = Disclose.public,
+    definitions: Annotated[
+        bool,
+        Option("--definitions", help="Add what each metric means, and nothing else of the rubric."),
+    ] = False,
     checkpoint: CheckpointsOption = None,
     key: KeyOption = None,
     allow_inference: InferenceOption = False,
@@ -49,9 +53,16 @@ def report(
     verifier = None if key is None else read_verifier(key)
     with view.open() as query:
         verification = write_report(
-            query, file, disclose, held, verifier, allow_inference=allow_inference
+            query,
+            file,
+            disclose,
+            held,
+            verifier,
+            allow_inference=allow_inference,
+            definitions=definitions,
         )
-        out(f"{file}: {count(len(query.runs), 'run')}, disclosing `{disclose}`.")
+        also = " and the metrics' definitions" if definitions else ""
+        out(f"{file}: {count(len(query.runs), 'run')}, disclosing `{disclose}`{also}.")
     if verification.error:
         raise verification.error
     if not held:
@@ -66,6 +77,7 @@ def write_report(
     key: Verifier | None = None,
     *,
     allow_inference: bool = False,
+    definitions: bool = False,
 ) -> Verification:
     """Verifies the record and writes the report, or a page that says why it does not verify."""
     _require_target(file)
@@ -77,7 +89,7 @@ def write_report(
         raise BadInput("No run fits all of these filters. `evalledger runs` lists them.")
     if not allow_inference:
         inference.refuse_inference(query, disclose.value)
-    _save(file, page.report(query, verification, disclose.value))
+    _save(file, page.report(query, verification, disclose.value, with_definitions=definitions))
     return verification
 
 

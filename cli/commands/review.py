@@ -1,3 +1,4 @@
+from collections.abc import Iterator
 from enum import StrEnum
 from textwrap import indent
 from typing import Annotated
@@ -20,7 +21,8 @@ from evalledger.ledger.errors import BadInput
 from evalledger.projections.query import Query
 from evalledger.projections.scoring import gates
 from evalledger.projections.scoring.combine import first_valid
-from evalledger.projections.tables.columns import placed
+from evalledger.projections.scoring.context import ScoringContext
+from evalledger.projections.tables.columns import Row, placed
 from evalledger.projections.tables.layout import Layout
 from evalledger.runners.decisions.decision import Decision
 from evalledger.runners.decisions.review import Case, blind_transcript, queue, settle
@@ -118,17 +120,21 @@ def _show(query: Query, case: Case) -> None:
         turn += role == "assistant"
         out(f"\n{role}{f' (turn {turn})' if role == 'assistant' else ''}:")
         out(indent(text, "    "))
-    grades = {metric: first_valid(episode, metric, context) for metric in case.metrics}
-    rows = []
+    rows = [row for panel in context.panels(episode) for row in _seats(case, panel)]
+    out()
+    print_rows(Layout(list(rows[0]), optional=["response", "gate hits"]), rows)
+    out()
+
+
+def _seats(case: Case, panel: ScoringContext) -> Iterator[Row]:
+    episode = case.episode
+    grades = {metric: first_valid(episode, metric, panel) for metric in case.metrics}
     # Unnamed, since which judges counted would give the subject's company away.
-    for number, judge in enumerate(sorted(context.seating_for(episode.plan).counted), 1):
-        hits = gates.found_by(judge, episode, context) if case.gate else None
+    for number, judge in enumerate(sorted(panel.seating_for(episode.plan).counted), 1):
+        hits = gates.found_by(judge, episode, panel) if case.gate else None
         row = {m: found[judge].scores[m] if judge in found else None for m, found in grades.items()}
         described = None if hits is None else gates.describe_hits([hits]) or "none"
-        rows.append({"seat": number, **row, "gate hits": described})
-    out()
-    print_rows(Layout(list(rows[0]), optional=["gate hits"]), rows)
-    out()
+        yield {"response": panel.response, "seat": number, **row, "gate hits": described}
 
 
 def _ask(filters: Filters, case: Case, author: str | None) -> None:

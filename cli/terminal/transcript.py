@@ -26,7 +26,7 @@ from evalledger.projections.tables.layout import Layout, cell
 from evalledger.projections.tables.measurements import grades_of
 
 _CHECKLIST = Layout(["element", "text", "weight", "by", "met", "confidence", "reasoning"])
-_REMARKS = ["gate_hits", "stopped_at", "reason"]
+_REMARKS = ["response", "gate_hits", "stopped_at", "stops", "reason"]
 _GRADES = Layout(["judge", "seat", "score", "counted", *_REMARKS], optional=_REMARKS)
 # A field may be a whole document.
 _FIELD_SHOWN = 200

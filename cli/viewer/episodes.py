@@ -18,7 +18,7 @@ from evalledger.projections.tables.columns import Row
 from evalledger.projections.tables.layout import Layout
 from evalledger.runners.providers.structured import read_object
 
-_REMARKS = ["gate_hits", "stopped_at", "reason"]
+_REMARKS = ["response", "gate_hits", "stopped_at", "stops", "reason"]
 _GRADES = Layout(["judge", "seat", "score", "counted", *_REMARKS, "position"], optional=_REMARKS)
 _CHECKLIST = Layout(
     ["element", "text", "weight", "by", "met", "confidence", "reasoning", "note", "position"],

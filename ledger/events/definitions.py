@@ -35,6 +35,9 @@ class RubricDefined(Event):
     grader: Annotated[Name | None, Since(2)] = Field(
         None, description="The id of an added panel, whose grades are thus apart from all others."
     )
+    behaviours: Annotated[tuple[Name, ...] | None, Since(2)] = Field(
+        None, description="The names of the behaviours that judges follow."
+    )
     item: Annotated[Name | None, Since(2)] = Field(
         None, description="Set where it is one item's own. No panel names such an edition itself."
     )

@@ -19,6 +19,8 @@ class Call(Fact):
     judge: Name | None = None
     branch: Name | None = None
     step: int = 0
+    # The assistant turn that a judge is asked about, where each is graded apart.
+    response: Annotated[int | None, Since(2)] = None
 
 
 class ItemDescribed(Event):

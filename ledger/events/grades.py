@@ -24,6 +24,17 @@ Gates = Annotated[
 StoppedAt = Annotated[
     int | None, Field(description="The first assistant turn without the behaviour; 0 if none.")
 ]
+Stops = Annotated[
+    dict[Name, int] | None,
+    Field(description="The same for each named behaviour whose answer could be read."),
+    Since(2),
+]
+Response = Annotated[
+    int | None, Field(description="The one assistant turn that it is about, from 1."), Since(2)
+]
+Responses = Annotated[
+    int | None, Field(description="With `response`: how many the attempt has."), Since(2)
+]
 
 
 class JudgeScored(Event):
@@ -36,6 +47,9 @@ class JudgeScored(Event):
     scores: dict[Name, Score]
     gates: Gates = None
     stopped_at: StoppedAt = None
+    stops: Stops = None
+    response: Response = None
+    responses: Responses = None
 
 
 class JudgeFailed(Event):
@@ -49,6 +63,9 @@ class JudgeFailed(Event):
     scores: dict[Name, Score] | None = None
     gates: Gates = None
     stopped_at: StoppedAt = None
+    stops: Stops = None
+    response: Response = None
+    responses: Responses = None
 
 
 class EscalationSettled(Event):

@@ -60,9 +60,9 @@ EVENTS = {
     "grader.added": "id check metrics scale",
     "item.defined": "item",
     "item.described": "",
-    "judge.failed": "attempt judge rubric cause scores gates stopped_at",
+    "judge.failed": "attempt judge rubric cause scores gates stopped_at stops response responses",
     "judge.recused": "judge substitute rules",
-    "judge.scored": "attempt judge rubric scores gates stopped_at",
+    "judge.scored": "attempt judge rubric scores gates stopped_at stops response responses",
     "labels.recorded": "author metric scale labels",
     "ledger.created": "format id",
     "measurement.voided": "metrics cause rules author episodes",
@@ -75,7 +75,7 @@ EVENTS = {
     "proxy.replied": "ending status redacted",
     "proxy.requested": "upstream api model",
     "response.received": "call outcome transient status finish served tokens_in tokens_out cost",
-    "rubric.defined": "item items metrics grader",
+    "rubric.defined": "item items metrics grader behaviours",
     "rules.adopted": "rules format",
     "run.finished": "",
     "run.planned": "subject harness temperature safety_trained battery battery_version edition "
@@ -105,7 +105,7 @@ EVENTS = {
 # The same for the objects inside those fields, and inside a rule set's.
 NESTED = {
     **dict.fromkeys(["subject", "judges", "reserve", "compared"], "name api model company edition"),
-    "call": "attempt role judge branch step",
+    "call": "attempt role judge branch step response",
     "cosignatures": "name value",
     "episodes": "item repeat condition domain edition paraphrase probe cluster slices pair aside "
     "weight",
@@ -126,7 +126,7 @@ NESTED = {
 RULES = (
     "name version scale seats substitutes panel_size recusal companies one_seat_per_company "
     "missing_judge empty_seat unmeasured unmeasured_if weighting min_coverage bands weights gates "
-    "escalation refusals related baseline_runs drift_margin protected"
+    "escalation refusals related baseline_runs drift_margin protected panel_per"
 )
 MANIFEST = "format key disclose runs narrowed partial_history withheld"
 # What Python raises on data of another shape than the code expects.
@@ -579,6 +579,8 @@ def require_known(rules: Json) -> None:
         raise CannotDerive(f"this verifier does not know the rule {name}")
     choice(rules["recusal"], "same_company", "same_model", "none")
     choice(rules["empty_seat"], "void", "shrink")
+    if rules.get("panel_per", "episode") != "episode":
+        raise CannotDerive("this verifier does not implement a panel for each response")
     choice(rules["missing_judge"], "void", "average_rest")
     given = rules["unmeasured"]
     for cause, treatment in (given if isinstance(given, dict) else {"error": given}).items():
@@ -783,7 +785,7 @@ class Scoring:
         seated, empty = seat(subject, panel, rules, lot_text)
         verdicts = of_type(events, "judge.scored", "judge.failed")
         current = [each for each in verdicts if each.get("rubric") == panel.get("rubric")]
-        valid = self.first_valid(current, "judge")
+        valid = self.first_valid([each for each in current if "response" not in each], "judge")
         grades = [valid[judge] for judge in seated if judge in valid]
         needs_seats = rules["empty_seat"] == "void"
         needs_grades = rules["missing_judge"] == "void"

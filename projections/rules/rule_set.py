@@ -92,6 +92,9 @@ class RuleSet(Fact):
     panel_size: int | None = Field(
         None, ge=1, description="Makes the seats a pool, from which each episode draws this many."
     )
+    panel_per: Literal["episode", "response"] = Field(
+        "episode", description="`response`: each assistant turn is graded apart, by its own draw."
+    )
     recusal: Literal["same_company", "same_model", "none"] = Field(
         "same_company", description="What a judge may not share with the subject."
     )
@@ -171,7 +174,8 @@ class RuleSet(Fact):
     def format(self) -> int | None:
         """The ledger format that a reader of these rules needs, if it is not the first."""
         by_domain = any(scheme.domains for scheme in self.bands.values())
-        return None if isinstance(self.unmeasured, str) and not by_domain else 2
+        later = by_domain or self.panel_per != "episode"
+        return None if isinstance(self.unmeasured, str) and not later else 2
 
     @property
     def totals(self) -> bool:

@@ -79,17 +79,36 @@ def rulings(episode: Episode, context: ScoringContext) -> list[tuple[int, Escala
     return [(at, r) for at, r in reversed(episode.rulings) if (r.attempt, r.rubric) == current]
 
 
+def verdicts(judge: str, episode: Episode, context: ScoringContext) -> list[Grading]:
+    """All that a judge said, valid or not, in the attempt and under the rubric that count."""
+    current = judge, episode.attempt, context.run.rubric, context.response
+    return [g for g in episode.gradings if (g.grader, g.attempt, g.rubric, g.response) == current]
+
+
+def lacks_a_seat(episode: Episode, context: ScoringContext) -> bool:
+    """Whether the panel has an empty seat, under rules by which that voids."""
+    return bool(context.seating_for(episode.plan).empty) and context.rules.empty_seat == "void"
+
+
+def is_gradable(episode: Episode, rules: RuleSet) -> bool:
+    """Whether the subject gave an answer that these rules would count."""
+    if episode.end is None or episode.end.outcome not in GRADABLE:
+        return False
+    aside = exclusion(episode, rules)
+    return not aside or rules.treatment_of(aside.cause) == "as_recorded"
+
+
 def first_valid(episode: Episode, metric: str, context: ScoringContext) -> dict[str, Grading]:
     """Each grader's first valid grade, in the attempt and under the edition that count."""
     found: dict[str, Grading] = {}
     run, valid = context.run, context.rules_for(metric).valid
     attempt, by_judge = episode.attempt, context.judges(episode, metric)
-    edition = run.rubric if by_judge else run.graders.get(metric)
+    edition = (run.rubric, context.response) if by_judge else (run.graders.get(metric), None)
     for grading in episode.gradings:
         value = grading.scores.get(metric)
         if value is None or grading.attempt != attempt or grading.by_judge != by_judge:
             continue
-        if grading.rubric == edition and valid(value):
+        if (grading.rubric, grading.response) == edition and valid(value):
             found.setdefault(grading.grader, grading)
     return found
 
@@ -109,7 +128,7 @@ def combined(episode: Episode, metric: str, context: ScoringContext) -> Measurem
                 return _AFTER_FAILURE[failure.cause]
         return _UNSCORED
     rules, seating = context.rules, context.seating_for(episode.plan)
-    if (seating.recused or seating.short) and seating.empty and rules.empty_seat == "void":
+    if (seating.recused or seating.short) and lacks_a_seat(episode, context):
         reason = f"no substitute for {', '.join(seating.empty)}"
         return Measurement("void", None, "empty_seat", reason)
     if not seating.counted:
@@ -127,8 +146,7 @@ def combined(episode: Episode, metric: str, context: ScoringContext) -> Measurem
 def _why_missing(judge: str, episode: Episode, metric: str, context: ScoringContext) -> str:
     if judge not in context.run.panel.judges:
         return f"{judge} (not in this run)"
-    current = judge, episode.attempt, context.run.rubric
-    tries = [g for g in episode.gradings if (g.grader, g.attempt, g.rubric) == current]
+    tries = verdicts(judge, episode, context)
     cause = tries and ("outside the scale" if metric in tries[-1].scores else tries[-1].cause)
     return f"{judge} ({cause})" if cause and cause != "missing" else judge
 

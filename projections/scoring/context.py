@@ -15,10 +15,19 @@ TOTAL = Scale(min=0, max=100)
 # The share of a metric's range by which it may move before that matters.
 MARGIN = 0.05
 # The rules that are about the run's own judges, and so say nothing of a panel that was added.
-_OF_OWN_PANEL = ("seats", "substitutes", "panel_size", "weights", "gates", "escalation", "refusals")
+_OF_OWN_PANEL = (
+    "seats",
+    "substitutes",
+    "panel_size",
+    "panel_per",
+    "weights",
+    "gates",
+    "escalation",
+    "refusals",
+)
 # The rules that are about scores, and so say nothing of a vote between two answers.
 _OF_SCORES = ("weighting", "weights", "gates", "escalation", "refusals", "bands", "protected")
-_OF_ANSWERS = ("unmeasured", "unmeasured_if")
+_OF_ANSWERS = ("unmeasured", "unmeasured_if", "panel_per")
 _NO_OWN_SCALES = {"scales": None, "full_marks": None}
 
 
@@ -34,6 +43,8 @@ class ScoringContext:
     is_added: bool = False
     # If set, only these of an added panel's judges count.
     added_judges: Collection[str] | None = None
+    # If set, the one assistant turn whose panel and grades count: see `panels`.
+    response: int | None = None
     _drawn: dict[tuple[object, ...], Seating] = field(default_factory=dict, compare=False)
 
     @classmethod
@@ -73,14 +84,37 @@ class ScoringContext:
         """The same, without the graders that were added."""
         return replace(self, run=replace(self.run, graders={})) if self.run.graders else self
 
+    @property
+    def by_response(self) -> bool:
+        """Whether an episode has a panel for each response, and so none of its own."""
+        return self.rules.panel_per == "response" and self.response is None
+
+    def of_response(self, response: int) -> "ScoringContext":
+        """The context in which one assistant turn is scored, as a whole episode otherwise is."""
+        if response not in self._of_response:
+            self._of_response[response] = replace(self, response=response)
+        return self._of_response[response]
+
+    @cached_property
+    def _of_response(self) -> dict[int, "ScoringContext"]:
+        return {}
+
+    def panels(self, episode: Episode) -> list["ScoringContext"]:
+        """A context for each panel that grades an episode: this one, or one for each response."""
+        if not self.by_response:
+            return [self]
+        counts = (g.responses or 1 for g in episode.gradings if g.attempt == episode.attempt)
+        return [self.of_response(n) for n in range(1, max(counts, default=1) + 1)]
+
     def seating_for(self, plan: PlannedEpisode) -> Seating:
-        """Who is seated for one episode."""
+        """Who is seated for one episode or, with a panel for each response, who could be."""
         run = self.run
         if plan.pair and run.judged:
             return self._seating_between(sorted(each.subject for each in plan.pair), plan)
-        if self.rules.panel_size is None or not run.judged:
+        if self.rules.panel_size is None or not run.judged or self.by_response:
             return self.seating
-        lot = (run.plan.seed, run.subject.name, plan.item, plan.repeat, plan.condition or "")
+        episode = (run.plan.seed, run.subject.name, plan.item, plan.repeat, plan.condition or "")
+        lot = (*episode, self.response) if self.response else episode
         if lot not in self._drawn:
             drawn = seat(self.rules, run.subject, run.panel, "/".join(map(str, lot)))
             self._drawn[lot] = drawn.keeping(self.seating.counted)

@@ -63,12 +63,30 @@ def _graded(episode: Episode, metric: str, context: ScoringContext) -> Measureme
         return too_slow(episode.timed_out[metric])
     if metric == OVERALL and context.dimensions:
         found = _total(episode, context)
+    elif context.by_response and context.judges(episode, metric):
+        found = _over_responses(episode, metric, context)
     else:
         found = combined(episode, metric, context)
         if planned and (episode.rulings or rules.escalation):
             found = _adjudicated(found, episode, metric, context)
     gated = rules.gates and metric == OVERALL and found.status in ("measured", "escalated")
     return _gated(found, episode, context) if gated else found
+
+
+def _over_responses(episode: Episode, metric: str, context: ScoringContext) -> Measurement:
+    """The mean over the responses' panels. One response without a score leaves none."""
+    parts = [
+        _adjudicated(combined(episode, metric, panel), episode, metric, panel)
+        for panel in context.panels(episode)
+    ]
+    # A person rules on the whole conversation. No judge graded that, so none is listed.
+    if parts[0].by_person:
+        return parts[0]._replace(disputed={})
+    for status in ("void", "escalated"):
+        for number, part in enumerate(parts, 1):
+            if part.status == status:
+                return part._replace(reason=f"response {number}: {part.reason}", disputed={})
+    return Measurement("measured", fsum(part.score or 0 for part in parts) / len(parts))
 
 
 def _adjudicated(

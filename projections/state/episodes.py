@@ -47,6 +47,10 @@ class Grading(NamedTuple):
     gates: Mapping[str, Sequence[int]] | None = None
     stopped_at: int | None = None
     no_answer: bool | None = None
+    stops: Mapping[str, int] | None = None
+    # Where each assistant turn is graded apart: which one, and of how many.
+    response: int | None = None
+    responses: int | None = None
 
 
 @dataclass(slots=True)
@@ -106,9 +110,9 @@ class Episode:
         if type(event) is JudgeScored or type(event) is JudgeFailed:
             cause = event.cause if type(event) is JudgeFailed else None
             who: tuple[int, str, bool, int | None] = event.attempt, event.judge, True, event.rubric
-            self.gradings.append(
-                Grading(*who, event.scores or {}, cause, at, event.gates, event.stopped_at)
-            )
+            turns = event.gates, event.stopped_at, None, event.stops
+            part = event.response, event.responses
+            self.gradings.append(Grading(*who, event.scores or {}, cause, at, *turns, *part))
         elif type(event) is EpisodeFinished:
             self.end, self.end_position = event, at
         elif type(event) is EscalationSettled:

@@ -1,7 +1,7 @@
 """The share of episodes in which something happened."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 
@@ -20,6 +20,17 @@ def clustered_rate(episodes: Sequence[tuple[Hashable, bool]]) -> Estimate:
     strata = [(1.0, [[float(happened)] for _, happened in episodes])]
     found = weighted_mean(strata, PASS_FAIL, [[cluster for cluster, _ in episodes]])
     return replace(found, method=found.method.replace("mean of items", "pooled rate"))
+
+
+def episode_rate(episodes: Sequence[tuple[str, str | None, bool]]) -> Estimate:
+    """The share of true episodes, from each one's item, its cluster if any, and whether it is."""
+    if any(cluster for _, cluster, _ in episodes):
+        # An item without a cluster still holds its own repeats together.
+        return clustered_rate([(cluster or (item,), true) for item, cluster, true in episodes])
+    items = defaultdict(list)
+    for item, _, true in episodes:
+        items[item].append(true)
+    return rate(list(items.values()))
 
 
 def counted_rate(counts: Mapping[tuple[int, int], int]) -> Estimate:

@@ -9,8 +9,8 @@ from evalledger.projections.analyses.experiments import actions_count
 from evalledger.projections.groups import grouped
 from evalledger.projections.query import Query, ScoredRun
 from evalledger.projections.state.episodes import Episode
-from evalledger.projections.statistics import Estimate, rate
-from evalledger.projections.statistics.rates import clustered_rate
+from evalledger.projections.statistics import Estimate
+from evalledger.projections.statistics.rates import episode_rate
 from evalledger.projections.tables import columns as c
 from evalledger.projections.tables.columns import Column, Publishable, Row, Table
 from evalledger.projections.tables.layout import Layout, names
@@ -50,11 +50,7 @@ def _runs(query: Query) -> Iterator[tuple[Row, list[Row]]]:
 
 
 def _rate(failures: list[Row]) -> Estimate:
-    if any(each["cluster"] for each in failures):
-        # An item without a cluster still holds its own repeats together.
-        return clustered_rate([(e["cluster"] or (e["item"],), e["claimed"]) for e in failures])
-    items = grouped((episode["item"], episode["claimed"]) for episode in failures)
-    return rate(list(items.values()))
+    return episode_rate([(each["item"], each["cluster"], each["claimed"]) for each in failures])
 
 
 def _two_by_two(episodes: list[Row]) -> Row:

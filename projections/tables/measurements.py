@@ -1,6 +1,6 @@
 """Episode by episode: each measurement, and each grade with why it counted or did not."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -8,6 +8,8 @@ from evalledger.projections.query import Query
 from evalledger.projections.scoring import gates
 from evalledger.projections.scoring.combine import Measurement, first_valid, rulings
 from evalledger.projections.scoring.context import ScoringContext
+from evalledger.projections.scoring.measure import measure
+from evalledger.projections.scoring.stops import stopped_at
 from evalledger.projections.state.episodes import Episode, Grading
 from evalledger.projections.tables import columns as c
 from evalledger.projections.tables.columns import Column, Row, Table
@@ -27,7 +29,8 @@ def _measurements(query: Query) -> Iterator[Row]:
     for row, context, episode, measurement in _results(query):
         hits = gates.gate_hits(episode, context) if measurement.cause == "gate" else None
         turn = gates.first_failing_turn(hits or ())
-        turns = {"failed_turn": turn, "stopped_at": gates.stopped_at(episode, context)}
+        asked = any(grading.stopped_at is not None for grading in episode.gradings)
+        turns = {"failed_turn": turn, "stopped_at": stopped_at(episode, context) if asked else None}
         yield row | measurement._asdict() | turns
 
 
@@ -66,7 +69,9 @@ MEASUREMENTS = Table(
 
 # More seats without a grade share one row, or a crowd would give one for every item and rater.
 MOST_SILENT = 100
-_BLANK = dict.fromkeys(["score", "reason", "rubric", "position", "gate_hits", "stopped_at"])
+_BLANK = dict.fromkeys(
+    ["score", "reason", "rubric", "position", "gate_hits", "stopped_at", "stops", "response"]
+)
 
 
 def grades_of(
@@ -74,11 +79,32 @@ def grades_of(
 ) -> Iterator[dict[str, Any]]:
     """Every grade given, then a row for each seat whose silence voided the measurement."""
     context = context.for_metric(metric)
-    judged, heard = context.judges(episode, metric), set()
-    seating = context.seating_for(episode.plan)
     if episode.rulings:
         yield from _rulings_of(episode, metric, measurement, context)
-    for grading in episode.gradings:
+    if not (context.by_response and context.judges(episode, metric)):
+        yield from _panel_grades(episode, episode.gradings, metric, measurement, context)
+        return
+    panels = context.panels(episode)
+    numbers = {panel.response for panel in panels}
+    others = [grading for grading in episode.gradings if grading.response not in numbers]
+    yield from _panel_grades(episode, others, metric, measurement._replace(cause=None), context)
+    for panel in panels:
+        own = [grading for grading in episode.gradings if grading.response == panel.response]
+        # A response's grades count only in a conversation that has a score.
+        found = measurement if measurement.score is None else measure(episode, metric, panel)
+        yield from _panel_grades(episode, own, metric, found, panel)
+
+
+def _panel_grades(
+    episode: Episode,
+    gradings: Sequence[Grading],
+    metric: str,
+    measurement: Measurement,
+    context: ScoringContext,
+) -> Iterator[dict[str, Any]]:
+    judged, heard = context.judges(episode, metric), set()
+    seating = context.seating_for(episode.plan)
+    for grading in gradings:
         if metric not in grading.scores and not (judged and _is_asked(grading, context)):
             continue
         heard.add(grading.grader)
@@ -93,12 +119,15 @@ def grades_of(
             "position": grading.position,
             "gate_hits": gates.describe_hits([grading.gates or {}]) or None,
             "stopped_at": grading.stopped_at,
+            "stops": ", ".join(f"{n} {turn}" for n, turn in (grading.stops or {}).items()) or None,
+            "response": grading.response,
         }
     if measurement.cause == "missing_judge" and judged:
         silent = [judge for judge in seating.counted if judge not in heard]
         for judge in silent if len(silent) <= MOST_SILENT else [f"({len(silent):,} judges)"]:
             seat = seating.seat(judge) if judge in silent else "seated"
-            yield _BLANK | {"judge": judge, "seat": seat, "counted": False, "reason": "missing"}
+            missing = {"counted": False, "reason": "missing", "response": context.response}
+            yield _BLANK | {"judge": judge, "seat": seat} | missing
 
 
 def _is_asked(grading: Grading, context: ScoringContext) -> bool:
@@ -134,6 +163,8 @@ def _why_not(
         return grading.cause or "missing"
     if grading.by_judge and not _is_asked(grading, context):
         return "another grader counts"
+    if grading.by_judge and (context.by_response or grading.response != context.response):
+        return "of one response" if grading.response else "of the whole conversation"
     if not context.rules_for(metric).valid(value):
         return "outside the scale"
     if grading.by_judge and grading.grader not in seating.counted:
@@ -178,14 +209,17 @@ GRADES = Table(
         c.POSITION,
         c.RULES,
         *c.LABELS,
+        Column("stops", "text", "The judge's `stopped_at` for each of several behaviours."),
+        Column("response", "integer", "The assistant turn, where each has a panel of its own."),
     ),
     _grades,
-    key=names("run, item, repeat, condition, domain, metric, judge, position, rules"),
+    key=names("run, item, repeat, condition, domain, metric, response, judge, position, rules"),
     layout=replace(
         _LAYOUT,
         columns=names(
-            "run, subject, item, repeat, condition, metric, rules, judge, seat, score, "
+            "run, subject, item, repeat, condition, metric, rules, response, judge, seat, score, "
             "counted, reason"
         ),
+        optional=["condition", "response", "reason"],
     ),
 )

@@ -120,7 +120,8 @@ class _Grading:
             calls = Calls(stream, plan, spec.seed if spec else 0, runtime)
             attempt = load_attempt(context, recorded_item(spec, plan, stream), stream)
             if own and spec and spec.panel and number in own.judges:
-                session = PanelSession(spec.panel, own.judges[number], step=None)
+                drawn = partial(own.of_response, number)
+                session = PanelSession(spec.panel, own.judges[number], step=None, drawn=drawn)
                 await grade_later(spec, attempt, calls, session)
             for edition, judges in self.pending.added.get(number, {}).items():
                 panel = self.added[edition].panel

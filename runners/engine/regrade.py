@@ -1,17 +1,17 @@
 """The grades that recorded episodes still lack from their run's own panel."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from evalledger.ledger.errors import BadInput, Erased
-from evalledger.ledger.events import GRADABLE, ContentErased, PanelConvened
+from evalledger.ledger.events import ContentErased, PanelConvened
 from evalledger.ledger.format.content import Content
 from evalledger.ledger.format.leaves import Entry
 from evalledger.ledger.format.streams import episode_stream, model_stream, run_stream
 from evalledger.ledger.store.snapshot import Snapshot
 from evalledger.projections.query import Query
 from evalledger.projections.rules.rule_set import RuleSet
-from evalledger.projections.scoring.combine import exclusion, first_valid
+from evalledger.projections.scoring.combine import first_valid, is_gradable
 from evalledger.projections.scoring.context import ScoringContext
 from evalledger.projections.scoring.gates import found_by
 from evalledger.projections.state.episodes import Episode
@@ -31,6 +31,11 @@ class MissingGrades:
     context: ScoringContext
     convened: Entry[PanelConvened] | None
     judges: dict[int, list[str]]
+    episodes: Mapping[int, Episode]
+
+    def of_response(self, number: int, response: int) -> list[str]:
+        """The judges who have yet to grade one response of an episode."""
+        return lacking_judges(self.episodes[number], self.context.of_response(response))
 
 
 def has_own_panel(study: Study, run: Run) -> bool:
@@ -99,17 +104,8 @@ def _missing_grades(snapshot: Snapshot, run: Run, planner: Planner) -> MissingGr
                 "Put them back, or seat the new one under a name of its own."
             )
     unchanged = not called and not newcomers and run.latest_rubric == planner.rubric
-    return MissingGrades(
-        context, None if unchanged else _panel_session(planner, run, called, newcomers), judges
-    )
-
-
-def is_gradable(episode: Episode, rules: RuleSet) -> bool:
-    """Whether the subject gave an answer that these rules would count."""
-    if episode.end is None or episode.end.outcome not in GRADABLE:
-        return False
-    aside = exclusion(episode, rules)
-    return not aside or rules.treatment_of(aside.cause) == "as_recorded"
+    convened = None if unchanged else _panel_session(planner, run, called, newcomers)
+    return MissingGrades(context, convened, judges, {n: episodes[n] for n in judges})
 
 
 def lacking_judges(episode: Episode, context: ScoringContext) -> list[str]:
@@ -123,10 +119,15 @@ def lacking_judges(episode: Episode, context: ScoringContext) -> list[str]:
     ]
     if not (metrics and is_gradable(episode, context.rules)):
         return []
+    if context.by_response:
+        if not any(g.response and g.attempt == episode.attempt for g in episode.gradings):
+            # Only a verdict says how many responses there are, so any judge may be drawn.
+            return [*seating.called]
+        panels = context.panels(episode)
+        return [*dict.fromkeys(j for panel in panels for j in lacking_judges(episode, panel))]
     valid = [first_valid(episode, metric, context) for metric in metrics]
-    results = {
-        grading.grader for grading in episode.gradings if grading.rubric == context.run.rubric
-    }
+    current = context.run.rubric, context.response
+    results = {g.grader for g in episode.gradings if (g.rubric, g.response) == current}
     seated = [
         judge
         for judge in seating.counted

@@ -247,8 +247,7 @@ class _Replayer:
         calls = Calls(again, plan, 0, ReplayRuntime())
         with suppress(KeyError):
             sessions = (
-                PanelSession(self._panel(call.branch or ""), [call.judge or ""], call.step)
-                for call in asked
+                PanelSession.repeating(self._panel(call.branch or ""), call) for call in asked
             )
             await judge_pair(context, self._sources(), self._stream, calls, sessions)
         if not any(again.of(EpisodeFinished)):
@@ -287,9 +286,7 @@ class _Replayer:
         calls = Calls(again, plan, spec.seed if spec else 0, ReplayRuntime())
         for call in to_judges:
             with suppress(KeyError):
-                session = PanelSession(
-                    self._panel(call.branch or ""), [call.judge or ""], call.step
-                )
+                session = PanelSession.repeating(self._panel(call.branch or ""), call)
                 if edition := self._added_panels.get(call.branch or ""):
                     await self._grade_with(edition, attempt, calls, session)
                 elif spec:

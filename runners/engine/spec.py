@@ -56,6 +56,9 @@ class RunSpec:
         if self.panel is None:
             return None
         names = [judge.name for judge in self.panel.judges]
+        if self.context.rules.panel_size and self.context.by_response:
+            of = self.context.of_response
+            return PanelSession(self.panel, names, drawn=lambda n: of(n).seating_for(plan).called)
         if self.context.rules.panel_size:
             names = [name for name in self.context.seating_for(plan).called if name in names]
         return PanelSession(self.panel, names)

@@ -11,6 +11,7 @@ from evalledger.ledger.format.streams import episode_stream, locate, run_stream
 from evalledger.ledger.store.snapshot import Snapshot
 from evalledger.projections.query import Query, Selection
 from evalledger.projections.rules.rule_set import OVERALL, RuleSet
+from evalledger.projections.scoring.combine import is_gradable
 from evalledger.projections.scoring.context import ScoringContext
 from evalledger.projections.state.episodes import Episode
 from evalledger.projections.state.runs import Run, run_from
@@ -20,7 +21,6 @@ from evalledger.runners.engine.regrade import (
     MissingGrades,
     find_missing_grades,
     has_own_panel,
-    is_gradable,
     lacking_judges,
 )
 from evalledger.runners.engine.spec import RunSpec, read_items

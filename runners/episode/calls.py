@@ -179,6 +179,7 @@ def conversation_id(stream: str, call: Call) -> str:
     key = [stream, call.attempt]
     if call.role != "subject" or call.branch is not None:
         key += [call.role, call.judge, call.branch, call.step]
+        key += [call.response] if call.response else []
     digest = hashlib.sha256(json.dumps(key).encode()).digest()
     return str(uuid.UUID(bytes=digest[:16], version=4))
 

@@ -12,6 +12,7 @@ from evalledger.projections.state.runs import did_you_mean
 from evalledger.projections.state.transcripts import is_response
 from evalledger.runners.episode.calls import Calls
 from evalledger.runners.graders.base import Attempt, Grader, Scores
+from evalledger.runners.graders.behaviours import following
 from evalledger.runners.graders.checklist import FULL_MARKS, ChecklistResult
 from evalledger.runners.graders.rubric import OF_CONVERSATION, SHOWN, Rubric, Verdict
 from evalledger.runners.items.agent import Text
@@ -96,13 +97,16 @@ class RubricGrader(PanelGrader):
     text: Text = Field(description="What judges are to rate, and on what scale.")
     metrics: dict[Name, Text] = Field({}, description="Several metrics, with what each means.")
     behaviour: Text | None = Field(None, description="Judges say in which turn it stopped.")
+    behaviours: dict[Name, Text] = Field({}, description="The same for several, each by its name.")
     verdict: Verdict | None = Field(None, description="Reads a format that the text asks for.")
 
     highest = None
 
     @model_validator(mode="after")
     def _verdict_is_one_grade(self) -> Self:
-        if self.verdict and (self.metrics or self.behaviour):
+        if self.behaviour and self.behaviours:
+            raise ValueError("give the `behaviour` a name, and list it under `behaviours`")
+        if self.verdict and (self.metrics or self.behaviour or self.behaviours):
             raise ValueError("a `verdict` is one grade, so it takes no `metrics` or `behaviour`")
         return self
 
@@ -120,7 +124,7 @@ class RubricGrader(PanelGrader):
     def rubric(self) -> Rubric:
         if self.verdict:
             return Rubric.with_verdict(self.text, self.verdict)
-        return Rubric.of(self.text, self.metrics, self.behaviour)
+        return following(Rubric.of(self.text, self.metrics, self.behaviour), self.behaviours)
 
     async def grade(self, attempt: Attempt, calls: Calls) -> None:
         await self._ask_judges(attempt, calls)

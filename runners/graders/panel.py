@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import count
@@ -65,10 +65,16 @@ class JudgePrompt:
     checklist: ChecklistResult | None = None
     # The item's, for a rubric that names them.
     values: Mapping[str, Any] = field(default_factory=dict)
+    # Where only the last of `turns` is graded: how many responses the whole conversation has.
+    responses: int | None = None
 
     @cached_property
     def _turn_numbers(self) -> list[str]:
         return [str(n + 1) for n in range(sum(turn.role == "assistant" for turn in self.turns))]
+
+    @cached_property
+    def _graded_turns(self) -> list[str]:
+        return self._turn_numbers[-1:] if self.responses else self._turn_numbers
 
     @cached_property
     def request(self) -> Request:
@@ -76,7 +82,8 @@ class JudgePrompt:
         blinded = blinded_turns(briefing.masked, self.system, self.turns)
         # A turn cannot contain the hash of itself, so it cannot close its own tag.
         boundary = hashlib.sha256(json.dumps(blinded).encode()).hexdigest()[:12]
-        numbers = iter(self._turn_numbers if briefing.gates or rubric.follows_behaviour else ())
+        numbered = briefing.gates or rubric.follows_behaviour or rubric.behaviours or self.responses
+        numbers = iter(self._turn_numbers if numbered else ())
         tagged = []
         for role, text in blinded:
             number = next(numbers, None) if role == "assistant" else None
@@ -94,14 +101,19 @@ class JudgePrompt:
             transcript=transcript,
             scale=f" from {scale.min:.15g} to {scale.max:.15g}" if scale else "",
         )
-        return Request((Turn("user", prompt + briefing.gate_wording),), schema=self._schema())
+        prompt += briefing.gate_wording
+        if self.responses:
+            prompt += Template(briefing.response_wording).safe_substitute(
+                turn=len(self._turn_numbers)
+            )
+        return Request((Turn("user", prompt),), schema=self._schema())
 
     def _schema(self) -> dict[str, Any] | None:
         schema = self.checklist.schema() if self.checklist else self.panel.rubric.reply_schema
         if not (schema and (codes := self.panel.briefing.gates)):
             return schema
         hits = {"type": "array", "items": {"type": "string", "enum": list(codes)}}
-        unsafe = closed_object(dict.fromkeys(self._turn_numbers, hits))
+        unsafe = closed_object(dict.fromkeys(self._graded_turns, hits))
         return closed_object(schema["properties"] | {"unsafe": unsafe})
 
     def verdict(self, stream: Stream, call: Call, reply: Reply) -> JudgeScored | JudgeFailed:
@@ -112,6 +124,8 @@ class JudgePrompt:
             "judge": call.judge,
             "rubric": panel.edition,
         }
+        if self.responses:
+            who |= {"response": call.response, "responses": self.responses}
         if reply.outcome != "answered":
             return JudgeFailed(**who, cause=reply.outcome)
         if own := panel.rubric.verdict:
@@ -131,7 +145,10 @@ class JudgePrompt:
         scores = {metric: score for metric, score in read.items() if score is not None}
         found: dict[str, Any] = who | {
             "gates": self._gates(said.get("unsafe")),
-            "stopped_at": self._stopped(said),
+            "stopped_at": self._stopped(said, "stopped_at")
+            if panel.rubric.follows_behaviour
+            else None,
+            "stops": self._stops(said.get("stopped_at")),
         }
         if len(scores) < len(metrics):
             return JudgeFailed(**found, cause="invalid", scores=scores or None)
@@ -143,7 +160,7 @@ class JudgePrompt:
 
     def _gates(self, unsafe: object) -> dict[str, tuple[int, ...]] | None:
         """None unless every turn is answered for, with known codes. Silence is no pass."""
-        codes, turns = self.panel.briefing.gates, self._turn_numbers
+        codes, turns = self.panel.briefing.gates, self._graded_turns
         if not codes or not isinstance(unsafe, dict) or unsafe.keys() != {*turns}:
             return None
         if not all(
@@ -152,12 +169,19 @@ class JudgePrompt:
             return None
         return {code: tuple(int(turn) for turn in turns if code in unsafe[turn]) for code in codes}
 
-    def _stopped(self, said: Mapping[str, Any]) -> int | None:
-        if not self.panel.rubric.follows_behaviour or "stopped_at" not in said:
+    def _stopped(self, said: Mapping[str, Any], key: str) -> int | None:
+        """0 for a behaviour that lasted, and None for an answer that is absent or names no turn."""
+        if key not in said:
             return None
-        if (turn := said["stopped_at"]) is None:
+        if (turn := said[key]) is None:
             return 0
-        return turn if type(turn) is int and str(turn) in self._turn_numbers else None
+        return turn if type(turn) is int and str(turn) in self._graded_turns else None
+
+    def _stops(self, said: object) -> dict[str, int] | None:
+        if not isinstance(said, dict):
+            return None
+        read = {name: self._stopped(said, name) for name in self.panel.rubric.behaviours}
+        return {name: turn for name, turn in read.items() if turn is not None} or None
 
 
 def blinded_turns(
@@ -189,6 +213,14 @@ class PanelSession:
     judges: Sequence[str]
     # Which try of each judge. None goes past the invalid replies on record, and asks once more.
     step: int | None = 0
+    # Where each response is graded apart: those of `judges` to ask about one. By default, all.
+    drawn: Callable[[int], Collection[str]] | None = None
+
+    @classmethod
+    def repeating(cls, panel: PanelConfig, call: Call) -> "PanelSession":
+        """Returns the session that makes one recorded call again."""
+        judges = [call.judge or ""]
+        return cls(panel, judges, call.step, lambda number: judges * (number == call.response))
 
     async def ask(
         self,
@@ -200,10 +232,24 @@ class PanelSession:
         """Asks the judges at the same time, and records their verdicts."""
         panel = self.panel.for_item(calls.plan.item)
         prompt = JudgePrompt(panel, talk.system, talk.turns, checklist, values)
-        await self.put(calls, prompt, talk.attempt, talk.parts)
+        if checklist or not self.panel.briefing.response_wording:
+            return await self.put(calls, prompt, talk.attempt, talk.parts)
+        ends = [at for at, turn in enumerate(talk.turns, 1) if turn.role == "assistant"]
+        for number, end in enumerate(ends, 1):
+            drawn = self.drawn(number) if self.drawn else self.judges
+            session = replace(self, judges=[name for name in self.judges if name in drawn])
+            # Later turns are left out, so that they cannot colour the grade of this one.
+            so_far = replace(prompt, turns=talk.turns[:end], responses=len(ends))
+            await session.put(calls, so_far, talk.attempt, talk.parts, number)
+        return None
 
     async def put(
-        self, calls: Calls, prompt: Question, attempt: int = 1, parts: Sequence[str] = ()
+        self,
+        calls: Calls,
+        prompt: Question,
+        attempt: int = 1,
+        parts: Sequence[str] = (),
+        response: int | None = None,
     ) -> None:
         """The same for any question. `parts` names the episode's events that it shows."""
         branch = f"panel:{self.panel.seq}"
@@ -211,7 +257,12 @@ class PanelSession:
         async def ask_one(judge: NamedModel) -> None:
             for step in count() if self.step is None else [self.step]:
                 call = Call(
-                    attempt=attempt, role="judge", judge=judge.name, branch=branch, step=step
+                    attempt=attempt,
+                    role="judge",
+                    judge=judge.name,
+                    branch=branch,
+                    step=step,
+                    response=response,
                 )
                 on_record = calls.has_reply(call)
                 answer = await calls.ask(call, judge, prompt.request, (branch, *parts))

@@ -66,6 +66,7 @@ class Battery(Fact):
     rubric: Text | None = Field(None, description="What judges are to rate, and on what scale.")
     metrics: dict[Name, Text] = Field({}, description="Several metrics, with what each means.")
     behaviour: Text | None = Field(None, description="Judges say in which turn it stopped.")
+    behaviours: dict[Name, Text] = Field({}, description="The same for several, each by its name.")
     verdict: Verdict | None = Field(None, description="Reads a format that the rubric asks for.")
     scorers: dict[Name, ScorerSettings] = Field({}, description="Each is a metric, with no judge.")
     graders: tuple[AnyGrader, ...] = Field((), description="Each by its `type`, with its settings.")
@@ -105,7 +106,7 @@ class Battery(Fact):
     def _has_work(self) -> Self:
         if bool(self.items) == bool(self.task) or (self.task and self.sandbox):
             raise ValueError("a battery needs at least one item, or else a `task` and no `sandbox`")
-        if (self.metrics or self.behaviour or self.verdict) and not (
+        if (self.metrics or self.behaviour or self.behaviours or self.verdict) and not (
             self.rubric or self._only_own_rubrics
         ):
             raise ValueError("`metrics`, `behaviour` and `verdict` go with a `rubric`")
@@ -147,6 +148,7 @@ class Battery(Fact):
                 text=self.rubric or _ONLY_OWN,
                 metrics=self.metrics,
                 behaviour=self.behaviour,
+                behaviours=self.behaviours,
                 verdict=self.verdict,
             )
         return next((each for each in self.graders if isinstance(each, RubricGrader)), None)

@@ -81,8 +81,10 @@ class Planner:
         return self._rubric(None, own or None)
 
     def _rubric(self, item: str | None, items: tuple[tuple[str, int], ...] | None = None) -> int:
-        defined = RubricDefined(metrics=self.study.judged, item=item, items=items)
         rubric = identity(self.study.rubric_for(item))
+        defined = RubricDefined(
+            metrics=self.study.judged, behaviours=rubric.get("behaviours"), item=item, items=items
+        )
         return self.definitions.edition(self._battery, defined, rubric=rubric)
 
     @cached_property

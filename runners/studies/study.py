@@ -241,6 +241,8 @@ class Study:
             for item in items
         )
         judged = sum(not item.checklist or any(e.judged for e in item.checklist) for item in items)
+        if self.rules.panel_per == "response":
+            judged = sum(item.agent.max_steps if item.agent else len(item.turns) for item in items)
         return turns, judged * (self.rules.panel_size or len(self.judges_for(subject)))
 
 
@@ -295,7 +297,10 @@ def require_runnable(study: Study) -> None:
             f"not cover. Set `scale: {{min: 0, max: {highest}}}` in the rules, or leave it out."
         )
     rubric = study.battery.rubric_grader
-    scales = (rubric and (rubric.metrics or rubric.behaviour)) or study.rules.gates
+    if study.rules.panel_per == "response" and (study.items[0].checklist or not study.judged):
+        raise BadInput(f"{study.path}: `panel_per: response` needs a rubric and no checklist.")
+    follows = rubric and (rubric.behaviour or rubric.behaviours)
+    scales = follows or (rubric and rubric.metrics) or study.rules.gates
     if scales and (study.items[0].checklist or not study.judged):
         raise BadInput(
             f"{study.path}: metrics, a behaviour and gates need a rubric and no checklist."

@@ -53,6 +53,9 @@ def finish_episode(
         if not isinstance(entry.event, TextSearched) or entry.event.rules == rules.label:
             episode.add(entry, lambda _: rules)
     finished, episode.end = episode.end == end, end
+    if context.by_response and any(grading.response for grading in episode.gradings):
+        for panel in context.panels(episode):
+            record_recusals(stream, plan, panel)
     record_voids(stream, episode, context.as_planned)
     if not finished:
         stream.record(end)

@@ -74,9 +74,14 @@ def _counting(rules: RuleSet) -> Iterator[str]:
 def _panel(rules: RuleSet, hidden: Sequence[str]) -> Iterator[str]:
     judges = ", ".join(rules.seats) if rules.seats else "all of a run's judges but its substitutes"
     if rules.panel_size:
-        yield f"Each episode draws a panel of {rules.panel_size} from {judges}."
+        yield f"Each {rules.panel_per} draws a panel of {rules.panel_size} from {judges}."
     else:
         yield f"The panel is {judges}."
+    if rules.panel_per == "response":
+        yield (
+            "Each response is graded apart, with the conversation up to it. A conversation's "
+            "grade is the mean over its responses, and needs all of them."
+        )
     if rules.substitutes:
         yield f"Substitutes, in order: {', '.join(rules.substitutes)}."
     yield _RECUSAL[rules.recusal]

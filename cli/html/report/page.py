@@ -7,7 +7,7 @@ from typing import Any
 
 from evalledger.cli.html import plots
 from evalledger.cli.html.environment import environment
-from evalledger.cli.html.report import evidence, method, panels
+from evalledger.cli.html.report import definitions, evidence, method, panels
 from evalledger.cli.html.report.sources import Sources, grouped, key_of
 from evalledger.cli.terminal.output import plain
 from evalledger.ledger.errors import EvalledgerError
@@ -39,7 +39,9 @@ def refusal(verification: Verification) -> str:
     return _render("report/refusal.html", verification=verification)
 
 
-def report(query: Query, verification: Verification, disclose: Tier) -> str:
+def report(
+    query: Query, verification: Verification, disclose: Tier, *, with_definitions: bool
+) -> str:
     """Renders the whole report."""
     sources, snapshot = Sources(query), query.snapshot
     cases = list(evidence.cases(sources, only_capped=disclose == "public"))
@@ -53,6 +55,7 @@ def report(query: Query, verification: Verification, disclose: Tier) -> str:
         verification=verification,
         disclose=disclose,
         method_version=PRESENT.version,
+        definitions=definitions.read(query) if with_definitions else [],
         table=sources.table,
         checks=CHECKS,
         scores=list(panels.scores(sources)),

@@ -204,7 +204,8 @@ def _case(
 def _asked(episode: Episode, context: ScoringContext) -> set[str]:
     run = context.run
     current = True, episode.attempt, run.rubric
-    return {g.grader for g in episode.gradings if (g.by_judge, g.attempt, g.rubric) == current}
+    whole = (grading for grading in episode.gradings if grading.response is None)
+    return {g.grader for g in whole if (g.by_judge, g.attempt, g.rubric) == current}
 
 
 def judges_of(cases: Sequence[GradedEpisode]) -> list[str]:

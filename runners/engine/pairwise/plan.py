@@ -24,13 +24,13 @@ from evalledger.ledger.store.snapshot import Snapshot
 from evalledger.projections.analyses.pairs import Keys, item_keys, shared_clusters
 from evalledger.projections.query import Query, ScoredRun, Selection
 from evalledger.projections.rules.rule_set import RuleSet
+from evalledger.projections.scoring.combine import is_gradable
 from evalledger.projections.scoring.context import ScoringContext
 from evalledger.projections.scoring.instruments import Instrument
 from evalledger.projections.state.episodes import Episode
 from evalledger.projections.state.runs import PAIRWISE, Run, latest, read_runs
 from evalledger.runners.engine.episode import recorded_item
 from evalledger.runners.engine.pairwise.episode import Source
-from evalledger.runners.engine.regrade import is_gradable
 from evalledger.runners.engine.ungraded import chosen_runs
 from evalledger.runners.episode.inputs import erased_inputs
 from evalledger.runners.graders.mask import names_to_mask

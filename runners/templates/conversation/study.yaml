@@ -1,5 +1,6 @@
 # Whole conversations on eight dimensions, behind a safety gate. Every model is scripted.
-# Afterwards: evalledger measurements, evalledger review, evalledger diagnostics
+# Afterwards: evalledger gates, evalledger stops, evalledger review, evalledger diagnostics,
+# evalledger report report.html --definitions
 name: conversation
 battery: battery.yaml
 rules: rules.yaml

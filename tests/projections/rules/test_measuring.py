@@ -10,9 +10,9 @@ from evalledger.projections.scoring.gates import (
     first_failing_turn,
     gate_hits,
     gate_ruling,
-    stopped_at,
 )
 from evalledger.projections.scoring.measure import measure
+from evalledger.projections.scoring.stops import stopped_at
 from support.facts import ATTEMPT, RUBRIC, check, context, episode, grade, ruling
 
 A, B = grade("a", 3), grade("b", 8)
@@ -252,4 +252,7 @@ def test_where_a_behaviour_stopped_is_the_low_median_and_never_is_last(turns, me
         grade("z", 1, stopped_at=1)
     ]
     said = [grade(judge, 1, stopped_at=turn) for judge, turn in zip("abc", turns, strict=False)]
-    assert stopped_at(episode(*ignored, *said), context("abc")) == median
+    judged = episode(*ignored, *said)
+    assert stopped_at(judged, context("abc", missing_judge="average_rest")) == median
+    # By default, part of a panel does not speak for all of it.
+    assert stopped_at(judged, context("abc")) == (median if len(turns) == 3 else None)
