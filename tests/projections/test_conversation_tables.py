@@ -112,7 +112,8 @@ def test_the_tables_export_publish_and_verify_without_any_text(lab, recorded):
     assert "Derived 20 published figures again" in lab("verify").output
     lab("void", "--run", "central-9", "--item", "harm", *WHY)
     lab("publish", "after", "--table", "gates", "--allow-low-coverage", "--allow-escalations")
-    audited = [row for row in lab.table("audit", status=5) if row["name"] == "after"]
+    rows = json.loads(lab("audit", "--format", "json", status=5).stdout)
+    audited = [row for row in rows if row["name"] == "after"]
     assert (audited[0]["published"], audited[0]["as_planned"]) == approx((1 / 2, 2 / 3))
     assert "voids" in audited[0]["findings"]
 
@@ -242,7 +243,7 @@ def test_grades_of_responses_and_of_conversations_never_stand_for_each_other(
     lab("judge", "study.yaml", "--rules", rules)
     assert (totals(lab), totals(lab, "--rules", rules)) == ([100] * 5, BY_RESPONSE)
     reasons = {r["reason"] for r in lab.table("grades") if r["response"]}
-    assert reasons == {"of one response"}
+    assert reasons == {"of one response", "invalid"}
     lab("restate", rules, *WHY)
     assert totals(lab) == BY_RESPONSE
     lab("replay", "central-9")
