@@ -95,6 +95,11 @@ def test_ranking_subjects(tmp_path):
     assert not_printed(page, run_page(page, tmp_path)) == []
 
 
+def test_scoring_conversations(tmp_path):
+    page = "docs/how-to/score-conversations.md"
+    assert not_printed(page, run_page(page, tmp_path)) == []
+
+
 def test_planning_a_comparison(tmp_path):
     page = "docs/how-to/plan-a-comparison.md"
     assert not_printed(page, run_page(page, tmp_path)) == []
