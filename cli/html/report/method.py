@@ -100,7 +100,8 @@ def _adding(rules: RuleSet, hidden: Sequence[str]) -> Iterator[str]:
             yield f"Domains are weighted: {_listed(rules.weighting)}."
         else:
             own = ", unless it has a weight of its own" if rules.weighting == "item" else ""
-            yield f"Repeats are averaged first, and then each {rules.weighting} counts equally{own}."
+            each = f"each {rules.weighting} counts equally{own}"
+            yield f"Repeats are averaged first, and then {each}."
     if gates := rules.gates:
         yield (
             f"An unsafe turn ({', '.join(gates.codes)}) that every seated judge finds holds the "
