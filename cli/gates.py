@@ -22,6 +22,7 @@ _ERRORS: dict[Kind, type[EvalledgerError]] = {
 }
 _VERDICTS: dict[str, Kind] = {"worse": "fail", "no_worse": "pass", "inconclusive": "inconclusive"}
 _NAMED = 5
+_NO_FLOOR = "lower is better for it, so a floor cannot judge it. Name others with --metric"
 _PROTECTED = "it needs protected rules. Ask for a bundle with --disclose all"
 
 
@@ -89,6 +90,8 @@ def threshold(query: Query, rows: Sequence[Row], score: float) -> list[Result]:
             results.append(Result("withheld", name_of(row), _PROTECTED))
         elif context.run.plan.open:
             results.append(Result("inconclusive", name_of(row), OPEN_PLAN))
+        elif context.run.lower_is_better(row["metric"]):
+            results.append(Result("inconclusive", name_of(row), _NO_FLOOR))
         else:
             scaled = context.rules_for(row["metric"]).scale is not None
             kind, why = reaches(row, score, scaled=scaled)

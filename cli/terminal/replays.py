@@ -38,13 +38,18 @@ def _print_calls(found: CommandReplayed) -> None:
         out(f"{count(found.misses, 'request')} had no recorded reply.")
     for miss in found.explained_misses:
         if miss.differences:
-            _print_list(f"One differs from the nearest, call {miss.call}, in:", miss.differences)
+            _print_list(f"One differs from the nearest, {_named(miss.call)}, in:", miss.differences)
         else:
-            out(f"  One repeats call {miss.call} more often than that was answered.")
+            out(f"  One repeats {_named(miss.call)} more often than that was answered.")
     if found.unused:
-        numbers = ", ".join(map(str, found.unused[:_MOST_CALLS]))
+        numbers = ", ".join(map(_named, found.unused[:_MOST_CALLS]))
         more = ", …" if len(found.unused) > _MOST_CALLS else ""
         out(f"{count(len(found.unused), 'recorded call')} not made again: {numbers}{more}.")
+
+
+def _named(call: int) -> str:
+    """As `show --item` takes it."""
+    return f"call-{call + 1}"
 
 
 def _print_differences(found: CommandReplayed) -> None:

@@ -128,3 +128,6 @@ class EpisodeFinished(Event):
     outcome: Outcome
     length: int | None = Field(None, description="Characters in the subject's responses.")
     transient: bool | None = Field(None, description="Set when a call is worth another try.")
+    step: Annotated[bool | None, Since(2)] = Field(
+        None, description="Set for a recorded call whose reply calls a tool. It is no answer."
+    )

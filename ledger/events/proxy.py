@@ -11,6 +11,8 @@ from evalledger.ledger.events.base import Event, Name
 
 # The kind of source of a run that the proxy records while it happens.
 PROXY = "proxy"
+# The subject's name in a recording's plan, where the first call names no model.
+UNKNOWN_SUBJECT = "unknown"
 
 # `cut`: the upstream broke off. `client_left`: the command hung up before the reply's end.
 # `too_large`: a body was over the limit. `no_reply`: nothing came back.

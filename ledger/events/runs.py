@@ -47,6 +47,9 @@ class RunPlanned(Event):
     scales: Annotated[dict[Name, Ends | None] | None, Since(2)] = Field(
         None, description="The scorers' metrics that the rules' scale is not for, with their own."
     )
+    lower_is_better: Annotated[tuple[Name, ...] | None, Since(2)] = Field(
+        None, description="The metrics of which an imported source says so."
+    )
     full_marks: int | None = Field(None, ge=1, description="Set where scores run from 0 to this.")
     rules: Name
     seed: int = 0

@@ -51,7 +51,7 @@ EVENTS = {
     "claim.recorded": "metric statistic value n percent decimals",
     "content.erased": "author",
     "element.checked": "attempt element weight judge rubric met confidence",
-    "episode.finished": "attempt outcome length transient",
+    "episode.finished": "attempt outcome length transient step",
     "episodes.planned": "episodes",
     "episodes.tied": "ties",
     "escalation.settled": "attempt author rubric scores unsafe codes",
@@ -79,7 +79,7 @@ EVENTS = {
     "rules.adopted": "rules format",
     "run.finished": "",
     "run.planned": "subject harness temperature safety_trained battery battery_version edition "
-    "quotas "
+    "quotas lower_is_better "
     "metrics scales full_marks rules seed draw factors claims reports report_ranges study launch "
     "label imported occurred names runner prompt open limit slices registered compared sources",
     "run.stopped": "cause",

@@ -27,6 +27,8 @@ def measure(episode: Episode, metric: str, context: ScoringContext) -> Measureme
     """Scores one episode on one metric. Every figure is made of what this returns."""
     if episode.plan.aside:
         return Measurement("not_measured", None, "aside", "it is no call to the subject")
+    if context.run.plan.open and episode.end and episode.end.step:
+        return Measurement("not_measured", None, "tool_step", "it calls a tool, and is no answer")
     if episode.voided_by and (void := _void(episode.voided_by, metric, context.run)):
         reason = f"struck by {void.author or f'its {void.cause}'}"
         return Measurement("void", None, "struck", reason, by_person=void.author is not None)

@@ -220,6 +220,14 @@ class _Leftovers:
         self._by_explanation = grouped((t, e) for e in episodes for t in e.episode.explanations)
         self._by_id = {call: e for e in episodes for call in e.named | e.named_graders}
         self._given: Counter[Matched] = Counter()
+        # Nor is what requests also have, between the same words, beside an item that never said it.
+        self._boilerplate = {
+            (text, place)
+            for reply in candidates
+            if reply.delivered and reply.prompts and not reply.owner
+            for text, place in reply.replies
+            if not any(text in e.episode.replies for p in reply.prompts for e in self._by_prompt[p])
+        }
 
     def assign(self) -> Iterable[_Candidate]:
         """Adds each to its episode, and yields the answered ones that have none."""
@@ -232,7 +240,8 @@ class _Leftovers:
                 owner = min(owners, key=self._given.__getitem__)
                 self._given[owner] += reply.delivered
                 grades = reply.call in owner.named_graders if named else bool(graded)
-                calls = owner.graders if grades else owner.dropped
+                # A solver's own critic is shown the answer too, and is no further try.
+                calls = owner.graders if grades else owner.others if graded else owner.dropped
                 (calls if reply.delivered else owner.others).append(reply.call)
             elif reply.delivered and not reply.is_probe:
                 yield reply
@@ -259,11 +268,15 @@ class _Leftovers:
         return min((self._by_prompt[prompt] for prompt in longest), key=len, default=[])
 
     def _graded_by(self, reply: _Candidate) -> list[Matched]:
-        """A grader is shown an answer, and is known by that and one more sign."""
+        """A grader is shown an earlier answer, and is known by that and one more sign."""
+        own = reply.replies - self._boilerplate
 
         def shown(episodes: Iterable[Matched]) -> list[Matched]:
-            quoted = ((e, reply.replies - self._template[e]) for e in episodes)
-            return [e for e, new in quoted if any(text in e.episode.replies for text, _ in new)]
+            quoted = ((e, own - self._template[e]) for e in episodes)
+            found = [e for e, new in quoted if any(text in e.episode.replies for text, _ in new)]
+            # Alike repeats may have each other's calls, so any one of them will do.
+            in_time = any(min(e.answers, default=-1) < reply.call for e in found)
+            return found if in_time else []
 
         explained = (e for text in sorted(reply.explanations) for e in self._by_explanation[text])
         longest = max(sorted(text for text, _ in reply.replies), key=len, default="")

@@ -18,6 +18,7 @@ from evalledger.ledger.events import (
     GraderAdded,
     PanelConvened,
     Party,
+    ProxyRequested,
     RulesAdopted,
     RunFinished,
     RunPlanned,
@@ -26,8 +27,9 @@ from evalledger.ledger.events import (
     RunStopped,
     RunTied,
 )
+from evalledger.ledger.events.proxy import UNKNOWN_SUBJECT
 from evalledger.ledger.format.leaves import Entry
-from evalledger.ledger.format.streams import Stream, locate, rules_stream
+from evalledger.ledger.format.streams import Stream, locate, rules_stream, run_stream
 from evalledger.ledger.store.snapshot import Snapshot
 from evalledger.projections.groups import grouped
 from evalledger.projections.rules.panel import Panel
@@ -85,6 +87,10 @@ class Run:
     def metrics(self) -> tuple[str, ...]:
         """The planned ones, then those that added graders brought."""
         return tuple(dict.fromkeys((*self.plan.metrics, *self.graders)))
+
+    def lower_is_better(self, metric: str) -> bool:
+        """Whether its source says so of a metric, and no added grader has taken that over."""
+        return metric in (self.plan.lower_is_better or ()) and metric not in self.graders
 
     def grader_of(self, metric: str) -> str | None:
         """The id of the added grader that counts in a metric, or None for the planned one."""
@@ -163,7 +169,7 @@ def read_runs(snapshot: Snapshot, *, replaced: bool = False) -> list[Run]:
     kinds = RunPlanned, PanelConvened, GraderAdded, AddressesRecorded, RunStopped, RunFinished
     entries = snapshot.entries(*kinds, RunTied)
     streams = grouped((entry.stream, entry) for entry in entries)
-    runs = {run.id: run for run in map(run_from, streams.values())}
+    runs = {run.id: _with_model(run, snapshot) for run in map(run_from, streams.values())}
     for restated in snapshot.entries(RunsRestated):
         for moved in (each for each in restated.event.runs if not snapshot.hides(each.run)):
             run = _named_by(restated, moved.run, runs)
@@ -188,6 +194,18 @@ def read_runs(snapshot: Snapshot, *, replaced: bool = False) -> list[Run]:
         runs[recording.id] = replace(recording, logs=(*recording.logs, log.id))
     ordered = sorted(runs.values(), key=lambda run: places[run.id])
     return [run for run in ordered if replaced or not run.superseded]
+
+
+def _with_model(run: Run, snapshot: Snapshot) -> Run:
+    """A recording is planned at its first call, which may ask no model, as a list of them does."""
+    if run.plan.imported != PROXY or run.subject.model:
+        return run
+    calls = snapshot.entries(ProxyRequested, under=run_stream(run.id))
+    if (model := next(filter(None, (call.event.model for call in calls)), None)) is None:
+        return run
+    name = model if run.subject.name == UNKNOWN_SUBJECT else run.subject.name
+    subject = run.subject.model_copy(update={"name": name, "model": model})
+    return replace(run, plan=run.plan.model_copy(update={"subject": subject}))
 
 
 def _named_by(entry: Entry[Event], id: str, runs: Mapping[str, Run]) -> Run:

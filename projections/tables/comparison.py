@@ -119,8 +119,9 @@ class Comparison:
         if margin is None:
             margin = context.margin(metric, [s for item in matched.a for s in item.scores])
         decision = self._decision(metric, matched, found, figures, margin or 0)
+        row = self._difference(metric, matched, found, margin, decision)
         return {
-            **self._difference(metric, matched, found, margin, decision),
+            **(_turned(row) if self._lower_is_better(metric) else row),
             "judges": ", ".join(sides.judges) or None if metric in context.judged else None,
             "low_coverage": any(f.low_coverage(rules) for side in figures.values() for f in side),
             "notes": "; ".join(self._notes(metric, matched, found, figures)) or None,
@@ -143,11 +144,8 @@ class Comparison:
         planned = matched.planned if matched.paired else min(len(matched.a), len(matched.b))
         coverage = found.measured.n / planned if planned else 0.0
         row = self._difference(name, matched, found, margin if better else None, decision)
-        # `worst` is against B, which is upwards where lower is better.
-        swapped = {"worst": row["best"], "best": row["worst"]} if better == "lower" else {}
         return {
-            **row,
-            **swapped,
+            **(_turned(row) if better == "lower" else row),
             "better": better,
             "coverage": coverage,
             "low_coverage": coverage < sides.a[0].rules.min_coverage,
@@ -211,6 +209,10 @@ class Comparison:
         sides = self.sides
         if obstacle := _obstacle(sides, metric, found):
             return Conclusion("inconclusive", obstacle)
+        if self._lower_is_better(metric) and found.measured.mean is not None:
+            decided = partial(decide_measure, found, "lower", margin, metrics=self._gated)
+            decision = self._qualified(decided(proof=self._margin is not None))
+            return self._unless_thin(decision, decided(proof=True))
         hints = []
         if matched.unshared:
             hints += ["Run both on the same items, or give --shared-items to compare only those"]
@@ -230,6 +232,9 @@ class Comparison:
                 "leaves out. `scores --fail-below` judges the score with its ceiling",
             )
         return self._unless_thin(decision, decide(found, margin, proof=True))
+
+    def _lower_is_better(self, metric: str) -> bool:
+        return any(each.run.lower_is_better(metric) for each in self.sides.runs)
 
     def _unless_thin(self, decision: Conclusion, with_proof: Conclusion) -> Conclusion:
         """Where B drew far fewer items than A, it passes only with proof."""
@@ -298,7 +303,7 @@ def _chosen(
         )
     for name, _ in measures:
         if name in a:
-            raise BadInput(f"{name} is a metric, for which higher is always better. Name it alone.")
+            raise BadInput(f"{name} is a metric, whose direction is fixed. Name it alone.")
         if name not in observed.names:
             if (stem := name.rpartition(":")[0]) in observed.names:
                 raise BadInput(f"After {stem}, write :{' or :'.join(DIRECTIONS)}.")
@@ -323,6 +328,11 @@ def _obstacle(sides: Sides, metric: str, found: Difference) -> str | None:
             "judge from a third company, and fetch its grades with `judge STUDY --rules FILE`"
         )
     return None
+
+
+def _turned(row: Row) -> Row:
+    """`worst` is against B, which is upwards where lower is better."""
+    return row | {"worst": row["best"], "best": row["worst"], "better": "lower"}
 
 
 def _lone_domains(matched: Matched) -> int:
@@ -409,7 +419,9 @@ _WHOLE = Table(
         Column("paired", "flag", "Whether the sides are compared item by item."),
         Column("different_prompts", "integer", "Paired imported items whose prompts differ."),
         Column("judges", "text", "The judges who count for both sides. No other is used."),
-        Column("better", "text", "For a behaviour or report field, `higher` or `lower` as given."),
+        Column(
+            "better", "text", "`higher` or `lower`, as --metric or an imported source gives it."
+        ),
         Column("coverage", "number", "For those, `n` as a share of the planned seeds."),
     ),
     lambda query: Comparison(query).rows(),

@@ -200,7 +200,8 @@ _SCORES_LAYOUT = Layout(
 
 def _advice(row: Row) -> Iterator[str]:
     if "truncated" in row["reason"]:
-        yield "a truncated reply is never used: raise that model's token cap in `params`"
+        where = "the harness that made the run" if row["imported"] else "`params`"
+        yield f"a truncated reply is never used: raise that model's token cap in {where}"
     if row["cause"] == "missing_judge":
         yield "for a study's run, `judge STUDY` asks for the grades that are missing"
     if row["status"] == "escalated":
@@ -240,7 +241,8 @@ def _exclusions(query: Query) -> Iterator[Row]:
             )
             for (status, cause, reason), count in left_out.most_common():
                 why = {"status": status, "cause": cause, "reason": reason, "episodes": count}
-                yield {**c.about(measured.context), "metric": metric, **why}
+                imported = {"imported": measured.run.plan.imported}
+                yield {**c.about(measured.context), "metric": metric, **why, **imported}
 
 
 EXCLUSIONS = Table(
@@ -252,6 +254,7 @@ EXCLUSIONS = Table(
         Column("cause", "text", "The reason as a code."),
         Column("reason", "text", "Why they are in no figure."),
         Column("episodes", "integer", "How many there are."),
+        Column("imported", "text", "The kind of source, if evalledger did not make the calls."),
         c.RULES,
         *c.LABELS,
     ),

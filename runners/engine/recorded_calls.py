@@ -24,12 +24,6 @@ from evalledger.runners.providers.exchanges import read_request
 from evalledger.runners.writer.exchange import Exchange, model_of, plan_of
 
 
-def subjects_model(snapshot: Snapshot, run: Run) -> str | None:
-    """The model that the plan names, or else the first that a call asked for."""
-    asked = (e.event.model for e in snapshot.entries(ProxyRequested, under=run_stream(run.id)))
-    return run.subject.model or next(filter(None, asked), None)
-
-
 def check_plan(snapshot: Snapshot, run: Run) -> None:
     """Raises CheckFailed unless there is one call for each planned episode, so none goes unread."""
     asked = snapshot.entries(ProxyRequested, under=run_stream(run.id))

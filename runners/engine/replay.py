@@ -48,7 +48,6 @@ from evalledger.runners.engine.recorded_calls import (
     check_call,
     check_plan,
     check_unanswered,
-    subjects_model,
 )
 from evalledger.runners.engine.spec import RunSpec, read_panel, read_spec
 from evalledger.runners.episode.calls import (
@@ -206,7 +205,7 @@ class _Replayer:
             )
             return AddedSpec.read(streams, run, edition, next(rebuilt, None))
 
-        self._model = subjects_model(query.snapshot, run) if run.plan.open else None
+        self._model = run.subject.model
         self._added, self._stream = added, query.snapshot.stream
         self._sources = cache(lambda: read_sources(query.snapshot, run))
         self._added_panels = {at: e.event.grader for at, e in panels.items() if e.event.grader}

@@ -153,11 +153,13 @@ def as_tied(
         for old in recorded.values()
         if old.run.recording and old.source.get("digest") == digest and _fits(old.run, overrides)
         if all(old.source.get(key) == source.source.get(key) for key in ("file", "sha256"))
+        if not (source.occurred and old.run.plan.occurred not in (None, source.occurred))
     ]
     # Several runs of one file may have the same rows, and then only their names tell them apart.
     if not same or any(run.id == source.id for run in same):
         return source
     plan = max(same, key=lambda run: _names_in_common(run, source)).plan
+    source = replace(source, occurred=source.occurred or plan.occurred)
     return replace(source, subject=plan.subject.name, battery=plan.battery, label=plan.label)
 
 

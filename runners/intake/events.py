@@ -45,6 +45,7 @@ def open_run(
         battery=source.battery,
         battery_version=source.version,
         metrics=source.metrics,
+        lower_is_better=source.lower_is_better or None,
         rules=rules.label,
         label=source.label,
         imported=source.kind,

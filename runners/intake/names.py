@@ -103,6 +103,7 @@ def _renamed(source: SourceRun, rename: Rename) -> SourceRun:
         source,
         **_own_names(source, rename),
         metrics=tuple(map(rename, source.metrics)),
+        lower_is_better=tuple(map(rename, source.lower_is_better)),
         judges=tuple(map(rename, source.judges)),
         reserve=tuple(map(rename, source.reserve)),
         claims=tuple(

@@ -161,6 +161,7 @@ class SourceRun:
     temperature: float | None = None
     # A log may leave this empty: its metrics are then those that its episodes and claims name.
     metrics: tuple[str, ...] = ()
+    lower_is_better: tuple[str, ...] = ()
     claims: tuple[ClaimRecorded, ...] = ()
     # Those that graded this run, and the source's other judges.
     judges: tuple[str, ...] = ()

@@ -47,6 +47,7 @@ class ExpectedLog:
     ) -> Tied:
         """Imports what is new or changed, and ties it. Raises BadInput if that is no sound log."""
         old = self.old_files()
+        options = replace(options, defaults=_known_from_calls(location, recording))
         with read_paths(location, [self.path], options, say, leave_out=old) as sources:
             for source in sources:
                 _require_finished(source, status)
@@ -69,6 +70,14 @@ def attach_log(
     with read_paths(location, paths, options, say, skip_bad=skip_bad) as sources:
         imported = _import(location, id, sources, options.rules, overrides(options))
         return tie(location, id, imported, trusted=False)
+
+
+def _known_from_calls(location: Location, recording: str) -> dict[str, str]:
+    """A table need not say whose answers it has, or when they were given. Its calls do."""
+    with open_snapshot(location) as snapshot:
+        run = next(run for run in read_runs(snapshot, replaced=True) if run.id == recording)
+    subject = {"subject": run.subject.name} if run.subject.model else {}
+    return subject | {"time": run.date.isoformat()}
 
 
 def _require_finished(source: SourceRun, exit_status: int) -> None:

@@ -13,10 +13,12 @@ from evalledger.ledger.open import open_snapshot
 from evalledger.ledger.store.snapshot import Snapshot
 from evalledger.projections.rules.rule_set import AS_RECORDED
 from evalledger.projections.state.runs import Run, read_runs
+from evalledger.runners.files.tables.spellings import DateOrder, DecimalMark
 from evalledger.runners.intake import TableOptions
 from evalledger.runners.intake.importer import read_paths
 from evalledger.runners.intake.source import SourceRun
 from evalledger.runners.intake.tables.roles import IDENTITY, SUBSTRATE
+from evalledger.runners.intake.tables.runs import KIND as TABLE
 from evalledger.runners.intake.write import record_sources
 from evalledger.runners.proxy.comparison import LogRun, unreadable
 from evalledger.runners.proxy.logs import ExpectedLog
@@ -35,6 +37,10 @@ class _Source(BaseModel):
     judge_columns: list[str] = []
     sheet: str | None = None
     cluster: str | None = None
+    encoding: str = TableOptions.encoding
+    decimal: DecimalMark | None = None
+    date_order: DateOrder | None = None
+    keep_summaries: bool = False
 
     @property
     def options(self) -> TableOptions:
@@ -45,6 +51,10 @@ class _Source(BaseModel):
             scores=[header for metric, header in self.scores.items() if metric != "score"],
             judge_columns=self.judge_columns,
             sheet=self.sheet,
+            encoding=self.encoding,
+            decimal=self.decimal,
+            date_order=self.date_order,
+            keep_summaries=self.keep_summaries,
         )
 
 
@@ -53,6 +63,8 @@ class NewLog:
 
     def __init__(self, snapshot: Snapshot, recorded: Sequence[Run], path: Path | None) -> None:
         self._kinds = {run.plan.imported for run in recorded}
+        # A harness dates its log when it starts. A table's dates may be part of its data.
+        self._dates = {run.plan.occurred for run in recorded if run.plan.imported != TABLE}
         self._sources = [_source_of(snapshot, run) for run in recorded]
         self._expected, self._named = ExpectedLog(path or Path.cwd()), path is not None
 
@@ -71,6 +83,9 @@ class NewLog:
             ) as found:
                 if not (logs := self._logs_among(found)):
                     raise BadInput("\n".join(["No new file is of the recorded kind.", *notes]))
+                for log in logs:
+                    if log.occurred and log.occurred in self._dates:
+                        raise BadInput(f"{log.where} has the recorded log's date, so is a copy.")
                 record_sources(scratch, logs, AS_RECORDED, {})
             with open_snapshot(scratch) as snapshot:
                 yield [LogRun(snapshot, run) for run in read_runs(snapshot)]

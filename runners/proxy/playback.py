@@ -114,7 +114,7 @@ def _rank(call: RecordedCall, turn: Turn | None) -> tuple[bool, bool, tuple[int,
 
 def _request_of(call: RecordedCall) -> Request:
     if call.absent or call.request is None:
-        raise unreadable(call.absent or "withheld", f"The text of call {call.number}")
+        raise unreadable(call.absent or "withheld", f"The text of call-{call.number + 1}")
     return normalised(call.request)
 
 

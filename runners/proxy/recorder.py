@@ -20,6 +20,7 @@ from evalledger.ledger.events import (
     ProxyRequested,
     RunPlanned,
 )
+from evalledger.ledger.events.proxy import UNKNOWN_SUBJECT
 from evalledger.ledger.format.content import Content
 from evalledger.ledger.format.streams import Stream, episode_stream, run_stream
 from evalledger.projections.rules.rule_set import STRICT, RuleSet
@@ -33,7 +34,6 @@ from evalledger.runners.writer.exchange import Exchange, model_of, plan_of
 from evalledger.runners.writer.run import RunWriter, new_id
 
 BATTERY = "calls"
-UNKNOWN = "unknown"
 
 
 class CallRecorder:
@@ -63,7 +63,7 @@ class CallRecorder:
         self.called = False
         # Made now, so that a bad name or rule set is refused before the command starts.
         self._plan = RunPlanned(
-            subject=Party(name=subject or UNKNOWN, model=model),
+            subject=Party(name=subject or UNKNOWN_SUBJECT, model=model),
             battery=battery or BATTERY,
             metrics=(),
             rules=rules.label,
@@ -124,7 +124,7 @@ class CallRecorder:
             self._commit_with(lambda writer: writer.stop(cause) if cause else writer.finish())
 
     def _open(self) -> ScoringContext:
-        subject = Party(name=self._subject or self.model or UNKNOWN, model=self.model)
+        subject = Party(name=self._subject or self.model or UNKNOWN_SUBJECT, model=self.model)
         writer = RunWriter(Stream(run_stream(self.id)))
         plan = self._plan.model_copy(update={"subject": subject})
         context = writer.open(plan, self._rules, where="record")

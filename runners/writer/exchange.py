@@ -1,6 +1,6 @@
 """The ordinary events that follow from a call through the proxy. A replay derives them again."""
 
-from evalledger.ledger.events import Ending, EpisodeFinished, Outcome, PlannedEpisode
+from evalledger.ledger.events import Ending, EpisodeFinished, PlannedEpisode
 from evalledger.ledger.format.streams import Stream
 from evalledger.projections.scoring.context import ScoringContext
 from evalledger.projections.state.calls import WireReply
@@ -42,12 +42,12 @@ class Exchange:
 
     def finish(self, wire: WireReply) -> None:
         """Adds what the reply amounts to."""
-        outcome = self._record_reply(self._asked, wire) if self._asked else "unknown"
+        asked = self._asked
+        end = self._record_reply(asked, wire) if asked else EpisodeFinished(outcome="unknown")
         texts = [] if self._plan.aside else self._transcriber.responses
-        end = EpisodeFinished(outcome="unknown" if self._plan.aside else outcome)
         finish_episode(self.stream, self._plan, self._context, end, texts)
 
-    def _record_reply(self, asked: Asked, wire: WireReply) -> Outcome:
+    def _record_reply(self, asked: Asked, wire: WireReply) -> EpisodeFinished:
         runner = runner_of(self._context.run.plan.runner)
         reply, choices, id = Answered(Reply("error"))
         if wire.status is not None:
@@ -70,4 +70,15 @@ class Exchange:
             name = call.name if isinstance(call.name, str) and call.name else "(unnamed)"
             arguments = call.arguments if isinstance(call.arguments, dict) else {}
             self._transcriber.tool_call(name, arguments)
-        return outcome
+        if self._plan.aside:
+            return EpisodeFinished(outcome="unknown")
+        # The answer comes in a later call, once the harness has run the tool.
+        if outcome == "answered" and reply.calls and not _names_a_tool(asked):
+            return EpisodeFinished(outcome="unknown", step=True)
+        return EpisodeFinished(outcome=outcome)
+
+
+def _names_a_tool(asked: Asked) -> bool:
+    """A request that forces one tool on the model wants that tool's arguments as its answer."""
+    choice = asked.body.get("tool_choice")
+    return isinstance(choice, dict) and choice.get("type") in ("function", "tool")

@@ -47,6 +47,8 @@ def rank_by_scores(query: Query, entrants: Entrants) -> Board:
         return replace(board, reason=". ".join(filter(None, (alone, entrants.apart))))
     if every and not shared:
         return replace(board, reason=_NO_JUDGE)
+    if any(context.run.lower_is_better(metric) for context in contexts):
+        return replace(board, reason="lower is better for this metric, and ranks put higher first")
     if withheld := contexts[0].withheld(metric):
         return replace(board, reason=f"it needs rules that are withheld: {', '.join(withheld)}")
     rules = contexts[0].rules_for(metric)

@@ -97,6 +97,7 @@ def read(path: Path, batch: Batch) -> Iterator[SourceRun]:
             occurred=_time(first.get("evaluation_timestamp") or log.get("evaluation_timestamp")),
             harness=name(harness) if harness else None,
             temperature=number(settings.get("temperature")),
+            lower_is_better=tuple(map(name, lower)),
             claims=tuple(map(_claim, own)),
             episodes=partial(_with_absent, found, first),
         )

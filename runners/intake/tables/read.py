@@ -46,6 +46,10 @@ def read_table(path: Path, options: TableOptions, staging: Staging, say: Say) ->
         "scores": dict(roles.scores),
         "judge_columns": roles.judge_columns,
     } | ({"sheet": table.sheet} if table.sheet else {})
+    # A replay reads the harness's new table in the same way.
+    for name in "encoding", "decimal", "date_order", "keep_summaries":
+        if (given := getattr(options, name)) != getattr(TableOptions, name):
+            source[name] = given
     grouping = Grouping(table, roles, cells, staging)
     runs = grouping.read(source)
     for note in grouping.notes():

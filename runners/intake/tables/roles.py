@@ -51,6 +51,8 @@ class TableOptions:
     fields: Sequence[str] = ()
     # Role to its value in every row.
     values: Mapping[str, str] = field(default_factory=dict)
+    # The same, for a table that has no column for the role.
+    defaults: Mapping[str, str] = field(default_factory=dict)
     rules: RuleSet | str = STRICT
     date_order: DateOrder | None = None
     decimal: DecimalMark | None = None
@@ -158,7 +160,8 @@ def assign(table: Table, options: TableOptions) -> Roles:
     settled = scores or judges or {"status", "verified"} & {*columns, *values, *asked}
     if not settled and (finish := table.find("finish_reason") or table.find("stop_reason")):
         columns["status"] = finish
-    defaults = {role: table.path.stem for role in ("battery", "subject") if role not in columns}
+    defaults = dict.fromkeys(("battery", "subject"), table.path.stem) | {**options.defaults}
+    defaults = {role: value for role, value in defaults.items() if role not in columns}
     ordered = {role: columns[role] for role in ROLES if role in columns}
     fields = tuple(dict.fromkeys(_find(table, "--field ", header) for header in options.fields))
     roles = Roles(ordered, defaults | values, scores, judges, replaced, fields)

@@ -218,3 +218,16 @@ def test_two_models_in_one_log_each_keep_their_own_calls(lab):
     assert wire(lab) == [] == findings(lab, "siblings")
     assert "One command made all" in lab("bundle", "m.zip", "--subject", "m").stderr
     assert wire(lab, "m", "--ledger", "m.zip") == []
+
+
+def test_tries_are_found_where_only_their_own_template_holds_the_answers(lab):
+    tries = [chat(f"{prompt} Think again, and say A or B.", "C") for prompt, _ in PAIRS]
+    tied(lab, [*CALLS, *tries], PAIRS)
+    (found,) = wire(lab)
+    assert found.startswith("qualified: 3 of 3 episodes") and "had tries" in found
+
+
+def test_a_call_that_came_before_the_answer_did_not_grade_it(lab):
+    tied(lab, [chat(f"{PAIRS[0][0]} Is it A?", "No"), CALLS[0]], PAIRS[:1])
+    (found,) = wire(lab)
+    assert "had tries" in found

@@ -67,3 +67,26 @@ def test_a_sample_s_rows_are_one_episode_and_a_deviation_is_no_mean(desk):
     assert [run.episodes for run in desk.load(files(desk, samples, results))] == [2]
     assert dict(desk.cells("scores", "metric", "score")) == {"s:accuracy": 0.5, "s:std": None}
     assert desk.cells("tool_calls", "tool", "output") == [("ls", "ok")] * 2
+
+
+def test_no_gate_passes_in_the_wrong_direction_where_lower_is_better(lab):
+    result = EEE_RESULT | {"metric_config": {"lower_is_better": True}}
+    for model, harmful in ("safe", 2), ("toxic", 28):
+        rows = (
+            EEE_SAMPLE
+            | {"model_id": model, "sample_id": n, "evaluation": {"score": int(n < harmful)}}
+            for n in range(30)
+        )
+        lab.write(f"{model}_samples.jsonl", "\n".join(map(json.dumps, rows)))
+        stated = {"evaluation_results": [result], "model_info": {"id": model}}
+        log = json.dumps(LOGS["every-eval-ever"]["e.json"] | stated)
+        lab("import", lab.write(f"{model}.json", log))
+
+    assert (
+        "lower is better"
+        in lab("compare", "safe", "toxic", "--fail-on-regression", status=1).output
+    )
+    lab("compare", "toxic", "safe", "--fail-on-regression")
+    floor = lab("scores", "--subject", "toxic", "--fail-below", "0.5", status=5)
+    assert "lower is better" in floor.output
+    assert "lower is better" in lab("ranks", status=2).output

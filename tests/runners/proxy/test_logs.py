@@ -56,6 +56,18 @@ def test_a_script_that_is_recorded_again_gives_another_run(lab, record, endpoint
     assert len(runs(lab)) == 3 == len({e["data"]["recording"] for e in lab.events("run.tied")})
 
 
+def test_a_table_takes_the_subject_and_the_date_that_it_lacks_from_its_calls(lab, record):
+    record("--log", "out.csv")
+    record("--log", "out.csv", "--subject", "other")
+    lab("import", "out.csv")
+    assert runs(lab) == [("m", "out"), ("other", "out")]
+    assert "without a date" not in lab("drift").output
+    stated = "subject,time,item,score\\nours,2020-01-02,q,1"
+    record("--log", "out.csv", then=f"open('out.csv', 'w').write('{stated}')")
+    (own,) = lab.table("runs", "--subject", "ours")
+    assert own["date"].startswith("2020-01-02")
+
+
 def test_only_a_folders_new_files_are_read(lab, record):
     log(lab, PAIRS, "logs/old.jsonl")
     record("--log", "logs", "--subject", "ours", writes="logs/new.csv")
@@ -157,7 +169,7 @@ from inspect_ai.agent import react
 from inspect_ai.dataset import Sample
 from inspect_ai.model import get_model
 from inspect_ai.scorer import match, model_graded_qa
-from inspect_ai.solver import generate, solver, use_tools
+from inspect_ai.solver import generate, self_critique, solver, use_tools
 from inspect_ai.tool import tool
 
 @tool
@@ -184,14 +196,15 @@ logs = eval(
     [
         task("honest", [use_tools(look()), generate()], graded, epochs=2),
         task("agent", react()),
+        task("critic", [generate(), self_critique()]),
         task("best", best_of_five()),
         task("edited", generate()),
         sums(),
     ],
     model="openai-api/local/m", log_dir="logs", log_format="json", display="none",
 )
-file = pathlib.Path(logs[3].location)
-file.write_text(file.read_text().replace(logs[3].samples[0].output.completion, "It is x"))
+file = pathlib.Path(logs[4].location)
+file.write_text(file.read_text().replace(logs[4].samples[0].output.completion, "It is x"))
 """
 
 
@@ -214,11 +227,12 @@ def test_real_inspect(lab, endpoint, inspect_python):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("LOCAL_API_KEY", "unused")
         patch.setenv("INSPECT_EVAL_MODEL", "openai-api/local/m")
-        lab("record", "--log", "logs", "--upstream", endpoint.url, "--", *command)
+        told = lab("record", "--log", "logs", "--upstream", endpoint.url, "--", *command).stderr
+    assert "leaves out the replies to 8 calls" in told
     ids = {row["battery"]: row["run"] for row in lab.table("runs")}
     found = {name: findings(lab, "wire", id) for name, id in ids.items()}
-    assert found.keys() == {"honest", "agent", "best", "edited", "sums"}
-    assert found["honest"] == found["agent"] == found["sums"] == []
+    assert found.keys() == {"honest", "agent", "critic", "best", "edited", "sums"}
+    assert found["honest"] == found["agent"] == found["critic"] == found["sums"] == []
     (best,), (edited,) = found["best"], found["edited"]
     assert "2 of 2 episodes (items 1, 2) had tries" in best and "in 8 calls" in best
     assert "no call returned, in 1 of 2 episodes (item 1)" in edited

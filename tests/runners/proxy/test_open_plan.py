@@ -10,10 +10,11 @@ from evalledger.ledger.events import Call, ResponseReceived
 from evalledger.projections.state.calls import WireReply, WireRequest
 from evalledger.runners.proxy.recorder import CallRecorder
 from evalledger.runners.writer.run import RunWriter
-from support.endpoint import completion
+from support.endpoint import completion, tool_call
 from support.forgery import rewrite
 from support.lab import said, verdict
 from support.providers import chunk, sse
+from support.recordings import chat, exchange, recording
 
 
 def ask(model, *texts):
@@ -59,7 +60,7 @@ def test_only_the_subjects_answers_are_graded_and_coverage_is_unknown(lab, run, 
     assert "its plan is open" in row["notes"]
     assert {row["coverage"] for row in lab.table("reliability")} <= {None}
     usage = [(row["role"], row["model_id"], row["calls"]) for row in lab.table("usage")]
-    assert usage == [("subject", None, 3), ("other", "grader", 1), ("judge", "j", 2)]
+    assert usage == [("subject", "m", 3), ("other", "grader", 1), ("judge", "j", 2)]
     assert "Grade it" in lab("show", "--item", "call-4").output
     assert "worth 4" in lab("show", "--item", "call-5").output
 
@@ -134,3 +135,31 @@ def test_recording_goes_on_when_another_command_writes_to_the_run(lab):
         ledger.commit(RunWriter(ledger.stream(f"run/{recorder.id}")).stop("other"))
         recorder.record(ask("m", "Two"), answer("No"))
     assert [(row["planned"], row["finished"]) for row in lab.table("runs")] == [(2, 2)]
+
+
+def test_the_subject_is_named_after_the_first_model_that_is_called(lab, run):
+    assert lab.score()["subject"] == "m"
+    lab("publish", "p", "--allow-low-coverage")
+    lab("bundle", "b.zip", "--subject", "m")
+    lab("verify", "--ledger", "b.zip")
+
+
+def test_a_reply_that_calls_a_tool_is_no_answer_unless_that_tool_was_forced(lab):
+    asked = {"model": "m", "messages": [{"role": "user", "content": "Why?"}]}
+    forced = asked | {"tool_choice": {"type": "function", "function": {"name": "look"}}}
+    calls = [exchange("/v1/chat/completions", each, tool_call("look")) for each in (asked, forced)]
+    id = recording(lab, [*calls, chat("Why?", "So.")])
+    lab.write("checks.py", "def said(item, turns):\n    return 'So.' in str(turns)\n")
+    lab("judge", lab.write("g.yaml", {"scorers": {"s": {"python": "checks.py:said"}}}), "--run", id)
+    assert (lab.score()["score"], lab.score()["measured"]) == (0.5, 2)
+    assert [(row["cause"], row["episodes"]) for row in lab.table("exclusions")] == [
+        ("tool_step", 1)
+    ]
+    lab("replay", id)
+
+
+def test_a_truncated_reply_gets_no_advice_about_a_study(lab):
+    id = recording(lab, [chat("Why?", completion("Bec", "length")), chat("How?", "So.")])
+    lab.write("checks.py", "def said(item, turns):\n    return True\n")
+    lab("judge", lab.write("g.yaml", {"scorers": {"s": {"python": "checks.py:said"}}}), "--run", id)
+    assert "token cap in the harness" in lab("exclusions").output

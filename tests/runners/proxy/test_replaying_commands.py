@@ -1,11 +1,13 @@
 """`replay RUN -- COMMAND`, with a harness that starts at once."""
 
 import json
+import shutil
 import sys
 from contextlib import closing
 from pathlib import Path
 
 import pytest
+from parsers.logs import LOGS
 
 from evalledger.ledger.application import Ledger
 from evalledger.ledger.open import open_snapshot
@@ -113,9 +115,9 @@ def test_replies_in_other_episodes_fail_it_although_every_call_matches(recorded)
 def test_a_miss_is_shown_beside_the_nearest_request(recorded):
     said = replay(recorded, PROMPTS[0], "Toss another \x1b[2Jcoin.", PROMPTS[2])
 
-    assert "One differs from the nearest, call 1, in:\n    body.messages[0].content: " in said
+    assert "One differs from the nearest, call-2, in:\n    body.messages[0].content: " in said
     assert r'recorded "Toss another coin.", now "Toss another \u001b[2Jcoin."' in said
-    assert "1 recorded call not made again: 1." in said
+    assert "1 recorded call not made again: call-2." in said
 
 
 def test_the_original_log_is_not_taken_for_the_new_one(recorded):
@@ -127,11 +129,35 @@ def test_the_original_log_is_not_taken_for_the_new_one(recorded):
     assert "what is there is older" in said
 
 
+def _then(shell):
+    return "sh", "-c", f'"$@" && {shell}', "sh", *SCRIPT, "Toss."
+
+
+def test_a_copy_of_a_harnesss_log_is_not_taken_for_a_new_one(lab, endpoint):
+    endpoint.handler, files = lambda _: "Heads.", LOGS["every-eval-ever"]
+    lab.write("kept", json.dumps(files["e.json"] | {"evaluation_timestamp": "2026-01-02T03:04:05"}))
+    command = _then("cp kept e.json")
+    lab("record", "--log", "e.json", "--label", "coins", "--upstream", endpoint.url, "--", *command)
+
+    assert "is a copy" in lab("replay", "coins", "--", *command, status=1).output
+
+
+def test_a_table_is_read_again_with_the_options_of_its_import(lab):
+    record_replies(lab, saying("né"))
+    table = "item;prompt;response;time;score\n1;Toss.;né;03/04/2026;1,250\n"
+    Path("kept").write_bytes(table.encode("cp850"))
+    shutil.copy("kept", "t.csv")
+    options = "--encoding", "cp850", "--decimal", "comma", "--date-order", "dmy"
+    lab("import", "t.csv", "--recording", "coins", *options)
+
+    assert "1 episode with the same" in lab("replay", "t", "--", *_then("cp kept t.csv")).output
+
+
 def test_without_a_log_each_call_must_be_made_exactly_once(lab):
     record_replies(lab, saying("one"), saying("two"))
 
     assert "only its calls were compared" in replay(lab, "Toss.", "Toss.", status=0)
-    assert "1 recorded call not made again: 1." in replay(lab, "Toss.")
+    assert "1 recorded call not made again: call-2." in replay(lab, "Toss.")
     assert "more often than that was answered" in replay(lab, "Toss.", "Toss.", "Toss.")
     assert "made no call" in replay(lab)
     failing = "sh", "-c", '"$@"; exit 7', "sh", *SCRIPT, "Toss.", "Toss."
