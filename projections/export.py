@@ -1,9 +1,10 @@
 """Tables as Arrow and Parquet, with their declared schemas."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from itertools import compress
+from operator import itemgetter
 from pathlib import Path
-from sys import getsizeof
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -17,7 +18,8 @@ from evalledger.projections.tables import EXPORTED
 from evalledger.projections.tables.columns import Column, Row, Table
 
 BATCH_ROWS = 16_384
-# A batch ends with the row that takes its text past this. Writing holds a few copies of it.
+# A batch ends with the row that takes its text past this many characters. Writing holds a few
+# copies of it.
 BATCH_BYTES = 8_000_000
 
 _TYPES = {
@@ -51,20 +53,28 @@ def schema_of(table: Table, metadata: dict[str, str]) -> pa.Schema:
     return pa.schema(fields, metadata=metadata)
 
 
-def _array(column: Column, values: list[Any]) -> pa.Array:
-    if column.kind == "text":
+def _array(column: Column, values: Sequence[Any]) -> pa.Array:
+    try:
+        return pa.array(values, _TYPES[column.kind])
+    except UnicodeEncodeError:
         # Arrow text is UTF-8, which has no lone surrogates: they are written as \uXXXX.
-        values = [text and text.encode(errors="backslashreplace") for text in values]
-    return pa.array(values, _TYPES[column.kind])
+        escaped = [text and text.encode(errors="backslashreplace") for text in values]
+        return pa.array(escaped, _TYPES[column.kind])
 
 
-def _batched(table: Table, query: Query) -> Iterator[list[Row]]:
-    texts = [column.name for column in table.columns if column.kind == "text"]
-    batch: list[Row] = []
+def _values_of(names: Sequence[str]) -> Callable[[Row], tuple[Any, ...]]:
+    # With one name, `itemgetter` gives no tuple.
+    return itemgetter(*names) if len(names) > 1 else lambda row: (row[names[0]],)
+
+
+def _batched(table: Table, query: Query) -> Iterator[list[tuple[Any, ...]]]:
+    """Rows as tuples, in the order of the table's columns."""
+    is_text = [column.kind == "text" for column in table.columns]
+    batch: list[tuple[Any, ...]] = []
     size = 0
-    for row in table.rows(query):
+    for row in map(_values_of(table.names), table.source(query)):
         batch.append(row)
-        size += sum(getsizeof(row[name]) for name in texts)
+        size += sum(map(len, filter(None, compress(row, is_text))))
         if len(batch) == BATCH_ROWS or size >= BATCH_BYTES:
             yield batch
             batch, size = [], 0
@@ -74,7 +84,7 @@ def _batched(table: Table, query: Query) -> Iterator[list[Row]]:
 
 def _batches(table: Table, query: Query, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
     for batch in _batched(table, query):
-        arrays = [_array(column, [row[column.name] for row in batch]) for column in table.columns]
+        arrays = list(map(_array, table.columns, zip(*batch, strict=True)))
         yield pa.record_batch(arrays, schema=schema)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Generator
 from itertools import chain
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, bindparam, select
+from sqlalchemy import Connection, Select, bindparam, select
 
 from evalledger.ledger.errors import CheckFailed
 from evalledger.ledger.format.content import Sealed
@@ -20,12 +20,12 @@ _SEALED = select(events.c.seq, content.c.name, content.c.salt, content.c.packed)
 )
 _SEALED_IN = _SEALED.where(events.c.stream == bindparam("stream"))
 _SEALED_AT = _SEALED_IN.where(events.c.seq == bindparam("seq"))
-_WHOLE = (
+WITH_CONTENT = (
     select(events, content.c.name, content.c.salt, content.c.packed)
     .outerjoin_from(events, content, events.c.position == content.c.position)
-    .order_by(events.c.position)
     .execution_options(yield_per=200)
 )
+_WHOLE = WITH_CONTENT.order_by(events.c.position)
 Row = tuple[Any, ...]
 
 
@@ -72,9 +72,12 @@ def sealed_content(
     return {(seq, name): Sealed(salt, packed) for seq, name, salt, packed in rows}
 
 
-def events_with_content(connection: Connection) -> Generator[tuple[Row, list[Row]], None, None]:
-    """Every row of `events` in order, with the name, salt and bytes of each piece stored for it."""
-    with connection.execute(_WHOLE) as result:
+def events_with_content(
+    connection: Connection, query: Select[Any] = _WHOLE
+) -> Generator[tuple[Row, list[Row]], None, None]:
+    """Rows of `events`, by default all in order, with each piece's name, salt and stored bytes."""
+    result = connection.execute(query)
+    try:
         row: Row = ()
         pieces: list[Row] = []
         # A partition at a time: fetching row by row costs as much as hashing the row.
@@ -89,3 +92,7 @@ def events_with_content(connection: Connection) -> Generator[tuple[Row, list[Row
                 pieces.append((name, salt, packed))
         if row:
             yield row, pieces
+    finally:
+        # A traceback can keep this generator alive for longer than its connection.
+        if not connection.closed:
+            result.close()

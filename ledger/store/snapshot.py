@@ -2,24 +2,32 @@
 
 import json
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, time
-from itertools import chain
+from itertools import chain, groupby
 from typing import Any, TypeVar, cast
 
 from sqlalchemy import ColumnElement, Connection, and_, bindparam, func, or_, select
 
 from evalledger.ledger.errors import BadInput, CheckFailed, Withheld
 from evalledger.ledger.events import Event, LedgerCreated
+from evalledger.ledger.format.content import Sealed
 from evalledger.ledger.format.erasures import ERASURE_TYPES, Erasures
 from evalledger.ledger.format.leaves import Entry, decode, timestamp
 from evalledger.ledger.format.streams import Stream
 from evalledger.ledger.manifest import Bundle
 from evalledger.ledger.proofs import merkle
 from evalledger.ledger.store.database import Database
-from evalledger.ledger.store.queries import read_head, sealed_content, stored_subtrees
+from evalledger.ledger.store.queries import (
+    WITH_CONTENT,
+    Row,
+    events_with_content,
+    read_head,
+    sealed_content,
+    stored_subtrees,
+)
 from evalledger.ledger.store.schema import HIDDEN, events
 
 E = TypeVar("E", bound=Event)
@@ -36,6 +44,10 @@ _NUMBERED = _STREAM.where(events.c.seq == bindparam("seq"))
 _ERASURES = _LEAVES.where(
     events.c.stream == bindparam("stream"), events.c.type.in_(ERASURE_TYPES)
 ).order_by(events.c.position + 0)
+_BY_STREAM = events.c.stream, events.c.seq
+_NO_MORE: tuple[None, Iterator[Any]] = None, iter(())
+
+STREAMS_PER_QUERY = 500
 
 # One stream, or several.
 Streams = str | Sequence[str] | None
@@ -162,6 +174,41 @@ class Snapshot:
             stream.erasures = self.erasures(id)
         return stream
 
+    def streams(self, ids: Iterable[str], *, without: Collection[type[Event]]) -> Iterator[Stream]:
+        """What `stream` gives for each id, less some types of event, with one query for many."""
+        wanted = events.c.type.not_in([kind.TYPE for kind in without])
+        for batch in _ascending(ids):
+            query = WITH_CONTENT.where(events.c.stream.in_(batch), wanted)
+            rows = events_with_content(self.connection, query.order_by(*_BY_STREAM))
+            groups = groupby(rows, lambda row: row[0][1])
+            found, group = next(groups, _NO_MORE)
+            for id in batch:
+                if id == found:
+                    yield self._assembled(id, group)
+                    found, group = next(groups, _NO_MORE)
+                else:
+                    yield Stream(id)
+
+    def part(self, id: str, seqs: Collection[int]) -> Stream:
+        """The events of a stream that have these numbers, with their content."""
+        query = WITH_CONTENT.where(events.c.stream == id, events.c.seq.in_(seqs))
+        rows = events_with_content(self.connection, query.order_by(*_BY_STREAM))
+        return self._assembled(id, rows)
+
+    def _assembled(self, id: str, rows: Iterable[tuple[Row, list[Row]]]) -> Stream:
+        entries, sealed, cut_short = [], {}, False
+        for (position, _, seq, _, leaf, _), pieces in rows:
+            if position > self.size:
+                cut_short = True
+                continue
+            entries.append(read_leaf(position, leaf))
+            for name, salt, packed in pieces:
+                sealed[seq, name] = Sealed(salt, packed)
+        stream = Stream(id, entries, sealed)
+        if cut_short:
+            stream.erasures = self.erasures(id)
+        return stream
+
     def erasures(self, id: str) -> Erasures:
         """A stream's erasures, however late: what is erased is gone from earlier snapshots too."""
         rows = self.connection.execute(_ERASURES, {"stream": id}).all()
@@ -200,6 +247,18 @@ class Snapshot:
         where = *_where([kind], None, under), events.c.position + 0 <= self.size
         query = select(func.count(events.c.stream.distinct())).where(*where)
         return self.connection.execute(query).scalar_one()
+
+
+def _ascending(ids: Iterable[str]) -> Iterator[list[str]]:
+    """Batches in the index's own order, so that no stream has to wait in memory for its turn."""
+    batch: list[str] = []
+    for id in ids:
+        if batch and (id <= batch[-1] or len(batch) == STREAMS_PER_QUERY):
+            yield batch
+            batch = []
+        batch.append(id)
+    if batch:
+        yield batch
 
 
 def _where(

@@ -1,14 +1,17 @@
 """An episode's text. No figure reads it: what a rule needs from it is recorded as an event."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+from itertools import islice
 from typing import Any, NamedTuple
 
 from evalledger.ledger.errors import CheckFailed
 from evalledger.ledger.events import (
     Call,
+    EpisodeFinished,
     Event,
+    JudgeScored,
     NameDefined,
     PlannedEpisode,
     PromptSent,
@@ -19,13 +22,21 @@ from evalledger.ledger.events import (
 )
 from evalledger.ledger.format.erasures import Erasures
 from evalledger.ledger.format.leaves import Entry
-from evalledger.ledger.format.streams import NAMES_STREAM, Stream, battery_stream, model_stream
+from evalledger.ledger.format.streams import (
+    NAMES_STREAM,
+    Stream,
+    battery_stream,
+    episode_stream,
+    model_stream,
+)
 from evalledger.ledger.store.snapshot import Snapshot
 from evalledger.projections.state.prompts import turns_as_sent
 from evalledger.projections.state.runs import Run
 
 # The role of an assistant's turn that came with its item.
 GIVEN = "given_assistant"
+# How many episodes' items are fetched together, and held compressed.
+_AHEAD = 100
 
 
 class Message(NamedTuple):
@@ -52,7 +63,9 @@ class SharedText:
 
     def __init__(self, snapshot: Snapshot, run: Run) -> None:
         self._snapshot, self._battery = snapshot, battery_stream(run.plan.battery)
-        self._plan = run.plan
+        self._run, self._plan = run.id, run.plan
+        self._items = Stream(self._battery)
+        self._defined: dict[int, Entry[Event]] = {}
         self.settings: dict[str, Any] | None = {}
         self._settings_absence = ""
         if run.subject.edition is not None:
@@ -61,11 +74,28 @@ class SharedText:
             self.settings = model.read(defined, "settings")
             self._settings_absence = model.absence(defined, "settings")
 
+    def streams(self, plans: Iterable[tuple[int, PlannedEpisode]]) -> Iterator[Stream]:
+        """The streams of these numbered episodes, to read their text. It fetches their items too.
+
+        The judges' grades and each episode's end are left out: they are many, and have no text.
+        """
+        remaining = iter(plans)
+        while batch := list(islice(remaining, _AHEAD)):
+            if editions := {plan.edition for _, plan in batch if plan.edition is not None}:
+                self._items = self._snapshot.part(self._battery, editions)
+                self._defined = {entry.seq: entry for entry in self._items.entries}
+            ids = (episode_stream(self._run, number) for number, _ in batch)
+            yield from self._snapshot.streams(ids, without=(JudgeScored, EpisodeFinished))
+
     def item(self, plan: PlannedEpisode) -> dict[str, Any] | None:
         """An episode's item, or None if it has none on record or that cannot be read."""
         if plan.edition is None:
             return None
-        item: dict[str, Any] | None = self._snapshot.content(self._battery, plan.edition, "item")
+        item: dict[str, Any] | None
+        if defined := self._defined.get(plan.edition):
+            item = self._items.read(defined, "item")
+        else:
+            item = self._snapshot.content(self._battery, plan.edition, "item")
         return item
 
     @cached_property
@@ -129,7 +159,9 @@ def named_text(names: Stream, editions: Sequence[int]) -> dict[str, str | None]:
     }
 
 
-def messages(stream: Stream, plan: PlannedEpisode, shared: SharedText) -> Iterator[Message]:
+def messages(
+    stream: Stream, plan: PlannedEpisode, shared: SharedText, *, judges: bool = True
+) -> Iterator[Message]:
     """Each turn once, however many requests repeated it, and how every try ended."""
     item, asked = shared.item(plan), set()
 
@@ -140,7 +172,9 @@ def messages(stream: Stream, plan: PlannedEpisode, shared: SharedText) -> Iterat
 
     for entry in stream.entries:
         event = entry.event
-        if isinstance(event, PromptSent) and event.call not in asked:
+        if type(event) is PromptSent:
+            if (not judges and event.call.role == "judge") or event.call in asked:
+                continue
             asked.add(event.call)
             for part in event.parts:
                 for role, text in _own_turns(part, stream, entry, plan, item, shared):
@@ -149,7 +183,9 @@ def messages(stream: Stream, plan: PlannedEpisode, shared: SharedText) -> Iterat
                         yield message._replace(absent=shared.absence(plan, part))
                     else:
                         yield own(message, "turns")
-        elif isinstance(event, ResponseReceived):
+        elif type(event) is ResponseReceived:
+            if not judges and event.call.role == "judge":
+                continue
             reply = stream.read(entry, "reply") or {}
             role = "assistant" if event.call.role == "subject" else event.call.role
             text, error = reply.get("text"), reply.get("error")

@@ -2,19 +2,36 @@
 
 import heapq
 import json
+import re
 from collections.abc import Iterator, Sequence
 from datetime import datetime
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 
 from evalledger.ledger.errors import BadInput
 from evalledger.ledger.events import ToolCalled
-from evalledger.ledger.format.streams import Stream, episode_stream, locate, run_stream
+from evalledger.ledger.format.streams import Stream, locate, run_stream
 from evalledger.ledger.store.snapshot import read_leaf
 from evalledger.projections.query import Query
 from evalledger.projections.state.episodes import read_plan
 from evalledger.projections.state.transcripts import Message, SharedText, messages
 from evalledger.projections.tables import columns as c
 from evalledger.projections.tables.columns import Column, Row, Table
+
+# What stands before and after `data` in a leaf as we write it.
+_BEFORE = re.compile(
+    r'\{"time":"[^"]*","type":"[^"]*","v":\d+,"stream":"[^"\\]*","seq":\d+,"data":(?=\{)'
+)
+_AFTER = re.compile(r'(,"content":\{[^{}]*\}|,"salt":"\w*")?\}')
+_skip_value = json.JSONDecoder().raw_decode
+
+
+def _data(leaf: str) -> str:
+    """An event's fields as JSON. Cutting them out takes a third of the time of writing them."""
+    if before := _BEFORE.match(leaf):
+        _, end = _skip_value(leaf, before.end())
+        if _AFTER.fullmatch(leaf, end):
+            return leaf[before.end() : end]
+    return json.dumps(json.loads(leaf)["data"], separators=(",", ":"))
 
 
 def selected_leaves(query: Query, at: Sequence[int] | None = None) -> Iterator[tuple[int, bytes]]:
@@ -37,23 +54,31 @@ def event_rows(query: Query, at: Sequence[int] | None = None) -> Iterator[Row]:
     """The rows of `events`."""
     snapshot = query.snapshot
     plan_of = cache(partial(read_plan, snapshot))
-    for position, leaf in selected_leaves(query, at):
-        entry = read_leaf(position, leaf)
-        run, number = locate(entry.stream)
+
+    # A stream's events mostly lie close together.
+    @lru_cache(maxsize=4096)
+    def about(stream: str) -> Row:
+        run, number = locate(stream)
         planned = plan_of(run) if run and number is not None else []
         plan = planned[number] if number is not None and number < len(planned) else None
-        yield {
-            "position": position,
-            "time": datetime.fromisoformat(entry.time),
-            "type": entry.event.TYPE,
-            "stream": entry.stream,
-            "seq": entry.seq,
+        return {
+            "stream": stream,
             "run": run,
             "item": plan and plan.item,
             "repeat": plan and plan.repeat,
-            "data": json.dumps(json.loads(leaf)["data"], separators=(",", ":")),
-            "leaf": leaf.decode(),
             "episode_key": plan and c.episode_key(plan),
+        }
+
+    for position, leaf in selected_leaves(query, at):
+        entry, text = read_leaf(position, leaf), leaf.decode()
+        yield {
+            **about(entry.stream),
+            "position": position,
+            "time": datetime.fromisoformat(entry.time),
+            "type": entry.event.TYPE,
+            "seq": entry.seq,
+            "data": _data(text),
+            "leaf": text,
         }
 
 
@@ -82,8 +107,8 @@ def _episodes(query: Query) -> Iterator[tuple[Row, Stream, Iterator[Message]]]:
     snapshot = query.snapshot
     for run in query.runs:
         sources = SharedText(snapshot, run)
-        for number, plan in enumerate(read_plan(snapshot, run.id) if run.counts else ()):
-            stream = snapshot.stream(episode_stream(run.id, number))
+        planned = read_plan(snapshot, run.id) if run.counts else []
+        for plan, stream in zip(planned, sources.streams(enumerate(planned)), strict=True):
             about = {"run": run.id, "subject": run.subject.name, **c.placed(plan)}
             yield about, stream, messages(stream, plan, sources)
 
@@ -92,7 +117,7 @@ def _messages(query: Query) -> Iterator[Row]:
     for about, _, said in _episodes(query):
         for message in said:
             position = message.entry.position
-            yield about | vars(message.call) | message._asdict() | {"position": position}
+            yield {**about, **vars(message.call), **message._asdict(), "position": position}
 
 
 def _tool_calls(query: Query) -> Iterator[Row]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from evalledger.ledger.events import CheckScored, ItemDescribed, PlannedEpisode
-from evalledger.ledger.format.streams import Stream, episode_stream
+from evalledger.ledger.format.streams import Stream
 from evalledger.ledger.store.snapshot import Snapshot
 from evalledger.projections.query import Query
 from evalledger.projections.scoring.combine import Measurement
@@ -41,7 +41,7 @@ def _last_exchange(
     """The last user turn of an attempt, the last reply to it, and the number of replies."""
     said = [
         message
-        for message in messages(stream, plan, shared)
+        for message in messages(stream, plan, shared, judges=False)
         if message.call.role == "subject" and message.call.branch is None
     ]
     attempt = attempt or max((message.call.attempt for message in said), default=0)
@@ -69,8 +69,8 @@ def _episodes(query: Query) -> Iterator[Row]:
     for measured in query:
         context, shared = measured.context, SharedText(query.snapshot, measured.run)
         about = c.about(context) | {"label": measured.run.plan.label}
-        for episode in measured.episodes:
-            stream = query.snapshot.stream(episode_stream(measured.run.id, episode.number))
+        streams = shared.streams((episode.number, episode.plan) for episode in measured.episodes)
+        for episode, stream in zip(measured.episodes, streams, strict=True):
             prompt, answer, replies = _last_exchange(stream, episode.plan, shared, episode.attempt)
             described, absent = _described(stream, episode.plan, shared)
             row = about | c.placed(episode.plan) | described
@@ -92,13 +92,12 @@ def _items(query: Query) -> Iterator[Row]:
 
 def item_rows(snapshot: Snapshot, run: Run) -> Iterator[Row]:
     """A run's rows of `items`."""
-    shared, seen = SharedText(snapshot, run), set()
+    shared = SharedText(snapshot, run)
     about = {"run": run.id, "subject": run.subject.name, "battery": run.plan.battery}
+    firsts: dict[str, tuple[int, PlannedEpisode]] = {}
     for number, plan in enumerate(read_plan(snapshot, run.id)):
-        if plan.item in seen:
-            continue
-        seen.add(plan.item)
-        stream = snapshot.stream(episode_stream(run.id, number))
+        firsts.setdefault(plan.item, (number, plan))
+    for (_, plan), stream in zip(firsts.values(), shared.streams(firsts.values()), strict=True):
         prompt, _, _ = _last_exchange(stream, plan, shared)
         described, absent = _described(stream, plan, shared)
         slices = dict(zip(run.plan.slices or (), plan.slices or (), strict=False))

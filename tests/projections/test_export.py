@@ -7,6 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from evalledger.projections import export
+from evalledger.projections.tables import record
 
 
 def test_long_replies_are_written_a_few_at_a_time(lab, monkeypatch):
@@ -29,3 +30,20 @@ def test_it_works_under_a_cap_on_address_space(lab):
     capped = ["sh", "-c", 'ulimit -v 1500000 && exec "$@"', "sh", *command]
     subprocess.run(capped, cwd=lab.folder, env=env, check=True)
     assert pq.read_table(lab.folder / "out" / "scores.parquet")["n"].to_pylist() == [3]
+
+
+@pytest.mark.parametrize(
+    "after",
+    [
+        "}",
+        ',"salt":"00"}',
+        ',"content":{"data":"all:00"}}',
+        # No release writes these, but readers take them, and the last of two keys counts.
+        ' , "salt":"00"}',
+        ',"data":{"b":2}}',
+        ',"content":{},"d\\u0061ta":{"b":2},"content":{}}',
+    ],
+)
+def test_an_events_data_is_what_a_json_reader_finds_in_its_leaf(after):
+    leaf = '{"time":"t","type":"x","v":1,"stream":"s","seq":1,"data":{"a":"}","salt":{}}' + after
+    assert json.loads(record._data(leaf)) == json.loads(leaf)["data"]
