@@ -1,9 +1,9 @@
 """Checks a stored ledger against itself: every byte that a reader could be shown."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 from sqlalchemy import Connection, func, select
 
@@ -16,12 +16,14 @@ from evalledger.ledger.format.erasures import ERASURE_TYPES, Erasures
 from evalledger.ledger.format.leaves import Entry, decode
 from evalledger.ledger.format.streams import locate
 from evalledger.ledger.proofs.merkle import HASH_BYTES, Frontier
-from evalledger.ledger.store.queries import events_with_content, read_head
+from evalledger.ledger.store.queries import Row, events_with_content, read_head
 from evalledger.ledger.store.schema import HIDDEN, content, events
 from evalledger.ledger.store.snapshot import Snapshot
 
 # Sees each event with its content once both are hashed, and raises CheckFailed to object.
 Observer = Callable[[Entry[Event], Mapping[str, bytes]], None]
+# Is then given each piece of that event's content, in order: its name, salt and text.
+Keeper = Callable[[Entry[Event], str, bytes, bytes], None]
 _LINE_FEED, _RETURN = b"\n\r"
 
 
@@ -53,6 +55,31 @@ class LeafVerifier:
     # The stream, seq and name of each erased piece that has passed.
     gone: set[tuple[str, int, str]] = field(default_factory=set)
 
+    @classmethod
+    def of(cls, snapshot: Snapshot) -> Self:
+        bundle = snapshot.bundle
+        disclosure = Disclosure.of(snapshot, bundle.manifest) if bundle else Disclosure()
+        return cls(disclosure, _erasures(snapshot.connection))
+
+    def check_event(
+        self, position: int, row: Row, pieces: Sequence[Row], observe: Observer
+    ) -> tuple[Entry[Event], dict[str, bytes]]:
+        """Makes every check of one event and its content, and returns both."""
+        numbered, stream, seq, kind, leaf, nodes = row
+        if numbered != position:
+            raise CheckFailed(f"the event is missing (the next row is numbered {numbered})")
+        entry = self.check_leaf(leaf, position)
+        self.check_hash(leaf, nodes)
+        if stream != entry.stream or seq != entry.seq or kind != entry.event.TYPE:
+            raise CheckFailed("the index columns do not match the event")
+        texts = self.unseal(entry, pieces) if pieces or entry.content else {}
+        observe(entry, texts)
+        return entry, texts
+
+    def check_hash(self, leaf: bytes, nodes: bytes) -> None:
+        if self.tree.append(leaf) != nodes:
+            raise CheckFailed("the event does not match its hash in the tree")
+
     def check_leaf(self, leaf: bytes, position: int) -> Entry[Event]:
         """Decodes the next leaf, and checks its form, its time and its place in its stream."""
         entry = decode(leaf, position)
@@ -80,7 +107,8 @@ class LeafVerifier:
         ):
             raise CheckFailed(f"it erases content that no earlier event of {stream} names")
         self.time, self.versions[stream] = entry.time, entry.seq
-        self.format = max(self.format, format_needed(entry.event))
+        if self.format < FORMAT:
+            self.format = max(self.format, format_needed(entry.event))
         return entry
 
     def unseal(self, entry: Entry[Event], pieces: Sequence[Sequence[Any]]) -> dict[str, bytes]:
@@ -135,12 +163,15 @@ class Verified:
     hidden: int
 
 
-def verify_record(snapshot: Snapshot, observe: Observer) -> Verified:
+def verify_record(snapshot: Snapshot, observe: Observer, keep: Keeper | None = None) -> Verified:
     """Hashes every event and piece of content again, and shows each to `observe`."""
-    connection, bundle = snapshot.connection, snapshot.bundle
-    disclosure = Disclosure.of(snapshot, bundle.manifest) if bundle else Disclosure()
-    verifier = LeafVerifier(disclosure, _erasures(connection))
-    faults = list(_check_events(connection, verifier, observe))
+    verifier = LeafVerifier.of(snapshot)
+    return conclude(snapshot, verifier, _check_events(snapshot.connection, verifier, observe, keep))
+
+
+def conclude(snapshot: Snapshot, verifier: LeafVerifier, found: Iterable[Fault]) -> Verified:
+    """Adds the checks of the head and of the database to what was found in the events."""
+    connection, faults = snapshot.connection, list(found)
     if not faults:
         faults += _check_head(connection, verifier)
     faults += map(Fault, snapshot.database.faults(connection))
@@ -161,7 +192,7 @@ def _erasures(connection: Connection) -> dict[str, Erasures]:
 
 
 def _check_events(
-    connection: Connection, verifier: LeafVerifier, observe: Observer
+    connection: Connection, verifier: LeafVerifier, observe: Observer, keep: Keeper | None
 ) -> Iterator[Fault]:
     """Stops at the first bad position: every hash after it is in doubt."""
     with closing(events_with_content(connection)) as rows:
@@ -170,23 +201,13 @@ def _check_events(
                 if verifier.disclosure.narrowed and row[1] == HIDDEN:
                     verifier.tree.append_hash(row[-1][:HASH_BYTES])
                     continue
-                entry = _check_row(row, position, verifier)
-                observe(entry, verifier.unseal(entry, pieces) if pieces or entry.content else {})
+                entry, texts = verifier.check_event(position, row, pieces, observe)
             except CheckFailed as error:
                 yield Fault(str(error), position)
                 return
-
-
-def _check_row(row: Sequence[Any], position: int, verifier: LeafVerifier) -> Entry[Event]:
-    numbered, stream, seq, kind, leaf, nodes = row
-    if numbered != position:
-        raise CheckFailed(f"the event is missing (the next row is numbered {numbered})")
-    entry = verifier.check_leaf(leaf, position)
-    if verifier.tree.append(leaf) != nodes:
-        raise CheckFailed("the event does not match its hash in the tree")
-    if stream != entry.stream or seq != entry.seq or kind != entry.event.TYPE:
-        raise CheckFailed("the index columns do not match the event")
-    return entry
+            if keep and pieces:
+                for name, salt, _ in sorted(pieces):
+                    keep(entry, name, salt, texts[name])
 
 
 def _check_head(connection: Connection, verifier: LeafVerifier) -> Iterator[Fault]:

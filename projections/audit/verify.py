@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from evalledger.ledger.events import Event
 from evalledger.ledger.format.leaves import Entry
+from evalledger.ledger.parallel_verify import verify_in_parallel
 from evalledger.ledger.store.snapshot import Snapshot
-from evalledger.ledger.verify import Fault, Verified, verify_record
+from evalledger.ledger.verify import Fault, Keeper, Observer, Verified, verify_record
 from evalledger.projections.audit.checks import INTEGRITY, OBSERVERS
 from evalledger.projections.audit.checks.base import Check, Finding, Kind
 from evalledger.projections.query import Query
@@ -29,15 +31,18 @@ class Audit:
         return [finding.message for finding in self.findings if finding.kind == kind]
 
 
-def audit(snapshot: Snapshot, checks: Sequence[Check] = INTEGRITY) -> Audit:
+def _show(observers: Sequence[Observer], entry: Entry[Event], texts: Mapping[str, bytes]) -> None:
+    for observer in observers:
+        observer(entry, texts)
+
+
+def audit(
+    snapshot: Snapshot, checks: Sequence[Check] = INTEGRITY, keep: Keeper | None = None
+) -> Audit:
     """Hashes the record again, then runs the checks on it in the same transaction."""
-    observers = [make() for make in OBSERVERS]
-
-    def observe(entry: Entry[Event], texts: Mapping[str, bytes]) -> None:
-        for observer in observers:
-            observer(entry, texts)
-
-    found, query = Audit(verify_record(snapshot, observe)), Query(snapshot)
+    observe = partial(_show, [make() for make in OBSERVERS])
+    record = verify_record(snapshot, observe, keep) if keep else verify_in_parallel(snapshot, observe)
+    found, query = Audit(record), Query(snapshot)
     for check in checks:
         # Anything derived from a damaged record would only repeat the damage.
         if found.faults:

@@ -34,6 +34,7 @@ INTEGRITY: list[Check] = [
 
 # A check that needs the text of every event would slow `verify` down by reading it all again.
 # So these come first, and are handed each event and its text during the one pass that hashes them.
+# An observer sees whole streams in order, but those of a large ledger are shared among its copies.
 OBSERVERS: list[Callable[[], Observer]] = [
     lengths.LengthObserver,
 ]
