@@ -5,7 +5,7 @@ from collections.abc import Generator
 from itertools import chain
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, Select, bindparam, select
+from sqlalchemy import Connection, Executable, bindparam, select
 
 from evalledger.ledger.errors import CheckFailed
 from evalledger.ledger.format.content import Sealed
@@ -73,7 +73,7 @@ def sealed_content(
 
 
 def events_with_content(
-    connection: Connection, query: Select[Any] = _WHOLE
+    connection: Connection, query: Executable = _WHOLE
 ) -> Generator[tuple[Row, list[Row]], None, None]:
     """Rows of `events`, by default all in order, with each piece's name, salt and stored bytes."""
     result = connection.execute(query)

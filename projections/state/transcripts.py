@@ -91,11 +91,11 @@ class SharedText:
         """An episode's item, or None if it has none on record or that cannot be read."""
         if plan.edition is None:
             return None
-        item: dict[str, Any] | None
-        if defined := self._defined.get(plan.edition):
-            item = self._items.read(defined, "item")
-        else:
-            item = self._snapshot.content(self._battery, plan.edition, "item")
+        item: dict[str, Any] | None = (
+            self._items.read(defined, "item")
+            if (defined := self._defined.get(plan.edition))
+            else self._snapshot.content(self._battery, plan.edition, "item")
+        )
         return item
 
     @cached_property

@@ -30,7 +30,7 @@ def use_workers(monkeypatch):
 
 @pytest.mark.both_databases
 def test_workers_alone_verify_a_sound_record(recorded, monkeypatch):
-    recorded("erase", "--item", "q3", "--reason", "asked", "--yes")
+    recorded("erase", "--item", "q3", "--subject", "t", "--reason", "asked")
     recorded("bundle", bundle := recorded.folder / "b.zip", "--disclose", "public")
     alone = [verified(recorded.ledger), verified(bundle)]
     assert alone[0].erased and alone[1].withheld and not alone[0].faults
@@ -58,7 +58,9 @@ DAMAGE = {
     "is dated": edited(lambda leaf: leaf[:-1] + b',"time":"1999-01-01T00:00:00.000000Z"}'),
     "recorded length": lambda at: rewrite(at, "episode.finished", lambda d, _: d.update(length=1)),
     "is missing": lambda at: tamper(at, "DELETE FROM content WHERE position > 40"),
-    "next row": lambda at: tamper(at, "UPDATE events SET position = 900 WHERE type = 'run.finished'"),
+    "next row": lambda at: tamper(
+        at, "UPDATE events SET position = 900 WHERE type = 'run.finished'"
+    ),
     "need format 2": lambda at: tamper(at, "UPDATE head SET format = 1"),
 }
 
