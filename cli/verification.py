@@ -13,14 +13,15 @@ from evalledger.ledger.proofs.cosignatures import WitnessKey
 from evalledger.ledger.proofs.keys import read_verifier, read_witnesses
 from evalledger.ledger.proofs.notes import Verifier
 from evalledger.ledger.store.snapshot import Snapshot
+from evalledger.ledger.verify import Keeper
 from evalledger.projections.audit.verify import Audit, audit
 from evalledger.projections.audit.witnessed import Cosigned, latest_cosigned
 from evalledger.runners.audit.verify import verify
 
 
-def require_sound(snapshot: Snapshot) -> Audit:
+def require_sound(snapshot: Snapshot, keep: Keeper | None = None) -> Audit:
     """Checks a record's integrity, with no replay, and raises CheckFailed if it has any fault."""
-    found = audit(snapshot)
+    found = audit(snapshot, keep=keep)
     _require_no_fault(snapshot, found)
     return found
 

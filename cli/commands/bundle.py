@@ -34,6 +34,7 @@ from evalledger.ledger.format.streams import NAMES_STREAM, locate
 from evalledger.ledger.manifest import Manifest
 from evalledger.ledger.open import open_snapshot
 from evalledger.ledger.store.snapshot import Snapshot
+from evalledger.ledger.verify import Keeper
 from evalledger.projections.analyses.drift.series import key_of
 from evalledger.projections.audit.inference import Equations
 from evalledger.projections.query import Query
@@ -76,11 +77,15 @@ def bundle(
             raise BadInput("No run fits all of these filters. `evalledger runs` lists them.")
         key = snapshot.bundle.manifest.key if snapshot.bundle else str(signer().verifier)
         manifest = _manifest(query, key, disclose.value, all_events=all_events)
-        require_sound(snapshot)
         contents = Contents(snapshot, manifest)
-        if disclose != Disclose.all and not allow_inference:
-            _refuse_inference(contents)
-        write_bundle(contents, file, checkpoint_for(snapshot))
+
+        def vouch(keep: Keeper) -> str:
+            require_sound(snapshot, keep)
+            if disclose != Disclose.all and not allow_inference:
+                _refuse_inference(contents)
+            return checkpoint_for(snapshot)
+
+        write_bundle(contents, file, vouch)
         out(f"{file}: {count(snapshot.size, 'event')}, disclosing {manifest.scope}.")
         for note in (*_shared_recordings(query, manifest), *_notes(contents)):
             say(note)

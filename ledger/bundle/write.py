@@ -2,8 +2,9 @@
 
 import os
 import secrets
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from io import BufferedWriter
+from itertools import chain
 from pathlib import Path
 from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 
@@ -21,13 +22,19 @@ from evalledger.ledger.bundle.disclosure import Disclosure
 from evalledger.ledger.bundle.load import Piece, hidden_line
 from evalledger.ledger.bundle.selection import Narrowing
 from evalledger.ledger.errors import BadInput
+from evalledger.ledger.events import Event
 from evalledger.ledger.events.since import format_needed
 from evalledger.ledger.format.content import TIERS, Sealed, Tier, unseal
-from evalledger.ledger.format.leaves import guessable
+from evalledger.ledger.format.leaves import Entry, guessable
 from evalledger.ledger.manifest import Bundle, Manifest
 from evalledger.ledger.proofs.merkle import HASH_BYTES
 from evalledger.ledger.store.schema import content, events
 from evalledger.ledger.store.snapshot import Snapshot, read_leaf
+
+# The default of 6 takes twice as long, for a bundle that is a twentieth smaller.
+DEFLATE_LEVEL = 4
+# Verifies a snapshot, handing over each piece of content on the way, and returns its checkpoint.
+Vouch = Callable[[Callable[[Entry[Event], str, bytes, bytes], None]], str]
 
 _EVENTS = select(events).order_by(events.c.position).execution_options(yield_per=2000)
 _PIECES = (
@@ -78,23 +85,25 @@ class Contents:
     def __init__(self, snapshot: Snapshot, manifest: Manifest) -> None:
         self.snapshot, self.manifest = snapshot, manifest
         self._narrowing = Narrowing(snapshot, manifest) if manifest.narrowed else None
+        self._disclosure = Disclosure.of(snapshot, manifest)
 
     def shows(self, stream: str, seq: int) -> bool:
         return self._narrowing is None or self._narrowing.shows(stream, seq)
 
+    def discloses(self, entry: Entry[Event], name: str) -> bool:
+        return self.shows(entry.stream, entry.seq) and self._disclosure.covers(entry, name)
+
     def leaves(self) -> Iterator[bytes]:
         with self.snapshot.connection.execute(_EVENTS) as rows:
-            for _, stream, seq, _, leaf, nodes in rows:
+            for _, stream, seq, _, leaf, nodes in chain.from_iterable(rows.partitions()):
                 yield leaf if self.shows(stream, seq) else hidden_line(nodes[:HASH_BYTES])
 
     def pieces(self, *names: str) -> Iterator[Piece]:
-        """The content that is disclosed: all of it, or the pieces with one of these names."""
-        query = _PIECES.where(content.c.name.in_(names)) if names else _PIECES
-        disclosure = Disclosure.of(self.snapshot, self.manifest)
-        with self.snapshot.connection.execute(query) as rows:
+        """The disclosed pieces of content that have one of these names."""
+        with self.snapshot.connection.execute(_PIECES.where(content.c.name.in_(names))) as rows:
             for position, name, salt, packed, leaf in rows:
                 entry = read_leaf(position, leaf)
-                if self.shows(entry.stream, entry.seq) and disclosure.covers(entry, name):
+                if self.discloses(entry, name):
                     data = unseal(entry.content[name], Sealed(salt, packed))
                     yield Piece(position, name, salt, data)
 
@@ -131,15 +140,15 @@ def _is_bundle(path: Path) -> bool:
         return False
 
 
-def write_bundle(contents: Contents, target: Path, checkpoint: str) -> None:
-    """Writes a verified snapshot's bundle. The file appears whole or not at all."""
+def write_bundle(contents: Contents, target: Path, vouch: Vouch) -> None:
+    """Writes a snapshot's bundle. The file appears once it is whole and `vouch` has returned."""
     aside = target.with_name(f".bundle-{secrets.token_hex(8)}")
     try:
         # Text so repetitive that a reader would take it for an attack is stored as it is.
         for method in (ZIP_DEFLATED, ZIP_STORED):
             with aside.open("wb") as file:
-                with ZipFile(file, "w", method) as archive:
-                    _fill(archive, contents, checkpoint)
+                with ZipFile(file, "w", method, compresslevel=DEFLATE_LEVEL) as archive:
+                    _fill(archive, contents, vouch)
                 file.flush()
                 os.fsync(file.fileno())
             if not any(map(too_dense, archive.infolist())):
@@ -152,15 +161,24 @@ def write_bundle(contents: Contents, target: Path, checkpoint: str) -> None:
         aside.unlink(missing_ok=True)
 
 
-def _fill(archive: ZipFile, contents: Contents, checkpoint: str) -> None:
+def _fill(archive: ZipFile, contents: Contents, vouch: Vouch) -> None:
     # A release that reads only format 1 refuses a field that it does not know.
     manifest = contents.manifest.model_dump_json(indent=2, exclude_defaults=True)
     archive.writestr(MANIFEST, manifest + "\n")
+    with _member(archive, CONTENT) as member:
+
+        def keep(entry: Entry[Event], name: str, salt: bytes, data: bytes) -> None:
+            if contents.discloses(entry, name):
+                member.write(Piece(entry.position, name, salt, data).line())
+
+        checkpoint = vouch(keep)
     archive.writestr(CHECKPOINT, checkpoint)
-    leaves = (leaf + b"\n" for leaf in contents.leaves())
-    for name, lines in ((LEAVES, leaves), (CONTENT, map(Piece.line, contents.pieces()))):
-        with BufferedWriter(archive.open(name, "w", force_zip64=True), 2**16) as member:
-            member.writelines(lines)
+    with _member(archive, LEAVES) as member:
+        member.writelines(leaf + b"\n" for leaf in contents.leaves())
+
+
+def _member(archive: ZipFile, name: str) -> BufferedWriter:
+    return BufferedWriter(archive.open(name, "w", force_zip64=True), 2**16)
 
 
 def _require_sizes(target: Path, members: list[ZipInfo]) -> None:

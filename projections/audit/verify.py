@@ -41,7 +41,9 @@ def audit(
 ) -> Audit:
     """Hashes the record again, then runs the checks on it in the same transaction."""
     observe = partial(_show, [make() for make in OBSERVERS])
-    record = verify_record(snapshot, observe, keep) if keep else verify_in_parallel(snapshot, observe)
+    record = (
+        verify_record(snapshot, observe, keep) if keep else verify_in_parallel(snapshot, observe)
+    )
     found, query = Audit(record), Query(snapshot)
     for check in checks:
         # Anything derived from a damaged record would only repeat the damage.

@@ -165,7 +165,7 @@ def test_a_bundle_signed_afresh_by_someone_else_fails_under_the_key(lab):
 
 @pytest.mark.filterwarnings("ignore:Duplicate name")
 def test_the_list_of_members(lab):
-    found = list(members().items())
+    found = [(name, members()[name]) for name in (MANIFEST, CHECKPOINT, LEAVES, CONTENT)]
     newer = MANIFEST, json.dumps({"format": 99})
     for pairs, status, saying in [
         ([*found, ("../extra", b"")], 1, "extra member '../extra'"),
