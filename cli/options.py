@@ -170,7 +170,7 @@ class View(Filters):
         rules = None
         if self.rules is not None:
             # It brings the HTTP client with it, which reading a ledger has no other use for.
-            from evalledger.runners.studies.study import load_rules
+            from evalledger.runners.studies.rules import load_rules
 
             rules = load_rules(self.rules)
         with open_snapshot(self.ledger) as snapshot:

@@ -26,7 +26,8 @@ from evalledger.runners.files.yaml.documents import validate
 from evalledger.runners.intake.check import resolve_rules
 from evalledger.runners.intake.python import RunRecorder, as_bad_input
 from evalledger.runners.providers.versions import RUNNER
-from evalledger.runners.studies.study import load_rules, load_study
+from evalledger.runners.studies.rules import load_rules
+from evalledger.runners.studies.study import load_study
 from evalledger.runners.writer.clusters import ClusterNumbers
 from evalledger.runners.writer.definitions import adopt_rules
 from evalledger.runners.writer.run import RunWriter, new_id

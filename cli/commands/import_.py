@@ -14,7 +14,7 @@ from evalledger.runners.intake import TableOptions, import_paths
 from evalledger.runners.intake.tables.roles import by_role
 from evalledger.runners.intake.write import Imported
 from evalledger.runners.proxy.logs import attach_log
-from evalledger.runners.studies.study import load_rules
+from evalledger.runners.studies.rules import load_rules
 
 # Figures hold a run in memory, which an import of any size must not need.
 MAX_SHOWN_EPISODES = 20_000

@@ -11,7 +11,7 @@ from evalledger.ledger.errors import BadInput, Stopped
 from evalledger.runners.intake import TableOptions
 from evalledger.runners.proxy.logs import ExpectedLog
 from evalledger.runners.proxy.record import NO_CALL, Recording, record_command
-from evalledger.runners.studies.study import load_rules
+from evalledger.runners.studies.rules import load_rules
 
 
 def record(

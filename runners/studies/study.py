@@ -252,13 +252,6 @@ def party_of(path: Path, name: str, model: Model) -> Party:
     return validate(fields, Party, f"{path}, models.{name}")
 
 
-def load_rules(name: str) -> RuleSet | str:
-    """The rules in a file, or a NAME@VERSION for the caller to look up."""
-    path = Path(name)
-    named = "@" in path.name or (path.name == name and not path.suffix)
-    return name if named and not path.exists() else read_document(path, RuleSet)
-
-
 def load_study(path: Path) -> Study:
     """Read a study's file or folder, and the files that it names."""
     path = path / "study.yaml" if path.is_dir() else path
