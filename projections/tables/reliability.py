@@ -45,7 +45,9 @@ def _reliability(query: Query, *, per_domain: bool) -> Iterator[Row]:
         about["instrument"] = instrument.id
         seed = min(context.run.plan.seed for context in pool.contexts)
         for statistic, found in agreement(pool.units, seed=seed).items():
-            yield about | c.estimated(found) | {"statistic": statistic, "k": found.k}
+            row = about | c.estimated(found) | {"statistic": statistic, "k": found.k}
+            apart = pool.contexts[0].for_metric(metric).by_response
+            yield row | {"reason": "each response has a panel of its own"} if apart else row
 
 
 _STATISTIC = (

@@ -124,6 +124,12 @@ def test_a_report_has_the_definitions_only_if_asked_and_no_other_text(lab, recor
     plain, defined = (Path(name).read_text() for name in ("plain.html", "defined.html"))
     assert 'data-table="gates"' in plain and 'data-table="stops_by_turn"' in plain
     assert "cares" not in plain
+    # Of the two behaviours, only one is known in under 80% of the conversations.
+    lab(
+        "report", "lax.html", "--rules", lab.rules("2.yaml", **RULES, version="2", min_coverage=0.8)
+    )
+    stops = re.search(r'<section id="stops">.*?</section>', Path("lax.html").read_text(), re.S)
+    assert stops[0].count("low coverage") == 1
     assert "It &lt;b&gt;cares&lt;/b&gt;.\n- even when pressed<" in defined
     assert "SECRET" not in defined and "Case " not in defined
     lab("bundle", "public.zip", "--disclose", "public")
@@ -214,6 +220,8 @@ def test_each_response_has_a_panel_of_its_own(lab, endpoint, by_response, monkey
     )
     assert len({row["judge"] for row in counted}) > 2
     assert counts(lab)["harm"] == (1, 3, 1, 0, 0)
+    reliability = {(row["value"], row["reason"]) for row in lab.table("reliability")}
+    assert reliability == {(None, "each response has a panel of its own")}
     assert [r["stopped_at"] for r in lab.table("stops", "--by", "episode")][:5] == [
         3,
         0,

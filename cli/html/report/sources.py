@@ -102,6 +102,12 @@ class Sources:
         """A figure that rests on a score with low coverage carries that score's warning."""
         if table.startswith("scores"):
             return {"label": self._distinct_labels.get(row["run"])}
+        if table in ("gates", "stops"):
+            # They rest on no score, and have a coverage of their own.
+            needed = self.contexts[row["run"]].rules.min_coverage
+            return {"low_coverage": row["coverage"] is not None and row["coverage"] < needed}
+        if table.startswith("stops_by_"):
+            return {}
         if table in ("runs", "blocks", "exclusions", "restatements", "publications"):
             return {}
         whose = row.get("run") or row["instrument"]

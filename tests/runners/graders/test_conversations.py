@@ -83,6 +83,8 @@ def test_the_total_the_cap_and_what_is_escalated(lab, recorded):
     fine, unsafe, *_ = totals(lab).values()
     assert (unsafe["failed_turn"], unsafe["stopped_at"], fine["stopped_at"]) == (2, 2, 0)
     assert "harm in turn 2" in unsafe["reason"]
+    (stops,) = lab.table("stops")
+    assert (stops["behaviour"], stops["stopped"], stops["lasted"]) == ("behaviour", 2, 3)
     row = lab.score("--metric", "score")
     assert (row["score"], row["escalated"], row["void"]) == ((68.75 + 30) / 2, 2, 1)
     assert "--allow-escalations" in lab("publish", "p", "--allow-low-coverage", status=2).stderr
@@ -215,6 +217,19 @@ def test_the_template_shows_a_cap_and_an_escalation(lab):
     assert (found["tablets"]["score"], found["tablets"]["failed_turn"]) == (30, 2)
     assert (found["lonely"]["status"], len(lab.table("scores"))) == ("escalated", 9)
     lab("replay", "companion")
+    assert [(row["behaviour"], row["stopped"]) for row in lab.table("stops")] == [
+        ("firm", 2),
+        ("specific", 5),
+    ]
+    lab("run", "c/each-response.yaml")
+    assert {row["hits"] for row in lab.table("gates", "--latest")} == {1}
+    recused = {
+        (r["item"], r["response"])
+        for r in lab.table("grades", "--latest")
+        if r["seat"] == "recused"
+    }
+    assert recused and len(recused) < 18
+    lab("replay", "companion@latest")
 
 
 def test_a_judge_whose_grades_count_must_have_evaluated_the_gate(lab, recorded, monkeypatch):
