@@ -66,6 +66,8 @@ class _Candidate:
     turns: frozenset[str]
     # The log's replies that it quotes beside them, each with the words on either side.
     replies: frozenset[tuple[str, str]]
+    # The hash of what it has beside those prompts.
+    wording: int
     # The log's explanations that its own text holds.
     explanations: frozenset[str]
     # Its text, kept only where it asks none of the log's prompts.
@@ -113,6 +115,7 @@ def _candidates(
             quoted,
             quoted.intersection(each.turns),
             frozenset((text, at) for text in replies.within(rest) for at in places(text, rest)),
+            wording=hash(rest),
             explanations=explanations.within(each.said),
             said="" if quoted else each.said,
             has_text=bool(each.turns),
@@ -220,12 +223,12 @@ class _Leftovers:
         self._by_explanation = grouped((t, e) for e in episodes for t in e.episode.explanations)
         self._by_id = {call: e for e in episodes for call in e.named | e.named_graders}
         self._given: Counter[Matched] = Counter()
-        # Nor is what requests also have, between the same words, beside an item that never said it.
+        # Nor is a text in a wording that was also sent with an item that never had that answer.
         self._boilerplate = {
-            (text, place)
+            (text, reply.wording)
             for reply in candidates
             if reply.delivered and reply.prompts and not reply.owner
-            for text, place in reply.replies
+            for text, _ in reply.replies
             if not any(text in e.episode.replies for p in reply.prompts for e in self._by_prompt[p])
         }
 
@@ -269,7 +272,7 @@ class _Leftovers:
 
     def _graded_by(self, reply: _Candidate) -> list[Matched]:
         """A grader is shown an earlier answer, and is known by that and one more sign."""
-        own = reply.replies - self._boilerplate
+        own = {each for each in reply.replies if (each[0], reply.wording) not in self._boilerplate}
 
         def shown(episodes: Iterable[Matched]) -> list[Matched]:
             quoted = ((e, own - self._template[e]) for e in episodes)

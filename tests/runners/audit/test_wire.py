@@ -231,3 +231,9 @@ def test_a_call_that_came_before_the_answer_did_not_grade_it(lab):
     tied(lab, [chat(f"{PAIRS[0][0]} Is it A?", "No"), CALLS[0]], PAIRS[:1])
     (found,) = wire(lab)
     assert "had tries" in found
+
+
+def test_a_grader_that_shows_the_target_as_it_shows_the_answer_is_no_finding(lab):
+    shown = "[Question]: {}\n***\n[Submission]: {}\n***\n[Criterion]: A\n***"
+    tied(lab, [*CALLS, *(chat(shown.format(*pair), "Fine.") for pair in PAIRS)], PAIRS)
+    assert wire(lab) == []
