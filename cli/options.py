@@ -165,15 +165,18 @@ class View(Filters):
         return replace(super().selection, latest=self.latest)
 
     @contextmanager
-    def open(self) -> Iterator[Query]:
-        """Opens the ledger for reading, and gives the query that the flags describe."""
+    def open(self, *, checking: bool = False) -> Iterator[Query]:
+        """Opens the ledger for reading, and gives the query that the flags describe.
+
+        `checking` is for whatever may verify or audit: a bundle is then always unpacked afresh.
+        """
         rules = None
         if self.rules is not None:
             # It brings the HTTP client with it, which reading a ledger has no other use for.
             from evalledger.runners.studies.rules import load_rules
 
             rules = load_rules(self.rules)
-        with open_snapshot(self.ledger) as snapshot:
+        with open_snapshot(self.ledger, reuse=not checking) as snapshot:
             earlier = None if self.as_of is None else snapshot.as_of(read_moment(self.as_of))
             if earlier and not earlier.size:
                 say(f"The ledger had no event yet at --as-of {self.as_of}.")

@@ -15,14 +15,17 @@ from evalledger.ledger.store.sqlite import IsBundle
 
 
 @contextmanager
-def open_snapshot(location: Location) -> Iterator[Snapshot]:
-    """Opens a ledger as it stands, or a bundle. This never creates or changes either."""
+def open_snapshot(location: Location, *, reuse: bool = False) -> Iterator[Snapshot]:
+    """Opens a ledger as it stands, or a bundle. This never creates or changes either.
+
+    With `reuse`, a large bundle is not unpacked again. Whatever verifies one leaves it off.
+    """
     with ExitStack() as stack:
         try:
             database = stack.enter_context(closing(open_database(location, write=False)))
             bundle = None
         except IsBundle:
-            database, bundle = stack.enter_context(open_bundle(Path(location)))
+            database, bundle = stack.enter_context(open_bundle(Path(location), reuse=reuse))
         connection = stack.enter_context(database.reading())
         snapshot = replace(Snapshot.of(database, connection), bundle=bundle)
         if bundle and bundle.manifest.narrowed:

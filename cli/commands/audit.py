@@ -49,7 +49,7 @@ def audit(
 ) -> None:
     """Say whether each published figure can be trusted, and why."""
     held = Held.read(checkpoint, key, witness)
-    with view.open() as query:
+    with view.open(checking=True) as query:
         record = CheckedRecord(query.present, held)
         figures = audit_figures(
             query, record.verification, held.witnesses, unpublished=bool(view.run)

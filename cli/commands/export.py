@@ -12,6 +12,6 @@ from evalledger.runners.audit.tables import for_export
 @with_flags
 def export(view: View, folder: Annotated[Path, Argument(metavar="DIR")]) -> None:
     """Every table, the events and the transcripts as Parquet."""
-    with view.open() as query:
+    with view.open(checking=True) as query:
         for path, rows in write_parquet(query, folder, for_export(query)).items():
             out(f"{path}: {count(rows, 'row')}")

@@ -47,7 +47,7 @@ def replay(
 
 
 def _with_command(ledger: str, run: str, command: list[str], log: Path | None) -> None:
-    with View(ledger, run=[run]).open() as query:
+    with View(ledger, run=[run]).open(checking=True) as query:
         # Several runs of one command share a recording, so any of them will do.
         runs = {each.recording or each.id: each for each in query.runs}
         found = replay_command(query, the_only([*runs.values()], run), command, log)
@@ -62,7 +62,7 @@ def _with_command(ledger: str, run: str, command: list[str], log: Path | None) -
 
 
 def _from_record(ledger: str, run: str, *, execute: bool) -> None:
-    with View(ledger, run=[run]).open() as query:
+    with View(ledger, run=[run]).open(checking=True) as query:
         found = replay_run(query, query.run_named(run))
         print_scores(query)
         executed, differences = (

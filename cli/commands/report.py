@@ -51,7 +51,7 @@ def report(
     """One HTML file with every result, which needs no network."""
     held = [Checkpoint.read(path) for path in checkpoint or ()]
     verifier = None if key is None else read_verifier(key)
-    with view.open() as query:
+    with view.open(checking=True) as query:
         verification = write_report(
             query,
             file,

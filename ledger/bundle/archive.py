@@ -1,12 +1,16 @@
 """A bundle's ZIP file: its members and their limits. Nothing is ever extracted."""
 
+import hashlib
 import json
+import os
 import struct
 import zlib
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from io import BufferedReader
 from pathlib import Path
+from typing import cast
 from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 
 from pydantic import ValidationError
@@ -52,6 +56,7 @@ class Archive:
                 f"{path} is cut off or damaged: the list of members at its end is unreadable. "
                 f"{_AGAIN}"
             ) from None
+        self._file = cast(BufferedReader, self._zip.fp)
         try:
             # First, since a newer format may have other members.
             self.manifest = self._read_manifest()
@@ -59,6 +64,15 @@ class Archive:
         except BaseException:
             self.close()
             raise
+
+    @property
+    def size(self) -> int:
+        return os.fstat(self._file.fileno()).st_size
+
+    def digest(self, prefix: bytes) -> bytes:
+        """The SHA-256 of a prefix and the open file, whatever has since been given its name."""
+        self._file.seek(0)
+        return hashlib.file_digest(self._file, lambda: hashlib.sha256(prefix)).digest()
 
     def close(self) -> None:
         self._zip.close()
@@ -111,7 +125,7 @@ class Archive:
             raise self.altered(f"{name} is neither stored nor deflated")
         if member.file_size > limit:
             raise self._oversized(f"{name} has {member.file_size:,} bytes, over {limit:,}")
-        if member.compress_size > self.path.stat().st_size:
+        if member.compress_size > self.size:
             raise self.altered(f"{name} claims more bytes than the file has")
         if too_dense(member):
             raise self._oversized(f"{name} unpacks to over {MAX_RATIO} times its size")

@@ -8,10 +8,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, insert, update
+from sqlalchemy import Connection, func, insert, select, update
 from sqlalchemy.exc import IntegrityError
 
 from evalledger.ledger.bundle.archive import CHECKPOINT, CONTENT, LEAVES, Archive
+from evalledger.ledger.bundle.unpacked import UnpackedCopy
 from evalledger.ledger.errors import BadInput, CheckFailed
 from evalledger.ledger.events import Event, LedgerCreated
 from evalledger.ledger.format.content import digest
@@ -29,6 +30,7 @@ _PIECE = re.compile(
     rb'\{"position":([1-9][0-9]{0,17}),"name":"(\w+)","salt":"([0-9a-f]{64})","value":(.+)\}'
 )
 _HIDDEN = re.compile(rb'\{"hidden":"([0-9a-f]{64})"\}')
+_COUNT_HIDDEN = select(func.count()).where(schema.events.c.type == schema.HIDDEN)
 
 Row = dict[str, Any]
 
@@ -52,23 +54,35 @@ class Piece(NamedTuple):
 
 
 @contextmanager
-def open_bundle(path: Path) -> Iterator[tuple[Database, Bundle]]:
-    """Checks a bundle's signature and root, and loads it into a temporary database."""
-    with closing(Archive(path)) as archive:
-        checkpoint = _read_checkpoint(archive)
-        # In a pass of its own: nothing is parsed or written until it is known to be signed.
-        _check_root(archive, checkpoint)
-        with (
-            TemporaryDirectory(prefix="evalledger-") as folder,
-            closing(open_database(Path(folder, "bundle.db"), write=True)) as database,
-        ):
+def open_bundle(path: Path, *, reuse: bool = False) -> Iterator[tuple[Database, Bundle]]:
+    """Checks a bundle's signature and root, and loads it into a temporary database.
+
+    With `reuse`, a copy from an earlier opening of the same bytes stands in for both.
+    """
+    with closing(Archive(path)) as archive, TemporaryDirectory(prefix="evalledger-") as folder:
+        checkpoint, file = _read_checkpoint(archive), Path(folder, "bundle.db")
+        copy = UnpackedCopy.of(archive)
+        if not (reuse and copy and copy.restore(file)):
+            _unpack(archive, checkpoint, file)
+            if copy:
+                copy.keep(file)
+        with closing(open_database(file, write=True)) as database:
             database.name = str(path)
-            try:
-                with database.writing() as connection:
-                    hidden = _load(archive, checkpoint, connection)
-            except (IntegrityError, OverflowError):
-                raise archive.altered("the events of a stream are out of sequence") from None
+            with database.reading() as connection:
+                hidden = connection.execute(_COUNT_HIDDEN).scalar_one()
             yield database, Bundle(path, archive.manifest, checkpoint, hidden)
+
+
+def _unpack(archive: Archive, checkpoint: Checkpoint, file: Path) -> None:
+    # In a pass of its own: nothing is parsed or written until it is known to be signed.
+    _check_root(archive, checkpoint)
+    with closing(open_database(file, write=True)) as database:
+        database.name = str(archive.path)
+        try:
+            with database.writing() as connection:
+                _load(archive, checkpoint, connection)
+        except (IntegrityError, OverflowError):
+            raise archive.altered("the events of a stream are out of sequence") from None
 
 
 def _read_checkpoint(archive: Archive) -> Checkpoint:
@@ -107,17 +121,15 @@ def _check_root(archive: Archive, checkpoint: Checkpoint) -> None:
         raise archive.altered("its events do not hash to the root in its checkpoint")
 
 
-def _load(archive: Archive, checkpoint: Checkpoint, connection: Connection) -> int:
-    """Returns how many events are hidden."""
+def _load(archive: Archive, checkpoint: Checkpoint, connection: Connection) -> None:
     tree, batch, pieces = Frontier(), _RowBuffer(connection), _pieces(archive)
-    piece, time, hidden = next(pieces, None), "", 0
+    piece, time = next(pieces, None), ""
     for position, leaf, hashed in _leaves(archive):
         nodes = tree.append_hash(hashed)
         if leaf is None:
             index = {"stream": schema.HIDDEN, "seq": position, "type": schema.HIDDEN}
             row = {"position": position, **index, "leaf": b"", "nodes": nodes}
             batch.add(batch.events, row, len(nodes))
-            hidden += 1
             continue
         try:
             entry = decode(leaf, position)
@@ -135,7 +147,6 @@ def _load(archive: Archive, checkpoint: Checkpoint, connection: Connection) -> i
     batch.flush()
     head = {"size": checkpoint.size, "root": checkpoint.root, "time": time}
     connection.execute(update(schema.head), head | {"format": archive.manifest.format})
-    return hidden
 
 
 def _pieces(archive: Archive) -> Iterator[Piece]:
