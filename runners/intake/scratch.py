@@ -4,7 +4,7 @@ import json
 import pickle
 import re
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from itertools import groupby
 from operator import itemgetter
@@ -19,6 +19,8 @@ CREATE TABLE rows (run INTEGER, rank TEXT, item TEXT, repeat INTEGER, line INTEG
 CREATE INDEX ordered ON rows (run, rank, item, repeat, line);
 CREATE TABLE episodes (run INTEGER, rank TEXT, item TEXT, repeat INTEGER, data BLOB);
 CREATE UNIQUE INDEX once ON episodes (run, rank, item, repeat);
+CREATE TABLE made (pass INTEGER, data BLOB);
+CREATE INDEX passes ON made (pass);
 CREATE TABLE notes (
     scope TEXT, item TEXT, value TEXT, line INTEGER, PRIMARY KEY (scope, item)
 ) WITHOUT ROWID;
@@ -26,6 +28,7 @@ CREATE TABLE notes (
 _DIGITS = re.compile("[0-9]+")
 
 Rows = Iterator[tuple[int, Any]]
+Episodes = Callable[[], Iterator[SourceEpisode]]
 
 
 class Staging:
@@ -66,6 +69,23 @@ class Staging:
         query = "SELECT data FROM episodes WHERE run = ? ORDER BY rank, item, repeat"
         # Only this process can reach the file, so these are the bytes that `keep` wrote.
         return (pickle.loads(data) for (data,) in self._execute(query, (run,)))
+
+    def made_once(self, make: Episodes) -> Episodes:
+        """Wrap a source of episodes, so that passes after the first whole one only read them."""
+        whole: list[int] = []
+
+        def episodes() -> Iterator[SourceEpisode]:
+            if whole:
+                query = "SELECT data FROM made WHERE pass = ? ORDER BY rowid"
+                yield from (pickle.loads(data) for (data,) in self._execute(query, (whole[0],)))
+                return
+            number = self.new_number()
+            for episode in make():
+                self._execute("INSERT INTO made VALUES (?, ?)", (number, pickle.dumps(episode)))
+                yield episode
+            whole.append(number)
+
+        return episodes
 
     def recall(self, scope: str, item: str) -> tuple[str, int] | None:
         """Find the value that was remembered for an item, and the line that gave it."""

@@ -223,7 +223,7 @@ class Grouping:
             metrics=self._roles.metrics,
             judges=tuple(sorted(self._judges & run.judges)),
             reserve=tuple(sorted(self._judges - run.judges)),
-            episodes=partial(self._episodes, run),
+            episodes=self._staging.made_once(partial(self._episodes, run)),
         )
         if not self._roles.has("cluster"):
             return found
