@@ -4,6 +4,7 @@ import asyncio
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from itertools import chain
 from typing import Any, Protocol, cast
 
 from eventsourcing.application import Application
@@ -78,8 +79,10 @@ class Ledger(Application[str]):
     def commit(self, *streams: Stream) -> None:
         """Makes what these streams have recorded durable: all of it, or none."""
         batch = {stream: stream.pending() for stream in streams}
+        pending = chain.from_iterable(batch.values())
         try:
-            self.events.put([entry for entries in batch.values() for entry in entries])
+            # Not `events.put`, which also makes a notification of each event, for nobody.
+            self.recorder.insert_events(list(map(self.mapper.to_stored_event, pending)))
         except IntegrityError as error:
             raise Conflict(
                 "Another process is writing to the same part of the ledger. Nothing was counted "

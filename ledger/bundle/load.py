@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from sqlalchemy import Connection, func, insert, select, update
+from sqlalchemy import Connection, func, select, update
 from sqlalchemy.exc import IntegrityError
 
 from evalledger.ledger.bundle.archive import CHECKPOINT, CONTENT, LEAVES, Archive
@@ -24,6 +24,7 @@ from evalledger.ledger.proofs.notes import Verifier
 from evalledger.ledger.store import schema
 from evalledger.ledger.store.connect import open_database
 from evalledger.ledger.store.database import Database
+from evalledger.ledger.store.queries import Row, insert_rows
 
 BATCH_BYTES = 2**20
 _PIECE = re.compile(
@@ -31,8 +32,6 @@ _PIECE = re.compile(
 )
 _HIDDEN = re.compile(rb'\{"hidden":"([0-9a-f]{64})"\}')
 _COUNT_HIDDEN = select(func.count()).where(schema.events.c.type == schema.HIDDEN)
-
-Row = dict[str, Any]
 
 
 def hidden_line(hashed: bytes) -> bytes:
@@ -127,8 +126,7 @@ def _load(archive: Archive, checkpoint: Checkpoint, connection: Connection) -> N
     for position, leaf, hashed in _leaves(archive):
         nodes = tree.append_hash(hashed)
         if leaf is None:
-            index = {"stream": schema.HIDDEN, "seq": position, "type": schema.HIDDEN}
-            row = {"position": position, **index, "leaf": b"", "nodes": nodes}
+            row = position, schema.HIDDEN, position, schema.HIDDEN, b"", nodes
             batch.add(batch.events, row, len(nodes))
             continue
         try:
@@ -162,15 +160,14 @@ def _pieces(archive: Archive) -> Iterator[Piece]:
 
 
 def _event_row(entry: Entry[Event], leaf: bytes, nodes: bytes) -> Row:
-    index = {"stream": entry.stream, "seq": entry.seq, "type": entry.event.TYPE}
-    return {"position": entry.position, **index, "leaf": leaf, "nodes": nodes}
+    return entry.position, entry.stream, entry.seq, entry.event.TYPE, leaf, nodes
 
 
 def _content_row(archive: Archive, entry: Entry[Event], piece: Piece) -> Row:
     position, name, salt, data = piece
     if entry.content.get(name, "").partition(":")[2] != digest(salt, data):
         raise archive.altered(f"content {name!r} of position {position} does not match its hash")
-    return {"position": position, "name": name, "salt": salt, "packed": zlib.compress(data, 1)}
+    return position, name, salt, zlib.compress(data, 1)
 
 
 class _RowBuffer:
@@ -187,7 +184,6 @@ class _RowBuffer:
 
     def flush(self) -> None:
         for table, rows in ((schema.events, self.events), (schema.content, self.content)):
-            if rows:
-                self._connection.execute(insert(table), rows)
-                rows.clear()
+            insert_rows(self._connection, table, rows)
+            rows.clear()
         self._size = 0

@@ -1,11 +1,11 @@
 """The look-ups that the recorder and snapshots share."""
 
 import re
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from itertools import chain
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, Executable, bindparam, select
+from sqlalchemy import Connection, Executable, TableClause, bindparam, select
 
 from evalledger.ledger.errors import CheckFailed
 from evalledger.ledger.format.content import Sealed
@@ -36,6 +36,14 @@ class Head(NamedTuple):
     size: int
     root: bytes
     time: str
+
+
+def insert_rows(connection: Connection, table: TableClause, rows: Sequence[Row]) -> None:
+    """Inserts tuples of all a table's columns. SQLAlchemy's own work on a row exceeds SQLite's."""
+    mark = "?" if connection.dialect.paramstyle == "qmark" else "%s"
+    names, marks = ", ".join(table.c.keys()), ", ".join([mark] * len(table.c))
+    if rows:
+        connection.exec_driver_sql(f"INSERT INTO {table.name} ({names}) VALUES ({marks})", rows)
 
 
 def read_head(connection: Connection) -> Head:

@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 from uuid import UUID
 
 from eventsourcing.persistence import ApplicationRecorder, IntegrityError, Notification, StoredEvent
-from sqlalchemy import Connection, delete, exc, insert, select, update
+from sqlalchemy import Connection, delete, exc, select, update
 
 from evalledger.ledger.errors import CheckFailed
 from evalledger.ledger.events import Event
@@ -16,12 +16,12 @@ from evalledger.ledger.format.erasures import ERASURE_TYPES, Erasures
 from evalledger.ledger.format.leaves import SALTED_SINCE, Entry, decode, salted, stamp, timestamp
 from evalledger.ledger.proofs.merkle import Frontier
 from evalledger.ledger.store.database import Database
-from evalledger.ledger.store.queries import Head, read_head, stored_subtrees
+from evalledger.ledger.store.queries import Head, insert_rows, read_head, stored_subtrees
 from evalledger.ledger.store.schema import content, events, head
 
 Clock = Callable[[], datetime]
 
-_INSERT_EVENTS, _INSERT_CONTENT, _UPDATE_HEAD = insert(events), insert(content), update(head)
+_UPDATE_HEAD = update(head)
 _STORED = (events.c.stream, events.c.seq, events.c.type, events.c.leaf)
 
 
@@ -78,25 +78,14 @@ class Recorder(ApplicationRecorder):
                 leaf, format = stamp(leaf, time), max(format, stored.format)
                 if format >= SALTED_SINCE and not stored.sealed:
                     leaf = salted(leaf)
-                content_rows += [
-                    {"position": position, "name": name, "salt": salt, "packed": packed}
-                    for name, (salt, packed) in stored.sealed.items()
-                ]
+                for name, (salt, packed) in stored.sealed.items():
+                    content_rows.append((position, name, salt, packed))
             if stored.topic in ERASURE_TYPES:
                 erasures.append(decode(leaf))
-            event_rows.append(
-                {
-                    "position": position,
-                    "stream": str(stored.originator_id),
-                    "seq": stored.originator_version,
-                    "type": stored.topic,
-                    "leaf": leaf,
-                    "nodes": frontier.append(leaf),
-                }
-            )
-        connection.execute(_INSERT_EVENTS, event_rows)
-        if content_rows:
-            connection.execute(_INSERT_CONTENT, content_rows)
+            index = str(stored.originator_id), stored.originator_version, stored.topic
+            event_rows.append((position, *index, leaf, frontier.append(leaf)))
+        insert_rows(connection, events, event_rows)
+        insert_rows(connection, content, content_rows)
         for erasure in erasures:
             _erase_before(connection, erasure)
         after = Head(format, frontier.size, frontier.root(), time)
