@@ -38,6 +38,8 @@ class Bench:
     events: int = 1_000_000
     # A folder with another `evalledger` package, to run in place of the installed one.
     source: Path | None = None
+    # A cache that its commands share. Without one, each starts with an empty cache.
+    cache: Path | None = None
 
     def time(self, *command: str | Path) -> Process:
         # A benchmark signs with a key of its own, and leaves none in the user's home.
@@ -46,7 +48,8 @@ class Bench:
         environment.pop("PYTHONDONTWRITEBYTECODE", None)
         if self.source:
             environment["PYTHONPATH"] = str(self.source)
-        with tempfile.TemporaryFile("w+") as log:
+        with tempfile.TemporaryFile("w+") as log, tempfile.TemporaryDirectory() as empty:
+            environment["EVALLEDGER_CACHE"] = str(self.cache or empty)
             start = time.perf_counter()
             with subprocess.Popen(
                 command, cwd=self.folder, env=environment, stdout=log, stderr=log

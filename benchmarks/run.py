@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 import auditing
+import bulk
 import head_lock
 import importing
 import judged_study
@@ -31,6 +32,10 @@ BENCHMARKS = {
     "audit": auditing.measure,
     "one-run": reading.one_run,
     **{f"scale-{name}": partial(scaling.measure, name) for name in scaling.WORK},
+    "import": bulk.imports,
+    "export": bulk.exports,
+    "bundle": bulk.bundles,
+    "verify": bulk.verifies,
     "head-lock": head_lock.measure,
     "startup": startup.measure,
     "viewer": viewer.measure,

@@ -61,5 +61,6 @@ def measure(name: str, bench: Bench) -> Iterator[Figure]:
         runs, about = [run for run, _ in samples], f"{name}, {samples[0][1]:,} events"
         seconds.append(cpus(runs))
         yield Figure(f"{about}: CPU", "s", seconds[-1], 1)
-        yield Figure(f"{about}: peak memory", "MB", [run.memory / 1e6 for run in runs], 0, 1000)
+        peaks = [run.memory / 1e6 for run in runs]
+        yield Figure(f"{about}: peak memory", "MB", peaks, 0, 1000 if name == "run" else 500)
     yield Figure(f"{name}, ten times the events: CPU", "x", ratios(*seconds[::-1]), 1, at_most=12)
