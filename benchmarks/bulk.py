@@ -14,6 +14,8 @@ from workload import JUDGES, PROMPT_WORDS, REASONING_WORDS, prose
 MOST_ITEMS = 20_000
 # A prompt, a reply, the grades and the end.
 _EVENTS_PER_ROW = 3 + len(JUDGES)
+# These are long, and their input has just been written.
+_in_turn = partial(side_by_side, untimed=0)
 
 
 def _items(bench: Bench) -> int:
@@ -41,7 +43,7 @@ def _import(bench: Bench) -> Process:
 def imports(bench: Bench) -> Iterator[Figure]:
     for grades in ("whole", "continuous"):
         _write_table(bench, continuous=grades == "continuous")
-        yield from compared(f"{grades} grades", side_by_side(bench, _import), cpu=0.65)
+        yield from compared(f"{grades} grades", _in_turn(bench, _import), cpu=0.65)
 
 
 def _ledgers(bench: Bench) -> dict[str, Path]:
@@ -55,15 +57,17 @@ def _ledgers(bench: Bench) -> dict[str, Path]:
 def exports(bench: Bench) -> Iterator[Figure]:
     for (name, ledger), target in zip(_ledgers(bench).items(), (0.55, 0.8), strict=True):
         first, taken = first_release(bench), []
-        for _ in range(bench.runs + 1):
+        for _ in range(bench.runs):
             old = first.evalledger("export", "first", "--ledger", ledger)
-            same = bench.script("export_as_before.py", "first", "export", "same", "--ledger", ledger)
+            same = bench.script(
+                "export_as_before.py", "first", "export", "same", "--ledger", ledger
+            )
             taken.append((old, same, bench.evalledger("export", "all", "--ledger", ledger)))
             rows = f"events.parquet: {count_events(ledger):,} rows"
             require(all(rows in each.output for each in taken[-1]), "Events are missing.")
-        pairs = [(same, old) for old, same, _ in taken[1:]]
+        pairs = [(same, old) for old, same, _ in taken]
         yield from compared(f"{name}, the same tables", pairs, cpu=target)
-        yield from compared(f"{name}, every table", [(whole, old) for old, _, whole in taken[1:]])
+        yield from compared(f"{name}, every table", [(whole, old) for old, _, whole in taken])
 
 
 def _bundle(ledger: Path, bench: Bench) -> Process:
@@ -73,7 +77,7 @@ def _bundle(ledger: Path, bench: Bench) -> Process:
 
 def bundles(bench: Bench) -> Iterator[Figure]:
     for name, ledger in _ledgers(bench).items():
-        yield from compared(name, side_by_side(bench, partial(_bundle, ledger)), cpu=0.65)
+        yield from compared(name, _in_turn(bench, partial(_bundle, ledger)), cpu=0.65)
         today, first = ((bench.folder / f"{n}.zip").stat().st_size for n in ("today", "first"))
         yield Figure(f"{name}: size against {COMMIT}", "x", [today / first], at_most=1.15)
     show = "show", "--item", "q0", "--ledger", "today.zip"
@@ -86,7 +90,7 @@ def bundles(bench: Bench) -> Iterator[Figure]:
 
 def verifies(bench: Bench) -> Iterator[Figure]:
     ledger = build(bench, "big.db", bench.events)
-    pairs = side_by_side(bench, lambda each: each.evalledger("verify", "--ledger", ledger))
+    pairs = _in_turn(bench, lambda each: each.evalledger("verify", "--ledger", ledger))
     verified = f"Verified {count_events(ledger):,} events"
     require(all(verified in run.output for pair in pairs for run in pair), "Events are missing.")
     yield from compared("verify", pairs, wall=0.65)

@@ -3,6 +3,7 @@
 It opens only ledgers of format 1: those that it writes itself, and those of `big_ledger.py`.
 """
 
+import compileall
 import io
 import subprocess
 import tarfile
@@ -29,13 +30,14 @@ def first_release(bench: Bench) -> Bench:
             files.extractall(source / "evalledger", filter="data")
         # As a regular package it hides the installed namespace, and so every module of today's.
         (source / "evalledger" / "__init__.py").touch()
+        compileall.compile_dir(source, quiet=2)
     return replace(bench, source=source)
 
 
-def side_by_side(bench: Bench, work: Callable[[Bench], Process]) -> list[Pair]:
+def side_by_side(bench: Bench, work: Callable[[Bench], Process], *, untimed: int = 1) -> list[Pair]:
     """Does the work with each in turn. A first, untimed pair fills the caches."""
     first = first_release(bench)
-    return [(work(bench), work(first)) for _ in range(bench.runs + 1)][1:]
+    return [(work(bench), work(first)) for _ in range(untimed + bench.runs)][untimed:]
 
 
 def compared(

@@ -72,10 +72,10 @@ def test_a_changed_or_foreign_copy_is_not_read(lab, copies, unpackings):
     "command", [("verify",), ("audit",), ("report", "r.html"), ("export", "out"), ("copy", "c.db")]
 )
 def test_no_check_rests_on_a_copy_even_if_its_owner_forged_it(lab, copies, command):
-    bundle = bundled(lab, "north")
+    bundle, sound = bundled(lab, "north"), lab.folder / "sound.db"
     lab("scores", *bundle)
     with closing(Archive(Path("north.zip"))) as archive:
-        assert unpacked.UnpackedCopy.of(archive).restore(sound := lab.folder / "sound.db")
+        assert unpacked.UnpackedCopy.of(archive).restore(sound)
     with closing(sqlite3.connect(sound)) as database:
         assert database.execute("SELECT count(*) FROM content").fetchone()[0] > 4
     altered = bytearray(Path("north.zip").read_bytes())
