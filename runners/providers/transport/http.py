@@ -1,19 +1,18 @@
 """One try over HTTP, bounded in time and size."""
 
 import asyncio
-import socket
 import ssl
 import zlib
 from collections import defaultdict
 from collections.abc import AsyncIterator, Collection
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from email.utils import formatdate
 from typing import Any
 
 import httpx
 
 from evalledger.ledger.errors import BadInput
-from evalledger.runners.providers.transport import retries
+from evalledger.runners.providers.transport import direct, retries
 from evalledger.runners.providers.transport.routes import Route
 from evalledger.runners.providers.types import RawResponse
 
@@ -21,9 +20,6 @@ MAX_BODY_BYTES = 16 * 2**20
 TOO_LARGE = f"the reply is larger than {MAX_BODY_BYTES // 2**20} MiB"
 CONNECT_SECONDS = 20.0
 _MAX_IDLE = 256
-# A model may think for minutes, and a NAT gateway or a firewall drops a silent connection unseen.
-# macOS has TCP_KEEPALIVE where others have TCP_KEEPIDLE.
-_KEEPALIVE = {"TCP_KEEPIDLE": 30, "TCP_KEEPALIVE": 30, "TCP_KEEPINTVL": 15, "TCP_KEEPCNT": 8}
 
 
 class _TooLarge(Exception):
@@ -40,12 +36,14 @@ class HttpTransport:
     def __init__(self, routes: Collection[Route], concurrency: int) -> None:
         urls = [url for route in routes for url in (route.url, route.proxy) if url]
         self._tls = _tls_context(any(url.scheme == "https" for url in urls))
-        self._idle: dict[tuple[str, bytes], list[httpx.AsyncHTTPTransport]] = defaultdict(list)
+        self._proxied = any(route.proxy for route in routes)
+        self._idle: dict[tuple[str, bytes], list[httpx.AsyncBaseTransport]] = defaultdict(list)
         self._max_idle = max(concurrency, _MAX_IDLE)
 
     async def warm(self) -> None:
         """Load httpx's lazy imports now, so that the first request leaves when it is due."""
-        await httpx.AsyncHTTPTransport(verify=self._tls).aclose()
+        if self._proxied:
+            await httpx.AsyncHTTPTransport(verify=self._tls).aclose()
 
     async def close(self) -> None:
         """Close every idle connection."""
@@ -59,13 +57,15 @@ class HttpTransport:
             return await _try(transport, route, body)
 
     @asynccontextmanager
-    async def connection(self, route: Route) -> AsyncIterator[httpx.AsyncHTTPTransport]:
+    async def connection(self, route: Route) -> AsyncIterator[httpx.AsyncBaseTransport]:
         """Lend a connection to the route's server, for one request."""
         idle = self._idle[route.url.scheme, route.url.netloc]
         if idle:
             transport = idle.pop()
-        else:
+        elif route.proxy:
             transport = httpx.AsyncHTTPTransport(verify=self._tls, proxy=route.proxy)
+        else:
+            transport = direct.DirectTransport(self._tls)
         try:
             yield transport
         finally:
@@ -78,24 +78,20 @@ def _tls_context(needed: bool) -> ssl.SSLContext:
     if not needed:  # httpx insists on one. This one trusts nobody and loads no certificates.
         return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     try:
-        return httpx.create_ssl_context()
+        context = httpx.create_ssl_context()
     except OSError as error:
         raise BadInput(f"Cannot load certificates ({error}). Check SSL_CERT_FILE.") from None
+    context.set_alpn_protocols(["http/1.1"])
+    return context
 
 
 async def keep_alive(event: str, info: dict[str, Any]) -> None:
     """A trace hook, because httpx drops its `socket_options` on the way to a proxy."""
-    if event != "connection.connect_tcp.complete":
-        return
-    connection = info["return_value"].get_extra_info("socket")
-    with suppress(OSError):  # A system that lacks an option can still make the call.
-        connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-        for name, value in _KEEPALIVE.items():
-            if hasattr(socket, name):
-                connection.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
+    if event == "connection.connect_tcp.complete":
+        direct.keep_alive(info["return_value"].get_extra_info("socket"))
 
 
-async def _try(transport: httpx.AsyncHTTPTransport, route: Route, body: bytes) -> RawResponse:
+async def _try(transport: httpx.AsyncBaseTransport, route: Route, body: bytes) -> RawResponse:
     # Sooner than the whole try's limit, to tell a host that is down from a slow model.
     connect_seconds = min(CONNECT_SECONDS, 0.9 * route.timeout)
     request = httpx.Request(
