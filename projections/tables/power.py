@@ -3,19 +3,21 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from math import ceil, isfinite
 
 from evalledger.ledger.errors import BadInput
 from evalledger.ledger.events import ResponseReceived, TableRequest
 from evalledger.ledger.format.streams import run_stream
-from evalledger.projections.analyses.comparison.difference import difference
+from evalledger.projections.analyses.comparison.difference import difference_within
 from evalledger.projections.analyses.comparison.match import Matched, Matcher
 from evalledger.projections.analyses.comparison.sides import Sides, read_sides, require_same_grading
 from evalledger.projections.analyses.pairs import absent_prompts
+from evalledger.projections.groups import grouped
 from evalledger.projections.query import Query, ScoredRun, require_metrics
 from evalledger.projections.rules.rule_set import RuleSet
 from evalledger.projections.scoring.items import ItemScores, merged, planned_items, score_range
+from evalledger.projections.statistics.intervals import Range
 from evalledger.projections.statistics.means import effective_number
 from evalledger.projections.statistics.power import (
     RepeatNoise,
@@ -58,16 +60,17 @@ def power_rows(
     ]
     require_metrics(metrics, shared)
     matcher = Matcher(query.snapshot, sides, shared_only=True) if sides.b else None
-    calls = cache(
-        lambda: sum(_calls_per_episode(query, side[0]) for side in (sides.a, sides.b or sides.a))
-    )
+    firsts = [side[0] for side in (sides.a, sides.b or sides.a)]
+    calls = cache(lambda: sum(_calls_per_episode(query, e) * _conditions(e) for e in firsts))
     for metric in metrics or shared:
         require_same_grading(sides, metric)
         context = sides.a[0].context
         rules = context.rules_for(metric)
-        matched = matcher.match(metric) if matcher else None
+        matched = matcher.match_items(partial(_repeats, metric)) if matcher else None
         items = [*matched.a, *matched.b] if matched else _items(sides.a, metric)
-        change = detect or context.margin(metric, [s for item in items for s in item.scores])
+        # The range is that of single episodes: a mean of passes and failures is neither.
+        episodes = [item for each in sides.runs for item in planned_items(each.of(metric))]
+        change = detect or context.margin(metric, [s for item in episodes for s in item.scores])
         about = c.about(context) | {"metric": metric, "detect": change, "minimum": not sides.b}
         about |= {
             "run_a": _ids(sides.a),
@@ -75,7 +78,7 @@ def power_rows(
             c.RESTS_ON: [r.run.id for r in sides.runs],
         }
         about["scripted"] = any(each.run.scripted for each in sides.runs)
-        bounds = score_range(items, rules)
+        bounds = score_range(episodes, rules)
         width = bounds[1] - bounds[0] if bounds else 1
         if context.withheld(metric):
             pilot = _Pilot(0, reason="it needs protected rules, which this bundle withholds")
@@ -84,7 +87,7 @@ def power_rows(
         elif bounds is None:
             pilot = _Pilot(0, reason="the metric has no range. Declare a `scale` in the rules")
         else:
-            pilot = _from_pair(matched, rules, width) if matched else _from_one(items, width)
+            pilot = _from_pair(matched, rules, bounds) if matched else _from_one(items, width)
         share = (change or 0) / width
         if not pilot.reason and not SMALLEST_CHANGE <= share <= 1:
             pilot = _Pilot(
@@ -99,14 +102,32 @@ def power_rows(
             needed = items_needed(spread, share, pilot.design_effect)
             yield row | {
                 "items": needed,
-                "episodes": 2 * needed * repeats,
+                "episodes": sum(map(_conditions, firsts)) * needed * repeats,
                 "calls": ceil(round(needed * repeats * calls(), 9)),
             }
 
 
 def _items(side: Sequence[ScoredRun], metric: str) -> list[ItemScores]:
-    found = (item for each in side for item in planned_items(each.of(metric)))
+    found = (item for each in side for item in _repeats(metric, each))
     return list(merged((item.id, item) for item in found).values())
+
+
+def _conditions(measured: ScoredRun) -> int:
+    return len({episode.plan.condition for episode in measured.episodes})
+
+
+def _repeats(metric: str, measured: ScoredRun) -> list[ItemScores]:
+    """A repeat of an experiment is the mean of its conditions. Their differences are no noise."""
+    results = measured.of(metric)
+    if _conditions(measured) < 2:
+        return planned_items(results)
+    rounds = grouped((episode.plan.repeat, (episode, found)) for episode, found in results)
+    means = (
+        item._replace(scores=[] if item.score is None else [item.score], gaps=min(item.gaps, 1))
+        for own in rounds.values()
+        for item in planned_items(own)
+    )
+    return list(merged((item.id, item) for item in means).values())
 
 
 def _noise(
@@ -124,13 +145,13 @@ def _from_one(items: Sequence[ItemScores], width: float) -> _Pilot:
     return _Pilot(n, None, (noise, noise), n / effective)
 
 
-def _from_pair(matched: Matched, rules: RuleSet, width: float) -> _Pilot:
-    found = difference(matched, rules)
+def _from_pair(matched: Matched, rules: RuleSet, bounds: Range) -> _Pilot:
+    found, width = difference_within(matched, rules, bounds), bounds[1] - bounds[0]
     if found.measured.mean is None or found.measured.reason:
         return _Pilot(found.measured.n, reason=found.measured.reason)
     # Clusters enter through the design effect, so the variance is taken without them.
     a, b = ([item._replace(cluster=None) for item in side] for side in (matched.a, matched.b))
-    plain = difference(replace(matched, a=a, b=b), rules)
+    plain = difference_within(replace(matched, a=a, b=b), rules, bounds)
     means, plain_means = ([d.measured] if matched.paired else [d.a, d.b] for d in (found, plain))
     variance = sum((each.effective_n + 2) * each.variance for each in plain_means) / width**2
     # A side without repeats is taken to vary as the other does.
@@ -182,7 +203,7 @@ POWER = Table(
     "One row per metric and number of repeats.",
     (
         c.METRIC,
-        Column("repeats", "integer", "Of each item, on each side."),
+        Column("repeats", "integer", "Of each item, on each side and in each condition."),
         Column("items", "integer", "How many detect the change four times in five."),
         Column("calls", "integer", "For both sides, judges included, at the rate on record."),
         Column("episodes", "integer", "For both sides."),

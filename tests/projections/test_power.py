@@ -102,3 +102,23 @@ def test_an_inconclusive_gate_points_to_it(lab):
     record(lab, {"a": [[1], [0]] * 10, "b": [[0], [1]] * 10})
     flags = "--fail-on-regression", "--margin", 0.01
     assert "`power`" in lab("compare", "a", "b", *flags, status=5).stderr
+
+
+def test_an_experiments_conditions_are_no_repeats_and_each_costs_calls(lab):
+    # The answer follows from the condition alone, so repeats have no noise.
+    lab.write("bot.yaml", [{"when": "Think", "reply": "1"}, {"reply": "2"}])
+    items = [{"turns": f"Say {n}.", "target": "1"} for n in range(10)]
+    study = {
+        "name": "s",
+        "battery": {"name": "b", "items": items, "scorers": {"right": {"match": "number"}}},
+        "factors": {"hint": {"none": {}, "given": {"preface": "Think."}}},
+        "subjects": ["bot"],
+        "models": {"bot": {"api": "scripted", "script": "bot.yaml"}},
+    }
+    for label, repeats in (("once", 1), ("twice", 2)):
+        lab("run", lab.write("study.yaml", study | {"repeats": repeats}), "--label", label)
+    assert "shows no noise" in lab.table("power", "once")[0]["reason"]
+    rows, needed = lab.table("power", "twice"), math.ceil(by_hand(0, 0.05))
+    assert [(r["items"], r["calls"]) for r in rows] == [
+        (needed, 4 * k * needed) for k in (1, 2, 4, 8)
+    ]
