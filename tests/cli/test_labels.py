@@ -411,3 +411,26 @@ def test_protected_weights_leave_a_published_correction_unchecked(tmp_path):
     lab("bundle", bundle, "--disclose", "shared", status=2)
     lab("bundle", bundle, "--disclose", "shared", "--allow-inference")
     lab("verify", "--ledger", bundle, status=4)
+
+
+@pytest.mark.parametrize(
+    ("rubric", "own", "column", "expected"),
+    [
+        ("Is it ${capital}?", {"fields": {"capital": "Oslo"}}, "rubric", "Is it Oslo?"),
+        (
+            None,
+            {"checklist": [{"point": "Names Oslo", "contains": "Oslo", "weight": 2}]},
+            "checklist",
+            "Point, weight 2: Names Oslo",
+        ),
+    ],
+)
+def test_the_sheet_shows_what_the_answer_was_graded_by(lab, rubric, own, column, expected):
+    lab.write("bot.yaml", [{"reply": '{"score": 1}'}])
+    models = {name: {"api": "scripted", "script": "bot.yaml"} for name in ("bot", "judge")}
+    battery = {"name": "b", "rubric": rubric, "items": [{"turns": "Where?", **own}]}
+    study = {"name": "s", "battery": battery, "subjects": ["bot"], "models": models}
+    lab("run", lab.write("study.yaml", study))
+    lab("sample", "bot@latest", sheet := lab.folder / "sheet.csv", "--size", 1)
+    (row,) = csv.DictReader(sheet.read_text("utf-8-sig").splitlines(keepends=True))
+    assert row[column].startswith(expected)
