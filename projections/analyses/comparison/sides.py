@@ -116,7 +116,14 @@ def require_comparable(first: ScoredRun, second: ScoredRun) -> None:
             "counts the same, so the mix of domains would pass for a difference. Compare them "
             "with --rules FILE, under rules that have `weighting: domain`."
         )
-    if (a.rubric, a.regraded) != (b.rubric, b.regraded):
+    if differing := sorted({metric for metric, _ in {*a.regraded} ^ {*b.regraded}}):
+        both = f"--run {first.run.id} --run {second.run.id}"
+        raise BadInput(
+            f"{pair} have {', '.join(differing)} from different graders, and one that was added "
+            "is never the same as a planned one. Put the grader in a file of its own, give it to "
+            f"both with `judge FILE {both}`, then `restate {second.rules.label} {both}`."
+        )
+    if a.rubric != b.rubric:
         raise BadInput(
             f"{pair} were graded under different rubrics. Grade both under the present one with "
             "`judge STUDY`, then `restate` them."

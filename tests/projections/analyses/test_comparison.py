@@ -77,3 +77,16 @@ def test_a_gate_does_not_pass_on_a_metric_that_was_dropped(lab):
 def test_low_coverage_is_pointed_out(lab):
     lab("import", lab.write("t.csv", "subject,item,score\na,1,9\na,2,9\nb,1,9\nb,2,\n"))
     assert "B has low coverage: 1 of 2 measured" in lab.table("compare", "a", "b")[0]["notes"]
+
+
+def test_the_advice_for_a_planned_and_an_added_scorer_makes_them_comparable(lab):
+    lab("init", lab.folder / "quiz", "--template", "quiz")
+    for label in "ab":
+        lab("run", lab.folder / "quiz/study.yaml", "--label", label)
+    file = lab.write("exact.yaml", {"scorers": {"correct": {"match": "exact"}}})
+    lab("judge", file, "--run", "a")
+    lab("restate", "strict@1", "--run", "a", "--reason", "stricter")
+    judge, restate = lab("compare", "a", "b", status=2).stderr.split("`")[1::2]
+    lab(*(file if word == "FILE" else word for word in judge.split()))
+    lab(*restate.split(), "--reason", "stricter")
+    assert lab.table("compare", "a", "b")[0]["delta"] == 0
