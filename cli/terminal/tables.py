@@ -60,10 +60,10 @@ def print_scores(
     rows = [row for row in rows if not metrics or row["metric"] in metrics]
     write(table.name, rows, format, "Scores")
     for limit, runs in grouped((run.plan.limit, run.id) for run in query.runs).items():
-        if limit:
+        # Each row's `notes` say so too, but a program's user may not look there.
+        if limit and format != Format.table:
             which = "" if len(runs) == len(query.runs) else f" ({first_few(runs)})"
-            note = f"* limited to the battery's first {count(limit, 'item')}{which}"
-            (out if format == Format.table else say)(note)
+            say(f"* limited to the battery's first {count(limit, 'item')}{which}")
     if format == Format.table:
         beneath("exclusions", query, "In no figure", metrics)
         beneath("blocks", query, "Blocked by a provider")

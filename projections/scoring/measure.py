@@ -52,8 +52,13 @@ def _void(
     """A person who voided every metric meant the episode, and so any metric that came later."""
     if metric in voids or metric not in run.graders or metric in run.plan.metrics:
         return voids.get(metric)
+    return whole_void(voids, run)
+
+
+def whole_void(voids: Mapping[str, MeasurementVoided], run: Run) -> MeasurementVoided | None:
+    """A person's void of the episode itself, and not of only some of its metrics."""
     first = [voids.get(name) for name in run.plan.metrics or run.metrics[:1]]
-    return first[0] if all(void and void.author for void in first) else None
+    return first[0] if first and all(void and void.author for void in first) else None
 
 
 def _graded(episode: Episode, metric: str, context: ScoringContext) -> Measurement:

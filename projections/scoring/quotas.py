@@ -1,4 +1,4 @@
-"""What a figure estimates where its items were drawn with quotas."""
+"""What a figure estimates where a limit or quotas chose its items."""
 
 from collections.abc import Iterator
 
@@ -9,6 +9,18 @@ from evalledger.projections.state.runs import Run
 def follows_the_draw(rules: RuleSet) -> bool:
     """Whether a domain counts for more when more of its items are drawn."""
     return rules.weighting == "item" and "weighting" not in rules.withheld
+
+
+def draw_notes(run: Run, rules: RuleSet, *, weighted: bool) -> Iterator[str]:
+    """Says so where a figure over several domains is not of the battery as it stands."""
+    yield from limit_notes(run)
+    yield from quota_notes(run, rules, weighted=weighted)
+
+
+def limit_notes(run: Run) -> Iterator[str]:
+    """Says so where a run has only the first items of its battery."""
+    if limit := run.plan.limit:
+        yield f"limited to the battery's first {limit:,} item{'s' if limit > 1 else ''}"
 
 
 def quota_notes(run: Run, rules: RuleSet, *, weighted: bool) -> Iterator[str]:

@@ -44,6 +44,7 @@ def _row(found: Calibration) -> Row:
     corrected = found.corrected
     return {
         **c.about(found.scored.context),
+        **c.drawn(found.scored.context, weighted=True),
         **c.estimated(corrected.estimate, "corrected"),
         **_agreement(found),
         **_confusion(found),
@@ -173,6 +174,7 @@ CALIBRATION = Table(
         *c.HOW,
         Column("notes", "text", "What else a reader should know."),
         *c.LABELS,
+        c.DRAWN,
     ),
     _calibration,
     key=["run", "metric", "rules"],

@@ -30,6 +30,7 @@ from evalledger.projections.query import Query
 from evalledger.projections.scoring.context import ScoringContext
 from evalledger.projections.scoring.instruments import Instrument
 from evalledger.projections.scoring.methods import PRESENT
+from evalledger.projections.scoring.quotas import draw_notes
 from evalledger.projections.state.runs import Run
 from evalledger.projections.statistics import Estimate
 from evalledger.projections.tables.layout import Layout, names
@@ -145,6 +146,7 @@ HOW = (
     Column("method", "text", "The estimator and its interval."),
     Column("reason", "text", "Why the value or its interval is missing."),
 )
+DRAWN = Column("drawn", "text", "Says so where `--limit` or quotas chose its items.")
 LABELS = (
     Column("relaxed", "text", "The default protections that the rule set gives up."),
     Column("scripted", "flag", "Whether a scripted model, not a real one, took part."),
@@ -163,6 +165,11 @@ def about(context: ScoringContext) -> Row:
         "relaxed": context.relaxed,
         "scripted": run.scripted,
     }
+
+
+def drawn(context: ScoringContext, *, weighted: bool) -> Row:
+    """The column `drawn`. `weighted` says whether the figure follows the rules' `weighting`."""
+    return {"drawn": "; ".join(draw_notes(context.run, context.rules, weighted=weighted)) or None}
 
 
 def pooled(contexts: Sequence[ScoringContext]) -> Row:

@@ -8,6 +8,7 @@ from evalledger.ledger.events import PlannedEpisode
 from evalledger.projections.query import ScoredRun
 from evalledger.projections.scoring.changes import alike
 from evalledger.projections.scoring.combine import Measurement
+from evalledger.projections.state.runs import Run
 from evalledger.projections.tables import columns as c
 from evalledger.projections.tables.columns import Row
 from evalledger.projections.tables.scores import score_if_any
@@ -34,7 +35,8 @@ class Correction:
             causes = f"{CAUSE} ({changed})" if changed else None
             counts = {"changed": changed, "causes": causes, "planned": len(new.episodes)}
             before, after = (score_if_any(side, metric) for side in (old, new))
-            yield row | counts | as_side("before", before) | as_side("after", after)
+            sides = as_side("before", before, old.run) | as_side("after", after, new.run)
+            yield row | counts | sides
 
     def by_item(self) -> Iterator[Row]:
         """Gives each measurement that changed."""
@@ -50,8 +52,11 @@ class Correction:
                 yield row | {"metric": metric}, old, new
 
 
-def as_side(side: str, score: Row) -> Row:
+def as_side(side: str, score: Row, run: Run) -> Row:
     """A row of `scores`, as the columns of `before` or `after`."""
+    # The mean of votes is only the share that went to whichever answer was shown first.
+    if run.pairwise:
+        score = score | dict.fromkeys(("score", "worst", "best"))
     beside = {f"{name}_{side}": score[name] for name in ("n", "worst", "best", "bands")}
     return {side: score["score"], **beside}
 

@@ -192,8 +192,9 @@ def _rows(rows: Callable[[_Experiment], Iterable[Row]], query: Query) -> Iterato
             graded = graded_measures(measured.context)
             episodes = observe(query.snapshot, measured, graded)
             experiment = _Experiment(run, [*graded], episodes, measure_ranges(measured))
+            about = c.about(measured.context) | c.drawn(measured.context, weighted=False)
             for row in rows(experiment):
-                yield c.about(measured.context) | row | {"metric": graded.get(row["measure"])}
+                yield about | row | {"metric": graded.get(row["measure"])}
 
 
 def _behaviour(query: Query) -> Iterator[Row]:
@@ -220,6 +221,7 @@ def _table(name: str, per: Column, rows: Callable[[_Experiment], Iterable[Row]])
         c.DATE,
         *c.HOW,
         *c.LABELS,
+        c.DRAWN,
     )
     layout = Layout(
         names(

@@ -46,7 +46,7 @@ def _runs(query: Query) -> Iterator[tuple[Row, list[Row]]]:
         evidence = (episode.checks or episode.claim is not None for episode in measured.episodes)
         if measured.run.plan.claims or any(evidence):
             episodes = [_episode(each, measured) for each in measured.episodes]
-            yield c.about(measured.context), episodes
+            yield c.about(measured.context) | c.drawn(measured.context, weighted=False), episodes
 
 
 def _rate(failures: list[Row]) -> Estimate:
@@ -129,7 +129,8 @@ _PUBLISHED = Publishable(
 
 def _table(name: str, per: str, *split: Column) -> Table:
     by = split[0].name if split else None
-    columns = (c.RUN, c.SUBJECT, *split, *_COUNTS)
+    # Quotas do not bear on a figure within one domain.
+    columns = (c.RUN, c.SUBJECT, *split, *_COUNTS, *([] if by == "domain" else [c.DRAWN]))
     key = ["run", *(column.name for column in split), "rules"]
     rows = partial(_gap, by=by)
     return Table(name, f"One row per {per}.", columns, rows, key, _LAYOUT, publishable=_PUBLISHED)

@@ -121,7 +121,7 @@ class Layout:
         for row in rows:
             relaxed = row.get("relaxed") and describe_relaxed(row["relaxed"], row["rules"])
             scripted = "scripted models, not real ones" if row.get("scripted") else None
-            for note in filter(None, (*self.notes(row), relaxed, scripted)):
+            for note in filter(None, (*self.notes(row), row.get("drawn"), relaxed, scripted)):
                 about[note].append(row)
         keys = [key for key in self.keys if len({row.get(key) for row in rows}) > 1]
         for note, concerned in about.items():

@@ -137,6 +137,7 @@ def _rows(
         hat_worst, hat_best = _filled(items, k, _all_of, rules) if gaps else (every, every)
         yield {
             **c.about(measured.context),
+            **c.drawn(measured.context, weighted=True),
             **c.estimated(one, "pass_at_k"),
             "worst": worst.value,
             "best": best.value,
@@ -175,6 +176,7 @@ PASSES = Table(
             "hat_worst", "number", "pass^k over all planned repeats, if every gap is a failure."
         ),
         Column("hat_best", "number", "The same, if every gap is a pass."),
+        c.DRAWN,
     ),
     _passes,
     key=["run", "metric", "k", "rules"],

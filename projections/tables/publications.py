@@ -8,6 +8,7 @@ from functools import cache, lru_cache, partial
 from evalledger.ledger.events import PublishedFigure, RunsRestated, TablePublished, TableRequest
 from evalledger.projections.query import Query
 from evalledger.projections.scoring.methods import METHODS
+from evalledger.projections.scoring.quotas import limit_notes
 from evalledger.projections.state.publications import (
     SCORES_TABLE,
     Publication,
@@ -134,6 +135,7 @@ class _Rows:
             "left_out": " ".join(event.left_out) or None,
             "unfinished": " ".join(event.unfinished) or None,
             "despite": " ".join(event.despite) or None,
+            "drawn": _listed(note for run in behind for note in limit_notes(run)),
             "relaxed": rules and self._query.rules_named(rules).relaxed(judged=judged),
             "scripted": any(run.scripted for run in behind),
         }
@@ -244,6 +246,7 @@ PUBLICATIONS = Table(
         Column("options", "text", "A comparison's sides, and the flags that it was made with."),
         Column("cells", "text", "All that was published of that row, as a JSON object."),
         Column("rests_on", "text", "The id of every run that the figure rests on."),
+        Column("drawn", "text", "Says so where it rests on a run with `--limit`."),
     ),
     lambda query: _Rows(query).of(read_publications(query.snapshot)),
     key=["name", "position", "run", "metric", "rules", "figure"],

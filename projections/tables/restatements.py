@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
 
-from evalledger.ledger.events import RunsReplaced, RunsRestated
+from evalledger.ledger.events import PREFERENCE, RunsReplaced, RunsRestated
 from evalledger.ledger.format.leaves import Entry
 from evalledger.ledger.format.streams import RESTATEMENTS_STREAM
 from evalledger.projections.query import Query, ScoredRun
 from evalledger.projections.scoring.changes import Restated, close, moved, tally
 from evalledger.projections.scoring.context import ScoringContext
 from evalledger.projections.scoring.figures import figure
-from evalledger.projections.state.runs import Run
+from evalledger.projections.state.runs import PAIRWISE, Run
 from evalledger.projections.tables import columns as c
 from evalledger.projections.tables.columns import Column, Row, Table
 from evalledger.projections.tables.corrections import UNRANKED, Correction, as_change, as_side
@@ -119,7 +119,7 @@ def _summary(restated: Restated, metric: str) -> Row:
     for side, context, other in (("before", old, new.rules), ("after", new, old.rules)):
         measured = ScoredRun(context, restated.episodes)
         score = score_if_any(measured, metric)
-        row |= as_side(side, score)
+        row |= as_side(side, score, context.run)
         for rule in {"weighting", "refusals"}.intersection(restated.differences):
             mixed = context.rules.model_copy(update={rule: getattr(other, rule)})
             if not close(score["score"], figure(measured.of(metric), mixed).estimate.value):
@@ -177,6 +177,11 @@ def _restated_bound(name: str, row: Row) -> str | None:
     return _change(name, row) or cell(row[f"{name}_after"])
 
 
+def _notes(row: Row) -> Iterator[str]:
+    if (row["subject"], row["metric"]) == (PAIRWISE, PREFERENCE):
+        yield "votes have no score: `ranks` gives the strengths"
+
+
 _LAYOUT = Layout(
     names(
         "position, author, reason, rules_before, rules_after, run, replaces, subject, "
@@ -186,6 +191,7 @@ _LAYOUT = Layout(
     optional=["position", "author", "reason", "replaces", "worst", "best", "n", "rank", "bands"],
     derived={name: partial(_change, name) for name in ("n", "rank", "bands")}
     | {name: partial(_restated_bound, name) for name in ("worst", "best")},
+    notes=_notes,
 )
 
 RESTATEMENTS_BY_ITEM = Table(
@@ -211,6 +217,7 @@ RESTATEMENTS_BY_ITEM = Table(
         ),
         optional=["position", "author", "reason", "condition", "status"],
         derived={"status": partial(_change, "status")},
+        notes=lambda _: (),
     ),
 )
 
@@ -220,7 +227,7 @@ RESTATEMENTS = Table(
     (
         *c.OF_METRIC,
         *_both("rules", "text", "The rule set"),
-        *_both("", "number", "The score"),
+        *_both("", "number", "The score, which a pairwise run lacks"),
         Column("changed", "integer", "Measurements whose status or score changed."),
         Column("causes", "text", "The rules that changed them, each with how many."),
         Column("planned", "integer", "Episodes in the plan."),

@@ -19,7 +19,7 @@ from evalledger.projections.scoring.figures import (
 )
 from evalledger.projections.scoring.instruments import Instrument
 from evalledger.projections.scoring.items import Results
-from evalledger.projections.scoring.quotas import quota_notes
+from evalledger.projections.scoring.quotas import limit_notes, quota_notes
 from evalledger.projections.state.runs import OPEN_PLAN
 from evalledger.projections.statistics import icc
 from evalledger.projections.tables import columns as c
@@ -74,7 +74,7 @@ def figure_row(measured: ScoredRun, metric: str, results: Results, *, weighted: 
         "method_version": method.version,
         "bands": describe_bands(bands),
     }
-    notes = list(_notes(context.for_metric(metric), found))
+    notes = [*limit_notes(context.run), *_notes(context.for_metric(metric), found)]
     if len(found.weights) > 1:
         notes += quota_notes(context.run, rules, weighted=weighted)
     notes += band_notes(bands)

@@ -28,6 +28,7 @@ def share(measured: ScoredRun, outcomes: Sequence[tuple[Episode, bool | None]]) 
     times, gaps = sum(happened for _, happened in known), len(outcomes) - len(known)
     planned = sum(not episode.plan.aside for episode in measured.episodes)
     return c.estimated(found, "rate") | {
+        **c.drawn(measured.context, weighted=False),
         "at_least": times / len(outcomes) if outcomes else None,
         "at_most": (times + gaps) / len(outcomes) if outcomes else None,
         "voided": planned - len(outcomes),
@@ -48,6 +49,7 @@ SHARE = (
     c.DATE,
     *c.HOW,
     *c.LABELS,
+    c.DRAWN,
 )
 PUBLISHED = "ci_low, ci_high, at_least, at_most, n, voided, planned, coverage"
 # The limits say nothing where no episode is left open.

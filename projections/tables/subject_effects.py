@@ -15,6 +15,7 @@ def _rows(query: Query) -> Iterator[Row]:
         judged = metric in sides.a[0].context.judged
         yield {
             **c.pooled([each.context for each in sides.runs]),
+            **c.drawn(sides.a[0].context, weighted=False),
             **c.estimated(estimate),
             "subject_a": a.subject.name,
             "subject_b": b.subject.name,
@@ -52,6 +53,7 @@ EFFECTS_BY_SUBJECT = Table(
         *c.POOLED,
         *c.HOW,
         *c.LABELS,
+        c.DRAWN,
     ),
     _rows,
     key=["subject_a", "subject_b", "run_a", "run_b", "measure", "effect", "rules"],

@@ -12,6 +12,9 @@ from evalledger.projections.query import Query, require_metrics
 from evalledger.projections.scoring.instruments import Instrument
 from evalledger.projections.state.runs import Run, read_runs
 
+_CORRECTED = "its votes are on an import that was corrected since: `judge --pairwise` again"
+_WITHHELD = "runs whose answers it compares are withheld, so votes on void answers may be counted"
+
 
 def boards(query: Query, metrics: Sequence[str] = ()) -> Iterator[Board]:
     """The boards from scores, then those from votes. `metrics` chooses some of them."""
@@ -23,12 +26,17 @@ def boards(query: Query, metrics: Sequence[str] = ()) -> Iterator[Board]:
         if not metrics or entrants.metric in metrics:
             yield rank_by_scores(query, entrants)
     for run in voted if not metrics or PREFERENCE in metrics else ():
-        board = rank_by_votes(query.measured(run))
-        # An audit of the ranks must also ask how those answers came to be.
-        sources = (
-            each for each in read_runs(query.snapshot) if each.id in (run.plan.sources or ())
-        )
-        yield replace(board, contexts=[*board.contexts, *map(query.context, sources)])
+        yield _from_votes(query, run)
+
+
+def _from_votes(query: Query, run: Run) -> Board:
+    ids = run.plan.sources or ()
+    known = [each for each in read_runs(query.snapshot, replaced=True) if each.id in ids]
+    sources = [query.measured(each) for each in known if not each.superseded]
+    board = rank_by_votes(query.measured(run), sources)
+    if len(sources) < len(known):
+        return replace(board, reason=_CORRECTED)
+    return replace(board, notes=[*board.notes, _WITHHELD]) if len(known) < len(ids) else board
 
 
 def _latest_votes(query: Query, runs: Sequence[Run]) -> list[Run]:

@@ -14,6 +14,7 @@ from evalledger.projections.query import Query, ScoredRun
 from evalledger.projections.scoring.figures import figure, filled
 from evalledger.projections.scoring.instruments import Instrument
 from evalledger.projections.scoring.items import summary_of
+from evalledger.projections.scoring.quotas import draw_notes
 from evalledger.projections.statistics.intervals import Summary
 from evalledger.projections.statistics.ranks import two_sided
 
@@ -110,8 +111,7 @@ def _notes(side: Sequence[ScoredRun], unused: Sequence[str]) -> Iterator[str]:
         yield "its runs with the same model and settings count as repeats; --latest takes the last"
     if unused:
         yield "its runs that are unfinished, limited or set up otherwise are left out"
-    if run.plan.limit:
-        yield f"limited to the battery's first {run.plan.limit:,} items"
+    yield from draw_notes(run, side[0].rules, weighted=True)
     if run.state != "finished":
         yield "its run is unfinished"
 

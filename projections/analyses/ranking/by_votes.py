@@ -10,12 +10,14 @@ from typing import NamedTuple
 
 from evalledger.ledger.errors import CheckFailed
 from evalledger.ledger.events import PREFERENCE, PlannedEpisode
+from evalledger.projections.analyses.ranking.answers import standing_votes
 from evalledger.projections.analyses.ranking.board import Board, Lead, Standing
 from evalledger.projections.groups import grouped
 from evalledger.projections.query import ScoredRun
 from evalledger.projections.scoring.combine import Measurement
 from evalledger.projections.scoring.figures import FEW_CLUSTERS
 from evalledger.projections.scoring.items import Results, planned_items, summary_of
+from evalledger.projections.scoring.quotas import draw_notes
 from evalledger.projections.statistics import Estimate
 from evalledger.projections.statistics.bradley_terry import (
     METHOD,
@@ -50,9 +52,10 @@ def describe_groups(groups: Sequence[Sequence[str]]) -> str:
     )
 
 
-def rank_by_votes(scored: ScoredRun) -> Board:
-    """Ranks the subjects that one run's votes are between."""
-    run, results = scored.run, scored.of(PREFERENCE)
+def rank_by_votes(scored: ScoredRun, sources: Sequence[ScoredRun] = ()) -> Board:
+    """Ranks the subjects that one run's votes are between. `sources` gave the answers."""
+    run = scored.run
+    results, voided, lost = standing_votes(scored, {s.run.subject.name: s for s in sources})
     meetings = sorted(_meetings(results, both_orders=not run.plan.imported), key=_order)
     votes = [vote for meeting in meetings if (vote := meeting.vote())]
     subjects = sorted(party.name for party in run.plan.compared or ())
@@ -63,7 +66,8 @@ def rank_by_votes(scored: ScoredRun) -> Board:
     board = Board(
         PREFERENCE,
         run.id,
-        [scored.context],
+        # An audit of the ranks must also ask how the answers came to be.
+        [each.context for each in (scored, *sources)],
         {name: _standing(name, own.get(name, ()), strengths, run.id) for name in subjects},
         judges=sorted({j for _, m in results for j, g in m.counted.items() if g.by_judge}),
         first_position=summary_of(planned_items(results), None, (0, 1)).estimate(),
@@ -74,7 +78,11 @@ def rank_by_votes(scored: ScoredRun) -> Board:
         "a subject or group is unbeaten, so each pair that met has one imaginary tie, which "
         "draws all strengths towards 0": strengths.imaginary_ties,
         "the votes are unfinished": run.state != "finished",
+        f"votes that are left out, since one of their answers is void: {voided:,}": voided,
+        f"votes that are gaps, since one of their answers no longer counts: {lost:,}": lost,
     }
+    for source in sources[:1]:
+        notes |= dict.fromkeys(draw_notes(source.run, source.rules, weighted=False), True)
     leads = dict(_leads(meetings, votes, strengths))
     return replace(board, leads=leads, notes=[note for note, applies in notes.items() if applies])
 

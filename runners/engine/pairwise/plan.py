@@ -27,6 +27,7 @@ from evalledger.projections.rules.rule_set import RuleSet
 from evalledger.projections.scoring.combine import is_gradable
 from evalledger.projections.scoring.context import ScoringContext
 from evalledger.projections.scoring.instruments import Instrument
+from evalledger.projections.scoring.measure import whole_void
 from evalledger.projections.state.episodes import Episode
 from evalledger.projections.state.runs import PAIRWISE, Run, latest, read_runs
 from evalledger.runners.engine.episode import recorded_item
@@ -258,19 +259,17 @@ def _slots(scored: ScoredRun, keys: Keys) -> dict[Slot, Episode]:
 
 def _answers_of(
     query: Query, graders: Graders, judges: Judges, scored: ScoredRun, slots: Mapping[Slot, Episode]
-) -> dict[Slot, PairedAnswer | None]:
-    """None is for what a person voided, which leaves the plan."""
+) -> dict[Slot, PairedAnswer]:
+    """What a person voided is not shown. It stays in the plan, as a gap if the void is lifted."""
     run, snapshot = scored.run, query.snapshot
-    source, found = Source.read(snapshot, run), dict[Slot, PairedAnswer | None]()
+    source, found = Source.read(snapshot, run), dict[Slot, PairedAnswer]()
     erased = {e.stream for e in snapshot.entries(ContentErased, under=run_stream(run.id))}
     for slot, episode in slots.items():
         end, stream = episode.end, episode_stream(run.id, episode.number)
-        voids = [(episode.voided_by or {}).get(m) for m in run.plan.metrics or run.metrics[:1]]
         answer = PairedAnswer(subject=run.subject.name, episode=episode.number)
-        if voids and all(void and void.author for void in voids):
-            found[slot] = None
-        elif (
+        if (
             end
+            and not whole_void(episode.voided_by or {}, run)
             and end.length is not None
             and stream not in erased
             and is_gradable(episode, scored.rules)

@@ -180,12 +180,41 @@ def test_votes_are_in_no_score_gate_series_or_comparison(arena):
     lab("report", lab.folder / "report.html")
 
 
-def test_voiding_an_item_takes_its_votes_unless_a_score_is_named(arena):
+def test_voiding_an_item_takes_its_votes_as_does_voiding_its_only_score(arena):
     arena.judge()
     void = "void", "--battery", "b", "--reason", "unfair", "--item"
     assert "Voided 3 " in arena.lab(*void, "i0", "--metric", "score").output
     assert "Voided 9 " in arena.lab(*void, "i1").output
-    assert {(row["n"], row["gaps"]) for row in arena.ranks().values()} == {(5, 0)}
+    assert {(row["n"], row["gaps"]) for row in arena.ranks().values()} == {(4, 0)}
+
+
+@pytest.mark.parametrize("before_the_votes", [True, False])
+def test_voiding_one_subjects_answer_takes_its_votes_until_that_is_lifted(arena, before_the_votes):
+    void = "void", "--subject", "south", "--item", "i0", "--reason", "leaked"
+    for step in [lambda: arena.lab(*void), arena.judge][:: 1 if before_the_votes else -1]:
+        step()
+    # North wins all its 11 that are left, south 5 of 10, and central none of 11.
+    pairs = arena.lab.table("ranks", "--by", "pair", "--metric", "preference")
+    assert {(r["subject"], r["rival"]): r["votes"] for r in pairs} == {
+        ("north", "central"): 6,
+        ("north", "south"): 5,
+        ("south", "central"): 5,
+    }
+    assert [row["gaps"] for row in arena.ranks().values()] == [0, 0, 0]
+    arena.lab("publish", "board", "--table", "ranks", "--run", arena.run, "--allow-low-coverage")
+    assert "voids" in arena.lab("audit", status=5).stdout
+    arena.lab(*void, "--lift")
+    gaps = [1, 2, 1] if before_the_votes else [0, 0, 0]
+    assert [row["gaps"] for row in arena.ranks().values()] == gaps
+
+
+def test_a_restatement_gives_votes_no_score_and_takes_those_on_answers_it_rules_out(arena):
+    arena.judge()
+    rules = arena.lab.rules("new.yaml", **RULES, version="2", unmeasured_if=["secret2x0"])
+    *_, votes = arena.lab.table("restate", rules, "--reason", "a harness error")
+    assert (votes["run"], votes["before"], votes["after"]) == (arena.run, None, None)
+    assert [row["gaps"] for row in arena.ranks().values()] == [1, 2, 1]
+    arena.lab("report", arena.lab.folder / "report.html")
 
 
 def test_a_drawn_panel_is_the_same_in_both_orders(lab, endpoint):

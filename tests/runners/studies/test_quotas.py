@@ -61,10 +61,10 @@ def study(lab):
         for n in range(8)
     ]
 
-    def write(size):
+    def write(size, **more):
         battery = {"name": "b", "items": items, "scorers": {"right": {"match": "number"}}}
         models = {"bot": {"api": "scripted", "script": "bot.yaml"}}
-        fields = {"name": "s", "subjects": ["bot"], "models": models}
+        fields = {"name": "s", "subjects": ["bot"], "models": models, **more}
         return lab.write("study.yaml", fields | {"battery": battery | {"draw": size}})
 
     return write
@@ -86,6 +86,22 @@ def test_a_score_says_what_it_estimates_unless_domains_are_weighed(lab, study):
     assert row["delta"] == pytest.approx(0)
     lab("publish", "p")
     lab("verify")
+
+
+def test_every_figure_over_the_domains_says_that_a_quota_or_a_limit_chose_its_items(lab, study):
+    quota, levels = {"items": 12, "at_least": {"easy": 8}}, {"plain": {}, "kind": {"system": "Hi."}}
+    lab("run", study(quota, repeats=2))
+    lab("run", study(quota, factors={"tone": levels}))
+    for table in ("passes", "cells", "effects", "ranks"):
+        assert "* drawn with a quota for easy" in lab(table).stdout
+    rules = "--rules", lab.write("r.yaml", {"name": "r", "version": "1", "weighting": "domain"})
+    assert [("quota" in lab(t, *rules).stdout) for t in ("passes", "cells")] == [False, True]
+    lab("run", study(None, repeats=2), "--limit", 3, "--label", "trial")
+    limited = "imited to the battery's first 3 items"
+    for command in (["publish", "p"], ["publications"], ["passes"]):
+        assert f"* l{limited}" in lab(*command, "--run", "trial").stdout
+    lab("report", page := lab.folder / "report.html")
+    assert f"<b>L{limited}" in page.read_text()
 
 
 @pytest.mark.parametrize(
