@@ -19,6 +19,8 @@ _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DATE_LIKE = re.compile(
     rf"(?:[0-9]+|{_MONTH})(?:[-/.: t]+[0-9]+|[-/. ]*{_MONTH}|(?<=[a-z])[0-9]+)+"
 )
+# What it may take for money, a percentage or a negative amount, such as $5, 50% or (5).
+_AMOUNT_LIKE = re.compile(r"(?=.*[$€£¥%(])[-+0-9.,$€£¥%() ]+")
 # A spreadsheet shows as few as three digits of a long number, as in 1.23E+18.
 _ROUNDED = 0.005
 
@@ -108,4 +110,5 @@ def _may_be(item: str, written: str, *, known: bool) -> bool:
     if written.startswith("#"):
         return item[0] in "=+-@"
     # A date comes back in the user's own language and order, or as a count of days.
-    return bool(_DATE_LIKE.fullmatch(item.lower()) and re.search("[0-9]", written))
+    rewritten = _DATE_LIKE.fullmatch(item.lower()) or _AMOUNT_LIKE.fullmatch(item)
+    return bool(rewritten and re.search("[0-9]", written))
