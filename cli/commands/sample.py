@@ -1,5 +1,6 @@
 import csv
 import io
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -19,7 +20,7 @@ from evalledger.cli.terminal.formats import csv_cell
 from evalledger.cli.terminal.output import count, one_line, say
 from evalledger.ledger.errors import BadInput
 from evalledger.ledger.format.streams import run_stream
-from evalledger.projections.analyses.calibration import FEWEST_LABELS
+from evalledger.projections.analyses.calibration import FEWEST_LABELS, Calibration
 from evalledger.projections.state.labels import read_labelling
 from evalledger.runners.decisions.labels.draw import new_draw
 from evalledger.runners.decisions.labels.sheet import Sheet, blind_sheet
@@ -72,8 +73,21 @@ def sample(
         say("The run has no text on record, so the sheet only names the items.")
     if draw.size < FEWEST_LABELS:
         say(f"Fewer than {FEWEST_LABELS} items give agreement, but no corrected score.")
+    elif undrawn := _undrawn(filters, scored.run.id, draw.metrics):
+        say(one_line(f"This draw gives agreement only, since {undrawn} has no item in it."))
     if earlier and size is not None:
         say(f"This is draw {len(earlier) + 1} of this run. It counts, and `audit` reports that.")
+
+
+def _undrawn(filters: Filters, run: str, metrics: Sequence[str]) -> str | None:
+    """So that nobody labels for a corrected score that cannot come."""
+    with filters.under(None).open() as query:
+        scored, labelling = (
+            query.measured(query.run_named(run)),
+            read_labelling(query.snapshot, run),
+        )
+        known = (metric for metric in metrics if metric in scored.context.metrics)
+        return next(filter(None, (Calibration(scored, m, labelling).undrawn for m in known)), None)
 
 
 def _as_csv(sheet: Sheet) -> bytes:

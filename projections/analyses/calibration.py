@@ -199,6 +199,12 @@ class Calibration:
         empty = [name for name, s in self._strata(self.answered).items() if not s.human]
         return f"{empty[0]} has no drawn item with a label" if empty else None
 
+    @property
+    def undrawn(self) -> str | None:
+        """A group of items that has weight in the score, and of which the draw holds none."""
+        strata = self._strata(dict.fromkeys(self.asked, 0)) if self.measured else {}
+        return next((name for name, stratum in strata.items() if not stratum.human), None)
+
     def _estimate(self, human: Mapping[int, float]) -> tuple[Estimate, float]:
         strata = list(self._strata(human).values())
         if self.labels_alone:

@@ -16,7 +16,8 @@ def whole_table(table: str) -> str:
 
 def kind_of(table: str) -> str:
     """What a table's figures are of, however it is split."""
-    whole = whole_table(table)
+    # Leads over other subjects say nothing of a score's level.
+    whole = table if table == "ranks_by_pair" else whole_table(table)
     return SCORES_TABLE if whole in _WITH_SCORES else whole
 
 

@@ -68,12 +68,12 @@ def require_ranks(found: Sequence[Board]) -> None:
         raise BadInput(f"Nothing can be ranked on {battery}: {largest.reason}.")
 
 
-def _as_requested(query: Query, request: TableRequest) -> Iterator[Row]:
+def _requested(query: Query, request: TableRequest) -> list[Board]:
     found = list(boards(query, request.metrics))
     # A reader without the protected rules still needs the rows, to say which it cannot check.
     if not any(board.contexts[0].withheld(board.metric) for board in found):
         require_ranks(found)
-    return rank_rows(board for board in found if len(board.standings) > 1)
+    return [board for board in found if len(board.standings) > 1]
 
 
 def _lacks(query: Query, runs: Sequence[Run]) -> Iterable[str]:
@@ -134,6 +134,12 @@ RANKS_BY_PAIR = Table(
         optional=["votes", "win_share"],
     ),
     exported=False,
+    publishable=Publishable(
+        "difference, p, p_holm, separated, votes, win_share",
+        lambda query, request: pair_rows(_requested(query, request)),
+        options=["metric"],
+        lacks=_lacks,
+    ),
 )
 
 RANKS = Table(
@@ -184,7 +190,7 @@ RANKS = Table(
     publishable=Publishable(
         "value, score, strength, rank_low, rank_high, subjects, ci_low, ci_high, n, gaps, "
         "coverage, win_share, first_position, first_low, first_high",
-        _as_requested,
+        lambda query, request: rank_rows(_requested(query, request)),
         options=["metric"],
         lacks=_lacks,
     ),

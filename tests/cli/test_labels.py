@@ -9,6 +9,7 @@ import pytest
 from pytest import approx
 
 from support.lab import Lab, panel
+from support.report import report
 
 ITEMS = range(120)
 SCALE = {"name": "r", "version": "1", "scale": {"min": 1, "max": 5}}
@@ -347,6 +348,9 @@ MANGLED = {
     "1234567890123456789": "1.23457E+18",
     "=a": "#NAME?",
     "-b": "-b",
+    "$5": "$5.00",
+    "50%": "0.5",
+    "(5)": "-5",
     "true": "TRUE",
 }
 
@@ -434,3 +438,20 @@ def test_the_sheet_shows_what_the_answer_was_graded_by(lab, rubric, own, column,
     lab("sample", "bot@latest", sheet := lab.folder / "sheet.csv", "--size", 1)
     (row,) = csv.DictReader(sheet.read_text("utf-8-sig").splitlines(keepends=True))
     assert row[column].startswith(expected)
+
+
+def test_a_draw_that_misses_a_weight_says_so_before_anyone_labels(lab):
+    lab.write("bot.yaml", [{"reply": "1"}])
+    items = [{"turns": f"Say {n}.", "target": "1", "weight": 1 + n} for n in range(21)]
+    battery = {"name": "b", "items": items, "scorers": {"right": {"match": "number"}}}
+    models = {"own": {"api": "scripted", "script": "bot.yaml"}}
+    study = {"name": "s", "battery": battery, "subjects": ["own"], "models": models}
+    lab("run", lab.write("study.yaml", study))
+    said = [lab("sample", "own", lab.folder / f"{n}.csv", "--size", n).output for n in (20, 21)]
+    assert ["gives agreement only" in each for each in said] == [True, False]
+
+
+def test_the_report_has_the_corrected_score(lab):
+    record(lab, [row | {"label": 1} for row in draw(lab, "--size", 20)])
+    (row,) = lab.table("calibration")
+    assert report(lab).values("calibration", "corrected") == [row["corrected"]]

@@ -59,6 +59,8 @@ def report(
         table=sources.table,
         checks=CHECKS,
         scores=list(panels.scores(sources)),
+        labels=sources.labels(disclose),
+        votes=sources.votes(),
         heat_maps=list(panels.heat_maps(sources)),
         effects=list(panels.effects(sources)),
         drift=list(panels.drift(sources)),

@@ -5,8 +5,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from evalledger.ledger.bundle.disclosure import runs_named
+from evalledger.ledger.format.content import Tier
 from evalledger.projections import groups
 from evalledger.projections.analyses.drift.series import in_order
+from evalledger.projections.analyses.ranking.boards import vote_boards
+from evalledger.projections.audit.inference import FIELDS
 from evalledger.projections.query import Query, ScoredRun
 from evalledger.projections.scoring.combine import Measurement
 from evalledger.projections.state.episodes import Episode
@@ -14,6 +17,7 @@ from evalledger.projections.state.publications import SCORES_TABLE
 from evalledger.projections.state.runs import Run, read_runs
 from evalledger.projections.tables import TABLES
 from evalledger.projections.tables.columns import Row
+from evalledger.projections.tables.ranks import rank_rows
 from evalledger.projections.tables.scores import score_row
 
 KEPT_MEASUREMENTS = 100_000
@@ -133,6 +137,18 @@ class Sources:
             for whose in (row["run"], row["instrument"])
             for metric in (row["metric"], None)
         }
+
+    def labels(self, disclose: Tier) -> list[Row]:
+        """Rows of `calibration`. With the labels, they could give protected weights away."""
+        return [
+            row
+            for row in self.table("calibration")
+            if disclose == "all" or not {*FIELDS} & {*self.contexts[row["run"]].rules.protected}
+        ]
+
+    def votes(self) -> list[Row]:
+        """Rows of `ranks` from votes. Ranking by scores grows with the square of the subjects."""
+        return list(rank_rows(vote_boards(self.query)))
 
     def restatements(self) -> Iterator[Row]:
         """Each row with `then`: the labels that its two figures had as scores at the time."""

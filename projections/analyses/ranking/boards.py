@@ -20,13 +20,19 @@ def boards(query: Query, metrics: Sequence[str] = ()) -> Iterator[Board]:
     """The boards from scores, then those from votes. `metrics` chooses some of them."""
     counted = [run for run in query.runs if run.counts]
     found = list(find_entrants(query, [run for run in counted if not run.pairwise]))
-    voted = _latest_votes(query, [run for run in counted if run.pairwise])
+    voted = [run for run in counted if run.pairwise]
     require_metrics(metrics, {each.metric for each in found} | {PREFERENCE for _ in voted})
     for entrants in found:
         if not metrics or entrants.metric in metrics:
             yield rank_by_scores(query, entrants)
-    for run in voted if not metrics or PREFERENCE in metrics else ():
-        yield _from_votes(query, run)
+    if not metrics or PREFERENCE in metrics:
+        yield from vote_boards(query)
+
+
+def vote_boards(query: Query) -> Iterator[Board]:
+    """A board for each run of votes that no later one stands for."""
+    voted = [run for run in query.runs if run.counts and run.pairwise]
+    return (_from_votes(query, run) for run in _latest_votes(query, voted))
 
 
 def _from_votes(query: Query, run: Run) -> Board:

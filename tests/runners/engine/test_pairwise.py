@@ -11,6 +11,7 @@ import pytest
 from support.endpoint import Response
 from support.forgery import rewrite
 from support.lab import LEANINGS, said, verdict
+from support.report import report
 
 WORTH = {"north": 3, "south": 2, "central": 1}
 SUBJECTS = {"north": "North", "south": "South", "central": "Central"}
@@ -177,7 +178,7 @@ def test_votes_are_in_no_score_gate_series_or_comparison(arena):
     assert "holds votes" in lab("sample", arena.run, "sheet.csv", "--size", 2, status=2).output
     lab("publish", "scores")
     assert {row["verdict"] for row in lab.table("audit")} == {"clean"}
-    lab("report", lab.folder / "report.html")
+    assert report(lab).values("ranks", "win_share") == [1, 0.5, 0]
 
 
 def test_voiding_an_item_takes_its_votes_as_does_voiding_its_only_score(arena):
@@ -234,6 +235,8 @@ def test_its_ranks_publish_verify_and_audit(arena):
     assert [row["verdict"] for row in rows] == ["clean"] * 3
     assert [row["published"] for row in rows] == [r["strength"] for r in arena.ranks().values()]
     assert math.isclose(rows[0]["as_planned"], rows[0]["published"])
+    lab("publish", "pairs", "--table", "ranks_by_pair", "--metric", "preference")
+    assert "Derived 6 published" in lab("verify").stdout
     lab("bundle", bundle := lab.folder / "all.zip", "--disclose", "all")
     lab("audit", "--ledger", bundle)
     lab("bundle", narrow := lab.folder / "votes.zip", "--disclose", "all", "--run", arena.run)
