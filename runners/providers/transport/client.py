@@ -91,6 +91,25 @@ class ModelClient:
     @asynccontextmanager
     async def slot(self, name: str) -> AsyncIterator[Send]:
         """Wait for a turn to call a model. The function that it gives makes one try."""
+        if not await self._slot_unless_paced(name):
+            await self._slot_in_turn(name)
+        try:
+            yield partial(self._send, name)
+        finally:
+            self._slots.release()
+
+    async def _slot_unless_paced(self, name: str) -> bool:
+        """A queue lets one call by in each turn of the event loop, too few to share a commit."""
+        throttle = self.throttles[name]
+        if self._limits[name] or throttle.is_pacing:
+            return False
+        await self._slots.acquire()
+        if throttle.is_pacing:  # A refusal came during the wait.
+            self._slots.release()
+            return False
+        return True
+
+    async def _slot_in_turn(self, name: str) -> None:
         limits, throttle = self._limits[name], self.throttles[name]
         # The model's own queue comes first and the slot last, so a slow model holds up no other.
         async with AsyncExitStack() as queues:
@@ -102,10 +121,6 @@ class ModelClient:
             await self._slots.acquire()
             for limit in limits:
                 limit.next_slot = time.monotonic() + limit.gap_seconds
-        try:
-            yield partial(self._send, name)
-        finally:
-            self._slots.release()
 
     async def _send(self, name: str, body: bytes, call_context: CallContext) -> RawResponse:
         # Callers do work of their own after getting a slot, which can bunch them up again.

@@ -42,6 +42,11 @@ class Throttle:
     def is_refusing(self) -> bool:
         return self._refused_since < math.inf
 
+    @property
+    def is_pacing(self) -> bool:
+        """Whether a request has to wait for its `turn`."""
+        return bool(self._gap) or now() < self._held_until
+
     async def turn(self) -> None:
         """Wait, holding `queue`, until a request may leave. Any reply can move that time."""
         while (early := max(self._held_until, self._last_turn + self._gap) - now()) > 0:

@@ -97,3 +97,43 @@ def test_a_slot_works_again_after_its_call_is_cancelled():
         asyncio.run(main(endpoint))
         done.set()
     assert [request.model for request in endpoint.requests] == ["stuck", "a"]
+
+
+def test_slots_that_are_freed_together_are_taken_together(endpoint):
+    """Calls that start in one turn of the event loop share one commit."""
+    inside = []
+
+    async def hold(board, until):
+        async with board.slot("a"):
+            inside.append(until)
+            await until.wait()
+
+    async def main():
+        board, first = board_for(endpoint, {"a": None}, concurrency=20), asyncio.Event()
+        for until in [first] * 20 + [asyncio.Event()] * 20:
+            tasks.append(asyncio.create_task(hold(board, until)))
+        await asyncio.sleep(0)
+        assert len(inside) == 20
+        first.set()
+        for _ in range(3):
+            await asyncio.sleep(0)
+        assert len(inside) == 40
+
+    tasks = []
+    asyncio.run(main())
+
+
+def test_a_refusal_holds_back_a_call_that_was_waiting_for_a_slot(endpoint):
+    async def main():
+        async with board_for(endpoint, {"a": None, "b": None}, concurrency=1) as board:
+            async with board.slot("a"):
+                held, other = (asyncio.create_task(ask(board, name)) for name in "ab")
+                await asyncio.sleep(0)
+                board.throttles["a"].refused(time.monotonic(), 60)
+            await asyncio.wait_for(other, 10)
+            assert not held.done()
+            held.cancel()
+
+    endpoint.handler = lambda _: "Hi"
+    asyncio.run(main())
+    assert [request.model for request in endpoint.requests] == ["b"]
