@@ -68,9 +68,11 @@ class Statement:
 def shown(reply: str) -> str:
     """The reply without its thinking, its confidence, what it takes back, and LaTeX's styles."""
     text = reply.rpartition("</think>")[2].partition("<think>")[0]
-    text = re.sub(r"\r\n?", "\n", text).replace("\u2019", "'").replace("\u2212", "-")
-    text = re.sub(r"[^\S\n](?:[^\S\n]++|(?<! ))", " ", re.sub("[\u200b\ufeff]", "", text))
-    # These conditions only save time.
+    text = text.replace("\u2019", "'").replace("\u2212", "-")
+    # These conditions only save time. Of all spaces, only the plain one is printable.
+    if "  " in text or not text.replace("\n", "").isprintable():
+        text = re.sub("[\u200b\ufeff]", "", re.sub(r"\r\n?", "\n", text))
+        text = re.sub(r"[^\S\n](?:[^\S\n]++|(?<! ))", " ", text)
     lower = text.lower()
     if any(word in lower for word in ("wrong", "right", "correct")):
         text = _WITHDRAWN.split(text)[-1]
