@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from endpoint import instant_endpoint
+from first_release import compared, side_by_side
 from harness import Bench, Figure, Process, ratios, require, walls
 from workload import JUDGES, write_study
 
@@ -42,6 +43,19 @@ def measure(bench: Bench) -> Iterator[Figure]:
     yield Figure("distinct prompts and replies", "MB", [sample.text / 1e6 for sample in every])
     shares = [sample.size / (1.5 * sample.text + 700 * sample.events) for sample in every]
     yield Figure("on disk against 1.5 x text + 700 an event", "x", shares, at_most=1)
+
+
+def against_first_release(bench: Bench) -> Iterator[Figure]:
+    def run(release: Bench) -> Process:
+        ledger = release.without("ledger.db")
+        process = release.evalledger("run", study, "--ledger", ledger)
+        require_complete(ledger, ITEMS)
+        return process
+
+    with instant_endpoint() as url:
+        study = write_study(bench.folder, url, items=ITEMS, in_flight=IN_FLIGHT[-1])
+        pairs = side_by_side(bench, run)
+    yield from compared("run", pairs, cpu=0.75)
 
 
 def _figures(setting: str, runs: Sequence[Process]) -> Iterator[Figure]:

@@ -26,7 +26,7 @@ def measure(bench: Bench) -> Iterator[Figure]:
         _round(bench, python, url, 20)  # Fills the bytecode caches.
         rounds = [_round(bench, python, url, ITEMS) for _ in range(bench.runs)]
     run, their_run, scores, their_scores = zip(*rounds, strict=True)
-    yield from _side_by_side(run, their_run, at_least=6)
+    yield from _side_by_side(run, their_run, at_least=10)
     yield Figure("scores: wall time", "s", walls(scores))
     yield Figure("Inspect's read and recompute: wall time", "s", walls(their_scores))
     faster = ratios(walls(their_scores), walls(scores))

@@ -24,6 +24,7 @@ import sandbox
 
 BENCHMARKS = {
     "study": judged_study.measure,
+    "run": judged_study.against_first_release,
     "peer": peer.measure,
     "peer-quiz": peer.quiz,
     "proxy": proxying.inspect,
