@@ -3,7 +3,7 @@
 import getpass
 import inspect
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass, fields, replace
 from datetime import UTC, date, datetime
 from enum import StrEnum
@@ -19,6 +19,7 @@ from evalledger.ledger.application import Ledger
 from evalledger.ledger.errors import BadInput
 from evalledger.ledger.open import open_snapshot
 from evalledger.projections.query import Query, Selection
+from evalledger.projections.read_model.model import open_read_model
 from evalledger.runners.decisions.decision import Decision
 
 DEFAULT_LEDGER = "ledger.db"
@@ -165,10 +166,11 @@ class View(Filters):
         return replace(super().selection, latest=self.latest)
 
     @contextmanager
-    def open(self, *, checking: bool = False) -> Iterator[Query]:
+    def open(self, *, checking: bool = False, cached: bool = False) -> Iterator[Query]:
         """Opens the ledger for reading, and gives the query that the flags describe.
 
         `checking` is for whatever may verify or audit: a bundle is then always unpacked afresh.
+        `cached` uses the read model. Whatever checks, records or gates on a figure leaves it off.
         """
         rules = None
         if self.rules is not None:
@@ -180,7 +182,8 @@ class View(Filters):
             earlier = None if self.as_of is None else snapshot.as_of(read_moment(self.as_of))
             if earlier and not earlier.size:
                 say(f"The ledger had no event yet at --as-of {self.as_of}.")
-            yield Query(snapshot, self.selection, rules=rules, as_of=earlier)
+            with open_read_model(snapshot) if cached else nullcontext() as model:
+                yield Query(snapshot, self.selection, rules=rules, as_of=earlier, read_model=model)
 
 
 def read_moment(text: str) -> int | date:

@@ -1,9 +1,10 @@
 """A query: some runs of a snapshot, each under a rule set. Every table starts from one."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, wraps
+from typing import TYPE_CHECKING, Concatenate, ParamSpec, TypeVar
 
 from evalledger.ledger.errors import BadInput
 from evalledger.ledger.events import PlannedEpisode
@@ -32,6 +33,12 @@ from evalledger.projections.state.runs import (
     the_only,
 )
 from evalledger.projections.state.transcripts import responses
+
+if TYPE_CHECKING:
+    from evalledger.projections.read_model.model import Keys, ReadModel
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 # Runs stay in memory for the next table up to this many episodes, and are read again beyond it.
 KEPT_EPISODES = 100_000
@@ -123,10 +130,12 @@ class Query:
         as_of: Snapshot | None = None,
         method: Method = PRESENT,
         keep: bool = True,
+        read_model: "ReadModel | None" = None,
     ) -> None:
         """`rules` previews every run under one rule set. `as_of` is an earlier snapshot.
 
         Without `keep`, a run's episodes are read each time, and memory holds one run at most.
+        A `read_model` serves the `cached` functions. No query that is made from this one has it.
         """
         self.snapshot = as_of or snapshot
         # Names are looked up in the whole ledger: a run that did not exist yet is no mistake.
@@ -137,6 +146,22 @@ class Query:
         self.present, self.selection, self.method = snapshot, selection, method
         self._kept: dict[str, list[Episode]] = {}
         self._held, self._keep = 0, keep
+        # A preview's patterns are searched for against the clock, and may be in time on a next try.
+        searches = self.preview and self.preview.unmeasured_if
+        self._read_model = None if searches else read_model
+        self._keys: Keys | None = None
+
+    def derived(self, derive: Callable[[], T], *named_by: object) -> T:
+        """What `derive` gives, from the read model if there is one. See `cached`."""
+        if self._read_model is None:
+            return derive()
+        self._keys = self._keys or self._read_model.keys(self.snapshot, self.rules_of)
+        return self._read_model.get(self._keys.of(self.method.version, *named_by), derive)
+
+    @cached_property
+    def every_run(self) -> list[Run]:
+        """Whatever the filters, and with those that other runs stand for."""
+        return read_runs(self.snapshot, replaced=True)
 
     @cached_property
     def runs(self) -> list[Run]:
@@ -156,7 +181,8 @@ class Query:
 
     def _listed(self, snapshot: Snapshot) -> list[Run]:
         """A recording that its log stands for can still be asked for by its id."""
-        runs, named = read_runs(snapshot, replaced=True), set(self.selection.runs)
+        own, named = snapshot.size == self.snapshot.size, set(self.selection.runs)
+        runs = self.every_run if own else read_runs(snapshot, replaced=True)
         return [run for run in runs if not run.superseded or (run.logs and run.id in named)]
 
     @property
@@ -240,8 +266,13 @@ class Query:
         """The run with its episodes, under its rules."""
         return ScoredRun(self.context(run), self.episodes(run), self.method)
 
+    @property
+    def scored_runs(self) -> list[Run]:
+        """The runs that have scores."""
+        return [run for run in self.subjects_runs if run.counts]
+
     def __iter__(self) -> Iterator[ScoredRun]:
-        return (self.measured(run) for run in self.subjects_runs if run.counts)
+        return map(self.measured, self.scored_runs)
 
     def with_votes(self) -> Iterator[ScoredRun]:
         """The pairwise runs too, for whatever is about episodes and not about a subject's score."""
@@ -268,6 +299,21 @@ class Query:
                 stream = self.snapshot.stream(episode_stream(run.id, episode.number))
                 if (texts := responses(stream, episode.end.attempt)) is not None:
                     yield episode, episode.end.attempt, search(rules.unmeasured_if, texts)
+
+
+def cached(function: Callable[Concatenate[Query, P], T]) -> Callable[Concatenate[Query, P], T]:
+    """Lets a query's read model keep a function's results.
+
+    The function may read only the runs that are in its arguments: their own streams, and their
+    rules. Its result is plain data, and holds no text that could be erased.
+    """
+
+    @wraps(function)
+    def keeping(query: Query, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        name = function.__module__, function.__qualname__
+        return query.derived(lambda: function(query, *args, **kwargs), name, args, kwargs)
+
+    return keeping
 
 
 def require_metrics(metrics: Sequence[str], known: Collection[str]) -> None:

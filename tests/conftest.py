@@ -1,5 +1,8 @@
 import gc
+import os
 import signal
+import tempfile
+from pathlib import Path
 from uuid import uuid4
 
 import pytest
@@ -16,6 +19,22 @@ settings.load_profile("seeded")
 
 # A shell's background job ignores Ctrl-C, and the commands that tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_configure(config):
+    """No test, fixture or process of theirs reaches the user's own cache."""
+    folder = tempfile.TemporaryDirectory(prefix="evalledger-cache-", ignore_cleanup_errors=True)
+    config.add_cleanup(folder.cleanup)
+    os.environ["EVALLEDGER_CACHE"] = folder.name
+
+
+@pytest.fixture(autouse=True)
+def cache_folder():
+    """Each test starts with an empty cache, whatever it does to the rest of its environment."""
+    folder = Path(os.environ["EVALLEDGER_CACHE"], uuid4().hex)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("EVALLEDGER_CACHE", str(folder))
+        yield folder
 
 
 def pytest_collection_finish():

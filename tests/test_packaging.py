@@ -27,7 +27,7 @@ def run(*command, cwd):
         name: value
         for name, value in os.environ.items()
         if name != "PYTHONPATH" and not name.startswith("EVALLEDGER_")
-    }
+    } | {"EVALLEDGER_CACHE": os.environ["EVALLEDGER_CACHE"]}
     done = subprocess.run(command, cwd=cwd, env=env, capture_output=True, text=True, timeout=300)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout

@@ -34,7 +34,8 @@ def scores(
     """Each run's score, with its interval and coverage."""
     if fail_below is not None and not isfinite(fail_below):
         raise BadInput("--fail-below needs a number.")
-    with view.open() as query:
+    gated = fail_below is not None or fail_on_low_coverage
+    with view.open(cached=not gated) as query:
         rows = print_scores(query, format, by, metric or ())
         results = gates.coverage(rows) if fail_on_low_coverage else []
         if fail_below is not None:

@@ -11,6 +11,9 @@ from evalledger.cli.terminal.formats import Format
 from evalledger.cli.terminal.tables import rows_of, write
 from evalledger.projections.tables import TABLES
 
+# Named one by one, since other tables check publications or decide an exit status.
+_CACHED = ("runs", "exclusions", "blocks")
+
 
 def table_command(name: str) -> Callable[..., None]:
     """Makes a table's command, with `--by` if the table can be split."""
@@ -20,7 +23,7 @@ def table_command(name: str) -> Callable[..., None]:
 
     def split(view: View, by: str | None = None, format: FormatOption = Format.table) -> None:
         table = TABLES[name].by[by].name if by else name
-        with view.open() as query:
+        with view.open(cached=name in _CACHED) as query:
             write(table, rows_of(table, query), format)
 
     if not TABLES[name].by:

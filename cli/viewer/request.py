@@ -6,13 +6,14 @@ from typing import Any, NamedTuple
 from urllib.parse import quote, urlencode
 
 from evalledger.cli.options import read_moment
-from evalledger.cli.viewer.source import CachedQuery, Memo
+from evalledger.cli.viewer.source import CachedQuery, Memo, every_run
 from evalledger.ledger.errors import BadInput
 from evalledger.ledger.events import RulesAdopted
 from evalledger.ledger.store.snapshot import Snapshot
 from evalledger.projections.query import Selection
+from evalledger.projections.read_model.model import ReadModel
 from evalledger.projections.rules.rule_set import BUILT_IN
-from evalledger.projections.state.runs import Run, read_runs
+from evalledger.projections.state.runs import Run
 
 PAGE = 50
 # These go along with every link.
@@ -35,8 +36,15 @@ class Page(NamedTuple):
 class PageRequest:
     """A request's parameters, and the ledger as they describe it."""
 
-    def __init__(self, present: Snapshot, memo: Memo, path: str, params: Mapping[str, str]) -> None:
-        self.present, self.memo, self.path = present, memo, path
+    def __init__(
+        self,
+        present: Snapshot,
+        memo: Memo,
+        path: str,
+        params: Mapping[str, str],
+        read_model: ReadModel | None = None,
+    ) -> None:
+        self.present, self.memo, self.path, self._read_model = present, memo, path, read_model
         # A form sends its blank fields too.
         self.params = {name: value for name, value in params.items() if value}
         self.scope = {name: self.params[name] for name in SCOPE if name in self.params}
@@ -72,7 +80,7 @@ class PageRequest:
 
     @cached_property
     def runs(self) -> list[Run]:
-        return read_runs(self.present, replaced=True)
+        return every_run(self.memo, self.present)
 
     @cached_property
     def query(self) -> CachedQuery:
@@ -84,7 +92,14 @@ class PageRequest:
         if rules and rules not in self.rule_sets:
             known = ", ".join(self.rule_sets)
             raise BadInput(f"{rules!r} is no rule set of this ledger. It has {known}.")
-        return CachedQuery(self.memo, self.present, selection, rules=rules, as_of=self.snapshot)
+        return CachedQuery(
+            self.memo,
+            self.present,
+            selection,
+            rules=rules,
+            as_of=self.snapshot,
+            read_model=self._read_model,
+        )
 
     def one_run(self, id: str) -> tuple[CachedQuery, Run]:
         """Finds a run by its id, with a query of that run alone."""

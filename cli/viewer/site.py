@@ -19,6 +19,7 @@ from evalledger.cli.viewer.access import RequireToken
 from evalledger.cli.viewer.request import NotFound, Page, PageRequest
 from evalledger.cli.viewer.source import Source
 from evalledger.ledger.errors import BadInput, EvalledgerError, Withheld
+from evalledger.projections.read_model.model import open_read_model
 
 HEADERS = {
     "Content-Security-Policy": "default-src 'none'; style-src 'self'; script-src 'self'; "
@@ -81,8 +82,8 @@ def site(source: Source, token: str) -> Starlette:
 
     def page(view: View) -> Callable[[Request], Response]:
         def respond(http: Request) -> Response:
-            with source.open() as (snapshot, memo):
-                request = PageRequest(snapshot, memo, http.url.path, http.query_params)
+            with source.open() as (snapshot, memo), open_read_model(snapshot) as model:
+                request = PageRequest(snapshot, memo, http.url.path, http.query_params, model)
                 try:
                     _require_single(http.query_params.multi_items())
                     found = view(request, **http.path_params)

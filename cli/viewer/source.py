@@ -5,14 +5,16 @@ from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterator, Sequence, Sized
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, TypeVar
 
 from evalledger.ledger.events import PlannedEpisode
 from evalledger.ledger.open import open_snapshot
 from evalledger.ledger.store.snapshot import Snapshot
 from evalledger.projections.query import Query, Selection
+from evalledger.projections.read_model.model import ReadModel
 from evalledger.projections.state.episodes import Episode, read_plan
-from evalledger.projections.state.runs import Run
+from evalledger.projections.state.runs import Run, read_runs
 
 # Episodes, plans' entries and rows. The newest value stays, however large it is.
 KEPT = 250_000
@@ -84,6 +86,11 @@ def open_source(location: str) -> Iterator[Source]:
         yield Source(location, first if first.bundle else None)
 
 
+def every_run(memo: Memo, snapshot: Snapshot) -> list[Run]:
+    """Gives a snapshot's runs, with those that others stand for, and caches them."""
+    return memo.get(("every run", snapshot.size), lambda: read_runs(snapshot, replaced=True))
+
+
 class CachedQuery(Query):
     """A query whose plans and episodes outlast the request."""
 
@@ -95,9 +102,14 @@ class CachedQuery(Query):
         *,
         rules: str | None = None,
         as_of: Snapshot | None = None,
+        read_model: ReadModel | None = None,
     ) -> None:
-        super().__init__(snapshot, selection, rules=rules, as_of=as_of)
+        super().__init__(snapshot, selection, rules=rules, as_of=as_of, read_model=read_model)
         self.memo, self.scope = memo, (self.snapshot.size, rules)
+
+    @cached_property
+    def every_run(self) -> list[Run]:
+        return every_run(self.memo, self.snapshot)
 
     def plan(self, run: Run) -> list[PlannedEpisode]:
         """Gives a run's planned episodes."""

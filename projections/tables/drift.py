@@ -9,32 +9,31 @@ from evalledger.projections.analyses.drift.histories import (
     PARTIAL_HISTORY,
     Assessed,
     History,
-    read_histories,
+    read_history,
 )
+from evalledger.projections.analyses.drift.series import Step, in_order, read_series
 from evalledger.projections.analyses.drift.verdicts import DriftResult
 from evalledger.projections.analyses.pairs import absent_prompts
-from evalledger.projections.query import Query
+from evalledger.projections.query import Query, cached
 from evalledger.projections.state.runs import Run
 from evalledger.projections.tables import columns as c
 from evalledger.projections.tables.columns import Column, Publishable, Row, Table
 from evalledger.projections.tables.layout import Layout, bounds_of, names
 
 
-def _about(each: Assessed) -> Row:
-    period, step, plan = each.period, each.observation.step, each.run.plan
+def _about(step: Step, metric: str) -> Row:
+    plan = step.run.plan
     resets, before = [*step.resets.values()], step.previous
-    if before and period.metric in before.metrics and not resets:
-        regraded = before.grader_of(period.metric) != each.run.grader_of(period.metric)
+    if before and metric in before.metrics and not resets:
+        regraded = before.grader_of(metric) != step.run.grader_of(metric)
         resets += ["another grader, which has a baseline of its own"] if regraded else []
     return c.about(step.context) | {
-        "metric": period.metric,
         "label": plan.label,
         "model": plan.subject.model,
         "harness": plan.harness,
         "temperature": plan.temperature,
         "change": "; ".join(step.changes.values()) or None,
         "reset": "; ".join(resets) or None,
-        "margin": period.margin,
     }
 
 
@@ -82,27 +81,47 @@ def _alarm(each: Assessed) -> Row:
     }
 
 
-def _assessed(histories: Iterable[History]) -> Iterator[tuple[Assessed, Row]]:
+def _findings(history: History, *, by_domain: bool) -> Iterator[Row]:
+    """The columns that rest on episodes."""
+    for each in history.assessed:
+        period = each.period
+        which = {"run": each.run.id, "metric": period.metric, "margin": period.margin}
+        if by_domain:
+            for rank, (domain, finding) in enumerate(each.domains.items(), 1):
+                place = {"domain": domain, "rank": None if finding.signal is None else rank}
+                yield which | _found(period, finding) | place
+        else:
+            continuity = verdicts.continuity_of(period, each.observation)
+            found = _found(period, each.overall) | _alarm(each)
+            yield which | found | {"continuity": continuity, "advice": each.advice}
+
+
+@cached
+def _read_findings(
+    query: Query, selected: Sequence[Run], steps: Sequence[Step], *, by_domain: bool
+) -> list[Row]:
+    return list(_findings(read_history(query, selected, steps), by_domain=by_domain))
+
+
+def _rows(steps: Sequence[Step], findings: Iterable[Row]) -> Iterator[Row]:
     """Any run of a series can bear on the baseline or the alarm of another."""
+    by_id = {step.run.id: step for step in steps}
+    series = {c.RESTS_ON: tuple(by_id)}
+    return (_about(by_id[row["run"]], row["metric"]) | series | row for row in findings)
+
+
+def drift_rows(query: Query, *, by_domain: bool = False) -> Iterator[Row]:
+    """Gives the rows of `drift`, or of `drift_by_domain`."""
+    selected = in_order(query.runs)
+    for key, steps in read_series(query, selected):
+        bare = [step.without_reasons() for step in steps]
+        yield from _rows(steps, _read_findings(query, selected[key], bare, by_domain=by_domain))
+
+
+def history_rows(histories: Iterable[History], *, by_domain: bool) -> Iterator[Row]:
+    """Gives the same, of histories that are already read."""
     for history in histories:
-        series = {c.RESTS_ON: tuple(step.run.id for step in history.steps)}
-        yield from ((each, _about(each) | series) for each in history.assessed)
-
-
-def overall_rows(histories: Iterable[History]) -> Iterator[Row]:
-    """Gives the rows of `drift`."""
-    for each, about in _assessed(histories):
-        continuity = verdicts.continuity_of(each.period, each.observation)
-        found = _found(each.period, each.overall) | _alarm(each)
-        yield about | found | {"continuity": continuity, "advice": each.advice}
-
-
-def domain_rows(histories: Iterable[History]) -> Iterator[Row]:
-    """Gives the rows of `drift_by_domain`."""
-    for each, about in _assessed(histories):
-        for rank, (domain, finding) in enumerate(each.domains.items(), 1):
-            place = {"domain": domain, "rank": None if finding.signal is None else rank}
-            yield about | _found(each.period, finding) | place
+        yield from _rows(history.steps, _findings(history, by_domain=by_domain))
 
 
 def _lacks(query: Query, runs: Sequence[Run]) -> Iterator[str]:
@@ -187,7 +206,7 @@ DRIFT_BY_DOMAIN = Table(
         *_FOUND,
         *_REST,
     ),
-    lambda query: domain_rows(read_histories(query)),
+    lambda query: drift_rows(query, by_domain=True),
     key=["metric", "run", "domain", "rules"],
     layout=_LAYOUT,
     publishable=Publishable(_PUBLISHED, lacks=_lacks),
@@ -206,7 +225,7 @@ DRIFT = Table(
         Column("advice", "text", "What to try where noise is high."),
         *_REST,
     ),
-    lambda query: overall_rows(read_histories(query)),
+    drift_rows,
     key=["metric", "run", "rules"],
     layout=_LAYOUT,
     by={"domain": DRIFT_BY_DOMAIN},

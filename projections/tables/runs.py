@@ -6,11 +6,20 @@ from datetime import datetime
 
 from evalledger.ledger.events import EpisodeFinished, RulesAdopted
 from evalledger.ledger.format.streams import run_stream
-from evalledger.projections.query import Query
+from evalledger.projections.query import Query, cached
 from evalledger.projections.state.episodes import read_plan
+from evalledger.projections.state.runs import Run
 from evalledger.projections.tables import columns as c
 from evalledger.projections.tables.columns import Column, Row, Table
 from evalledger.projections.tables.layout import Layout, names
+
+
+@cached
+def _counts(query: Query, run: Run) -> Row:
+    return {
+        "planned": len(read_plan(query.snapshot, run.id)),
+        "finished": query.snapshot.count_streams(EpisodeFinished, under=run_stream(run.id)),
+    }
 
 
 def _runs(query: Query) -> Iterator[Row]:
@@ -23,8 +32,7 @@ def _runs(query: Query) -> Iterator[Row]:
             "rules": rules.label,
             "date": run.date,
             "state": run.state,
-            "planned": len(read_plan(query.snapshot, run.id)),
-            "finished": query.snapshot.count_streams(EpisodeFinished, under=run_stream(run.id)),
+            **_counts(query, run),
             "model": run.subject.model,
             "harness": run.plan.harness,
             "temperature": run.plan.temperature,

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from evalledger.projections.analyses.drift.noise import NoiseFloors
-from evalledger.projections.query import Query, ScoredRun
+from evalledger.projections.query import Query, ScoredRun, cached
 from evalledger.projections.rules.panel import company_of
 from evalledger.projections.scoring.bands import band_notes, describe_bands, read_bands
 from evalledger.projections.scoring.combine import STATUSES
@@ -20,7 +20,7 @@ from evalledger.projections.scoring.figures import (
 from evalledger.projections.scoring.instruments import Instrument
 from evalledger.projections.scoring.items import Results
 from evalledger.projections.scoring.quotas import limit_notes, quota_notes
-from evalledger.projections.state.runs import OPEN_PLAN
+from evalledger.projections.state.runs import OPEN_PLAN, Run
 from evalledger.projections.statistics import icc
 from evalledger.projections.tables import columns as c
 from evalledger.projections.tables.columns import Column, Publishable, Row, Table
@@ -105,24 +105,37 @@ def _notes(context: ScoringContext, found: Figure) -> Iterator[str]:
     yield from interval_notes(found.estimate)
 
 
+@cached
+def _run_scores(query: Query, run: Run) -> list[Row]:
+    measured = query.measured(run)
+    return [score_row(measured, metric) for metric in measured.context.metrics]
+
+
 def _scores(query: Query) -> Iterator[Row]:
     floors = NoiseFloors(query)
-    for measured in query:
-        for metric in measured.context.metrics:
-            yield score_row(measured, metric) | floors.overall(measured.run, metric)._asdict()
+    for run in query.scored_runs:
+        for row in _run_scores(query, run):
+            yield row | floors.overall(run, row["metric"])._asdict()
+
+
+@cached
+def _run_scores_by_domain(query: Query, run: Run) -> list[Row]:
+    measured, rows = query.measured(run), []
+    for metric in measured.context.metrics:
+        results = measured.of(metric)
+        protected = "weighting" in measured.rules.protected
+        weights = {} if protected else figure(results, measured.rules).weights
+        for domain, group in by_domain(results).items():
+            row = figure_row(measured, metric, group, weighted=False)
+            rows.append(row | {"domain": domain, "weight": weights.get(domain)})
+    return rows
 
 
 def _scores_by_domain(query: Query) -> Iterator[Row]:
     floors = NoiseFloors(query)
-    for measured in query:
-        for metric in measured.context.metrics:
-            results = measured.of(metric)
-            protected = "weighting" in measured.rules.protected
-            weights = {} if protected else figure(results, measured.rules).weights
-            for domain, group in by_domain(results).items():
-                row = figure_row(measured, metric, group, weighted=False)
-                row |= floors.in_domain(measured.run, metric, domain)._asdict()
-                yield row | {"domain": domain, "weight": weights.get(domain)}
+    for run in query.scored_runs:
+        for row in _run_scores_by_domain(query, run):
+            yield row | floors.in_domain(run, row["metric"], row["domain"])._asdict()
 
 
 _FIGURE = (
@@ -233,16 +246,22 @@ SCORES = Table(
 )
 
 
+@cached
+def _run_exclusions(query: Query, run: Run) -> list[Row]:
+    measured, rows = query.measured(run), []
+    for metric in measured.context.metrics:
+        left_out = Counter(
+            (m.status, m.cause, m.reason) for _, m in measured.of(metric) if m.score is None
+        )
+        for (status, cause, reason), count in left_out.most_common():
+            why = {"status": status, "cause": cause, "reason": reason, "episodes": count}
+            imported = {"imported": run.plan.imported}
+            rows.append({**c.about(measured.context), "metric": metric, **why, **imported})
+    return rows
+
+
 def _exclusions(query: Query) -> Iterator[Row]:
-    for measured in query:
-        for metric in measured.context.metrics:
-            left_out = Counter(
-                (m.status, m.cause, m.reason) for _, m in measured.of(metric) if m.score is None
-            )
-            for (status, cause, reason), count in left_out.most_common():
-                why = {"status": status, "cause": cause, "reason": reason, "episodes": count}
-                imported = {"imported": measured.run.plan.imported}
-                yield {**c.about(measured.context), "metric": metric, **why, **imported}
+    return (row for run in query.scored_runs for row in _run_exclusions(query, run))
 
 
 EXCLUSIONS = Table(
@@ -268,17 +287,24 @@ EXCLUSIONS = Table(
 )
 
 
+@cached
+def _run_blocks(query: Query, run: Run) -> dict[tuple[str, str, str], int]:
+    measured = query.measured(run)
+    counts: Counter[tuple[str, str, str]] = Counter()
+    for episode in measured.episodes:
+        judges = {g.grader for g in episode.gradings if g.cause == "blocked"}
+        blocked = [("judge", run.judges.get(j) or run.panel.party(j)) for j in judges]
+        if episode.end is not None and episode.end.outcome == "blocked":
+            blocked.append(("subject", run.subject))
+        for role, party in blocked:
+            counts[company_of(measured.rules, party) or party.name, party.name, role] += 1
+    return dict(counts)
+
+
 def _blocks(query: Query) -> Iterator[Row]:
     counts: Counter[tuple[str, str, str]] = Counter()
-    for measured in query:
-        run = measured.run
-        for episode in measured.episodes:
-            judges = {g.grader for g in episode.gradings if g.cause == "blocked"}
-            blocked = [("judge", run.judges.get(j) or run.panel.party(j)) for j in judges]
-            if episode.end is not None and episode.end.outcome == "blocked":
-                blocked.append(("subject", run.subject))
-            for role, party in blocked:
-                counts[company_of(measured.rules, party) or party.name, party.name, role] += 1
+    for run in query.scored_runs:
+        counts.update(_run_blocks(query, run))
     for (provider, name, role), count in sorted(counts.items()):
         yield {"provider": provider, "name": name, "role": role, "blocks": count}
 

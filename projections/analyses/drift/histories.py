@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 from evalledger.projections.analyses.drift import verdicts
 from evalledger.projections.analyses.drift.alarms import Alarm, AlarmState, alarm_state
@@ -11,8 +12,10 @@ from evalledger.projections.analyses.drift.baselines import Observation, Period,
 from evalledger.projections.analyses.drift.series import Step, in_order, key_of, read_series
 from evalledger.projections.analyses.graders import added_grading
 from evalledger.projections.analyses.pairs import keys_by_prompt, numbered_by_row, shared_clusters
-from evalledger.projections.query import Query, ScoredRun
+from evalledger.projections.query import Query, ScoredRun, cached
+from evalledger.projections.scoring.context import ScoringContext
 from evalledger.projections.scoring.items import Domain
+from evalledger.projections.state.episodes import Episode, read_plan
 from evalledger.projections.state.runs import Run, latest
 
 PARTIAL_HISTORY = "this bundle hides other runs of the subject, so its baseline is unknown"
@@ -69,21 +72,26 @@ def read_histories(query: Query) -> Iterator[History]:
     """The history of each subject and battery that the query selects."""
     selected = in_order(query.runs)
     for key, steps in read_series(query, selected):
-        found: dict[str, list[tuple[RunReader, Period]]] = defaultdict(list)
-        for group in between_resets(steps):
-            reader = RunReader(query, group)
-            for period in reader.periods():
-                found[period.metric].append((reader, period))
-        places = {step.run.id: place for place, step in enumerate(steps)}
-        by_metric = {
-            metric: sorted(_assess(own), key=lambda each: places[each.run.id])
-            for metric, own in found.items()
-        }
-        yield History(selected[key], steps, by_metric)
+        yield read_history(query, selected[key], steps)
     # So that a gate does not pass over a subject that has had nothing but limited runs.
     for run in latest(query.subjects_runs):
         if key_of(run) not in selected:
             yield History([run], (), {})
+
+
+def read_history(query: Query, selected: Sequence[Run], steps: Sequence[Step]) -> History:
+    """Assesses one series."""
+    found: dict[str, list[tuple[RunReader, Period]]] = defaultdict(list)
+    for group in between_resets(steps):
+        reader = RunReader(query, group)
+        for period in reader.periods():
+            found[period.metric].append((reader, period))
+    places = {step.run.id: place for place, step in enumerate(steps)}
+    by_metric = {
+        metric: sorted(_assess(own), key=lambda each: places[each.run.id])
+        for metric, own in found.items()
+    }
+    return History(selected, steps, by_metric)
 
 
 def between_resets(steps: Sequence[Step]) -> list[list[Step]]:
@@ -126,19 +134,41 @@ class RunReader:
         return replace(period, runs=runs, judges=tuple(sorted(judges)))
 
     def _observe(self, step: Step, metrics: Sequence[str]) -> Iterator[tuple[str, Observation]]:
-        measured = ScoredRun(step.context, self._query.episodes(step.run))
-        keys = keys_by_prompt(self._query.snapshot, measured) if self._by_row else None
-        if keys != {}:
-            self._clusters = shared_clusters(
-                [measured], lambda _, id: paired_as(id, keys), self._clusters
-            )
-        for metric in metrics:
-            found = observe(step, measured.of(metric), metric, keys)
+        observations = self._by_prompt if self._by_row else self._by_id
+        for metric, found in zip(metrics, observations(step, metrics), strict=True):
             if step.run.id in self._partial:
                 found = found.barred(PARTIAL_HISTORY)
             elif step.run.undated:
                 found = found.barred(UNDATED)
             yield metric, found
+
+    def _by_id(self, step: Step, metrics: Sequence[str]) -> list[Observation]:
+        clustered, observed = _observed(self._query, step.context, metrics)
+        if clustered:
+            plan = read_plan(self._query.snapshot, step.run.id)
+            planned = ScoredRun(step.context, [Episode(*each) for each in enumerate(plan)])
+            self._clusters = shared_clusters([planned], known=self._clusters)
+        return [Observation(step, **fields) for fields in observed]
+
+    def _by_prompt(self, step: Step, metrics: Sequence[str]) -> list[Observation]:
+        """These name their items by text, and so are never cached."""
+        measured = ScoredRun(step.context, self._query.episodes(step.run))
+        if keys := keys_by_prompt(self._query.snapshot, measured):
+            self._clusters = shared_clusters(
+                [measured], lambda _, id: paired_as(id, keys), self._clusters
+            )
+        return [observe(step, measured.of(metric), metric, keys) for metric in metrics]
+
+
+@cached
+def _observed(
+    query: Query, context: ScoringContext, metrics: Sequence[str]
+) -> tuple[bool, list[dict[str, Any]]]:
+    """Whether a run has clusters, and each metric's observation but for its place in a series."""
+    measured, alone = ScoredRun(context, query.episodes(context.run)), Step(context, None, {}, {})
+    found = (vars(observe(alone, measured.of(metric), metric)) for metric in metrics)
+    fields = [{name: value for name, value in each.items() if name != "step"} for each in found]
+    return any(episode.plan.cluster for episode in measured.episodes), fields
 
 
 def _seated(run: Observation) -> frozenset[str]:

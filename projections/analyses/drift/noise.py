@@ -10,7 +10,7 @@ from evalledger.projections.analyses.drift.histories import RunReader, between_r
 from evalledger.projections.analyses.drift.series import Step, key_of, read_series
 from evalledger.projections.analyses.graders import added_grading
 from evalledger.projections.groups import grouped
-from evalledger.projections.query import Query
+from evalledger.projections.query import Query, cached
 from evalledger.projections.scoring.items import Domain
 from evalledger.projections.state.runs import Run
 
@@ -83,15 +83,21 @@ class _Repeats:
     @cached_property
     def _by_grader(self) -> dict[tuple[str, Hashable], _Floors]:
         steps = list(self._steps.values())
-        wanted = steps[0].context.rules.baseline_runs
-        periods = RunReader(self._query, steps[:wanted]).periods()
-        if len(steps) > wanted and any(len(period.baseline) < wanted for period in periods):
-            periods = RunReader(self._query, steps[: MOST_READ * wanted]).periods()
-        return {
-            (p.metric, added_grading(p.runs[0].step.context, p.metric)): _floors_of(p)
-            for p in periods
-            if len(p.baseline) > 1
-        }
+        first = steps[: MOST_READ * steps[0].context.rules.baseline_runs]
+        return _read_floors(self._query, [step.without_reasons() for step in first])
+
+
+@cached
+def _read_floors(query: Query, steps: Sequence[Step]) -> dict[tuple[str, Hashable], _Floors]:
+    wanted = steps[0].context.rules.baseline_runs
+    periods = RunReader(query, steps[:wanted]).periods()
+    if len(steps) > wanted and any(len(period.baseline) < wanted for period in periods):
+        periods = RunReader(query, steps).periods()
+    return {
+        (p.metric, added_grading(p.runs[0].step.context, p.metric)): _floors_of(p)
+        for p in periods
+        if len(p.baseline) > 1
+    }
 
 
 def _floors_of(period: Period) -> _Floors:

@@ -1,7 +1,7 @@
 """One subject's runs of one battery in order of date, and what changed from each to the next."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
@@ -11,7 +11,7 @@ from evalledger.projections.groups import grouped
 from evalledger.projections.query import Query
 from evalledger.projections.scoring.context import ScoringContext
 from evalledger.projections.scoring.instruments import Instrument
-from evalledger.projections.state.runs import Run, read_runs
+from evalledger.projections.state.runs import Run
 
 Streams = Callable[[str], Stream]
 # A subject's name and a battery's.
@@ -30,6 +30,10 @@ class Step:
     @property
     def run(self) -> Run:
         return self.context.run
+
+    def without_reasons(self) -> "Step":
+        """The same for the read model, which must not hold what a person wrote about a reset."""
+        return replace(self, resets=dict.fromkeys(self.resets, ""))
 
 
 def key_of(run: Run) -> Key:
@@ -51,7 +55,8 @@ def read_series(query: Query, keys: Collection[Key]) -> Iterator[tuple[Key, list
     """Reads these series in full, whatever the query's filters."""
     streams = cache(query.snapshot.stream)
     decided = list(_decided(query, streams))
-    for key, runs in sorted(in_order(read_runs(query.snapshot)).items()):
+    standing = [run for run in query.every_run if not run.superseded]
+    for key, runs in sorted(in_order(standing).items()):
         if key in keys:
             yield key, list(_steps(query, runs, decided, streams))
 

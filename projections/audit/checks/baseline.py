@@ -4,13 +4,12 @@ from collections.abc import Iterator
 from statistics import fmean
 
 from evalledger.ledger.events import BaselineReset
-from evalledger.projections.analyses.drift.histories import read_histories
 from evalledger.projections.audit.audited_table import AuditedTable
 from evalledger.projections.audit.checks.base import Finding, RowFinding
 from evalledger.projections.audit.checks.missing import LEAST_COVERAGE
 from evalledger.projections.audit.checks.wording import citing
 from evalledger.projections.tables.columns import Row
-from evalledger.projections.tables.drift import overall_rows
+from evalledger.projections.tables.drift import drift_rows
 from evalledger.projections.tables.layout import cell
 from evalledger.projections.tables.published import Among
 
@@ -54,7 +53,7 @@ def _sides(audited: AuditedTable, a: tuple[str, ...], b: tuple[str, ...]) -> Ite
 
 def _resets(audited: AuditedTable) -> Iterator[RowFinding]:
     query, publication = audited.query, audited.publication
-    rows = list(overall_rows(read_histories(Among(query, publication.runs))))
+    rows = list(drift_rows(Among(query, publication.runs)))
     for figure in publication.figures:
         series = [r for r in rows if r["run"] in figure.runs and r["metric"] == figure.metric]
         *earlier, current = _periods(series, figure.cells["run"])

@@ -1,0 +1,1 @@
+"""A disposable cache of derived values, so that a run is measured again only when it changes."""
