@@ -1,6 +1,7 @@
 """A large ledger, written directly: episodes as a live study with four judges records them.
 
 python benchmarks/big_ledger.py FILE [--events N] [--runs N]
+python benchmarks/big_ledger.py FILE --add-run
 """
 
 import argparse
@@ -43,6 +44,14 @@ def build(path: Path, *, events: int, runs: int) -> None:
         ledger.commit(rules, battery)
         for number in range(runs):
             _run(ledger, random, f"subject-{number % _SUBJECTS}", items)
+
+
+def add_run(path: Path) -> None:
+    """One more run of the first subject, in a ledger that `build` wrote."""
+    with closing(Ledger(path)) as ledger:
+        with ledger.snapshot() as snapshot:
+            seed, items = snapshot.size, len(list(snapshot.leaves(e.ItemDefined)))
+        _run(ledger, Random(seed), "subject-0", items)
 
 
 def _run(ledger: Ledger, random: Random, subject: str, items: int) -> None:
@@ -90,7 +99,11 @@ if __name__ == "__main__":
     parser.add_argument("file", type=Path)
     parser.add_argument("--events", type=int, default=1_000_000)
     parser.add_argument("--runs", type=int, default=1)
+    parser.add_argument("--add-run", action="store_true", help="to a file that this wrote")
     options = parser.parse_args()
-    if options.file.exists():
-        parser.error(f"{options.file} exists")
-    build(options.file, events=options.events, runs=options.runs)
+    if options.file.exists() != options.add_run:
+        parser.error(f"{options.file} {'does not exist' if options.add_run else 'exists'}")
+    if options.add_run:
+        add_run(options.file)
+    else:
+        build(options.file, events=options.events, runs=options.runs)

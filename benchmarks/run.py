@@ -15,6 +15,7 @@ import judged_study
 import peer
 import proxying
 import reading
+import reading_again
 import scaling
 import startup
 import viewer
@@ -32,6 +33,7 @@ BENCHMARKS = {
     "reading": reading.whole,
     "audit": auditing.measure,
     "one-run": reading.one_run,
+    "read-model": reading_again.measure,
     **{f"scale-{name}": partial(scaling.measure, name) for name in scaling.WORK},
     "import": bulk.imports,
     "export": bulk.exports,

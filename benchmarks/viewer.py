@@ -1,8 +1,10 @@
 """How soon the viewer answers on a ledger of a million events, with nothing in its cache."""
 
+import os
 import re
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -35,32 +37,35 @@ def measure(bench: Bench) -> Iterator[Figure]:
 
 
 def pages(ledger: Path, shape: str, times: int) -> Iterator[Figure]:
-    with _serving(ledger) as url:
-        run = re.findall(r'href="/runs/(\w+)"', _get(url))[-1]
+    with serving(ledger) as url:
+        run = re.findall(r'href="/runs/(\w+)"', get(url))[-1]
     for name, (path, expected, target) in PAGES.items():
         seconds = []
         for _ in range(times):
-            with _serving(ledger) as url:
+            with serving(ledger) as url:
                 start = time.perf_counter()
-                page = _get(url + path.format(run=run))
+                page = get(url + path.format(run=run))
                 seconds.append(time.perf_counter() - start)
             require(expected in page, f"/{path} does not show {expected}")
         yield Figure(f"{shape}: {name}", "s", seconds, at_most=target)
 
 
 @contextmanager
-def _serving(ledger: Path) -> Iterator[str]:
+def serving(ledger: Path, cache: Path | None = None) -> Iterator[str]:
+    """Gives the address of a viewer, whose cache is by default an empty one."""
     command = [*EVALLEDGER, "view", "--port", "0", "--ledger", str(ledger)]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-    with subprocess.Popen(command, text=True, **pipes) as server:
-        try:
-            url, _, token = server.stdout.readline().strip().partition("?")
-            _get(f"{url}size?{token}")
-            yield url
-        finally:
-            server.terminate()
+    with tempfile.TemporaryDirectory() as empty:
+        environment = os.environ | {"EVALLEDGER_CACHE": str(cache or empty)}
+        with subprocess.Popen(command, text=True, env=environment, **pipes) as server:
+            try:
+                url, _, token = server.stdout.readline().strip().partition("?")
+                get(f"{url}size?{token}")
+                yield url
+            finally:
+                server.terminate()
 
 
-def _get(url: str) -> str:
+def get(url: str) -> str:
     with BROWSER.open(url) as response:
         return response.read().decode()
