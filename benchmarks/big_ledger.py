@@ -35,7 +35,9 @@ def build(path: Path, *, events: int, runs: int) -> None:
     """At least `events` events. Every run has the same items."""
     random, items = Random(0), -(-events // (EVENTS_PER_EPISODE * runs + 1))
     rules, battery = Stream(rules_stream(RULES.label)), Stream(battery_stream("bench"))
-    rules.record(e.RulesAdopted(rules=RULES.label), rules=Content.of(RULES.disclosed(), "public"))
+    # Without the defaults, some of which the first release does not know.
+    stated = RULES.model_dump(mode="json", exclude_unset=True)
+    rules.record(e.RulesAdopted(rules=RULES.label), rules=Content.of(stated, "public"))
     for n in range(items):
         item = {"id": f"q{n}", "turns": [prose(random, PROMPT_WORDS)]}
         battery.record(e.ItemDefined(item=f"q{n}"), item=Content.of(item))

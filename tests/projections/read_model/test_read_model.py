@@ -8,6 +8,7 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -153,7 +154,7 @@ def altered_number(file):
 
 def swapped_values(file):
     rows = sql(file, "SELECT key, value FROM derived WHERE key != 'progress'")
-    for (key, _), (_, value) in zip(rows, rows[1:], strict=False):
+    for (key, _), (_, value) in pairwise(rows):
         sql(file, "UPDATE derived SET value = ? WHERE key = ?", value, key)
 
 
