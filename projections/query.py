@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import nullcontext, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, cached_property, wraps
 from typing import TYPE_CHECKING, Concatenate, ParamSpec, TypeVar
 
@@ -42,6 +42,8 @@ T = TypeVar("T")
 
 # Runs stay in memory for the next table up to this many episodes, and are read again beyond it.
 KEPT_EPISODES = 100_000
+# The same for their measurements, of which an episode has one for each metric.
+KEPT_MEASUREMENTS = 100_000
 ONLY_VOTES = "holds votes between subjects, and has no answers or score of its own. See `ranks`"
 ONLY_LIMITED = (
     "a limited run cannot pass for a full one. Run the whole battery, or name the limited run by "
@@ -118,6 +120,18 @@ class ScoredRun:
         return [(episode, measure(episode, metric, self.context)) for episode in own]
 
 
+@dataclass(frozen=True)
+class _KeptRun(ScoredRun):
+    """Nearly every table goes over every measurement, so each is worked out once."""
+
+    _found: dict[str, list[tuple[Episode, Measurement]]] = field(default_factory=dict, init=False)
+
+    def of(self, metric: str) -> list[tuple[Episode, Measurement]]:
+        if metric not in self._found:
+            self._found[metric] = super().of(metric)
+        return self._found[metric]
+
+
 class Query:
     """The selected runs of a snapshot. Iterating gives each of a subject that counts."""
 
@@ -146,6 +160,8 @@ class Query:
         self.present, self.selection, self.method = snapshot, selection, method
         self._kept: dict[str, list[Episode]] = {}
         self._held, self._keep = 0, keep
+        self._kept_runs: dict[str, ScoredRun] = {}
+        self._room = KEPT_MEASUREMENTS
         # A preview's patterns are searched for against the clock, and may be in time on a next try.
         searches = self.preview and self.preview.unmeasured_if
         self._read_model = None if searches else read_model
@@ -264,7 +280,16 @@ class Query:
 
     def measured(self, run: Run) -> ScoredRun:
         """The run with its episodes, under its rules."""
-        return ScoredRun(self.context(run), self.episodes(run), self.method)
+        # An audit also measures a run as it would have been, under the same id.
+        if (known := self._kept_runs.get(run.id)) and known.run is run:
+            return known
+        context, episodes = self.context(run), self.episodes(run)
+        size = len(episodes) * len(context.metrics)
+        if not self._keep or size > self._room:
+            return ScoredRun(context, episodes, self.method)
+        self._room -= size
+        self._kept_runs[run.id] = _KeptRun(context, episodes, self.method)
+        return self._kept_runs[run.id]
 
     @property
     def scored_runs(self) -> list[Run]:

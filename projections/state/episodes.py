@@ -25,7 +25,7 @@ from evalledger.ledger.events import (
     VoidLifted,
 )
 from evalledger.ledger.format.leaves import Entry
-from evalledger.ledger.format.streams import episode_stream, locate, run_stream
+from evalledger.ledger.format.streams import episode_stream, run_stream
 from evalledger.ledger.store.snapshot import Snapshot
 from evalledger.projections.rules.patterns import SearchResult
 from evalledger.projections.rules.rule_set import RuleSet
@@ -197,15 +197,15 @@ def read_part(
 ) -> list[Episode]:
     """Reads some episodes of a run, at a cost that does not grow with the others."""
     episodes = {number: Episode(number, plan[number]) for number in numbers}
+    by_stream = {episode_stream(run, number): each for number, each in episodes.items()}
     if len(episodes) == len(plan):
         facts = snapshot.entries(*FACTS, under=run_stream(run))
     else:
-        facts = snapshot.entries(*FACTS, stream=[episode_stream(run, n) for n in numbers])
+        facts = snapshot.entries(*FACTS, stream=list(by_stream))
     for entry in facts:
-        _, number = locate(entry.stream)
-        if number is None or number not in episodes:
+        if (episode := by_stream.get(entry.stream)) is None:
             raise CheckFailed(f"Position {entry.position}: {entry.stream} is not in the plan.")
-        episodes[number].add(entry, rules_named)
+        episode.add(entry, rules_named)
     for ruling in read_voids(snapshot, run):
         named = ruling.event.episodes
         if named and not 0 <= min(named) <= max(named) < len(plan):

@@ -1,7 +1,6 @@
 """The projections' tables, each read once, and what the page needs to label their rows."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
 from functools import cached_property
 
 from evalledger.ledger.bundle.disclosure import runs_named
@@ -10,17 +9,13 @@ from evalledger.projections import groups
 from evalledger.projections.analyses.drift.series import in_order
 from evalledger.projections.analyses.ranking.boards import vote_boards
 from evalledger.projections.audit.inference import FIELDS
-from evalledger.projections.query import Query, ScoredRun
-from evalledger.projections.scoring.combine import Measurement
-from evalledger.projections.state.episodes import Episode
+from evalledger.projections.query import Query
 from evalledger.projections.state.publications import SCORES_TABLE
-from evalledger.projections.state.runs import Run, read_runs
+from evalledger.projections.state.runs import read_runs
 from evalledger.projections.tables import TABLES
 from evalledger.projections.tables.columns import Row
 from evalledger.projections.tables.ranks import rank_rows
 from evalledger.projections.tables.scores import score_row
-
-KEPT_MEASUREMENTS = 100_000
 
 
 def key_of(row: Row, table: str) -> Row:
@@ -31,34 +26,6 @@ def key_of(row: Row, table: str) -> Row:
 def grouped(rows: Iterable[Row], *columns: str) -> list[list[Row]]:
     """Groups rows by these columns, in the order of each group's first row."""
     return list(groups.grouped((tuple(row[c] for c in columns), row) for row in rows).values())
-
-
-@dataclass(frozen=True)
-class _CachedRun(ScoredRun):
-    _found: dict[str, list[tuple[Episode, Measurement]]] = field(default_factory=dict)
-
-    def of(self, metric: str) -> list[tuple[Episode, Measurement]]:
-        if metric not in self._found:
-            self._found[metric] = super().of(metric)
-        return self._found[metric]
-
-
-class _CachedQuery(Query):
-    """Nearly every table goes over every measurement, so they are worked out once."""
-
-    def __init__(self, of: Query) -> None:
-        super().__init__(of.present, of.selection, rules=of.preview, as_of=of.snapshot)
-        self._measured: dict[str, ScoredRun] = {}
-        self._room = KEPT_MEASUREMENTS
-
-    def measured(self, run: Run) -> ScoredRun:
-        if run.id not in self._measured:
-            found = super().measured(run)
-            if (size := len(found.episodes) * len(found.context.metrics)) > self._room:
-                return found
-            self._room -= size
-            self._measured[run.id] = _CachedRun(found.context, found.episodes, found.method)
-        return self._measured[run.id]
 
 
 def _score_labels(query: Query, rows: Sequence[Row]) -> Iterator[Row]:
@@ -79,7 +46,7 @@ class Sources:
     """The tables behind a report, each read once."""
 
     def __init__(self, query: Query) -> None:
-        self.query: Query = _CachedQuery(query)
+        self.query = query
         self.contexts = {run.id: query.context(run) for run in query.runs if run.counts}
         self._tables: dict[str, list[Row]] = {}
 

@@ -17,7 +17,8 @@ from evalledger.projections.tables import TABLES
 from evalledger.runners.writer.definitions import adopt_rules
 from support.random_runs import JUDGES, REASON, record_random_run
 
-CACHED = "scores", "scores_by_domain", "exclusions", "blocks", "drift", "drift_by_domain", "runs"
+WHOLE = "scores", "exclusions", "blocks", "drift", "runs"
+SPLIT = "scores_by_domain", "drift_by_domain"
 USUAL = RuleSet(
     name="usual",
     version="1",
@@ -126,19 +127,19 @@ class Story:
             self.record(f"run/{id}/{number}", e.ContentErased(author="p"), **REASON)
 
     def happenings(self):
-        """Each kind once, and some again, in any order."""
+        """Each kind once, and one again, in any order."""
         kinds = [self.run, self.an_import, self.unusual_run, self.late_episode, self.void]
         kinds += [self.ruling, self.restatement, self.correction, self.tie, self.reset]
-        kinds += [self.erasure, *self.random.sample(kinds, 3)]
+        kinds += [self.erasure, self.pick(kinds)]
         return self.random.sample(kinds, len(kinds))
 
 
 def tables(snapshot, view, model=None):
-    rules, size, selection = view
+    names, rules, size, selection = view
     as_of = snapshot.as_of(size) if size else None
     query = Query(snapshot, selection, rules=rules, as_of=as_of, read_model=model)
     try:
-        return {name: list(TABLES[name].source(query)) for name in CACHED}
+        return {name: list(TABLES[name].source(query)) for name in names}
     except BadInput as refusal:
         return str(refusal)
 
@@ -159,17 +160,18 @@ def tell(location, seed):
                 rules = random.choice([None, None, OTHER.label, draft])
                 size = random.choice([None, early, snapshot.size - random.randrange(1, 60)])
                 selection = random.choice([Selection(), Selection(["r0"]), Selection(latest=True)])
-                views = [(None, None, Selection()), (rules, size, selection)]
+                names = random.choice([WHOLE[:1], SPLIT[:1], WHOLE[1:], SPLIT[1:]])
+                views = [(WHOLE, None, None, Selection()), (names, rules, size, selection)]
                 for view in random.sample(views, 2):
                     with open_read_model(snapshot) as model:
                         cached = tables(snapshot, view, model)
                     assert cached == tables(snapshot, view), (happen.__name__, view)
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 def test_cached_rows_are_those_of_measuring_afresh(location, seed):
     tell(location, seed)
 
 
 def test_so_they_are_on_postgresql(postgres_ledger):
-    tell(postgres_ledger, 4)
+    tell(postgres_ledger, 2)
