@@ -70,6 +70,7 @@ nav:
       - reference/gates.md
       - reference/audit.md
       - reference/viewer.md
+      - reference/cache.md
       - reference/python.md
       - reference/sandbox.md
       - reference/proxy.md
