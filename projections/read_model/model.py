@@ -17,11 +17,12 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
+from evalledger.ledger.store.cache_folder import private_cache
 from evalledger.ledger.store.locations import is_url
 from evalledger.ledger.store.snapshot import Snapshot
 from evalledger.projections.read_model.encoding import code_digest, encode
 from evalledger.projections.read_model.progress import Point, Progress
-from evalledger.projections.read_model.store import Store, cache_folder
+from evalledger.projections.read_model.store import Store
 from evalledger.projections.rules.rule_set import RuleSet
 from evalledger.projections.state.runs import Run
 
@@ -136,9 +137,8 @@ def _digest(text: str) -> str:
 def open_read_model(present: Snapshot) -> Iterator[ReadModel | None]:
     """None if the cache is off, and for a bundle, whose reader should rely on the bundle alone."""
     model = None
-    # RuntimeError is for a home folder that cannot be found.
-    with suppress(OSError, RuntimeError):
-        if (folder := cache_folder()) and not present.bundle:
+    if not present.bundle and (folder := private_cache("read-model")):
+        with suppress(OSError):
             # Now, while the files are still those that were imported.
             code_digest()
             model = ReadModel(present, folder)
