@@ -94,6 +94,23 @@ def test_only_a_run_that_is_new_or_changed_is_measured(exam, read):
     assert scores(exam) == pytest.approx([50 / 99, 0.6, 0.7, 0.8, 0.9])
 
 
+def test_a_draft_of_rules_is_known_by_its_content_and_not_its_label(exam):
+    exam("void", "--run", "d1", "--item", "i0", "--reason", "leaked")
+    for least, low in (0.9, False), (1, True):
+        draft = exam.write("draft.yaml", {"name": "d", "version": "1", "min_coverage": least})
+        assert exam.score("--run", "d1", "--rules", draft)["low_coverage"] is low
+
+
+def test_an_erasure_reaches_earlier_points_in_history(lab):
+    rows = [row | {"prompt": f"zebra {row['item']}", "response": "x"} for row in rows_of(5, 6, 7)]
+    load(lab, rows, without=["item"])
+    then = "drift", "--as-of", len(lab.events())
+    assert lab.table(*then)[-1]["method"] == "run and item tests"
+    lab("erase", "--text", "zebra", "--reason", "personal")
+    # Without their prompts, the rows can no longer be paired.
+    assert lab.table(*then)[-1]["method"] == "run test"
+
+
 def test_another_process_finds_the_rows(exam, read):
     for command in "scores", "drift":
         assert exam.spawn(command).communicate()[0] == exam(command).stdout
