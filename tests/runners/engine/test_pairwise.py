@@ -288,3 +288,11 @@ def test_imported_responses_are_compared_by_a_file_of_judges(lab, endpoint):
     assert all(re.search(r"On Why \d\?", said(request)) for request in arena.asked)
     assert [row["win_share"] for row in arena.ranks().values()] == [1, 0.5, 0]
     assert "18 requests" in lab("replay", arena.run).output
+    lab("publish", "board", "--table", "ranks")
+    # A date makes the import another reading of its source.
+    lab("import", lab.folder / "said.csv", "--set", "time=2026-01-01")
+    assert "corrected since" in lab("ranks", status=2).output
+    assert "Derived 3 published" in lab("verify").stdout
+    lab("publications")
+    arena.judge("--battery", "said")
+    assert [row["rank_low"] for row in arena.ranks().values()] == [1, 1, 1]
