@@ -214,6 +214,15 @@ def test_a_second_opinion_on_some_items_is_a_finding(tmp_path):
     assert float(finding["effect"]) == 0.25
 
 
+@pytest.mark.parametrize(("later", "effects"), [(5, [1.5]), (2.2, [])])
+def test_a_further_person_who_moves_the_score_far_is_a_finding(tmp_path, later, effects):
+    lab = imported(tmp_path, lambda n: {"score": 4}, SCALE)
+    rows = draw(lab, "--size", 20)
+    record(lab, filled(rows, lambda n: 2), "--author", "a")
+    record(lab, filled(rows, lambda n: later), "--author", "b")
+    assert [float(finding["effect"]) for finding in findings(lab)] == effects
+
+
 def test_a_second_draw_keeps_the_labels_and_is_a_finding(lab):
     first = filled(draw(lab, "--size", 30))
     record(lab, first)

@@ -7,6 +7,7 @@ from evalledger.ledger.events import BaselineReset
 from evalledger.projections.audit.audited_table import AuditedTable
 from evalledger.projections.audit.checks.base import Finding, RowFinding
 from evalledger.projections.audit.checks.missing import LEAST_COVERAGE
+from evalledger.projections.audit.checks.ranks import lost_judges
 from evalledger.projections.audit.checks.wording import citing
 from evalledger.projections.tables.columns import Row
 from evalledger.projections.tables.drift import drift_rows
@@ -20,6 +21,19 @@ def check_rows(audited: AuditedTable) -> Iterator[RowFinding]:
         yield from _sides(audited, *sides)
     elif audited.is_drift:
         yield from _resets(audited)
+    elif audited.publication.table in ("ranks", "effects_by_subject"):
+        yield from _prompts(audited)
+        if audited.publication.table == "ranks":
+            yield from lost_judges(audited)
+
+
+def _prompts(audited: AuditedTable) -> Iterator[RowFinding]:
+    runs = audited.runs
+    for figure in audited.publication.figures:
+        asked = [runs[id] for id in figure.runs if not runs[id].pairwise]
+        if len({run.plan.prompt for run in asked}) > 1:
+            message = "the subjects were asked with different templates or worked examples"
+            yield figure, Finding("qualified", message)
 
 
 def _sides(audited: AuditedTable, a: tuple[str, ...], b: tuple[str, ...]) -> Iterator[RowFinding]:

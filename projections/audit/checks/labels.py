@@ -30,6 +30,7 @@ def check(audited: AuditedRun) -> Iterator[Finding]:
             *_draws(found, draws),
             *_corrections(found),
             *_second_opinions(found),
+            *_later_people(found),
             *_outside_the_draw(found),
             *_skipped(found),
             *_taken_out(audited, found),
@@ -89,6 +90,27 @@ def _second_opinions(found: Calibration) -> Iterator[Finding]:
             f"{len(extra):,} further labels, the rest give {_in_words(without)}"
         )
         yield _about(list(extra), message, _effect(found, without))
+
+
+def _later_people(found: Calibration) -> Iterator[Finding]:
+    """People can be added until the mean pleases. They always differ a little, which is none."""
+    given = sorted(found.of_draw, key=lambda label: label.position)
+    first = {label.episode: label.person for label in reversed(given)}
+    if not (later := {label for label in given if label.person != first[label.episode]}):
+        return
+    kept = [label for label in found.labelling.labels if label.metric != found.metric]
+    kept += [label for label in found.given if label not in later]
+    kept.sort(key=lambda label: label.position)
+    without = _with(found, replace(found.labelling, labels=kept))
+    value, alone = found.corrected.estimate.value, without.corrected.estimate
+    if value is None or alone.low is None or alone.high is None:
+        return
+    if not alone.low <= value <= alone.high:
+        message = (
+            f"each episode's first labeller alone gives {_in_words(without)}, and later people's "
+            f"labels move it out of its interval, {cell(alone.low)} to {cell(alone.high)}"
+        )
+        yield _about(list(later), message, _effect(found, without))
 
 
 def _outside_the_draw(found: Calibration) -> Iterator[Finding]:

@@ -7,6 +7,7 @@ from evalledger.ledger.format.streams import run_stream
 from evalledger.projections.audit.audited_run import AuditedRun
 from evalledger.projections.audit.audited_table import AuditedTable
 from evalledger.projections.audit.checks.base import Finding, RowFinding
+from evalledger.projections.audit.checks.ranks import left_off
 from evalledger.projections.audit.checks.wording import (
     citing,
     rank_in_words,
@@ -15,6 +16,7 @@ from evalledger.projections.audit.checks.wording import (
 from evalledger.projections.audit.shown import kind_of, shown_runs
 from evalledger.projections.audit.siblings import Siblings
 from evalledger.projections.scoring.changes import close
+from evalledger.projections.state.publications import SCORES_TABLE
 from evalledger.projections.tables.layout import cell, first_few
 
 
@@ -67,8 +69,10 @@ def _comparable(scores: dict[str, float | None], metric: str) -> float | None:
 
 def check_rows(audited: AuditedTable) -> Iterator[RowFinding]:
     """Reports the metrics and runs that were left out of a table."""
-    if audited.publication.table == "compare" and audited.event.request.metrics:
+    if audited.event.request.metrics:
         yield from _other_metrics(audited)
+    if audited.publication.table == "ranks":
+        yield from left_off(audited)
     elif audited.is_drift:
         yield from _later_runs(audited)
     elif kind_of(audited.publication.table) == "reliability":
@@ -84,10 +88,22 @@ def _other_metrics(audited: AuditedTable) -> Iterator[RowFinding]:
         and (each.table, each.event.request.runs) == (event.request.table, event.request.runs)
         for figure in each.figures
     }
-    if left := [row for row in audited.rows_with(metrics=()) if row.metric not in shown]:
-        listed = first_few([f"{r.metric} ({cell(r.cells.get(event.headline))})" for r in left])
-        finding = Finding("qualified", f"the rows of other metrics are not published: {listed}")
-        yield from ((figure, finding) for figure in audited.publication.figures)
+    scores = {
+        (figure.runs[0], figure.metric)
+        for each in audited.publications
+        if each.table == SCORES_TABLE
+        for figure in each.figures
+    }
+    left = [
+        row
+        for row in audited.rows_with(metrics=())
+        if row.metric not in shown and not all((id, row.metric) in scores for id in row.runs)
+    ]
+    for figure in audited.publication.figures:
+        if own := [row for row in left if row.cells.get("subject") == figure.cells.get("subject")]:
+            listed = first_few([f"{r.metric} ({cell(r.cells.get(event.headline))})" for r in own])
+            message = f"the rows of other metrics are not published: {listed}"
+            yield figure, Finding("qualified", message)
 
 
 def _later_runs(audited: AuditedTable) -> Iterator[RowFinding]:

@@ -13,12 +13,14 @@ from evalledger.projections.audit.checks.wording import (
     episodes_in_words,
     mean_in_words,
 )
+from evalledger.projections.scoring.combine import is_gradable
 from evalledger.projections.scoring.measure import measure
 from evalledger.projections.state.episodes import Episode, read_plan, read_voids
 
 
 def check(audited: AuditedRun) -> Iterator[Finding]:
     """Reports voids: where the voided scores rank, and whether other subjects lost them too."""
+    yield from _kept_from_votes(audited)
     context = audited.scored.context
     for metric, results in audited.results.items():
         voided = [episode for episode, found in results if _is_voided(audited, episode, metric)]
@@ -41,6 +43,34 @@ def check(audited: AuditedRun) -> Iterator[Finding]:
         effect = audited.effect(metric, audited.row_without(metric, "voids"))
         finding = Finding("qualified", ". ".join(facts), None, metric, effect)
         yield citing(finding, audited.query.present, _events(audited, voided, metric))
+
+
+def _kept_from_votes(audited: AuditedRun) -> Iterator[Finding]:
+    """A void that is lifted after the votes leaves gaps in them, just where a person chose."""
+    query, sources = audited.query, audited.run.plan.sources or ()
+    for source in (run for run in query.runs if run.id in sources):
+        unasked = {
+            answer.episode
+            for episode in audited.scored.episodes
+            for answer in episode.plan.pair or ()
+            if answer.lacks and answer.subject == source.subject.name
+        }
+        voids = [e for e in read_voids(query.snapshot, source.id) if e.position < _began(audited)]
+        if not (unasked and voids):
+            continue
+        scored = query.measured(source)
+        named = {n for entry in voids for n in entry.event.episodes or range(len(scored.episodes))}
+        chosen = (e for e in scored.episodes if e.number in unasked & named and not e.voided_by)
+        if lifted := [e for e in chosen if is_gradable(e, scored.rules)]:
+            message = (
+                f"{episodes_in_words(lifted, len(scored.episodes))} of {source.subject.name} have "
+                "no votes, since they were void when the judges were asked. They no longer are"
+            )
+            yield citing(Finding("qualified", message), query.present, voids)
+
+
+def _began(audited: AuditedRun) -> int:
+    return audited.query.snapshot.numbered(run_stream(audited.run.id), 1).position
 
 
 def _is_voided(audited: AuditedRun, episode: Episode, metric: str) -> bool:
