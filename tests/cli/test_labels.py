@@ -201,7 +201,8 @@ def test_people_are_averaged_and_a_later_label_corrects_its_authors(tmp_path):
     found = calibration(lab)
     assert (found["people"], found["corrected"], found["bias"]) == (2, 3.25, 0.75)
     assert found["both_pass"] is None
-    (finding,) = findings(lab)
+    finding, later = findings(lab)
+    assert "first labeller alone" in later["detail"]
     assert "changed: 10" in finding["detail"] and float(finding["effect"]) == 0.5
 
 

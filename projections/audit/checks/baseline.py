@@ -21,7 +21,7 @@ def check_rows(audited: AuditedTable) -> Iterator[RowFinding]:
         yield from _sides(audited, *sides)
     elif audited.is_drift:
         yield from _resets(audited)
-    elif audited.publication.table in ("ranks", "effects_by_subject"):
+    elif audited.publication.table in ("ranks", "ranks_by_pair", "effects_by_subject"):
         yield from _prompts(audited)
         if audited.publication.table == "ranks":
             yield from lost_judges(audited)

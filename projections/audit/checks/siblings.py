@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from evalledger.ledger.events import TablePublished
+from evalledger.ledger.events import PREFERENCE, TablePublished
 from evalledger.ledger.format.streams import run_stream
 from evalledger.projections.audit.audited_run import AuditedRun
 from evalledger.projections.audit.audited_table import AuditedTable
@@ -100,7 +100,11 @@ def _other_metrics(audited: AuditedTable) -> Iterator[RowFinding]:
         if row.metric not in shown and not all((id, row.metric) in scores for id in row.runs)
     ]
     for figure in audited.publication.figures:
-        if own := [row for row in left if row.cells.get("subject") == figure.cells.get("subject")]:
+        # Votes are a test of their own, and no other metric of the scored runs.
+        own = [row for row in left if (row.metric == PREFERENCE) == (figure.metric == PREFERENCE)]
+        if event.request.table == "ranks":
+            own = [row for row in own if row.cells["subject"] == figure.cells["subject"]]
+        if own:
             listed = first_few([f"{r.metric} ({cell(r.cells.get(event.headline))})" for r in own])
             message = f"the rows of other metrics are not published: {listed}"
             yield figure, Finding("qualified", message)

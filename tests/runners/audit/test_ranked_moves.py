@@ -68,10 +68,11 @@ def test_publishing_every_score_does_not_excuse_ranking_the_rivals_worst_run(lea
     assert "mine (0.600) is behind rival (0.700)" in league.audit(5)[0]
 
 
-def test_a_rival_that_was_asked_otherwise_is_reported(league):
+@pytest.mark.parametrize("table", ["ranks", "ranks_by_pair"])
+def test_a_rival_that_was_asked_otherwise_is_reported(league, table):
     league.run("mine", 6)
     league.run("rival", 2, prompt="${prompt} Guess.")
-    league.publish("p")
+    league.lab("publish", "p", "--table", table)
     assert league.audit(5) == [
         "baseline: the subjects were asked with different templates or worked examples"
     ]
