@@ -83,3 +83,11 @@ def test_it_replays(lab, figures):
     for row in figures["runs"]:
         erased = any(row["run"] in event["stream"] for event in erasures)
         assert "nothing differs" in lab("replay", row["run"], status=4 if erased else 0).stdout
+
+
+@pytest.mark.sqlite_only
+@pytest.mark.parametrize("figures", [("format-2-features", "bundle.zip")], indirect=True, ids=str)
+def test_a_witnessed_run_stays_clean(lab, figures):
+    told = lab("audit", "--witness", "witness.key", "--format", "json", status=5).stdout
+    first = [row for row in json.loads(told) if row["name"] == "first"]
+    assert {(row["level"], row["verdict"]) for row in first} == {("witnessed", "clean")}
