@@ -5,7 +5,7 @@ and those cost twice as much as the exchange. This one raises the same errors in
 """
 
 import asyncio
-import select
+import selectors
 import socket
 import ssl
 import time
@@ -24,6 +24,8 @@ _NEXT_ADDRESS_SECONDS = 0.25
 # A model may think for minutes, and a NAT gateway or a firewall drops a silent connection unseen.
 # macOS has TCP_KEEPALIVE where others have TCP_KEEPIDLE.
 _KEEPALIVE = {"TCP_KEEPIDLE": 30, "TCP_KEEPALIVE": 30, "TCP_KEEPINTVL": 15, "TCP_KEEPCNT": 8}
+# Windows has no poll(), and elsewhere select() takes only the first 1,024 descriptors.
+_Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
 
 
 class DirectTransport(httpx.AsyncBaseTransport):
@@ -86,10 +88,10 @@ class _Connection(asyncio.Protocol, httpx.AsyncByteStream):
         if self._ended or self._transport.is_closing() or self._http.trailing_data[0]:
             return False
         # The event loop may not have looked at the socket since the server closed it.
-        unread = select.poll()
-        unread.register(self._transport.get_extra_info("socket"), select.POLLIN)
+        unread = _Selector()
+        unread.register(self._transport.get_extra_info("socket"), selectors.EVENT_READ)
         fresh = time.monotonic() - self._idle_since < IDLE_SECONDS
-        return fresh and self._http.our_state is h11.IDLE and not unread.poll(0)
+        return fresh and self._http.our_state is h11.IDLE and not unread.select(0)
 
     async def exchange(self, request: httpx.Request) -> httpx.Response:
         body = await request.aread()
