@@ -133,7 +133,7 @@ RANKS_BY_PAIR = Table(
         shared=names("battery, metric, rules, instrument"),
         optional=["votes", "win_share"],
     ),
-    exported=False,
+    browsable=False,
     publishable=Publishable(
         "difference, p, p_holm, separated, votes, win_share",
         lambda query, request: pair_rows(_requested(query, request)),

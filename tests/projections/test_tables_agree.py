@@ -300,7 +300,9 @@ def test_every_table_gives_the_same_bounds(world):
 def test_the_report_has_the_bounds_of_each_figure_that_differs_from_them(world):
     path = world.lab.folder / "r.html"
     with open_snapshot(world.lab.ledger) as snapshot:
-        path.write_text(report(Query(snapshot), Verification(""), "public"), "utf-8")
+        path.write_text(
+            report(Query(snapshot), Verification(""), "public", with_definitions=False), "utf-8"
+        )
     shown = defaultdict(dict)
     for table, key, column, value, _ in Page(path).figures:
         shown[table, json.dumps(key)][column] = value
