@@ -26,6 +26,8 @@ def use_workers(monkeypatch):
     monkeypatch.setattr(parallel_verify, "PARALLEL_EVENTS", 1)
     monkeypatch.setattr(parallel_verify, "_BATCH_ROWS", 7)
     monkeypatch.setattr(parallel_verify.os, "cpu_count", lambda: 2)
+    # One worker has only the first episode, and so no earlier time to compare its own with.
+    monkeypatch.setattr(parallel_verify, "hash", lambda id: id.endswith("/0"), raising=False)
 
 
 @pytest.mark.both_databases
