@@ -72,6 +72,8 @@ def _started() -> Iterator[_Worker]:
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
+        # Room for several batches, so that the reader seldom waits for one worker.
+        pipesize=2**20,
     )
     try:
         yield _Worker(process)
