@@ -6,7 +6,6 @@ from dataclasses import replace
 
 from evalledger.projections.audit.audited_run import AuditedRun
 from evalledger.projections.audit.checks.base import Finding
-from evalledger.projections.audit.checks.missing import is_many
 from evalledger.projections.audit.checks.wording import (
     bounds_in_words,
     citing,
@@ -16,6 +15,9 @@ from evalledger.projections.audit.checks.wording import (
 from evalledger.projections.audit.planned import discarded_answers
 from evalledger.projections.audit.second_tries import lost_tries
 from evalledger.projections.groups import grouped
+
+# An unreliable server alone brings this many episodes, or this share of them, to a second try.
+FEW_TRIES, SHARE_OF_TRIES = 2, 0.25
 
 
 def check(audited: AuditedRun) -> Iterator[Finding]:
@@ -59,7 +61,7 @@ def _after_lost_tries(audited: AuditedRun) -> Iterator[Finding]:
             }
             lost = [each for each in tries if each.episode in counts]
             numbers = {each.episode for each in lost}
-            if not is_many(len(numbers), len(results)):
+            if len(numbers) <= max(FEW_TRIES, SHARE_OF_TRIES * len(results)):
                 continue
             which = episodes_in_words([e for e, _ in results if e.number in numbers], len(results))
             message = (

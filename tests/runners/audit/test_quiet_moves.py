@@ -96,6 +96,13 @@ class TestSecondTries:
         exam(retries=1)
         assert ("malformed (3)" in exam.findings(status=status)) == bool(status)
 
+    @pytest.mark.parametrize(("items", "status"), [(5, 0), (6, 5)])
+    def test_a_quarter_of_the_calls_may_be_lost(self, exam, items, status):
+        exam.items(20)
+        exam.replies["bot"] = lambda item, n: Response(None) if item < items and n == 1 else "1"
+        exam(retries=1)
+        assert ("retries" in exam.findings(status=status)) == bool(status)
+
     def test_a_server_that_could_not_be_reached_at_first(self, exam):
         with socket.socket() as deaf:
             deaf.bind(("127.0.0.1", 0))
