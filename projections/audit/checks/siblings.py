@@ -15,8 +15,10 @@ from evalledger.projections.audit.checks.wording import (
 )
 from evalledger.projections.audit.shown import kind_of, shown_runs
 from evalledger.projections.audit.siblings import Siblings
+from evalledger.projections.groups import grouped
 from evalledger.projections.scoring.changes import close
 from evalledger.projections.state.publications import SCORES_TABLE
+from evalledger.projections.state.runs import Run
 from evalledger.projections.tables.layout import cell, first_few
 
 
@@ -73,6 +75,8 @@ def check_rows(audited: AuditedTable) -> Iterator[RowFinding]:
         yield from _other_metrics(audited)
     if audited.publication.table == "ranks":
         yield from left_off(audited)
+    elif audited.publication.table == "compare" and (sides := audited.event.request.sides):
+        yield from _other_repeats(audited, *sides)
     elif audited.is_drift:
         yield from _later_runs(audited)
     elif kind_of(audited.publication.table) == "reliability":
@@ -108,6 +112,42 @@ def _other_metrics(audited: AuditedTable) -> Iterator[RowFinding]:
             listed = first_few([f"{r.metric} ({cell(r.cells.get(event.headline))})" for r in own])
             message = f"the rows of other metrics are not published: {listed}"
             yield figure, Finding("qualified", message)
+
+
+def _other_repeats(
+    audited: AuditedTable, a: tuple[str, ...], b: tuple[str, ...]
+) -> Iterator[RowFinding]:
+    """Even with every run's score published, B's best could be set against A's worst."""
+    runs = audited.runs
+    finished = (run for run in runs.values() if run.state == "finished")
+    repeats = grouped((_set_up(run), run.id) for run in finished)
+    first, second = (_set_up(runs[side[0]]) for side in (a, b))
+    # With one set-up on both sides, nothing says to which side another run belongs.
+    if first == second:
+        return
+    sides = [
+        tuple(dict.fromkeys((*side, *repeats.get(each, ()))))
+        for side, each in ((a, first), (b, second))
+    ]
+    if not (left := sorted({*sides[0], *sides[1]} - {*a, *b})):
+        return
+    rows = audited.rows_with(runs=(*audited.event.request.runs, *left), sides=tuple(sides))
+    deltas = {row.metric: row.cells.get("delta") for row in rows}
+    for figure in audited.publication.figures:
+        delta = deltas.get(figure.metric)
+        if figure.value is None or delta is None:
+            continue
+        if round(abs(figure.value - delta) - figure.cells.get("margin", 0), 9) > 0:
+            message = (
+                f"it leaves out repeats of its sides: {first_few(left)}. With those, B minus A is "
+                f"{cell(delta)}"
+            )
+            yield figure, Finding("qualified", message, effect=figure.value - delta)
+
+
+def _set_up(run: Run) -> tuple[object, ...]:
+    plan = run.plan
+    return plan.subject, plan.battery, plan.edition, plan.limit, plan.prompt, run.rules, run.rubric
 
 
 def _later_runs(audited: AuditedTable) -> Iterator[RowFinding]:

@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from support.lab import LEANINGS, panel
+
 ITEMS = 10
 
 
@@ -117,3 +119,16 @@ def test_a_void_that_is_lifted_after_the_votes_is_reported(league):
     league.publish("p")
     (finding,) = league.audit(5)
     assert finding.startswith("voids: 1 of 10 episodes (item i9) of mine have no votes")
+
+
+@pytest.mark.parametrize(("repeat", "status"), [(3, 5), (9, 0)])
+def test_comparing_the_best_of_several_published_runs(lab, endpoint, repeat, status):
+    for subject, worth in (("rival", 5), ("mine", 9), ("mine", repeat)):
+        endpoint.handler = lambda r, n=worth: panel(r) if r.model in LEANINGS else f"worth {n}"
+        lab("run", lab.study(endpoint.url, subjects={subject: "Acme"}))
+    rival, best, _ = (row["run"] for row in lab.table("runs"))
+    lab("publish", "all")
+    lab("publish", "p", "--table", "compare", "--run", rival, "--run", best)
+    found = json.loads(lab("audit", "--by", "finding", "--format", "json", status=status).stdout)
+    # 9 - 5 as published, and (9 + 3) / 2 - 5 with the repeat.
+    assert [(f["check"], f["effect"]) for f in found] == ([("siblings", 3)] if status else [])
