@@ -14,19 +14,19 @@ from evalledger.ledger.proofs.keys import read_verifier, read_witnesses
 from evalledger.ledger.proofs.notes import Verifier
 from evalledger.ledger.store.snapshot import Snapshot
 from evalledger.ledger.verify import Keeper
-from evalledger.projections.audit.verify import Audit, audit
+from evalledger.projections.audit.verify import Integrity, check_integrity
 from evalledger.projections.audit.witnessed import Cosigned, latest_cosigned
 from evalledger.runners.audit.verify import verify
 
 
-def require_sound(snapshot: Snapshot, keep: Keeper | None = None) -> Audit:
+def require_sound(snapshot: Snapshot, keep: Keeper | None = None) -> Integrity:
     """Checks a record's integrity, with no replay, and raises CheckFailed if it has any fault."""
-    found = audit(snapshot, keep=keep)
+    found = check_integrity(snapshot, keep=keep)
     _require_no_fault(snapshot, found)
     return found
 
 
-def _require_no_fault(snapshot: Snapshot, found: Audit) -> None:
+def _require_no_fault(snapshot: Snapshot, found: Integrity) -> None:
     if found.faults:
         listed = "".join(f"\n  {fault}" for fault in found.faults)
         raise CheckFailed(
@@ -131,7 +131,7 @@ def verification_lines(snapshot: Snapshot, held: Held) -> Iterator[str]:
     record.require_cosigned()
 
 
-def _checked(found: Audit, signed: Sequence[Checkpoint], key: Verifier | None) -> Iterator[str]:
+def _checked(found: Integrity, signed: Sequence[Checkpoint], key: Verifier | None) -> Iterator[str]:
     record = found.record
     shown = record.size - record.hidden
     yield f"Verified {count(shown, 'event')} and {count(record.pieces, 'piece')} of content."
@@ -168,7 +168,7 @@ def _unanchored(
         yield f"What happened after the latest checkpoint given: it lacks {count(after, 'event')}."
 
 
-def _unread(snapshot: Snapshot, found: Audit) -> Iterator[str]:
+def _unread(snapshot: Snapshot, found: Integrity) -> Iterator[str]:
     if found.record.hidden:
         yield (
             f"{count(found.record.hidden, 'event')} that are only hashes. The runs shown have no "

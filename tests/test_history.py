@@ -21,7 +21,7 @@ from evalledger.cli.options import View
 from evalledger.ledger.errors import EvalledgerError
 from evalledger.ledger.open import open_snapshot
 from evalledger.ledger.store.copy import copy_ledger
-from evalledger.projections.audit.verify import audit
+from evalledger.projections.audit.verify import check_integrity
 from evalledger.projections.tables import TABLES
 from support.databases import unguarded
 from support.lab import Lab, verdict
@@ -175,7 +175,7 @@ class History(RuleBasedStateMachine):
             copy = self.edited(edit, kind, row)
             try:
                 with open_snapshot(copy) as snapshot:
-                    caught = bool(audit(snapshot).faults)
+                    caught = bool(check_integrity(snapshot).faults)
             except EvalledgerError:
                 caught = True
             assert caught or figures(copy) == self.past[max(self.past)]

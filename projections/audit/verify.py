@@ -15,7 +15,7 @@ from evalledger.projections.query import Query
 
 
 @dataclass(frozen=True)
-class Audit:
+class Integrity:
     """What was hashed, and what the checks found. The record is sound only with no faults."""
 
     record: Verified
@@ -36,18 +36,18 @@ def _show(observers: Sequence[Observer], entry: Entry[Event], texts: Mapping[str
         observer(entry, texts)
 
 
-def audit(
+def check_integrity(
     snapshot: Snapshot, checks: Sequence[Check] = INTEGRITY, keep: Keeper | None = None
-) -> Audit:
+) -> Integrity:
     """Hashes the record again, then runs the checks on it in the same transaction."""
     observe = partial(_show, [make() for make in OBSERVERS])
     record = (
         verify_record(snapshot, observe, keep) if keep else verify_in_parallel(snapshot, observe)
     )
-    found, query = Audit(record), Query(snapshot)
+    found, query = Integrity(record), Query(snapshot)
     for check in checks:
         # Anything derived from a damaged record would only repeat the damage.
         if found.faults:
             break
-        found = Audit(found.record, (*found.findings, *check(query)))
+        found = Integrity(found.record, (*found.findings, *check(query)))
     return found

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from evalledger.projections.statistics.estimate import TAIL, Floats
 from evalledger.projections.statistics.intervals import robust_variance
+from evalledger.projections.statistics.means import effective_number
 
 # Under the 5% that is promised, because the means of runs are only roughly normal.
 ALPHA = 0.04
@@ -92,8 +93,7 @@ def cluster_numbers(clusters: Sequence[Hashable]) -> Groups:
 
 def effective_clusters(shares: Floats, groups: Groups) -> float:
     """Kish's size: how many clusters of equal weight these are worth."""
-    sizes = np.bincount(groups, shares)
-    return math.fsum(sizes) ** 2 / math.fsum(sizes**2)
+    return effective_number(np.bincount(groups, shares).tolist())
 
 
 def cluster_variance(residuals: Floats, shares: Floats, groups: Groups) -> float:

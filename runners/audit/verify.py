@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field, replace
 
 from evalledger.ledger.store.snapshot import Snapshot
-from evalledger.projections.audit.verify import Audit, audit
+from evalledger.projections.audit.verify import Integrity, check_integrity
 from evalledger.projections.query import Query
 from evalledger.projections.scoring.methods import METHODS
 from evalledger.projections.state.publications import Publication, read_publications
@@ -15,11 +15,11 @@ from evalledger.runners.audit.replays import Replays
 class Verification:
     """A record's integrity, and the replays that were made because it had no fault."""
 
-    integrity: Audit
+    integrity: Integrity
     replays: Replays = field(default_factory=Replays)
 
     @property
-    def found(self) -> Audit:
+    def found(self) -> Integrity:
         """The same, with the findings of the replays."""
         replayed = (f for each in self.replays.done.values() for f in each.findings)
         return replace(self.integrity, findings=(*self.integrity.findings, *replayed))
@@ -39,7 +39,7 @@ def history_of(snapshot: Snapshot, publication: Publication) -> Query:
 
 def verify(snapshot: Snapshot) -> Verification:
     """Checks a record, and replays each run that a publication rests on."""
-    verification = Verification(audit(snapshot))
+    verification = Verification(check_integrity(snapshot))
     for publication in () if verification.integrity.faults else read_publications(snapshot):
         history = history_of(snapshot, publication)
         for run in (run for run in history.runs if run.id in publication.runs):

@@ -11,7 +11,7 @@ from evalledger.ledger.format.streams import Stream, publication_stream
 from evalledger.projections.analyses.comparison.sides import find_sides
 from evalledger.projections.audit.checks import INTEGRITY, publications
 from evalledger.projections.audit.publications import PublishedRows, PublishedTable, published_rows
-from evalledger.projections.audit.verify import audit
+from evalledger.projections.audit.verify import check_integrity
 from evalledger.projections.query import ONLY_LIMITED, Query
 from evalledger.projections.scoring.methods import PRESENT
 from evalledger.projections.state.publications import SCORES_TABLE
@@ -38,7 +38,7 @@ def publication(
     require_options(table, [*options, *(["metric"] if metrics else [])], taken)
     # No new figure rests on an earlier publication, and deriving them all would slow each one more.
     checks = [check for check in INTEGRITY if check is not publications.check]
-    if faults := audit(query.snapshot, checks).faults:
+    if faults := check_integrity(query.snapshot, checks).faults:
         raise CheckFailed(f"The ledger does not verify, so nothing was published: {faults[0]}")
     about: dict[str, Any] = {
         "name": name,

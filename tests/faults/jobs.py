@@ -13,7 +13,7 @@ from evalledger.ledger.events import ContentErased, EpisodeFinished, PromptSent,
 from evalledger.ledger.open import open_snapshot
 from evalledger.ledger.store.database import NoLedger
 from evalledger.ledger.store.locations import is_url
-from evalledger.projections.audit.verify import audit
+from evalledger.projections.audit.verify import check_integrity
 from evalledger.projections.query import Query
 from evalledger.projections.tables import TABLES
 from faults.child import COMMAND
@@ -46,7 +46,7 @@ def figures(snapshot):
 
 
 def require_sound(snapshot, children, requests):
-    assert not audit(snapshot).faults
+    assert not check_integrity(snapshot).faults
     entries = [snapshot.entry(position) for position in range(1, snapshot.size + 1)]
     held = {(entry.position, entry.stream, entry.seq) for entry in entries}
     ended = {entry.stream for entry in entries if isinstance(entry.event, EpisodeFinished)}

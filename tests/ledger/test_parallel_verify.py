@@ -4,7 +4,7 @@ import pytest
 
 from evalledger.ledger import parallel_verify
 from evalledger.ledger.open import open_snapshot
-from evalledger.projections.audit.verify import audit
+from evalledger.projections.audit.verify import check_integrity
 from support.databases import tamper, unguarded
 from support.forgery import rehash, rewrite
 
@@ -19,7 +19,7 @@ def recorded(lab):
 
 def verified(location):
     with open_snapshot(location) as snapshot:
-        return audit(snapshot, checks=()).record
+        return check_integrity(snapshot, checks=()).record
 
 
 def use_workers(monkeypatch):

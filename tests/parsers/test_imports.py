@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 from evalledger.ledger.errors import BadInput
 from evalledger.ledger.open import ledger_exists, open_snapshot
-from evalledger.projections.audit.verify import audit
+from evalledger.projections.audit.verify import check_integrity
 from evalledger.projections.query import Query
 from evalledger.projections.tables import TABLES
 from evalledger.runners.intake import import_paths
@@ -41,7 +41,7 @@ def imported(files):
             assert not ledger_exists(ledger)
             return None
         with open_snapshot(ledger) as snapshot:
-            assert not audit(snapshot).faults
+            assert not check_integrity(snapshot).faults
             names, query = ("runs", "scores", "claims", "messages"), Query(snapshot)
             return {name: list(TABLES[name].rows(query)) for name in names}["runs"]
 

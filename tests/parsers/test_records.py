@@ -16,7 +16,7 @@ from evalledger.ledger.proofs.checkpoints import Checkpoint
 from evalledger.ledger.proofs.keys import load_signer, read_verifier
 from evalledger.ledger.proofs.notes import Signer
 from evalledger.ledger.store.snapshot import read_leaf
-from evalledger.projections.audit.verify import audit
+from evalledger.projections.audit.verify import check_integrity
 from parsers.inputs import WORDS, clearly, examples, garbled, garbled_text, spoiled
 
 KEPT = Path(__file__).parents[1] / "compatibility/format-1"
@@ -78,7 +78,7 @@ def bundle_with(name, data):
 
 def verified_root(path):
     with open_snapshot(path) as snapshot:
-        return None if audit(snapshot).faults else snapshot.root()
+        return None if check_integrity(snapshot).faults else snapshot.root()
 
 
 BUNDLES = {

@@ -2,7 +2,7 @@
 
 from evalledger.ledger.open import open_snapshot
 from evalledger.projections.audit.checks.base import Finding
-from evalledger.projections.audit.verify import audit
+from evalledger.projections.audit.verify import check_integrity
 
 
 def test_checks_run_in_order_up_to_the_first_fault(lab):
@@ -14,6 +14,6 @@ def test_checks_run_in_order_up_to_the_first_fault(lab):
         lambda _: [Finding("unchecked", "too late")],
     ]
     with open_snapshot(lab.ledger) as snapshot:
-        found = audit(snapshot, checks)
+        found = check_integrity(snapshot, checks)
     assert found.messages("unchecked") == ["bot"]
     assert [str(fault) for fault in found.faults] == ["position 3: wrong", "also wrong"]

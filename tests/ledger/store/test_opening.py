@@ -89,11 +89,11 @@ import os, sys
 from evalledger.ledger import BadInput
 from evalledger.ledger.application import Ledger
 from evalledger.ledger.open import open_snapshot
-from evalledger.projections.audit.verify import audit
+from evalledger.projections.audit.verify import check_integrity
 
 def verify(path):
     with open_snapshot(path) as snapshot:
-        found = audit(snapshot)
+        found = check_integrity(snapshot)
     return found.record.size, found.faults
 
 Ledger(sys.argv[1]).close()

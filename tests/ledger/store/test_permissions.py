@@ -49,17 +49,17 @@ READER = """
 import os, sys
 from evalledger.ledger import BadInput
 from evalledger.ledger.open import open_snapshot
-from evalledger.projections.audit.verify import audit
+from evalledger.projections.audit.verify import check_integrity
 
 with open_snapshot(sys.argv[1]) as snapshot:
-    audit(snapshot)
+    check_integrity(snapshot)
 os.setgroups([]), os.setgid(65534), os.setuid(65534)
 while sys.stdin.readline():
     try:
         with open_snapshot(sys.argv[1]) as snapshot:
             print("open", flush=True)
             sys.stdin.readline()
-            found = audit(snapshot)
+            found = check_integrity(snapshot)
         print(found.record.size, found.faults, flush=True)
     except BadInput as error:
         print(error, flush=True)

@@ -3,7 +3,7 @@ import pytest
 from evalledger.ledger.errors import BadInput
 from evalledger.ledger.events import EpisodeFinished, GradeExplained
 from evalledger.ledger.open import ledger_exists, open_snapshot
-from evalledger.projections.audit.verify import audit
+from evalledger.projections.audit.verify import check_integrity
 from evalledger.projections.query import Query
 from evalledger.projections.state.items import description
 from evalledger.projections.tables import TABLES
@@ -62,7 +62,7 @@ class Desk:
 
     def faults(self):
         with open_snapshot(self.ledger) as snapshot:
-            return audit(snapshot).faults
+            return check_integrity(snapshot).faults
 
 
 @pytest.fixture
