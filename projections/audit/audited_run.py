@@ -5,6 +5,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from evalledger.ledger.errors import BadInput
+from evalledger.ledger.events import RunsRestated
+from evalledger.ledger.format.leaves import Entry
 from evalledger.projections.audit.planned import (
     DEPARTURES,
     Departure,
@@ -29,14 +31,14 @@ class AuditedRun:
     # Every run of that history. Its `present` is the whole record.
     query: Query
     run: Run
+    # Shared by the runs of one publication, so that each other run is read once.
+    siblings: Siblings
     # The ids of the runs with such figures in any publication, and of those audited with this one.
     published_runs: Collection[str] = ()
     # The table that its figures are rows of.
     table: str = "scores"
     # The episodes that a replay could not check, by number, each `erased` or `withheld`.
     unreplayed: Mapping[int, str] = field(default_factory=dict)
-    # Shared by the runs of one publication, so that each other run is read once.
-    siblings: Siblings | None = None
 
     @cached_property
     def scored(self) -> ScoredRun:
@@ -51,6 +53,12 @@ class AuditedRun:
     def rows(self) -> dict[str, Row]:
         """By metric, its row of `scores`."""
         return {m: figure_row(self.scored, m, r, weighted=True) for m, r in self.results.items()}
+
+    @cached_property
+    def restatements(self) -> list[Entry[RunsRestated]]:
+        """Those that moved this run."""
+        recorded = self.query.snapshot.entries(RunsRestated)
+        return [each for each in recorded if any(m.run == self.run.id for m in each.event.runs)]
 
     def row_without(self, metric: str, *undone: Departure) -> Row | None:
         """The row with some departures from the plan undone. None if there is then no such row."""

@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 from statistics import NormalDist
 from typing import TypeVar
 
+from evalledger.projections.statistics import change
 from evalledger.projections.statistics.estimate import TAIL, rounded
 
 K = TypeVar("K")
@@ -12,20 +13,15 @@ K = TypeVar("K")
 
 def two_sided(difference: float, variance: float, df: float = math.inf) -> float:
     """The chance of a difference this far from 0, if there is none."""
-    size = abs(difference) / math.sqrt(variance)
+    error = math.sqrt(variance)
     if math.isinf(df):
-        return 2 * NormalDist().cdf(-size)
-    from scipy.special import stdtr  # type: ignore[import-untyped, unused-ignore]
-
-    return 2 * float(stdtr(df, -size))
+        return 2 * NormalDist().cdf(-abs(difference) / error)
+    return change.StandardError(error, df).p(difference)
 
 
 def holm(p_values: Mapping[K, float]) -> dict[K, float]:
     """Holm's adjusted p-values. Those at or under a level are rejected with that risk in all."""
-    adjusted, highest = {}, 0.0
-    for passed, key in enumerate(sorted(p_values, key=p_values.__getitem__)):
-        adjusted[key] = highest = max(highest, min(1.0, (len(p_values) - passed) * p_values[key]))
-    return adjusted
+    return dict(zip(p_values, change.holm([*p_values.values()]), strict=True))
 
 
 def separated(p_values: Mapping[K, float]) -> set[K]:

@@ -214,7 +214,7 @@ class _Auditor:
         siblings, checked = Siblings(history), {}
         for run in (run for run in history.runs if run.id in ids):
             replayed = self._replays.of(history, run)
-            audited = AuditedRun(history, run, published, table, replayed.unreadable, siblings)
+            audited = AuditedRun(history, run, siblings, published, table, replayed.unreadable)
             findings = [Found("replay", run.id, each) for each in replayed.findings]
             findings += [Found("replay", run.id, each) for each in self._unrepeated(run)]
             for name, check in FIGURE_CHECKS.items():

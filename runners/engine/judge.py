@@ -63,16 +63,22 @@ def judge_runs(
         spending = Spending.from_now(ledger, runs)
         start = spending.position
         dispatcher = work(ledger, config, _jobs(ledger, pending.runs, progress), spending)
-        spent = spending.total(ledger) if config.max_cost else None
+        require_not_halted(ledger, config, dispatcher, spending)
         with ledger.snapshot() as snapshot:
             remarks = [*moves, *scorer_failures(snapshot, runs, after=start)]
-            if not dispatcher.halt:
-                require_verdicts(snapshot, runs, after=start)
+            require_verdicts(snapshot, runs, after=start)
+    return RunSummary(runs, dispatcher.calls, dispatcher.spent, remarks=remarks)
+
+
+def require_not_halted(
+    ledger: Ledger, config: RunConfig, dispatcher: Dispatcher, spending: Spending
+) -> None:
+    """Raises Stopped if the judges' work ended early."""
     if dispatcher.halt:
+        spent = spending.total(ledger) if config.max_cost else None
         raise Stopped(
             f"{dispatcher.halt.describe(spent)}\nNothing is lost. Repeat the command to go on."
         )
-    return RunSummary(runs, dispatcher.calls, dispatcher.spent, remarks=remarks)
 
 
 def judges_config(graders: Graders, called: set[str]) -> RunConfig:

@@ -11,14 +11,12 @@ from evalledger.ledger.events import (
     GraderAdded,
     MeasurementVoided,
     PanelConvened,
-    RunsRestated,
 )
 from evalledger.ledger.format.leaves import Entry
 from evalledger.ledger.format.streams import run_stream
 from evalledger.projections.audit.audited_run import AuditedRun
 from evalledger.projections.audit.checks.base import Finding
 from evalledger.projections.audit.checks.wording import citing, episodes_in_words, unpublished_in
-from evalledger.projections.audit.siblings import Siblings
 from evalledger.projections.state.runs import Run
 from evalledger.projections.tables.layout import first_few
 
@@ -41,11 +39,7 @@ def check(audited: AuditedRun) -> Iterator[Finding]:
 def _changes(audited: AuditedRun) -> Iterator[_Departure]:
     run, snapshot, episodes = audited.run, audited.query.snapshot, audited.scored.episodes
     stream = run_stream(run.id)
-    restated = [
-        entry
-        for entry in snapshot.entries(RunsRestated)
-        if any(moved.run == run.id for moved in entry.event.runs)
-    ]
+    restated = audited.restatements
     if restated:
         labels = first_few(dict.fromkeys(entry.event.rules for entry in restated))
         yield f"registered under {run.plan.rules}, and later restated under {labels}", restated
@@ -99,7 +93,7 @@ def _unpublished(audited: AuditedRun) -> Iterator[_Departure]:
 
 def _alike(audited: AuditedRun, other: Run) -> bool:
     """A study, a battery and a subject can be renamed, so the items or the model will do too."""
-    run, finder = audited.run, audited.siblings or Siblings(audited.query)
+    run, finder = audited.run, audited.siblings
     mine, theirs = run.subject, other.subject
     same_subject = mine.name == theirs.name or bool(mine.model and mine.model == theirs.model)
     same_battery = run.plan.battery == other.plan.battery

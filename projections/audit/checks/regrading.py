@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from evalledger.ledger.events import RunsRestated
 from evalledger.ledger.format.streams import run_stream
 from evalledger.projections.audit.audited_run import AuditedRun
 from evalledger.projections.audit.checks.base import Finding
@@ -37,11 +36,7 @@ def check(audited: AuditedRun) -> Iterator[Finding]:
             )
         effect = audited.effect(metric, audited.row_without(metric, "regrading"))
         entries = [snapshot.entry(at) for _, at in graded if at]
-        entries += [
-            entry
-            for entry in snapshot.entries(RunsRestated)
-            if any(moved.run == run.id for moved in entry.event.runs)
-        ]
+        entries += audited.restatements
         finding = Finding("qualified", "; ".join(facts), None, metric, effect)
         yield citing(finding, audited.query.present, entries)
 

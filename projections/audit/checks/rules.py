@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from evalledger.ledger.events import PublishedFigure, RunsRestated
+from evalledger.ledger.events import PublishedFigure
 from evalledger.projections.audit.audited_run import AuditedRun
 from evalledger.projections.audit.checks.base import Finding
 from evalledger.projections.audit.checks.wording import (
@@ -30,11 +30,6 @@ def check(audited: AuditedRun) -> Iterator[Finding]:
         if name not in ("name", "version")
         and (getattr(planned, name) != getattr(rules, name) or name in planned.withheld)
     ]
-    restatements = [
-        entry
-        for entry in query.snapshot.entries(RunsRestated)
-        if any(moved.run == run.id for moved in entry.event.runs)
-    ]
     for metric, row in audited.rows.items():
         # Other tables rest on rules that no score does, such as `drift_margin`.
         if not fields or (audited.table == "scores" and not _rules_matter(audited, metric)):
@@ -51,7 +46,7 @@ def check(audited: AuditedRun) -> Iterator[Finding]:
             f"{cell(before['score']) if before and before['score'] is not None else 'undefined'}"
         )
         finding = Finding("qualified", message, None, metric, audited.effect(metric, before))
-        yield citing(finding, query.present, restatements)
+        yield citing(finding, query.present, audited.restatements)
 
 
 def _rules_matter(audited: AuditedRun, metric: str) -> bool:

@@ -31,7 +31,7 @@ def check(audited: AuditedRun) -> Iterator[Finding]:
             f"{hidden:,} earlier events are only hashes, and could hold other runs of this "
             "subject, or later choices about this one. Ask for a bundle made with --all-events",
         )
-    finder = audited.siblings or Siblings(query)
+    finder = audited.siblings
     others = [r for r in query.runs if r.id != run.id and r.id not in audited.published_runs]
     siblings = list(finder.of(run, others))
     if uncertain := list(finder.uncertain(run, [r for r in others if r not in siblings])):

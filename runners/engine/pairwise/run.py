@@ -5,7 +5,7 @@ from contextlib import closing
 from functools import cache, partial
 
 from evalledger.ledger.application import Ledger
-from evalledger.ledger.errors import Erased, Stopped
+from evalledger.ledger.errors import Erased
 from evalledger.ledger.events import (
     PREFERENCE,
     ContentErased,
@@ -21,7 +21,7 @@ from evalledger.projections.scoring.combine import first_valid
 from evalledger.projections.state.episodes import Episode
 from evalledger.projections.state.runs import PAIRWISE
 from evalledger.runners.engine.dispatcher import Dispatcher
-from evalledger.runners.engine.judge import judges_config
+from evalledger.runners.engine.judge import judges_config, require_not_halted
 from evalledger.runners.engine.limits import Spending
 from evalledger.runners.engine.locks import busy, run_locks
 from evalledger.runners.engine.pairwise.episode import judge_pair, read_sources
@@ -89,13 +89,8 @@ def judge_pairs(
         spending = Spending.from_now(ledger, [id])
         start = spending.position
         dispatcher = work(ledger, config, _jobs(ledger, planned, todo, progress), spending)
-        writer = RunWriter(ledger.stream(run_stream(id)))
-        if dispatcher.halt:
-            spent = spending.total(ledger) if config.max_cost else None
-            raise Stopped(
-                f"{dispatcher.halt.describe(spent)}\nNothing is lost. Repeat the command to go on."
-            )
-        ledger.commit(writer.finish())
+        require_not_halted(ledger, config, dispatcher, spending)
+        ledger.commit(RunWriter(ledger.stream(run_stream(id))).finish())
         with ledger.snapshot() as snapshot:
             require_verdicts(snapshot, [id], after=start)
     remarks = [describe_move(id, address) for address in moved]
