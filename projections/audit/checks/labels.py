@@ -67,9 +67,7 @@ def _corrections(found: Calibration) -> Iterator[Finding]:
     if changed:
         # Each keeps its place in time, so that only its value differs.
         firsts = [each[-1]._replace(value=each[0].value, scale=each[0].scale) for each in histories]
-        others = [label for label in found.labelling.labels if label.metric != found.metric]
-        labels = sorted((*firsts, *others), key=lambda label: label.position)
-        without = _with(found, replace(found.labelling, labels=labels))
+        without = _keeping(found, firsts)
         message = f"labels that were changed: {len(changed):,}. The first give {_in_words(without)}"
         yield _about(changed, message, _effect(found, without))
 
@@ -81,10 +79,7 @@ def _second_opinions(found: Calibration) -> Iterator[Finding]:
         fewest = min(map(len, episodes))
         in_order = (sorted(labels, key=lambda label: label.position) for labels in episodes)
         extra = {label for labels in in_order for label in labels[fewest:]}
-        kept = [label for label in found.labelling.labels if label.metric != found.metric]
-        kept += [label for label in found.given if label not in extra]
-        kept.sort(key=lambda label: label.position)
-        without = _with(found, replace(found.labelling, labels=kept))
+        without = _keeping(found, [label for label in found.given if label not in extra])
         message = (
             f"some drawn episodes were labelled by more people than others. Without the "
             f"{len(extra):,} further labels, the rest give {_in_words(without)}"
@@ -98,10 +93,7 @@ def _later_people(found: Calibration) -> Iterator[Finding]:
     first = {label.episode: label.person for label in reversed(given)}
     if not (later := {label for label in given if label.person != first[label.episode]}):
         return
-    kept = [label for label in found.labelling.labels if label.metric != found.metric]
-    kept += [label for label in found.given if label not in later]
-    kept.sort(key=lambda label: label.position)
-    without = _with(found, replace(found.labelling, labels=kept))
+    without = _keeping(found, [label for label in found.given if label not in later])
     value, alone = found.corrected.estimate.value, without.corrected.estimate
     if value is None or alone.low is None or alone.high is None:
         return
@@ -149,6 +141,13 @@ def _taken_out(audited: AuditedRun, found: Calibration) -> Iterator[Finding]:
 
 def _with(found: Calibration, labelling: Labelling) -> Calibration:
     return replace(found, labelling=labelling)
+
+
+def _keeping(found: Calibration, own: Sequence[GivenLabel]) -> Calibration:
+    """The same, with only these labels of its metric."""
+    others = [label for label in found.labelling.labels if label.metric != found.metric]
+    labels = sorted((*others, *own), key=lambda label: label.position)
+    return _with(found, replace(found.labelling, labels=labels))
 
 
 def _in_words(found: Calibration) -> str:
