@@ -26,7 +26,12 @@ def view(
     token = secrets.token_hex(24)
     with _listen(port) as listener, open_source(ledger) as source, suppress(KeyboardInterrupt):
         config = uvicorn.Config(
-            site(source, token), log_level="warning", lifespan="off", ws="none", proxy_headers=False
+            site(source, token),
+            log_level="warning",
+            lifespan="off",
+            http="h11",  # Not whichever is installed: this one limits the size of headers.
+            ws="none",
+            proxy_headers=False,
         )
         # Reading a plan makes many objects, and each collection would walk every module too.
         gc.freeze()

@@ -48,6 +48,7 @@ async def serve_command(
         proxy,
         interface="asgi3",
         lifespan="off",
+        http="h11",  # Not whichever is installed: this one limits the size of headers.
         ws="none",
         log_config=None,
         log_level="critical",
