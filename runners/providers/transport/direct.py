@@ -1,7 +1,7 @@
 """An httpx transport for one connection straight to a server.
 
-httpx's own puts a pool, its locks and a layer for other event loops around the same parser, h11,
-and those cost twice as much as the exchange. This one raises the same errors in the same words.
+httpx's own has a pool, its locks, a layer for other event loops and a parser written in Python,
+which together cost several times as much as the exchange. This one raises the same kinds of error.
 """
 
 import asyncio
@@ -13,12 +13,12 @@ from collections.abc import AsyncIterator
 from contextlib import suppress
 from typing import Any, cast
 
-import h11
 import httpx
+
+from evalledger.runners.providers.transport.messages import ResponseReader, request_bytes
 
 # Sooner than servers close an idle connection, which a request could otherwise cross.
 IDLE_SECONDS = 5.0
-_MAX_HEADER_BYTES = 100 * 1024
 # RFC 8305: how long one of a host's addresses has before the next is tried as well.
 _NEXT_ADDRESS_SECONDS = 0.25
 # A model may think for minutes, and a NAT gateway or a firewall drops a silent connection unseen.
@@ -57,7 +57,9 @@ class _Connection(asyncio.Protocol, httpx.AsyncByteStream):
     """A socket and the state of HTTP on it. As a stream, it is the body of the latest response."""
 
     def __init__(self) -> None:
-        self._http = h11.Connection(h11.CLIENT, max_incomplete_event_size=_MAX_HEADER_BYTES)
+        self._reader = ResponseReader()
+        self._has_body = True
+        self._unread = _Selector()
         self._arrived = asyncio.Event()
         # Whether the server can send no more, and whether the socket is closed.
         self._ended = self._closed = False
@@ -66,10 +68,11 @@ class _Connection(asyncio.Protocol, httpx.AsyncByteStream):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
-        keep_alive(transport.get_extra_info("socket"))
+        keep_alive(connection := transport.get_extra_info("socket"))
+        self._unread.register(connection, selectors.EVENT_READ)
 
     def data_received(self, data: bytes) -> None:
-        self._http.receive_data(data)
+        self._reader.feed(data)
         if self._arrived.is_set():  # The reader is behind, so the server must wait.
             self._transport.pause_reading()
         self._arrived.set()
@@ -85,37 +88,34 @@ class _Connection(asyncio.Protocol, httpx.AsyncByteStream):
 
     def is_reusable(self) -> bool:
         """Whatever a server sends unasked means that it has closed, and is no reply to the next."""
-        if self._ended or self._transport.is_closing() or self._http.trailing_data[0]:
+        if self._ended or self._transport.is_closing() or not self._reader.is_ready_for_another:
             return False
         # The event loop may not have looked at the socket since the server closed it.
-        unread = _Selector()
-        unread.register(self._transport.get_extra_info("socket"), selectors.EVENT_READ)
         fresh = time.monotonic() - self._idle_since < IDLE_SECONDS
-        return fresh and self._http.our_state is h11.IDLE and not unread.select(0)
+        return fresh and not self._unread.select(0)
 
     async def exchange(self, request: httpx.Request) -> httpx.Response:
-        body = await request.aread()
-        try:
-            head = h11.Request(
-                method=request.method, target=request.url.raw_path, headers=request.headers.raw
-            )
-            parts = head, h11.Data(body), h11.EndOfMessage()
-            self._transport.write(b"".join(self._http.send(part) or b"" for part in parts))
-        except h11.LocalProtocolError as error:
-            raise httpx.LocalProtocolError(str(error)) from error
-        while not isinstance(event := await self._next_event(), h11.Response):
-            pass  # An interim response, such as 100 Continue.
-        return httpx.Response(event.status_code, headers=event.headers.raw_items(), stream=self)
+        reader = self._reader
+        if reader.is_ready_for_another:
+            reader.start()
+        self._has_body = request.method != "HEAD"
+        self._transport.write(request_bytes(request))
+        while reader.status is None:
+            await self._receive()
+        return httpx.Response(reader.status, headers=reader.headers, stream=self)
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
-        while isinstance(event := await self._next_event(), h11.Data):
-            yield bytes(event.data)
+        reader = self._reader
+        while self._has_body and (reader.chunks or not reader.is_whole):
+            if reader.chunks:
+                yield reader.chunks.popleft()
+            else:
+                await self._receive()
 
     async def aclose(self) -> None:
         """End the response. The connection stays open only if both messages went in full."""
-        whole = self._http.our_state is self._http.their_state is h11.DONE
-        if whole and not (self._ended or self._transport.get_write_buffer_size()):
-            self._http.start_next_cycle()
+        unsent = self._transport.get_write_buffer_size
+        if self._reader.is_ready_for_another and not (self._ended or unsent()):
             self._idle_since = time.monotonic()
         else:
             await self.close()
@@ -125,15 +125,9 @@ class _Connection(asyncio.Protocol, httpx.AsyncByteStream):
             self._transport.abort()
         await asyncio.sleep(0)  # The event loop closes the socket on its next turn.
 
-    async def _next_event(self) -> object:
-        try:
-            while (event := self._http.next_event()) is h11.NEED_DATA:
-                await self._receive()
-        except h11.RemoteProtocolError as error:
-            raise httpx.RemoteProtocolError(str(error)) from error
-        return event
-
     async def _receive(self) -> None:
+        if self._reader.problem:
+            raise httpx.RemoteProtocolError(self._reader.problem)
         if not self._ended:
             self._arrived.clear()
             self._transport.resume_reading()
@@ -141,10 +135,8 @@ class _Connection(asyncio.Protocol, httpx.AsyncByteStream):
         elif self._error:
             said = str(self._error) if isinstance(self._error, ssl.SSLError) else ""
             raise httpx.ReadError(said) from self._error
-        elif self._http.their_state is h11.SEND_RESPONSE:
-            raise httpx.RemoteProtocolError("Server disconnected without sending a response.")
         else:
-            self._http.receive_data(b"")
+            self._reader.feed_end()
 
 
 async def _connect(request: httpx.Request, tls: ssl.SSLContext) -> _Connection:

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
 from email.utils import formatdate
-from typing import Any
+from typing import Any, cast
 
 import httpx
 
@@ -132,7 +132,7 @@ def failed(code: str, detail: str) -> RawResponse:
 
 async def _read(response: httpx.Response) -> bytes:
     received = bytearray()
-    async for chunk in response.aiter_raw():
+    async for chunk in cast(httpx.AsyncByteStream, response.stream):
         received += chunk
         if len(received) > MAX_BODY_BYTES:
             raise _TooLarge

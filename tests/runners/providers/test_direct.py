@@ -9,6 +9,7 @@ import struct
 import threading
 import time
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 
 import httpx
 import pytest
@@ -18,7 +19,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 from evalledger.runners.providers import Model
-from evalledger.runners.providers.transport import direct, http
+from evalledger.runners.providers.transport import direct, http, messages
 from evalledger.runners.providers.transport.routes import route_to
 
 OK = b"HTTP/1.1 200 OK\r\n"
@@ -98,7 +99,9 @@ def as_httpx_does(route, **options):
     (ours,) = send(route, **options)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(direct, "DirectTransport", lambda tls: httpx.AsyncHTTPTransport(verify=tls))
-        assert [ours] == send(route, **options)
+        (theirs,) = send(route, **options)
+    # Each parser has its own words for what it cannot read.
+    assert ours == (replace(theirs, body=ours.body) if ours.fault == "reset" else theirs)
     return ours
 
 
@@ -110,6 +113,20 @@ def as_httpx_does(route, **options):
         (b"HTTP/1.1 100 Continue\r\n\r\n" + HI, None),
         (CHUNKED + b"1\r\ni\r\n0\r\n\r\n", None),
         (b"HTTP/1.0 429 Later\r\nRetry-After: 3\r\n\r\nEnds with the connection", None),
+        (CHUNKED + b"1;a=b\r\ni\r\n0\r\nRetry-After: 3\r\n\r\n", None),
+        (CHUNKED + b"1 \r\ni\r\n0\r\n\r\n", None),
+        (CHUNKED.replace(OK, OK + b"Content-Length: 9\r\n") + b"0\r\n\r\n", None),
+        (b"HTTP/1.1 103 Hints\r\nRetry-After: 3\r\n\r\n" + HI, None),
+        (b"HTTP/1.1 204 No Content\r\n\r\n", None),
+        (b"HTTP/1.1 200\r\nEmpty:\r\nRetry-After:  3 \r\n\r\nHi", None),
+        (HI.replace(b"\r", b""), None),
+        (HI.replace(OK, OK + b"Folded: a\r\n b\r\nName: \xe9\r\n"), None),
+        (HI + b"and more", None),
+        (HI.replace(OK, OK + b"Content-Length: 1\r\n"), "reset"),
+        (CHUNKED.replace(b"chunked", b"gzip, chunked") + b"0\r\n\r\n", "reset"),
+        (b"HTTP/1.1 101 Switching\r\nConnection: upgrade\r\nUpgrade: h2c\r\n\r\n", "reset"),
+        (HI.replace(OK, OK + b"a: b\0c\r\n"), "reset"),
+        (HI.replace(b"Length", b"Length ")[:-1], "reset"),
         (b"", "reset"),
         (OK, "reset"),
         (HI[:-1], "reset"),
@@ -129,6 +146,43 @@ def test_requests_replies_and_failures_are_those_of_httpx(tls, reply, fault):
     with serving(serve, tls) as route:
         assert as_httpx_does(route, body=bytes(300_000) + b"{}").fault == fault
     assert requests[0] == requests[1]
+
+
+@pytest.mark.parametrize("reply", [HI, CHUNKED + b"1\r\ni\r\n0\r\na: b\r\n\r\n", OK + b"\r\nHi"])
+def test_a_reply_is_whole_only_at_its_end_however_it_is_split(reply):
+    reader = messages.ResponseReader()
+    for byte in reply:
+        assert not reader.is_whole
+        reader.feed(bytes([byte]))
+    if not reader.is_whole:
+        reader.feed_end()
+    assert (reader.is_whole, reader.status, b"".join(reader.chunks)) == (True, 200, b"Hi")
+
+
+@pytest.mark.parametrize("start", [OK + b"a: ", CHUNKED + b"1;", CHUNKED + b"0\r\na: "])
+def test_what_is_no_body_cannot_grow_for_ever(start):
+    reader = messages.ResponseReader()
+    for data in (start, *[b"x" * 1024] * 101):
+        reader.feed(data)
+    assert "larger than 100 KiB" in reader.problem
+
+
+def test_a_header_cannot_start_another():
+    with pytest.raises(httpx.LocalProtocolError):
+        messages.request_bytes(httpx.Request("GET", "http://127.0.0.1", headers={"a": "b\r\nc: d"}))
+
+
+def test_the_reply_to_head_has_no_body_whatever_its_length():
+    def serve(connection):
+        connection.recv(65536)
+        connection.sendall(HI[:-2])
+
+    async def head(url):
+        async with httpx.AsyncClient(transport=direct.DirectTransport(None)) as client:
+            return [(await client.head(url)).content for _ in range(2)]
+
+    with serving(serve) as route:
+        assert asyncio.run(head(route.url)) == [b"", b""]
 
 
 def test_a_reset_is_not_the_end_of_a_body(tls):
