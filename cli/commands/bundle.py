@@ -40,9 +40,9 @@ from evalledger.projections.audit.inference import Equations
 from evalledger.projections.query import Query
 from evalledger.projections.state.publications import read_publications
 from evalledger.projections.state.runs import Run, read_runs
+from evalledger.projections.state.sources import hashes, read_sources
 from evalledger.projections.state.ties import with_recordings
 from evalledger.projections.state.transcripts import named_text
-from evalledger.runners.intake.corrections import hashes, recorded_imports
 
 # A run's own content that may name others: the subjects that its judges must not see, the file
 # that it was imported from, and what people wrote.
@@ -137,13 +137,13 @@ def _sources_of_absent_text(contents: Contents) -> Iterator[int]:
     places = (locate(entry.stream) for entry in erasures)
     erased = {run for run, episode in places if episode is not None}
     names, absent, unknown = snapshot.stream(NAMES_STREAM), set[str](), False
-    for id, each in recorded_imports(snapshot).items():
-        named = named_text(names, editions) if (editions := each.run.plan.names) else {}
-        is_erased = id in erased or None in named.values()
-        if is_erased or (manifest.narrowed and id not in (manifest.runs or ())):
-            absent |= hashes(each.source)
+    for run, source in read_sources(snapshot):
+        named = named_text(names, editions) if (editions := run.plan.names) else {}
+        is_erased = run.id in erased or None in named.values()
+        if is_erased or (manifest.narrowed and run.id not in (manifest.runs or ())):
+            absent |= hashes(source)
         # Its own source is gone too, so any other may be of the same file.
-        unknown |= is_erased and not each.source and not snapshot.bundle
+        unknown |= is_erased and not source and not snapshot.bundle
     for piece in contents.pieces("source"):
         if (files := hashes(json.loads(piece.data))) and (unknown or files & absent):
             yield piece.position

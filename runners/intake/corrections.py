@@ -12,12 +12,10 @@ from dataclasses import dataclass, replace
 from operator import eq
 from typing import Any
 
-from evalledger.ledger.format.streams import run_stream
 from evalledger.ledger.store.snapshot import Snapshot
-from evalledger.projections.state.runs import Run, read_runs
+from evalledger.projections.state.runs import Run
+from evalledger.projections.state.sources import Source, hashes, read_sources
 from evalledger.runners.intake.source import READER, SourceRun
-
-Source = Mapping[str, Any]
 
 
 @dataclass(frozen=True)
@@ -44,16 +42,7 @@ class Correction:
 
 def recorded_imports(snapshot: Snapshot) -> dict[str, RecordedImport]:
     """Read every imported run by its id, the replaced ones too."""
-    return {
-        run.id: RecordedImport(run, snapshot.content(run_stream(run.id), 1, "source") or {})
-        for run in read_runs(snapshot, replaced=True)
-        if run.from_files
-    }
-
-
-def hashes(source: Source) -> set[str]:
-    """The hashes of all the files that a run was read from."""
-    return {each["sha256"] for each in (source, *source.get("with", ())) if "sha256" in each}
+    return {run.id: RecordedImport(run, source) for run, source in read_sources(snapshot)}
 
 
 class Corrections:
