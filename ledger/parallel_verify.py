@@ -20,7 +20,14 @@ from sqlalchemy.exc import DBAPIError
 from evalledger.ledger.errors import CheckFailed
 from evalledger.ledger.store.queries import Row, events_with_content
 from evalledger.ledger.store.snapshot import Snapshot
-from evalledger.ledger.verify import LeafVerifier, Observer, Verified, conclude, verify_record
+from evalledger.ledger.verify import (
+    LeafVerifier,
+    Observer,
+    Verified,
+    conclude,
+    decoded,
+    verify_record,
+)
 
 # Below this, starting the workers takes as long as they save.
 PARALLEL_EVENTS = 200_000
@@ -132,8 +139,8 @@ def _work(source: IO[bytes]) -> list[int]:
     disclosure, erasures, observe = pickle.load(source)
     verifier, events = _ShareVerifier(disclosure, erasures), 0
     while (batch := pickle.load(source)) is not None:
-        for row, pieces in batch:
-            verifier.check_event(row[0], row, pieces, observe)
+        for stored in decoded(iter(batch)):
+            verifier.check_event(stored[0][0], stored, observe)
         events += len(batch)
     return [events, verifier.pieces, verifier.erased, verifier.withheld, verifier.format]
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any, Self
 
 from sqlalchemy import Connection, func, select
@@ -24,7 +25,10 @@ from evalledger.ledger.store.snapshot import Snapshot
 Observer = Callable[[Entry[Event], Mapping[str, bytes]], None]
 # Is then given each piece of that event's content, in order: its name, salt and text.
 Keeper = Callable[[Entry[Event], str, bytes, bytes], None]
+# An event's row, the rows of its content, and its decoded leaf or why there is none.
+Stored = tuple[Row, list[Row], Entry[Event] | CheckFailed]
 _LINE_FEED, _RETURN = b"\n\r"
+_DECODED_AHEAD = 50
 
 
 @dataclass(frozen=True)
@@ -62,13 +66,15 @@ class LeafVerifier:
         return cls(disclosure, _erasures(snapshot.connection))
 
     def check_event(
-        self, position: int, row: Row, pieces: Sequence[Row], observe: Observer
+        self, position: int, stored: Stored, observe: Observer
     ) -> tuple[Entry[Event], dict[str, bytes]]:
         """Makes every check of one event and its content, and returns both."""
-        numbered, stream, seq, kind, leaf, nodes = row
+        (numbered, stream, seq, kind, leaf, nodes), pieces, entry = stored
         if numbered != position:
             raise CheckFailed(f"the event is missing (the next row is numbered {numbered})")
-        entry = self.check_leaf(leaf, position)
+        if isinstance(entry, CheckFailed):
+            raise entry
+        self.check_leaf(leaf, entry)
         self.check_hash(leaf, nodes)
         if stream != entry.stream or seq != entry.seq or kind != entry.event.TYPE:
             raise CheckFailed("the index columns do not match the event")
@@ -80,13 +86,12 @@ class LeafVerifier:
         if self.tree.append(leaf) != nodes:
             raise CheckFailed("the event does not match its hash in the tree")
 
-    def check_leaf(self, leaf: bytes, position: int) -> Entry[Event]:
-        """Decodes the next leaf, and checks its form, its time and its place in its stream."""
-        entry = decode(leaf, position)
+    def check_leaf(self, leaf: bytes, entry: Entry[Event]) -> None:
+        """Checks the next leaf's form, its time and its place in its stream."""
         kind, stream = type(entry.event), entry.stream
         if not leaf.isascii() or _LINE_FEED in leaf or _RETURN in leaf:
             raise CheckFailed("the event is not one line of ASCII")
-        if (kind is LedgerCreated) != (position == 1):
+        if (kind is LedgerCreated) != (entry.position == 1):
             raise CheckFailed("ledger.created is the first event, and only the first")
         if entry.time < self.time:
             raise CheckFailed("the event is dated before the one that precedes it")
@@ -109,7 +114,6 @@ class LeafVerifier:
         self.time, self.versions[stream] = entry.time, entry.seq
         if self.format < FORMAT:
             self.format = max(self.format, format_needed(entry.event))
-        return entry
 
     def unseal(self, entry: Entry[Event], pieces: Sequence[Sequence[Any]]) -> dict[str, bytes]:
         """Checks an event's stored content against its hashes, and returns it by name."""
@@ -191,17 +195,32 @@ def _erasures(connection: Connection) -> dict[str, Erasures]:
     return found
 
 
+def decoded(rows: Iterator[tuple[Row, list[Row]]]) -> Iterator[Stored]:
+    """Decodes leaves a batch at a time, which is much faster than between the other checks."""
+    while batch := [(row, pieces, _entry(row)) for row, pieces in islice(rows, _DECODED_AHEAD)]:
+        yield from batch
+
+
+def _entry(row: Row) -> Entry[Event] | CheckFailed:
+    try:
+        return decode(row[4], row[0])
+    except CheckFailed as error:
+        # It waits for its turn, since an earlier event may have a fault too.
+        return error
+
+
 def _check_events(
     connection: Connection, verifier: LeafVerifier, observe: Observer, keep: Keeper | None
 ) -> Iterator[Fault]:
     """Stops at the first bad position: every hash after it is in doubt."""
     with closing(events_with_content(connection)) as rows:
-        for position, (row, pieces) in enumerate(rows, 1):
+        for position, stored in enumerate(decoded(rows), 1):
+            row, pieces, _ = stored
             try:
                 if verifier.disclosure.narrowed and row[1] == HIDDEN:
                     verifier.tree.append_hash(row[-1][:HASH_BYTES])
                     continue
-                entry, texts = verifier.check_event(position, row, pieces, observe)
+                entry, texts = verifier.check_event(position, stored, observe)
             except CheckFailed as error:
                 yield Fault(str(error), position)
                 return

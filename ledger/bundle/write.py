@@ -31,8 +31,8 @@ from evalledger.ledger.proofs.merkle import HASH_BYTES
 from evalledger.ledger.store.schema import content, events
 from evalledger.ledger.store.snapshot import Snapshot, read_leaf
 
-# The default of 6 takes twice as long, for a bundle that is a twentieth smaller.
-DEFLATE_LEVEL = 4
+# The default of 6 takes over twice as long, for a bundle that is a tenth smaller.
+DEFLATE_LEVEL = 3
 # Verifies a snapshot, handing over each piece of content on the way, and returns its checkpoint.
 Vouch = Callable[[Callable[[Entry[Event], str, bytes, bytes], None]], str]
 
@@ -94,6 +94,10 @@ class Contents:
         return self.shows(entry.stream, entry.seq) and self._disclosure.covers(entry, name)
 
     def leaves(self) -> Iterator[bytes]:
+        if self._narrowing is None:
+            # The other columns would double the time of this pass.
+            yield from (leaf for _, leaf in self.snapshot.leaves())
+            return
         with self.snapshot.connection.execute(_EVENTS) as rows:
             for _, stream, seq, _, leaf, nodes in chain.from_iterable(rows.partitions()):
                 yield leaf if self.shows(stream, seq) else hidden_line(nodes[:HASH_BYTES])

@@ -29,28 +29,29 @@ class Since:
     codes: tuple[str, ...] = ()
 
     def needed_by(self, value: Any) -> int:
-        values = value if isinstance(value, tuple) else (value,)
-        used = any(each in self.codes for each in values) if self.codes else value is not None
-        return self.format if used else FIRST_FORMAT
+        """The format for a value other than None."""
+        if self.codes and isinstance(value, tuple):
+            return max(map(self.needed_by, value), default=FIRST_FORMAT)
+        return self.format if not self.codes or value in self.codes else FIRST_FORMAT
 
 
 def format_needed(value: Any) -> int:
     """The oldest format that can hold an event, or a part of one."""
     if isinstance(value, tuple):
         return max(map(format_needed, value), default=FIRST_FORMAT)
-    if not isinstance(value, BaseModel):
-        return FIRST_FORMAT
-    needed, fields = _marks(type(value))
+    kind: type = type(value)
+    needed, fields = _marks(kind)
     for name, needed_by in fields:
-        needed = max(needed, needed_by(getattr(value, name)))
+        if (part := value.__dict__[name]) is not None and (later := needed_by(part)) > needed:
+            needed = later
     return needed
 
 
 @cache
-def _marks(kind: type[BaseModel]) -> tuple[int, list[tuple[str, Callable[[Any], int]]]]:
+def _marks(kind: type) -> tuple[int, list[tuple[str, Callable[[Any], int]]]]:
     """A type's own format, and the fields that may need a later one. Most types have none."""
     fields: list[tuple[str, Callable[[Any], int]]] = []
-    for name, field in kind.model_fields.items():
+    for name, field in kind.model_fields.items() if issubclass(kind, BaseModel) else ():
         fields += [(name, mark.needed_by) for mark in field.metadata if isinstance(mark, Since)]
         if any(_marks(part)[1] for part in _models_in(field.annotation)):
             fields.append((name, format_needed))
