@@ -165,7 +165,10 @@ def _root(
         bool, typer.Option("--version", callback=_print_version, help="Show the version.")
     ] = False,
 ) -> None:
-    pass
+    # The command has been imported by now. See `main`.
+    if not gc.isenabled():
+        gc.freeze()
+        gc.enable()
 
 
 def main() -> None:
@@ -177,6 +180,8 @@ def main() -> None:
     # Arrow's own allocator reserves a gigabyte at once, which a cap such as `ulimit -v` counts.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     # Modules and episodes live until the end, so looking for garbage among them is mostly waste.
+    # There is no looking until the command is imported, and little after that.
+    gc.disable()
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
     treat_termination_as_interrupt()

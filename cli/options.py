@@ -1,6 +1,5 @@
 """The flags that several commands share, and the query that they describe."""
 
-import getpass
 import inspect
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, nullcontext
@@ -20,30 +19,12 @@ from evalledger.ledger.errors import BadInput
 from evalledger.ledger.open import open_snapshot
 from evalledger.projections.query import Query, Selection
 from evalledger.projections.read_model.model import open_read_model
-from evalledger.runners.decisions.decision import Decision
 
 DEFAULT_LEDGER = "ledger.db"
 LedgerOption = Annotated[
     str, Option("--ledger", envvar="EVALLEDGER_LEDGER", metavar="FILE|URL", help="The ledger.")
 ]
 FormatOption = Annotated[Format, Option("--format", case_sensitive=False, help="How to print.")]
-AuthorOption = Annotated[
-    str | None, Option("--author", metavar="NAME", help="Who decides; by default the login name.")
-]
-ReasonOption = Annotated[str, Option("--reason", metavar="TEXT", help="Why. It is public.")]
-
-
-def author_of(given: str | None) -> str:
-    """Gives the name from --author, or else the login name."""
-    try:
-        return getpass.getuser() if given is None else given.strip()
-    except (KeyError, OSError):
-        raise BadInput("There is no login name here. Say who decides with --author.") from None
-
-
-def decision(author: str | None, reason: str) -> Decision:
-    """Makes the record of who decided, and why."""
-    return Decision(author_of(author), reason)
 
 
 def _names(flag: str, help: str) -> Any:

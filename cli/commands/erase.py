@@ -3,7 +3,8 @@ from typing import Annotated
 
 from typer import Option
 
-from evalledger.cli.options import AuthorOption, Filters, RepeatOption, decision, with_flags
+from evalledger.cli.authors import AuthorOption, decision
+from evalledger.cli.options import Filters, RepeatOption, with_flags
 from evalledger.cli.terminal.output import count, one_line, out, say
 from evalledger.ledger.errors import BadInput, CheckFailed, Stopped
 from evalledger.ledger.store.locations import is_url

@@ -3,7 +3,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from evalledger.cli.options import DEFAULT_LEDGER, Filters, LedgerOption, RunArgument, author_of
+from evalledger.cli.authors import author_of
+from evalledger.cli.options import DEFAULT_LEDGER, Filters, LedgerOption, RunArgument
 from evalledger.cli.terminal.output import count, one_line, say
 from evalledger.ledger.format.streams import run_stream
 from evalledger.projections.state.labels import read_labelling

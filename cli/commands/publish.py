@@ -6,9 +6,9 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from evalledger.cli.authors import AuthorOption, author_of
 from evalledger.cli.files import new_file
 from evalledger.cli.options import (
-    AuthorOption,
     DetectOption,
     Filters,
     FormatOption,
@@ -16,7 +16,6 @@ from evalledger.cli.options import (
     MetricsOption,
     SharedItemsOption,
     WitnessOption,
-    author_of,
     with_flags,
 )
 from evalledger.cli.signing import checkpoint_for, signer

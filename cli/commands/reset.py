@@ -1,4 +1,5 @@
-from evalledger.cli.options import AuthorOption, Filters, ReasonOption, decision, with_flags
+from evalledger.cli.authors import AuthorOption, ReasonOption, decision
+from evalledger.cli.options import Filters, with_flags
 from evalledger.cli.terminal.output import say
 from evalledger.runners.decisions.reset import reset_by_hand
 

@@ -2,14 +2,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from evalledger.cli.options import (
-    AuthorOption,
-    ByItemOption,
-    Filters,
-    FormatOption,
-    decision,
-    with_flags,
-)
+from evalledger.cli.authors import AuthorOption, decision
+from evalledger.cli.options import ByItemOption, Filters, FormatOption, with_flags
 from evalledger.cli.terminal.formats import Format
 from evalledger.cli.terminal.output import count, say
 from evalledger.cli.terminal.tables import write

@@ -6,14 +6,8 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from evalledger.cli.options import (
-    AuthorOption,
-    Filters,
-    FormatOption,
-    RepeatOption,
-    decision,
-    with_flags,
-)
+from evalledger.cli.authors import AuthorOption, decision
+from evalledger.cli.options import Filters, FormatOption, RepeatOption, with_flags
 from evalledger.cli.terminal.formats import WRITERS, Format
 from evalledger.cli.terminal.output import count, one_line, out, say
 from evalledger.cli.terminal.tables import print_rows

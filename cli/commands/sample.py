@@ -6,16 +6,9 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from evalledger.cli.authors import AuthorOption, author_of
 from evalledger.cli.files import new_file
-from evalledger.cli.options import (
-    DEFAULT_LEDGER,
-    AuthorOption,
-    Filters,
-    LedgerOption,
-    MetricsOption,
-    RunArgument,
-    author_of,
-)
+from evalledger.cli.options import DEFAULT_LEDGER, Filters, LedgerOption, MetricsOption, RunArgument
 from evalledger.cli.terminal.formats import csv_cell
 from evalledger.cli.terminal.output import count, one_line, say
 from evalledger.ledger.errors import BadInput

@@ -2,15 +2,8 @@ from typing import Annotated
 
 from typer import Option
 
-from evalledger.cli.options import (
-    AuthorOption,
-    Filters,
-    MetricsOption,
-    ReasonOption,
-    RepeatOption,
-    decision,
-    with_flags,
-)
+from evalledger.cli.authors import AuthorOption, ReasonOption, decision
+from evalledger.cli.options import Filters, MetricsOption, RepeatOption, with_flags
 from evalledger.cli.terminal.output import count, say
 from evalledger.ledger.errors import BadInput
 from evalledger.ledger.events import PREFERENCE

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, time
-from itertools import chain, groupby
+from itertools import chain, groupby, starmap
 from typing import Any, TypeVar, cast
 
 from sqlalchemy import ColumnElement, Connection, and_, bindparam, func, or_, select
@@ -162,8 +162,8 @@ class Snapshot:
         self, *kinds: type[E], stream: Streams = None, under: str | None = None
     ) -> Iterator[Entry[E]]:
         """The decoded events that `leaves` selects."""
-        for position, leaf in self.leaves(*kinds, stream=stream, under=under):
-            yield cast("Entry[E]", read_leaf(position, leaf))
+        leaves = self.leaves(*kinds, stream=stream, under=under)
+        return cast("Iterator[Entry[E]]", starmap(read_leaf, leaves))
 
     def stream(self, id: str) -> Stream:
         """One stream with its content."""

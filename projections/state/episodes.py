@@ -53,6 +53,24 @@ class Grading(NamedTuple):
     responses: int | None = None
 
 
+def _by_judge(event: JudgeScored | JudgeFailed, position: int) -> Grading:
+    return Grading(
+        event.attempt,
+        event.judge,
+        True,
+        event.rubric,
+        event.scores or {},
+        event.cause if type(event) is JudgeFailed else None,
+        position,
+        event.gates,
+        event.stopped_at,
+        None,
+        event.stops,
+        event.response,
+        event.responses,
+    )
+
+
 @dataclass(slots=True)
 class Episode:
     """All that the record says about one planned episode, apart from its text."""
@@ -108,11 +126,7 @@ class Episode:
         """Applies one of its events."""
         event, at = entry.event, entry.position
         if type(event) is JudgeScored or type(event) is JudgeFailed:
-            cause = event.cause if type(event) is JudgeFailed else None
-            who: tuple[int, str, bool, int | None] = event.attempt, event.judge, True, event.rubric
-            turns = event.gates, event.stopped_at, None, event.stops
-            part = event.response, event.responses
-            self.gradings.append(Grading(*who, event.scores or {}, cause, at, *turns, *part))
+            self.gradings.append(_by_judge(event, at))
         elif type(event) is EpisodeFinished:
             self.end, self.end_position = event, at
         elif type(event) is EscalationSettled:
