@@ -56,9 +56,9 @@ def _failure(snapshot: Snapshot, entry: Entry[ResponseReceived]) -> str | None:
 
 def _unusable_verdicts(scored: ScoredRun) -> Iterator[LostTry]:
     for episode in scored.episodes:
-        last = {(g.grader, g.attempt, g.rubric): g for g in episode.gradings}
+        last = {(g.grader, g.attempt, g.rubric, g.response): g for g in episode.gradings}
         for each in episode.gradings:
-            replaced = each is not last[each.grader, each.attempt, each.rubric]
+            replaced = each is not last[each.grader, each.attempt, each.rubric, each.response]
             if replaced and each.cause and each.cause not in ("error", "malformed"):
                 yield LostTry(episode.number, each.grader, each.cause, each.position)
 

@@ -9,6 +9,9 @@ import pyarrow.parquet as pq
 import pytest
 from pytest import approx
 
+from evalledger.ledger.open import open_snapshot
+from evalledger.projections.audit.second_tries import lost_tries
+from evalledger.projections.query import Query
 from evalledger.runners.graders.builtin import RubricGrader
 from evalledger.runners.graders.definitions import metric_definitions
 from support.lab import LEANINGS, said
@@ -239,6 +242,18 @@ def test_each_response_has_a_panel_of_its_own(lab, endpoint, by_response, monkey
     lab("replay", "central-9")
     lab("publish", "p")
     lab("verify")
+
+
+def test_a_grade_of_one_response_is_no_second_try_at_another(lab, endpoint, by_response):
+    write, _ = by_response
+    lab("run", write(panel_per="response"))
+    with open_snapshot(lab.ledger) as snapshot:
+        (scored,) = Query(snapshot)
+        lost = list(lost_tries(snapshot, scored))
+    failed = [g for episode in scored.episodes for g in episode.gradings if g.cause]
+    later = [g for g in scored.episodes[-1].gradings if g.position > failed[-1].position]
+    assert failed[-1].grader in {g.grader for g in later}
+    assert [each.position for each in lost] == [g.position for g in failed[:-1]]
 
 
 def test_grades_of_responses_and_of_conversations_never_stand_for_each_other(
