@@ -1,7 +1,8 @@
 """Tables as Arrow and Parquet, with their declared schemas."""
 
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack
 from itertools import compress
 from operator import itemgetter
 from pathlib import Path
@@ -16,6 +17,7 @@ from evalledger.projections.query import Query
 from evalledger.projections.scoring.methods import PRESENT
 from evalledger.projections.tables import EXPORTED
 from evalledger.projections.tables.columns import Column, Row, Table
+from evalledger.projections.tables.from_text import FromText, in_one_pass
 
 BATCH_ROWS = 16_384
 # A batch ends with the row that takes its text past this many characters. Writing holds a few
@@ -67,48 +69,75 @@ def _values_of(names: Sequence[str]) -> Callable[[Row], tuple[Any, ...]]:
     return itemgetter(*names) if len(names) > 1 else lambda row: (row[names[0]],)
 
 
-def _batched(table: Table, query: Query) -> Iterator[list[tuple[Any, ...]]]:
-    """Rows as tuples, in the order of the table's columns."""
-    is_text = [column.kind == "text" for column in table.columns]
-    batch: list[tuple[Any, ...]] = []
-    size = 0
-    for row in map(_values_of(table.names), table.source(query)):
-        batch.append(row)
-        size += sum(map(len, filter(None, compress(row, is_text))))
-        if len(batch) == BATCH_ROWS or size >= BATCH_BYTES:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch
+class _Batches:
+    """Takes a table's rows, and hands them on as Arrow a batch at a time."""
 
+    def __init__(
+        self, table: Table, schema: pa.Schema, write: Callable[[pa.RecordBatch], object]
+    ) -> None:
+        self._columns, self._schema, self._write = table.columns, schema, write
+        self._values = _values_of(table.names)
+        self._is_text = [column.kind == "text" for column in table.columns]
+        self._rows: list[tuple[Any, ...]] = []
+        self._size = 0
+        self.written = 0
 
-def _batches(table: Table, query: Query, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
-    for batch in _batched(table, query):
-        arrays = list(map(_array, table.columns, zip(*batch, strict=True)))
-        yield pa.record_batch(arrays, schema=schema)
+    def add(self, rows: Iterable[Row]) -> None:
+        for row in map(self._values, rows):
+            self._rows.append(row)
+            self._size += len("".join(filter(None, compress(row, self._is_text))))
+            if len(self._rows) == BATCH_ROWS or self._size >= BATCH_BYTES:
+                self.flush()
+
+    def flush(self) -> None:
+        if self._rows:
+            arrays = list(map(_array, self._columns, zip(*self._rows, strict=True)))
+            self.written += len(self._rows)
+            self._rows, self._size = [], 0
+            self._write(pa.record_batch(arrays, schema=self._schema))
 
 
 def to_arrow(table: Table, query: Query) -> pa.Table:
     """A table's rows as an Arrow table, with their provenance."""
-    schema = schema_of(table, provenance(query))
-    return pa.Table.from_batches(_batches(table, query, schema), schema)
+    schema, found = schema_of(table, provenance(query)), list[pa.RecordBatch]()
+    batches = _Batches(table, schema, found.append)
+    batches.add(table.source(query))
+    batches.flush()
+    return pa.Table.from_batches(found, schema)
+
+
+def _write(query: Query, tables: Sequence[Table], folder: Path) -> dict[str, int]:
+    """Writes the tables, and returns each file's rows. Those made of text share one pass."""
+    metadata, files = provenance(query), {}
+    sources: list[FromText] = []
+    waiting: list[_Batches] = []
+    with ExitStack() as opened:
+        for table in tables:
+            name, schema = f"{table.name}.parquet", schema_of(table, metadata)
+            file = opened.enter_context(pq.ParquetWriter(folder / name, schema, compression="zstd"))
+            files[name] = batches = _Batches(table, schema, file.write_batch)
+            if isinstance(table.source, FromText):
+                sources.append(table.source)
+                waiting.append(batches)
+            else:
+                batches.add(table.source(query))
+                batches.flush()
+                file.close()
+        for index, rows in in_one_pass(query, sources):
+            waiting[index].add(rows)
+        for batches in waiting:
+            batches.flush()
+    return {name: batches.written for name, batches in files.items()}
 
 
 def export(query: Query, folder: Path, more: Sequence[Table] = ()) -> dict[Path, int]:
     """Writes every table as Parquet, and returns each file's rows. A failure mixes no exports."""
-    metadata, written = provenance(query), {}
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(dir=folder, prefix=".export-") as aside:
-            for table in (*EXPORTED, *more):
-                schema, path = schema_of(table, metadata), folder / f"{table.name}.parquet"
-                written[path] = 0
-                with pq.ParquetWriter(Path(aside, path.name), schema, compression="zstd") as file:
-                    for batch in _batches(table, query, schema):
-                        file.write_batch(batch)
-                        written[path] += batch.num_rows
-            for path in written:
-                Path(aside, path.name).replace(path)
+            files = _write(query, (*EXPORTED, *more), Path(aside))
+            for name in files:
+                Path(aside, name).replace(folder / name)
     except OSError as error:
         raise BadInput(f"Cannot write to {folder}: {error.strerror or error}.") from error
-    return written
+    return {folder / name: rows for name, rows in files.items()}

@@ -17,7 +17,7 @@ from evalledger.projections.scoring.context import ScoringContext
 from evalledger.projections.scoring.gates import require_same_meanings
 from evalledger.projections.scoring.measure import measure
 from evalledger.projections.scoring.methods import PRESENT, Method
-from evalledger.projections.state.episodes import Episode, read_episodes, read_part
+from evalledger.projections.state.episodes import Episode, read_episodes, read_part, read_plan
 from evalledger.projections.state.runs import (
     Run,
     did_you_mean,
@@ -119,6 +119,10 @@ class ScoredRun:
         own = (episode for episode in self.episodes if not episode.plan.aside)
         return [(episode, measure(episode, metric, self.context)) for episode in own]
 
+    def one(self, episode: Episode, metric: str) -> Measurement:
+        """The measurement of one of its episodes."""
+        return measure(episode, metric, self.context)
+
 
 @dataclass(frozen=True)
 class _KeptRun(ScoredRun):
@@ -130,6 +134,12 @@ class _KeptRun(ScoredRun):
         if metric not in self._found:
             self._found[metric] = super().of(metric)
         return self._found[metric]
+
+    def one(self, episode: Episode, metric: str) -> Measurement:
+        found = self.of(metric)
+        # An episode's number is its place in that list, unless some were left out of it.
+        whole = len(found) == len(self.episodes)
+        return found[episode.number][1] if whole else super().one(episode, metric)
 
 
 class Query:
@@ -262,6 +272,12 @@ class Query:
         ):
             self._kept[run.id], self._held = episodes, held
         return episodes
+
+    def plan(self, run: Run) -> list[PlannedEpisode]:
+        """A run's planned episodes, in the order of their numbers."""
+        if run.id in self._kept:
+            return [episode.plan for episode in self._kept[run.id]]
+        return read_plan(self.snapshot, run.id)
 
     def part(
         self, run: Run, plan: Sequence[PlannedEpisode], numbers: Sequence[int]

@@ -66,6 +66,8 @@ class SharedText:
         self._run, self._plan = run.id, run.plan
         self._items = Stream(self._battery)
         self._defined: dict[int, Entry[Event]] = {}
+        # The item that was read last, with its edition. An episode asks for it several times.
+        self._last: tuple[int | None, dict[str, Any] | None] = None, None
         self.settings: dict[str, Any] | None = {}
         self._settings_absence = ""
         if run.subject.edition is not None:
@@ -91,12 +93,14 @@ class SharedText:
         """An episode's item, or None if it has none on record or that cannot be read."""
         if plan.edition is None:
             return None
-        item: dict[str, Any] | None = (
-            self._items.read(defined, "item")
-            if (defined := self._defined.get(plan.edition))
-            else self._snapshot.content(self._battery, plan.edition, "item")
-        )
-        return item
+        if plan.edition != self._last[0]:
+            item = (
+                self._items.read(defined, "item")
+                if (defined := self._defined.get(plan.edition))
+                else self._snapshot.content(self._battery, plan.edition, "item")
+            )
+            self._last = plan.edition, item
+        return self._last[1]
 
     @cached_property
     def prompt(self) -> dict[str, Any] | None:

@@ -8,14 +8,15 @@ from datetime import datetime
 from functools import cache, lru_cache, partial
 
 from evalledger.ledger.errors import BadInput
-from evalledger.ledger.events import ToolCalled
-from evalledger.ledger.format.streams import Stream, locate, run_stream
+from evalledger.ledger.events import PlannedEpisode, ToolCalled
+from evalledger.ledger.format.streams import locate, run_stream
 from evalledger.ledger.store.snapshot import read_leaf
 from evalledger.projections.query import Query
 from evalledger.projections.state.episodes import read_plan
-from evalledger.projections.state.transcripts import Message, SharedText, messages
+from evalledger.projections.state.runs import Run
 from evalledger.projections.tables import columns as c
 from evalledger.projections.tables.columns import Column, Row, Table
+from evalledger.projections.tables.from_text import FromText, Rows, Transcript
 
 # What stands before and after `data` in a leaf as we write it.
 _BEFORE = re.compile(
@@ -103,44 +104,54 @@ EVENTS = Table(
 )
 
 
-def _episodes(query: Query) -> Iterator[tuple[Row, Stream, Iterator[Message]]]:
-    snapshot = query.snapshot
-    for run in query.runs:
-        sources = SharedText(snapshot, run)
-        planned = read_plan(snapshot, run.id) if run.counts else []
-        for plan, stream in zip(planned, sources.streams(enumerate(planned)), strict=True):
-            about = {"run": run.id, "subject": run.subject.name, **c.placed(plan)}
-            yield about, stream, messages(stream, plan, sources)
+def _about(run: Run, plan: PlannedEpisode) -> Row:
+    return {"run": run.id, "subject": run.subject.name, **c.placed(plan)}
 
 
-def _messages(query: Query) -> Iterator[Row]:
-    for about, _, said in _episodes(query):
-        for message in said:
-            position = message.entry.position
-            yield {**about, **vars(message.call), **message._asdict(), "position": position}
+def _messages(run: Run, transcript: Transcript) -> Iterator[Row]:
+    about = _about(run, transcript.plan)
+    for message in transcript.messages:
+        call = message.call
+        yield {
+            **about,
+            "attempt": call.attempt,
+            "branch": call.branch,
+            "step": call.step,
+            "role": message.role,
+            "tool": message.tool,
+            "judge": call.judge,
+            "text": message.text,
+            "outcome": message.outcome,
+            "error": message.error,
+            "position": message.entry.position,
+            "absent": message.absent,
+        }
 
 
-def _tool_calls(query: Query) -> Iterator[Row]:
-    if not any(query.snapshot.leaves(ToolCalled)):
-        return
-    for about, stream, said in _episodes(query):
-        turns = [message for message in said if message.call.role == "tool"]
-        results = {message.call: message for message in turns if message.role == "tool"}
-        asked = {message.call: message for message in turns if message.role == "tool_call"}
-        for entry in stream.of(ToolCalled):
-            result = results.get(entry.event.call)
-            yield {
-                **about,
-                **vars(entry.event.call),
-                "tool": entry.event.tool,
-                "arguments": asked[entry.event.call].text,
-                "same_as": entry.event.same_as,
-                "outcome": result and result.outcome,
-                "exit_code": result and getattr(result.entry.event, "exit_code", None),
-                "output": result and result.text,
-                "position": entry.position,
-                "absent": asked[entry.event.call].absent,
-            }
+def _tool_calls_of(query: Query, run: Run) -> Rows | None:
+    called = any(query.snapshot.leaves(ToolCalled, under=run_stream(run.id)))
+    return partial(_tool_calls, run) if called else None
+
+
+def _tool_calls(run: Run, transcript: Transcript) -> Iterator[Row]:
+    about = _about(run, transcript.plan)
+    turns = [message for message in transcript.messages if message.call.role == "tool"]
+    results = {message.call: message for message in turns if message.role == "tool"}
+    asked = {message.call: message for message in turns if message.role == "tool_call"}
+    for entry in transcript.stream.of(ToolCalled):
+        result = results.get(entry.event.call)
+        yield {
+            **about,
+            **vars(entry.event.call),
+            "tool": entry.event.tool,
+            "arguments": asked[entry.event.call].text,
+            "same_as": entry.event.same_as,
+            "outcome": result and result.outcome,
+            "exit_code": result and getattr(result.entry.event, "exit_code", None),
+            "output": result and result.text,
+            "position": entry.position,
+            "absent": asked[entry.event.call].absent,
+        }
 
 
 def _self_reports(query: Query) -> Iterator[Row]:
@@ -172,7 +183,7 @@ TOOL_CALLS = Table(
         c.POSITION,
         c.ABSENT,
     ),
-    _tool_calls,
+    FromText(_tool_calls_of),
     key=["position"],
 )
 
@@ -213,6 +224,6 @@ MESSAGES = Table(
         c.POSITION,
         c.ABSENT,
     ),
-    _messages,
+    FromText(lambda _, run: partial(_messages, run), judges=True),
     key=["position", "role", "step"],
 )

@@ -2,20 +2,27 @@
 
 import json
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
-from evalledger.ledger.events import CheckScored, ItemDescribed, PlannedEpisode
+from evalledger.ledger.events import CheckScored, ItemDescribed
 from evalledger.ledger.format.streams import Stream
 from evalledger.ledger.store.snapshot import Snapshot
-from evalledger.projections.query import Query
+from evalledger.projections.query import Query, ScoredRun
 from evalledger.projections.scoring.combine import Measurement
-from evalledger.projections.scoring.measure import measure
 from evalledger.projections.state.episodes import read_plan
 from evalledger.projections.state.items import DESCRIBED, description
 from evalledger.projections.state.runs import Run
-from evalledger.projections.state.transcripts import Message, SharedText, is_response, messages
+from evalledger.projections.state.transcripts import Message, is_response
 from evalledger.projections.tables import columns as c
 from evalledger.projections.tables.columns import Column, Row, Table
+from evalledger.projections.tables.from_text import (
+    FromText,
+    Rows,
+    Transcript,
+    first_episodes,
+    transcripts,
+)
 from evalledger.projections.tables.layout import names
 
 
@@ -24,8 +31,9 @@ def _as_text(value: Any) -> str | None:
     return value if plain else json.dumps(value, ensure_ascii=False)
 
 
-def _described(stream: Stream, plan: PlannedEpisode, shared: SharedText) -> tuple[Row, str | None]:
+def _described(transcript: Transcript) -> tuple[Row, str | None]:
     """An item's target, choices and fields, and why any cannot be read."""
+    _, plan, stream, shared, _ = transcript
     item = shared.item(plan)
     absent = shared.absence(plan, "item") if item is None and plan.edition is not None else None
     for entry in stream.of(ItemDescribed):
@@ -36,12 +44,12 @@ def _described(stream: Stream, plan: PlannedEpisode, shared: SharedText) -> tupl
 
 
 def _last_exchange(
-    stream: Stream, plan: PlannedEpisode, shared: SharedText, attempt: int = 0
+    transcript: Transcript, attempt: int = 0
 ) -> tuple[Message | None, Message | None, int]:
     """The last user turn of an attempt, the last reply to it, and the number of replies."""
     said = [
         message
-        for message in messages(stream, plan, shared, judges=False)
+        for message in transcript.messages
         if message.call.role == "subject" and message.call.branch is None
     ]
     attempt = attempt or max((message.call.attempt for message in said), default=0)
@@ -65,50 +73,69 @@ def _extracted(stream: Stream, measurement: Measurement) -> tuple[str | None, st
     return None, None
 
 
-def _episodes(query: Query) -> Iterator[Row]:
-    for measured in query:
-        context, shared = measured.context, SharedText(query.snapshot, measured.run)
-        about = c.about(context) | {"label": measured.run.plan.label}
-        streams = shared.streams((episode.number, episode.plan) for episode in measured.episodes)
-        for episode, stream in zip(measured.episodes, streams, strict=True):
-            prompt, answer, replies = _last_exchange(stream, episode.plan, shared, episode.attempt)
-            described, absent = _described(stream, episode.plan, shared)
-            row = about | c.placed(episode.plan) | described
-            row |= {"prompt": prompt and prompt.text, "answer": answer and answer.text}
-            row |= {"replies": replies, "outcome": episode.end and episode.end.outcome}
-            row["absent"] = (answer and answer.absent) or (prompt and prompt.absent) or absent
-            if not context.metrics:
-                yield row | dict.fromkeys(names("metric, score, status, reason, extracted"))
-            for metric in context.metrics:
-                measurement = measure(episode, metric, context)
-                extracted, unread = _extracted(stream, measurement)
-                graded = {"metric": metric, "extracted": extracted, **measurement._asdict()}
-                yield row | graded | {"absent": row["absent"] or unread}
+def _episodes_of(query: Query, run: Run) -> Rows | None:
+    if run.pairwise:
+        return None
+    measured = query.measured(run)
+    return partial(_episode, measured, c.about(measured.context) | {"label": run.plan.label})
 
 
-def _items(query: Query) -> Iterator[Row]:
-    return (row for run in query.runs if run.counts for row in item_rows(query.snapshot, run))
+def _episode(measured: ScoredRun, about: Row, transcript: Transcript) -> Iterator[Row]:
+    episode, context = measured.episodes[transcript.number], measured.context
+    prompt, answer, replies = _last_exchange(transcript, episode.attempt)
+    described, absent = _described(transcript)
+    row = {
+        **about,
+        **c.placed(episode.plan),
+        **described,
+        "prompt": prompt and prompt.text,
+        "answer": answer and answer.text,
+        "replies": replies,
+        "outcome": episode.end and episode.end.outcome,
+        "absent": (answer and answer.absent) or (prompt and prompt.absent) or absent,
+    }
+    if not context.metrics:
+        yield row | dict.fromkeys(names("metric, score, status, reason, extracted"))
+    for metric in context.metrics:
+        measurement = measured.one(episode, metric)
+        extracted, unread = _extracted(transcript.stream, measurement)
+        yield row | {
+            "metric": metric,
+            "score": measurement.score,
+            "status": measurement.status,
+            "reason": measurement.reason,
+            "extracted": extracted,
+            "absent": row["absent"] or unread,
+        }
+
+
+def _item(run: Run, transcript: Transcript) -> Row:
+    plan = transcript.plan
+    prompt, _, _ = _last_exchange(transcript)
+    described, absent = _described(transcript)
+    slices = dict(zip(run.plan.slices or (), plan.slices or (), strict=False))
+    return {
+        "run": run.id,
+        "subject": run.subject.name,
+        "battery": run.plan.battery,
+        "item": plan.item,
+        "domain": plan.domain,
+        "cluster": plan.cluster,
+        **described,
+        "prompt": prompt and prompt.text,
+        "slices": _as_text(slices or None),
+        "absent": (prompt and prompt.absent) or absent,
+    }
+
+
+def _items_of(_: Query, run: Run) -> Rows:
+    return lambda transcript: [_item(run, transcript)]
 
 
 def item_rows(snapshot: Snapshot, run: Run) -> Iterator[Row]:
     """A run's rows of `items`."""
-    shared = SharedText(snapshot, run)
-    about = {"run": run.id, "subject": run.subject.name, "battery": run.plan.battery}
-    firsts: dict[str, tuple[int, PlannedEpisode]] = {}
-    for number, plan in enumerate(read_plan(snapshot, run.id)):
-        firsts.setdefault(plan.item, (number, plan))
-    for (_, plan), stream in zip(firsts.values(), shared.streams(firsts.values()), strict=True):
-        prompt, _, _ = _last_exchange(stream, plan, shared)
-        described, absent = _described(stream, plan, shared)
-        slices = dict(zip(run.plan.slices or (), plan.slices or (), strict=False))
-        yield {
-            **about,
-            **vars(plan),
-            **described,
-            "prompt": prompt and prompt.text,
-            "slices": _as_text(slices or None),
-            "absent": (prompt and prompt.absent) or absent,
-        }
+    firsts = first_episodes(read_plan(snapshot, run.id)).items()
+    return (_item(run, each) for each in transcripts(snapshot, run, firsts, judges=False))
 
 
 _TARGET = Column("target", "text", "The right answer, or a JSON list of them.")
@@ -135,7 +162,7 @@ EPISODES = Table(
         c.RULES,
         *c.LABELS,
     ),
-    _episodes,
+    FromText(_episodes_of),
     key=names("run, item, repeat, condition, metric, rules"),
     browsable=False,
 )
@@ -157,7 +184,7 @@ ITEMS = Table(
         Column("slices", "text", "Its value in each of the run's slices, as a JSON object."),
         c.ABSENT,
     ),
-    _items,
+    FromText(_items_of, repeats=False),
     key=["run", "item"],
     browsable=False,
 )
