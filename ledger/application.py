@@ -13,13 +13,13 @@ from eventsourcing.utils import Environment
 
 from evalledger.ledger.errors import Conflict
 from evalledger.ledger.events import Event, LedgerCreated
-from evalledger.ledger.events.since import FIRST_FORMAT, format_needed
+from evalledger.ledger.events.since import FIRST_FORMAT
 from evalledger.ledger.format.leaves import Entry, decode
 from evalledger.ledger.format.streams import LEDGER_STREAM, Stream
 from evalledger.ledger.store.connect import open_database
 from evalledger.ledger.store.locations import Location
 from evalledger.ledger.store.queries import sealed_content
-from evalledger.ledger.store.recorder import Clock, Recorder, Unstamped, wall_clock
+from evalledger.ledger.store.recorder import Clock, Recorder, wall_clock
 from evalledger.ledger.store.snapshot import Snapshot
 
 # How long a commit waits for company. Most of a commit's cost does not depend on its size.
@@ -30,9 +30,8 @@ class LeafMapper(Mapper[str]):
     """Maps events to leaves by a closed registry. The library's own imports what a row names."""
 
     def to_stored_event(self, domain_event: Any) -> StoredEvent:
-        entry = cast("Entry[Event]", domain_event)
-        stored = entry.stream, entry.seq, entry.event.TYPE, entry.unstamped
-        return Unstamped(*stored, entry.sealed or {}, format_needed(entry.event))
+        # An entry holds its leaf from the start, and the recorder takes it as it is.
+        return cast(StoredEvent, domain_event)
 
     def to_domain_event(self, stored_event: StoredEvent) -> Entry[Event]:
         return decode(stored_event.state)
@@ -79,10 +78,10 @@ class Ledger(Application[str]):
     def commit(self, *streams: Stream) -> None:
         """Makes what these streams have recorded durable: all of it, or none."""
         batch = {stream: stream.pending() for stream in streams}
-        pending = chain.from_iterable(batch.values())
+        pending = cast(list[StoredEvent], list(chain.from_iterable(batch.values())))
         try:
             # Not `events.put`, which also makes a notification of each event, for nobody.
-            self.recorder.insert_events(list(map(self.mapper.to_stored_event, pending)))
+            self.recorder.insert_events(pending)
         except IntegrityError as error:
             raise Conflict(
                 "Another process is writing to the same part of the ledger. Nothing was counted "

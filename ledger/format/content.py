@@ -17,6 +17,8 @@ TIERS: tuple[Tier, ...] = ("public", "shared", "all")
 SALT_BYTES = 32
 MAX_CONTENT_BYTES = 256 * 2**20
 
+compact_json = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
+
 
 class Content(NamedTuple):
     """A value to record, serialised at once so that later changes cannot reach the record."""
@@ -26,7 +28,7 @@ class Content(NamedTuple):
 
     @classmethod
     def of(cls, value: Any, tier: Tier = "shared") -> "Content":
-        data = json.dumps(value, separators=(",", ":"), allow_nan=False).encode()
+        data = compact_json(value).encode()
         if len(data) > MAX_CONTENT_BYTES:
             raise BadInput(f"A text of {len(data):,} bytes is over {MAX_CONTENT_BYTES:,}.")
         return cls(tier, data)

@@ -6,12 +6,14 @@ A leaf is one line of ASCII JSON, and those exact bytes are what the tree hashes
 """
 
 import json
+import os
 import re
-import secrets
+from binascii import hexlify
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cache
+from json.encoder import encode_basestring_ascii as quoted
 from typing import Annotated, Any, Generic, NotRequired, TypeVar, cast
 
 from pydantic import (
@@ -26,7 +28,7 @@ from typing_extensions import TypedDict
 
 from evalledger.ledger.errors import BadInput, CheckFailed
 from evalledger.ledger.events import REGISTRY, Event
-from evalledger.ledger.format.content import Sealed, Tier
+from evalledger.ledger.format.content import Sealed, Tier, compact_json
 
 MAX_LEAF_BYTES = 16 * 2**20
 TIME_PATTERN = r"^[0-9-]{10}T[0-9:]{8}\.[0-9]{6}Z$"
@@ -83,14 +85,29 @@ class Entry(Generic[E]):
         return self.seq
 
 
-_compact = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
+# Leaves are spelled as by `json`. Pydantic is several times quicker, but differs in what is not
+# printable ASCII, in exponents, and in numbers under 0.0001. One class first makes a quick search.
+_SPELLED_OTHERWISE = re.compile(rb"[0-9\x7f-\xff](?:(?<![0-9])|e|\.0000)")
+
+
+@cache
+def _writer(kind: type[Event]) -> tuple[bytes, Callable[..., bytes]]:
+    """What the leaves of a type have in common: their outline, and how their data is written."""
+    outline = b'{"type":"%s","v":%d,' % (kind.TYPE.encode(), kind.version())
+    return outline + b'"stream":%s,"seq":%d,"data":%s%s}', kind.__pydantic_serializer__.to_json
 
 
 def encode(stream: str, seq: int, event: Event, content: Mapping[str, str]) -> bytes:
     """Serialises an event as a leaf that lacks only its time."""
-    data = event.model_dump(mode="json", exclude_none=True)
-    fields = {"type": event.TYPE, "v": event.version(), "stream": stream, "seq": seq, "data": data}
-    unstamped = _compact({**fields, "content": content} if content else fields).encode()
+    outline, write = _writer(type(event))
+    data = write(event, exclude_none=True)
+    if _SPELLED_OTHERWISE.search(data):
+        data = compact_json(event.model_dump(mode="json", exclude_none=True)).encode()
+    names = ""
+    if content:
+        names = ",".join([f"{quoted(name)}:{quoted(each)}" for name, each in content.items()])
+        names = f',"content":{{{names}}}'
+    unstamped = outline % (quoted(stream).encode(), seq, data, names.encode())
     if len(unstamped) > MAX_LEAF_BYTES - 100:
         raise BadInput(f"A {event.TYPE} event is over the limit of {MAX_LEAF_BYTES:,} bytes.")
     return unstamped
@@ -108,7 +125,7 @@ def stamp(unstamped: bytes, time: str) -> bytes:
 
 def salted(leaf: bytes) -> bytes:
     """Adds a random salt, or a grade's few values could each be tried against the leaf's hash."""
-    return b'%s,"salt":"%s"}' % (leaf[:-1], secrets.token_hex(16).encode())
+    return b'%s,"salt":"%s"}' % (leaf[:-1], hexlify(os.urandom(16)))
 
 
 def guessable(leaf: bytes) -> bool:

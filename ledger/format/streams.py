@@ -91,13 +91,14 @@ class Stream:
 
     def record(self, event: E, **content: Content) -> Entry[E]:
         """Adds an event with its content. It is pending until the stream is committed."""
-        names, sealed = {}, {}
+        seq, names, sealed = self.version + 1, {}, {}
         for name, piece in content.items():
             names[name], sealed[name] = seal(piece)
-        unstamped = encode(self.id, self.version + 1, event, names)
-        self.version += 1
-        self._sealed |= {(self.version, name): piece for name, piece in sealed.items()}
-        entry = Entry(self.id, self.version, event, names, unstamped=unstamped, sealed=sealed)
+        unstamped = encode(self.id, seq, event, names)
+        self.version = seq
+        for name in sealed:
+            self._sealed[seq, name] = sealed[name]
+        entry = Entry(self.id, seq, event, names, "", 0, unstamped, sealed)
         self.entries.append(entry)
         self.erasures.add(entry)
         return entry

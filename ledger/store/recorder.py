@@ -1,7 +1,6 @@
 """The recorder: gapless positions, content and tree nodes, written in one transaction."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from typing import Any, NoReturn
 from uuid import UUID
@@ -11,7 +10,7 @@ from sqlalchemy import Connection, delete, exc, select, update
 
 from evalledger.ledger.errors import CheckFailed
 from evalledger.ledger.events import Event
-from evalledger.ledger.format.content import Sealed
+from evalledger.ledger.events.since import FORMAT, format_needed
 from evalledger.ledger.format.erasures import ERASURE_TYPES, Erasures
 from evalledger.ledger.format.leaves import SALTED_SINCE, Entry, decode, salted, stamp, timestamp
 from evalledger.ledger.proofs.merkle import Frontier
@@ -20,6 +19,8 @@ from evalledger.ledger.store.queries import Head, insert_rows, read_head, stored
 from evalledger.ledger.store.schema import content, events, head
 
 Clock = Callable[[], datetime]
+# An entry's leaf gets its time under the head lock. The library's own events are stored as given.
+Batch = Sequence[Entry[Event] | StoredEvent]
 
 _UPDATE_HEAD = update(head)
 _STORED = (events.c.stream, events.c.seq, events.c.type, events.c.leaf)
@@ -27,15 +28,6 @@ _STORED = (events.c.stream, events.c.seq, events.c.type, events.c.leaf)
 
 def wall_clock() -> datetime:
     return datetime.now(UTC)
-
-
-@dataclass(frozen=True)
-class Unstamped(StoredEvent):
-    """A leaf that gets its time under the head lock, and the content that it names."""
-
-    sealed: Mapping[str, Sealed]
-    # The oldest format that can hold it.
-    format: int
 
 
 def _erase_before(connection: Connection, erasure: Entry[Event]) -> None:
@@ -58,7 +50,7 @@ class Recorder(ApplicationRecorder):
         self._database, self._clock = database, clock
         self._known: tuple[Head, Frontier] | None = None
 
-    def insert_events(self, stored_events: Sequence[StoredEvent], **_: Any) -> Sequence[int]:
+    def insert_events(self, stored_events: Batch, **_: Any) -> Sequence[int]:
         if not stored_events:
             return []
         try:
@@ -67,23 +59,28 @@ class Recorder(ApplicationRecorder):
         except exc.IntegrityError as error:
             raise IntegrityError(str(error.orig)) from error
 
-    def _append(self, connection: Connection, batch: Sequence[StoredEvent]) -> list[int]:
+    def _append(self, connection: Connection, batch: Batch) -> list[int]:
         before = read_head(connection)
         frontier = self._take_frontier(connection, before)
         time = max(before.time, timestamp(self._clock()))
         event_rows, content_rows, erasures, format = [], [], [], before.format
         for position, stored in enumerate(batch, before.size + 1):
-            leaf = stored.state
-            if isinstance(stored, Unstamped):
-                leaf, format = stamp(leaf, time), max(format, stored.format)
-                if format >= SALTED_SINCE and not stored.sealed:
+            if isinstance(stored, Entry):
+                stream, seq, kind = stored.stream, stored.seq, stored.event.TYPE
+                leaf = stamp(stored.unstamped, time)
+                if format < FORMAT:
+                    format = max(format, format_needed(stored.event))
+                if stored.sealed:
+                    for name, (salt, packed) in stored.sealed.items():
+                        content_rows.append((position, name, salt, packed))
+                elif format >= SALTED_SINCE:
                     leaf = salted(leaf)
-                for name, (salt, packed) in stored.sealed.items():
-                    content_rows.append((position, name, salt, packed))
-            if stored.topic in ERASURE_TYPES:
+            else:
+                stream, seq = str(stored.originator_id), stored.originator_version
+                kind, leaf = stored.topic, stored.state
+            if kind in ERASURE_TYPES:
                 erasures.append(decode(leaf))
-            index = str(stored.originator_id), stored.originator_version, stored.topic
-            event_rows.append((position, *index, leaf, frontier.append(leaf)))
+            event_rows.append((position, stream, seq, kind, leaf, frontier.append(leaf)))
         insert_rows(connection, events, event_rows)
         insert_rows(connection, content, content_rows)
         for erasure in erasures:

@@ -1,6 +1,6 @@
 """From a source's facts to the events that a live run writes."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from evalledger.ledger.events import (
     AgentStopped,
@@ -66,17 +66,29 @@ def open_run(
     )
 
 
-def episode_events(episode: SourceEpisode, number: int, context: ScoringContext) -> Stream:
-    """Build the whole stream of an imported episode."""
+def episode_events(
+    episodes: Mapping[int, SourceEpisode], context: ScoringContext
+) -> list[tuple[Stream, SourceEpisode]]:
+    """Build the whole streams of some imported episodes, which are given by their numbers."""
     run = context.run
-    stream = Stream(episode_stream(run.id, number))
-    transcribe(stream, episode.steps)
+    built = [(Stream(episode_stream(run.id, number)), each) for number, each in episodes.items()]
+    # Each step for all of them, which is quicker than all steps for each.
+    responses = [transcribe(stream, episode.steps) for stream, episode in built]
+    for stream, episode in built:
+        _record_findings(stream, episode, run.plan)
+    for (stream, episode), texts in zip(built, responses, strict=True):
+        end = EpisodeFinished(outcome=episode.outcome)
+        finish_episode(stream, episode.plan, context, end, texts)
+    return built
+
+
+def _record_findings(stream: Stream, episode: SourceEpisode, plan: RunPlanned) -> None:
     if episode.stop:
         stream.record(AgentStopped(cause=episode.stop))
     if episode.claimed is not None:
         stream.record(SelfReported(fields={"success": episode.claimed}))
     if episode.verified is not None:
-        stream.record(ArtifactChecked(check=run.plan.imported or "source", passed=episode.verified))
+        stream.record(ArtifactChecked(check=plan.imported or "source", passed=episode.verified))
     for judge, scores in sorted(episode.grades.items()):
         if scores:
             stream.record(JudgeScored(judge=judge, scores=dict(scores)))
@@ -87,14 +99,11 @@ def episode_events(episode: SourceEpisode, number: int, context: ScoringContext)
     if episode.details:
         record_details(stream, episode.details)
     if episode.void:
-        stream.record(MeasurementVoided(metrics=run.plan.metrics, cause="source"))
-    end = EpisodeFinished(outcome=episode.outcome)
-    finish_episode(stream, episode.plan, context, end, episode.responses)
-    return stream
+        stream.record(MeasurementVoided(metrics=plan.metrics, cause="source"))
 
 
-def transcribe(stream: Stream, steps: Sequence[Step]) -> None:
-    """Record a source's turns and tool calls in an episode's stream."""
+def transcribe(stream: Stream, steps: Sequence[Step]) -> list[str]:
+    """Record a source's turns and tool calls in an episode's stream, and return its responses."""
     writer = Transcriber(stream)
     unsent: list[InputTurn] = []
     for number, step in enumerate(steps):
@@ -111,6 +120,7 @@ def transcribe(stream: Stream, steps: Sequence[Step]) -> None:
             _use(writer, step)
     if unsent:
         writer.prompt(*unsent)
+    return writer.responses
 
 
 def _use(writer: Transcriber, use: ToolUse) -> None:

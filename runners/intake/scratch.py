@@ -1,6 +1,5 @@
 """A scratch database that brings an episode's rows together, in memory that does not grow."""
 
-import json
 import pickle
 import re
 import sqlite3
@@ -11,11 +10,12 @@ from operator import itemgetter
 from typing import Any
 
 from evalledger.ledger.errors import Stopped
+from evalledger.runners.files.groups import in_groups
 from evalledger.runners.intake.source import SourceEpisode
 
 _SCHEMA = """
 PRAGMA journal_mode = OFF;
-CREATE TABLE rows (run INTEGER, rank TEXT, item TEXT, repeat INTEGER, line INTEGER, data TEXT);
+CREATE TABLE rows (run INTEGER, rank TEXT, item TEXT, repeat INTEGER, line INTEGER, data BLOB);
 CREATE INDEX ordered ON rows (run, rank, item, repeat, line);
 CREATE TABLE episodes (run INTEGER, rank TEXT, item TEXT, repeat INTEGER, data BLOB);
 CREATE UNIQUE INDEX once ON episodes (run, rank, item, repeat);
@@ -32,7 +32,10 @@ Episodes = Callable[[], Iterator[SourceEpisode]]
 
 
 class Staging:
-    """Holds an import's rows and episodes on disk, and gives them back in order."""
+    """Holds an import's rows and episodes on disk, and gives them back in order.
+
+    Only this process can reach the file, so what it unpickles is what it wrote.
+    """
 
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._execute = connection.execute
@@ -45,14 +48,14 @@ class Staging:
 
     def add(self, run: int, item: str, repeat: int, line: int, data: Any) -> None:
         """Keep a table's row."""
-        row = (run, _rank(item), item, repeat, line, json.dumps(data))
+        row = (run, _rank(item), item, repeat, line, pickle.dumps(data))
         self._execute("INSERT INTO rows VALUES (?, ?, ?, ?, ?, ?)", row)
 
     def episodes(self, run: int) -> Iterator[tuple[str, int, Rows]]:
         """Each item and repeat, with the line and data of its rows."""
         query = "SELECT item, repeat, line, data FROM rows WHERE run = ? ORDER BY rank, 1, 2, 3"
         for (item, repeat), rows in groupby(self._execute(query, (run,)), itemgetter(0, 1)):
-            yield item, repeat, ((line, json.loads(data)) for _, _, line, data in rows)
+            yield item, repeat, ((line, pickle.loads(data)) for _, _, line, data in rows)
 
     def keep(self, run: int, episode: SourceEpisode) -> bool:
         """Keep a log's whole episode. False if the run already has this item and repeat."""
@@ -67,7 +70,6 @@ class Staging:
     def kept(self, run: int) -> Iterator[SourceEpisode]:
         """Yield the episodes that `keep` was given for a run, in order."""
         query = "SELECT data FROM episodes WHERE run = ? ORDER BY rank, item, repeat"
-        # Only this process can reach the file, so these are the bytes that `keep` wrote.
         return (pickle.loads(data) for (data,) in self._execute(query, (run,)))
 
     def made_once(self, make: Episodes) -> Episodes:
@@ -77,12 +79,13 @@ class Staging:
         def episodes() -> Iterator[SourceEpisode]:
             if whole:
                 query = "SELECT data FROM made WHERE pass = ? ORDER BY rowid"
-                yield from (pickle.loads(data) for (data,) in self._execute(query, (whole[0],)))
+                for (data,) in self._execute(query, (whole[0],)):
+                    yield from pickle.loads(data)
                 return
             number = self.new_number()
-            for episode in make():
-                self._execute("INSERT INTO made VALUES (?, ?)", (number, pickle.dumps(episode)))
-                yield episode
+            for group in in_groups(make(), SourceEpisode.characters):
+                self._execute("INSERT INTO made VALUES (?, ?)", (number, pickle.dumps(group)))
+                yield from group
             whole.append(number)
 
         return episodes
@@ -95,9 +98,9 @@ class Staging:
 
     def remember(self, scope: str, item: str, value: str, line: int) -> tuple[str, int] | None:
         """Keep an item's first value, such as its domain. For a later one, return the first."""
-        if (first := self.recall(scope, item)) is None:
-            self._execute("INSERT INTO notes VALUES (?, ?, ?, ?)", (scope, item, value, line))
-        return first
+        row = scope, item, value, line
+        kept = self._execute("INSERT OR IGNORE INTO notes VALUES (?, ?, ?, ?)", row).rowcount
+        return None if kept else self.recall(scope, item)
 
 
 def _rank(item: str) -> str:

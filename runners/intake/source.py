@@ -23,6 +23,8 @@ from evalledger.runners.writer.stand_ins import STAND_IN
 # Raised with each release that reads some file otherwise, so that importing it again corrects it.
 READER = 2
 
+_sorted_json = json.JSONEncoder(sort_keys=True).encode
+
 Scores = Mapping[str, float]
 
 
@@ -127,9 +129,10 @@ class SourceEpisode(NamedTuple):
         answered = () if self.response is None else (Reply(self.response, self.outcome),)
         return (*asked, *self.transcript, *answered)
 
-    @property
-    def responses(self) -> list[str]:
-        return [step.text for step in self.steps if isinstance(step, Reply)]
+    def characters(self) -> int:
+        """About how much text it holds."""
+        rest = filter(None, (self.transcript, self.details, self.definition))
+        return len(self.prompt or "") + len(self.response or "") + sum(map(len, map(str, rest)))
 
     def canonical(self) -> bytes:
         """The bytes to digest. Defaults are left out, so a new field changes no digest."""
@@ -139,7 +142,7 @@ class SourceEpisode(NamedTuple):
         stated.pop("details", None)
         stated.pop("call_ids", None)
         stated.pop("place", None)
-        return json.dumps(stated, sort_keys=True).encode()
+        return _sorted_json(stated).encode()
 
 
 @dataclass(frozen=True, kw_only=True)

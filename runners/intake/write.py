@@ -25,6 +25,7 @@ from evalledger.ledger.format.streams import (
 from evalledger.ledger.open import ledger_exists
 from evalledger.projections.rules.rule_set import RuleSet
 from evalledger.projections.state.transcripts import named_text
+from evalledger.runners.files.groups import in_groups
 from evalledger.runners.intake.additions import Additions, additions
 from evalledger.runners.intake.check import Checked, check, resolve_rules
 from evalledger.runners.intake.corrections import Correction
@@ -177,10 +178,11 @@ def _streams(checked: Checked, *, close: bool) -> Iterator[Stream]:
         writer, _ = open_run(source, checked.context.rules, source=origin)
         yield writer.stream
     yield from writer.plan_in_parts((each.plan for each in source.episodes()), checked.plan_parts)
-    for number, episode in islice(enumerate(source.episodes()), checked.finished, None):
-        stream = episode_events(episode, number, checked.context)
-        checked.decisions.record_for_episode(stream, (episode.item, episode.repeat))
-        yield stream
+    lacking = islice(enumerate(source.episodes()), checked.finished, None)
+    for group in in_groups(lacking, lambda numbered: numbered[1].characters()):
+        for stream, episode in episode_events(dict(group), checked.context):
+            checked.decisions.record_for_episode(stream, (episode.item, episode.repeat))
+            yield stream
     if close:
         yield RunWriter.after(id, writer.stream.version).finish()
 
@@ -191,7 +193,9 @@ def _commit(ledger: Ledger, streams: Iterable[Stream]) -> None:
     for stream in streams:
         batch.append(stream)
         for entry in stream.entries:
-            size += len(entry.unstamped) + sum(len(s.packed) for s in (entry.sealed or {}).values())
+            size += len(entry.unstamped)
+            if entry.sealed:
+                size += sum(len(piece.packed) for piece in entry.sealed.values())
         if size >= BATCH_BYTES or len(batch) >= BATCH_STREAMS:
             ledger.commit(*batch)
             batch, size = [], 0

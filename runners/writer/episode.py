@@ -50,7 +50,7 @@ def finish_episode(
         record_recusals(stream, plan, context)
     episode = Episode(0, plan)
     for entry in stream.entries:
-        if not isinstance(entry.event, TextSearched) or entry.event.rules == rules.label:
+        if type(entry.event) is not TextSearched or entry.event.rules == rules.label:
             episode.add(entry, lambda _: rules)
     finished, episode.end = episode.end == end, end
     if context.by_response and any(grading.response for grading in episode.gradings):

@@ -1,5 +1,6 @@
 """How one table writes numbers and dates: as its user says, or as its other cells show."""
 
+import re
 from datetime import date
 from functools import cached_property
 
@@ -15,6 +16,8 @@ from evalledger.runners.files.tables.spellings import (
 )
 
 _REMEMBERED_NUMBERS = 10_000
+# As a program writes a continuous score. With four decimals, its point cannot mark thousands.
+_PLAIN_DECIMAL = re.compile(r"-?[0-9]{1,20}\.[0-9]{4,30}")
 
 
 class Conventions:
@@ -35,6 +38,8 @@ class Conventions:
         """Read a cell as a number, or as None if it is missing."""
         if cell in self.numbers:
             return self.numbers[cell]
+        if self.decimal != "comma" and _PLAIN_DECIMAL.fullmatch(cell):
+            return float(cell)
         text = cell.strip()
         word = text.lower()
         if word in MISSING:

@@ -6,7 +6,6 @@ They are refused, not left out: a label does not prove that a row is one, nor do
 import math
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
@@ -14,7 +13,7 @@ from typing import NamedTuple
 from evalledger.ledger.errors import BadInput
 from evalledger.runners.files.tables.aggregates import Label, Scores
 from evalledger.runners.files.tables.conventions import Conventions
-from evalledger.runners.files.tables.spellings import MISSING, number_readings
+from evalledger.runners.files.tables.spellings import MAX_SPELLING, MISSING, number_readings
 
 _SUMMARY = re.compile(
     r"\b(total[es]?|sum|averages?|avg|mean|median|overall|std(d?ev)?|standard deviation"
@@ -110,11 +109,11 @@ class _ScoreReader:
         )
 
     def _number(self, cell: str, header: str) -> float:
-        # Whoever asks for this cell is told what is wrong with it.
-        with suppress(ValueError):
-            if (value := self._conventions.number(cell, header)) is not None:
-                return value
-        return math.nan
+        try:
+            value = self._conventions.number(cell, header)
+        except ValueError:  # Whoever asks for this cell is told what is wrong with it.
+            return math.nan
+        return math.nan if value is None else value
 
 
 def _is_id(cell: str) -> bool:
@@ -135,7 +134,7 @@ def _label(text: str) -> Label:
 
 
 def _is_wordless(text: str) -> bool:
-    return text.lower() in MISSING or bool(number_readings(text))
+    return len(text) <= MAX_SPELLING and (text.lower() in MISSING or bool(number_readings(text)))
 
 
 @lru_cache(maxsize=1000)

@@ -10,6 +10,7 @@ from typing import TypeVar
 from unicodedata import normalize
 
 from evalledger.ledger.errors import BadInput
+from evalledger.runners.files.groups import in_groups
 from evalledger.runners.files.tables.conventions import Conventions
 from evalledger.runners.files.tables.layout import header_key
 from evalledger.runners.files.tables.sources import Nested, Source, open_text
@@ -87,8 +88,9 @@ class Table:
         records = self.source.records()
         if summaries is not None:
             records = without_summaries(self.path, self.conventions, summaries)
-        for line, cells in records:
-            yield Row(self, line, cells)
+        for group in in_groups(records, lambda record: sum(map(len, record[1]))):
+            for line, cells in group:
+                yield Row(self, line, cells)
 
 
 @dataclass(slots=True)

@@ -114,6 +114,8 @@ class Grouping:
             if group := values.get(role):
                 self._place(run, role, item, group, row.line)
         facts = {role: values[role] for role in _OF_EPISODE if values.get(role) is not None}
+        if domain := values.get("domain"):
+            facts["domain"] = domain
         if self._detailed:
             facts = self._with_details(facts, row, values)
         data = [facts, grades, [_checksum(row.name(header)) for header in self._ignored]]
@@ -245,7 +247,7 @@ class Grouping:
             yield SourceEpisode(
                 item=item,
                 repeat=repeat,
-                domain=self._placed(run, "domain", item),
+                domain=facts.get("domain") or self._placed(run, "domain", item),
                 outcome=outcome,
                 prompt=facts.get("prompt"),
                 transcript=(Reply(response or "", outcome, **usage),) if usage else (),

@@ -4,10 +4,13 @@ import zlib
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from hypothesis import example as example_of
+from hypothesis import given
+from hypothesis import strategies as st
 
 from evalledger.ledger.application import Ledger
 from evalledger.ledger.errors import BadInput, CheckFailed
-from evalledger.ledger.events import REGISTRY, JudgeScored, RunFinished, RunStopped
+from evalledger.ledger.events import REGISTRY, JudgeScored, RunFinished, RunStopped, SandboxStarted
 from evalledger.ledger.format import content, leaves
 from evalledger.ledger.format.content import Content, Sealed, seal, unseal
 from evalledger.ledger.format.leaves import decode, encode, stamp
@@ -54,6 +57,20 @@ def test_every_type_comes_back_from_one_line_of_ascii(kind):
     assert entry.time == TIME
 
 
+@example_of(1e-4, "\x7f")
+@example_of(9.5e-5, "")
+@example_of(1e-7, "")
+@example_of(1e16, "")
+@example_of(1.0, "é")
+@given(st.floats(allow_nan=False, allow_infinity=False), st.text())
+def test_a_leaf_is_spelled_as_the_json_module_spells_it(number, text):
+    data = {"attempt": 1, "image": "i", "controls": {"number": number, "text": text}}
+    names = {NAME: "all:" + "0" * 64, "other": "public:" + "1" * 64}
+    fields = {"type": "sandbox.started", "v": 1, "stream": NAME, "seq": 3, "data": data}
+    expected = json.dumps(fields | {"content": names}, separators=(",", ":")).encode()
+    assert encode(NAME, 3, SandboxStarted(**data), names) == expected
+
+
 def leaf_of(type, version, **data):
     fields = {"time": TIME, "type": type, "v": version, "stream": "s", "seq": 1, "data": data}
     return json.dumps(fields, separators=(",", ":")).encode()
@@ -63,6 +80,7 @@ def test_old_versions_are_upcast_in_order(monkeypatch):
     steps = (lambda data: {"why": data["code"]}, lambda data: {"cause": data["why"].lower()})
     monkeypatch.setattr(RunStopped, "UPCASTS", steps)
     monkeypatch.setattr(leaves, "_reader", leaves._reader.__wrapped__)
+    monkeypatch.setattr(leaves, "_writer", leaves._writer.__wrapped__)
     for version, data in enumerate([{"code": "KEY"}, {"why": "KEY"}, {"cause": "key"}], 1):
         assert decode(leaf_of("run.stopped", version, **data)).event == RunStopped(cause="key")
     assert json.loads(encode("s", 1, RunStopped(cause="key"), {}))["v"] == 3

@@ -213,6 +213,7 @@ def test_junk_is_not_a_number(column, cell):
         (["1,234", "0.5"], {}, 1234),
         (["1.234", "0,5"], {}, 1234),
         (["1.234"], {}, 1.234),
+        (["-1.2345", "0,5"], {}, -1.2345),
         (["1,234"], {"decimal": "comma"}, 1.234),
         (["1,234"], {"decimal": "point"}, 1234),
         (["1,234"], {"separator": ";", "beside": "0,5"}, 1.234),
@@ -233,6 +234,7 @@ def test_the_table_settles_its_decimal_mark(column, cells, options, first):
         (["1.234"], {"separator": ",", "beside": "1,2"}),
         (["1,234"], {"separator": ";", "beside": "1.2"}),
         (["4,5"], {"decimal": "point"}),
+        (["1.2345"], {"decimal": "comma"}),
     ],
 )
 def test_a_doubtful_decimal_mark_names_the_option(column, cells, options):

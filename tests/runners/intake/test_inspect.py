@@ -12,6 +12,7 @@ from evalledger.ledger.events import AgentStopped, ResponseReceived, RunPlanned,
 from evalledger.ledger.format.streams import episode_stream
 from evalledger.ledger.open import open_snapshot
 from evalledger.projections.state.transcripts import responses
+from evalledger.runners.files import groups
 from evalledger.runners.files import json as loading
 from evalledger.runners.intake import import_paths, write
 from support.manual import ROOT, run_page
@@ -307,13 +308,14 @@ def test_an_interrupted_import_shows_no_claim_and_is_finished(desk, monkeypatch)
     path = saved(desk, log(*(sample(n, n % 2) for n in range(4)), claim=0.5))
     events = write.episode_events
 
-    def failing(episode, number, context):
-        if number == 2:
+    def failing(episodes, context):
+        if 2 in episodes:
             raise KeyboardInterrupt
-        return events(episode, number, context)
+        return events(episodes, context)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(write, "BATCH_BYTES", 1)
+        patch.setattr(groups, "MAX_ITEMS", 1)
         patch.setattr(write, "episode_events", failing)
         desk.load(path)
     assert desk.rows("claims") == desk.rows("scores") == []
