@@ -12,7 +12,13 @@ from support.databases import query
 from support.endpoint import Endpoint
 from support.lab import Lab, panel
 
-pytest_plugins = ["support.releases", "support.services", "support.shared", "support.tiers"]
+pytest_plugins = [
+    "support.services",
+    "support.browsers",
+    "support.releases",
+    "support.shared",
+    "support.tiers",
+]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")

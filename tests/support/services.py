@@ -105,30 +105,6 @@ def root_user():
         pytest.skip("needs root")
 
 
-@pytest.fixture(scope="module")
-def browser():
-    """The system's Chromium, which can resolve no name.
-
-    Playwright keeps an event loop running in this thread, so it is stopped after each module. A
-    module that needs `asyncio.run` must call it before this fixture, or in another process.
-    """
-    found = next(filter(None, map(shutil.which, ("chromium", "chromium-browser"))), None)
-    if not found:
-        pytest.skip("needs Chromium: `chromium` is not on PATH (see docs/contributing/tests.md)")
-    from playwright.sync_api import sync_playwright
-
-    flags = [
-        "--disable-background-networking",
-        "--disable-component-update",
-        "--no-proxy-server",
-        "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-    ]
-    with sync_playwright() as playwright:
-        chromium = playwright.chromium.launch(executable_path=found, args=flags)
-        yield chromium
-        chromium.close()
-
-
 def fail_if_skipped(report):
     """With EVALLEDGER_TEST_NO_SKIPS set, only the hub's refusal excuses a test."""
     skipped = report.skipped and not hasattr(report, "wasxfail")

@@ -7,7 +7,7 @@ import pytest
 
 # What a new clone on a laptop does not have. A fixture that asks for one of these counts too.
 SERVICES = {
-    "browser",
+    "axe",
     "docker_image",
     "examples",
     "go_path",
@@ -15,6 +15,7 @@ SERVICES = {
     "inspect_python",
     "lm_eval_python",
     "model_url",
+    "playwright",
     "postgres_url",
     "public_data",
     "root_user",

@@ -10,11 +10,11 @@ import httpx
 
 
 @contextmanager
-def serve(ledger, **env):
+def serve(ledger, *flags, **env):
     """Gives a client for the viewer, which must stop cleanly and without a traceback."""
     command = [sys.executable, "-m", "evalledger.cli", "view", "--port", "0", "--ledger", ledger]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    with subprocess.Popen(command, env=os.environ | env, **pipes) as server:
+    with subprocess.Popen([*command, *flags], env=os.environ | env, **pipes) as server:
         try:
             url = server.stdout.readline().strip()
             assert url.startswith("http://127.0.0.1:"), server.stderr.read()

@@ -1,15 +1,14 @@
-"""The viewer in Chromium. Commands run in processes of their own, beside Playwright's loop."""
+"""The viewer in browsers. Commands run in processes of their own, beside Playwright's loop."""
 
 import json
 import threading
 import time
-from contextlib import contextmanager
 
 import pytest
 from playwright.sync_api import expect
 
+from support.browsers import visit
 from support.lab import LEANINGS, panel, said
-from support.viewer import serve
 
 # If any of it took effect, the title would change or a request would show.
 MARKUP = (
@@ -40,22 +39,6 @@ def study(lab, endpoint, monkeypatch):
     return lab
 
 
-@contextmanager
-def visit(browser, ledger, **options):
-    """A page on which nothing may go wrong, go outside or come from recorded text."""
-    with serve(ledger) as client, browser.new_context(**options) as context:
-        home, page, faults, requests = str(client.base_url), context.new_page(), [], []
-        page.on("console", lambda message: faults.append(message.text))
-        page.on("pageerror", lambda error: faults.append(str(error)))
-        context.on("request", lambda request: requests.append(request.url))
-        page.goto(client.printed)
-        yield page
-        assert faults == []
-        assert [
-            url for url in requests if not url.startswith(home) or url.endswith("/planted")
-        ] == []
-
-
 def inert(page):
     expect(page.locator("#planted, img, body script")).to_have_count(0)
     assert page.title().endswith("· evalledger")
@@ -77,8 +60,8 @@ def down_to_the_transcript(page):
     inert(page)
 
 
-def test_from_a_score_to_a_judges_reasoning_and_under_other_rules(browser, study):
-    with visit(browser, study.ledger) as page:
+def test_from_a_score_to_a_judges_reasoning_and_under_other_rules(either_browser, study):
+    with visit(either_browser, study.ledger) as page:
         down_to_the_transcript(page)
         expect(page.locator(".turn.assistant .text")).to_have_text(
             f"{MARKUP} \\x1b[31m My answer has worth 5."
