@@ -23,9 +23,9 @@ from evalledger.ledger.store.snapshot import Snapshot
 from evalledger.ledger.verify import (
     LeafVerifier,
     Observer,
+    Stored,
     Verified,
     conclude,
-    decoded,
     verify_record,
 )
 
@@ -118,7 +118,8 @@ def _deal(snapshot: Snapshot, verifier: LeafVerifier, workers: list[_Worker]) ->
             if numbered != position or type(leaf) is not bytes or leaf[_TIME] < time:
                 raise CheckFailed("the event is out of place")
             time = leaf[_TIME]
-            verifier.check_hash(leaf, nodes)
+            if verifier.tree.append(leaf) != nodes:
+                raise CheckFailed("the event does not match its hash in the tree")
             worker = workers[hash(stream) % WORKERS]
             worker.rows.append(whole)
             if len(worker.rows) == _BATCH_ROWS:
@@ -127,10 +128,10 @@ def _deal(snapshot: Snapshot, verifier: LeafVerifier, workers: list[_Worker]) ->
 
 
 class _ShareVerifier(LeafVerifier):
-    def check_hash(self, leaf: bytes, nodes: bytes) -> None:
+    def check_hash(self, stored: Stored) -> None:
         """The tree needs every leaf, so the reading process has checked it."""
         # It has compared times without parsing, and a leaf might state another one further on.
-        if leaf[_TIME] != self.time.encode():
+        if stored.leaf[_TIME] != stored.entry.time.encode():
             raise CheckFailed("the event has two times")
 
 
@@ -139,8 +140,9 @@ def _work(source: IO[bytes]) -> list[int]:
     disclosure, erasures, observe = pickle.load(source)
     verifier, events = _ShareVerifier(disclosure, erasures), 0
     while (batch := pickle.load(source)) is not None:
-        for stored in decoded(iter(batch)):
-            verifier.check_event(stored[0][0], stored, observe)
+        stored = (Stored(row[0], pieces, *row) for row, pieces in batch)
+        if fault := verifier.first_fault(stored, observe):
+            raise CheckFailed(fault.message)
         events += len(batch)
     return [events, verifier.pieces, verifier.erased, verifier.withheld, verifier.format]
 

@@ -3,8 +3,10 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
-from itertools import islice
-from typing import Any, Self
+from functools import partial
+from itertools import groupby
+from operator import length_hint
+from typing import Self
 
 from sqlalchemy import Connection, func, select
 
@@ -25,10 +27,9 @@ from evalledger.ledger.store.snapshot import Snapshot
 Observer = Callable[[Entry[Event], Mapping[str, bytes]], None]
 # Is then given each piece of that event's content, in order: its name, salt and text.
 Keeper = Callable[[Entry[Event], str, bytes, bytes], None]
-# An event's row, the rows of its content, and its decoded leaf or why there is none.
-Stored = tuple[Row, list[Row], Entry[Event] | CheckFailed]
 _LINE_FEED, _RETURN = b"\n\r"
-_DECODED_AHEAD = 50
+# Of the leaves that are checked together. Decoded, they take many times as much memory.
+_BATCH_BYTES = 2**15
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,22 @@ class Fault:
 
     def __str__(self) -> str:
         return f"position {self.position}: {self.message}" if self.position else self.message
+
+
+@dataclass(slots=True)
+class Stored:
+    """The position that comes next, and the content and the row that were found there."""
+
+    position: int
+    pieces: list[Row]
+    numbered: int
+    stream: str
+    seq: int
+    type: str
+    leaf: bytes
+    nodes: bytes
+    # Set by the first check.
+    entry: Entry[Event] = field(init=False)
 
 
 @dataclass
@@ -65,29 +82,35 @@ class LeafVerifier:
         disclosure = Disclosure.of(snapshot, bundle.manifest) if bundle else Disclosure()
         return cls(disclosure, _erasures(snapshot.connection))
 
-    def check_event(
-        self, position: int, stored: Stored, observe: Observer
-    ) -> tuple[Entry[Event], dict[str, bytes]]:
-        """Makes every check of one event and its content, and returns both."""
-        (numbered, stream, seq, kind, leaf, nodes), pieces, entry = stored
-        if numbered != position:
-            raise CheckFailed(f"the event is missing (the next row is numbered {numbered})")
-        if isinstance(entry, CheckFailed):
-            raise entry
-        self.check_leaf(leaf, entry)
-        self.check_hash(leaf, nodes)
-        if stream != entry.stream or seq != entry.seq or kind != entry.event.TYPE:
-            raise CheckFailed("the index columns do not match the event")
-        texts = self.unseal(entry, pieces) if pieces or entry.content else {}
-        observe(entry, texts)
-        return entry, texts
+    def first_fault(
+        self, events: Iterable[Stored], observe: Observer, keep: Keeper | None = None
+    ) -> Fault | None:
+        """Makes every check of the next events and their content."""
+        check_content = partial(self.check_content, observe, keep)
+        for batch in _batches(events):
+            fault = None
+            # One check at a time is a quarter faster than one event at a time.
+            for check in (self.read, self.check_leaf, self.check_row, check_content):
+                for passed, stored in enumerate(batch):
+                    try:
+                        check(stored)
+                    except CheckFailed as error:
+                        # The remaining checks may yet find a fault before this one.
+                        fault = Fault(str(error), stored.position)
+                        del batch[passed:]
+                        break
+            if fault:
+                return fault
+        return None
 
-    def check_hash(self, leaf: bytes, nodes: bytes) -> None:
-        if self.tree.append(leaf) != nodes:
-            raise CheckFailed("the event does not match its hash in the tree")
+    def read(self, stored: Stored) -> None:
+        if stored.numbered != stored.position:
+            raise CheckFailed(f"the event is missing (the next row is numbered {stored.numbered})")
+        stored.entry = decode(stored.leaf, stored.position)
 
-    def check_leaf(self, leaf: bytes, entry: Entry[Event]) -> None:
+    def check_leaf(self, stored: Stored) -> None:
         """Checks the next leaf's form, its time and its place in its stream."""
+        leaf, entry = stored.leaf, stored.entry
         kind, stream = type(entry.event), entry.stream
         if not leaf.isascii() or _LINE_FEED in leaf or _RETURN in leaf:
             raise CheckFailed("the event is not one line of ASCII")
@@ -95,27 +118,44 @@ class LeafVerifier:
             raise CheckFailed("ledger.created is the first event, and only the first")
         if entry.time < self.time:
             raise CheckFailed("the event is dated before the one that precedes it")
-        # A narrowed bundle shows only part of what runs share. Opening it checked which part.
-        in_part = self.disclosure.narrowed and locate(stream)[0] is None
         skipped = entry.seq - self.versions.get(stream, 0) - 1
-        if skipped < 0 or (skipped and not in_part):
+        if skipped < 0 or (skipped and not self.in_part(stream)):
             raise CheckFailed(f"the event is out of sequence in {stream}")
         if kind is ContentErased and locate(stream)[1] is None:
             raise CheckFailed("only an episode's content can be erased")
-        if (
-            kind.TYPE in ERASURE_TYPES
-            and not in_part
-            and any(
-                (stream, *piece) not in self.gone
-                for piece in self.erasures.get(stream, Erasures()).named_by(entry)
-            )
-        ):
-            raise CheckFailed(f"it erases content that no earlier event of {stream} names")
         self.time, self.versions[stream] = entry.time, entry.seq
         if self.format < FORMAT:
             self.format = max(self.format, format_needed(entry.event))
 
-    def unseal(self, entry: Entry[Event], pieces: Sequence[Sequence[Any]]) -> dict[str, bytes]:
+    def in_part(self, stream: str) -> bool:
+        """A narrowed bundle shows only part of what runs share. Opening it checked which part."""
+        return self.disclosure.narrowed and locate(stream)[0] is None
+
+    def check_row(self, stored: Stored) -> None:
+        """Checks the columns beside the leaf."""
+        self.check_hash(stored)
+        entry = stored.entry
+        if (stored.stream, stored.seq, stored.type) != (entry.stream, entry.seq, entry.event.TYPE):
+            raise CheckFailed("the index columns do not match the event")
+
+    def check_hash(self, stored: Stored) -> None:
+        if self.tree.append(stored.leaf) != stored.nodes:
+            raise CheckFailed("the event does not match its hash in the tree")
+
+    def check_content(self, observe: Observer, keep: Keeper | None, stored: Stored) -> None:
+        """Checks what an event erases and what it holds, and only then hands it on."""
+        entry, pieces = stored.entry, stored.pieces
+        if stored.type in ERASURE_TYPES and not self.in_part(stream := entry.stream):
+            named = self.erasures.get(stream, Erasures()).named_by(entry)
+            if any((stream, *piece) not in self.gone for piece in named):
+                raise CheckFailed(f"it erases content that no earlier event of {stream} names")
+        texts = self.unseal(entry, pieces) if pieces or entry.content else {}
+        observe(entry, texts)
+        if keep and pieces:
+            for name, salt, _ in sorted(pieces):
+                keep(entry, name, salt, texts[name])
+
+    def unseal(self, entry: Entry[Event], pieces: Sequence[Row]) -> dict[str, bytes]:
         """Checks an event's stored content against its hashes, and returns it by name."""
         texts = {}
         for name, salt, packed in pieces:
@@ -195,38 +235,32 @@ def _erasures(connection: Connection) -> dict[str, Erasures]:
     return found
 
 
-def decoded(rows: Iterator[tuple[Row, list[Row]]]) -> Iterator[Stored]:
-    """Decodes leaves a batch at a time, which is much faster than between the other checks."""
-    while batch := [(row, pieces, _entry(row)) for row, pieces in islice(rows, _DECODED_AHEAD)]:
-        yield from batch
-
-
-def _entry(row: Row) -> Entry[Event] | CheckFailed:
-    try:
-        return decode(row[4], row[0])
-    except CheckFailed as error:
-        # It waits for its turn, since an earlier event may have a fault too.
-        return error
+def _batches(events: Iterable[Stored]) -> Iterator[list[Stored]]:
+    batch, size = [], 0
+    for stored in events:
+        batch.append(stored)
+        # A damaged leaf may be empty, or a number.
+        size += length_hint(stored.leaf) or _BATCH_BYTES
+        if size >= _BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+    yield batch
 
 
 def _check_events(
     connection: Connection, verifier: LeafVerifier, observe: Observer, keep: Keeper | None
 ) -> Iterator[Fault]:
     """Stops at the first bad position: every hash after it is in doubt."""
+    narrowed = verifier.disclosure.narrowed
     with closing(events_with_content(connection)) as rows:
-        for position, stored in enumerate(decoded(rows), 1):
-            row, pieces, _ = stored
-            try:
-                if verifier.disclosure.narrowed and row[1] == HIDDEN:
-                    verifier.tree.append_hash(row[-1][:HASH_BYTES])
-                    continue
-                entry, texts = verifier.check_event(position, stored, observe)
-            except CheckFailed as error:
-                yield Fault(str(error), position)
+        found = (Stored(at, pieces, *row) for at, (row, pieces) in enumerate(rows, 1))
+        for hidden, stretch in groupby(found, lambda each: narrowed and each.stream == HIDDEN):
+            if hidden:
+                for stored in stretch:
+                    verifier.tree.append_hash(stored.nodes[:HASH_BYTES])
+            elif fault := verifier.first_fault(stretch, observe, keep):
+                yield fault
                 return
-            if keep and pieces:
-                for name, salt, _ in sorted(pieces):
-                    keep(entry, name, salt, texts[name])
 
 
 def _check_head(connection: Connection, verifier: LeafVerifier) -> Iterator[Fault]:

@@ -2,9 +2,8 @@
 
 import os
 import secrets
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from io import BufferedWriter
-from itertools import chain
 from pathlib import Path
 from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 
@@ -37,6 +36,7 @@ DEFLATE_LEVEL = 3
 Vouch = Callable[[Callable[[Entry[Event], str, bytes, bytes], None]], str]
 
 _EVENTS = select(events).order_by(events.c.position).execution_options(yield_per=2000)
+_LEAVES = _EVENTS.with_only_columns(events.c.leaf)
 _PIECES = (
     select(content, events.c.leaf)
     .join_from(content, events, content.c.position == events.c.position)
@@ -93,14 +93,18 @@ class Contents:
     def discloses(self, entry: Entry[Event], name: str) -> bool:
         return self.shows(entry.stream, entry.seq) and self._disclosure.covers(entry, name)
 
-    def leaves(self) -> Iterator[bytes]:
+    def leaves(self) -> Iterator[Sequence[bytes]]:
+        """Each event's line, a batch at a time."""
         if self._narrowing is None:
-            # The other columns would double the time of this pass.
-            yield from (leaf for _, leaf in self.snapshot.leaves())
+            with self.snapshot.connection.execute(_LEAVES) as rows:
+                yield from rows.scalars().partitions()
             return
         with self.snapshot.connection.execute(_EVENTS) as rows:
-            for _, stream, seq, _, leaf, nodes in chain.from_iterable(rows.partitions()):
-                yield leaf if self.shows(stream, seq) else hidden_line(nodes[:HASH_BYTES])
+            for batch in rows.partitions():
+                yield [
+                    leaf if self.shows(stream, seq) else hidden_line(nodes[:HASH_BYTES])
+                    for _, stream, seq, _, leaf, nodes in batch
+                ]
 
     def pieces(self, *names: str) -> Iterator[Piece]:
         """The disclosed pieces of content that have one of these names."""
@@ -178,7 +182,7 @@ def _fill(archive: ZipFile, contents: Contents, vouch: Vouch) -> None:
         checkpoint = vouch(keep)
     archive.writestr(CHECKPOINT, checkpoint)
     with _member(archive, LEAVES) as member:
-        member.writelines(leaf + b"\n" for leaf in contents.leaves())
+        member.writelines(b"\n".join([*batch, b""]) for batch in contents.leaves())
 
 
 def _member(archive: ZipFile, name: str) -> BufferedWriter:

@@ -41,8 +41,10 @@ def format_needed(value: Any) -> int:
         return max(map(format_needed, value), default=FIRST_FORMAT)
     kind: type = type(value)
     needed, fields = _marks(kind)
+    # `verify` asks this of every event, and a model's attributes are slow to read one by one.
+    parts = vars(value) if fields else {}
     for name, needed_by in fields:
-        if (part := value.__dict__[name]) is not None and (later := needed_by(part)) > needed:
+        if (part := parts[name]) is not None and (later := needed_by(part)) > needed:
             needed = later
     return needed
 

@@ -81,3 +81,15 @@ def test_a_worker_that_cannot_start_loses_only_time(recorded, monkeypatch):
     use_workers(monkeypatch)
     monkeypatch.setattr(parallel_verify.sys, "executable", str(recorded.folder / "absent"))
     assert verified(recorded.ledger) == alone
+
+
+@pytest.mark.parametrize("workers", [False, True])
+def test_of_several_faults_the_earliest_is_named(recorded, monkeypatch, workers):
+    """Each fault here is found by a later check than the one that follows it in the ledger."""
+    first = rewrite(recorded.ledger, "episode.finished", lambda data, _: data.update(length=1))
+    tamper(recorded.ledger, f"UPDATE events SET seq = 90 WHERE position = {first + 1}")
+    with unguarded(recorded.ledger) as sql:
+        sql("UPDATE events SET leaf = ? WHERE position = ?", b"{}", first + 2)
+    if workers:
+        use_workers(monkeypatch)
+    assert str(verified(recorded.ledger).faults[0]).startswith(f"position {first}: the recorded")
