@@ -18,14 +18,13 @@ _NO_REQUEST = Request(())
 
 def encode(name: str, model: ModelSettings, request: Request) -> bytes:
     """Write a request's body. The same arguments give the same bytes in every runner version."""
-    schema = request.schema if model.structured else None
-    request = replace(_with_system(model, request), schema=schema)
-    return untrusted.dump(DIALECTS[model.api].write(name, model, request))
+    request = request if model.structured else replace(request, schema=None)
+    return untrusted.dump(DIALECTS[model.api].write(name, model, _with_system(model, request)))
 
 
 def _with_system(model: ModelSettings, request: Request) -> Request:
     system = "\n\n".join(filter(None, (model.system, request.system))) or None
-    return replace(request, system=system)
+    return request if system == request.system else replace(request, system=system)
 
 
 def decoder(

@@ -16,13 +16,12 @@ def read_object(text: str, runner: Runner = RUNNER) -> dict[str, Any] | None:
     text = text.strip()
     if fenced := _FENCED.fullmatch(text):
         text = fenced[1]
-    if runner.keeps_backslashes:
+    if runner.keeps_backslashes and "\\" in text:
         # LaTeX, a regular expression or a path. No quote changes its role, so no key can appear.
         # Before an underscore it is Markdown's escape, which some models put even in keys.
         text = _BACKSLASH.sub(lambda found: found[1] or found[2] or r"\\", text)
     try:
-        # Not strict, so that a line break typed inside a string is no fault.
-        value = json.loads(text, object_pairs_hook=_unambiguous, strict=False)
+        value = _DECODER.decode(text)
     except (ValueError, RecursionError):
         return None
     return value if isinstance(value, dict) else None
@@ -32,6 +31,10 @@ def _unambiguous(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     if len({key.casefold() for key, _ in pairs}) < len(pairs):
         raise ValueError("a key is given twice")
     return dict(pairs)
+
+
+# Not strict, so that a line break typed inside a string is no fault.
+_DECODER = json.JSONDecoder(object_pairs_hook=_unambiguous, strict=False)
 
 
 def read_number(value: object) -> float | None:

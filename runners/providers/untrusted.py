@@ -3,6 +3,7 @@
 import json
 import math
 import re
+from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any
@@ -39,7 +40,7 @@ def dump(value: Any) -> bytes:
 
 def text_of(body: bytes) -> str:
     """Decode a body as UTF-8, replacing what is not."""
-    return body.decode("utf-8-sig", "replace")
+    return body.removeprefix(BOM_UTF8).decode(errors="replace")
 
 
 def parse(body: bytes, not_finite: int | None = None) -> Any:

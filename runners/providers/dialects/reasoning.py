@@ -21,12 +21,16 @@ _MARKERS = _THINK | {
 }
 # A prompt may ask for these as part of the answer.
 _PLAIN = {f"<{word}>": f"</{word}>" for word in ("thinking", "thought", "reasoning", "reason")}
+_FIRST_CHARACTERS = {tag[0] for pair in (_MARKERS | _PLAIN).items() for tag in pair}
 # What stands before a tag that is quoted, or is a word in a sentence.
 _MENTION = re.compile(r"(?:(?:^|[\s(:])[\"'\u2018\u201c]|[^\W\d] |[,:] )\Z")
 
 
 def visible(text: str, request: Request, runner: Runner) -> str:
     """The text after any reasoning. Further on, tags are something that the model chose to show."""
+    # One character is found far sooner than a tag.
+    if not any(character in text for character in _FIRST_CHARACTERS):
+        return text
     if not runner.reads_any_reasoning:
         return _after_blocks(text, _THINK)
     tags = {
