@@ -128,6 +128,7 @@ def run(
     cost = f", costing {summary.spent:.6g}" if summary.spent else ""
     runs, calls = count(len(summary.runs), "run"), count(summary.calls, "call")
     say(f"Recorded {runs} in {display_name(ledger)}: {calls}{cost}.")
+    del whole, study  # The items take about as much memory as the scores will.
     with View(ledger, run=list(summary.runs)).open() as query:
         print_scores(query, format)
     return None

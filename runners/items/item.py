@@ -162,13 +162,17 @@ class ResolvedItem(Item):
     def _own_turns(self) -> tuple[str, ...]:
         return self.turns if self.written is None else self.written
 
+    def with_values(self, **values: Any) -> "ResolvedItem":
+        """Copies the item only if a value is new, since a study holds all its items at once."""
+        new = {name: value for name, value in values.items() if value != getattr(self, name)}
+        return self.model_copy(update=new) if new else self
+
     def under(self, prompt: Prompt) -> "ResolvedItem":
         """Returns the item as a run with this prompt sends it. Its identity stays."""
         preface = prompt.prefaces.get(self.condition or "")
         own = vars(self) | {"turns": self._own_turns}
         turns = turns_as_sent(self.id, self.domain, own, prompt.template, preface)
-        sent = {"turns": turns, "written": self._own_turns, "examples": prompt.examples}
-        return self.model_copy(update=sent)
+        return self.with_values(turns=turns, written=self._own_turns, examples=prompt.examples)
 
     @property
     def is_checked(self) -> bool:
@@ -185,13 +189,13 @@ class ResolvedItem(Item):
             worded = {"turns": turns, "paraphrases": (), "paraphrase": number or None}
             # The question is also a field, under its column's header.
             fields = {k: turns[0] if (v,) == self.turns[:1] else v for k, v in self.fields.items()}
-            yield self.model_copy(update=worded | {"checklist": self.elements, "fields": fields})
+            yield self.with_values(**worded, checklist=self.elements, fields=fields)
 
     def text(self) -> dict[str, Any]:
         """Returns its recorded identity, which leaves out its id, domain and cluster.
 
         Its rubric has editions of its own, as the battery's has, and can be revised after a run.
         """
-        own = self.model_copy(update={"turns": self._own_turns})
+        own = self.with_values(turns=self._own_turns)
         of_run = ("condition", "paraphrase", "examples", "written")
         return identity(own, exclude=("id", "domain", "cluster", "rubric", *of_run))

@@ -185,8 +185,8 @@ class Battery(Fact):
         self, bare: Sequence[ResolvedItem], listed: Sequence[Grader]
     ) -> tuple[ResolvedItem, ...]:
         require_quotas(self.draw, bare, self.name)
-        recorded = {"graders": to_record(listed)}
-        items = tuple(item.model_copy(update=recorded) for item in bare)
+        recorded = to_record(listed)
+        items = tuple(item.with_values(graders=recorded) for item in bare)
         graders = graders_for(items, self.rubric_grader)
         for item in items:
             if (item.checks or item.files) and not self.sandbox:
@@ -212,9 +212,10 @@ class Battery(Fact):
             raise BadInput(f"Battery {self.name}: in a `sandbox`, an item has no earlier turns.")
         agent = self._agent((BASH,), any(item.checks for item in items)) if self.sandbox else None
         return [
+            # Naming every field would make each item half as large again.
             ResolvedItem(
-                **vars(item), agent=agent, seed=draw(seed, item.id) if self.denial_rate else None
-            )
+                **{name: getattr(item, name) for name in item.model_fields_set}
+            ).with_values(agent=agent, seed=draw(seed, item.id) if self.denial_rate else None)
             for item in items
         ]
 

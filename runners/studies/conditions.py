@@ -37,7 +37,7 @@ def in_every_condition(
     """Yield the item once for each combination of the factors' levels."""
     for levels in product(*factors.values()):
         chosen = dict(zip(factors, levels, strict=True))
-        treated = item.model_copy(update={"condition": condition_name(chosen) or None})
+        treated = item.with_values(condition=condition_name(chosen) or None)
         for factor, level in chosen.items():
             treated = _treated(treated, factor, factors[factor][level])
         yield treated

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 from evalledger.ledger.application import Ledger
 from evalledger.ledger.errors import BadInput, Erased
@@ -104,18 +105,20 @@ class Planner:
         """Yield one run's planned episodes."""
         for index, repeat in self.study.deal(draw):
             item = self.study.items[index]
-            yield PlannedEpisode(
-                item=item.id,
-                repeat=repeat,
-                condition=item.condition,
-                domain=item.domain,
-                cluster=item.cluster,
-                weight=None if item.weight == 1 else item.weight,
-                edition=self.items[index],
-                paraphrase=item.paraphrase,
-                probe=item.refusal_probe or None,
-                slices=slices_of(item, self.study.battery.slices) or None,
-            )
+            fields: dict[str, Any] = {
+                "item": item.id,
+                "repeat": repeat,
+                "condition": item.condition,
+                "domain": item.domain,
+                "cluster": item.cluster,
+                "weight": None if item.weight == 1 else item.weight,
+                "edition": self.items[index],
+                "paraphrase": item.paraphrase,
+                "probe": item.refusal_probe or None,
+                "slices": slices_of(item, self.study.battery.slices) or None,
+            }
+            # A model keeps the names that it was given, and a plan is held whole.
+            yield PlannedEpisode(**{k: v for k, v in fields.items() if v is not None})
 
     @cached_property
     def edition(self) -> int:

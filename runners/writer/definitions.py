@@ -1,5 +1,6 @@
 """Recording rule sets, items, rubrics and models once each, and finding them again."""
 
+import hashlib
 import json
 import random
 import time
@@ -65,8 +66,8 @@ class Definitions:
 
 
 def text_key(value: Any) -> str:
-    """A key that is the same for equal JSON values."""
-    return json.dumps(value, sort_keys=True)
+    """A key that is the same for equal JSON values, and short however long they are."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
 def with_definitions(ledger: Ledger, write: Callable[[Definitions], T]) -> T:
