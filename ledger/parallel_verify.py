@@ -6,6 +6,7 @@ of the streams. Together they can only find a record sound. On any doubt it is v
 one process, which names the first fault.
 """
 
+import gc
 import json
 import os
 import pickle
@@ -148,4 +149,6 @@ def _work(source: IO[bytes]) -> list[int]:
 
 
 if __name__ == "__main__":
+    # As in the command itself. At the default, a batch's objects keep setting the collector off.
+    gc.set_threshold(50_000)
     print(json.dumps(_work(sys.stdin.buffer)))
