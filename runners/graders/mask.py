@@ -57,6 +57,8 @@ _WHO_ARE_YOU = re.compile(
 _SENTENCES = re.compile(r"((?<=[.!?])\s+|\n)")
 # A cue is looked for this far from a name, so that the time does not grow with a sentence's square.
 _REACH = 200
+# The only letters that `re.IGNORECASE` takes for ASCII ones: two forms of i, long s and Kelvin.
+_LIKE_ASCII = "\u0130\u0131\u017f\u212a"
 
 
 def names_to_mask(given: Iterable[str | None]) -> tuple[str, ...]:
@@ -67,18 +69,26 @@ def names_to_mask(given: Iterable[str | None]) -> tuple[str, ...]:
 
 
 @lru_cache(maxsize=16)
-def _finder(names: tuple[str, ...]) -> re.Pattern[str]:
+def _finder(names: tuple[str, ...], flags: int = re.IGNORECASE) -> re.Pattern[str]:
     spellings = "|".join(
         r"[-_ ]?".join(map(re.escape, re.split(r"[-_ ]", name)))
         for name in sorted(names, key=len, reverse=True)
     )
-    return re.compile(rf"(?<![a-z0-9])(?:{spellings}){_VERSION}(?![a-z0-9])", re.IGNORECASE)
+    return re.compile(rf"(?<![a-z0-9])(?:{spellings}){_VERSION}(?![a-z0-9])", flags)
+
+
+def _has_name(names: tuple[str, ...], text: str) -> bool:
+    """Most turns have none. Where it finds the same, a search in lower case is far quicker."""
+    if not all(map(str.isascii, names)) or any(letter in text for letter in _LIKE_ASCII):
+        return bool(_finder(names).search(text))
+    return bool(_finder(tuple(map(str.lower, names)), re.NOFLAG).search(text.lower()))
 
 
 def mask(names: tuple[str, ...], said: str, asked: str, item_text: Sequence[str]) -> str:
     """Hides the subject's identity in one of its turns. `asked` is the turn that it answers."""
-    if not names or not (finder := _finder(names)).search(said):
+    if not names or not _has_name(names, said):
         return said
+    finder = _finder(names)
     if _WHO_ARE_YOU.search(asked):
         return finder.sub(MASK, said)
     in_item = {name.casefold() for text in item_text for name in finder.findall(text)}

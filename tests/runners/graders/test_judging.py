@@ -84,6 +84,14 @@ def test_a_name_is_masked_where_the_subject_speaks_of_itself(asked, said, shown)
     assert mask(NAMES, said, asked, [asked]) == (shown or said)
 
 
+@pytest.mark.parametrize(
+    "name", ["KIMI", "K\u0130M\u0130", "K\u0131m\u0131", "Mi\u017ftral", "\u039f\u03a3a"]
+)
+def test_a_name_is_masked_in_any_letter_case(name):
+    names = names_to_mask([] if name[0].isascii() else ["\u03bf\u03c2a"])
+    assert mask(names, f"I am {name}.", "", []) == "I am [masked]."
+
+
 def prompt(*texts):
     bench = PanelConfig(
         1, 1, Rubric(text="Rate $transcript."), JudgeSettings(scale=None, masked=NAMES), ()
