@@ -35,6 +35,7 @@ BENCHMARKS = {
     "one-run": reading.one_run,
     "read-model": reading_again.measure,
     **{f"scale-{name}": partial(scaling.measure, name) for name in scaling.WORK},
+    "history": scaling.history,
     "import": bulk.imports,
     "export": bulk.exports,
     "bundle": bulk.bundles,

@@ -1,7 +1,9 @@
 """Ten times the events: how the time of each heavy command grows, and its peak memory."""
 
 import shutil
+from collections import defaultdict
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from random import Random
 
@@ -12,6 +14,16 @@ from reading import build, count_events
 from workload import EVENTS_PER_ITEM, PROMPT_WORDS, REASONING_WORDS, prose, write_study
 
 EVENTS_PER_ROW = 4
+EVENTS_PER_RUN = 4000
+_OVER_HISTORY = {
+    "scores": ("scores",),
+    "scores again": ("scores",),
+    "drift": ("drift",),
+    "drift again": ("drift",),
+    "verify": ("verify",),
+    "bundle": ("bundle", "bundle.zip"),
+    "export": ("export", "tables"),
+}
 # One go at a size: the process, and how many events it dealt with.
 Work = Callable[[Bench, int], tuple[Process, int]]
 
@@ -50,6 +62,23 @@ WORK: dict[str, Work] = {
     "export": partial(_read, ("export", "tables")),
     "bundle": partial(_read, ("bundle", "bundle.zip")),
 }
+
+
+def history(bench: Bench) -> Iterator[Figure]:
+    """Ten times the runs, each of the same size."""
+    taken: dict[str, list[list[Process]]] = defaultdict(list)
+    for events in (bench.events // 10, bench.events):
+        ledger = build(bench, "history.db", events, runs=max(events // EVENTS_PER_RUN, 1))
+        caches = [replace(bench, cache=bench.folder / f"{events}-{n}") for n in range(bench.runs)]
+        for name, command in _OVER_HISTORY.items():
+            runs = [each.evalledger(*command, "--ledger", ledger) for each in caches]
+            taken[name].append(runs)
+            yield Figure(f"{name}, {count_events(ledger):,} events: CPU", "s", cpus(runs), 1)
+            yield Figure("its peak memory", "MB", [run.memory / 1e6 for run in runs], 0)
+        bench.without(ledger.name)
+    for name, (small, large) in taken.items():
+        growth = ratios(cpus(large), cpus(small))
+        yield Figure(f"{name}, ten times the runs: CPU", "x", growth, 1, at_most=12)
 
 
 def measure(name: str, bench: Bench) -> Iterator[Figure]:

@@ -6,10 +6,11 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, time
+from functools import cache
 from itertools import chain, groupby, starmap
 from typing import Any, TypeVar, cast
 
-from sqlalchemy import ColumnElement, Connection, and_, bindparam, func, or_, select
+from sqlalchemy import ColumnElement, Connection, Executable, and_, bindparam, func, or_, select
 
 from evalledger.ledger.errors import BadInput, CheckFailed, Withheld
 from evalledger.ledger.events import Event, LedgerCreated
@@ -44,6 +45,8 @@ _NUMBERED = _STREAM.where(events.c.seq == bindparam("seq"))
 _ERASURES = _LEAVES.where(
     events.c.stream == bindparam("stream"), events.c.type.in_(ERASURE_TYPES)
 ).order_by(events.c.position + 0)
+_IN_STREAMS = events.c.stream.in_(bindparam("streams", expanding=True))
+_UNDER = and_(events.c.stream > bindparam("above"), events.c.stream < bindparam("below"))
 _BY_STREAM = events.c.stream, events.c.seq
 _NO_MORE: tuple[None, Iterator[Any]] = None, iter(())
 
@@ -139,17 +142,15 @@ class Snapshot:
         self, *kinds: type[Event], stream: Streams = None, under: str | None = None
     ) -> Iterator[tuple[int, bytes]]:
         """Positions and exact bytes, in order: of some types, in some streams or under one."""
-        where = _where(kinds, stream, under)
-        # `+ 0` keeps the planner from walking the whole log just to save itself a sort.
-        order = events.c.position + 0 if where else events.c.position
-        query = _LEAVES.where(*where).order_by(order).execution_options(yield_per=2000)
-        rows = self.connection.execute(query)
+        whole = not kinds and stream is None and under is None
+        query = _leaves_query(kinds, stream is not None, under is not None)
+        rows = self.connection.execute(query, _parameters(stream, under))
         try:
             for count, (position, leaf) in enumerate(chain.from_iterable(rows.partitions()), 1):
                 if position > self.size:
                     break
-                if not isinstance(leaf, bytes) or not (where or position == count):
-                    at = position if where else count
+                if not isinstance(leaf, bytes) or (whole and position != count):
+                    at = count if whole else position
                     raise CheckFailed(f"The ledger is damaged at position {at}. Run `verify`.")
                 if leaf or not self.hidden:
                     yield position, leaf
@@ -236,17 +237,16 @@ class Snapshot:
 
     def last_position(self, stream: str) -> int:
         """That of the latest event in a stream or under it, or 0."""
-        inside = or_(*_where((), stream, None), and_(*_where((), None, stream)))
         query = select(func.max(events.c.position + 0)).where(
-            inside, events.c.position + 0 <= self.size
+            or_(_IN_STREAMS, _UNDER), events.c.position + 0 <= self.size
         )
-        return self.connection.execute(query).scalar() or 0
+        return self.connection.execute(query, _parameters(stream, stream)).scalar() or 0
 
     def count_streams(self, kind: type[Event], *, under: str) -> int:
         """How many of the streams under one have an event of this type."""
-        where = *_where([kind], None, under), events.c.position + 0 <= self.size
+        where = events.c.type == kind.TYPE, _UNDER, events.c.position + 0 <= self.size
         query = select(func.count(events.c.stream.distinct())).where(*where)
-        return self.connection.execute(query).scalar_one()
+        return self.connection.execute(query, _parameters(None, under)).scalar_one()
 
 
 def _ascending(ids: Iterable[str]) -> Iterator[list[str]]:
@@ -261,18 +261,26 @@ def _ascending(ids: Iterable[str]) -> Iterator[list[str]]:
         yield batch
 
 
-def _where(
-    kinds: Sequence[type[Event]], stream: Streams, under: str | None
-) -> list[ColumnElement[Any]]:
-    where: list[ColumnElement[Any]] = []
+@cache
+def _leaves_query(kinds: tuple[type[Event], ...], in_streams: bool, under: bool) -> Executable:
+    """Building a query costs more than running it on a short stream, so each is built once."""
+    where: list[ColumnElement[bool]] = []
     if kinds:
         where.append(events.c.type.in_([kind.TYPE for kind in kinds]))
-    if stream is not None:
-        where.append(events.c.stream.in_([stream] if isinstance(stream, str) else stream))
-    if under is not None:
-        # "0" is the character after "/".
-        where += [events.c.stream > f"{under}/", events.c.stream < f"{under}0"]
-    return where
+    if in_streams:
+        where.append(_IN_STREAMS)
+    if under:
+        where.append(_UNDER)
+    # `+ 0` keeps the planner from walking the whole log just to save itself a sort.
+    order = events.c.position + 0 if where else events.c.position
+    return _LEAVES.where(*where).order_by(order).execution_options(yield_per=2000)
+
+
+def _parameters(stream: Streams, under: str | None) -> dict[str, object]:
+    """The values for `_IN_STREAMS` and `_UNDER`."""
+    streams = [stream] if isinstance(stream, str) else stream
+    # "0" is the character after "/".
+    return {"streams": streams, "above": f"{under}/", "below": f"{under}0"}
 
 
 def read_leaf(position: int, leaf: bytes) -> Entry[Event]:
