@@ -273,11 +273,11 @@ class Query:
             self._kept[run.id], self._held = episodes, held
         return episodes
 
-    def plan(self, run: Run) -> list[PlannedEpisode]:
+    def plan(self, run_id: str) -> list[PlannedEpisode]:
         """A run's planned episodes, in the order of their numbers."""
-        if run.id in self._kept:
-            return [episode.plan for episode in self._kept[run.id]]
-        return read_plan(self.snapshot, run.id)
+        if run_id in self._kept:
+            return [episode.plan for episode in self._kept[run_id]]
+        return read_plan(self.snapshot, run_id)
 
     def part(
         self, run: Run, plan: Sequence[PlannedEpisode], numbers: Sequence[int]

@@ -1,6 +1,6 @@
 """Episode by episode: each measurement, and each grade with why it counted or did not."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -117,9 +117,9 @@ def _panel_grades(
             "reason": None if counted else _why_not(grading, episode, metric, measurement, context),
             "rubric": grading.rubric,
             "position": grading.position,
-            "gate_hits": gates.describe_hits([grading.gates or {}]) or None,
+            "gate_hits": (gates.describe_hits([grading.gates]) or None) if grading.gates else None,
             "stopped_at": grading.stopped_at,
-            "stops": ", ".join(f"{n} {turn}" for n, turn in (grading.stops or {}).items()) or None,
+            "stops": _listed(grading.stops) if grading.stops else None,
             "response": grading.response,
         }
     if measurement.cause == "missing_judge" and judged:
@@ -128,6 +128,10 @@ def _panel_grades(
             seat = seating.seat(judge) if judge in silent else "seated"
             missing = {"counted": False, "reason": "missing", "response": context.response}
             yield _BLANK | {"judge": judge, "seat": seat} | missing
+
+
+def _listed(stops: Mapping[str, int]) -> str:
+    return ", ".join(f"{name} {turn}" for name, turn in stops.items())
 
 
 def _is_asked(grading: Grading, context: ScoringContext) -> bool:

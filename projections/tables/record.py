@@ -12,7 +12,6 @@ from evalledger.ledger.events import PlannedEpisode, ToolCalled
 from evalledger.ledger.format.streams import locate, run_stream
 from evalledger.ledger.store.snapshot import read_leaf
 from evalledger.projections.query import Query
-from evalledger.projections.state.episodes import read_plan
 from evalledger.projections.state.runs import Run
 from evalledger.projections.tables import columns as c
 from evalledger.projections.tables.columns import Column, Row, Table
@@ -53,8 +52,7 @@ def selected_leaves(query: Query, at: Sequence[int] | None = None) -> Iterator[t
 
 def event_rows(query: Query, at: Sequence[int] | None = None) -> Iterator[Row]:
     """The rows of `events`."""
-    snapshot = query.snapshot
-    plan_of = cache(partial(read_plan, snapshot))
+    plan_of = cache(query.plan)
 
     # A stream's events mostly lie close together.
     @lru_cache(maxsize=4096)
@@ -156,7 +154,7 @@ def _tool_calls(run: Run, transcript: Transcript) -> Iterator[Row]:
 
 def _self_reports(query: Query) -> Iterator[Row]:
     for measured in query:
-        for episode in measured.episodes:
+        for episode in (episode for episode in measured.episodes if episode.evidence):
             about = c.about(measured.context) | c.placed(episode.plan)
             for report in episode.reports:
                 unreadable: list[tuple[str | None, float | None]] = [(None, None)]

@@ -22,6 +22,7 @@ from evalledger.projections.state.episodes import Episode
 from evalledger.projections.statistics import Estimate
 
 FEWEST_SUBJECTS = 5
+_NOBODY: frozenset[str] = frozenset()
 
 K = TypeVar("K")
 
@@ -108,7 +109,7 @@ class JudgedRun:
     def expected(self, plan: PlannedEpisode) -> frozenset[str]:
         """The judges from whom an imported episode should have a row."""
         if not self.context.run.plan.imported:
-            return frozenset()
+            return _NOBODY
         if self.context.rules.panel_size is None:
             return self.seated
         drawn = self.context.seating_for(plan).counted
@@ -138,7 +139,7 @@ class GradedEpisode(NamedTuple):
     failed: tuple[str, ...]
     # In a source, a seated judge's absent row means the same as a blank score. A crowd has
     # thousands of seats, so episodes share one set of them.
-    expected: frozenset[str] = frozenset()
+    expected: frozenset[str] = _NOBODY
 
     @property
     def cluster(self) -> str:
@@ -193,7 +194,9 @@ def _case(
     if not context.judges(episode, metric):
         return GradedEpisode(judged_run, episode.number, episode.plan, length, score, {}, {}, ())
     grades = {j: g.scores[metric] for j, g in first_valid(episode, metric, context).items()}
-    panel = {judge: grades[judge] for judge in found.panel}
+    # Mostly the panel is everyone who graded, and one mapping then does for both.
+    everyone = [*found.panel] == [*grades]
+    panel = grades if everyone else {judge: grades[judge] for judge in found.panel}
     failed = tuple(_asked(episode, context) - grades.keys())
     expected = judged_run.expected(episode.plan)
     return GradedEpisode(

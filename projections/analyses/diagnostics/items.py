@@ -20,19 +20,16 @@ from evalledger.projections.statistics.clustered import correlation_of_independe
 
 def item_rest(cases: Sequence[GradedEpisode]) -> Iterator[Diagnosis]:
     """Over subjects, each item's correlation with the mean of the others, lowest first."""
-    cells = grouped(
-        ((case.plan.item, case.judged_run.subject), case.score)
-        for case in cases
-        if case.score is not None
-    )
-    weights = {case.plan.item: weight_of(case.plan) for case in cases}
-    places = grouped((item, place) for place, (item, _) in enumerate(cells))
-    subjects = len({subject for _, subject in cells})
-    if subjects < FEWEST_SUBJECTS or len(places) < 2:
+    scored = [(case, case.score) for case in cases if case.score is not None]
+    subjects = len({case.judged_run.subject for case, _ in scored})
+    if subjects < FEWEST_SUBJECTS or len({case.plan.item for case, _ in scored}) < 2:
         lone = undefined("one item has no rest to go with", subjects)
         found = too_few(subjects, FEWEST_SUBJECTS) if subjects < FEWEST_SUBJECTS else lone
         yield Diagnosis(None, "r", "subjects", found)
         return
+    cells = grouped(((case.plan.item, case.judged_run.subject), score) for case, score in scored)
+    weights = {case.plan.item: weight_of(case.plan) for case in cases}
+    places = grouped((item, place) for place, (item, _) in enumerate(cells))
     subject, item = numbered([s for _, s in cells]), numbered([i for i, _ in cells])
     score = np.array([fmean(scores) for scores in cells.values()])
     weight = np.array([weights[name] for name, _ in cells])

@@ -37,20 +37,19 @@ class JudgeGrades:
     def _shared(self) -> list[GradedEpisode]:
         return [case for case in self.cases if len(case.grades) > 1]
 
-    @cached_property
-    def _seats(self) -> list[tuple[str, bool]]:
-        return [(j, j in case.judged_run.own) for case in self._shared for j in case.grades]
+    def _seats(self) -> Iterator[tuple[str, bool]]:
+        return ((j, j in case.judged_run.own) for case in self._shared for j in case.grades)
 
     @cached_property
     def _raters(self) -> dict[tuple[str, bool], int]:
-        return {rater: number for number, rater in enumerate(sorted(set(self._seats)))}
+        return {rater: number for number, rater in enumerate(sorted(set(self._seats())))}
 
     @cached_property
     def _fit(self) -> JudgeEffects:
         cases = self._shared
         episode = np.repeat(np.arange(len(cases)), [len(case.grades) for case in cases])
         value = np.array([grade for case in cases for grade in case.grades.values()], dtype=float)
-        rater = np.array([self._raters[seat] for seat in self._seats])
+        rater = np.array([self._raters[seat] for seat in self._seats()])
         return JudgeEffects.of(value, episode, rater, numbered([c.cluster for c in cases])[episode])
 
     @cached_property

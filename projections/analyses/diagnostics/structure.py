@@ -1,5 +1,6 @@
 """Checks on the scores: whether they repeat, and how domains and metrics go together."""
 
+from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from itertools import combinations
 from statistics import fmean
@@ -32,12 +33,12 @@ MOST_VARIABLES = 60
 
 def retest(cases: Sequence[GradedEpisode]) -> Iterator[Diagnosis]:
     """How well scores repeat, between repeats and between runs."""
-    scored = [(case, case.score) for case in cases if case.score is not None]
-    subjects = grouped((case.judged_run.subject, (case, score)) for case, score in scored)
+    subjects = grouped((c.judged_run.subject, (c, c.score)) for c in cases if c.score is not None)
     names = titles(subjects)
     found = [each for who, own in subjects.items() for each in _retest_of_items(names[who], own)]
     yield from sorted(found, key=lambda diagnosis: diagnosis.target or "")
-    means = item_means(((c.judged_run.subject, c.judged_run.context.run.id), c) for c in cases)
+    again = (own for own in subjects.values() if len({_run_id(c) for c, _ in own}) > 1)
+    means = item_means(((c.judged_run.subject, _run_id(c)), c) for own in again for c, _ in own)
     runs = grouped((subject, mean) for (subject, _), mean in means.items())
     if units := [scores for scores in runs.values() if len(scores) > 1]:
         estimate = too_few(len(units), FEWEST_SUBJECTS)
@@ -48,12 +49,19 @@ def retest(cases: Sequence[GradedEpisode]) -> Iterator[Diagnosis]:
         yield Diagnosis(None, "between_runs", "items", undefined("nothing was measured twice"))
 
 
+def _run_id(case: GradedEpisode) -> str:
+    return case.judged_run.context.run.id
+
+
 def _retest_of_items(
     name: str, scored: Sequence[tuple[GradedEpisode, float]]
 ) -> Iterator[Diagnosis]:
     """Of one subject. Another condition or wording is another question."""
+    # Only an item that was measured twice says anything, and a large run may have none.
+    times = Counter(c.plan.item for c, _ in scored)
+    scored = [(c, score) for c, score in scored if times[c.plan.item] > 1]
     within = grouped(
-        ((c.plan.item, c.plan.condition, c.plan.paraphrase, c.judged_run.context.run.id), score)
+        ((c.plan.item, c.plan.condition, c.plan.paraphrase, _run_id(c)), score)
         for c, score in scored
     )
     clusters = {c.plan.item: c.cluster for c, _ in scored}
@@ -99,7 +107,7 @@ class Variables:
         return cls(
             "metrics",
             {
-                ((c.cluster, (c.judged_run.context.run.id, c.number)), metric): c.score
+                ((c.cluster, (_run_id(c), c.number)), metric): c.score
                 for metric, group in cases.items()
                 for c in group
                 if c.score is not None

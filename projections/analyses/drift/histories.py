@@ -165,7 +165,9 @@ def _observed(
     query: Query, context: ScoringContext, metrics: Sequence[str]
 ) -> tuple[bool, list[dict[str, Any]]]:
     """Whether a run has clusters, and each metric's observation but for its place in a series."""
-    measured, alone = ScoredRun(context, query.episodes(context.run)), Step(context, None, {}, {})
+    measured, alone = query.measured(context.run), Step(context, None, {}, {})
+    if measured.context != context:
+        measured = ScoredRun(context, measured.episodes)
     found = (vars(observe(alone, measured.of(metric), metric)) for metric in metrics)
     fields = [{name: value for name, value in each.items() if name != "step"} for each in found]
     return any(episode.plan.cluster for episode in measured.episodes), fields
