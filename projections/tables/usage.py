@@ -11,7 +11,6 @@ from typing import cast
 
 from evalledger.ledger.events import (
     PROXY,
-    Call,
     PanelConvened,
     PromptSent,
     ProxyRequested,
@@ -49,9 +48,11 @@ class _Tally:
     def add(self, reply: ResponseReceived, seconds: float | None) -> None:
         failed = reply.outcome == "error" or bool(reply.transient)
         self.failed += failed
-        stated = {name: value for name in _AMOUNTS if (value := getattr(reply, name)) is not None}
-        for name, value in stated.items():
-            self.amounts[name].append(value)
+        stated = False
+        for name, values in self.amounts.items():
+            if (value := getattr(reply, name)) is not None:
+                values.append(value)
+                stated = True
         status = reply.status or 0
         if status >= 400:
             self.rejected += not stated and status not in TIMED_OUT
@@ -80,21 +81,25 @@ def _tallies(
 ) -> dict[tuple[str, str], _Tally]:
     """By role and model. The subject's model is left blank. `roles` are a log's for some calls."""
     tallies: dict[tuple[str, str], _Tally] = defaultdict(_Tally)
-    waiting: dict[tuple[str, Call], str] = {}
+    waiting: dict[tuple[object, ...], str] = {}
     # What each of a recording's open calls asked for.
     asked: dict[str, str] = {}
+    # An import's times are those of the import.
+    timed = run.plan.imported in (None, PROXY)
     kinds = PromptSent, ResponseReceived, ProxyRequested
     for entry in snapshot.entries(*kinds, under=run_stream(run.id)):
-        event = cast(PromptSent | ResponseReceived | ProxyRequested, entry.event)
-        if isinstance(event, ProxyRequested):
-            asked[entry.stream] = event.model or _UNNAMED
+        if type(entry.event) is ProxyRequested:
+            asked[entry.stream] = entry.event.model or _UNNAMED
             continue
-        who = ("judge", event.call.judge) if event.call.judge else ("subject", "")
-        role = roles.get(locate(entry.stream)[1], event.call.role)
-        if not event.call.judge and role != "subject":
+        event = cast("PromptSent | ResponseReceived", entry.event)
+        call = event.call
+        who = ("judge", call.judge) if call.judge else ("subject", "")
+        role = roles.get(locate(entry.stream)[1], call.role) if roles else call.role
+        if not call.judge and role != "subject":
             who = role, asked.get(entry.stream, _UNNAMED)
-        tally, key = tallies[who], (entry.stream, event.call)
-        if isinstance(event, PromptSent):
+        # A call's fields hash and compare far faster than the call does.
+        tally, key = tallies[who], (entry.stream, *vars(call).values())
+        if type(event) is PromptSent:
             tally.calls += 1
             waiting[key] = entry.time
             continue
@@ -102,9 +107,9 @@ def _tallies(
         sent = waiting.pop(key, None)
         asked.pop(entry.stream, None)
         tally.calls += sent is None
-        # An import's times are those of the import.
-        timed = sent and run.plan.imported in (None, PROXY)
-        tally.add(event, _between(sent, entry.time) if sent and timed else None)
+        tally.add(
+            cast(ResponseReceived, event), _between(sent, entry.time) if sent and timed else None
+        )
     return tallies
 
 
