@@ -54,20 +54,17 @@ def _ledgers(bench: Bench) -> dict[str, Path]:
     return {"imported": imported, "live": build(bench, "live.db", count_events(imported))}
 
 
+def _export(ledger: Path, bench: Bench) -> Process:
+    process = bench.evalledger("export", "first" if bench.source else "today", "--ledger", ledger)
+    rows = f"events.parquet: {count_events(ledger):,} rows"
+    require(rows in process.output, "Events are missing.")
+    return process
+
+
 def exports(bench: Bench) -> Iterator[Figure]:
     for (name, ledger), target in zip(_ledgers(bench).items(), (0.55, 0.8), strict=True):
-        first, taken = first_release(bench), []
-        for _ in range(bench.runs):
-            old = first.evalledger("export", "first", "--ledger", ledger)
-            same = bench.script(
-                "export_as_before.py", "first", "export", "same", "--ledger", ledger
-            )
-            taken.append((old, same, bench.evalledger("export", "all", "--ledger", ledger)))
-            rows = f"events.parquet: {count_events(ledger):,} rows"
-            require(all(rows in each.output for each in taken[-1]), "Events are missing.")
-        pairs = [(same, old) for old, same, _ in taken]
-        yield from compared(f"{name}, the same tables", pairs, cpu=target)
-        yield from compared(f"{name}, every table", [(whole, old) for old, _, whole in taken])
+        pairs = _in_turn(bench, partial(_export, ledger))
+        yield from compared(name, pairs, cpu=target)
 
 
 def _bundle(ledger: Path, bench: Bench) -> Process:

@@ -21,8 +21,8 @@ from evalledger.projections.tables.from_text import FromText, in_one_pass
 
 BATCH_ROWS = 16_384
 # A batch ends with the row that takes its text past this many characters. Writing holds a few
-# copies of it.
-BATCH_BYTES = 8_000_000
+# copies of it, for each of the tables that share a pass.
+BATCH_BYTES = 2_000_000
 
 _TYPES = {
     "text": pa.string(),

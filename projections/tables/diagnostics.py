@@ -59,7 +59,8 @@ def diagnose(
             offered = _of_metric(data, metric, reference) if metric else _across_metrics(data)
             for check in CHECKS:
                 if check in offered and (not checks or check in checks):
-                    for found in offered[check]():
+                    # Popped, so that what checks share is freed after the last of them.
+                    for found in offered.pop(check)():
                         against = reference if check == "reference" else None
                         yield about | {"metric": metric, "check": check} | _row(found, against)
 

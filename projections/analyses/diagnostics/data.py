@@ -195,7 +195,7 @@ def _case(
         return GradedEpisode(judged_run, episode.number, episode.plan, length, score, {}, {}, ())
     grades = {j: g.scores[metric] for j, g in first_valid(episode, metric, context).items()}
     # Mostly the panel is everyone who graded, and one mapping then does for both.
-    everyone = [*found.panel] == [*grades]
+    everyone = found.panel.keys() == grades.keys()
     panel = grades if everyone else {judge: grades[judge] for judge in found.panel}
     failed = tuple(_asked(episode, context) - grades.keys())
     expected = judged_run.expected(episode.plan)
@@ -218,10 +218,10 @@ def judges_of(cases: Sequence[GradedEpisode]) -> list[str]:
 
 def item_means(cases: Iterable[tuple[K, GradedEpisode]]) -> dict[K, float]:
     """Each key's mean score over repeats, and then over items by their weights."""
-    repeats = grouped(
-        ((key, case.plan.item, weight_of(case.plan)), case.score)
-        for key, case in cases
-        if case.score is not None
-    )
-    items = grouped((key, (fmean(scores), weight)) for (key, _, weight), scores in repeats.items())
-    return {key: fmean(*zip(*own, strict=True)) for key, own in items.items()}
+    scored = grouped((key, case) for key, case in cases if case.score is not None)
+    return {key: _mean_of_items(own) for key, own in scored.items()}
+
+
+def _mean_of_items(scored: Sequence[GradedEpisode]) -> float:
+    repeats = grouped(((c.plan.item, weight_of(c.plan)), c.score or 0.0) for c in scored)
+    return fmean([*map(fmean, repeats.values())], [weight for _, weight in repeats])
