@@ -1,13 +1,17 @@
 import json
 import os
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pyarrow.parquet as pq
 import pytest
 
+from evalledger.ledger.open import open_snapshot
 from evalledger.projections import export
-from evalledger.projections.tables import record
+from evalledger.projections.query import Query
+from evalledger.projections.tables import TABLES, record
 
 
 def test_long_replies_are_written_a_few_at_a_time(lab, monkeypatch):
@@ -20,6 +24,16 @@ def test_long_replies_are_written_a_few_at_a_time(lab, monkeypatch):
     # Three replies of 30,000 bytes are under the limit, and the fourth ends the batch.
     assert [file.metadata.row_group(n).num_rows for n in range(file.num_row_groups)] == [4] * 10
     assert file.read().column("text").to_pylist() == replies
+
+
+def test_tables_that_share_a_pass_are_as_each_is_alone(tmp_path):
+    kept = Path(__file__).parents[1] / "compatibility" / "format-2-features" / "ledger.sqlite"
+    with open_snapshot(shutil.copy(kept, tmp_path / "ledger.db")) as snapshot:
+        export.export(Query(snapshot), tmp_path)
+        for name in ("items", "episodes", "messages", "tool_calls"):
+            alone = export.to_arrow(TABLES[name], Query(snapshot, keep=False))
+            assert alone.num_rows
+            assert pq.read_table(tmp_path / f"{name}.parquet").equals(alone), name
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces `ulimit -v`")
