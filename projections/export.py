@@ -1,8 +1,8 @@
 """Tables as Arrow and Parquet, with their declared schemas."""
 
 import json
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from itertools import compress
 from operator import itemgetter
 from pathlib import Path
@@ -108,26 +108,27 @@ def to_arrow(table: Table, query: Query) -> pa.Table:
 
 def _write(query: Query, tables: Sequence[Table], folder: Path) -> dict[str, int]:
     """Writes the tables, and returns each file's rows. Those made of text share one pass."""
-    metadata, files = provenance(query), {}
-    sources: list[FromText] = []
-    waiting: list[_Batches] = []
-    with ExitStack() as opened:
-        for table in tables:
-            name, schema = f"{table.name}.parquet", schema_of(table, metadata)
-            file = opened.enter_context(pq.ParquetWriter(folder / name, schema, compression="zstd"))
-            files[name] = batches = _Batches(table, schema, file.write_batch)
-            if isinstance(table.source, FromText):
-                sources.append(table.source)
-                waiting.append(batches)
-            else:
-                batches.add(table.source(query))
-                batches.flush()
-                file.close()
-        for index, rows in in_one_pass(query, sources):
-            waiting[index].add(rows)
-        for batches in waiting:
+    metadata, written = provenance(query), {}
+
+    @contextmanager
+    def parquet(table: Table) -> Iterator[_Batches]:
+        schema, path = schema_of(table, metadata), folder / f"{table.name}.parquet"
+        with pq.ParquetWriter(path, schema, compression="zstd") as file:
+            batches = _Batches(table, schema, file.write_batch)
+            yield batches
             batches.flush()
-    return {name: batches.written for name, batches in files.items()}
+        written[table.name] = batches.written
+
+    of_text = [(table, table.source) for table in tables if isinstance(table.source, FromText)]
+    with ExitStack() as opened:
+        files = [opened.enter_context(parquet(table)) for table, _ in of_text]
+        for index, rows in in_one_pass(query, [source for _, source in of_text]):
+            files[index].add(rows)
+    for table in tables:
+        if table.name not in written:
+            with parquet(table) as batches:
+                batches.add(table.source(query))
+    return {f"{table.name}.parquet": written[table.name] for table in tables}
 
 
 def export(query: Query, folder: Path, more: Sequence[Table] = ()) -> dict[Path, int]:

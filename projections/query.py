@@ -273,7 +273,7 @@ class Query:
             self._kept[run.id], self._held = episodes, held
         return episodes
 
-    def plan(self, run_id: str) -> list[PlannedEpisode]:
+    def planned(self, run_id: str) -> list[PlannedEpisode]:
         """A run's planned episodes, in the order of their numbers."""
         if run_id in self._kept:
             return [episode.plan for episode in self._kept[run_id]]

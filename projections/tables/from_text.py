@@ -56,7 +56,7 @@ def _of_run(
     if not makers:
         return
     of_repeats = [(n, rows) for n, rows in makers if sources[n].repeats]
-    judges, plan = any(sources[n].judges for n, _ in makers), query.plan(run.id)
+    judges, plan = any(sources[n].judges for n, _ in makers), query.planned(run.id)
     firsts = first_episodes(plan)
     wanted = enumerate(plan) if of_repeats else firsts.items()
     for transcript in transcripts(query.snapshot, run, wanted, judges=judges):

@@ -52,7 +52,7 @@ def selected_leaves(query: Query, at: Sequence[int] | None = None) -> Iterator[t
 
 def event_rows(query: Query, at: Sequence[int] | None = None) -> Iterator[Row]:
     """The rows of `events`."""
-    plan_of = cache(query.plan)
+    plan_of = cache(query.planned)
 
     # A stream's events mostly lie close together.
     @lru_cache(maxsize=4096)
