@@ -5,11 +5,13 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from evalledger.cli.options import DEFAULT_LEDGER, LedgerOption, View
+from evalledger.cli.options import DEFAULT_LEDGER, LedgerOption
 from evalledger.cli.terminal.output import count, say
 from evalledger.cli.terminal.tables import beneath, print_scores
 from evalledger.cli.terminal.ties import tied_in_words
 from evalledger.ledger.errors import BadInput, Stopped
+from evalledger.ledger.open import open_snapshot
+from evalledger.projections.query import Query, Selection
 from evalledger.runners.intake import TableOptions, import_paths
 from evalledger.runners.intake.tables.roles import by_role
 from evalledger.runners.intake.write import Imported
@@ -156,7 +158,9 @@ def import_(
             f"{count(large, 'run')} with over {MAX_SHOWN_EPISODES:,} episodes."
         )
     if shown:
-        with View(ledger, run=shown).open() as query:
+        few = sum(run.episodes for run in runs if run.run in shown) <= MAX_SHOWN_EPISODES
+        with open_snapshot(ledger) as snapshot:
+            query = Query(snapshot, Selection(runs=shown), keep=few)
             print_scores(query)
             beneath("claims", query, "Claimed by the source")
 
