@@ -1,43 +1,25 @@
-"""The pages that list rows: the runs, one run, any table, and a search."""
+"""The pages that list rows: the runs, and any table."""
 
-import re
-from collections.abc import Iterator, Sequence
-from functools import cache
+from collections.abc import Sequence
 from itertools import islice
 from typing import Any
 
-from evalledger.cli.viewer.evidence import episode_url
 from evalledger.cli.viewer.pagination import FILTERS, PLANNED, collect, matcher, rows_about
 from evalledger.cli.viewer.request import PAGE, SCOPE, SELECTION, NotFound, Page, PageRequest
-from evalledger.cli.viewer.source import CachedQuery
-from evalledger.cli.viewer.tables import Grid, table_grid
+from evalledger.cli.viewer.runs import QUICK_EPISODES, run_figures
+from evalledger.cli.viewer.tables import Grid, table_grid, title_of
 from evalledger.ledger.errors import BadInput
-from evalledger.ledger.format.streams import episode_stream, run_stream
 from evalledger.projections.scoring.combine import STATUSES
-from evalledger.projections.scoring.context import ScoringContext
-from evalledger.projections.state.episodes import Episode, read_voids
-from evalledger.projections.state.runs import Run
-from evalledger.projections.state.transcripts import SharedText, messages
 from evalledger.projections.tables import EXPORTED, TABLES
-from evalledger.projections.tables.columns import Row, about, placed
 
-# A figure reads its whole run. Above this many episodes, a list does not wait for one.
-QUICK_EPISODES = 2000
-MAX_QUERY = 500
-_AROUND = 120
 _BY_EPISODE = ("measurements", "grades", "self_reports")
 _LISTED = {table.name: table for table in EXPORTED if table.browsable}
-
-
-def title_of(name: str) -> str:
-    """Turns a table's name into a heading."""
-    return name.replace("_", " ").capitalize()
 
 
 def home(request: PageRequest) -> Page:
     """The page that lists the runs."""
     request.accept(*SELECTION, "from", "columns")
-    return Page("home", "Runs", _rows(request, "runs") | {"fields": _fields(request, ())})
+    return Page("home", "Runs", _rows(request, "runs") | {"fields": filter_fields(request, ())})
 
 
 def index(request: PageRequest) -> Page:
@@ -62,7 +44,7 @@ def table(request: PageRequest, name: str) -> Page:
         "description": TABLES[name].description,
         "siblings": [(n, title_of(n)) for n in _LISTED if n.partition("_by_")[0] == family],
         "name": name,
-        "fields": _fields(request, filters),
+        "fields": filter_fields(request, filters),
         "figure": _figure(request) if name == "measurements" else None,
     }
     read = _episode_rows if name in _BY_EPISODE else _rows
@@ -87,14 +69,6 @@ def _episode_rows(request: PageRequest, name: str, columns: list[str]) -> dict[s
     return {"grid": grid, "seen": found.seen, "earlier": None, "later": found.later}
 
 
-def _quick(query: CachedQuery, run: Run) -> bool:
-    return len(query.plan(run)) <= QUICK_EPISODES or query.kept(run) is not None
-
-
-def _figures(request: PageRequest, query: CachedQuery, run: Run, name: str) -> list[Row]:
-    return request.memo.get((name, query.scope, run.id), lambda: list(TABLES[name].rows(query)))
-
-
 def _figure(request: PageRequest) -> Grid | None:
     """The score of the run, or the domain, that a list of measurements comes from."""
     query = request.query
@@ -103,12 +77,12 @@ def _figure(request: PageRequest) -> Grid | None:
     by_domain = "domain" in request.params or request.params.get("blank") == "domain"
     name, keys = ("scores_by_domain", ["domain"]) if by_domain else ("scores", [])
     rows = filter(
-        matcher(request, ["metric", *keys]), _figures(request, query, query.runs[0], name)
+        matcher(request, ["metric", *keys]), run_figures(request, query, query.runs[0], name)
     )
     return table_grid(request, name, list(rows))
 
 
-def _fields(request: PageRequest, filters: Sequence[str]) -> dict[str, list[str] | None]:
+def filter_fields(request: PageRequest, filters: Sequence[str]) -> dict[str, list[str] | None]:
     """The form's filters, each with its choices, or None where any text will do."""
     fields: dict[str, list[str] | None] = {
         "subject": sorted({run.subject.name for run in request.runs}),
@@ -118,64 +92,3 @@ def _fields(request: PageRequest, filters: Sequence[str]) -> dict[str, list[str]
         if name in filters:
             fields[name] = list(STATUSES) if name == "status" else None
     return fields
-
-
-def run_page(request: PageRequest, id: str) -> Page:
-    """The page of one run: its figures, rules and voids."""
-    request.accept("figures")
-    query, run = request.one_run(id)
-    context, grids = query.context(run), {}
-    if worked_out := "figures" in request.params or _quick(query, run):
-        for name in ("scores", "scores_by_domain", "exclusions", "gap"):
-            rows = _figures(request, query, run, name)
-            if any(row.get("domain", True) for row in rows):
-                grids[name] = title_of(name), table_grid(request, name, rows[:PAGE]), len(rows)
-    stream = query.snapshot.stream(run_stream(run.id))
-    values = {
-        "run": run,
-        "context": context,
-        "row": next(iter(TABLES["runs"].rows(query))),
-        "rules": {n: v for n, v in context.rules.disclosed().items() if v not in (None, [], {})},
-        "grids": grids,
-        "worked_out": worked_out,
-        "voids": [(entry, stream.reason(entry)) for entry in read_voids(query.snapshot, run.id)],
-    }
-    return Page("run", f"{run.subject.name} on {run.plan.battery}", values)
-
-
-def search(request: PageRequest) -> Page:
-    """The page that searches the transcripts."""
-    request.accept(*SELECTION, *FILTERS, "q", "from")
-    text, snapshot = request.params.get("q", "").strip(), request.snapshot
-    if len(text) > MAX_QUERY:
-        raise BadInput(f"Search for at most {MAX_QUERY} characters.")
-    pattern, unread = re.compile(re.escape(text), re.IGNORECASE), set()
-    runs = {run.id: run for run in request.query.runs}
-    sources = cache(lambda id: SharedText(snapshot, runs[id]))
-
-    def hits(context: ScoringContext, episode: Episode) -> Iterator[Row]:
-        stream = snapshot.stream(episode_stream(context.run.id, episode.number))
-        for message in messages(stream, episode.plan, sources(context.run.id)):
-            if message.text is None:
-                unread.add(stream.id)
-            elif hit := pattern.search(message.text):
-                where = {"role": message.call.judge or message.role, "at": message.entry.position}
-                yield about(context) | placed(episode.plan) | where | _excerpt(hit)
-
-    found = collect(request, hits) if text else None
-    values = {
-        "found": found,
-        "hits": [(row, episode_url(request, row)) for row in found.rows] if found else [],
-        "unread": len(unread),
-        "fields": {"q": None} | _fields(request, ["domain", "status"]),
-    }
-    return Page("search", "Search", values)
-
-
-def _excerpt(hit: re.Match[str]) -> Row:
-    text, start, end = hit.string, max(hit.start() - _AROUND, 0), hit.end() + _AROUND
-    return {
-        "before": ("…" if start else "") + text[start : hit.start()],
-        "match": hit[0],
-        "after": text[hit.end() : end] + ("…" if end < len(text) else ""),
-    }

@@ -14,7 +14,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from evalledger.cli.html.environment import environment
-from evalledger.cli.viewer import compare, episodes, lists
+from evalledger.cli.viewer import compare, episodes, lists, runs, search
 from evalledger.cli.viewer.access import RequireToken
 from evalledger.cli.viewer.request import NotFound, Page, PageRequest
 from evalledger.cli.viewer.source import Source
@@ -37,11 +37,11 @@ _VIEWS: dict[str, View] = {
     "/": lists.home,
     "/tables": lists.index,
     "/tables/{name}": lists.table,
-    "/search": lists.search,
+    "/search": search.search,
     "/compare": compare.compare,
     "/changes": compare.changes,
     "/changes/{id}": compare.changed,
-    "/runs/{id}": lists.run_page,
+    "/runs/{id}": runs.run_page,
     "/runs/{id}/episode": episodes.find,
     "/runs/{id}/{number:int}": episodes.episode_page,
     "/events/{position:int}": episodes.event_page,

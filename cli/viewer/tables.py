@@ -102,3 +102,8 @@ def _layout(name: str, rows: Sequence[Row]) -> Layout:
     if name in ("measurements", "grades"):
         columns.insert(columns.index("condition") + 1, "domain")
     return replace(layout, columns=columns, shared=shared, optional=[*layout.optional, "domain"])
+
+
+def title_of(name: str) -> str:
+    """Turns a table's name into a heading."""
+    return name.replace("_", " ").capitalize()

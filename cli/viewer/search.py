@@ -1,0 +1,57 @@
+"""The page that searches the transcripts."""
+
+import re
+from collections.abc import Iterator
+from functools import cache
+
+from evalledger.cli.viewer.evidence import episode_url
+from evalledger.cli.viewer.lists import filter_fields
+from evalledger.cli.viewer.pagination import FILTERS, collect
+from evalledger.cli.viewer.request import SELECTION, Page, PageRequest
+from evalledger.ledger.errors import BadInput
+from evalledger.ledger.format.streams import episode_stream
+from evalledger.projections.scoring.context import ScoringContext
+from evalledger.projections.state.episodes import Episode
+from evalledger.projections.state.transcripts import SharedText, messages
+from evalledger.projections.tables.columns import Row, about, placed
+
+MAX_QUERY = 500
+_AROUND = 120
+
+
+def search(request: PageRequest) -> Page:
+    """The page that searches the transcripts."""
+    request.accept(*SELECTION, *FILTERS, "q", "from")
+    text, snapshot = request.params.get("q", "").strip(), request.snapshot
+    if len(text) > MAX_QUERY:
+        raise BadInput(f"Search for at most {MAX_QUERY} characters.")
+    pattern, unread = re.compile(re.escape(text), re.IGNORECASE), set()
+    runs = {run.id: run for run in request.query.runs}
+    sources = cache(lambda id: SharedText(snapshot, runs[id]))
+
+    def hits(context: ScoringContext, episode: Episode) -> Iterator[Row]:
+        stream = snapshot.stream(episode_stream(context.run.id, episode.number))
+        for message in messages(stream, episode.plan, sources(context.run.id)):
+            if message.text is None:
+                unread.add(stream.id)
+            elif hit := pattern.search(message.text):
+                where = {"role": message.call.judge or message.role, "at": message.entry.position}
+                yield about(context) | placed(episode.plan) | where | _excerpt(hit)
+
+    found = collect(request, hits) if text else None
+    values = {
+        "found": found,
+        "hits": [(row, episode_url(request, row)) for row in found.rows] if found else [],
+        "unread": len(unread),
+        "fields": {"q": None} | filter_fields(request, ["domain", "status"]),
+    }
+    return Page("search", "Search", values)
+
+
+def _excerpt(hit: re.Match[str]) -> Row:
+    text, start, end = hit.string, max(hit.start() - _AROUND, 0), hit.end() + _AROUND
+    return {
+        "before": ("…" if start else "") + text[start : hit.start()],
+        "match": hit[0],
+        "after": text[hit.end() : end] + ("…" if end < len(text) else ""),
+    }
