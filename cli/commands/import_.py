@@ -20,6 +20,8 @@ from evalledger.runners.studies.rules import load_rules
 
 # Figures hold a run in memory, which an import of any size must not need.
 MAX_SHOWN_EPISODES = 20_000
+# With more than this between them, the runs are read again for each table, one at a time.
+_HELD_EPISODES = 50_000
 _STATES = {
     "new": "Imported {}.",
     "finished": "Finished the interrupted import of {}.",
@@ -158,7 +160,7 @@ def import_(
             f"{count(large, 'run')} with over {MAX_SHOWN_EPISODES:,} episodes."
         )
     if shown:
-        few = sum(run.episodes for run in runs if run.run in shown) <= MAX_SHOWN_EPISODES
+        few = sum(run.episodes for run in runs if run.run in shown) <= _HELD_EPISODES
         with open_snapshot(ledger) as snapshot:
             query = Query(snapshot, Selection(runs=shown), keep=few)
             print_scores(query)
