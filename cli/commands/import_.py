@@ -5,13 +5,11 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from evalledger.cli.options import DEFAULT_LEDGER, LedgerOption
+from evalledger.cli.options import DEFAULT_LEDGER, LedgerOption, View
 from evalledger.cli.terminal.output import count, say
 from evalledger.cli.terminal.tables import beneath, print_scores
 from evalledger.cli.terminal.ties import tied_in_words
 from evalledger.ledger.errors import BadInput, Stopped
-from evalledger.ledger.open import open_snapshot
-from evalledger.projections.query import Query, Selection
 from evalledger.runners.intake import TableOptions, import_paths
 from evalledger.runners.intake.tables.roles import by_role
 from evalledger.runners.intake.write import Imported
@@ -20,8 +18,6 @@ from evalledger.runners.studies.rules import load_rules
 
 # Figures hold a run in memory, which an import of any size must not need.
 MAX_SHOWN_EPISODES = 20_000
-# With more than this between them, the runs are read again for each table, one at a time.
-_HELD_EPISODES = 50_000
 _STATES = {
     "new": "Imported {}.",
     "finished": "Finished the interrupted import of {}.",
@@ -160,9 +156,7 @@ def import_(
             f"{count(large, 'run')} with over {MAX_SHOWN_EPISODES:,} episodes."
         )
     if shown:
-        few = sum(run.episodes for run in runs if run.run in shown) <= _HELD_EPISODES
-        with open_snapshot(ledger) as snapshot:
-            query = Query(snapshot, Selection(runs=shown), keep=few)
+        with View(ledger, run=shown).open() as query:
             print_scores(query)
             beneath("claims", query, "Claimed by the source")
 

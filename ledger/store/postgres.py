@@ -20,6 +20,9 @@ _URL = re.compile(r"([^:]+://(?:[^:/@]*(?::[^@]*)?@)?)([^/?]*)(.*)", re.DOTALL)
 _HOST = re.compile(r"(?:\[([^\]]+)\]|([^:]+))(?::(\d+))?")
 # An arbitrary key for the advisory lock under which the tables are created.
 _CREATING = 0x6576616C
+_BEGIN_CREATING = (
+    f"SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock({_CREATING})"
+)
 
 _OURS = "SELECT to_regclass(name) FROM unnest(ARRAY['head', 'events', 'content']) AS name"
 # Everything that decides which rows a query gives, in a spelling that no server version changes.
@@ -122,12 +125,13 @@ class PostgreSQL(Database):
     def _prepare(self) -> None:
         with self._explaining(), self._engine.begin() as connection:
             if self._write:
-                connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_CREATING})")
-            if not any(connection.exec_driver_sql(_OURS).scalars()):
+                connection.exec_driver_sql(_BEGIN_CREATING)
+            # Not `to_regclass` alone, whose cache can miss what the lock's last holder made.
+            if not (described := _described(connection)):
                 if not self._write:
                     raise self._absent()
                 create(connection, schema.POSTGRESQL)
-            described = set(connection.exec_driver_sql(_DESCRIBE).scalars())
+                described = _described(connection)
             if not {"events.leaf bytea", "head.root bytea"} & described:
                 raise self._foreign()
 
@@ -139,8 +143,7 @@ class PostgreSQL(Database):
         return True
 
     def faults(self, connection: Connection) -> Iterator[str]:
-        described = set(connection.exec_driver_sql(_DESCRIBE).scalars())
-        wrong = list(schema_faults(described, schema.POSTGRESQL_DESCRIBED))
+        wrong = list(schema_faults(_described(connection), schema.POSTGRESQL_DESCRIBED))
         yield from wrong or _index_faults(connection)
 
     def _explain(self, error: BaseException | None) -> EvalledgerError:
@@ -159,6 +162,10 @@ class PostgreSQL(Database):
         if self._opened and code.startswith(("08", "25P03", "25P04", "40", "53", "55", "57", "58")):
             return Stopped(f"{self.name}: {said}. What was recorded before this is safe.")
         return BadInput(f"{self.name}: {said}.")
+
+
+def _described(connection: Connection) -> set[str]:
+    return set(connection.exec_driver_sql(_DESCRIBE).scalars())
 
 
 def _index_faults(connection: Connection) -> list[str]:

@@ -13,8 +13,8 @@ import pytest
 
 from evalledger.cli.viewer import pagination
 from evalledger.cli.viewer.access import REFUSAL
-from evalledger.cli.viewer.search import search
 from evalledger.cli.viewer.request import PageRequest
+from evalledger.cli.viewer.search import search
 from evalledger.cli.viewer.source import Memo
 from evalledger.ledger.open import open_snapshot
 from evalledger.projections.tables import EXPORTED

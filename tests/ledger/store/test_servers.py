@@ -5,12 +5,14 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
-from sqlalchemy import make_url
+from sqlalchemy import NullPool, create_engine, make_url
 
 from evalledger.ledger.application import Ledger
 from evalledger.ledger.events import RunFinished
 from evalledger.ledger.format.streams import Stream
 from evalledger.ledger.open import open_snapshot
+from evalledger.ledger.store import postgres, schema
+from evalledger.ledger.store.database import create
 from support.databases import query
 from support.lab import panel
 from support.pooler import free_port, new_database, pgbouncer
@@ -64,6 +66,29 @@ def test_two_runs_through_pgbouncer(lab, endpoint, postgres_url):
             assert process.returncode == 0, output
         assert [(row["score"], row["n"]) for row in lab.table("scores")] == [(5, 10)] * 2
         lab("verify")
+
+
+@pytest.mark.parametrize("isolation", ["read committed", "repeatable read"])
+def test_a_writer_sees_the_tables_that_were_made_while_it_waited(lab, postgres_url, isolation):
+    table = lab.write("t.csv", "item,score\na,1\nb,0\n")
+    waiting = "SELECT count(*) FROM pg_locks WHERE NOT granted AND database = "
+    waiting += "(SELECT oid FROM pg_database WHERE datname = current_database())"
+    with (
+        new_database(postgres_url, default_transaction_isolation=isolation) as direct,
+        pgbouncer(direct, default_pool_size=1) as lab.ledger,
+    ):
+        # The pooler's one session now remembers that there is no such table.
+        lab("scores", status=2)
+        engine = create_engine(postgres._parsed(direct), poolclass=NullPool)
+        with engine.begin() as first:
+            first.exec_driver_sql(f"SELECT pg_advisory_xact_lock({postgres._CREATING})")
+            second = lab.spawn("import", table)
+            while not first.exec_driver_sql(waiting).scalar() and second.poll() is None:
+                time.sleep(0.02)
+            create(first, schema.POSTGRESQL)
+        output, _ = second.communicate(timeout=120)
+        assert second.returncode == 0, output
+        assert lab.score()["score"] == 0.5
 
 
 @pytest.mark.parametrize("hosts", ["127.0.0.1:{dead},{live}", "{live},[::1]:{dead},localhost"])
