@@ -40,9 +40,10 @@ if TYPE_CHECKING:
 P = ParamSpec("P")
 T = TypeVar("T")
 
-# Runs stay in memory for the next table up to this many episodes, and are read again beyond it.
-KEPT_EPISODES = 100_000
-# The same for their measurements, of which an episode has one for each metric.
+# Runs stay in memory for the next table up to about this size, and are read again beyond it.
+KEPT_BYTES = 300_000_000
+_EPISODE_BYTES, _GRADING_BYTES = 2300, 500
+# Their measurements stay up to this many, of which an episode has one for each metric.
 KEPT_MEASUREMENTS = 100_000
 ONLY_VOTES = "holds votes between subjects, and has no answers or score of its own. See `ranks`"
 ONLY_LIMITED = (
@@ -265,9 +266,9 @@ class Query:
         if run.id in self._kept:
             return self._kept[run.id]
         episodes = self._searched(run, read_episodes(self.snapshot, run.id, self.rules_named))
-        held = len(episodes) + self._held
+        held = self._held + sum(_EPISODE_BYTES + _GRADING_BYTES * len(e.gradings) for e in episodes)
         # A lone run is in memory whenever a table is made of it, so keeping it costs little.
-        if (self._keep and held <= KEPT_EPISODES) or (
+        if (self._keep and held <= KEPT_BYTES) or (
             len(self.runs) == 1 and self.runs[0].id == run.id
         ):
             self._kept[run.id], self._held = episodes, held

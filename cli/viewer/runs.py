@@ -1,6 +1,5 @@
 """The page of one run."""
 
-
 from evalledger.cli.viewer.request import PAGE, Page, PageRequest
 from evalledger.cli.viewer.source import CachedQuery
 from evalledger.cli.viewer.tables import table_grid, title_of
