@@ -19,7 +19,7 @@ from evalledger.projections.tables import EXPORTED
 from evalledger.projections.tables.columns import Column, Row, Table
 from evalledger.projections.tables.from_text import FromText, in_one_pass
 
-BATCH_ROWS = 16_384
+BATCH_ROWS = 4096
 # A batch ends with the row that takes its text past this many characters. Writing holds a few
 # copies of it, for each of the tables that share a pass.
 BATCH_BYTES = 2_000_000
@@ -119,15 +119,15 @@ def _write(query: Query, tables: Sequence[Table], folder: Path) -> dict[str, int
             batches.flush()
         written[table.name] = batches.written
 
+    for table in tables:
+        if not isinstance(table.source, FromText):
+            with parquet(table) as batches:
+                batches.add(table.source(query))
     of_text = [(table, table.source) for table in tables if isinstance(table.source, FromText)]
     with ExitStack() as opened:
         files = [opened.enter_context(parquet(table)) for table, _ in of_text]
         for index, rows in in_one_pass(query, [source for _, source in of_text]):
             files[index].add(rows)
-    for table in tables:
-        if table.name not in written:
-            with parquet(table) as batches:
-                batches.add(table.source(query))
     return {f"{table.name}.parquet": written[table.name] for table in tables}
 
 
