@@ -1,51 +1,34 @@
-"""Plots of table rows, as inline SVG that takes its colours from the page."""
+"""Plots of table rows, for the report and the viewer.
 
-import io
-import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from hashlib import sha256
+They are HTML and SVG with no styles of their own: plots.css gives them the page's colours. Names
+are ordinary text, which the browser wraps, so none is ever cut short.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from colorsys import hls_to_rgb
+from functools import cache
+from itertools import groupby
 from typing import Any, NamedTuple
-from xml.etree import ElementTree
 
 from markupsafe import Markup
-from matplotlib import colormaps, style
-from matplotlib.axes import Axes
-from matplotlib.colors import Normalize, to_hex
-from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
-from rich.cells import cell_len, set_cell_size
 
-from evalledger.cli.html.environment import date
+from evalledger.cli.html.axes import WIDTHS, Axis, Label, spaced
+from evalledger.cli.html.axes import Bounds as Bounds
+from evalledger.cli.html.environment import date, environment, moment
 from evalledger.cli.terminal.output import one_line
+from evalledger.projections.groups import grouped
 from evalledger.projections.tables.columns import Row
 from evalledger.projections.tables.layout import bounds_beside
 
-Bounds = tuple[float, float]
+# In a narrow plot, names longer than this stand above their lines and not beside them.
+_SHORT_NAME = 14
 
-# Matplotlib draws in stand-in colours, which are then exchanged for the page's variables.
-_VARIABLES = {
-    f"#01010{n}": name
-    for n, name in enumerate(("ink", "muted", "rule", "paper", "series-1", "series-2", "series-3"))
-}
-INK, MUTED, RULE, PAPER, BLUE, ORANGE, GREEN = _VARIABLES
-_STYLE = {
-    "svg.fonttype": "none",
-    "text.parse_math": False,
-    "font.size": 9,
-    "text.color": INK,
-    "xtick.labelcolor": MUTED,
-    "ytick.labelcolor": INK,
-    "xtick.major.size": 0,
-    "ytick.major.size": 0,
-    "grid.color": RULE,
-    "axes.axisbelow": True,
-    "axes.formatter.useoffset": False,
-    **{f"axes.spines.{side}": False for side in ("left", "right", "top", "bottom")},
-}
-_SPAN: dict[str, Any] = {"color": ORANGE, "alpha": 0.35, "lw": 9, "solid_capstyle": "butt"}
-# Sizes are in points. A label's width is estimated, since the reader's font is not known here.
-_LINE, _LETTER, _LONGEST_LABEL = 17, 5.6, 30
+
+@cache
+def _macros() -> Any:
+    pages = environment()
+    pages.globals["WIDTHS"] = WIDTHS
+    return pages.get_template("plots.html").module
 
 
 class Point(NamedTuple):
@@ -60,43 +43,16 @@ class Point(NamedTuple):
     span: Sequence[float] = ()
 
 
-def _label(text: str) -> str:
-    """Shortened in the middle, since names often differ only at the end."""
-    # XML cannot hold these two.
-    text = one_line(text).replace("\ufffe", "\\ufffe").replace("\uffff", "\\uffff")
-    if cell_len(text) <= _LONGEST_LABEL:
-        return text
-    return f"{set_cell_size(text, _LONGEST_LABEL - 13)}…{text[-12:]}"
+def point_of(label: str, row: Row, figure: str) -> Point:
+    """Gives the point of a row's figure, which is hollow where coverage is low."""
+    span = [row[name] for name in bounds_beside(row, figure)]
+    return Point(label, row[figure], row["ci_low"], row["ci_high"], row["low_coverage"], span)
 
 
-@contextmanager
-def _canvas(width: float, height: float, left: float, top: float, data: object) -> Iterator[Axes]:
-    # The salt keeps ids apart between the plots of a page, and the same from run to run.
-    salt = {"svg.hashsalt": sha256(ascii(data).encode()).hexdigest()}
-    with style.context(["default", _STYLE | salt]), warnings.catch_warnings():
-        # The browser sets the text, in fonts that Matplotlib need not have.
-        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
-        figure = Figure(figsize=(width / 72, height / 72))
-        box = (left / width, 18 / height, 1 - (left + 14) / width, 1 - (18 + top) / height)
-        yield figure.add_axes(box)
-
-
-def _svg(axes: Axes, title: str) -> Markup:
-    drawn = io.BytesIO()
-    axes.figure.savefig(drawn, format="svg", transparent=True)  # type: ignore[union-attr]
-    root = ElementTree.fromstring(drawn.getvalue())
-    for parent in root.iter():
-        # Its style sheet would apply to the whole page.
-        parent[:] = [each for each in parent if not each.tag.endswith(("}metadata", "}style"))]
-        parent.tag = parent.tag.rpartition("}")[2]
-        parent.attrib = {name.rpartition("}")[2]: value for name, value in parent.attrib.items()}
-        if parent.tag == "g":
-            parent.attrib.pop("id", None)
-        for colour, name in _VARIABLES.items():
-            if colour in parent.get("style", ""):
-                parent.set("style", parent.attrib["style"].replace(colour, f"var(--{name})"))
-    root.attrib |= {"role": "img", "aria-label": one_line(title)}
-    return Markup(ElementTree.tostring(root, encoding="unicode"))
+def axis_for(points: Sequence[Point], bounds: Bounds | None, *, zero: bool = False) -> Axis:
+    """Gives an axis that holds these points whole."""
+    values = [each for p in points for each in (p.low, p.value, p.high, *p.span)]
+    return Axis.of([*values, 0 if zero else None], bounds)
 
 
 def intervals(
@@ -105,78 +61,79 @@ def intervals(
     bounds: Bounds | None = None,
     *,
     zero: bool = False,
-    width: int = 255,
+    width: int = 0,
 ) -> Markup:
     """Plots each point with its interval. `zero` marks the value of no effect."""
-    labels = [_label(point.label) for point in points]
-    left = min(8 + _LETTER * max(map(cell_len, labels)), width * 0.7)
-    with _canvas(width, 22 + _LINE * len(points), left, 4, (title, points)) as axes:
-        for y, point in enumerate(points):
-            if point.span:
-                axes.plot(point.span, [y, y], **_SPAN)
-            if point.low is not None and point.high is not None:
-                axes.plot([point.low, point.high], [y, y], color=BLUE, lw=1.6, clip_on=False)
-            if point.value is None:
-                place = axes.get_yaxis_transform()
-                axes.text(0.02, y, "no figure", transform=place, va="center", color=MUTED)
-            else:
-                face = PAPER if point.hollow else BLUE
-                axes.plot(point.value, y, "o", color=BLUE, mfc=face, ms=5.5, clip_on=False)
-        if zero:
-            axes.axvline(0, color=MUTED, lw=1)
-        if bounds:
-            # An interval can reach past the scale, and is never cut.
-            ends = [e for p in points for e in (p.low, p.value, p.high, *p.span) if e is not None]
-            axes.set_xlim(min([bounds[0], *ends]), max([bounds[1], *ends]))
-        axes.set_yticks(range(len(points)), labels)
-        axes.set_ylim(len(points) - 0.5, -0.5)
-        axes.xaxis.set_major_locator(MaxNLocator(5 if width < 300 else 9, steps=[1, 2, 5, 10]))
-        axes.grid(axis="x", clip_on=False)
-        return _svg(axes, title)
+    points = [point._replace(label=one_line(point.label)) for point in points]
+    long = any(len(point.label) > _SHORT_NAME for point in points)
+    axis = axis_for(points, bounds, zero=zero)
+    return Markup(_macros().intervals(one_line(title), points, axis, zero, long))
 
 
-def history(title: str, rows: Sequence[Row]) -> Markup:
-    """Plots the rows of `drift` for one series and metric, in order and evenly spaced."""
-    with _canvas(620, 170, 40, 18, (title, [row["run"] for row in rows])) as axes:
-        for x, row in enumerate(rows):
-            _baseline(axes, x, row)
-            if x and (row["reset"] or row["change"]):
-                _mark(axes, x - 0.5, row, named=len(rows) <= 12)
-            if row["alarm"]:
-                axes.axvspan(x - 0.5, x + 0.5, color=MUTED, alpha=0.15, lw=0)
-            if span := [row[name] for name in bounds_beside(row, "score")]:
-                axes.plot([x, x], span, **_SPAN)
-            if row["score"] is not None:
-                drifted = row["verdict"] == "drift"
-                colour = ORANGE if drifted else BLUE
-                face = PAPER if row["verdict"] == "baseline" else colour
-                axes.plot(x, row["score"], "D" if drifted else "o", color=colour, mfc=face, ms=6)
-        ticks = range(0, len(rows), 1 + (len(rows) - 1) // 8)
-        axes.set_xticks(ticks, [date(rows[x]["date"]) for x in ticks])
-        axes.set_xlim(-0.5, len(rows) - 0.5)
-        axes.margins(y=0.12)
-        axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
-        axes.grid(axis="y")
-        return _svg(axes, title)
+def history(title: str, rows: Sequence[Row], link: Callable[[Row], str] | None = None) -> Markup:
+    """Plots the rows of `drift` for one series and metric, in order and evenly spaced.
+
+    Beneath are a legend and the reasons for its resets. `link` gives the address of a row's run.
+    """
+    pitch, axis = 100 / len(rows), Axis.of(value for row in rows for value in _extent(row))
+    # Each run has a column, which starts at `x`.
+    runs = [row | {"x": n * pitch, "middle": (n + 0.5) * pitch} for n, row in enumerate(rows)]
+    events = [run for run in runs if run["reset"] or run["change"]]
+    alarms = [own for own in _stretches(runs, "alarm") if own[0]["alarm"]]
+    dates, marks = _dates(runs), _marks(events, alarms)
+    drawn = _macros().history(
+        one_line(title),
+        runs,
+        axis,
+        pitch,
+        link,
+        events=events,
+        alarms=alarms,
+        baselines=[x for x in _stretches(runs, "baseline", "noise") if x[0]["baseline"] is not None],
+        periods=_between_resets(runs),
+        dates={width: spaced(dates, width) for width in WIDTHS},
+        marks={width: spaced(marks, width) for width in WIDTHS},
+    )
+    return Markup(drawn)
 
 
-def _baseline(axes: Axes, x: int, row: Row) -> None:
-    level, noise, span = row["baseline"], row["noise"], [x - 0.5, x + 0.5]
-    if level is not None:
-        axes.plot(span, [level, level], color=BLUE, lw=0.8, solid_capstyle="butt")
-        if noise is not None:
-            axes.fill_between(span, level - noise, level + noise, color=BLUE, alpha=0.2, lw=0)
+def _extent(row: Row) -> Iterator[float | None]:
+    """The margin is always in view, or a change that does not matter would fill the plot."""
+    yield from (row[name] for name in ("score", *bounds_beside(row, "score")))
+    if row["baseline"] is not None:
+        reach = max(row["noise"] or 0, row["margin"] or 0)
+        yield from (row["baseline"] - reach, row["baseline"] + reach)
 
 
-def _mark(axes: Axes, x: float, row: Row, *, named: bool) -> None:
-    word, colour, dashes = ("reset", INK, "--") if row["reset"] else ("change", GREEN, ":")
-    axes.axvline(x, color=colour, ls=dashes, lw=1.3)
-    if named:
-        axes.text(x, 1.03, word, transform=axes.get_xaxis_transform(), ha="center")
+def _stretches(runs: Sequence[Row], *columns: str) -> list[list[Row]]:
+    """Splits runs wherever one of these columns changes."""
+    return [list(own) for _, own in groupby(runs, lambda run: [run[name] for name in columns])]
+
+
+def _between_resets(runs: Sequence[Row]) -> list[list[Row]]:
+    starts = [n for n, run in enumerate(runs) if run["reset"] or not n]
+    return [list(runs[at:end]) for at, end in zip(starts, [*starts[1:], None], strict=True)]
+
+
+def _dates(runs: Sequence[Row]) -> list[Label]:
+    """Each date once, with the time if a day has several. The last is the first to get room."""
+    timed = len({date(run["date"]) for run in runs}) < len({moment(run["date"]) for run in runs})
+    texts = (moment(r["date"]).replace(" ", "\n", 1) if timed else date(r["date"]) for r in runs)
+    places = grouped(zip(texts, (run["middle"] for run in runs), strict=True))
+    *earlier, last = (Label(own[0], text) for text, own in places.items())
+    return [last, *earlier]
+
+
+def _marks(events: Sequence[Row], alarms: Sequence[Sequence[Row]]) -> list[Label]:
+    """Where room is short it goes to the last alarm, then to resets, and then to changes."""
+    raised = [Label(own[len(own) // 2]["middle"], "alarm") for own in alarms[-1:]]
+    numbered = sorted(enumerate(events, 1), key=lambda each: not each[1]["reset"])
+    return raised + [Label(run["x"], str(number)) for number, run in numbered]
 
 
 def shade(value: float, bounds: Bounds) -> str:
     """The style of a heat map's cell, with whichever of black and white text is easier to read."""
-    share = float(Normalize(*bounds, clip=True)(value))
-    ink = "#fff" if share > 0.72 else "#000"
-    return f"background: {to_hex(colormaps['Blues'](share))}; color: {ink}"
+    share = min(max(Axis.of((), bounds).at(value) / 100, 0), 1)
+    colour = hls_to_rgb(0.58, 0.97 - 0.72 * share, 0.62)
+    ink = "#fff" if share > 0.73 else "#000"
+    return f"background: #{bytes(round(255 * part) for part in colour).hex()}; color: {ink}"

@@ -105,8 +105,8 @@ def test_the_report_has_them_in_its_tables_and_its_plot(lab):
     assert "worst 0.750, best 0.850" in page.text["scores"]
     assert page.values("scores", "worst") == [0.75]
     assert page.values("scores_by_domain", "best") == [(38 + 5) / 50, (37 + 5) / 50]
-    plot = page.html.partition("<svg")[2].partition("</svg>")[0]
-    assert plot.count("stroke-width: 9") == 1 and "pale bar" in page.text["scores"]
+    assert page.html.count('<line class="span" x1="75.0%" x2="85.0%"') == 1
+    assert "pale bar" in page.text["scores"]
 
 
 def test_the_viewer_has_them_on_both_sides_of_a_change(lab):

@@ -54,7 +54,7 @@ def test_recorded_text_stays_text(reports, browser):
     assert page.locator(STRAYS).count() == 0
     assert NAME in page.inner_text("#scores table")
     assert NAME in page.inner_text("#restatements .notice")
-    assert SHORT in page.locator("#scores svg text").all_text_contents()
+    assert {NAME, SHORT} <= {*page.locator("#scores .plot .name").all_text_contents()}
     assert "<script>alert(2)</script>" in page.inner_text("#evidence")
     assert "\\x1b\\u202e" in page.inner_text("#evidence")
     assert page.locator(".heat tbody tr").count() == 40
@@ -79,10 +79,8 @@ def test_plots_follow_the_colour_scheme(reports, browser):
     inks = set()
     for scheme in ("light", "dark"):
         page, _ = opened(browser, reports["demo"], color_scheme=scheme)
-        label = page.locator("#scores svg text", has_text="north-large")
-        ink = label.evaluate("text => getComputedStyle(text).fill")
-        assert ink == page.evaluate("getComputedStyle(document.body).color")
-        inks.add(ink)
+        dot = page.locator("#scores .plot .dot").first
+        inks.add(dot.evaluate("dot => getComputedStyle(dot).fill"))
     assert len(inks) == 2
 
 
