@@ -16,8 +16,8 @@ Bounds = tuple[float, float]
 WIDTHS = (18, 36, 72)
 _GAP = 2
 _MOST_STEPS = 6
-# Values that agree in this many digits are drawn as one.
-_DIGITS = 10
+# Values that agree in this many digits are drawn as one. Places are worked out to a few more.
+_DIGITS = 9
 
 
 class Label(NamedTuple):
@@ -47,7 +47,7 @@ def spaced(labels: Iterable[Label], width: int) -> list[Label]:
 
 def _decimal(value: float) -> Decimal:
     """Round numbers stay round in decimals, and no difference of two overflows."""
-    return Decimal(f"{value:.{_DIGITS}g}")
+    return Decimal(f"{value:.{_DIGITS + 3}g}")
 
 
 def _steps(length: Decimal) -> Iterator[Decimal]:
@@ -70,7 +70,7 @@ class Axis:
         """Spans the scale and the values, since an interval can reach past its scale."""
         known = [_decimal(each) for each in (*values, *(scale or ())) if each is not None]
         low, high = min(known, default=Decimal(0)), max(known, default=Decimal(1))
-        if low == high:
+        if high - low <= abs(low).scaleb(-_DIGITS):
             room = abs(low) / 10 or Decimal(1)
             low, high = low - room, high + room
         elif scale:

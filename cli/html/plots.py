@@ -52,7 +52,11 @@ def point_of(label: str, row: Row, figure: str) -> Point:
 def axis_for(points: Sequence[Point], bounds: Bounds | None, *, zero: bool = False) -> Axis:
     """Gives an axis that holds these points whole."""
     values = [each for p in points for each in (p.low, p.value, p.high, *p.span)]
-    return Axis.of([*values, 0 if zero else None], bounds)
+    known = [value for value in values if value is not None]
+    # Without a scale these are most likely shares, and a low one should look low.
+    if not bounds and not zero and known and min(known) >= 0 and 0.1 < max(known) <= 1:
+        bounds = 0, 1
+    return Axis.of([*known, 0 if zero else None], bounds)
 
 
 def intervals(
@@ -135,5 +139,5 @@ def shade(value: float, bounds: Bounds) -> str:
     """The style of a heat map's cell, with whichever of black and white text is easier to read."""
     share = min(max(Axis.of((), bounds).at(value) / 100, 0), 1)
     colour = hls_to_rgb(0.58, 0.97 - 0.72 * share, 0.62)
-    ink = "#fff" if share > 0.73 else "#000"
+    ink = "#fff" if share > 0.705 else "#000"
     return f"background: #{bytes(round(255 * part) for part in colour).hex()}; color: {ink}"

@@ -67,10 +67,12 @@ def test_no_text_is_cut_off_or_runs_into_another(either_browser):
     drawn = list(gallery())
     assert not re.search(r"style[=>]", "".join(drawn))  # The viewer's policy would ignore it.
     page = opened(either_browser, drawn)
-    # From one of three columns on paper, through each width at which more labels come in.
-    for width in (250, 330, 380, 460, 560, 718, 900, 1280):
+    for width in (320, 380, 460, 560, 718, 900, 1280):
         page.set_viewport_size({"width": width, "height": 800})
         assert illegible(page) == [], width
+    # As in one of three columns on paper.
+    page.add_style_tag(content=".plot:has(.intervals) { width: 200px }")
+    assert illegible(page) == []
     assert page.locator(".name").all_text_contents()[:5] == NAMES
 
 
