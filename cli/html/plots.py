@@ -93,7 +93,9 @@ def history(title: str, rows: Sequence[Row], link: Callable[[Row], str] | None =
         link,
         events=events,
         alarms=alarms,
-        baselines=[x for x in _stretches(runs, "baseline", "noise") if x[0]["baseline"] is not None],
+        baselines=[
+            x for x in _stretches(runs, "baseline", "noise") if x[0]["baseline"] is not None
+        ],
         periods=_between_resets(runs),
         dates={width: spaced(dates, width) for width in WIDTHS},
         marks={width: spaced(marks, width) for width in WIDTHS},

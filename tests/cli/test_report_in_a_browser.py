@@ -18,7 +18,7 @@ def opened(browser, path, **options):
     """The page, and whatever it did but load."""
     page, done = browser.new_page(**options), []
     page.on("console", lambda message: done.append(message.text))
-    page.on("pageerror", done.append)
+    page.on("pageerror", lambda error: done.append(str(error)))
     page.on("dialog", lambda dialog: (done.append(dialog.message), dialog.dismiss()))
     page.on("request", lambda request: request.url == path.as_uri() or done.append(request.url))
     page.goto(path.as_uri())

@@ -38,6 +38,4 @@ def illegible(page):
 
 def shown(labels):
     """The texts of those labels that a plot shows at its present width."""
-    return labels.evaluate_all(
-        "all => all.filter(each => each.getBoundingClientRect().width).map(each => each.textContent)"
-    )
+    return labels.filter(visible=True).all_text_contents()
