@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+from evalledger.cli.viewer.following import CARRIED, pager
 from evalledger.cli.viewer.pagination import rows_about
 from evalledger.cli.viewer.request import NotFound, Page, PageRequest
 from evalledger.cli.viewer.tables import grid
@@ -28,19 +29,19 @@ _CHECKLIST = Layout(
 
 def find(request: PageRequest, id: str) -> str:
     """The address of the episode that a table's row names by its item."""
-    request.accept("item", "repeat", "condition", "metric")
+    request.accept("item", "repeat", "condition", "metric", *CARRIED)
     query, run = request.one_run(id)
     params = request.params
     wanted = params.get("item"), request.number("repeat", 1), params.get("condition")
     for number, plan in enumerate(query.plan(run)):
         if (plan.item, plan.repeat, plan.condition) == wanted:
-            return request.url("runs", id, number, metric=params.get("metric"))
+            return request.url("runs", id, number, **request.only(["metric", *CARRIED]))
     raise NotFound(f"Run {id} has no such episode.")
 
 
 def episode_page(request: PageRequest, id: str, number: int) -> Page:
     """The page of one episode: its transcript, checks, grades and events."""
-    request.accept("metric")
+    request.accept("metric", *CARRIED)
     query, run = request.one_run(id)
     planned, snapshot = len(query.plan(run)), query.snapshot
     if number >= planned:
@@ -59,7 +60,7 @@ def episode_page(request: PageRequest, id: str, number: int) -> Page:
     values = {
         "run": run,
         "episode": episode,
-        "planned": planned,
+        "pager": pager(request, run, number),
         "names": sources.names(episode.plan),
         "context": context,
         "seating": context.seating_for(episode.plan),

@@ -126,6 +126,10 @@ class PageRequest:
         """Builds this page's address, with some parameters changed."""
         return _address(self.path, {**self.params, **changes})
 
+    def at(self, path: str, params: Mapping[str, str]) -> "PageRequest":
+        """Makes the request for another page, of the same state of the ledger."""
+        return PageRequest(self.present, self.memo, path, params, self._read_model)
+
     def only(self, names: Collection[str]) -> dict[str, str]:
         """Gives the parameters that have these names."""
         return {name: value for name, value in self.params.items() if name in names}

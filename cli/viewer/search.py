@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, partial
 
-from evalledger.cli.viewer.evidence import episode_url
-from evalledger.cli.viewer.lists import filter_fields
-from evalledger.cli.viewer.pagination import FILTERS, collect
+from evalledger.cli.viewer.evidence import episode_url, list_address
+from evalledger.cli.viewer.listing import Listing, by_episode
+from evalledger.cli.viewer.lists import Field, filter_fields, scanned
 from evalledger.cli.viewer.request import SELECTION, Page, PageRequest
+from evalledger.cli.viewer.subsets import FILTERS
 from evalledger.ledger.errors import BadInput
 from evalledger.ledger.format.streams import episode_stream
 from evalledger.projections.scoring.context import ScoringContext
@@ -21,31 +22,39 @@ _AROUND = 120
 
 def search(request: PageRequest) -> Page:
     """The page that searches the transcripts."""
+    listing, found = search_listing(request), None
+    if listing.rows_of and request.params.get("q", "").strip():
+        found = scanned(listing, listing.rows_of)
+    link = partial(episode_url, request, list=list_address(request))
+    values = {
+        "found": found,
+        "progress": found and found["progress"],
+        "hits": [(row, link(row)) for row in found["rows"]] if found else [],
+        "fields": {"q": Field("Text")} | filter_fields(request, ["domain", "status"]),
+    }
+    return Page("search", "Search", values)
+
+
+def search_listing(request: PageRequest) -> Listing:
+    """Makes the list of the turns that contain the request's text."""
     request.accept(*SELECTION, *FILTERS, "q", "from")
     text, snapshot = request.params.get("q", "").strip(), request.snapshot
     if len(text) > MAX_QUERY:
         raise BadInput(f"Search for at most {MAX_QUERY} characters.")
-    pattern, unread = re.compile(re.escape(text), re.IGNORECASE), set()
+    pattern = re.compile(re.escape(text), re.IGNORECASE)
     runs = {run.id: run for run in request.query.runs}
     sources = cache(lambda id: SharedText(snapshot, runs[id]))
 
-    def hits(context: ScoringContext, episode: Episode) -> Iterator[Row]:
+    def hits(context: ScoringContext, episode: Episode) -> Iterator[Row | None]:
         stream = snapshot.stream(episode_stream(context.run.id, episode.number))
         for message in messages(stream, episode.plan, sources(context.run.id)):
             if message.text is None:
-                unread.add(stream.id)
+                yield None
             elif hit := pattern.search(message.text):
                 where = {"role": message.call.judge or message.role, "at": message.entry.position}
                 yield about(context) | placed(episode.plan) | where | _excerpt(hit)
 
-    found = collect(request, hits) if text else None
-    values = {
-        "found": found,
-        "hits": [(row, episode_url(request, row)) for row in found.rows] if found else [],
-        "unread": len(unread),
-        "fields": {"q": None} | filter_fields(request, ["domain", "status"]),
-    }
-    return Page("search", "Search", values)
+    return by_episode(request, "Search", hits)
 
 
 def _excerpt(hit: re.Match[str]) -> Row:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from evalledger.cli.html.environment import environment
-from evalledger.cli.viewer import compare, episodes, lists, runs, search
+from evalledger.cli.viewer import compare, episodes, following, lists, runs, search
 from evalledger.cli.viewer.access import RequireToken
 from evalledger.cli.viewer.request import NotFound, Page, PageRequest
 from evalledger.cli.viewer.source import Source
@@ -44,6 +45,8 @@ _VIEWS: dict[str, View] = {
     "/runs/{id}": runs.run_page,
     "/runs/{id}/episode": episodes.find,
     "/runs/{id}/{number:int}": episodes.episode_page,
+    "/runs/{id}/{number:int}/next": partial(following.step, backwards=False),
+    "/runs/{id}/{number:int}/previous": partial(following.step, backwards=True),
     "/events/{position:int}": episodes.event_page,
 }
 _ASSETS = {

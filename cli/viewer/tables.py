@@ -1,12 +1,13 @@
 """Rows as a page shows them: the terminal's columns and notes, with a link on each figure."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from evalledger.cli.terminal.output import one_line
-from evalledger.cli.viewer.evidence import Links, links
+from evalledger.cli.viewer.evidence import Links, links, list_address
 from evalledger.cli.viewer.request import PageRequest
+from evalledger.cli.viewer.sorting import Heading, headings, sortable
 from evalledger.projections.scoring.combine import STATUSES
 from evalledger.projections.tables import TABLES
 from evalledger.projections.tables.columns import Row
@@ -18,6 +19,21 @@ _CONTEXT = ("rules", "instrument", "date")
 _LEFT_OUT = names("ci_low, ci_high, method, method_version, evidence, relaxed, scripted, leaf")
 # Null in these means that the text is not at hand.
 _CONTENT = {"messages": "text", "tool_calls": "arguments", "signals": "details"}
+# The column that a table is about, where it is not the headline of its publications, nor the
+# first of `_USUAL` that it has.
+_ABOUT = {
+    "runs": "state",
+    "usage": "calls",
+    "gap_by_item": "cell",
+    "behaviour": "completed",
+    "ranks": "score",
+    "events": "type",
+    "messages": "role",
+    "tool_calls": "outcome",
+    "signals": "found",
+}
+_USUAL = names("score, value, delta, after, episodes, blocks")
+_RUNS_FIRST = names("subject, battery, label, limit, date, state, finished, planned")
 
 
 @dataclass(frozen=True)
@@ -28,6 +44,8 @@ class Line:
     # What the layout shows in place of the row's own values, or beside them.
     derived: Row
     links: Links
+    # Labelled texts to show under its item.
+    excerpt: Sequence[tuple[str, str]] | None = None
 
     def cell(self, name: str) -> object:
         """Gives the value to show in a column."""
@@ -44,6 +62,12 @@ class Grid:
     shared: Sequence[str]
     lines: Sequence[Line]
     notes: Sequence[str]
+    # The column that it is about. With one, a narrow window shows each row as a card.
+    figure: str | None = None
+    # The columns that can be sorted by.
+    headings: Mapping[str, Heading] = field(default_factory=dict)
+    # A link at the end of each line: its name among the line's links, and its words.
+    action: tuple[str, str] | None = None
 
     def numeric(self, name: str) -> bool:
         """Says whether a column holds numbers."""
@@ -73,8 +97,48 @@ def grid(name: str, rows: Sequence[Row], layout: Layout, link: Callable[[Row], L
 
 def table_grid(request: PageRequest, name: str, rows: Sequence[Row]) -> Grid:
     """Lays out rows of the table with this name, with all its columns if the URL asks."""
-    layout = Layout(TABLES[name].names) if "columns" in request.params else _layout(name, rows)
-    return grid(name, rows, layout, partial(links, request, name))
+    found = grid(name, rows, _chosen(request, name, rows), partial(links, request, name))
+    return replace(found, figure=figure_column(name))
+
+
+def listed_grid(request: PageRequest, name: str, rows: Sequence[Row], start: int | None) -> Grid:
+    """Lays out a page of a list. Its headings sort, and its episodes know the list.
+
+    `start` is the number of its first row, unless the list is read an episode at a time.
+    """
+    layout, columns = _chosen(request, name, rows), sortable(TABLES[name])
+    sorted_by = [n for n, each in headings(request, layout.columns, columns).items() if each.sorted]
+    if not sorted_by and "sort" in request.params:
+        sorted_by = [request.params["sort"].removeprefix("-")]
+    # The column that it is sorted by shows, even where this page's rows agree in it or lack it.
+    layout = replace(
+        layout,
+        columns=list(dict.fromkeys([*layout.columns, *sorted_by])),
+        shared=[n for n in layout.shared if n not in sorted_by],
+        optional=[n for n in layout.optional if n not in sorted_by],
+    )
+    address = list_address(request)
+    numbers = {id(row): None if start is None else start + at for at, row in enumerate(rows)}
+    found = grid(
+        name,
+        rows,
+        layout,
+        lambda row: links(request, name, row, list=address, row=numbers[id(row)]),
+    )
+    sorting = headings(request, [*found.columns, *found.shared], columns)
+    return replace(found, figure=figure_column(name), headings=sorting)
+
+
+def figure_column(name: str) -> str | None:
+    """Gives the column that a table is about."""
+    table = TABLES[name]
+    headline = table.publishable.names if table.publishable else []
+    candidates = _ABOUT.get(name), *headline, *_USUAL
+    return next((column for column in candidates if column in table.names), None)
+
+
+def _chosen(request: PageRequest, name: str, rows: Sequence[Row]) -> Layout:
+    return Layout(TABLES[name].names) if "columns" in request.params else _layout(name, rows)
 
 
 def _layout(name: str, rows: Sequence[Row]) -> Layout:
@@ -90,7 +154,9 @@ def _layout(name: str, rows: Sequence[Row]) -> Layout:
         keys = "check", "target"
         return replace(layout, columns=columns, notes=lambda row: [row["reason"]], keys=keys)
     columns, shared = list(layout.columns), list(layout.shared)
-    if "run" in columns and name != "runs":
+    if name == "runs":
+        columns = [*_RUNS_FIRST, *(n for n in columns if n not in _RUNS_FIRST)]
+    elif "run" in columns:
         columns.sort(key=lambda column: column in _CONTEXT)
         shared += ["run", "subject"]
     if name.startswith("scores"):
@@ -101,6 +167,7 @@ def _layout(name: str, rows: Sequence[Row]) -> Layout:
             columns.remove("instrument")
     if name in ("measurements", "grades"):
         columns.insert(columns.index("condition") + 1, "domain")
+        shared.append("repeat")
     return replace(layout, columns=columns, shared=shared, optional=[*layout.optional, "domain"])
 
 

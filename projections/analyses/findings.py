@@ -3,13 +3,14 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from itertools import combinations
 from math import sqrt
 from statistics import fmean, median, pvariance, variance
 from typing import NamedTuple
 
-from evalledger.ledger.events import ResponseReceived
-from evalledger.ledger.format.streams import run_stream
+from evalledger.ledger.events import Party, ResponseReceived
+from evalledger.ledger.format.streams import locate, run_stream
 from evalledger.ledger.store.snapshot import Snapshot
 from evalledger.projections.query import ScoredRun
 from evalledger.projections.scoring.figures import by_domain, figure, item_scores
@@ -71,14 +72,10 @@ def serves(served: str, declared: str) -> bool:
 def served_models(snapshot: Snapshot, run: Run) -> Iterator[Flag]:
     """Flags a subject or judge whose endpoint served another model than was declared."""
     seen: dict[str | None, Counter[str]] = defaultdict(Counter)
-    for entry in snapshot.entries(ResponseReceived, under=run_stream(run.id)):
-        if entry.event.served and entry.event.call.role != "other":
-            seen[entry.event.call.judge][entry.event.served] += 1
+    for _, judge, model in _served(snapshot, run):
+        seen[judge][model] += 1
     for judge in sorted(seen, key=lambda name: name or ""):
-        party, served = (
-            run.judges.get(judge) or run.panel.party(judge) if judge else run.subject,
-            seen[judge],
-        )
+        party, served = _party(run, judge), seen[judge]
         if party.model:
             others = sorted(name for name in served if not serves(name, party.model))
             share = sum(served[name] for name in others) / served.total()
@@ -86,6 +83,29 @@ def served_models(snapshot: Snapshot, run: Run) -> Iterator[Flag]:
             yield Flag(
                 "served_model", None, party.name, bool(others), share, 0, served.total(), detail
             )
+
+
+def served_otherwise(snapshot: Snapshot, run: Run, name: str) -> set[int | None]:
+    """The episodes in which another model answered for the subject or judge of this name."""
+
+    @cache
+    def other(judge: str | None, model: str) -> bool:
+        party = _party(run, judge)
+        return party.name == name and party.model is not None and not serves(model, party.model)
+
+    replies = _served(snapshot, run)
+    return {locate(stream)[1] for stream, judge, model in replies if other(judge, model)}
+
+
+def _served(snapshot: Snapshot, run: Run) -> Iterator[tuple[str, str | None, str]]:
+    """For each reply that names its model: its stream, its judge if any, and that model."""
+    for entry in snapshot.entries(ResponseReceived, under=run_stream(run.id)):
+        if entry.event.served and entry.event.call.role != "other":
+            yield entry.stream, entry.event.call.judge, entry.event.served
+
+
+def _party(run: Run, judge: str | None) -> Party:
+    return run.judges.get(judge) or run.panel.party(judge) if judge else run.subject
 
 
 def _least_usual(measured: ScoredRun, scores: Iterable[float]) -> float:

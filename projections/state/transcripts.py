@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import islice
+from itertools import count, islice
 from typing import Any, NamedTuple
 
 from evalledger.ledger.errors import CheckFailed
@@ -52,6 +52,13 @@ class Message(NamedTuple):
     tool: str | None = None
     # Why there is no text: `erased` or `withheld`.
     absent: str | None = None
+    # One request may hold several turns: which of them it is, from 0.
+    turn: int = 0
+
+    @property
+    def place(self) -> str:
+        """Its event's position, and for a request's later turns their number as well."""
+        return f"{self.entry.position}-{self.turn}" if self.turn else str(self.entry.position)
 
     @property
     def display_text(self) -> str:
@@ -180,9 +187,10 @@ def messages(
             if (not judges and event.call.role == "judge") or event.call in asked:
                 continue
             asked.add(event.call)
+            numbers = count()
             for part in event.parts:
                 for role, text in _own_turns(part, stream, entry, plan, item, shared):
-                    message = Message(role, text, event.call, entry)
+                    message = Message(role, text, event.call, entry, turn=next(numbers))
                     if text is None and part != "turns":
                         yield message._replace(absent=shared.absence(plan, part))
                     else:
@@ -247,6 +255,25 @@ def is_response(event: Event) -> bool:
         and event.call.branch is None
         and not event.transient
     )
+
+
+def last_exchange(
+    transcript: Iterable[Message], attempt: int = 0
+) -> tuple[Message | None, Message | None, int]:
+    """The last user turn of an attempt, the last reply to it, and the number of replies."""
+    said = [
+        message
+        for message in transcript
+        if message.call.role == "subject" and message.call.branch is None
+    ]
+    attempt = attempt or max((message.call.attempt for message in said), default=0)
+    prompt, answer, replies = None, None, 0
+    for message in (message for message in said if message.call.attempt == attempt):
+        if message.role == "user":
+            prompt, answer = message, None
+        elif is_response(message.entry.event) and message.outcome != "error":
+            answer, replies = message, replies + 1
+    return prompt, answer, replies
 
 
 def responses(stream: Stream, attempt: int) -> list[str] | None:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from evalledger.projections.query import ScoredRun
 from evalledger.projections.state.episodes import Episode
+from evalledger.projections.state.runs import Run
 from evalledger.projections.statistics.rates import episode_rate
 from evalledger.projections.tables import columns as c
 from evalledger.projections.tables.columns import Column, Row
@@ -12,13 +13,14 @@ from evalledger.projections.tables.layout import percent
 
 def conversations(measured: ScoredRun) -> list[Episode]:
     """The subject's episodes, without those that a person voided in every judged metric."""
-    run = measured.run
+    return [each for each in measured.episodes if is_conversation(each, measured.run)]
 
-    def voided(episode: Episode) -> bool:
-        voids = map((episode.voided_by or {}).get, run.judged or run.plan.metrics)
-        return bool(episode.voided_by) and all(void and void.author for void in voids)
 
-    return [each for each in measured.episodes if not (each.plan.aside or voided(each))]
+def is_conversation(episode: Episode, run: Run) -> bool:
+    """Whether it is one of a run's `conversations`."""
+    voids = map((episode.voided_by or {}).get, run.judged or run.plan.metrics)
+    voided = bool(episode.voided_by) and all(void and void.author for void in voids)
+    return not (episode.plan.aside or voided)
 
 
 def share(measured: ScoredRun, outcomes: Sequence[tuple[Episode, bool | None]]) -> Row:

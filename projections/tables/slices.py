@@ -72,8 +72,6 @@ SCORES_BY_SLICE = Table(
     key=["run", "metric", "field", "slice", "rules", "instrument"],
     publishable=SCORES_BY_DOMAIN.publishable,
     layout=SCORES.layout and _layout(SCORES.layout),
-    # The viewer cannot list the measurements behind a slice.
-    browsable=False,
 )
 
 

@@ -79,7 +79,7 @@ def test_every_number_is_that_of_parquet_and_the_terminal(demo, table):
     assert shown == order({n: r[n] for n in names} for r in exported if not run or r["run"] == run)
 
     command, _, by = table.name.partition("_by_")
-    if command not in ("messages", "tool_calls", "self_reports"):
+    if command not in ("messages", "tool_calls", "self_reports") and by != "slice":
         words = ["log" if command == "events" else command, *(["--by", by] if by else []), *flags]
         assert shown == order({name: row[name] for name in names} for row in lab.table(*words))
 
@@ -223,10 +223,7 @@ def test_filters_and_pages_lose_no_episode(lab, endpoint):
                 numbers(rows(client, "/tables/measurements", "measurements"), "score") == expected
             )
         void = rows(client, "/tables/measurements?status=void", "measurements")
-        assert [row["score"][1].split("/")[3] for row in void] == [
-            "7?metric=score",
-            "128?metric=score",
-        ]
+        assert [row["score"][1].partition("?")[0].split("/")[3] for row in void] == ["7", "128"]
 
 
 def test_a_search_that_runs_out_of_time_goes_on_where_it_stopped(lab, endpoint, monkeypatch):
@@ -236,10 +233,10 @@ def test_a_search_that_runs_out_of_time_goes_on_where_it_stopped(lab, endpoint, 
     with open_snapshot(lab.ledger) as snapshot:
         for _ in range(4):
             page = search(PageRequest(snapshot, Memo(), "/search", asked)).values["found"]
-            found.append([(row["item"], row["match"]) for row in page.rows])
-            asked["from"] = (page.later or "").rpartition("from=")[2]
+            found.append([(row["item"], row["match"]) for row in page["rows"]])
+            asked["from"] = (page["later"] or "").rpartition("from=")[2]
     assert found == [[("i0", "has worth 3.")], [], [("i2", "has worth 3.")], []]
-    assert page.later is None
+    assert page["later"] is None
 
 
 def test_two_runs_item_by_item(lab, endpoint):
