@@ -46,8 +46,8 @@ def links(request: PageRequest, table: str, row: Row, /, **carried: object) -> L
     if behind := _behind(request, table, row):
         found |= {name: behind for name in _FIGURES if name == "score" or row.get(name) is not None}
     if table.startswith("scores"):
-        where = _same(row, "run", "metric", "domain", "field", "slice")
-        found["score"] = worst_first(request, where)
+        where = _same(row, "run", "metric", "domain", "slice") | {"by": row.get("field")}
+        found["score"] = _worst_first(request, where)
         found |= {s: request.table("measurements", **where, status=s) for s in STATUSES if row[s]}
         grades = request.table("grades", **where | _graded(request, row), counted="true")
         found |= {name: grades for name in ("icc_2_k", "icc_2_1") if row[name] is not None}
@@ -70,7 +70,14 @@ def links(request: PageRequest, table: str, row: Row, /, **carried: object) -> L
     return found
 
 
-def worst_first(request: PageRequest, where: Row) -> str:
+def worst_answers(request: PageRequest, run: Run) -> str | None:
+    """Gives the address of a run's worst answers on its first metric, if it has any scores."""
+    if not run.counts or run.pairwise or not run.plan.metrics:
+        return None
+    return _worst_first(request, {"run": run.id, "metric": run.plan.metrics[0]})
+
+
+def _worst_first(request: PageRequest, where: Row) -> str:
     """Gives the address of the measurements of a run and metric, from the worst to the best."""
     lower = _run(request, where["run"]).lower_is_better(where["metric"])
     return request.table("measurements", **where, sort="-score" if lower else "score")
@@ -137,7 +144,7 @@ def _calibration(request: PageRequest, row: Row) -> Links:
     labelled = request.table("measurements", **where, labelled="yes")
     names = ("labels", "human", "corrected", "kappa", "bias") if row["labels"] else ()
     found = {name: labelled for name in names if row[name] is not None}
-    return found | {"judged": worst_first(request, where)}
+    return found | {"judged": _worst_first(request, where)}
 
 
 def _rank(request: PageRequest, row: Row) -> Links:

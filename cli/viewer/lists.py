@@ -6,7 +6,7 @@ from itertools import islice
 from math import inf
 from typing import Any, NamedTuple
 
-from evalledger.cli.viewer.evidence import worst_first
+from evalledger.cli.viewer.evidence import worst_answers
 from evalledger.cli.viewer.excerpts import excerpts
 from evalledger.cli.viewer.filters import AT_LEAST, AT_MOST, blanks, matcher
 from evalledger.cli.viewer.listing import (
@@ -45,8 +45,8 @@ def home(request: PageRequest) -> Page:
     for line in values["grid"].lines:
         run = runs[line.row["run"]]
         links = {"subject": line.links["run"]}
-        if run.counts and not run.pairwise and (metrics := request.query.context(run).metrics):
-            links["worst"] = worst_first(request, {"run": run.id, "metric": metrics[0]})
+        if worst := worst_answers(request, run):
+            links["worst"] = worst
         lines.append(replace(line, links=line.links | links))
     values["grid"] = replace(values["grid"], lines=lines, action=("worst", "Worst answers"))
     return Page("home", "Runs", values | {"fields": filter_fields(request, ())})
@@ -143,11 +143,12 @@ def _figure(request: PageRequest) -> Grid | None:
         return None
     name, keys, given = "scores", ["metric"], {*request.params, *blanks(request)}
     if "slice" in given:
-        name, keys = "scores_by_slice", [*keys, "field", "slice"]
+        name, keys = "scores_by_slice", [*keys, "slice"]
     elif "domain" in given:
         name, keys = "scores_by_domain", [*keys, "domain"]
     rows = filter(matcher(request, keys), run_figures(request, query, query.runs[0], name))
-    return table_grid(request, name, list(rows))
+    field = request.params.get("by")
+    return table_grid(request, name, [row for row in rows if row.get("field", field) == field])
 
 
 def filter_fields(request: PageRequest, filters: Collection[str]) -> dict[str, Field]:

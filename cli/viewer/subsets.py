@@ -18,13 +18,13 @@ from evalledger.projections.state.labels import read_labelling
 from evalledger.projections.tables.shares import is_conversation
 
 PLANNED = ("item", "repeat", "condition", "domain")
-_OF_RUNS = ("among", "under", "instrument", "metric", "field")
+_OF_RUNS = ("among", "under", "instrument", "metric", "by")
 _OF_PLANS = (*PLANNED, "slice", "probe", "voted_on")
 _OF_EPISODES = ("status", "gate", "code", "labelled", "served_otherwise")
 FILTERS = (*_OF_RUNS, *_OF_PLANS, *_OF_EPISODES)
 
 _CHOICES = {"gate": get_args(Outcome), "probe": ("yes",), "labelled": ("yes",)}
-_NEEDS = {"slice": "field", "code": "gate"}
+_NEEDS = {"slice": "by", "code": "gate"}
 
 
 def require_sense(request: PageRequest) -> None:
@@ -45,7 +45,7 @@ def metrics_of(request: PageRequest, context: ScoringContext) -> list[str]:
     if (
         any(params.get(name, value) != value for name, value in pool.items())
         or run.id not in params.get("among", run.id).split()
-        or ("field" in params and params["field"] not in (run.plan.slices or ()))
+        or ("by" in params and params["by"] not in (run.plan.slices or ()))
     ):
         return []
     return [name for name in context.metrics if params.get("metric", name) == name]
@@ -57,9 +57,9 @@ def plan_test(request: PageRequest, context: ScoringContext) -> Callable[[Planne
     fits, in_slice = matcher(request, PLANNED), matcher(request, ["slice"])
 
     def test(plan: PlannedEpisode) -> bool:
-        if "field" in params:
+        if "by" in params:
             slices = dict(zip(fields, plan.slices or (), strict=False))
-            if not in_slice({"slice": slices.get(params["field"])}):
+            if not in_slice({"slice": slices.get(params["by"])}):
                 return False
         if "probe" in params and not plan.probe:
             return False
