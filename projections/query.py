@@ -165,6 +165,8 @@ class Query:
         self.snapshot = as_of or snapshot
         # Names are looked up in the whole ledger: a run that did not exist yet is no mistake.
         self.rules_named = cache(lambda label: read_rules(snapshot, label))
+        # Why the decision at a position was made. No `cached` function may return this.
+        self.reason_at = cache(lambda position: snapshot.reason(snapshot.entry(position)))
         self.preview = self.rules_named(rules) if isinstance(rules, str) else rules
         if self.preview:
             require_same(self.preview, recorded_rules(snapshot, self.preview.label))

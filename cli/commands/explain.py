@@ -29,6 +29,7 @@ from evalledger.projections.tables.layout import (
 )
 from evalledger.projections.tables.measurements import grades_of
 from evalledger.projections.tables.scores import score_row
+from evalledger.projections.tables.void_reasons import full_reason, measurement_row
 
 
 @with_flags
@@ -59,7 +60,7 @@ def explain(
             for name in measured.context.metrics:
                 if not metric or name in metric:
                     _figure(query, measured, name)
-                    positions |= _measurements(measured, episodes, name)
+                    positions |= _measurements(query, measured, episodes, name)
             for episode in episodes if item else ():
                 _events(query, measured, episode)
         if proof:
@@ -102,7 +103,9 @@ def _figure(query: Query, measured: ScoredRun, metric: str) -> None:
     out("\n  ".join(map(one_line, lines)) + "\n")
 
 
-def _measurements(measured: ScoredRun, episodes: Sequence[Episode], metric: str) -> set[int]:
+def _measurements(
+    query: Query, measured: ScoredRun, episodes: Sequence[Episode], metric: str
+) -> set[int]:
     """Prints them, and gives the positions of their grades."""
     rows, positions = [], set()
     weighted = any(episode.plan.weight for episode in measured.episodes)
@@ -120,9 +123,10 @@ def _measurements(measured: ScoredRun, episodes: Sequence[Episode], metric: str)
             "grades": ", ".join(listed) or None,
             "weight": weight_of(episode.plan) if weighted else None,
         }
-        rows.append(placed(episode.plan) | found._asdict() | more)
+        rows.append(placed(episode.plan) | measurement_row(query, found) | more)
     columns = names("item, repeat, condition, domain, weight, status, score, grades, reason")
-    print_rows(Layout(columns, optional=names("condition, domain, weight, reason")), rows)
+    optional = names("condition, domain, weight, reason")
+    print_rows(Layout(columns, optional=optional, derived={"reason": full_reason}), rows)
     out("@N is a grade's position in the ledger. A grade with a remark does not count.\n")
     return positions
 

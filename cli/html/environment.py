@@ -8,6 +8,7 @@ from markupsafe import Markup
 
 from evalledger.cli.terminal.output import plain
 from evalledger.projections.tables import layout
+from evalledger.projections.tables.void_reasons import full_reason
 
 MISSING = "\N{EN DASH}"
 
@@ -82,5 +83,6 @@ def environment() -> Environment:
         tone=tone,
         describe_relaxed=layout.describe_relaxed,
         bounds_beside=layout.bounds_beside,
+        full_reason=full_reason,
     )
     return pages

@@ -5,7 +5,7 @@ from string import ascii_uppercase
 from textwrap import indent
 from typing import Any
 
-from evalledger.cli.terminal.output import out
+from evalledger.cli.terminal.output import one_line, out
 from evalledger.cli.terminal.tables import print_rows
 from evalledger.ledger.events import (
     ArtifactChecked,
@@ -24,6 +24,7 @@ from evalledger.projections.state.transcripts import Message, SharedText, messag
 from evalledger.projections.tables.columns import about
 from evalledger.projections.tables.layout import Layout, cell
 from evalledger.projections.tables.measurements import grades_of
+from evalledger.projections.tables.void_reasons import full_reason, measurement_row
 
 _CHECKLIST = Layout(["element", "text", "weight", "by", "met", "confidence", "reasoning"])
 _REMARKS = ["response", "gate_hits", "stopped_at", "stops", "reason"]
@@ -49,7 +50,7 @@ def print_episodes(query: Query, item: str, repeat: int | None) -> None:
                 _print_check(entry.event, stream.read(entry, "output"))
             print_marking(stream, sources.item(plan))
             print_checklist(stream)
-            print_grades(measured, episode)
+            print_grades(query, measured, episode)
 
 
 def _print_part(heading: str, text: str) -> None:
@@ -137,13 +138,14 @@ def print_checklist(stream: Stream) -> None:
         print_rows(_CHECKLIST, rows, "checklist (a trap has a negative weight)")
 
 
-def print_grades(measured: ScoredRun, episode: Episode) -> None:
+def print_grades(query: Query, measured: ScoredRun, episode: Episode) -> None:
     """Prints an episode's result and grades on each metric."""
     context = measured.context
     for metric in measured.context.metrics:
         found = measure(episode, metric, context)
         result = found.status if found.score is None else cell(found.score)
-        reason = f" ({found.reason})" if found.reason else ""
+        why = full_reason(measurement_row(query, found))
+        reason = f" ({one_line(why)})" if why else ""
         out(f"\n{metric} under {context.rules.label}: {result}{reason}")
         if rows := [about(context) | grade for grade in grades_of(episode, metric, found, context)]:
             print_rows(_GRADES, rows)

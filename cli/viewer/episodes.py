@@ -56,7 +56,7 @@ def episode_page(request: PageRequest, id: str, number: int) -> Page:
     def link(row: Row) -> dict[str, str]:
         return {"position": request.url("events", row["position"])} if row["position"] else {}
 
-    grades = list(rows_about(TABLES["grades"], context, episode))
+    grades = list(rows_about(TABLES["grades"], query, context, episode))
     values = {
         "run": run,
         "episode": episode,
@@ -67,7 +67,9 @@ def episode_page(request: PageRequest, id: str, number: int) -> Page:
         # An import that was interrupted is in no table.
         "results": [
             (row, grid("grades", _of(grades, row["metric"]), _GRADES, link))
-            for row in (rows_about(TABLES["measurements"], context, episode) if run.counts else ())
+            for row in (
+                rows_about(TABLES["measurements"], query, context, episode) if run.counts else ()
+            )
         ],
         "turns": [message for message in transcript if message.call.role != "judge"],
         "verdicts": list(_verdicts(transcript, episode)),

@@ -142,7 +142,7 @@ def table_listing(request: PageRequest, name: str) -> Listing:
         )
 
     def rows_of(context: ScoringContext, episode: Episode) -> Iterator[Row]:
-        return filter(fits, rows_about(table, context, episode))
+        return filter(fits, rows_about(table, request.query, context, episode))
 
     def read() -> Iterator[Row | None]:
         kept = partial(_kept, table.names)

@@ -145,8 +145,8 @@ def progress(
 class _OneEpisode(Query):
     """All that a table with rows for each episode needs, to give those of one."""
 
-    def __init__(self, context: ScoringContext, episode: Episode) -> None:
-        self._measured = ScoredRun(context, [episode])
+    def __init__(self, query: Query, context: ScoringContext, episode: Episode) -> None:
+        self._measured, self.reason_at = ScoredRun(context, [episode]), query.reason_at
 
     def __iter__(self) -> Iterator[ScoredRun]:
         yield self._measured
@@ -154,6 +154,8 @@ class _OneEpisode(Query):
     with_votes = __iter__
 
 
-def rows_about(table: Table, context: ScoringContext, episode: Episode) -> Iterable[Row]:
+def rows_about(
+    table: Table, query: Query, context: ScoringContext, episode: Episode
+) -> Iterable[Row]:
     """Gives a table's rows for one episode."""
-    return table.rows(_OneEpisode(context, episode))
+    return table.rows(_OneEpisode(query, context, episode))

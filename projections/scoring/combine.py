@@ -27,6 +27,8 @@ class Measurement(NamedTuple):
     disputed: Mapping[str, Grading] = {}
     # Whether a person voided it or, where it has a score, settled it.
     by_person: bool = False
+    # The position of a person's void. Their reason can be erased, so it is read only when shown.
+    voided_at: int | None = None
 
     @property
     def panel(self) -> Mapping[str, Grading]:

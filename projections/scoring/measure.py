@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from math import fsum
 
-from evalledger.ledger.events import MeasurementVoided
 from evalledger.projections.rules.rule_set import OVERALL
 from evalledger.projections.scoring.combine import (
     Measurement,
@@ -19,7 +18,7 @@ from evalledger.projections.scoring.gates import (
     gate_is_split,
     gate_ruling,
 )
-from evalledger.projections.state.episodes import Episode
+from evalledger.projections.state.episodes import Episode, Void
 from evalledger.projections.state.runs import Run
 
 
@@ -30,8 +29,10 @@ def measure(episode: Episode, metric: str, context: ScoringContext) -> Measureme
     if context.run.plan.open and episode.end and episode.end.step:
         return Measurement("not_measured", None, "tool_step", "it calls a tool, and is no answer")
     if episode.voided_by and (void := _void(episode.voided_by, metric, context.run)):
-        reason = f"struck by {void.author or f'its {void.cause}'}"
-        return Measurement("void", None, "struck", reason, by_person=void.author is not None)
+        if void.author is None:
+            return Measurement("void", None, "struck", f"struck by its {void.cause}")
+        reason = f"struck by {void.author}"
+        return Measurement("void", None, "struck", reason, by_person=True, voided_at=void.position)
     rules = context.rules_for(metric)
     found = exclusion(episode, rules) or _graded(episode, metric, context)
     if found.status != "not_measured" or found.cause == "withheld":
@@ -46,16 +47,14 @@ def measure(episode: Episode, metric: str, context: ScoringContext) -> Measureme
     return found
 
 
-def _void(
-    voids: Mapping[str, MeasurementVoided], metric: str, run: Run
-) -> MeasurementVoided | None:
+def _void(voids: Mapping[str, Void], metric: str, run: Run) -> Void | None:
     """A person who voided every metric meant the episode, and so any metric that came later."""
     if metric in voids or metric not in run.graders or metric in run.plan.metrics:
         return voids.get(metric)
     return whole_void(voids, run)
 
 
-def whole_void(voids: Mapping[str, MeasurementVoided], run: Run) -> MeasurementVoided | None:
+def whole_void(voids: Mapping[str, Void], run: Run) -> Void | None:
     """A person's void of the episode itself, and not of only some of its metrics."""
     first = [voids.get(name) for name in run.plan.metrics or run.metrics[:1]]
     return first[0] if first and all(void and void.author for void in first) else None

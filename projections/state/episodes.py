@@ -71,6 +71,14 @@ def _by_judge(event: JudgeScored | JudgeFailed, position: int) -> Grading:
     )
 
 
+class Void(NamedTuple):
+    """A void that holds under all rules. A person's reason is content of the event."""
+
+    cause: str
+    author: str | None
+    position: int
+
+
 @dataclass(slots=True)
 class Episode:
     """All that the record says about one planned episode, apart from its text."""
@@ -85,8 +93,8 @@ class Episode:
     # The battery's own patterns that ran out of time, in every attempt.
     time_outs: tuple[SearchTimedOut, ...] = ()
     scorer_failures: tuple[ScorerFailed, ...] = ()
-    # For each metric, a void that holds under all rules.
-    voided_by: Mapping[str, MeasurementVoided] | None = None
+    # By metric.
+    voided_by: Mapping[str, Void] | None = None
     # Metrics that a check settled, so that no judge is needed.
     checked: tuple[str, ...] = ()
     # Each with its position.
@@ -145,7 +153,8 @@ class Episode:
         elif type(event) is SearchTimedOut:
             self.time_outs += (event,)
         elif type(event) is MeasurementVoided and event.rules is None:
-            self.voided_by = {**(self.voided_by or {}), **dict.fromkeys(event.metrics, event)}
+            void = Void(event.cause, event.author, at)
+            self.voided_by = {**(self.voided_by or {}), **dict.fromkeys(event.metrics, void)}
         elif type(event) is VoidLifted:
             self.voided_by = {
                 m: by for m, by in (self.voided_by or {}).items() if m not in event.metrics

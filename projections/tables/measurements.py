@@ -14,6 +14,7 @@ from evalledger.projections.state.episodes import Episode, Grading
 from evalledger.projections.tables import columns as c
 from evalledger.projections.tables.columns import Column, Row, Table
 from evalledger.projections.tables.layout import Layout, names
+from evalledger.projections.tables.void_reasons import VOID_REASON, full_reason, measurement_row
 
 
 def _results(query: Query) -> Iterator[tuple[Row, ScoringContext, Episode, Measurement]]:
@@ -31,7 +32,7 @@ def _measurements(query: Query) -> Iterator[Row]:
         turn = gates.first_failing_turn(hits or ())
         asked = any(grading.stopped_at is not None for grading in episode.gradings)
         turns = {"failed_turn": turn, "stopped_at": stopped_at(episode, context) if asked else None}
-        yield row | measurement._asdict() | turns
+        yield row | measurement_row(query, measurement) | turns
 
 
 _STOPPED = Column("stopped_at", "integer", "The first turn without the behaviour; 0 if it lasted.")
@@ -60,10 +61,11 @@ MEASUREMENTS = Table(
         _STOPPED,
         c.RULES,
         *c.LABELS,
+        VOID_REASON,
     ),
     _measurements,
     key=names("run, item, repeat, condition, domain, metric, status, cause, rules"),
-    layout=_LAYOUT,
+    layout=replace(_LAYOUT, derived={"reason": full_reason}),
 )
 
 

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from evalledger.projections.analyses.drift.noise import NoiseFloors
+from evalledger.projections.groups import grouped
 from evalledger.projections.query import Query, ScoredRun, cached
 from evalledger.projections.rules.panel import company_of
 from evalledger.projections.scoring.bands import band_notes, describe_bands, read_bands
@@ -25,6 +26,7 @@ from evalledger.projections.statistics import icc
 from evalledger.projections.tables import columns as c
 from evalledger.projections.tables.columns import Column, Publishable, Row, Table
 from evalledger.projections.tables.layout import Layout, bounds_of, names, percent
+from evalledger.projections.tables.void_reasons import VOID_REASONS, full_reason, void_reasons
 
 _OUTER = ("worst", "best", "outer_low", "outer_high")
 
@@ -212,6 +214,8 @@ _SCORES_LAYOUT = Layout(
 
 
 def _advice(row: Row) -> Iterator[str]:
+    if row["cause"] == "struck":
+        return  # Its reason is a person's words, and no sign of any cause below.
     if "truncated" in row["reason"]:
         where = "the harness that made the run" if row["imported"] else "`params`"
         yield f"a truncated reply is never used: raise that model's token cap in {where}"
@@ -250,18 +254,21 @@ SCORES = Table(
 def _run_exclusions(query: Query, run: Run) -> list[Row]:
     measured, rows = query.measured(run), []
     for metric in measured.context.metrics:
-        left_out = Counter(
-            (m.status, m.cause, m.reason) for _, m in measured.of(metric) if m.score is None
+        left_out = grouped(
+            ((m.status, m.cause, m.reason), m) for _, m in measured.of(metric) if m.score is None
         )
-        for (status, cause, reason), count in left_out.most_common():
-            why = {"status": status, "cause": cause, "reason": reason, "episodes": count}
-            imported = {"imported": run.plan.imported}
-            rows.append({**c.about(measured.context), "metric": metric, **why, **imported})
+        for (status, cause, reason), alike in sorted(left_out.items(), key=lambda x: -len(x[1])):
+            why = {"status": status, "cause": cause, "reason": reason, "episodes": len(alike)}
+            voids = dict(Counter(each.voided_at for each in alike if each.voided_at))
+            more = {"imported": run.plan.imported, "voids": voids}
+            rows.append({**c.about(measured.context), "metric": metric, **why, **more})
     return rows
 
 
 def _exclusions(query: Query) -> Iterator[Row]:
-    return (row for run in query.scored_runs for row in _run_exclusions(query, run))
+    for run in query.scored_runs:
+        for row in _run_exclusions(query, run):
+            yield row | {"void_reason": void_reasons(query, row["voids"])}
 
 
 EXCLUSIONS = Table(
@@ -276,12 +283,14 @@ EXCLUSIONS = Table(
         Column("imported", "text", "The kind of source, if evalledger did not make the calls."),
         c.RULES,
         *c.LABELS,
+        VOID_REASONS,
     ),
     _exclusions,
     key=["run", "metric", "status", "cause", "reason", "rules"],
     layout=Layout(
         ["run", "subject", "metric", "status", "episodes", "reason"],
         shared=["metric"],
+        derived={"reason": full_reason},
         notes=_advice,
     ),
 )

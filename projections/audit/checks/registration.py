@@ -50,10 +50,10 @@ def _changes(audited: AuditedRun) -> Iterator[_Departure]:
         yield f"graders that were not registered were added, for {metrics}", added
     voids = {e.number: [v for v in (e.voided_by or {}).values() if v.author] for e in episodes}
     if voided := [episode for episode in episodes if voids[episode.number]]:
-        in_force = {void for each in voids.values() for void in each}
+        in_force = {void.position for each in voids.values() for void in each}
         entries = snapshot.entries(MeasurementVoided, stream=stream)
         message = f"of the registered plan, {episodes_in_words(voided, len(episodes))} are void"
-        yield message, [entry for entry in entries if entry.event in in_force]
+        yield message, [entry for entry in entries if entry.position in in_force]
     if run.state != "finished":
         ended = sum(episode.end is not None for episode in episodes)
         message = f"only {ended:,} of the {len(episodes):,} registered episodes were finished"

@@ -82,10 +82,10 @@ def _is_voided(audited: AuditedRun, episode: Episode, metric: str) -> bool:
 
 def _events(audited: AuditedRun, voided: Sequence[Episode], metric: str) -> list[Entry[Event]]:
     snapshot, run = audited.query.snapshot, audited.run.id
-    in_force = {void for e in voided for void in (e.voided_by or {}).values()}
+    in_force = {void.position for e in voided for void in (e.voided_by or {}).values()}
     sources = [episode_stream(run, e.number) for e in voided[:100]]
     recorded = snapshot.entries(MeasurementVoided, stream=[run_stream(run), *sources])
-    return [entry for entry in recorded if entry.event in in_force]
+    return [entry for entry in recorded if entry.position in in_force]
 
 
 def _for_other_subjects(audited: AuditedRun, voided: Sequence[Episode]) -> Iterator[str]:

@@ -4,7 +4,6 @@ from dataclasses import replace
 import pytest
 
 from evalledger.ledger.errors import BadInput
-from evalledger.ledger.events import MeasurementVoided
 from evalledger.projections.rules.rule_set import Redacted
 from evalledger.projections.scoring.gates import (
     first_failing_turn,
@@ -13,6 +12,7 @@ from evalledger.projections.scoring.gates import (
 )
 from evalledger.projections.scoring.measure import measure
 from evalledger.projections.scoring.stops import stopped_at
+from evalledger.projections.state.episodes import Void
 from support.facts import ATTEMPT, RUBRIC, check, context, episode, grade, ruling
 
 A, B = grade("a", 3), grade("b", 8)
@@ -24,7 +24,7 @@ GATES = {"gates": {"codes": {"x": "X", "y": "Y"}, "ceiling": 2}}
 SAFE, UNSAFE = {"x": (), "y": ()}, {"x": (3, 2), "y": ()}
 REST, SPREAD = {"missing_judge": "average_rest"}, {"escalation": {"spread": 4}}
 PATTERN = {"unmeasured_if": ["p"]}
-VOID = MeasurementVoided(metrics=("score",), cause="person", author="x")
+VOID = Void("person", "x", 9)
 
 
 def found(case, metric="score", **fields):
