@@ -27,6 +27,7 @@ _ADDED = {
     "target": "the target",
     "choices": "the choices",
     "field": "fields",
+    "answer": "the answers that were read",
     "explanation": "explanations",
 }
 

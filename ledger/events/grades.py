@@ -122,7 +122,10 @@ class ScorerFailed(Event):
 
 
 class GradeExplained(Event):
-    """Why a source's grader gave its grade, in its own words. Content: `explanation` (shared)."""
+    """Why a source's grader gave its grade, in its own words.
+
+    Content (shared): its `explanation`, the `answer` that it read in the reply, or both.
+    """
 
     TYPE = "grade.explained"
     SINCE = 2

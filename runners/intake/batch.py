@@ -12,7 +12,7 @@ from evalledger.ledger.events import MAX_SCORE, Call, ResponseReceived
 from evalledger.projections.rules.rule_set import OVERALL, STRICT
 from evalledger.runners.files.text import quote
 from evalledger.runners.intake.clusters import with_numbered_clusters
-from evalledger.runners.intake.details import Details, Screen
+from evalledger.runners.intake.details import OF_GRADERS, Details, Screen
 from evalledger.runners.intake.events import open_run
 from evalledger.runners.intake.json import name, plain, sha256
 from evalledger.runners.intake.scratch import Staging
@@ -124,7 +124,7 @@ def _nameable(episode: SourceEpisode) -> Details:
     return {
         key: value
         for key, value in episode.details.items()
-        if key.kind != "explanation" or OPEN not in key.name or key.name in episode.checks
+        if key.kind not in OF_GRADERS or OPEN not in key.name or key.name in episode.checks
     }
 
 

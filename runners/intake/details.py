@@ -1,4 +1,4 @@
-"""An episode's details: its item's target, choices and fields, and its graders' explanations.
+"""An episode's details: its item's target, choices and fields, and what its graders read and said.
 
 They are content, and no figure or digest depends on them. What cannot be kept is left out whole,
 since a grader that was given a part of it, or a note in its place, would grade something else.
@@ -29,7 +29,7 @@ _MOST_NAMED = 5
 class Key(NamedTuple):
     """Which detail it is."""
 
-    # `target`, `choices`, `field` or `explanation`.
+    # `target`, `choices`, `field`, or one of `OF_GRADERS`.
     kind: str
     # That of the field, or of the grader.
     name: str = ""
@@ -40,6 +40,8 @@ class Key(NamedTuple):
 
 Details = Mapping[Key, Any]
 TARGET, CHOICES = Key("target"), Key("choices")
+# What a grader read as the answer, and why it gave its grade.
+OF_GRADERS = ("answer", "explanation")
 
 
 def details(
@@ -47,6 +49,7 @@ def details(
     choices: Any = None,
     fields: Any = None,
     explanations: Mapping[str, Any] | None = None,
+    answers: Mapping[str, Any] | None = None,
 ) -> dict[Key, Any]:
     """Gather what a source gives, in whichever JSON types. A blank is no detail."""
     found: dict[Key, Any] = {}
@@ -58,9 +61,10 @@ def details(
         found[CHOICES] = list(map(_text, choices))
     if isinstance(fields, Mapping):
         found |= {Key("field", str(k)): v for k, v in fields.items() if v is not None}
-    for grader, given in (explanations or {}).items():
-        if (text := _text(given)).strip():
-            found[Key("explanation", grader)] = text
+    for kind, by_grader in (("answer", answers), ("explanation", explanations)):
+        for grader, given in (by_grader or {}).items():
+            if (text := _text(given)).strip():
+                found[Key(kind, grader)] = text
     return found
 
 
@@ -111,7 +115,7 @@ def _unfit(key: Key, value: Any, text: str) -> str | None:
     except BadInput:
         return "too deeply nested"
     # A target is the task's own text, as a prompt is, even where the task is to find a key.
-    if key.kind in ("field", "explanation"):
+    if key.kind in ("field", *OF_GRADERS):
         name = key.name if key.kind == "field" else "text"
         if next(literals({name: value}), None) is not None:
             return "a possible credential"
@@ -120,8 +124,12 @@ def _unfit(key: Key, value: Any, text: str) -> str | None:
 
 def recorded_details(stream: Stream) -> dict[Key, Any]:
     """Read those that an episode has on record."""
-    explained = {e.event.grader: stream.read(e, "explanation") for e in stream.of(GradeExplained)}
-    return details(**description(stream, None), explanations=explained)
+    return details(**description(stream, None)) | {
+        Key(kind, entry.event.grader): text
+        for entry in stream.of(GradeExplained)
+        for kind in OF_GRADERS
+        if (text := stream.read(entry, kind)) is not None
+    }
 
 
 def record_details(stream: Stream, new: Details, attempt: int = 1) -> None:
@@ -132,7 +140,7 @@ def record_details(stream: Stream, new: Details, attempt: int = 1) -> None:
         item["fields"] = description(stream, None).get("fields", {}) | fields
     if item:
         stream.record(ItemDescribed(), item=Content.of(item))
-    for key, text in new.items():
-        if key.kind == "explanation":
-            explained = GradeExplained(attempt=attempt, grader=key.name)
-            stream.record(explained, explanation=Content.of(text))
+    for grader in dict.fromkeys(key.name for key in new if key.kind in OF_GRADERS):
+        keys = (Key(kind, grader) for kind in OF_GRADERS)
+        content = {key.kind: Content.of(new[key]) for key in keys if key in new}
+        stream.record(GradeExplained(attempt=attempt, grader=grader), **content)

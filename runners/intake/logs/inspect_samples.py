@@ -112,7 +112,8 @@ class Sample:
         metadata = sample.get("metadata") or {}
         fields = {key: self._resolved(value) for key, value in metadata.items()}
         explained = {name(scorer): self._resolved(s.get("explanation")) for scorer, s in scores}
-        return details(target, choices, fields, explained)
+        read = {name(scorer): self._resolved(s.get("answer")) for scorer, s in scores}
+        return details(target, choices, fields, explained, read)
 
     def _outcome(self, steps: list[Step], limit: str | None) -> Outcome:
         if limit == "context":

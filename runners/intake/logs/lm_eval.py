@@ -162,14 +162,17 @@ def _episodes(
     where: str,
     cluster: str | None,
 ) -> Iterator[SourceEpisode]:
-    # A document has a line for each filter, far apart. Only the scores are held between passes.
+    # A document has a line for each filter, far apart. Only what differs is held between passes.
     scores: dict[int, dict[str, float]] = {}
+    read: dict[int, dict[str, str]] = {}
     seen: Counter[int] = Counter()
     for sample in samples():
         known = scores.setdefault(sample["doc_id"], {})
         # Up to 0.4.5 a line does not name its filter. A document's lines are in their order.
         filter = sample.get("filter", filters[seen[sample["doc_id"]] % len(filters)])
         seen[sample["doc_id"]] += 1
+        if answer := _filtered(sample):
+            read.setdefault(sample["doc_id"], {})[name(filter)] = answer
         for metric in sample.get("metrics") or sample.keys() - _FIELDS:
             if statistic(metric) == "mean" and (value := number(sample.get(metric))) is not None:
                 key = _metric(metric, filter)
@@ -181,7 +184,8 @@ def _episodes(
     for sample in samples():
         if (found := scores.pop(sample["doc_id"], None)) is not None:
             shared = cluster_name(sample["doc"].get(cluster)) if cluster else None
-            yield _episode(sample)._replace(checks={KIND: found} if found else {}, cluster=shared)
+            episode = _episode(sample, read.pop(sample["doc_id"], {}))
+            yield episode._replace(checks={KIND: found} if found else {}, cluster=shared)
     # A task without samples has only claims. With some, the others count against its coverage.
     absent = max(documents - len(seen), 0) if seen else 0
     if absent > MAX_ABSENT:
@@ -193,7 +197,15 @@ def _episodes(
         yield SourceEpisode(item=str(id), outcome="unknown")
 
 
-def _episode(sample: Json) -> SourceEpisode:
+def _filtered(sample: Json) -> str | None:
+    """What a filter made of a generated reply, unless it left that as it was."""
+    match sample.get("filtered_resps"):
+        case [str(answer)] if sample.get("resps") != [[answer]]:
+            return answer
+    return None
+
+
+def _episode(sample: Json, read: dict[str, str]) -> SourceEpisode:
     requests = sample.get("arguments") or ()
     if isinstance(requests, dict):
         requests = [list(request.values()) for request in requests.values()]
@@ -212,7 +224,7 @@ def _episode(sample: Json) -> SourceEpisode:
         item=str(sample["doc_id"]),
         outcome=outcome_of("".join(texts)) if texts else "answered",
         transcript=(*(InputTurn("user", context) for context in contexts), *replies),
-        details=details(target, choices, sample.get("doc")),
+        details=details(target, choices, sample.get("doc"), answers=read),
     )
 
 

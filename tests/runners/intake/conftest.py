@@ -55,7 +55,9 @@ class Desk:
             found = []
             for stream in map(snapshot.stream, ended):
                 why = {
-                    e.event.grader: stream.read(e, "explanation") for e in stream.of(GradeExplained)
+                    e.event.grader: stream.read(e, "explanation")
+                    for e in stream.of(GradeExplained)
+                    if "explanation" in e.content
                 }
                 found.append(description(stream, None) | ({"why": why} if why else {}))
             return found
