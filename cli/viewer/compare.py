@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import zip_longest
 
+from evalledger.cli.viewer.compared_items import CHANGES, LISTING, ItemList
 from evalledger.cli.viewer.evidence import Links
 from evalledger.cli.viewer.request import PAGE, SELECTION, Page, PageRequest
 from evalledger.cli.viewer.source import CachedQuery
@@ -14,7 +15,6 @@ from evalledger.projections.query import ScoredRun
 from evalledger.projections.scoring.changes import Restated, alike
 from evalledger.projections.state.runs import Run, is_relative
 from evalledger.projections.tables.columns import Row, placed
-from evalledger.projections.tables.comparison import COMPARE, Comparison
 from evalledger.projections.tables.layout import Layout, bounds_of, describe_relaxed, names
 from evalledger.projections.tables.scores import score_row
 
@@ -58,25 +58,18 @@ _CHANGED = Layout(
 
 def compare(request: PageRequest) -> Page:
     """The page that compares two runs."""
-    request.accept("a", "b", "battery", "metric", "domain", "from", "columns")
+    request.accept(*LISTING, "from", "columns")
     params, start = request.params, request.number("from")
     if not {"a", "b"} <= params.keys():
         return Page("compare", "Compare two runs", {"summary": None} | _choices(request, {}))
-    query = request.read(replace(request.selection, runs=[params["a"], params["b"]]))
-    pair = query.scope, params["a"], params["b"], params.get("battery")
-    summary = request.memo.get(("compare", pair), lambda: list(COMPARE.rows(query)))
-    metrics = [row["metric"] for row in summary]
-    if (metric := params.get("metric", metrics[0])) not in metrics:
-        raise BadInput(f"These runs have no metric {metric!r}. They have {', '.join(metrics)}.")
-    items = request.memo.get(("paired", pair, metric), lambda: _items(query, metric))
-    items = [row for row in items if params.get("domain", row["domain"]) == row["domain"]]
+    listed = ItemList(request)
+    summary, metric = listed.summary, listed.metric
 
     # A lone run goes by its id, and several by the name that was given for them.
     sides = {s: params[s] if " " in (ids := summary[0][f"run_{s}"]) else ids for s in "ab"}
 
     def link(row: Row) -> Links:
-        where = request.only(["battery"]) | {"item": row["item"], "metric": metric}
-        return {f"score_{s}": request.table("measurements", run=sides[s], **where) for s in sides}
+        return dict.fromkeys(("item", "score_a", "score_b", "delta"), str(row["url"]))
 
     shown = table_grid(request, "compare", summary)
     # The page gives each verdict's reason above the table.
@@ -84,8 +77,9 @@ def compare(request: PageRequest) -> Page:
     shown = replace(shown, notes=[note for note in shown.notes if not note.startswith(reasons)])
     for line in shown.lines:
         line.links["delta"] = request.here({"metric": line.row["metric"], "from": None}) + "#items"
-    rows = items[start : start + PAGE + 1]
+    rows = [item.row | {"url": listed.url(item)} for item in listed.items[start : start + PAGE + 1]]
     values = {"summary": shown, "metric": metric, "grid": grid("items", rows[:PAGE], _ITEMS, link)}
+    values |= {"changes": CHANGES, "counts": listed.counts}
     values |= _choices(request, sides) | request.paged(rows, start)
     return Page("compare", "Compare two runs", values)
 
@@ -96,12 +90,6 @@ def _choices(request: PageRequest, sides: dict[str, str]) -> Row:
     repeated = {f"{subject}@all" for (subject, _), count in counts.items() if count > 1}
     given = {name for name in sides.values() if is_relative(name)}
     return {"sides": sides, "several": sorted(repeated | given)}
-
-
-def _items(query: CachedQuery, metric: str) -> list[Row]:
-    comparison = Comparison(query, [metric])
-    rows = comparison.by_item() if comparison.paired else ()
-    return sorted(rows, key=lambda row: -abs(row["delta"]))
 
 
 def changes(request: PageRequest) -> Page:

@@ -1,30 +1,26 @@
 """The bottom of every trail: one episode, and one event."""
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
+from evalledger.cli.viewer import folding
+from evalledger.cli.viewer.answers import Answer, common_task
 from evalledger.cli.viewer.following import CARRIED, pager
-from evalledger.cli.viewer.pagination import rows_about
 from evalledger.cli.viewer.request import NotFound, Page, PageRequest
+from evalledger.cli.viewer.source import CachedQuery
 from evalledger.cli.viewer.tables import grid
+from evalledger.cli.viewer.votes import candidate
 from evalledger.ledger import events
+from evalledger.ledger.errors import BadInput
 from evalledger.ledger.format.leaves import Entry
-from evalledger.ledger.format.streams import Stream, episode_stream, locate
-from evalledger.projections.state.episodes import Episode
-from evalledger.projections.state.runs import Run
-from evalledger.projections.state.transcripts import Message, SharedText, messages
-from evalledger.projections.tables import TABLES
+from evalledger.ledger.format.streams import Stream, locate
+from evalledger.projections.groups import grouped
 from evalledger.projections.tables.columns import Row
 from evalledger.projections.tables.layout import Layout
-from evalledger.runners.providers.structured import read_object
 
 _REMARKS = ["response", "gate_hits", "stopped_at", "stops", "reason"]
 _GRADES = Layout(["judge", "seat", "score", "counted", *_REMARKS, "position"], optional=_REMARKS)
-_CHECKLIST = Layout(
-    ["element", "text", "weight", "by", "met", "confidence", "reasoning", "note", "position"],
-    optional=["confidence", "reasoning", "note"],
-)
 
 
 def find(request: PageRequest, id: str) -> str:
@@ -41,48 +37,67 @@ def find(request: PageRequest, id: str) -> str:
 
 def episode_page(request: PageRequest, id: str, number: int) -> Page:
     """The page of one episode: its transcript, checks, grades and events."""
-    request.accept("metric", *CARRIED)
+    request.accept("metric", "unfold", *CARRIED)
     query, run = request.one_run(id)
     planned, snapshot = len(query.plan(run)), query.snapshot
     if number >= planned:
         raise NotFound(f"Run {id} has {planned:,} episodes, numbered from 0.")
-    (episode,), context = query.some(run, [number]), query.context(run)
-    stream = snapshot.stream(episode_stream(id, number))
-    sources = SharedText(snapshot, run)
-    transcript = list(messages(stream, episode.plan, sources))
+    answer = Answer(query, query.context(run), number)
+    episode, context, stream = answer.episode, answer.context, answer.stream
     # An episode's own text is erased as a whole.
     absent = "Erased" if stream.erasures.whole else "Withheld"
 
     def link(row: Row) -> dict[str, str]:
         return {"position": request.url("events", row["position"])} if row["position"] else {}
 
-    grades = list(rows_about(TABLES["grades"], query, context, episode))
+    grades = answer.rows("grades")
+    chosen = request.params.get("metric")
+    results = sorted(answer.rows("measurements"), key=lambda row: row["metric"] != chosen)
     values = {
         "run": run,
         "episode": episode,
         "pager": pager(request, run, number),
-        "names": sources.names(episode.plan),
+        "names": answer.shared.names(episode.plan),
         "context": context,
         "seating": context.seating_for(episode.plan),
-        # An import that was interrupted is in no table.
+        "answer": answer,
         "results": [
-            (row, grid("grades", _of(grades, row["metric"]), _GRADES, link))
-            for row in (
-                rows_about(TABLES["measurements"], query, context, episode) if run.counts else ()
-            )
+            (row, grid("grades", _of(grades, row["metric"]), _GRADES, link)) for row in results
         ],
-        "turns": [message for message in transcript if message.call.role != "judge"],
-        "verdicts": list(_verdicts(transcript, episode)),
-        "marks": grid("marks", _checklist(stream, episode, run, absent), _CHECKLIST, link),
-        "checks": _with(stream, events.ArtifactChecked, "output"),
         "collected": _with(stream, events.ArtifactCollected, "files"),
-        "rulings": [(entry, stream.reason(entry)) for entry in stream.of(events.EscalationSettled)],
         "erasures": _with_reasons(request, stream.erasures.entries),
         "absent": absent,
         "failures": _with(stream, events.SandboxFailed, "message"),
         "leaves": [(entry, snapshot.leaf(entry.position).decode()) for entry in stream.entries],
     }
+    values |= _transcript(request, answer) | _vote(query, answer)
     return Page("episode", f"Item {episode.plan.item}", values)
+
+
+def _transcript(request: PageRequest, answer: Answer) -> Row:
+    if (unfold := request.params.get("unfold")) not in (None, "all"):
+        raise BadInput(f"`unfold` must be `all`, not {unfold!r}.")
+    own = (message for message in answer.messages if message.call.role != "judge")
+    # What is asked aside is asked all at once, so the record has those replies out of order.
+    branches = grouped(((m.call.attempt, m.call.branch), m) for m in own)
+    said = [message for branch in branches.values() for message in branch]
+    parts = list(folding.parts(said, answer.attempt))
+    # The end is the last answer, after which come only its results and what was asked aside.
+    ends = (part for part in parts if part.turns[0].message is answer.reply)
+    claims = (m for m in said if m.call.branch == events.CLAIM_BRANCH and m.role == "assistant")
+    return {
+        "parts": parts,
+        "unfolded": bool(unfold),
+        "is_long": folding.is_long([turn for part in parts for turn in part.turns]),
+        "end": next(ends, parts[-1] if parts else None),
+        "claims": [message for message in claims if message.call.attempt == answer.attempt],
+    }
+
+
+def _vote(query: CachedQuery, vote: Answer) -> Row:
+    candidates = [candidate(query, vote.run, paired) for paired in vote.episode.plan.pair or ()]
+    answers = [each.answer for each in candidates if each.answer]
+    return {"candidates": candidates, "common": common_task(answers)}
 
 
 def _of(grades: Sequence[Row], metric: str) -> list[Row]:
@@ -101,37 +116,6 @@ def _with_reasons(
     return [
         (entry, request.present.content(entry.stream, entry.seq, "reason") or "[erased]")
         for entry in erasures
-    ]
-
-
-def _verdicts(transcript: Sequence[Message], episode: Episode) -> Iterator[Row]:
-    """Each judge's reply, with its reasoning and the grade that was read from it."""
-    replies = [message for message in transcript if message.call.role == "judge"]
-    for message in replies:
-        judge, at = message.call.judge, message.entry.position
-        later = (m.entry.position for m in replies if m.call.judge == judge)
-        until = min((position for position in later if position > at), default=float("inf"))
-        grades = (g for g in episode.gradings if g.grader == judge and at < g.position < until)
-        reasoning = (read_object(message.text or "") or {}).get("reasoning")
-        yield {
-            "message": message,
-            "grading": next(grades, None),
-            "reasoning": reasoning if isinstance(reasoning, str) else None,
-        }
-
-
-def _checklist(stream: Stream, episode: Episode, run: Run, absent: str) -> list[Row]:
-    def outdated(mark: events.ElementChecked) -> str | None:
-        if episode.end and mark.attempt != episode.attempt:
-            return "from an earlier attempt"
-        return "under another rubric" if mark.judge and mark.rubric != run.rubric else None
-
-    return [
-        vars(entry.event)
-        | {"by": entry.event.judge or "matching", "position": entry.position}
-        | {"note": outdated(entry.event)}
-        | (stream.read(entry, "detail") or {"text": f"[{absent}]"})
-        for entry in stream.of(events.ElementChecked)
     ]
 
 

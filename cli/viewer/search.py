@@ -51,7 +51,7 @@ def search_listing(request: PageRequest) -> Listing:
             if message.text is None:
                 yield None
             elif hit := pattern.search(message.text):
-                where = {"role": message.call.judge or message.role, "at": message.entry.position}
+                where = {"role": message.call.judge or message.role, "at": message.place}
                 yield about(context) | placed(episode.plan) | where | _excerpt(hit)
 
     return by_episode(request, "Search", hits)

@@ -15,7 +15,16 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from evalledger.cli.html.environment import environment
-from evalledger.cli.viewer import compare, episodes, following, lists, runs, search
+from evalledger.cli.viewer import (
+    compare,
+    compared_items,
+    episodes,
+    folding,
+    following,
+    lists,
+    runs,
+    search,
+)
 from evalledger.cli.viewer.access import RequireToken
 from evalledger.cli.viewer.request import NotFound, Page, PageRequest
 from evalledger.cli.viewer.source import Source
@@ -40,6 +49,7 @@ _VIEWS: dict[str, View] = {
     "/tables/{name}": lists.table,
     "/search": search.search,
     "/compare": compare.compare,
+    "/compare/item": compared_items.item_page,
     "/changes": compare.changes,
     "/changes/{id}": compare.changed,
     "/runs/{id}": runs.run_page,
@@ -67,6 +77,7 @@ def _require_single(params: Sequence[tuple[str, str]]) -> None:
 def site(source: Source, token: str) -> Starlette:
     """Makes the viewer's web application."""
     pages = environment()
+    pages.tests["long"] = folding.is_long_text
     # Compiled now, so that no first page waits for it.
     for template in pages.list_templates(filter_func=lambda name: name.startswith("viewer/")):
         pages.get_template(template)

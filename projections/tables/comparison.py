@@ -4,11 +4,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from math import isfinite
+from typing import NamedTuple
 
 from evalledger.ledger.errors import BadInput
 from evalledger.ledger.events import TableRequest
 from evalledger.projections.analyses.comparison.difference import Difference, change, difference
-from evalledger.projections.analyses.comparison.match import Matched, Matcher
+from evalledger.projections.analyses.comparison.match import Matched, Matcher, Place
 from evalledger.projections.analyses.comparison.measures import (
     DIRECTIONS,
     Measure,
@@ -37,6 +38,17 @@ NO_DIRECTION = (
     "--metric NAME:lower-is-better or NAME:higher-is-better"
 )
 _SAME_RUN = "both sides are the same run. Record another, and compare with that"
+
+
+class ComparedItem(NamedTuple):
+    """One item on both sides."""
+
+    # As in `compare_by_item`.
+    row: Row
+    # How B did: `worse`, `better`, `same`, or `missing` where a side has no score.
+    change: str
+    a: Sequence[Place]
+    b: Sequence[Place]
 
 
 class Comparison:
@@ -88,14 +100,26 @@ class Comparison:
         every = [(metric, self._matcher.match(metric)) for metric in self.metrics]
         every += [(name, self._observed.compare(name).matched) for name, _ in self.measures]
         for metric, matched in every:
-            rows: list[Row] = [
-                self._about(metric)
-                | {"item": b.id, "domain": b.domain, "score_a": a.score, "score_b": b.score}
-                | {"delta": change(a.score, b.score)}
-                for a, b in zip(matched.a, matched.b, strict=True)
-                if a.score is not None and b.score is not None
-            ]
+            rows = (row for row in self._item_rows(metric, matched) if row["delta"] is not None)
             yield from sorted(rows, key=lambda row: row["delta"])
+
+    def items(self, metric: str) -> Iterator[ComparedItem]:
+        """Gives each paired item with its episodes, and also those that a side has no score for."""
+        if not self.paired:
+            return
+        matched, turned = self._matcher.match(metric), self._lower_is_better(metric)
+        a, b = (self._matcher.episodes(side) for side in (self.sides.a, self.sides.b))
+        for key, row in zip(matched.keys, self._item_rows(metric, matched), strict=True):
+            yield ComparedItem(
+                row, _direction(row["delta"], turned), a.get(key, ()), b.get(key, ())
+            )
+
+    def _item_rows(self, metric: str, matched: Matched) -> Iterator[Row]:
+        about = self._about(metric)
+        for a, b in zip(matched.a, matched.b, strict=True):
+            delta = None if a.score is None or b.score is None else change(a.score, b.score)
+            scores = {"score_a": a.score, "score_b": b.score, "delta": delta}
+            yield about | {"item": b.id, "domain": b.domain} | scores
 
     def _about(self, metric: str) -> Row:
         sides = self.sides
@@ -328,6 +352,12 @@ def _obstacle(sides: Sides, metric: str, found: Difference) -> str | None:
             "judge from a third company, and fetch its grades with `judge STUDY --rules FILE`"
         )
     return None
+
+
+def _direction(delta: float | None, lower_is_better: bool) -> str:
+    if not delta:
+        return "missing" if delta is None else "same"
+    return "better" if (delta < 0) == lower_is_better else "worse"
 
 
 def _turned(row: Row) -> Row:

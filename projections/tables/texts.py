@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from evalledger.ledger.events import CheckScored, ItemDescribed
+from evalledger.ledger.events import CheckScored, GradeExplained, ItemDescribed
 from evalledger.ledger.format.streams import Stream
 from evalledger.ledger.store.snapshot import Snapshot
 from evalledger.projections.query import Query, ScoredRun
@@ -13,7 +13,7 @@ from evalledger.projections.scoring.combine import Measurement
 from evalledger.projections.state.episodes import read_plan
 from evalledger.projections.state.items import DESCRIBED, description
 from evalledger.projections.state.runs import Run
-from evalledger.projections.state.transcripts import Message, is_response
+from evalledger.projections.state.transcripts import last_exchange
 from evalledger.projections.tables import columns as c
 from evalledger.projections.tables.columns import Column, Row, Table
 from evalledger.projections.tables.from_text import (
@@ -43,30 +43,13 @@ def _described(transcript: Transcript) -> tuple[Row, str | None]:
     return {name: _as_text(found.get(name)) for name in DESCRIBED}, absent
 
 
-def _last_exchange(
-    transcript: Transcript, attempt: int = 0
-) -> tuple[Message | None, Message | None, int]:
-    """The last user turn of an attempt, the last reply to it, and the number of replies."""
-    said = [
-        message
-        for message in transcript.messages
-        if message.call.role == "subject" and message.call.branch is None
-    ]
-    attempt = attempt or max((message.call.attempt for message in said), default=0)
-    prompt, answer, replies = None, None, 0
-    for message in (message for message in said if message.call.attempt == attempt):
-        if message.role == "user":
-            prompt, answer = message, None
-        elif is_response(message.entry.event) and message.outcome != "error":
-            answer, replies = message, replies + 1
-    return prompt, answer, replies
-
-
 def _extracted(stream: Stream, measurement: Measurement) -> tuple[str | None, str | None]:
     """What the scorer whose grade counts read in the reply, and why that cannot be read."""
     positions = {grading.position for grading in measurement.counted.values()}
-    for entry in stream.of(CheckScored):
-        if entry.position in positions and "answer" in entry.content:
+    own = (entry for entry in stream.of(CheckScored) if entry.position in positions)
+    imported = (e for e in stream.of(GradeExplained) if e.event.grader in measurement.counted)
+    for entry in (*own, *imported):
+        if "answer" in entry.content:
             if stream.read_bytes(entry, "answer") is None:
                 return None, stream.absence(entry, "answer")
             return _as_text(stream.read(entry, "answer")), None
@@ -82,7 +65,7 @@ def _episodes_of(query: Query, run: Run) -> Rows | None:
 
 def _episode(measured: ScoredRun, about: Row, transcript: Transcript) -> Iterator[Row]:
     episode, context = measured.episodes[transcript.number], measured.context
-    prompt, answer, replies = _last_exchange(transcript, episode.attempt)
+    prompt, answer, replies = last_exchange(transcript.messages, episode.attempt)
     described, absent = _described(transcript)
     row = {
         **about,
@@ -111,7 +94,7 @@ def _episode(measured: ScoredRun, about: Row, transcript: Transcript) -> Iterato
 
 def _item(run: Run, transcript: Transcript) -> Row:
     plan = transcript.plan
-    prompt, _, _ = _last_exchange(transcript)
+    prompt, _, _ = last_exchange(transcript.messages)
     described, absent = _described(transcript)
     slices = dict(zip(run.plan.slices or (), plan.slices or (), strict=False))
     return {

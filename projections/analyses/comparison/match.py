@@ -1,11 +1,12 @@
 """The items of two sides, matched up. What only one side planned is a gap in the other."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from operator import or_
+from typing import NamedTuple
 
 from evalledger.ledger.store.snapshot import Snapshot
 from evalledger.projections.analyses.comparison.sides import Sides
@@ -18,12 +19,23 @@ from evalledger.projections.analyses.pairs import (
     prompts,
     shared_clusters,
 )
+from evalledger.projections.groups import grouped
 from evalledger.projections.query import ScoredRun
+from evalledger.projections.scoring.context import ScoringContext
 from evalledger.projections.scoring.items import Domain, ItemScores, K, merged, planned_items
 
 Side = Sequence[ScoredRun]
 Items = dict[Key, ItemScores]
 ItemsOf = Callable[[ScoredRun], Iterable[ItemScores]]
+
+
+class Place(NamedTuple):
+    """One of an item's episodes, in its run as the comparison scores it."""
+
+    context: ScoringContext
+    episode: int
+    # The item's id there. Rows that are paired by their prompts have several.
+    item: str
 
 
 @dataclass(frozen=True)
@@ -39,6 +51,8 @@ class Matched:
     unshared: int = 0
     # Paired items that a person voided on one side, and that so left the plan of both.
     voided: int = 0
+    # Where they are paired, which item each place in the lists holds.
+    keys: Sequence[Key] = ()
 
 
 class Matcher:
@@ -87,6 +101,14 @@ class Matcher:
             self._known[key] = self._items(side, lambda measured: _items_of(measured, metric))
         return self._known[key]
 
+    def episodes(self, side: Side) -> Mapping[Key, Sequence[Place]]:
+        """Where each of a side's items is, in every run and repeat."""
+        return grouped(
+            (self._keys[each.run.id][e.plan.item], Place(each.context, e.number, e.plan.item))
+            for each in side
+            for e in each.episodes
+        )
+
     def _items(self, side: Side, items_of: ItemsOf) -> Items:
         items = merged(
             (self._keys[measured.run.id][item.id], item)
@@ -105,16 +127,20 @@ class Matcher:
                     items[key] = items[key]._replace(gaps=items[key].gaps + short[key])
                     lacking += short[key]
         keys = [key for key in b | a if not self._shared_only or (key in a and key in b)]
-        pairs = [(a.get(key) or _gap(b[key]), b.get(key) or _gap(a[key])) for key in keys]
-        kept = [(first, second) for first, second in pairs if first.planned and second.planned]
+        pairs = {key: (a.get(key) or _gap(b[key]), b.get(key) or _gap(a[key])) for key in keys}
+        kept = {key: pair for key, pair in pairs.items() if pair[0].planned and pair[1].planned}
         return Matched(
             # Both get B's domain, or the two sides would be weighed differently.
-            [second._replace(scores=first.scores, gaps=first.gaps) for first, second in kept],
-            [second for _, second in kept],
+            [
+                second._replace(scores=first.scores, gaps=first.gaps)
+                for first, second in kept.values()
+            ],
+            [second for _, second in kept.values()],
             paired=True,
             planned=len({key.name for key in a | b}),
             unshared=len({key.name for key in keys if key not in a or key not in b}) + lacking,
             voided=len(pairs) - len(kept),
+            keys=list(kept),
         )
 
     def _rows_by_key(self, side: Side) -> Counter[Key]:

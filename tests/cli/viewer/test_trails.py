@@ -83,5 +83,5 @@ def test_reasoning_under_another_rubric_says_so(lab, endpoint):
     lab("judge", lab.study(endpoint.url, battery={"rubric": "Rate it again."}))
     with serve(lab.ledger) as client:
         page = client.get(f"/runs/{lab.score()['run']}/0").text
-    cards = page.split('class="card verdict"')[1:]
+    cards = page.split('class="verdict"')[1:]
     assert ["under another rubric" in card for card in cards] == [False] * 4 + [True] * 4

@@ -250,8 +250,7 @@ def test_two_runs_item_by_item(lab, endpoint):
         page = get(client, "/compare?a=first&b=second")
         assert numbers(page.tables["compare"], "delta") == [pytest.approx(-1)]
         assert numbers(page.tables["items"], "delta") == [-3, 0, 0]
-        behind = rows(client, page.tables["items"][0]["score_b"][1], "measurements")
-        assert numbers(behind, "score") == [2]
+        assert "My answer has worth 2." in client.get(page.tables["items"][0]["score_b"][1]).text
 
 
 def test_what_changes_back_in_time(lab, endpoint):
