@@ -60,7 +60,7 @@ def serving(ledger: Path, cache: Path | None = None) -> Iterator[str]:
         with subprocess.Popen(command, text=True, env=environment, **pipes) as server:
             try:
                 url, _, token = server.stdout.readline().strip().partition("?")
-                get(f"{url}size?{token}")
+                get(f"{url}status?{token}")
                 yield url
             finally:
                 server.terminate()

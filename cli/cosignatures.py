@@ -28,14 +28,18 @@ def cosigned_lines(cosigned: Sequence[Cosigned]) -> Iterator[str]:
         )
 
 
+def events_after(snapshot: Snapshot, size: int) -> int:
+    """How many follow the first `size`, without cosignatures, which follow what they cover."""
+    later = sum(position > size for position, _ in snapshot.leaves(CheckpointCosigned))
+    return snapshot.size - size - later
+
+
 def uncosigned(snapshot: Snapshot, cosigned: Sequence[Cosigned]) -> Iterator[str]:
     """What the witnesses' keys leave unchecked."""
     if not cosigned and any(snapshot.leaves(CheckpointCosigned)):
         yield "The cosignatures in the record. Give the witness's key with --witness."
     for each in cosigned:
-        # A cosignature is recorded after the events that it covers.
-        later = sum(position > each.size for position, _ in snapshot.leaves(CheckpointCosigned))
-        if after := snapshot.size - each.size - later:
+        if after := events_after(snapshot, each.size):
             unseen = count(after, "event")
             yield f"A fork after the last cosignature: {each.key.label} has not seen {unseen}."
     if cosigned and (unanswered := _unanswered(snapshot)):

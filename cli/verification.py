@@ -5,7 +5,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from evalledger.cli.cosignatures import cosigned_lines, require_publications_cosigned, uncosigned
+from evalledger.cli.cosignatures import (
+    cosigned_lines,
+    events_after,
+    require_publications_cosigned,
+    uncosigned,
+)
 from evalledger.cli.terminal.output import count, one_line
 from evalledger.ledger.errors import BadInput, CheckFailed, Withheld
 from evalledger.ledger.proofs.checkpoints import Checkpoint
@@ -53,18 +58,22 @@ class Held:
             read_witnesses(witnesses),
         )
 
+    def signed(self, snapshot: Snapshot) -> list[Checkpoint]:
+        """The checkpoints that a record must fit: these, and a bundle's own."""
+        signed = [*self.checkpoints, *([snapshot.bundle.checkpoint] if snapshot.bundle else [])]
+        if self.key and not signed:
+            raise BadInput(
+                "--key checks a checkpoint's signature. Give one with --checkpoint FILE."
+            )
+        return signed
+
 
 class CheckedRecord:
     """A record after `verify`. Making one raises CheckFailed if it does not fit what is held."""
 
     def __init__(self, snapshot: Snapshot, held: Held) -> None:
         self._snapshot, self._held = snapshot, held
-        own = [snapshot.bundle.checkpoint] if snapshot.bundle else []
-        self._signed = signed = [*held.checkpoints, *own]
-        if held.key and not signed:
-            raise BadInput(
-                "--key checks a checkpoint's signature. Give one with --checkpoint FILE."
-            )
+        self._signed = signed = held.signed(snapshot)
         # What takes no time comes first.
         for checkpoint in signed:
             if held.key:
@@ -81,6 +90,23 @@ class CheckedRecord:
     def require_sound(self) -> None:
         """Raises CheckFailed if the record has any fault."""
         _require_no_fault(self._snapshot, self.verification.found)
+
+    def anchors(self) -> list[str]:
+        """What came by another route and was found to fit, to follow "verified against"."""
+        key = self._held.key
+        signer = f"signed by {key.label}" if key else "with no key to check who signed"
+        names = ", ".join(checkpoint.name for checkpoint in self._trusted())
+        witnesses = [f"the witness {each.key.label}" for each in self._cosigned]
+        return [f"{names}, {signer}", *witnesses] if names else witnesses
+
+    def unanchored_events(self) -> int:
+        """How many events came after all of those. A cosignature follows what it covers."""
+        sizes = [each.size for each in self._trusted()] + [each.size for each in self._cosigned]
+        return events_after(self._snapshot, max(sizes, default=0))
+
+    def _trusted(self) -> Sequence[Checkpoint]:
+        """Without a key, a bundle's own checkpoint could be anyone's."""
+        return self._signed if self._held.key else self._held.checkpoints
 
     def checked(self) -> Iterator[str]:
         """What was checked."""

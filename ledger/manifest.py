@@ -49,5 +49,7 @@ class Bundle:
     path: Path
     manifest: Manifest
     checkpoint: Checkpoint
+    # The temporary database that it is loaded into.
+    unpacked: Path
     # How many of its events are only hashes.
     hidden: int = 0

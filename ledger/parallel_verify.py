@@ -12,9 +12,9 @@ import os
 import pickle
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
-from typing import IO, cast
+from typing import IO, Any, cast
 
 from sqlalchemy.exc import DBAPIError
 
@@ -70,13 +70,21 @@ class _Worker:
         return cast(list[int], json.loads(self._output.read()))
 
 
+def start_module(
+    name: str, variables: Mapping[str, str] | None = None, **options: Any
+) -> "subprocess.Popen[bytes]":
+    """Runs one of our modules in a new process, with these environment variables added."""
+    # Not multiprocessing: it would fork a caller's threads, or run a caller's script again.
+    # With -P and this path, it imports what we did, and nothing from a stranger's folder.
+    path = os.pathsep.join(filter(os.path.isabs, sys.path))
+    environment = {**os.environ, "PYTHONPATH": path, **(variables or {})}
+    return subprocess.Popen([sys.executable, "-P", "-m", name], env=environment, **options)
+
+
 @contextmanager
 def _started() -> Iterator[_Worker]:
-    # Not multiprocessing: it would fork a caller's threads, or run a caller's script again.
-    # With -P and this path, a worker imports what we did, and nothing from a stranger's folder.
-    process = subprocess.Popen(
-        [sys.executable, "-P", "-m", __name__],
-        env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(os.path.isabs, sys.path))},
+    process = start_module(
+        __name__,
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,

@@ -13,7 +13,7 @@ from evalledger.cli.options import (
     WitnessKeysOption,
     with_flags,
 )
-from evalledger.cli.terminal.findings import finding_lines
+from evalledger.cli.terminal.findings import BEYOND_ANY_RECORD, FORKS, finding_lines
 from evalledger.cli.terminal.formats import Format
 from evalledger.cli.terminal.output import count, out, say
 from evalledger.cli.terminal.tables import write_table
@@ -23,13 +23,6 @@ from evalledger.projections.query import Query
 from evalledger.projections.state.publications import read_publications
 from evalledger.runners.audit.figures import AuditedFigure, audit_figures
 from evalledger.runners.audit.tables import AUDIT, AUDIT_BY_FINDING, figure_rows, finding_rows
-
-BEYOND_ANY_RECORD = """No record can show:
-  That a provider really sent a reply, or which model was behind an address.
-  That a call which a server turned down, or a reply that was cut off, hid no wrong answer.
-  That there were no trial runs outside this ledger, on reworded items, or under other names.
-  That the items, prompts, rubric and planned rules measure what is claimed."""
-_FORKS = "  Without a witness, that this is not the best of several copies of the ledger."
 
 
 class By(StrEnum):
@@ -62,7 +55,7 @@ def audit(
         for line in ("", *checked, BEYOND_ANY_RECORD):
             tell(line)
         if may_be_a_fork := any(figure.level != "witnessed" for figure in figures):
-            tell(_FORKS)
+            tell(FORKS)
         _require_clean(figures)
         # Once a witness has seen every call, a later fork has only the same replies to choose from.
         if may_be_a_fork:

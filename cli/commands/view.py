@@ -8,8 +8,15 @@ from typing import Annotated
 import uvicorn
 from typer import Option
 
-from evalledger.cli.options import DEFAULT_LEDGER, LedgerOption
+from evalledger.cli.options import (
+    DEFAULT_LEDGER,
+    CheckpointsOption,
+    KeyOption,
+    LedgerOption,
+    WitnessKeysOption,
+)
 from evalledger.cli.terminal.output import out, say
+from evalledger.cli.verification import Held
 from evalledger.cli.viewer.site import site
 from evalledger.cli.viewer.source import open_source
 from evalledger.ledger.errors import BadInput
@@ -20,11 +27,17 @@ HOST = "127.0.0.1"
 def view(
     ledger: LedgerOption = DEFAULT_LEDGER,
     port: Annotated[int, Option(min=0, max=65535, help="0 takes a free one.")] = 8642,
+    checkpoint: CheckpointsOption = None,
+    key: KeyOption = None,
+    witness: WitnessKeysOption = None,
 ) -> None:
     """Follow any figure to its evidence, in a browser. It only reads."""
-
-    token = secrets.token_hex(24)
-    with _listen(port) as listener, open_source(ledger) as source, suppress(KeyboardInterrupt):
+    held, token = Held.read(checkpoint, key, witness), secrets.token_hex(24)
+    with (
+        _listen(port) as listener,
+        open_source(ledger, held) as source,
+        suppress(KeyboardInterrupt),
+    ):
         config = uvicorn.Config(
             site(source, token),
             log_level="warning",

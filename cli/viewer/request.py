@@ -7,6 +7,7 @@ from urllib.parse import quote, urlencode
 
 from evalledger.cli.options import read_moment
 from evalledger.cli.viewer.source import CachedQuery, Memo, every_run
+from evalledger.cli.viewer.status import Status
 from evalledger.ledger.errors import BadInput
 from evalledger.ledger.events import RulesAdopted
 from evalledger.ledger.store.snapshot import Snapshot
@@ -43,7 +44,9 @@ class PageRequest:
         path: str,
         params: Mapping[str, str],
         read_model: ReadModel | None = None,
+        status: Status | None = None,
     ) -> None:
+        self.status = status or Status()
         self.present, self.memo, self.path, self._read_model = present, memo, path, read_model
         # A form sends its blank fields too.
         self.params = {name: value for name, value in params.items() if value}
@@ -128,7 +131,7 @@ class PageRequest:
 
     def at(self, path: str, params: Mapping[str, str]) -> "PageRequest":
         """Makes the request for another page, of the same state of the ledger."""
-        return PageRequest(self.present, self.memo, path, params, self._read_model)
+        return PageRequest(self.present, self.memo, path, params, self._read_model, self.status)
 
     def only(self, names: Collection[str]) -> dict[str, str]:
         """Gives the parameters that have these names."""

@@ -1,6 +1,7 @@
 """The page of one run."""
 
 from evalledger.cli.viewer.request import PAGE, Page, PageRequest
+from evalledger.cli.viewer.run_record import erasures_of, publications_of, withheld_from
 from evalledger.cli.viewer.source import CachedQuery
 from evalledger.cli.viewer.tables import table_grid, title_of
 from evalledger.ledger.format.streams import run_stream
@@ -34,6 +35,9 @@ def run_page(request: PageRequest, id: str) -> Page:
     stream = query.snapshot.stream(run_stream(run.id))
     values = {
         "run": run,
+        "published": publications_of(query.snapshot, run),
+        "erasures": erasures_of(request.present, run),
+        "withheld": list(withheld_from(request.present, run, context.rules)),
         "context": context,
         "row": next(iter(TABLES["runs"].rows(query))),
         "rules": {n: v for n, v in context.rules.disclosed().items() if v not in (None, [], {})},

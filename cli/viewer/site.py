@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,11 +12,12 @@ from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 from starlette.middleware.trustedhost import TrustedHostMiddleware
 from starlette.requests import Request
-from starlette.responses import Response
+from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from evalledger.cli.html.environment import environment
 from evalledger.cli.viewer import (
+    audit,
     compare,
     compared_items,
     episodes,
@@ -28,8 +30,10 @@ from evalledger.cli.viewer import (
 from evalledger.cli.viewer.access import RequireToken
 from evalledger.cli.viewer.request import NotFound, Page, PageRequest
 from evalledger.cli.viewer.source import Source
+from evalledger.cli.viewer.status import Status
 from evalledger.ledger.errors import BadInput, EvalledgerError, Withheld
-from evalledger.projections.read_model.model import open_read_model
+from evalledger.ledger.store.snapshot import Snapshot
+from evalledger.projections.read_model.model import ReadModel, open_read_model
 
 HEADERS = {
     "Content-Security-Policy": "default-src 'none'; style-src 'self'; script-src 'self'; "
@@ -47,6 +51,7 @@ _VIEWS: dict[str, View] = {
     "/": lists.home,
     "/tables": lists.index,
     "/tables/{name}": lists.table,
+    "/audit": audit.audit_page,
     "/search": search.search,
     "/compare": compare.compare,
     "/compare/item": compared_items.item_page,
@@ -59,6 +64,8 @@ _VIEWS: dict[str, View] = {
     "/runs/{id}/{number:int}/previous": partial(following.step, backwards=True),
     "/events/{position:int}": episodes.event_page,
 }
+# The only pages of a record that fails verification. They show what is wrong with it.
+_ABOUT_FAULTS = audit.audit_page, episodes.event_page
 _ASSETS = {
     "/style.css": ("style.css", "text/css"),
     "/viewer.css": ("viewer/viewer.css", "text/css"),
@@ -74,6 +81,11 @@ def _require_single(params: Sequence[tuple[str, str]]) -> None:
             raise BadInput(f"The address gives {name!r} {times} times. Keep one.")
 
 
+def _cache(snapshot: Snapshot, status: Status) -> AbstractContextManager[ReadModel | None]:
+    """The read model may hold rows from a time when the ledger was edited, which nothing checks."""
+    return nullcontext() if status.sound else open_read_model(snapshot)
+
+
 def site(source: Source, token: str) -> Starlette:
     """Makes the viewer's web application."""
     pages = environment()
@@ -82,11 +94,12 @@ def site(source: Source, token: str) -> Starlette:
     for template in pages.list_templates(filter_func=lambda name: name.startswith("viewer/")):
         pages.get_template(template)
 
-    def render(page: Page, request: PageRequest | None, status: int = 200) -> Response:
+    def render(page: Page, request: PageRequest | None, code: int = 200) -> Response:
         name = request and Path(request.present.database.name.partition("?")[0]).name
+        status = request.status if request else source.status()[1]
         template = pages.get_template(f"viewer/{page.template}.html")
-        html = template.render(page.values, title=page.title, request=request, ledger=name)
-        return Response(html, status, HEADERS, "text/html")
+        shared = {"title": page.title, "request": request, "ledger": name, "verification": status}
+        return Response(template.render(page.values, **shared), code, HEADERS, "text/html")
 
     def problem(message: str, status: int, request: PageRequest | None = None) -> Response:
         title = {404: "Not found", 500: "This could not be read"}.get(
@@ -96,8 +109,11 @@ def site(source: Source, token: str) -> Starlette:
 
     def page(view: View) -> Callable[[Request], Response]:
         def respond(http: Request) -> Response:
-            with source.open() as (snapshot, memo), open_read_model(snapshot) as model:
-                request = PageRequest(snapshot, memo, http.url.path, http.query_params, model)
+            with source.open() as (snapshot, memo, status), _cache(snapshot, status) as model:
+                asked = http.url.path, http.query_params
+                request = PageRequest(snapshot, memo, *asked, model, status)
+                if status.state == "failed" and view not in _ABOUT_FAULTS:
+                    return render(Page("failed", "No figure is shown", {}), request, 409)
                 try:
                     _require_single(http.query_params.multi_items())
                     found = view(request, **http.path_params)
@@ -115,9 +131,9 @@ def site(source: Source, token: str) -> Starlette:
         text = pages.get_template(name).render()
         return lambda _: Response(text, 200, HEADERS, kind)
 
-    def size(_: Request) -> Response:
-        with source.open() as (snapshot, _memo):
-            return Response(str(snapshot.size), 200, HEADERS, "text/plain")
+    def progress(_: Request) -> Response:
+        size, status = source.status()
+        return JSONResponse({"size": size, "state": status.state, "tag": status.tag}, 200, HEADERS)
 
     def refused(_: Request, error: Any) -> Response:
         message = "The viewer only reads." if error.status_code == 405 else "There is no such page."
@@ -129,7 +145,7 @@ def site(source: Source, token: str) -> Starlette:
         routes=[
             *(Route(path, page(view)) for path, view in _VIEWS.items()),
             *(Route(path, asset(*file)) for path, file in _ASSETS.items()),
-            Route("/size", size),
+            Route("/status", progress),
         ],
         middleware=[
             # Another site can point a name of its own at 127.0.0.1, but cannot change this header.

@@ -3,11 +3,15 @@
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterator, Sequence, Sized
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, TypeVar
 
+from evalledger.cli.verification import Held
+from evalledger.cli.viewer.checker import Checker
+from evalledger.cli.viewer.status import Status, Version
+from evalledger.ledger.errors import EvalledgerError
 from evalledger.ledger.events import PlannedEpisode
 from evalledger.ledger.open import open_snapshot
 from evalledger.ledger.store.snapshot import Snapshot
@@ -51,20 +55,43 @@ class Memo:
 
 
 class Source:
-    """The ledger or bundle that the viewer shows."""
+    """The ledger or bundle that the viewer shows, and what is known of its soundness."""
 
-    def __init__(self, location: str, bundled: Snapshot | None) -> None:
+    def __init__(self, location: str, bundled: Snapshot | None, held: Held) -> None:
         self._location, self._bundled, self._memo = location, bundled, Memo()
+        self._checker = Checker((location, bundled and bundled.bundle, held), self._version)
+
+    def close(self) -> None:
+        self._checker.close()
 
     @contextmanager
-    def open(self) -> Iterator[tuple[Snapshot, Memo]]:
-        """Gives a fresh snapshot, and the cache that belongs to its state."""
+    def open(self) -> Iterator[tuple[Snapshot, Memo, Status]]:
+        """Gives a fresh snapshot, with the cache and the status that belong to its state."""
+        # First the check, then the snapshot, then its version. If that is still the version from
+        # before the check, the check and the snapshot have read the same bytes.
+        check = self._checker.last
         with self._snapshot() as snapshot:
-            # Any new event empties the cache, so that no erased text outlives its erasure.
-            state, memo = (snapshot.size, snapshot.root()), self._memo
+            version = Version.of(snapshot)
+            self._checker.noticed(version)
+            status = Status.of(check, snapshot, version)
+            # Any write empties the cache, so that no erased text outlives its erasure. So does a
+            # verification, which vouches for nothing that was worked out before it.
+            state, memo = (version, status.sound), self._memo
             if memo.state != state:
                 self._memo = memo = Memo(state)
-            yield snapshot, memo
+            yield snapshot, memo, status
+
+    def status(self) -> tuple[int, Status]:
+        """The number of events and the status, even of a record that cannot be opened."""
+        try:
+            with self.open() as (snapshot, _, status):
+                return snapshot.size, status
+        except EvalledgerError as error:
+            return 0, Status.unreadable(error)
+
+    def _version(self) -> Version:
+        with self._snapshot() as snapshot:
+            return Version.of(snapshot)
 
     @contextmanager
     def _snapshot(self) -> Iterator[Snapshot]:
@@ -77,13 +104,15 @@ class Source:
 
 
 @contextmanager
-def open_source(location: str) -> Iterator[Source]:
+def open_source(location: str, held: Held) -> Iterator[Source]:
     """Loads a bundle once. A ledger is opened for each request, so as not to block `erase`."""
     with ExitStack() as stack:
         first = stack.enter_context(open_snapshot(location))
+        # Flags that cannot go together are refused now, and not on a page.
+        held.signed(first)
         if first.bundle is None:
             stack.close()
-        yield Source(location, first if first.bundle else None)
+        yield stack.enter_context(closing(Source(location, first if first.bundle else None, held)))
 
 
 def every_run(memo: Memo, snapshot: Snapshot) -> list[Run]:

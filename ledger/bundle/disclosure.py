@@ -54,7 +54,7 @@ class Disclosure:
         if manifest.runs is None:
             return cls(manifest.disclose, withheld=withheld)
         runs = frozenset(manifest.runs)
-        used = {definition for run in runs for definition in _used_by(snapshot, run)}
+        used = {definition for run in runs for definition in used_by(snapshot, run)}
         for entry in snapshot.entries(RunsRestated):
             if any(moved.run in runs for moved in entry.event.runs):
                 used.add((rules_stream(entry.event.rules), 1))
@@ -102,7 +102,8 @@ def runs_named(event: Event) -> set[str]:
     return set()
 
 
-def _used_by(snapshot: Snapshot, run: str) -> Iterator[Definition]:
+def used_by(snapshot: Snapshot, run: str) -> Iterator[Definition]:
+    """The definitions that a run refers to, which other runs may share."""
     battery, items, rubrics = "", set[str](), set[int]()
     for entry in snapshot.entries(
         RunPlanned, EpisodesPlanned, PanelConvened, stream=run_stream(run)

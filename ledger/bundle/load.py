@@ -69,7 +69,7 @@ def open_bundle(path: Path, *, reuse: bool = False) -> Iterator[tuple[Database, 
             database.name = str(path)
             with database.reading() as connection:
                 hidden = connection.execute(_COUNT_HIDDEN).scalar_one()
-            yield database, Bundle(path, archive.manifest, checkpoint, hidden)
+            yield database, Bundle(path, archive.manifest, checkpoint, file, hidden)
 
 
 def _unpack(archive: Archive, checkpoint: Checkpoint, file: Path) -> None:

@@ -80,6 +80,10 @@ class Database(ABC):
         """What is wrong with the database itself, apart from its rows."""
 
     @abstractmethod
+    def revision(self, connection: Connection) -> object:
+        """A value that differs after any write, even one that leaves the head as it was."""
+
+    @abstractmethod
     def locks(self) -> Locks:
         """A new holder of locks, which has none yet."""
 

@@ -42,6 +42,14 @@ UNION ALL
 SELECT concat_ws(' ', tgname, tgenabled, tgtype, tgqual IS NULL, prosrc)
 FROM pg_trigger JOIN pg_proc ON pg_proc.oid = tgfoid WHERE tgrelid IN ({_OURS})
 """
+# The server's counts of rows written, which can lag by some seconds. A table that is made again,
+# truncated or altered shows at once.
+_REVISION = f"""
+SELECT oid, relfilenode, pg_stat_get_tuples_inserted(oid), pg_stat_get_tuples_updated(oid),
+  pg_stat_get_tuples_deleted(oid),
+  (SELECT string_agg(xmin::text, ' ' ORDER BY tgname) FROM pg_trigger WHERE tgrelid = pg_class.oid)
+FROM pg_class WHERE oid IN ({_OURS}) ORDER BY oid
+"""
 _INDEXES = {
     "events_by_stream": ("events", "stream, seq"),
     "events_by_type": ("events", "type, stream"),
@@ -145,6 +153,9 @@ class PostgreSQL(Database):
     def faults(self, connection: Connection) -> Iterator[str]:
         wrong = list(schema_faults(_described(connection), schema.POSTGRESQL_DESCRIBED))
         yield from wrong or _index_faults(connection)
+
+    def revision(self, connection: Connection) -> object:
+        return tuple(map(tuple, connection.exec_driver_sql(_REVISION)))
 
     def _explain(self, error: BaseException | None) -> EvalledgerError:
         # The server's own words, without the statement that the driver quotes after them.

@@ -242,6 +242,12 @@ class Snapshot:
         )
         return self.connection.execute(query, _parameters(stream, stream)).scalar() or 0
 
+    def types_after(self, position: int, stream: str) -> set[str]:
+        """The types of the later events in a stream or under it."""
+        later = (events.c.position + 0).between(position + 1, self.size)
+        query = select(events.c.type).distinct().where(or_(_IN_STREAMS, _UNDER), later)
+        return set(self.connection.execute(query, _parameters(stream, stream)).scalars())
+
     def count_streams(self, kind: type[Event], *, under: str) -> int:
         """How many of the streams under one have an event of this type."""
         where = events.c.type == kind.TYPE, _UNDER, events.c.position + 0 <= self.size

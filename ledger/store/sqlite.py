@@ -20,6 +20,7 @@ from evalledger.ledger.store.sqlite_files import (
     connect_read_only,
     create_file,
     error_code,
+    file_version,
 )
 
 # SQLite is unfair between writers, so a wait of some seconds is normal.
@@ -140,6 +141,15 @@ class SQLite(Database):
             "AND name NOT IN ('sqlite_stat1', 'sqlite_stat4')"
         )
         yield from schema_faults(set(found.scalars()), schema.SQLITE)
+
+    def revision(self, connection: Connection) -> object:
+        file, journal = None, None
+        with suppress(FileNotFoundError):
+            file = file_version(self._path)
+            # Readers make an empty journal, and take it away again.
+            if (found := Path(f"{self._path}-wal").stat()).st_size:
+                journal = found.st_size, found.st_mtime_ns
+        return file, journal
 
     def _explain(self, error: BaseException | None) -> EvalledgerError:
         code = error_code(error)

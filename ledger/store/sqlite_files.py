@@ -59,8 +59,11 @@ def _copy_of(path: Path, version: object) -> _Copy:
 
 def _version(path: Path) -> tuple[int, ...] | None:
     """None while there is a journal. Without one, the file changes only if this does."""
-    if Path(f"{path}-wal").exists():
-        return None
+    return None if Path(f"{path}-wal").exists() else file_version(path)
+
+
+def file_version(path: Path) -> tuple[int, ...]:
+    """Differs after a write, even if the time of modification was set back."""
     found = path.stat()
     return found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
 

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import time
 from contextlib import contextmanager
 from html.parser import HTMLParser
 
@@ -27,6 +28,21 @@ def serve(ledger, *flags, **env):
             server.terminate()
             _, said = server.communicate(timeout=30)
     assert (server.returncode, "Traceback" in said) == (0, False), said
+
+
+def until(condition, seconds=120):
+    """Waits for a condition, and gives its value."""
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
+    return found
+
+
+def checked(client):
+    """Waits for the verification and the audit of the record as it stands, and gives the state."""
+    until(lambda: client.get("/status").json()["tag"].endswith("current audited"))
+    return client.get("/status").json()["state"]
 
 
 class Html(HTMLParser):

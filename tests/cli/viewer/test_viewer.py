@@ -177,7 +177,7 @@ def test_nothing_is_served_without_the_token(demo):
     home, _, token = printed.partition("?token=")
     cookie = f"evalledger-{demo[1].base_url.port}"
     with httpx.Client(base_url=home, trust_env=False) as client:
-        for path in ("/", "/size", "/events/1", "/tables/scores", "/style.css", "/nowhere"):
+        for path in ("/", "/status", "/events/1", "/tables/scores", "/style.css", "/nowhere"):
             for given in ("", "?token=", f"?token={token[:-1]}", "?token=é"):
                 response = client.get(path + given, headers={"Cookie": f"{cookie}={token[1:]}"})
                 assert (response.status_code, response.text) == (403, REFUSAL)

@@ -1,4 +1,5 @@
-// Shows a run as it grows, and that a slow page is on its way. Every page works without this.
+// Shows a run as it grows, the verification as it ends, and that a slow page is on its way.
+// Every page works without this.
 const PAUSE_MS = 2000;
 const PATIENCE_MS = 700;
 
@@ -8,22 +9,55 @@ function inUse(main) {
   return focused !== null || !getSelection().isCollapsed;
 }
 
-async function refresh() {
-  const main = document.querySelector("main");
-  if (document.hidden || inUse(main)) return;
-  const size = await fetch("/size");
-  if (!size.ok || (await size.text()) === document.querySelector("[data-size]").dataset.size) return;
-  const response = await fetch(location.href);
-  if (!response.ok) return;
-  const page = new DOMParser().parseFromString(await response.text(), "text/html");
-  if (inUse(main)) return;
+// The content as it was served, before the reader opened or closed anything in it.
+let served = document.querySelector("main").innerHTML;
+
+function replaceContent(main, fresh) {
   const open = [...main.querySelectorAll("details")].map((details) => details.open);
   const scrolled = [...main.querySelectorAll(".scroll")].map((box) => box.scrollLeft);
-  const fresh = page.querySelector("main");
+  served = fresh.innerHTML;
   fresh.querySelectorAll("details").forEach((each, at) => (each.open = open[at] ?? each.open));
   main.replaceWith(fresh);
   fresh.querySelectorAll(".scroll").forEach((box, at) => (box.scrollLeft = scrolled[at] ?? 0));
-  document.querySelector("#state").replaceWith(page.querySelector("#state"));
+}
+
+function replaceBanner(banner, fresh) {
+  banner.getAttributeNames().forEach((name) => banner.removeAttribute(name));
+  for (const { name, value } of fresh.attributes) banner.setAttribute(name, value);
+  // A screen reader announces a change only within a status that was there before.
+  const [status, ...rest] = banner.children;
+  const [freshStatus, ...freshRest] = fresh.children;
+  status.replaceChildren(...freshStatus.childNodes);
+  const html = (parts) => parts.map((part) => part.innerHTML).join();
+  if (html(rest) !== html(freshRest)) {
+    rest.forEach((part) => part.remove());
+    banner.append(...freshRest);
+  }
+}
+
+async function refresh() {
+  if (document.hidden) return;
+  const main = document.querySelector("main");
+  const banner = document.querySelector("#verification");
+  const now = await (await fetch("/status")).json();
+  const size = document.querySelector("[data-size]")?.dataset.size;
+  const grown = main.hasAttribute("data-live") && String(now.size) !== size && !inUse(main);
+  if (!grown && now.tag === banner.dataset.tag) return;
+
+  const html = await (await fetch(location.href)).text();
+  const page = new DOMParser().parseFromString(html, "text/html");
+  const [fresh, freshBanner] = [page.querySelector("main"), page.querySelector("#verification")];
+  if (fresh.innerHTML !== served) {
+    if (inUse(main) && freshBanner.dataset.state !== "failed") {
+      // A verification vouches for the page that came with it, and not for this one.
+      if (!freshBanner.hasAttribute("data-sound")) replaceBanner(banner, freshBanner);
+      return;
+    }
+    replaceContent(main, fresh);
+  }
+  replaceBanner(banner, freshBanner);
+  document.title = page.title;
+  document.querySelector("#state")?.replaceChildren(...(page.querySelector("#state")?.childNodes ?? []));
 }
 
 async function follow() {
@@ -31,7 +65,7 @@ async function follow() {
     await refresh();
     setTimeout(follow, PAUSE_MS);
   } catch {
-    document.querySelector("#state").append(" (the viewer has stopped)");
+    document.querySelector("#verification p").append(" (The viewer has stopped.)");
   }
 }
 
@@ -50,4 +84,4 @@ function settle() {
 addEventListener("pageshow", settle);
 globalThis.navigation?.addEventListener("navigateerror", settle);
 
-if (document.querySelector("main[data-live]")) setTimeout(follow, PAUSE_MS);
+setTimeout(follow, PAUSE_MS);
