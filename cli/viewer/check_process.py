@@ -59,7 +59,7 @@ def _anchoring(record: CheckedRecord) -> tuple[State, str]:
     if not (anchors := " and ".join(record.anchors())):
         return "consistent", "Without a kept checkpoint or key, a rewritten history would pass too."
     if later := record.unanchored_events():
-        return "consistent", f"Verified against {anchors}, but for {count(later, 'later event')}."
+        return "consistent", f"It fits {anchors}. That leaves out {count(later, 'later event')}."
     return "verified", f"Against {anchors}."
 
 

@@ -8,6 +8,11 @@ from contextlib import contextmanager
 from html.parser import HTMLParser
 
 import httpx
+from starlette.testclient import TestClient
+
+from evalledger.cli.verification import Held
+from evalledger.cli.viewer.site import site
+from evalledger.cli.viewer.source import open_source
 
 
 @contextmanager
@@ -28,6 +33,15 @@ def serve(ledger, *flags, **env):
             server.terminate()
             _, said = server.communicate(timeout=30)
     assert (server.returncode, "Traceback" in said) == (0, False), said
+
+
+@contextmanager
+def in_process(ledger, checkpoints=None, key=None, witnesses=None):
+    """The same in this process, for a test that patches it."""
+    with open_source(str(ledger), Held.read(checkpoints, key, witnesses)) as source:
+        client = TestClient(site(source, "t"), "http://127.0.0.1")
+        client.get("/icon.svg?token=t")
+        yield client
 
 
 def until(condition, seconds=120):

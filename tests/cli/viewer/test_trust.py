@@ -6,18 +6,13 @@ import os
 import re
 import shutil
 import zipfile
-from contextlib import contextmanager
 
 import pytest
-from starlette.testclient import TestClient
 
-from evalledger.cli.verification import Held
 from evalledger.cli.viewer import audit, checker
-from evalledger.cli.viewer.site import site
-from evalledger.cli.viewer.source import open_source
 from evalledger.projections.audit.checks import FIGURE_CHECKS, ROW_CHECKS
 from support.databases import query, unguarded
-from support.viewer import checked, get, numbers, rows, serve, until
+from support.viewer import checked, get, in_process, numbers, rows, serve, until
 from support.witness import WitnessProcess
 
 WHY = ("--reason", "because", "--author", "lead")
@@ -35,15 +30,7 @@ def view(monkeypatch):
     """The viewer in this process, with no rest between checks."""
     monkeypatch.setattr(checker, "REST_FACTOR", 0)
     monkeypatch.setattr(checker, "LEAST_REST_SECONDS", 0.2)
-
-    @contextmanager
-    def opened(ledger, *held):
-        with open_source(str(ledger), Held.read(*held) if held else Held()) as source:
-            client = TestClient(site(source, "t"), "http://127.0.0.1:1")
-            client.get("/icon.svg?token=t")
-            yield client
-
-    return opened
+    return in_process
 
 
 def words(page):
@@ -70,7 +57,10 @@ def set_leaves(ledger, leaves):
 def test_a_bundle_with_lines_deleted_from_its_content_shows_no_figure(lab, run):
     publish(lab, "first")
     lab("bundle", whole := lab.folder / "whole.zip")
-    with zipfile.ZipFile(whole) as source, zipfile.ZipFile(cut := lab.folder / "cut.zip", "w") as to:
+    with (
+        zipfile.ZipFile(whole) as source,
+        zipfile.ZipFile(cut := lab.folder / "cut.zip", "w") as to,
+    ):
         for name in source.namelist():
             lines = source.read(name).splitlines(keepends=True)
             gone = b"has worth 5" if name == "content.jsonl" else b"nothing is"
@@ -96,7 +86,9 @@ def test_grades_that_are_edited_viewed_and_restored(lab, run, view, database, mo
         return numbers(rows(client, "/tables/scores", "scores"), "score")[0]
 
     found = query(lab.ledger, "SELECT position, leaf FROM events WHERE type = 'judge.scored'")
-    grades = sorted((position, bytes(leaf)) for position, leaf in found if f"{run}/2".encode() in bytes(leaf))
+    grades = sorted(
+        (position, bytes(leaf)) for position, leaf in found if f"{run}/2".encode() in bytes(leaf)
+    )
     assert len(grades) == 4
     edited = [(at, re.sub(rb'"score":\d', b'"score":2', leaf)) for at, leaf in grades]
     with view(lab.ledger) as client:
@@ -136,7 +128,7 @@ def test_it_says_what_verify_says_and_against_what(lab, run, view):
     lab("void", "--run", run, "--item", "i0", *WHY)
     with view(lab.ledger, [kept], key, [witness.key]) as client:
         assert checked(client) == "consistent"
-        assert "but for 1 later event." in banner(client)
+        assert "That leaves out 1 later event." in banner(client)
         publish(lab, "second", "--allow-low-coverage")
         assert checked(client) == "incomplete"
         assert "has not cosigned the publication 'second'" in banner(client)

@@ -301,7 +301,7 @@ def test_a_bundle_is_loaded_once_and_leaves_nothing(lab, endpoint):
     with serve(bundle, TMPDIR=str(scratch)) as client:
         bundle.unlink()
         assert numbers(rows(client, "/tables/measurements", "measurements"), "score") == [3, 5, 8]
-        assert len(list(scratch.iterdir())) == 1
+        assert len(list(scratch.glob("*/bundle.db"))) == 1
     assert not list(scratch.iterdir())
 
 

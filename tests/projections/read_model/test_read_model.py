@@ -117,8 +117,9 @@ def test_another_process_finds_the_rows(exam, read):
     assert not read
 
 
-def test_the_viewer_shares_the_cache(exam, read):
-    with viewer.serve(exam.ledger) as client:
+def test_the_viewer_shares_the_cache_while_it_is_checking(exam, read, monkeypatch):
+    monkeypatch.setattr("evalledger.cli.viewer.checker.MODULE", "support.endless_check")
+    with viewer.in_process(exam.ledger) as client:
         found = viewer.rows(client, "/tables/scores", "scores")
     read.clear()
     assert viewer.numbers(found, "score") == scores(exam) == [0.5, 0.6, 0.7, 0.8]
