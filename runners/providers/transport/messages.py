@@ -8,7 +8,8 @@ import httpx
 
 # The most that may come with no body among it: headers, trailers or the line that starts a chunk.
 _MAX_HEADER_BYTES = 100 * 1024
-_LINE_BREAK = re.compile(rb"[\0\r\n]")
+# What no header may hold. The proxy's server could not send such a header on.
+_LINE_BREAK = re.compile(rb"[\0\r\n\v\f]")
 
 
 def request_bytes(request: httpx.Request) -> bytes:
@@ -74,23 +75,29 @@ class ResponseReader:
             self._refuse("the server sent a reply that was not asked for")
 
     def on_header(self, name: bytes, value: bytes) -> None:
-        if b"\0" in value:
-            self._refuse("a header of the reply holds a NUL byte")
+        if _LINE_BREAK.search(value):
+            self._refuse("a header of the reply is not one line")
         if self.status is None:  # Otherwise it is a trailer.
-            self.headers.append((name.strip(), value.strip()))
+            self.headers.append((name.strip(), value))
 
     def on_headers_complete(self) -> None:
-        if (status := self._parser.get_status_code()) < 200:
+        if (status := self._parser.get_status_code()) < 100:
+            self._refuse(f"the reply has the unknown status {status}")
+        if status < 200:
             self.headers.clear()  # An interim response, such as 100 Continue.
             return
         codings = [v.lower() for name, v in self.headers if name.lower() == b"transfer-encoding"]
-        if codings not in ([], [b"chunked"]):
+        # With a tab after the word, the parser would give us the chunks' sizes as part of the body.
+        if [each.rstrip(b" ") for each in codings] not in ([], [b"chunked"]):
             self._refuse("the reply has a Transfer-Encoding other than chunked")
         has_length = any(name.lower() == b"content-length" for name, _ in self.headers)
         self._ends_at_close = not (codings or has_length)
+        self.headers = [(name, value.strip()) for name, value in self.headers]
         self.status, self._bytes_without_body = status, 0
 
     def on_body(self, data: bytes) -> None:
+        if self.status is None:
+            self._refuse("an interim response has a body")
         self.chunks.append(data)
         self._bytes_without_body = 0
 

@@ -126,6 +126,9 @@ def as_httpx_does(route, **options):
         (CHUNKED.replace(b"chunked", b"gzip, chunked") + b"0\r\n\r\n", "reset"),
         (b"HTTP/1.1 101 Switching\r\nConnection: upgrade\r\nUpgrade: h2c\r\n\r\n", "reset"),
         (HI.replace(OK, OK + b"a: b\0c\r\n"), "reset"),
+        (HI.replace(OK, OK + b"a: b\fc\r\n"), "reset"),
+        (b"HTTP/1.1 199 Interim\r\nContent-Length: 2\r\n\r\nNo" + HI, "reset"),
+        (b"HTTP/1.1 099 Unknown\r\nContent-Length: 0\r\n\r\n" + HI, "reset"),
         (HI.replace(b"Length", b"Length ")[:-1], "reset"),
         (b"", "reset"),
         (OK, "reset"),
@@ -165,6 +168,14 @@ def test_what_is_no_body_cannot_grow_for_ever(start):
     for data in (start, *[b"x" * 1024] * 101):
         reader.feed(data)
     assert "larger than 100 KiB" in reader.problem
+
+
+@pytest.mark.parametrize("length", [b"", b"Content-Length: 2\r\n"])
+def test_chunks_that_the_parser_would_not_undo_are_refused_at_once(length):
+    reader = messages.ResponseReader()
+    reader.feed(CHUNKED.replace(b"chunked\r\n", b"chunked\t\r\n" + length))
+    assert "Transfer-Encoding" in reader.problem
+    assert not reader.chunks
 
 
 def test_a_header_cannot_start_another():

@@ -55,7 +55,8 @@ def proxied(location, url):
         async def serve():
             forwarder = Forwarder(upstreams_of([], {}, url), recorder)
             app = server.Proxy(["openai"], forwarder)
-            config = uvicorn.Config(app, port=0, lifespan="off", log_level="critical", ws="none")
+            protocols = {"http": "h11", "ws": "none", "lifespan": "off"}
+            config = uvicorn.Config(app, port=0, log_level="critical", **protocols)
             started.extend([app, uvicorn.Server(config)])
             await started[1].serve()
             await forwarder.close()
@@ -160,6 +161,13 @@ def test_a_cut_stream_reaches_the_client_cut_and_is_no_answer(proxy, upstream):
         proxy.client.post(CHAT, json=ASK)
     (call,) = proxy.calls()
     assert (call.ending, call.outcome, call.text) == ("cut", "error", "The capital")
+
+
+def test_a_header_that_cannot_be_passed_on_fails_only_its_own_call(proxy, upstream):
+    upstream.handler = lambda _: Response(200, b"{}", {"X-Note": "a\vb"})
+    assert proxy.client.post(CHAT, json=ASK).status_code == 502
+    upstream.handler = provider
+    assert proxy.client.post(CHAT, json=ASK).status_code == 200
 
 
 def test_a_reply_that_a_client_left_before_is_no_answer(proxy, upstream):
