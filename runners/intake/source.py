@@ -23,6 +23,7 @@ from evalledger.runners.writer.stand_ins import STAND_IN
 # Raised with each release that reads some file otherwise, so that importing it again corrects it.
 READER = 2
 
+_LEAF_CHARACTERS = 200
 _sorted_json = json.JSONEncoder(sort_keys=True).encode
 
 Scores = Mapping[str, float]
@@ -130,9 +131,10 @@ class SourceEpisode(NamedTuple):
         return (*asked, *self.transcript, *answered)
 
     def characters(self) -> int:
-        """About how much text it holds."""
+        """About how much its events hold: its text, and a leaf for each grader."""
         rest = filter(None, (self.transcript, self.details, self.definition))
-        return len(self.prompt or "") + len(self.response or "") + sum(map(len, map(str, rest)))
+        text = len(self.prompt or "") + len(self.response or "") + sum(map(len, map(str, rest)))
+        return text + _LEAF_CHARACTERS * (len(self.grades) + len(self.checks))
 
     def canonical(self) -> bytes:
         """The bytes to digest. Defaults are left out, so a new field changes no digest."""

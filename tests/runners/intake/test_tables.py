@@ -12,6 +12,7 @@ from evalledger.ledger.events import (
     SelfReported,
 )
 from evalledger.projections.rules.rule_set import RuleSet, Scale
+from evalledger.runners.intake import write
 from support.databases import stored
 
 PANEL = "item,judge,score\n1,ann,4\n2,ann,1\n1,bob,6\n2,bob,2\n"
@@ -156,3 +157,14 @@ def test_a_bad_second_file_keeps_the_first_out(desk):
 def test_closing_summaries_are_not_counted_as_items(desk, footer):
     rows = "a,q1,1\na,q2,0\na,q3,1\n"
     assert "looks like a summary" in desk.refusal(f"name,id,score\n{rows}{footer}")
+
+
+def test_episodes_with_a_crowd_of_judges_are_built_a_few_at_a_time(desk, monkeypatch):
+    held, build = [], write.episode_events
+    monkeypatch.setattr(
+        write, "episode_events", lambda group, run: held.append(len(group)) or build(group, run)
+    )
+    rows = "".join(f"{item},j{judge},{item}\n" for item in range(4) for judge in range(500))
+    desk.load(f"item,judge,score\n{rows}")
+    assert held == [2, 2]
+    assert desk.cells("scores", "score", "n") == [(1.5, 4)]
