@@ -120,10 +120,6 @@ class ScoredRun:
         own = (episode for episode in self.episodes if not episode.plan.aside)
         return [(episode, measure(episode, metric, self.context)) for episode in own]
 
-    def one(self, episode: Episode, metric: str) -> Measurement:
-        """The measurement of one of its episodes."""
-        return measure(episode, metric, self.context)
-
 
 @dataclass(frozen=True)
 class _KeptRun(ScoredRun):
@@ -135,12 +131,6 @@ class _KeptRun(ScoredRun):
         if metric not in self._found:
             self._found[metric] = super().of(metric)
         return self._found[metric]
-
-    def one(self, episode: Episode, metric: str) -> Measurement:
-        found = self.of(metric)
-        # An episode's number is its place in that list, unless some were left out of it.
-        whole = len(found) == len(self.episodes)
-        return found[episode.number][1] if whole else super().one(episode, metric)
 
 
 class Query:

@@ -10,6 +10,7 @@ from evalledger.ledger.format.streams import Stream
 from evalledger.ledger.store.snapshot import Snapshot
 from evalledger.projections.query import Query, ScoredRun
 from evalledger.projections.scoring.combine import Measurement
+from evalledger.projections.scoring.measure import measure
 from evalledger.projections.state.episodes import read_plan
 from evalledger.projections.state.items import DESCRIBED, description
 from evalledger.projections.state.runs import Run
@@ -80,7 +81,7 @@ def _episode(measured: ScoredRun, about: Row, transcript: Transcript) -> Iterato
     if not context.metrics:
         yield row | dict.fromkeys(names("metric, score, status, reason, extracted"))
     for metric in context.metrics:
-        measurement = measured.one(episode, metric)
+        measurement = measure(episode, metric, context)
         extracted, unread = _extracted(transcript.stream, measurement)
         yield row | {
             "metric": metric,

@@ -118,8 +118,7 @@ class Calls:
     ) -> Answer:
         """Returns the reply on record, or sends the request. `parts` names its turns' sources."""
         model = called.model
-        if model.request:  # Only a template has a place for the id.
-            request = replace(request, conversation=conversation_id(self.stream.id, call))
+        request = replace(request, conversation=conversation_id(self.stream.id, call))
         body = encode(called.name, model, request)
         digest = hashlib.sha256(body).hexdigest()
         read = decoder(model, request, called.runner)

@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Mapping
-from functools import lru_cache
 from itertools import count
 from typing import Any, Literal
 
@@ -27,8 +26,6 @@ from evalledger.runners.writer.stand_ins import origins_only
 _CODE = re.compile(r"[\w.:/@-]{1,128}|[A-Za-z]{1,20}( [A-Za-z]{1,20}){1,2}")
 _MODEL = re.compile(r"(?=.{1,200}\Z)(?!.*(\?|://[^/]*@))[!-~]+( [!-~]+){0,3}")
 _UNNAMED = "(unnamed)"
-# Every episode has the same few keys.
-_call = lru_cache(maxsize=1000)(Call)
 
 
 def _is_prose(value: object, name: re.Pattern[str]) -> bool:
@@ -121,4 +118,4 @@ class Transcriber:
         self._parts += (f"event:{self.stream.record(event, **content).seq}",)
 
     def _key(self) -> Call:
-        return _call(attempt=self.attempt, role=self._role, step=self._step)
+        return Call(attempt=self.attempt, role=self._role, step=self._step)
