@@ -7,7 +7,7 @@ from itertools import dropwhile, takewhile
 from evalledger.cli.viewer import folding
 from evalledger.cli.viewer.pagination import rows_about
 from evalledger.cli.viewer.source import CachedQuery
-from evalledger.ledger.events import EscalationSettled
+from evalledger.ledger.events import CLAIM_BRANCH, EscalationSettled
 from evalledger.ledger.format.leaves import Entry
 from evalledger.ledger.format.streams import episode_stream
 from evalledger.projections.scoring.context import ScoringContext
@@ -93,6 +93,14 @@ class Answer:
         return bool(text and self.reply and text.strip() == (self.reply.text or "").strip())
 
     @property
+    def reports_more(self) -> bool:
+        """Whether the subject reported anything about itself but its claim of success."""
+        reports = self.episode.reports
+        return any(
+            r.branch not in (None, CLAIM_BRANCH) or r.fields.keys() - {"success"} for r in reports
+        )
+
+    @property
     def rulings(self) -> list[tuple[Entry[EscalationSettled], str]]:
         """What people have ruled, each with its reason."""
         return [(entry, self.stream.reason(entry)) for entry in self.stream.of(EscalationSettled)]
@@ -114,16 +122,19 @@ class Answer:
         return list(self._verdicts([each for each in self.messages if each.call.role == "judge"]))
 
     def _verdicts(self, replies: list[Message]) -> Iterator[Row]:
+        counted = {row["position"] for row in self.rows("grades") if row["counted"]}
         for message in replies:
             judge, at = message.call.judge, message.entry.position
             later = (m.entry.position for m in replies if m.call.judge == judge)
             until = min((position for position in later if position > at), default=float("inf"))
             own = (grading for grading in self.episode.gradings if grading.grader == judge)
+            grading = next((each for each in own if at < each.position < until), None)
             said = read_object(message.text or "")
             reasoning = (said or {}).get("reasoning")
             yield {
                 "message": message,
-                "grading": next((each for each in own if at < each.position < until), None),
+                "grading": grading,
+                "counted": grading is not None and grading.position in counted,
                 "reasoning": reasoning if isinstance(reasoning, str) else None,
                 # A checklist's reasons stand with its elements.
                 "itemised": bool(said) and any(m["judge"] == judge for m in self.marks),

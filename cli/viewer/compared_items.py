@@ -87,6 +87,7 @@ def item_page(request: PageRequest) -> Page:
         "item": item,
         "change": CHANGES[item.change],
         "metric": listed.metric,
+        "judges": next(row["judges"] for row in listed.summary if row["metric"] == listed.metric),
         "answers": answers,
         "names": {side: _name(request, side, listed.summary[0]) for side in "ab"},
         "common": common_task([*answers["a"], *answers["b"]]),

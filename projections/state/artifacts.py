@@ -41,7 +41,7 @@ class Check(NamedTuple):
 
 def checks(stream: Stream, item: dict[str, Any] | None) -> Iterator[Check]:
     """An episode's checks, of every attempt. `item` is its text in its battery, if any."""
-    defined = (item or {}).get("agent", {}).get("checks", ())
+    defined = (item or {}).get("checks", ())
     by_number = {str(number): check for number, check in enumerate(defined, 1)}
     for entry in stream.of(ArtifactChecked):
         check = _observed(stream, entry) if "output" in entry.content else _imported(stream, entry)

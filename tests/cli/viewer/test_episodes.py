@@ -5,7 +5,7 @@ import re
 from html import unescape
 
 import pytest
-from parsers.logs import LOGS
+from parsers.logs import EEE_RESULT, EEE_SAMPLE, LOGS
 
 from support.lab import LEANINGS, said, verdict
 from support.quiz import quiz
@@ -57,6 +57,15 @@ def test_an_inspect_scorers_answer_and_explanation(lab):
     )
 
 
+def test_what_each_filter_of_lm_eval_read(lab):
+    (results, stated), (samples, (sample, _)) = LOGS["lm-eval"].items()
+    sample = sample | {"resps": [["So 18."]]}
+    filtered = {"strict": "[invalid]", "none": "So 18.", "loose": "18"}
+    lines = (sample | {"filter": f, "filtered_resps": [read]} for f, read in filtered.items())
+    page = first_episode(lab, **{results: stated, samples: "\n".join(map(json.dumps, lines))})
+    assert notes(page) == [("target", "A"), ("answer", "[invalid]"), ("answer", "18")]
+
+
 @pytest.mark.parametrize(
     ("output", "shown"),
     [
@@ -85,6 +94,7 @@ def test_our_sandbox_names_its_failing_tests_and_what_a_check_expected(lab, endp
         "id": "add",
         "turns": ["Fix it."],
         "files": {"calc.py": "def add(a, b): return a - b"},
+        "solution": {"calc.py": "def add(a, b): return a + b"},
         "collect": ["calc.py"],
         "checks": [
             {"run": "python3 -m pytest -q -p no:cacheprovider", "files": {"test_it.py": tests}},
@@ -118,7 +128,7 @@ def test_a_vote_shows_both_answers_and_who_won(lab, endpoint):
         pages = [client.get(f"/runs/{run['run']}/{number}").text for number in (0, 1)]
     winners = []
     for page in pages:
-        winners += re.findall(r"The vote is for (.), good", words(page))
+        winners += re.findall(r"The vote is for (.) \(good\)", words(page))
         won, lost = sides(page)[:: 1 if winners[-1] == "A" else -1]
         assert "Fine words" in won and "Poor words" in lost
         assert notes(page) == [("prompt", "Question 0, worth 1.")] and "Finer." in page
@@ -127,7 +137,13 @@ def test_a_vote_shows_both_answers_and_who_won(lab, endpoint):
 
 def table(lab, subject, header, *rows, run="1"):
     path = lab.write(f"{subject}{run}.csv", "\n".join([header, *rows]))
-    lab("import", path, "--set", "battery=b", "--set", f"subject={subject}")
+    lab(
+        "import",
+        path,
+        "--set",
+        "battery=b",
+        *(f"--set={each}" for each in (f"subject={subject}", f"run={subject}{run}")),
+    )
 
 
 def test_next_follows_the_narrowed_list_and_a_side_may_lack_an_item(lab):
@@ -165,6 +181,21 @@ def test_next_follows_the_narrowed_list_and_a_side_may_lack_an_item(lab):
             assert client.get(f"/compare/item?a=old&b=new&{query}").status_code == status
 
 
+def test_a_rise_is_worse_where_lower_is_better(lab):
+    result = EEE_RESULT | {"metric_config": {"lower_is_better": True}}
+    for model, score in ("safe", 0), ("toxic", 1):
+        sample = EEE_SAMPLE | {"model_id": model, "evaluation": {"score": score}}
+        lab.write(f"{model}_samples.jsonl", json.dumps(sample))
+        stated = {"evaluation_results": [result], "model_info": {"id": model}}
+        lab(
+            "import",
+            lab.write(f"{model}.json", json.dumps(LOGS["every-eval-ever"]["e.json"] | stated)),
+        )
+    with serve(lab.ledger) as client:
+        page = get(client, "/compare?a=safe&b=toxic&change=worse")
+    assert numbers(page.tables["items"], "delta") == [1]
+
+
 def test_rows_that_are_paired_by_prompt_show_their_own_answers_in_every_run(lab):
     header = "prompt,response,score"
     table(lab, "old", header, "Cats?,old cats,1", "Dogs?,old dogs,1")
@@ -178,6 +209,16 @@ def test_rows_that_are_paired_by_prompt_show_their_own_answers_in_every_run(lab)
                 f"{which} {topic}" for which in ("old", "first", "second")
             ]
             assert b.startswith(f"B: new {score}")
+
+
+def test_a_judge_of_one_side_does_not_count_beside_the_other(lab, endpoint):
+    lab("run", lab.study(endpoint.url, worths=[5], subjects={"north": "North", "other": "Other"}))
+    with serve(lab.ledger) as client:
+        a, b = sides(client.get("/compare/item?a=north&b=other&item=i0").text)
+    # Only js, je and jw count, with leanings of 0, 0 and -1.
+    assert a.startswith("A: north 4.667") and b.startswith("B: other 4.667")
+    uncounted = r"(j\w) \w+ score \d does not count"
+    assert (sorted(re.findall(uncounted, a)), re.findall(uncounted, b)) == (["jn", "jr"], ["jn"])
 
 
 def test_erased_and_withheld_answers_say_so(lab):

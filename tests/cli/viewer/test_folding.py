@@ -10,6 +10,8 @@ LONG = "a line\n" * 50
 
 
 class NothingShared:
+    settings = None
+
     def item(self, plan):
         return None
 

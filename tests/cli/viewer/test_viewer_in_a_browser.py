@@ -49,7 +49,7 @@ def score(page, table):
 
 
 def down_to_the_transcript(page):
-    page.get_by_role("link", name="Scores").click()
+    page.get_by_role("link", name="Scores", exact=True).click()
     inert(page)
     # The recused judge leans +1 and its substitute -1, so the panel is half a point low.
     assert float(score(page, "scores").get_attribute("data-value")) == pytest.approx(16 / 3 - 0.5)
@@ -67,7 +67,7 @@ def test_from_a_score_to_a_judges_reasoning_and_under_other_rules(either_browser
             f"{MARKUP} \\x1b[31m My answer has worth 5."
         )
         recused = page.locator(".verdict", has_text="jn thinks so")
-        expect(recused.locator(".badge")).to_have_text("recused")
+        expect(recused.locator(".badge")).to_have_text(["recused", "does not count"])
         expect(recused.locator(".text")).to_have_text(f"jn thinks so. {MARKUP}\\ud800")
         expect(page.locator(".verdict", has_text="jr thinks so")).to_contain_text("substitute")
 
@@ -139,7 +139,7 @@ def test_a_slow_page_says_that_it_is_on_its_way(browser, study):
             new MutationObserver(tell).observe(working, {childList: true});
         }""")
         page.route("**/tables/scores", lambda route: (time.sleep(3), route.continue_()))
-        page.get_by_role("link", name="Scores").click()
+        page.get_by_role("link", name="Scores", exact=True).click()
         expect(page.locator("h1")).to_have_text("Scores")
         assert page.evaluate("sessionStorage.getItem('said')").startswith("Working.")
         expect(page.locator("#working")).to_be_empty()
