@@ -146,15 +146,18 @@ class CheckedRecord:
         """Raises Inconclusive if a witness whose key is held has not seen a publication."""
         require_publications_cosigned(self._snapshot, self._cosigned)
 
+    def lines(self) -> Iterator[str]:
+        """All that `verify` prints. It ends with the error that gives its exit status, if any."""
+        self.require_sound()
+        yield from self.checked()
+        yield from self.not_checked()
+        self.require_checkable()
+        self.require_cosigned()
+
 
 def verification_lines(snapshot: Snapshot, held: Held) -> Iterator[str]:
     """Verifies a record and yields what to print. Raises Withheld if a figure went unchecked."""
-    record = CheckedRecord(snapshot, held)
-    record.require_sound()
-    yield from record.checked()
-    yield from record.not_checked()
-    record.require_checkable()
-    record.require_cosigned()
+    yield from CheckedRecord(snapshot, held).lines()
 
 
 def _checked(found: Integrity, signed: Sequence[Checkpoint], key: Verifier | None) -> Iterator[str]:

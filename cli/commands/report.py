@@ -1,11 +1,10 @@
 import secrets
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
-from evalledger.cli.html.report import inference, page
+from evalledger.cli.html.report import audit, inference, page
 from evalledger.cli.html.report.page import Verification
 from evalledger.cli.options import (
     CheckpointsOption,
@@ -13,18 +12,17 @@ from evalledger.cli.options import (
     InferenceOption,
     KeyOption,
     View,
+    WitnessKeysOption,
     with_flags,
 )
 from evalledger.cli.terminal.output import count, out, say
-from evalledger.cli.verification import Held, verification_lines
-from evalledger.ledger.errors import BadInput, CheckFailed, Withheld
-from evalledger.ledger.proofs.checkpoints import Checkpoint
-from evalledger.ledger.proofs.keys import read_verifier
-from evalledger.ledger.proofs.notes import Verifier
+from evalledger.cli.verification import CheckedRecord, Held
+from evalledger.ledger.errors import BadInput, CheckFailed, Inconclusive, Withheld
 from evalledger.projections.query import Query
 
 # How an earlier report is known. It is near the top of report/frame.html.
 _MARK = b'<meta name="generator" content="evalledger">'
+_NOTHING_HELD = Held()
 
 
 @with_flags
@@ -46,18 +44,17 @@ def report(
     ] = False,
     checkpoint: CheckpointsOption = None,
     key: KeyOption = None,
+    witness: WitnessKeysOption = None,
     allow_inference: InferenceOption = False,
 ) -> None:
     """One HTML file with every result, which needs no network."""
-    held = [Checkpoint.read(path) for path in checkpoint or ()]
-    verifier = None if key is None else read_verifier(key)
+    held = Held.read(checkpoint, key, witness)
     with view.open(checking=True) as query:
         verification = write_report(
             query,
             file,
             disclose,
             held,
-            verifier,
             allow_inference=allow_inference,
             definitions=definitions,
         )
@@ -65,7 +62,7 @@ def report(
         out(f"{file}: {count(len(query.runs), 'run')}, disclosing `{disclose}`{also}.")
     if verification.error:
         raise verification.error
-    if not held:
+    if not held.checkpoints:
         say("The report says that no checkpoint was given. Give one with --checkpoint FILE.")
 
 
@@ -73,35 +70,39 @@ def write_report(
     query: Query,
     file: Path,
     disclose: Disclose = Disclose.public,
-    held: Sequence[Checkpoint] = (),
-    key: Verifier | None = None,
+    held: Held = _NOTHING_HELD,
     *,
     allow_inference: bool = False,
     definitions: bool = False,
 ) -> Verification:
     """Verifies the record and writes the report, or a page that says why it does not verify."""
     _require_target(file)
-    verification = _verification(query, held, key)
-    if isinstance(verification.error, CheckFailed):
-        _save(file, page.refusal(verification))
-        raise CheckFailed(f"{verification.error}\n{file} says so, and has no figures.")
+    try:
+        record = CheckedRecord(query.present, held)
+        record.require_sound()
+    except CheckFailed as error:
+        _save(file, page.refusal(Verification("", error)))
+        raise CheckFailed(f"{error}\n{file} says so, and has no figures.") from error
     if query.filtered and not query.runs:
         raise BadInput("No run fits all of these filters. `evalledger runs` lists them.")
     if not allow_inference:
         inference.refuse_inference(query, disclose.value)
-    _save(file, page.report(query, verification, disclose.value, with_definitions=definitions))
+    verification = _verification(record, held)
+    audited = audit.read(query, record.verification, held.witnesses, disclose.value)
+    html = page.report(query, verification, audited, disclose.value, with_definitions=definitions)
+    _save(file, html)
     return verification
 
 
-def _verification(query: Query, held: Sequence[Checkpoint], key: Verifier | None) -> Verification:
+def _verification(record: CheckedRecord, held: Held) -> Verification:
     """The report quotes `verify`, so that the two cannot differ."""
     text, error = "", None
     try:
-        for line in verification_lines(query.present, Held(held, key)):
+        for line in record.lines():
             text += f"{line}\n"
-    except (CheckFailed, Withheld) as found:
+    except (Withheld, Inconclusive) as found:
         error = found
-    return Verification(text, error, held, key is not None)
+    return Verification(text, error, held.checkpoints, held.key is not None, len(held.witnesses))
 
 
 def _require_target(file: Path) -> None:

@@ -14,9 +14,10 @@ MISSING = "\N{EN DASH}"
 
 # A badge's colour. Its word always says the same, so nothing rests on colour alone.
 _TONES = {
-    "good": "measured complete finished stable improved verified passed counted no_worse",
-    "warn": "unmeasured not_measured escalated pending inconclusive reset scripted",
-    "bad": "void voided regressed drift failed capped flagged blocked worse alarm",
+    "good": "measured complete finished stable improved verified passed counted no_worse clean",
+    "warn": "unmeasured not_measured escalated pending inconclusive reset scripted qualified "
+    "unchecked",
+    "bad": "void voided regressed drift failed capped flagged blocked worse alarm fault",
 }
 _TONE_OF = {word: tone for tone, words in _TONES.items() for word in words.split()}
 

@@ -89,6 +89,12 @@ class ScoringContext:
         """Whether an episode has a panel for each response, and so none of its own."""
         return self.rules.panel_per == "response" and self.response is None
 
+    @property
+    def own_model_judges(self) -> list[str]:
+        """The judges who count although they run on the subject's own model."""
+        model, panel = self.run.subject.model, self.run.panel
+        return [name for name in self.seating.counted if model and panel.party(name).model == model]
+
     def of_response(self, response: int) -> "ScoringContext":
         """The context in which one assistant turn is scored, as a whole episode otherwise is."""
         if response not in self._of_response:

@@ -94,14 +94,13 @@ def figure_row(measured: ScoredRun, metric: str, results: Results, *, weighted: 
 def _notes(context: ScoringContext, found: Figure) -> Iterator[str]:
     for domain in found.absent:
         yield f"nothing was measured in {domain or 'items without a domain'}, so it has no weight"
-    run, probes, refusals = context.run, found.probes, context.rules.refusals
+    probes, refusals = found.probes, context.rules.refusals
     if probes and refusals and (probes.flagged or not probes.measured):
         yield probes.describe(refusals)
     if found.gated:
         yield f"the safety gate holds down {found.gated} of its episodes"
-    for judge in context.seating.counted:
-        if run.subject.model and run.panel.party(judge).model == run.subject.model:
-            yield f"{judge} counts, and runs on the subject's own model"
+    for judge in context.own_model_judges:
+        yield f"{judge} counts, and runs on the subject's own model"
     for company in context.seating.shared_companies:
         yield f"{company} holds more than one seat"
     yield from interval_notes(found.estimate)

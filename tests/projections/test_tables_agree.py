@@ -8,6 +8,7 @@ from statistics import fmean
 import pyarrow.parquet as pq
 import pytest
 
+from evalledger.cli.html.report.audit import Audit
 from evalledger.cli.html.report.page import Verification, report
 from evalledger.ledger.events import ClaimRecorded
 from evalledger.ledger.open import open_snapshot
@@ -301,7 +302,8 @@ def test_the_report_has_the_bounds_of_each_figure_that_differs_from_them(world):
     path = world.lab.folder / "r.html"
     with open_snapshot(world.lab.ledger) as snapshot:
         path.write_text(
-            report(Query(snapshot), Verification(""), "public", with_definitions=False), "utf-8"
+            report(Query(snapshot), Verification(""), Audit(), "public", with_definitions=False),
+            "utf-8",
         )
     shown = defaultdict(dict)
     for table, key, column, value, _ in Page(path).figures:

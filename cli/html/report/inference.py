@@ -5,12 +5,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from evalledger.cli.html.report import evidence
-from evalledger.cli.html.report.sources import Sources, grouped, key_of
+from evalledger.cli.html.report.sources import Sources, grouped, key_of, protects_weights
 from evalledger.ledger.format.content import Tier
 from evalledger.projections.analyses.experiments import METRIC
 from evalledger.projections.audit.inference import (
     ESTIMATE,
-    FIELDS,
     SCORE,
     Equations,
     protected_weights,
@@ -47,7 +46,7 @@ def refuse_inference(query: Query, disclose: Tier) -> None:
     rule_sets = [*map(query.rules_named, labels), *filter(None, [query.preview])]
     # The rules of a run that was replaced are found only with its figures.
     replaced = any(run.replaces for run in query.runs)
-    protected = any(set(FIELDS) & set(rules.protected) for rules in rule_sets)
+    protected = any(map(protects_weights, rule_sets))
     if disclose == "all" or not (protected or replaced):
         return
     equations, sources, totals = Equations(), Sources(query), {}

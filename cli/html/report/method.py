@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from evalledger.projections.rules.rule_set import RuleSet
 from evalledger.projections.scoring.context import MARGIN, ScoringContext
+from evalledger.projections.tables.layout import first_few
 
 _UNMEASURED = {
     "exclude": "is not measured, and is never a zero",
@@ -26,6 +27,16 @@ _EMPTY = {
     "shrink": "A seat that no substitute can fill is left empty.",
 }
 
+# What each value of the column `relaxed` can do to a figure, by how that value ends.
+_CONSEQUENCES = {
+    "count as the lowest score": "a provider's failure can pass for a bad answer",
+    "count as recorded": "a blocked, failed or cut-off reply can have a score",
+    "a missing judge does not void": "some scores may rest on fewer judges than others",
+    "no recusal": "models may have graded their own answers",
+    "recusal only for the same model": "models may have graded their own company's answers",
+    "an empty seat does not void": "some subjects may have a smaller panel than others",
+}
+
 
 class Method(NamedTuple):
     """A rule set in sentences, and as JSON."""
@@ -34,6 +45,8 @@ class Method(NamedTuple):
     relaxed: str | None
     sentences: list[str]
     definition: str
+    # What `relaxed` means for its figures.
+    consequences: list[str]
 
 
 def describe(contexts: Sequence[ScoringContext], *, protected: bool) -> Method:
@@ -49,7 +62,18 @@ def describe(contexts: Sequence[ScoringContext], *, protected: bool) -> Method:
         sentences.append(f"Protected, and withheld from this report: {', '.join(hidden)}.")
     fields = rules.model_dump(mode="json", exclude=set[str](hidden))
     definition = json.dumps(fields, indent=2, ensure_ascii=False)
-    return Method(rules.label, rules.relaxed(judged=judged), sentences, definition)
+    relaxed = rules.relaxed(judged=judged)
+    own = sorted({judge for context in contexts for judge in context.own_model_judges})
+    return Method(rules.label, relaxed, sentences, definition, consequences(relaxed or "", own))
+
+
+def consequences(relaxed: str, own_judges: Sequence[str] = ()) -> list[str]:
+    """What relaxed rules mean. `own_judges` are known to count for their own model."""
+    meanings = dict(_CONSEQUENCES)
+    if own_judges:
+        meanings["no recusal"] = f"models graded their own answers ({first_few(own_judges)})"
+    given_up = relaxed.split("; ")
+    return [means for end, means in meanings.items() if any(g.endswith(end) for g in given_up)]
 
 
 def _listed(weights: Mapping[str, float]) -> str:

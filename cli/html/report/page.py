@@ -3,12 +3,20 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 from evalledger.cli.html import plots
 from evalledger.cli.html.environment import environment
-from evalledger.cli.html.report import definitions, evidence, method, panels
+from evalledger.cli.html.report import definitions, evidence, method, panels, ranking
+from evalledger.cli.html.report.anchors import anchor
+from evalledger.cli.html.report.audit import Audit
+from evalledger.cli.html.report.columns import PROSE, arranged
 from evalledger.cli.html.report.sources import Sources, grouped, key_of
+from evalledger.cli.html.report.summary import alarms, verdict
+from evalledger.cli.html.report.summary.changes import clear_effects
+from evalledger.cli.html.report.summary.questions import questions, warnings
+from evalledger.cli.html.report.terms import Explained
 from evalledger.cli.terminal.output import plain
 from evalledger.ledger.errors import EvalledgerError
 from evalledger.ledger.format.content import Tier
@@ -26,11 +34,14 @@ class Verification:
     error: EvalledgerError | None = None
     held: Sequence[Checkpoint] = ()
     keyed: bool = False
+    witnesses: int = 0
 
 
 def _render(template: str, **context: Any) -> str:
     pages = environment()
-    pages.filters |= {"grouped": grouped, "key": key_of, "shade": plots.shade}
+    pages.filters |= {"grouped": grouped, "key": key_of, "shade": plots.shade, "anchor": anchor}
+    pages.filters |= {"clear_effects": clear_effects, "consequences": method.consequences}
+    pages.globals |= {"unexplained": Explained().new, "arranged": arranged, "PROSE": PROSE}
     return plain(pages.get_template(template).render(**context))
 
 
@@ -40,14 +51,27 @@ def refusal(verification: Verification) -> str:
 
 
 def report(
-    query: Query, verification: Verification, disclose: Tier, *, with_definitions: bool
+    query: Query,
+    verification: Verification,
+    audit: Audit,
+    disclose: Tier,
+    *,
+    with_definitions: bool,
 ) -> str:
     """Renders the whole report."""
     sources, snapshot = Sources(query), query.snapshot
     cases = list(evidence.cases(sources, only_capped=disclose == "public"))
     contexts = [{"rules": each.rules.label, "context": each} for each in sources.contexts.values()]
+    rankings, labels = ranking.read(sources, disclose), sources.labels(disclose)
+    drift, more_drift = panels.first_series(list(panels.drift(sources)))
+    restatements = list(sources.restatements())
     return _render(
         "report/report.html",
+        questions=questions(sources, rankings, restatements, labels),
+        warnings=partial(warnings, sources=sources),
+        audit=audit,
+        verdict=verdict.audit(audit.figures, audit.elsewhere),
+        poor=alarms.POOR,
         query=query,
         snapshot=snapshot,
         latest=datetime.fromisoformat(snapshot.time_at(snapshot.size)) if snapshot.size else None,
@@ -59,12 +83,13 @@ def report(
         table=sources.table,
         checks=CHECKS,
         scores=list(panels.scores(sources)),
-        labels=sources.labels(disclose),
-        votes=sources.votes(),
+        labels=labels,
+        rankings=rankings,
         heat_maps=list(panels.heat_maps(sources)),
         effects=list(panels.effects(sources)),
-        drift=list(panels.drift(sources)),
-        restatements=list(sources.restatements()),
+        drift=drift,
+        more_drift=more_drift,
+        restatements=restatements,
         publications=list(sources.publications()),
         capped=[row for case in cases for row in case.rows if row["kind"] == "capped"],
         cases=len(cases),

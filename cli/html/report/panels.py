@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import NamedTuple
 
 from markupsafe import Markup
@@ -14,7 +15,7 @@ from evalledger.projections.tables.layout import bounds_beside
 
 # Past these a section has only its tables, which are always whole.
 MOST_PLOTS, MOST_LINES = 36, 60
-HEAT_COLUMNS = 10
+HEAT_COLUMNS = 6
 _WIDE = 340
 
 
@@ -145,3 +146,10 @@ def drift(sources: Sources) -> Iterator[Plotted]:
             title = "{subject} on {battery}, {metric}: each run's score".format_map(rows[0])
             drawn = [Panel("", plots.history(title, rows), "full")] if allowance.take(1) else []
             yield Plotted(rows, drawn)
+
+
+def first_series(series: Sequence[Plotted]) -> tuple[list[Plotted], list[Plotted]]:
+    """Those for the body, which have more than a baseline, and those for the appendix."""
+    compared = (each for each in series if any(row["verdict"] != "baseline" for row in each.rows))
+    first = list(islice(compared, 3))
+    return first, [each for each in series if not any(each is other for other in first)]

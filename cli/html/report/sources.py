@@ -7,25 +7,29 @@ from evalledger.ledger.bundle.disclosure import runs_named
 from evalledger.ledger.format.content import Tier
 from evalledger.projections import groups
 from evalledger.projections.analyses.drift.series import in_order
-from evalledger.projections.analyses.ranking.boards import vote_boards
 from evalledger.projections.audit.inference import FIELDS
 from evalledger.projections.query import Query
+from evalledger.projections.rules.rule_set import RuleSet
 from evalledger.projections.state.publications import SCORES_TABLE
 from evalledger.projections.state.runs import read_runs
-from evalledger.projections.tables import TABLES
 from evalledger.projections.tables.columns import Row
-from evalledger.projections.tables.ranks import rank_rows
 from evalledger.projections.tables.scores import score_row
+from evalledger.runners.audit.tables import ALL_TABLES
 
 
 def key_of(row: Row, table: str) -> Row:
     """The columns by which `data-key` names a row."""
-    return {name: row[name] for name in TABLES[table].key}
+    return {name: row[name] for name in ALL_TABLES[table].key}
 
 
 def grouped(rows: Iterable[Row], *columns: str) -> list[list[Row]]:
     """Groups rows by these columns, in the order of each group's first row."""
     return list(groups.grouped((tuple(row[c] for c in columns), row) for row in rows).values())
+
+
+def protects_weights(rules: RuleSet) -> bool:
+    """Whether figures under these rules are equations in something secret."""
+    return not set(FIELDS).isdisjoint(rules.protected)
 
 
 def _score_labels(query: Query, rows: Sequence[Row]) -> Iterator[Row]:
@@ -53,7 +57,7 @@ class Sources:
     def table(self, name: str) -> list[Row]:
         """Gives a table's rows, with the labels that the page shows beside them."""
         if name not in self._tables:
-            rows = TABLES[name].rows(self.query) if self._worth_reading(name) else ()
+            rows = ALL_TABLES[name].rows(self.query) if self._worth_reading(name) else ()
             if name == "publications":
                 # A report may be for one client, and such a figure tells of the other runs.
                 shown = self.query.run_ids
@@ -79,11 +83,15 @@ class Sources:
             return {"low_coverage": row["coverage"] is not None and row["coverage"] < needed}
         if table.startswith("stops_by_"):
             return {}
-        if table in ("runs", "blocks", "exclusions", "restatements", "publications"):
+        if table in ("runs", "blocks", "exclusions", "restatements", "publications", "usage"):
             return {}
         whose = row.get("run") or row["instrument"]
         label = "low_coverage" if "run" in row else "pools_low_coverage"
-        return {label: (whose, row["rules"], row.get("metric")) in self._low_coverage}
+        return {label: self.has_low_coverage(whose, row["rules"], row.get("metric"))}
+
+    def has_low_coverage(self, whose: str, rules: str, metric: str | None) -> bool:
+        """Whether a run's score has, or any of an instrument's. Without a metric, in any."""
+        return (whose, rules, metric) in self._low_coverage
 
     @cached_property
     def _distinct_labels(self) -> dict[str, str | None]:
@@ -110,12 +118,8 @@ class Sources:
         return [
             row
             for row in self.table("calibration")
-            if disclose == "all" or not {*FIELDS} & {*self.contexts[row["run"]].rules.protected}
+            if disclose == "all" or not protects_weights(self.contexts[row["run"]].rules)
         ]
-
-    def votes(self) -> list[Row]:
-        """Rows of `ranks` from votes. Ranking by scores grows with the square of the subjects."""
-        return list(rank_rows(vote_boards(self.query)))
 
     def restatements(self) -> Iterator[Row]:
         """Each row with `then`: the labels that its two figures had as scores at the time."""

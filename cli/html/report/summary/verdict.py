@@ -1,0 +1,35 @@
+"""The audit's verdict."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from evalledger.cli.html.report.summary.sentence import Sentence, joined, listed
+from evalledger.cli.terminal.output import count
+from evalledger.projections.tables.columns import Row
+from evalledger.runners.audit.figures import VERDICTS
+
+_MEANINGS = {
+    "fault": "contradicted by the record",
+    "unchecked": "resting on what is erased or withheld",
+    "qualified": "following from the record, with findings to weigh",
+    "clean": "as planned, and following from the raw replies",
+}
+
+
+def audit(rows: Sequence[Row], elsewhere: int) -> Sentence:
+    """From `audit`. `elsewhere` counts the published figures that this report leaves out."""
+    others = f"Outside this report: {count(elsewhere, 'published figure')}." if elsewhere else None
+    if not rows:
+        claim = f"Nothing{' here' if elsewhere else ''} is published, so no figure was audited."
+        return Sentence(claim, joined(others))
+    verdicts = Counter(row["verdict"] for row in rows)
+    present = [verdict for verdict in VERDICTS if verdicts[verdict]]
+    tally = "; ".join(f"{verdicts[each]:,} {each} ({_MEANINGS[each]})" for each in present)
+    checks = listed((check for row in rows for check in (row["findings"] or "").split()), 6)
+    detail = joined(
+        f"Of {count(len(rows), 'published figure')}: {tally}.",
+        checks and f"Checks with findings: {checks}.",
+        "Figures that are not published were not audited.",
+        others,
+    )
+    return Sentence(f"The audit's verdict is {present[0]}.", detail, "audit", rows)
