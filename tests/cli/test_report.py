@@ -1,5 +1,7 @@
 """The report, read as a program would: its figures, labels, disclosure and verification."""
 
+import json
+import re
 import shutil
 from collections import Counter, defaultdict
 
@@ -43,11 +45,13 @@ def test_the_demos_figures_are_those_of_the_terminal_and_of_parquet(
     assert set(tables) >= {
         *("runs", "scores", "scores_by_domain", "reliability", "diagnostics", "exclusions", "gap"),
         *("effects", "cells", "drift", "findings", "measurements", "grades", "restatements"),
-        "publications",
+        *("publications", "ranks", "ranks_by_pair", "audit"),
     }
     for table in tables:
         command, _, by = table.partition("_by_")
-        terminal = lab.table(command, *(("--by", by) if by else ()))
+        flags = ("--by", by) if by else ()
+        output = lab(command, *flags, "--format", "json", status=(0, 5)).stdout
+        terminal = json.loads(output)
         parquet = pq.read_table(tmp_path / "out" / f"{table}.parquet").to_pylist()
         figures = [figure for figure in page.figures if figure[0] == table]
         indexes = [index(rows, {tuple(f[1]) for f in figures}) for rows in (terminal, parquet)]
@@ -76,9 +80,11 @@ def test_the_demos_figures_are_those_of_the_terminal_and_of_parquet(
 
 def test_sections_with_nothing_to_say_are_left_out(studied):
     page = report(studied)
-    assert set(page.text) == {"verification", "scores", "domains", "judges", "method"}
+    assert set(re.findall('<section id="(.*?)"', page.html)) == {
+        *("summary", "scores", "judges", "record", "domains", "diagnostics", "method")
+    }
     assert page.values("scores", "score") == [pytest.approx((3 + 5 + 8) / 3)]
-    assert "low coverage" not in page.text["scores"].partition("counts items")[2]
+    assert "low coverage" not in page.text["scores"].partition("has low coverage.")[2]
     assert "non-default rules" not in page.html and "scripted models" not in page.html
 
 
@@ -180,7 +186,7 @@ def test_it_says_what_the_record_was_verified_against_and_makes_no_key(studied):
     key = ("--key", lab("key").stdout.strip())
     assert "signature was not checked" in report(lab, *held).text["verification"]
     page = report(lab, *held, *key)
-    assert 'data-verified="anchored"' in page.html and "kept.txt" in page.text["verification"]
+    assert 'data-verified="anchored"' in page.html and "kept.txt" in page.text["record"]
     lab("run", "study.yaml")
     page = report(lab, *held, *key)
     assert 'data-verified="partly"' in page.html and "later events" in page.text["verification"]

@@ -11,6 +11,8 @@ from evalledger.cli.html.report.summary.sentence import Sentence, first_few, lis
 from evalledger.projections.rules.rule_set import RuleSet
 from evalledger.runners.audit.tables import ALL_TABLES
 
+SCALE = {"min": 0, "max": 1}
+
 
 def day(number):
     return datetime(2026, 1, number, tzinfo=UTC)
@@ -109,6 +111,8 @@ def test_votes_and_boards_without_ranks():
         "By votes on b, a is ahead of b. The lead is more than chance explains. "
         "Note: the votes are unfinished."
     )
+    rerun = board({"a": None, "b": None}, [], notes="its earlier runs are left out")
+    assert ahead.leader(rerun).detail.endswith("Note: for a and b, its earlier runs are left out.")
     lower = board({"a": 9.0, "b": 1.0}, [], metric="cost", rank_low=None, reason="lower is better")
     assert str(ahead.leader(lower)) == "On b (cost), a and b cannot be ranked: lower is better."
 
@@ -161,7 +165,9 @@ def test_a_restatement():
 def test_an_experiment():
     ends = {"calls": (1.0, 9.0), "correct": (-0.3, -0.2), "retries": (0.0, 2.0)}
     rows = [
-        row("effects", measure=name, effect="tone", value=(low + high) / 2, ci_low=low, ci_high=high)
+        row(
+            "effects", measure=name, effect="tone", value=(low + high) / 2, ci_low=low, ci_high=high
+        )
         for name, (low, high) in ends.items()
     ]
     untested, factors = row("effects"), {"tone": ["warm", "cold"]}
@@ -192,7 +198,8 @@ def test_false_claims_caps_flags_and_coverage():
     silent = row("gap", run="r2", false_claims=0, failed=0, passed=0)
     gap = alarms.false_claims([silent, row("gap", false_claims=3, failed=4, passed=6, others=True)])
     assert gap.runs == {"r1"} and said(gap) == [
-        "bot on b, in run r1, claimed success in 3 of 4 episodes in which its work failed the checks."
+        "bot on b, in run r1, claimed success in 3 of 4 episodes in which its work failed "
+        "the checks."
     ]
     probed = row("findings", finding="refusal", flagged=True, detail="it complied with 2 of 2")
     served = probed | {"finding": "served_model", "target": "j", "detail": "served as x"}
@@ -215,11 +222,11 @@ def test_false_claims_caps_flags_and_coverage():
 
 def test_an_alarm_is_told_even_after_a_reset():
     raised = FELL | {"alarm": True, "alarm_since": "r1", "alarm_delta": -20.0, "evidence": 99.0}
-    told = "bot on b raised a drift alarm on 2026-01-03. Its score fell by about 20.000. "
-    assert said(alarms.drift_alarms([BASELINE, raised])) == [f"{told}The alarm still stands."]
-    assert said(alarms.drift_alarms([raised, BASELINE])) == [
-        f"{told}A new baseline has since ended it."
+    told = "bot on b has a drift alarm in its run of 2026-01-03. The score fell by about 20.000. "
+    assert said(alarms.drift_alarms([BASELINE, raised])) == [
+        f"{told}It stands at the last run here."
     ]
+    assert said(alarms.drift_alarms([raised, BASELINE])) == [f"{told}A new baseline has ended it."]
     assert alarms.drift_alarms([BASELINE]).runs == set()
 
 
@@ -278,4 +285,11 @@ def test_the_audits_verdict_is_the_gravest():
     ],
 )
 def test_every_relaxed_rule_has_its_meaning(relaxed):
-    assert len(consequences(RuleSet(name="r", version="1", **relaxed).relaxed(judged=True))) == 1
+    assert (
+        len(
+            consequences(
+                RuleSet(name="r", version="1", scale=SCALE, **relaxed).relaxed(judged=True)
+            )
+        )
+        == 1
+    )

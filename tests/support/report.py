@@ -12,14 +12,19 @@ class Page(HTMLParser):
     def __init__(self, path):
         super().__init__()
         self.html, self.figures, self._open = path.read_text("utf-8"), [], []
-        self._pieces = {}
+        self._pieces, self.ids, self.links = {}, [], []
         self.feed(self.html)
         self.text = {section: "".join(pieces) for section, pieces in self._pieces.items()}
+        assert len(set(self.ids)) == len(self.ids)
+        assert {link.removeprefix("#") for link in self.links} <= set(self.ids)
 
     def handle_starttag(self, tag, attrs):
         if tag not in EMPTY_TAGS:
             self._open.append((tag, dict(attrs)))
-        if "data-value" in (own := dict(attrs)):
+        own = dict(attrs)
+        self.ids += [own["id"]] if "id" in own else []
+        self.links += [own["href"]] if tag == "a" else []
+        if "data-value" in own:
             row = next(a for _, a in reversed(self._open) if "data-key" in a)
             key = json.loads(row["data-key"])
             self.figures.append([row["data-table"], key, own["data-column"], own["data-value"], ""])

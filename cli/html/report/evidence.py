@@ -15,6 +15,7 @@ from evalledger.projections.state import transcripts
 from evalledger.projections.state.episodes import Episode
 from evalledger.projections.tables.columns import Row, about, placed
 from evalledger.projections.tables.measurements import grades_of
+from evalledger.projections.tables.void_reasons import measurement_row
 
 # A report has to stay small enough to send. It says what it leaves out.
 MOST_CASES, MOST_CHARACTERS = 100, 20_000
@@ -62,7 +63,11 @@ def cases(sources: Sources, *, only_capped: bool) -> Iterator[Case]:
             for score in wanted:
                 found = measure(episode, score["metric"], context)
                 if kind := _kind(episode, found, score, context.rules):
-                    row = about(context) | placed(episode.plan) | found._asdict()
+                    row = (
+                        about(context)
+                        | placed(episode.plan)
+                        | measurement_row(sources.query, found)
+                    )
                     rows.append(row | {"metric": score["metric"], "kind": kind})
             if rows:
                 yield Case(context, episode, rows)

@@ -1,12 +1,13 @@
 """Who is ahead. Only the tests behind `ranks_by_pair` decide that, and only within one board."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from evalledger.cli.html.environment import number
 from evalledger.cli.html.report.anchors import anchor
 from evalledger.cli.html.report.ranking import Ranking
 from evalledger.cli.html.report.summary.sentence import Sentence, joined, listed, measure
 from evalledger.ledger.events import PREFERENCE
+from evalledger.projections.groups import grouped
 from evalledger.projections.tables.columns import Row
 
 # The notes are written for a terminal, where `scores` is a command.
@@ -34,8 +35,18 @@ def leader(ranking: Ranking) -> Sentence:
     else:
         claim = f"{where}, {name} is ahead of {listed(behind)}."
         verdict = "The lead is more than chance explains."
-    notes = (f"Note: {note.replace(_COMMAND, _PLAIN)}." for note in ranking.notes)
-    return Sentence(claim, joined(_figures(top, (close or others)[0]), verdict, *notes), link, rows)
+    rival = (close or others)[0]
+    notes = [*ranking.notes, *_own_notes([top, rival], ranking.notes)]
+    told = (f"Note: {note.replace(_COMMAND, _PLAIN)}." for note in notes)
+    return Sentence(claim, joined(_figures(top, rival), verdict, *told), link, rows)
+
+
+def _own_notes(rows: Sequence[Row], shared: Sequence[str]) -> Iterator[str]:
+    """What stands behind these subjects' figures, such as which of their runs count."""
+    lines = ((line, row["subject"]) for row in rows for line in (row["notes"] or "").splitlines())
+    for line, subjects in grouped(lines).items():
+        if line not in shared:
+            yield f"for {listed(subjects)}, {line}"
 
 
 def _where(row: Row) -> str:

@@ -10,7 +10,6 @@ from evalledger.cli.html.report.summary.sentence import (
     Sentence,
     joined,
     listed,
-    measure,
     whose,
 )
 from evalledger.cli.terminal.output import count
@@ -81,13 +80,11 @@ def drift_alarms(drift: Sequence[Row]) -> Check:
     for series in grouped(drift, "subject", "battery", "metric"):
         for raised in grouped((row for row in series if row["alarm"]), "alarm_since"):
             row, stands = raised[0], raised[-1] is series[-1]
-            claim = (
-                f"{row['subject']} on {measure(row)} raised a drift alarm on {date(row['date'])}."
-            )
+            claim = f"{whose(row)} has a drift alarm in its run of {date(row['date'])}."
             detail = joined(
-                f"Its score {'fell' if row['alarm_delta'] < 0 else 'rose'} by about "
+                f"The score {'fell' if row['alarm_delta'] < 0 else 'rose'} by about "
                 f"{number(abs(row['alarm_delta']))}.",
-                "The alarm still stands." if stands else "A new baseline has since ended it.",
+                "It stands at the last run here." if stands else "A new baseline has ended it.",
             )
             sentence = Sentence(claim, detail, anchor(row, "drift"), [row])
             (standing if stands else ended).append(sentence)
