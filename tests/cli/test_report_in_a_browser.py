@@ -3,6 +3,7 @@
 import pytest
 
 from evalledger.cli.html import plots
+from support.browsers import tab_to
 from support.endpoint import Endpoint
 from support.lab import LEANINGS, Lab, panel, said
 
@@ -11,6 +12,8 @@ SHORT = "$a^2$ <b>#010100"
 REPLY = (
     "</pre><script>alert(2)</script><img src=y.png><style>*{display:none}</style>\x1b\u202e\ud800"
 )
+# In pixels, less margins of 12 mm.
+A4 = {"width": 703, "height": 1031}
 STRAYS = "script, img, iframe, object, foreignObject, [onerror], body style"
 
 
@@ -45,6 +48,8 @@ def reports(tmp_path_factory, demo_folder):
         subjects = {NAME: "Central", SHORT: "Other"}
         lab("run", lab.study(endpoint.url, subjects=subjects, battery={"items": items}))
     lab("restate", lab.rules("two.yaml", version="2"), "--reason", NAME)
+    lab("void", "--item", f"{NAME}1", "--battery", "b", "--reason", NAME)
+    lab("publish", "p", "--allow-low-coverage")
     lab("report", lab.folder / "hostile.html", "--disclose", "all")
     return {"hostile": lab.folder / "hostile.html", "demo": demo_folder / "ledger-report.html"}
 
@@ -53,6 +58,8 @@ def test_recorded_text_stays_text(reports, browser):
     page, done = opened(browser, reports["hostile"])
     assert page.locator(STRAYS).count() == 0
     assert NAME in page.inner_text("#scores table")
+    for part in ("#ahead", "#ranks", "#audit", "#exclusions"):
+        assert NAME in page.inner_text(part)
     assert NAME in page.inner_text("#restatements .notice")
     assert {NAME, SHORT} <= {*page.locator("#scores .plot .name").all_text_contents()}
     assert "<script>alert(2)</script>" in page.inner_text("#evidence")
@@ -68,11 +75,34 @@ def test_it_asks_for_nothing_and_fits_a_narrow_window(reports, browser, name):
     assert done == []
 
 
-def test_nothing_runs_off_a_printed_page(reports, browser):
-    # A4, less margins of 1 cm.
-    page, _ = opened(browser, reports["demo"], viewport={"width": 718, "height": 1000})
+@pytest.mark.parametrize("name", ["demo", "hostile"])
+def test_it_prints_at_9_pt_or_more_and_nothing_runs_off_the_page(reports, browser, name):
+    page, _ = opened(browser, reports[name], viewport=A4)
     page.emulate_media(media="print")
-    assert page.evaluate("document.documentElement.scrollWidth") == 718
+    assert page.evaluate("document.documentElement.scrollWidth") == A4["width"]
+    sizes = page.eval_on_selector_all(
+        "table, table *", "all => all.map(each => parseFloat(getComputedStyle(each).fontSize))"
+    )
+    assert min(sizes) >= 9 * 96 / 72
+    summary = page.locator("#summary").bounding_box()
+    assert summary["y"] + summary["height"] <= A4["height"]
+
+
+def test_a_finding_leads_to_its_figures_by_keyboard(reports, either_browser):
+    page, done = opened(either_browser, reports["demo"])
+    claim = page.get_by_role("link", name="claimed success in 9 of 41")
+    tab_to(page, claim)
+    page.keyboard.press("Enter")
+    assert "scripted-agent" in page.inner_text("#gap :target")
+    assert page.inner_text("#gap [data-column=false_claims]") == "9"
+    assert done == []
+
+
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+def test_axe_finds_no_serious_fault(reports, browser, axe, scheme):
+    page = browser.new_page(color_scheme=scheme)
+    page.goto(reports["demo"].as_uri())
+    assert axe(page) == []
 
 
 def test_plots_follow_the_colour_scheme(reports, browser):
