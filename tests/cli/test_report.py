@@ -139,7 +139,9 @@ def test_imported_runs_go_by_their_labels_and_dates_and_the_method_is_theirs(lab
     table = lab.write("t.csv", "\n".join(["run,time,item,p,q", *lines]))
     lab("import", table, "--score", "p", "--score", "q")
     page = report(lab)
-    assert "t old" in page.text["scores"] and page.text["scores"].count("2026-02-01") == 1 + 2
+    assert "2026-01-01 old" in page.text["scores"]
+    # In the heading, and in a plot and a row for each metric.
+    assert page.text["scores"].count("2026-02-01") == 1 + 2 + 2
     assert "5% of the range of their item scores" in page.text["method"]
     assert "date of import" not in page.html
     lab("import", lab.write("undated.csv", "item,score\ni1,1\n"))

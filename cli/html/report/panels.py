@@ -9,6 +9,7 @@ from typing import NamedTuple
 from markupsafe import Markup
 
 from evalledger.cli.html import plots
+from evalledger.cli.html.environment import date
 from evalledger.cli.html.report.sources import Sources, grouped
 from evalledger.projections.tables.columns import Row
 from evalledger.projections.tables.layout import bounds_beside
@@ -53,10 +54,13 @@ def _namer(rows: Sequence[Row]) -> Callable[[Row], str]:
     """A run goes by its subject's name, and by its label or id too where that is not enough."""
     runs = Counter(run[0]["subject"] for run in grouped(rows, "run"))
     mixed = len({row["scripted"] for row in rows}) > 1
+    # Among one subject's runs, the day says more than its name does.
+    by_date = len(runs) == 1 and len({date(row["date"]) for row in rows}) > 1
 
     def name(row: Row) -> str:
         run = f" {row['label'] or row['run']}" if runs[row["subject"]] > 1 else ""
-        return f"{row['subject']}{run}{' (scripted)' if mixed and row['scripted'] else ''}"
+        lead = date(row["date"]) if by_date else row["subject"]
+        return f"{lead}{run}{' (scripted)' if mixed and row['scripted'] else ''}"
 
     return name
 
