@@ -156,7 +156,7 @@ def test_the_drift_alarm_and_the_bounds_of_each_run_are_on_both_pages(lab):
     assert f"Raised by run {lab.score('--run', 'r4')['run']} of 2026-01-05" in page.text["drift"]
     assert page.values("drift", "alarm_delta") == [pytest.approx(0.605 - 0.8)]
     # They are the score's, and not those of the change beside it.
-    assert page.text["drift"].count("worst") == 1
+    assert page.values("drift", "worst") == [0.6]
     assert "0.632worst 0.600, best 0.650" in page.text["drift"]
     assert "last run of each battery" in report(lab, "--latest").text["cautions"]
     with serve(lab.ledger) as client:
