@@ -79,7 +79,7 @@ def worst_answers(request: PageRequest, run: Run) -> str | None:
 
 def _worst_first(request: PageRequest, where: Row) -> str:
     """Gives the address of the measurements of a run and metric, from the worst to the best."""
-    lower = _run(request, where["run"]).lower_is_better(where["metric"])
+    lower = _run(request, where.get("run") or where["among"].split()[0]).lower_is_better(where["metric"])
     return request.table("measurements", **where, sort="-score" if lower else "score")
 
 
@@ -153,7 +153,7 @@ def _rank(request: PageRequest, row: Row) -> Links:
         votes = request.table("measurements", run=runs[0].id, voted_on=row["subject"])
         return {name: votes for name in ("strength", "value", "win_share") if row[name] is not None}
     where = _among(row["run_ids"].split()) | {"metric": row["metric"]}
-    link = request.table("measurements", **where, sort="score")
+    link = _worst_first(request, where)
     return dict.fromkeys(("score", "value"), _by_shared_judges(request, row, runs, where) or link)
 
 

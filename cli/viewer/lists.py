@@ -17,7 +17,7 @@ from evalledger.cli.viewer.listing import (
     filters_of,
     table_listing,
 )
-from evalledger.cli.viewer.pagination import Progress, RowsOf, collect, progress, start_of
+from evalledger.cli.viewer.pagination import Progress, RowsOf, collect, listed_runs, progress, start_of
 from evalledger.cli.viewer.request import PAGE, SELECTION, Page, PageRequest
 from evalledger.cli.viewer.runs import QUICK_EPISODES, run_figures
 from evalledger.cli.viewer.tables import Grid, figure_column, listed_grid, table_grid, title_of
@@ -64,7 +64,10 @@ def table(request: PageRequest, name: str) -> Page:
     listing, family = table_listing(request, name), name.partition("_by_")[0]
     filters = filters_of(LISTED[name])
     fields = filter_fields(request, filters)
-    if AT_LEAST + (figure := figure_column(name) or "") in filters:
+    if name in ("measurements", "grades") and len(runs := listed_runs(request)) == 1:
+        fields["metric"] = Field("Metric", request.query.context(runs[0]).metrics)
+    figure = "score" if "score" in filters else figure_column(name) or ""
+    if AT_LEAST + figure in filters:
         fields[AT_LEAST + figure] = Field(f"{title_of(figure)} at least")
         fields[AT_MOST + figure] = Field(f"{title_of(figure)} at most")
     values = {

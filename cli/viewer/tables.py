@@ -26,7 +26,7 @@ _ABOUT = {
     "usage": "calls",
     "gap_by_item": "cell",
     "behaviour": "completed",
-    "ranks": "score",
+    "ranks": "rank",
     "events": "type",
     "messages": "role",
     "tool_calls": "outcome",
@@ -133,8 +133,7 @@ def figure_column(name: str) -> str | None:
     """Gives the column that a table is about."""
     table = TABLES[name]
     headline = table.publishable.names if table.publishable else []
-    candidates = _ABOUT.get(name), *headline, *_USUAL
-    return next((column for column in candidates if column in table.names), None)
+    return _ABOUT.get(name) or next((n for n in (*headline, *_USUAL) if n in table.names), None)
 
 
 def _chosen(request: PageRequest, name: str, rows: Sequence[Row]) -> Layout:
@@ -156,6 +155,8 @@ def _layout(name: str, rows: Sequence[Row]) -> Layout:
     columns, shared = list(layout.columns), list(layout.shared)
     if name == "runs":
         columns = [*_RUNS_FIRST, *(n for n in columns if n not in _RUNS_FIRST)]
+    elif name == "ranks":
+        columns.sort(key=lambda column: (column != "subject", column in _CONTEXT))
     elif "run" in columns:
         columns.sort(key=lambda column: column in _CONTEXT)
         shared += ["run", "subject"]
