@@ -18,7 +18,7 @@ POOLS = "pools"
 # The columns that hold a row's own figure.
 _FIGURES = names("score, value, rate, delta, pass_at_k, pass_hat_k, episodes, blocks, changed")
 # The diagnostics that rest on their target's grades alone, and the column that holds the target.
-_OWN_GRADES = {"failure_rate": "judge", "disagreement": "item"}
+_OWN_GRADES = {"failure_rate": "judge", "disagreement": "item", "retest": "subject"}
 _GAP_CELLS = {
     "false_claims": "false_claim",
     "true_claims": "true_claim",
@@ -44,10 +44,10 @@ def links(request: PageRequest, table: str, row: Row, /, **carried: object) -> L
     if table in _OWN_LINKS:
         return found | _OWN_LINKS[table](request, row)
     if behind := _behind(request, table, row):
-        found |= {name: behind for name in _FIGURES if name == "score" or row.get(name) is not None}
+        found |= {name: behind for name in _FIGURES if row.get(name) is not None}
     if table.startswith("scores"):
         where = _same(row, "run", "metric", "domain", "slice") | {"by": row.get("field")}
-        found["score"] = _worst_first(request, where)
+        found |= {"score": _worst_first(request, where)} if row["planned"] else {}
         found |= {s: request.table("measurements", **where, status=s) for s in STATUSES if row[s]}
         grades = request.table("grades", **where | _graded(request, row), counted="true")
         found |= {name: grades for name in ("icc_2_k", "icc_2_1") if row[name] is not None}
@@ -152,6 +152,8 @@ def _rank(request: PageRequest, row: Row) -> Links:
     if runs[0].pairwise:
         votes = request.table("measurements", run=runs[0].id, voted_on=row["subject"])
         return {name: votes for name in ("strength", "value", "win_share") if row[name] is not None}
+    if row["score"] is None:
+        return {}
     where = _among(row["run_ids"].split()) | {"metric": row["metric"]}
     link = _worst_first(request, where)
     return dict.fromkeys(("score", "value"), _by_shared_judges(request, row, runs, where) or link)
@@ -229,7 +231,8 @@ def _behind(request: PageRequest, table: str, row: Row) -> str | None:
         return request.table("gap_by_item", **_same(row, "run", "domain", "strength"))
     where = _same(row, "run", "metric")
     if table == "restatements":
-        return request.table("restatements_by_item", **where, position=row["position"])
+        changes = request.table("restatements_by_item", **where, position=row["position"])
+        return changes if row["changed"] else None
     if table == "publications":
         return _published(request, row, rules=None, as_of=row["position"])
     if table == "exclusions":
@@ -253,14 +256,15 @@ def _pooled(request: PageRequest, row: Row) -> str:
     where = request.only(["run", "subject"]) | _same(row, "battery", "domain", "instrument")
     if "check" not in row:
         where["counted"] = "true"
-    elif row["check"] in _OWN_GRADES:
+    elif row["check"] in _OWN_GRADES and row["target"]:
         where[_OWN_GRADES[row["check"]]] = row["target"]
     return request.table("grades", **where | _graded(request, row), under=row["rules"])
 
 
 def _graded(request: PageRequest, row: Row) -> Row:
     """A total has no grades of its own: it rests on those of every metric."""
-    recorded = (run.plan.metrics for run in request.runs if run.plan.battery == row["battery"])
+    runs = (run for run in request.runs if run.plan.battery == row["battery"])
+    recorded = ((*run.plan.metrics, *run.graders) for run in runs)
     return {"metric": row["metric"] if any(row["metric"] in each for each in recorded) else None}
 
 

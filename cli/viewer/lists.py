@@ -45,7 +45,7 @@ def home(request: PageRequest) -> Page:
     for line in values["grid"].lines:
         run = runs[line.row["run"]]
         links = {"subject": line.links["run"]}
-        if worst := worst_answers(request, run):
+        if line.row["finished"] and (worst := worst_answers(request, run)):
             links["worst"] = worst
         lines.append(replace(line, links=line.links | links))
     values["grid"] = replace(values["grid"], lines=lines, action=("worst", "Worst answers"))

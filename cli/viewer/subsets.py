@@ -41,14 +41,17 @@ def require_sense(request: PageRequest) -> None:
 def metrics_of(request: PageRequest, context: ScoringContext) -> list[str]:
     """Gives a run's metrics that are asked for, or none if the run is not."""
     params, run = request.params, context.run
-    pool = {"under": context.rules.label, "instrument": Instrument.of(context).id}
     if (
-        any(params.get(name, value) != value for name, value in pool.items())
+        params.get("under") not in (None, context.rules.label)
         or run.id not in params.get("among", run.id).split()
         or ("by" in params and params["by"] not in (run.plan.slices or ()))
     ):
         return []
-    return [name for name in context.metrics if params.get("metric", name) == name]
+    metrics = [name for name in context.metrics if params.get("metric", name) == name]
+    if params.get("instrument") in (None, Instrument.of(context).id):
+        return metrics
+    # A metric that was added to a run has an instrument of its own.
+    return [m for m in metrics if Instrument.of_metric(context, m).id == params["instrument"]]
 
 
 def plan_test(request: PageRequest, context: ScoringContext) -> Callable[[PlannedEpisode], bool]:
