@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import zip_longest
 
-from evalledger.cli.viewer.compared_items import CHANGES, LISTING, ItemList
+from evalledger.cli.viewer.compared_items import CHANGES, LISTING, SORTABLE, ItemList
 from evalledger.cli.viewer.evidence import Links
 from evalledger.cli.viewer.request import PAGE, SELECTION, Page, PageRequest
+from evalledger.cli.viewer.sorting import headings
 from evalledger.cli.viewer.source import CachedQuery
 from evalledger.cli.viewer.tables import grid, table_grid
 from evalledger.ledger.errors import BadInput
@@ -78,7 +79,9 @@ def compare(request: PageRequest) -> Page:
     for line in shown.lines:
         line.links["delta"] = request.here({"metric": line.row["metric"], "from": None}) + "#items"
     rows = [item.row | {"url": listed.url(item)} for item in listed.items[start : start + PAGE + 1]]
-    values = {"summary": shown, "metric": metric, "grid": grid("items", rows[:PAGE], _ITEMS, link)}
+    items = grid("items", rows[:PAGE], _ITEMS, link)
+    items = replace(items, headings=headings(request, items.columns, SORTABLE, "#items"))
+    values = {"summary": shown, "metric": metric, "grid": items}
     values |= {"changes": CHANGES, "counts": listed.counts}
     values |= _choices(request, sides) | request.paged(rows, start)
     return Page("compare", "Compare two runs", values)

@@ -3,16 +3,19 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from operator import itemgetter
 
 from evalledger.cli.viewer.answers import Answer, common_task
 from evalledger.cli.viewer.request import PAGE, NotFound, Page, PageRequest
+from evalledger.cli.viewer.sorting import order_of
 from evalledger.cli.viewer.source import CachedQuery
 from evalledger.ledger.errors import BadInput
 from evalledger.projections.tables.columns import Row
 from evalledger.projections.tables.comparison import COMPARE, ComparedItem, Comparison
 
 # The parameters that describe the list. An item's page keeps them, for Previous and Next.
-LISTING = ("a", "b", "battery", "metric", "domain", "change")
+LISTING = ("a", "b", "battery", "metric", "domain", "change", "sort")
+SORTABLE = {name: itemgetter(name) for name in ("item", "domain", "score_a", "score_b", "delta")}
 CHANGES = {
     "worse": "B is worse",
     "better": "B is better",
@@ -42,6 +45,9 @@ class ItemList:
         in_domain = [item for item in every if domain in (None, item.row["domain"])]
         self.counts = Counter(item.change for item in in_domain)
         self.items = [item for item in in_domain if change in (None, item.change)]
+        if order := order_of(request, SORTABLE):
+            rows = order.apply(item.row | {"compared": item} for item in self.items)
+            self.items = [row["compared"] for row in rows]
 
     def url(self, item: ComparedItem) -> str:
         """Gives an item's address. It names a run, since an id may be another item's elsewhere."""
@@ -93,6 +99,7 @@ def item_page(request: PageRequest) -> Page:
         "common": common_task([*answers["a"], *answers["b"]]),
         "back": request.url("compare", **back) + "#items",
         "at": at,
+        "carried": {"list": request.url("compare", **request.only(LISTING)), "row": at},
         "listed": len(items),
         "narrowed": CHANGES.get(request.params.get("change", "")),
         "previous": listed.url(items[at - 1]) if at else None,

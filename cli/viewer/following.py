@@ -8,6 +8,7 @@ from itertools import groupby
 from typing import NamedTuple
 from urllib.parse import parse_qsl
 
+from evalledger.cli.viewer.compared_items import LISTING, ItemList
 from evalledger.cli.viewer.evidence import episode_url, list_address
 from evalledger.cli.viewer.listing import Listing, OutOfTime, Whole, table_listing
 from evalledger.cli.viewer.pagination import Cursor, collect, listed_runs, progress, start_of
@@ -15,11 +16,13 @@ from evalledger.cli.viewer.request import PAGE, NotFound, Page, PageRequest
 from evalledger.cli.viewer.search import search_listing
 from evalledger.ledger.errors import BadInput
 from evalledger.projections.state.runs import Run
-from evalledger.projections.tables.columns import Row, episode_key
+from evalledger.projections.tables.columns import Row, episode_key, placed
 
 CARRIED = ("list", "row")
 # An episode's page waits this long to learn its place in a list.
 SECONDS = 0.3
+# Where several episodes share a row of the page, each has its number under this name.
+_ROW = "row"
 
 
 class Pager(NamedTuple):
@@ -100,9 +103,27 @@ def _listing(request: PageRequest) -> Listing | None:
     listed = request.at(path, params | request.scope)
     if path == "/search":
         return search_listing(listed)
+    if path == "/compare":
+        return _compared(listed)
     if path.startswith("/tables/"):
         return table_listing(listed, path.removeprefix("/tables/"))
-    raise BadInput("`list` must be the address of a table or a search. Take it out of the address.")
+    raise BadInput("`list` names no table, search or comparison. Take it out of the address.")
+
+
+def _compared(request: PageRequest) -> Listing:
+    """A comparison's episodes: item by item, A's and then B's."""
+    request.accept(*LISTING)
+    if not {"a", "b"} <= request.params.keys():
+        raise BadInput("The comparison in `list` needs both `a` and `b`.")
+
+    def read() -> Iterator[Row]:
+        listed = ItemList(request)
+        for at, item in enumerate(listed.items):
+            for each in (*item.a, *item.b):
+                where = {"episode": each.episode.number, "metric": listed.metric, _ROW: at}
+                yield {"run": each.context.run.id} | placed(each.episode.plan) | where
+
+    return Listing(request, "Comparison", read)
 
 
 def _in_run(request: PageRequest, run: Run, number: int) -> Pager:
@@ -128,7 +149,7 @@ def _if_quick(listing: Listing) -> Whole | None:
 
 
 def _stops(rows: Iterable[Row]) -> Iterator[_Stop]:
-    numbered = ((at, row) for at, row in enumerate(rows) if row.get("episode_key"))
+    numbered = ((row.get(_ROW, at), row) for at, row in enumerate(rows) if row.get("episode_key"))
     for _, group in groupby(numbered, lambda each: (each[1]["run"], each[1]["episode_key"])):
         own = list(group)
         yield _Stop(own[0][1], own[0][0], own[-1][0])

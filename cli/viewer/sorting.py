@@ -69,7 +69,7 @@ def order_of(request: PageRequest, columns: Sortable) -> Order | None:
     return Order(column, text.startswith("-"), columns[column])
 
 
-def headings(request: PageRequest, shown: Iterable[str], columns: Sortable) -> dict[str, Heading]:
+def headings(request: PageRequest, shown: Iterable[str], columns: Sortable, anchor: str = "") -> dict[str, Heading]:
     """Gives the headings of the columns on show. Each sorts upwards, and then downwards."""
     order, found = order_of(request, columns), {}
     for name in shown:
@@ -78,5 +78,5 @@ def headings(request: PageRequest, shown: Iterable[str], columns: Sortable) -> d
             if order and order.column == column:
                 state = "descending" if order.descending else "ascending"
             sort = f"-{column}" if state == "ascending" else column
-            found[name] = Heading(request.here({"sort": sort, "from": None}), state)
+            found[name] = Heading(request.here({"sort": sort, "from": None}) + anchor, state)
     return found
