@@ -24,6 +24,7 @@ PAGES = {
     "events": ("tables/events", "data-table", 1),
     "search": ("search?q=no+such+words", "Continue", 1),
     "transcript": ("runs/{run}/200", "judge-west", 1),
+    "sorted": ("tables/measurements?sort=score&from=0", "aria-sort", None),
     "scores": ("tables/scores", "data-table", None),
 }
 

@@ -18,7 +18,7 @@ POOLS = "pools"
 # The columns that hold a row's own figure.
 _FIGURES = names("score, value, rate, delta, pass_at_k, pass_hat_k, episodes, blocks, changed")
 # The diagnostics that rest on their target's grades alone, and the column that holds the target.
-_OWN_GRADES = {"failure_rate": "judge", "disagreement": "item", "retest": "subject"}
+_OWN_GRADES = {"failure_rate": "judge", "disagreement": "item"}
 _GAP_CELLS = {
     "false_claims": "false_claim",
     "true_claims": "true_claim",
@@ -256,7 +256,7 @@ def _pooled(request: PageRequest, row: Row) -> str:
     where = request.only(["run", "subject"]) | _same(row, "battery", "domain", "instrument")
     if "check" not in row:
         where["counted"] = "true"
-    elif row["check"] in _OWN_GRADES and row["target"]:
+    elif row["check"] in _OWN_GRADES:
         where[_OWN_GRADES[row["check"]]] = row["target"]
     return request.table("grades", **where | _graded(request, row), under=row["rules"])
 

@@ -120,8 +120,9 @@ def _compared(request: PageRequest) -> Listing:
         listed = ItemList(request)
         for at, item in enumerate(listed.items):
             for each in (*item.a, *item.b):
-                where = {"episode": each.episode.number, "metric": listed.metric, _ROW: at}
-                yield {"run": each.context.run.id} | placed(each.episode.plan) | where
+                run, where = each.context.run, {"metric": listed.metric, _ROW: at}
+                plan = listed.query.plan(run)[each.episode]
+                yield {"run": run.id, "episode": each.episode} | placed(plan) | where
 
     return Listing(request, "Comparison", read)
 

@@ -1,5 +1,6 @@
 """The page of one run."""
 
+from evalledger.cli.viewer.evidence import worst_answers
 from evalledger.cli.viewer.request import PAGE, Page, PageRequest
 from evalledger.cli.viewer.run_record import erasures_of, publications_of, withheld_from
 from evalledger.cli.viewer.source import CachedQuery
@@ -42,6 +43,7 @@ def run_page(request: PageRequest, id: str) -> Page:
         "row": next(iter(TABLES["runs"].rows(query))),
         "rules": {n: v for n, v in context.rules.disclosed().items() if v not in (None, [], {})},
         "grids": grids,
+        "worst": worst_answers(request, run),
         "worked_out": worked_out,
         "voids": [(entry, stream.reason(entry)) for entry in read_voids(query.snapshot, run.id)],
     }

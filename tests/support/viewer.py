@@ -6,6 +6,7 @@ import sys
 import time
 from contextlib import contextmanager
 from html.parser import HTMLParser
+from math import inf
 
 import httpx
 from starlette.testclient import TestClient
@@ -96,10 +97,10 @@ def get(client, url):
     return Html(response.text)
 
 
-def rows(client, url, table):
-    """Those of every page."""
+def rows(client, url, table, most=inf):
+    """Those of every page, until there are `most`."""
     found = []
-    while url:
+    while url and len(found) < most:
         page = get(client, url)
         found += page.tables.get(table, [])
         url = page.next

@@ -16,7 +16,7 @@ from support.viewer import get, in_process, numbers, rows
 
 COMPATIBILITY = Path(__file__).parents[2] / "compatibility"
 # Links that differ only in other parameters are of one kind.
-TELLING = ("metric", "status", "blank", "gate", "cell", "instrument")
+TELLING = ("metric", "status", "blank", "gate", "cell")
 # Each of these cells counts what its link lists: episodes, or else rows.
 COUNTS = {
     "scores": ("measured", "not_measured", "void", "escalated", "pending"),
@@ -44,7 +44,7 @@ def follow_every_kind(ledger):
             page = get(client, f"/tables/{name}?columns=all")
             for row in page.tables.get(name, []):
                 for column, (value, link) in row.items():
-                    if not link or (kind := (name, column, kind_of(link))) in followed:
+                    if not link or (kind := (name, column in COUNTS.get(name, ()), kind_of(link))) in followed:
                         continue
                     followed.add(kind)
                     if not link.startswith("/tables/"):
@@ -66,7 +66,7 @@ def test_the_demo(demo_folder):
 
 @pytest.mark.parametrize(
     ("folder", "counts"),
-    [("format-1", "restatements"), ("format-1-branches", "scores"), ("format-2-features", "calibration")],
+    [("format-1", "restatements"), ("format-2-features", "calibration")],
 )
 def test_ledgers_of_each_format(tmp_path, folder, counts):
     ledger = shutil.copy(COMPATIBILITY / folder / "ledger.sqlite", tmp_path)

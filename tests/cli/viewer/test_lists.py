@@ -57,7 +57,8 @@ def walk(client, url, rel="next"):
         if item := re.search(r"<h1>Item (\w+)", text):
             place = re.search(r"Episode (\d+ of [^<]*)", text)
             passed.append((item[1], place and place[1]))
-        url = link(text, rel)
+        # Any other page is on its way to one.
+        url = link(text, rel if item else "next")
     return passed, text
 
 
@@ -111,9 +112,15 @@ def test_next_follows_a_search_a_comparison_or_else_the_run(client):
     assert [item for item, _ in walk(client, whole)[0]] == ["q0", "q0", "q1", "q1"]
 
 
-@pytest.mark.parametrize("url", ["/tables/measurements?max_score=0.01", "/tables/messages?step=0"])
-def test_a_list_too_long_to_count_is_followed_all_the_same(client, slow, url):
-    url, items = (url, ["q0", "q13", "q0"]) if "score" in url else (url + "&item=q2", ["q2", "q2"])
+@pytest.mark.parametrize(
+    ("url", "items"),
+    [
+        ("/tables/measurements?subject=b&max_score=0.5", ["q0", "q2"]),
+        ("/tables/measurements?item=q2", ["q2", "q2"]),
+        ("/tables/messages?subject=b", ["q0", "q1", "q2"]),
+    ],
+)
+def test_a_list_too_long_to_count_is_followed_all_the_same(client, slow, url, items):
     while not (episodes := [each for each in get(client, url).links if "list=" in each]):
         url = get(client, url).next
     # Under other rules it is another list, of which nothing is cached.

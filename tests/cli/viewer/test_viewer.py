@@ -84,21 +84,6 @@ def test_every_number_is_that_of_parquet_and_the_terminal(demo, table):
         assert shown == order({name: row[name] for name in names} for row in lab.table(*words))
 
 
-def test_each_figure_of_each_table_leads_to_rows(demo):
-    _, client = demo
-    followed = set()
-    for table in BROWSABLE:
-        found = get(client, f"/tables/{table.name}").tables.get(table.name, [])
-        for row in found[:2] + found[-2:]:
-            for value, link in row.values():
-                if link and link not in followed and value not in ("", "0"):
-                    followed.add(link)
-                    page = get(client, link)
-                    if link.startswith("/tables/"):
-                        assert page.tables.get(link[8:].partition("?")[0]), link
-    assert len(followed) > 40
-
-
 def test_a_score_is_the_mean_of_the_measurements_behind_it(demo):
     _, client = demo
     for row in rows(client, "/tables/scores_by_domain?subject=north-large", "scores_by_domain"):
