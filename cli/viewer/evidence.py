@@ -79,7 +79,9 @@ def worst_answers(request: PageRequest, run: Run) -> str | None:
 
 def _worst_first(request: PageRequest, where: Row) -> str:
     """Gives the address of the measurements of a run and metric, from the worst to the best."""
-    lower = _run(request, where.get("run") or where["among"].split()[0]).lower_is_better(where["metric"])
+    lower = _run(request, where.get("run") or where["among"].split()[0]).lower_is_better(
+        where["metric"]
+    )
     return request.table("measurements", **where, sort="-score" if lower else "score")
 
 

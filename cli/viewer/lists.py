@@ -17,7 +17,14 @@ from evalledger.cli.viewer.listing import (
     filters_of,
     table_listing,
 )
-from evalledger.cli.viewer.pagination import Progress, RowsOf, collect, listed_runs, progress, start_of
+from evalledger.cli.viewer.pagination import (
+    Progress,
+    RowsOf,
+    collect,
+    listed_runs,
+    progress,
+    start_of,
+)
 from evalledger.cli.viewer.request import PAGE, SELECTION, Page, PageRequest
 from evalledger.cli.viewer.runs import QUICK_EPISODES, run_figures
 from evalledger.cli.viewer.tables import Grid, figure_column, listed_grid, table_grid, title_of

@@ -69,7 +69,9 @@ def order_of(request: PageRequest, columns: Sortable) -> Order | None:
     return Order(column, text.startswith("-"), columns[column])
 
 
-def headings(request: PageRequest, shown: Iterable[str], columns: Sortable, anchor: str = "") -> dict[str, Heading]:
+def headings(
+    request: PageRequest, shown: Iterable[str], columns: Sortable, anchor: str = ""
+) -> dict[str, Heading]:
     """Gives the headings of the columns on show. Each sorts upwards, and then downwards."""
     order, found = order_of(request, columns), {}
     for name in shown:

@@ -44,7 +44,11 @@ def follow_every_kind(ledger):
             page = get(client, f"/tables/{name}?columns=all")
             for row in page.tables.get(name, []):
                 for column, (value, link) in row.items():
-                    if not link or (kind := (name, column in COUNTS.get(name, ()), kind_of(link))) in followed:
+                    if (
+                        not link
+                        or (kind := (name, column in COUNTS.get(name, ()), kind_of(link)))
+                        in followed
+                    ):
                         continue
                     followed.add(kind)
                     if not link.startswith("/tables/"):
@@ -86,7 +90,9 @@ def items_at(client, link):
 def test_a_served_model_leads_to_the_episodes_that_another_model_answered(lab, endpoint):
     def swapping(request):
         swapped = {"central": "worth 5", "js": "worth 8"}.get(request.model, "never")
-        return completion(panel(request), model="other" if swapped in said(request) else request.model)
+        return completion(
+            panel(request), model="other" if swapped in said(request) else request.model
+        )
 
     endpoint.handler = swapping
     lab("run", lab.study(endpoint.url))

@@ -66,7 +66,9 @@ def test_a_sort_is_over_every_page_and_run_and_puts_no_score_last(client):
     assert scores(client, "sort=score") == KNOWN + [None] * 4
     assert scores(client, "sort=-score") == KNOWN[::-1] + [None] * 4
     assert scores(client, "sort=item&subject=a") == A  # q9 comes before q10.
-    assert "Those without a value come last: 4" in client.get("/tables/measurements?sort=score").text
+    assert (
+        "Those without a value come last: 4" in client.get("/tables/measurements?sort=score").text
+    )
 
 
 def test_a_range_includes_its_ends_and_no_episode_without_a_score(client):
@@ -104,7 +106,10 @@ def test_next_follows_a_sorted_list_across_pages_and_runs(client):
 def test_next_follows_a_search_a_comparison_or_else_the_run(client):
     hit = next(url for url in get(client, "/search?q=rare").links if "list=" in url)
     assert [item for item, _ in walk(client, hit)[0]] == ["q1", "q51", "q101", "q1"]
-    assert walk(client, hit.partition("?")[0], "prev")[0] == [("q1", "2 of 120"), ("q0", "1 of 120")]
+    assert walk(client, hit.partition("?")[0], "prev")[0] == [
+        ("q1", "2 of 120"),
+        ("q0", "1 of 120"),
+    ]
 
     items = get(client, "/compare?a=a&b=b&change=better&sort=delta").tables["items"]
     assert numbers(items, "delta") == pytest.approx([0.005, 2 - 0.37])
