@@ -66,7 +66,12 @@ def _anchoring(record: CheckedRecord) -> tuple[State, str]:
 def _by_runs(figures: list[AuditedFigure]) -> list[Audited]:
     groups = grouped(((f.publication and f.publication.name, f.stated.runs), f) for f in figures)
     return [
-        Audited(gravest(f.verdict for f in group), [*figure_rows(group)], [*finding_rows(group)])
+        Audited(
+            gravest(figure.verdict for figure in group),
+            list(figure_rows(group)),
+            list(finding_rows(group)),
+            {run.id: run.subject.name for run in group[0].runs},
+        )
         for group in groups.values()
     ]
 

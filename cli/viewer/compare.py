@@ -18,6 +18,7 @@ from evalledger.projections.state.runs import Run, is_relative
 from evalledger.projections.tables.columns import Row, placed
 from evalledger.projections.tables.layout import Layout, bounds_of, describe_relaxed, names
 from evalledger.projections.tables.scores import score_row
+from evalledger.projections.tables.void_reasons import full_reason, measurement_row
 
 RUNS_PER_PAGE = 20
 # The ledger as it stands, and as the URL's rules and time describe it.
@@ -160,7 +161,7 @@ def _differing(now: ScoredRun, here: ScoredRun, metric: str) -> Iterator[Row]:
                 "score_now": first.score,
                 "status_here": second and second.status,
                 "score_here": second and second.score,
-                "reason_here": second.reason if second else "not planned yet",
+                "here": second,
             }
 
 
@@ -174,6 +175,9 @@ def changed(request: PageRequest, id: str) -> Page:
     if any(metric not in side.context.metrics for side in (now, here)):
         raise BadInput(f"Run {id} does not have the metric {metric!r} on both sides.")
     rows = list(_differing(now, here, metric))[start : start + PAGE + 1]
+    for row in rows:
+        found = row["here"] and measurement_row(query, row["here"])
+        row["reason_here"] = full_reason(found) if found else "not planned yet"
     causes = {}
     if query.snapshot.size == request.present.size:
         restated = Restated([here.episodes[r["episode"]] for r in rows], now.context, here.context)

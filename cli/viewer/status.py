@@ -72,6 +72,8 @@ class Audited(NamedTuple):
     verdict: str
     figures: list[Row]
     findings: list[Row]
+    # By run.
+    subjects: dict[str, str]
 
 
 class Check(NamedTuple):

@@ -34,6 +34,9 @@ def test_it_is_in_each_command_and_page(lab, void):
     with serve(lab.ledger) as client:
         for url in (f"/runs/{run}", f"/runs/{run}/0", "/tables/measurements", "/tables/exclusions"):
             assert "struck by lead: &lt;truncated&gt; key" in client.get(url).text, url
+        size = len(lab.events())
+        void("i0", "it is right", "--lift")
+        assert "&lt;truncated&gt; key" in client.get(f"/changes/{run}?as_of={size}").text
 
 
 def test_each_void_has_its_own_and_a_lifted_one_has_none(lab, void):
