@@ -56,8 +56,12 @@ def until(condition, seconds=120):
 
 def checked(client):
     """Waits for the verification and the audit of the record as it stands, and gives the state."""
-    until(lambda: client.get("/status").json()["tag"].endswith("current audited"))
-    return client.get("/status").json()["state"]
+
+    def state():
+        found = client.get("/status").json()
+        return found["tag"].endswith("current audited") and found["state"]
+
+    return until(state)
 
 
 class Html(HTMLParser):
