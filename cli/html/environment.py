@@ -6,6 +6,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from evalledger.cli.html.axes import WIDTHS
 from evalledger.cli.terminal.output import plain
 from evalledger.projections.tables import layout
 from evalledger.projections.tables.void_reasons import full_reason
@@ -75,6 +76,7 @@ def environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    pages.globals["WIDTHS"] = WIDTHS
     pages.filters.update(
         number=number,
         percent=percent,

@@ -26,9 +26,7 @@ _SHORT_NAME = 14
 
 @cache
 def _macros() -> Any:
-    pages = environment()
-    pages.globals["WIDTHS"] = WIDTHS
-    return pages.get_template("plots.html").module
+    return environment().get_template("plots.html").module
 
 
 class Point(NamedTuple):
@@ -79,7 +77,7 @@ def history(title: str, rows: Sequence[Row], link: Callable[[Row], str] | None =
 
     Beneath are a legend and the reasons for its resets. `link` gives the address of a row's run.
     """
-    pitch, axis = 100 / len(rows), Axis.of(value for row in rows for value in _extent(row))
+    pitch, axis = 100 / len(rows), _upright_axis(rows)
     # Each run has a column, which starts at `x`.
     runs = [row | {"x": n * pitch, "middle": (n + 0.5) * pitch} for n, row in enumerate(rows)]
     events = [run for run in runs if run["reset"] or run["change"]]
@@ -101,6 +99,14 @@ def history(title: str, rows: Sequence[Row], link: Callable[[Row], str] | None =
         marks={width: spaced(marks, width) for width in WIDTHS},
     )
     return Markup(drawn)
+
+
+def _upright_axis(rows: Sequence[Row]) -> Axis:
+    """It ends just past the values, since a round end could lie far outside the metric's scale."""
+    values = [value for row in rows for value in _extent(row) if value is not None]
+    low, high = min(values, default=0), max(values, default=1)
+    room = high / 16 - low / 16
+    return Axis.of((), (low - room, high + room))
 
 
 def _extent(row: Row) -> Iterator[float | None]:

@@ -14,6 +14,7 @@ from evalledger.cli.viewer.request import SCOPE, SELECTION, NotFound, PageReques
 from evalledger.cli.viewer.sorting import Order, order_of, sortable
 from evalledger.cli.viewer.subsets import FILTERS, PLANNED
 from evalledger.ledger.errors import BadInput
+from evalledger.projections.query import Query
 from evalledger.projections.scoring.context import ScoringContext
 from evalledger.projections.state.episodes import Episode
 from evalledger.projections.tables import EXPORTED
@@ -122,8 +123,10 @@ def _own_columns(table: Table) -> list[str]:
     return [name for name in table.names if name not in (*SCOPE, *SELECTION)]
 
 
-def table_listing(request: PageRequest, name: str) -> Listing:
-    """Makes the list of a table's rows that the request asks for."""
+def table_listing(
+    request: PageRequest, name: str, source: Callable[[Query], Iterable[Row]] | None = None
+) -> Listing:
+    """Makes the list of a table's rows that the request asks for. `source` may reorder them."""
     if name not in LISTED:
         raise NotFound(f"There is no table {name!r}.")
     table, title = LISTED[name], name.replace("_", " ").capitalize()
@@ -145,8 +148,8 @@ def table_listing(request: PageRequest, name: str) -> Listing:
         return filter(fits, rows_about(table, request.query, context, episode))
 
     def read() -> Iterator[Row | None]:
-        kept = partial(_kept, table.names)
-        return (kept(row) if fits(row) else None for row in table.source(request.query))
+        kept, rows = partial(_kept, table.names), (source or table.source)(request.query)
+        return (kept(row) if fits(row) else None for row in rows)
 
     if name in BY_EPISODE:
         return by_episode(request, title, rows_of, order)

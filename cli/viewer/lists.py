@@ -68,7 +68,12 @@ def index(request: PageRequest) -> Page:
 
 def table(request: PageRequest, name: str) -> Page:
     """The page of one table's rows."""
-    listing, family = table_listing(request, name), name.partition("_by_")[0]
+    return table_page(table_listing(request, name), name)
+
+
+def table_page(listing: Listing, name: str) -> Page:
+    """The same, of a list that is already made."""
+    request, family = listing.request, name.partition("_by_")[0]
     filters = filters_of(LISTED[name])
     fields = filter_fields(request, filters)
     if name in ("measurements", "grades") and len(runs := listed_runs(request)) == 1:

@@ -20,15 +20,18 @@ from evalledger.cli.viewer import (
     audit,
     compare,
     compared_items,
+    drift,
     episodes,
     folding,
     following,
     lists,
     runs,
+    scores,
     search,
 )
 from evalledger.cli.viewer.access import RequireToken
 from evalledger.cli.viewer.request import NotFound, Page, PageRequest
+from evalledger.cli.viewer.score_groups import score_groups
 from evalledger.cli.viewer.source import Source
 from evalledger.cli.viewer.status import Status
 from evalledger.ledger.errors import BadInput, EvalledgerError, Withheld
@@ -50,6 +53,8 @@ View = Callable[..., Page | str]
 _VIEWS: dict[str, View] = {
     "/": lists.home,
     "/tables": lists.index,
+    "/tables/drift": drift.drift_page,
+    **{f"/tables/{name}": partial(scores.scores_page, name=name) for name in scores.NAMES},
     "/tables/{name}": lists.table,
     "/audit": audit.audit_page,
     "/search": search.search,
@@ -90,6 +95,7 @@ def site(source: Source, token: str) -> Starlette:
     """Makes the viewer's web application."""
     pages = environment()
     pages.tests["long"] = folding.is_long_text
+    pages.globals["score_groups"] = score_groups
     # Compiled now, so that no first page waits for it.
     for template in pages.list_templates(filter_func=lambda name: name.startswith("viewer/")):
         pages.get_template(template)

@@ -33,6 +33,8 @@ _ABOUT = {
     "signals": "found",
 }
 _USUAL = names("score, value, delta, after, episodes, blocks")
+# A series is read by its dates. An import's label can be long, and says less.
+_DRIFT_PLACES = {"date": -1, "label": 1}
 _RUNS_FIRST = names("subject, battery, label, limit, date, state, finished, planned")
 
 
@@ -163,9 +165,8 @@ def _layout(name: str, rows: Sequence[Row]) -> Layout:
     if name.startswith("scores"):
         at = columns.index("measured") + 1
         columns[at:at] = [status for status in STATUSES[1:] if any(row[status] for row in rows)]
-        # It is worth its room only where it warns that scores of one battery do not compare.
-        if len({row["instrument"] for row in rows}) == len({row["battery"] for row in rows}):
-            columns.remove("instrument")
+    if name.startswith("drift"):
+        columns.sort(key=lambda column: _DRIFT_PLACES.get(column, 0))
     if name in ("measurements", "grades"):
         columns.insert(columns.index("condition") + 1, "domain")
         shared.append("repeat")
