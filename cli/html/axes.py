@@ -12,8 +12,8 @@ from typing import Literal, NamedTuple, Self
 
 Bounds = tuple[float, float]
 
-# In digits of the reader's font, as in plots.css. No plot is narrower than the first.
-WIDTHS = (18, 36, 72)
+# In digits of the reader's font. No plot is narrower than the first.
+WIDTHS = (18, 36, 72, 120)
 _GAP = 2
 _MOST_STEPS = 6
 # Values that agree in this many digits are drawn as one. Places are worked out to a few more.

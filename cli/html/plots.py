@@ -113,7 +113,7 @@ def _extent(row: Row) -> Iterator[float | None]:
     """The margin is always in view, or a change that does not matter would fill the plot."""
     yield from (row[name] for name in ("score", *bounds_beside(row, "score")))
     if row["baseline"] is not None:
-        reach = max(row["noise"] or 0, row["margin"] or 0)
+        reach = max(2 * (row["noise"] or 0), row["margin"] or 0)
         yield from (row["baseline"] - reach, row["baseline"] + reach)
 
 

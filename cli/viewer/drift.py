@@ -8,13 +8,14 @@ from typing import Literal, get_args
 from markupsafe import Markup
 
 from evalledger.cli.html import plots
-from evalledger.cli.html.axes import Bounds
 from evalledger.cli.viewer import lists
 from evalledger.cli.viewer.listing import filters_of, table_listing
 from evalledger.cli.viewer.request import Page, PageRequest
+from evalledger.cli.viewer.score_groups import Basis
 from evalledger.projections.analyses.drift.series import in_order
 from evalledger.projections.groups import grouped
 from evalledger.projections.query import Query, Selection
+from evalledger.projections.scoring.context import ScoringContext
 from evalledger.projections.state.runs import Run
 from evalledger.projections.tables.columns import Row
 from evalledger.projections.tables.drift import DRIFT
@@ -31,13 +32,18 @@ class Series:
     rows: Sequence[Row]
     # Those that have a place in it, which an import without a date has not.
     dated: Sequence[Row]
-    scale: Bounds | None
+    # That of its last run.
+    context: ScoringContext
     # The subject's last run of the battery, if that has no row here.
     missing: Run | None
 
     @property
     def last(self) -> Row:
         return (self.dated or self.rows)[-1]
+
+    @property
+    def basis(self) -> Basis:
+        return Basis.of(self.context, self.last["metric"])
 
     @property
     def raised(self) -> Row | None:
@@ -67,10 +73,9 @@ class Series:
 
 def drift_page(request: PageRequest) -> Page:
     """The page of the table `drift`. `charts` is where its charts start, as `from` is for rows."""
-    if "columns" in request.params:
-        return lists.table(request, DRIFT.name)
-    start = request.number("charts")
     listed = request.at(request.path, request.only(request.params.keys() - {"charts"}))
+    if "columns" in request.params:
+        return lists.table(listed, DRIFT.name)
     listing = table_listing(listed, DRIFT.name, lambda query: _rows(query, every))
     series = every = _read_series(request)
     # A filter chooses series and never cuts one short, or an old run would pass for the last.
@@ -78,6 +83,8 @@ def drift_page(request: PageRequest) -> Page:
         chosen = set(map(_key, listing.rows()))
         series = [each for each in every if _key(each.last) in chosen]
     drawn = [each for each in series if len(each.rows) > 1]
+    # A link that takes a filter or a time away may leave fewer charts than there were.
+    start = request.number("charts") if request.number("charts") < len(drawn) else 0
     values = {
         "description": "Whether a subject's score has really changed, beyond the noise of repeats.",
         "states": Counter(each.state for each in drawn),
@@ -123,8 +130,8 @@ def _read_series(request: PageRequest) -> list[Series]:
 def _series(query: Query, runs: Sequence[Run], rows: Sequence[Row]) -> Series:
     by_id, last = {run.id: run for run in runs}, rows[-1]
     dated = [row for row in rows if not by_id[row["run"]].undated]
-    scale = query.context(by_id[last["run"]]).rules_for(last["metric"]).bounds
-    return Series(rows, dated, scale, None if runs[-1].id == last["run"] else runs[-1])
+    missing = None if runs[-1].id == last["run"] else runs[-1]
+    return Series(rows, dated, query.context(by_id[last["run"]]), missing)
 
 
 def _chart(request: PageRequest, series: Series) -> Markup:
