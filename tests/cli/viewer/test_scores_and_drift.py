@@ -90,16 +90,15 @@ def test_scores_that_do_not_compare_stand_apart_and_sort_within_their_groups(cli
 
 
 def test_pages_lose_no_score_and_no_chart(lab):
-    # Two runs of 14 subjects, each with two metrics.
-    lines = [
-        f"s{n},d{day},2026-01-0{day},i{item},{metric},{base + n + day / 10}"
+    runs = [
+        {"subject": f"s{n}", "time": f"2026-01-0{day}", "run": f"d{day}", "item": item}
+        | {"first": n + day / 10, "second": 100 + n + day / 10}
         for n in range(14)
         for day in (1, 2)
-        for item in (1, 2)
-        for metric, base in (("first", 0), ("second", 100))
-        if (n, day, metric) != (0, 2, "second")
+        for item in "ab"
     ]
-    lab("import", lab.write("t.csv", "\n".join(["subject,run,time,item,metric,score", *lines])))
+    load(lab, runs[:-4], "--score", "first", "--score", "second")
+    load(lab, runs[-4:], "--score", "first", without=["second"])
     expected = sorted(lab.table("scores"), key=lambda row: row["metric"])
     with serve(lab.ledger) as client:
         assert get(client, "/tables/scores").next
@@ -115,12 +114,12 @@ def test_pages_lose_no_score_and_no_chart(lab):
 
 
 def test_a_chart_says_what_it_lacks(lab):
-    load(lab, rows_of(80, 78, 82, 60, 61, metric="old"))
-    load(lab, rows_of(80, first=6, metric="new"))
+    load(lab, rows_of(80, 78, 82, 60, 61))
+    load(lab, rows_of(80, first=6, other=1), "--score", "other", without=["score"])
     with serve(lab.ledger) as client:
         assert "later run is not in this chart: it lacks" in sections(client, "/tables/drift")[0]
         # It is drawn last, but must not hide the alarm.
-        load(lab, rows_of(80, first=7, metric="old"), without=["time"])
+        load(lab, rows_of(80, first=7), without=["time"])
         (chart,) = sections(client, "/tables/drift")
         assert "alarm was raised on 2026-01-05" in chart and "without a date" in chart
 
@@ -151,7 +150,7 @@ def test_from_a_point_of_the_chart_to_its_run_and_its_score(either_browser, ledg
         day = page.locator("[data-table=drift] [data-column=date]").first.bounding_box()
         assert day["x"] + day["width"] < 1280
         points = page.locator(".history").first.locator("a")
-        points.nth(1).click()
+        points.nth(1).locator(".dot").click()
         expect(page.locator(".scores [data-column=score]")).to_have_text("0.780")
         page.go_back()
         tab_to(page, points.nth(3))
