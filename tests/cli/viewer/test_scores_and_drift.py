@@ -22,7 +22,10 @@ def words(html):
 
 
 def sections(client, url):
-    return [words(each) for each in re.findall(r"(?s)<section.*?</section>", client.get(url).text)]
+    return [
+        words(each)
+        for each in re.findall(r"(?s)<section class=.*?</section>", client.get(url).text)
+    ]
 
 
 def scaled(lab, top):
