@@ -58,12 +58,7 @@ def axis_for(points: Sequence[Point], bounds: Bounds | None, *, zero: bool = Fal
 
 
 def intervals(
-    title: str,
-    points: Sequence[Point],
-    bounds: Bounds | None = None,
-    *,
-    zero: bool = False,
-    width: int = 0,
+    title: str, points: Sequence[Point], bounds: Bounds | None = None, *, zero: bool = False
 ) -> Markup:
     """Plots each point with its interval. `zero` marks the value of no effect."""
     points = [point._replace(label=one_line(point.label)) for point in points]

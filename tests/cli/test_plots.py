@@ -97,6 +97,23 @@ def test_a_value_is_drawn_at_its_tick_and_runs_of_one_day_have_their_times(brows
     assert shown(page.locator(".history .axis text"))[::2] == ["2026-01-01"] * 2 + ["2026-01-02"]
 
 
+def test_the_report_of_real_logs_is_legible_on_screen_and_on_paper(lab, public_data, browser):
+    lab("import", public_data / "drift/dns-troubleshooter")
+    # In a process of its own, beside Playwright's loop.
+    with lab.spawn("report", lab.folder / "r.html") as process:
+        process.communicate()
+    page = browser.new_page()
+    page.goto((lab.folder / "r.html").as_uri())
+    page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
+    for media, width in (("screen", 1280), ("screen", 360), ("print", 703)):
+        page.emulate_media(media=media)
+        page.set_viewport_size({"width": width, "height": 800})
+        assert illegible(page) == []
+        assert shown(page.locator(".intervals").first.locator("text"))[-1] == "1"
+    names = page.locator(".intervals").first.locator(".name").all_text_contents()
+    assert len(set(names)) == 9
+
+
 def test_every_tick_says_its_own_value_at_any_magnitude():
     lot = random.Random(0)
     for _ in range(500):

@@ -12,12 +12,10 @@ from evalledger.cli.html import plots
 from evalledger.cli.html.environment import date
 from evalledger.cli.html.report.sources import Sources, grouped
 from evalledger.projections.tables.columns import Row
-from evalledger.projections.tables.layout import bounds_beside
 
 # Past these a section has only its tables, which are always whole.
 MOST_PLOTS, MOST_LINES = 36, 60
 HEAT_COLUMNS = 6
-_WIDE = 340
 
 
 class Panel(NamedTuple):
@@ -65,11 +63,6 @@ def _namer(rows: Sequence[Row]) -> Callable[[Row], str]:
     return name
 
 
-def _point(label: str, row: Row, value: str) -> plots.Point:
-    span = [row[name] for name in bounds_beside(row, value)]
-    return plots.Point(label, row[value], row["ci_low"], row["ci_high"], row["low_coverage"], span)
-
-
 def scores(sources: Sources) -> Iterator[Plotted]:
     """Plots the scores of each instrument and rule set."""
     allowance = Allowance()
@@ -84,11 +77,11 @@ def scores(sources: Sources) -> Iterator[Plotted]:
         wide, panels = alone or len(parts) == 1, []
         for part in parts if allowance.take(len(parts), max(map(len, parts))) else ():
             title = "" if alone else part[0]["metric"]
-            points = [_point(row["metric"] if alone else name(row), row, "score") for row in part]
+            points = [
+                plots.point_of(row["metric"] if alone else name(row), row, "score") for row in part
+            ]
             described = f"{rows[0]['battery']}, {title or name(part[0])}: scores with 95% intervals"
-            svg = plots.intervals(
-                described, points, part[0]["bounds"], width=_WIDE if wide else 255
-            )
+            svg = plots.intervals(described, points, part[0]["bounds"])
             panels.append(Panel(title, svg, "wide" if wide else "small"))
         yield Plotted(rows, panels)
 
@@ -131,7 +124,10 @@ def effects(sources: Sources) -> Iterator[Plotted]:
     for rows in grouped(sources.table("effects"), "run"):
         parts, panels = grouped(rows, "measure"), []
         for part in parts if allowance.take(len(parts), max(map(len, parts))) else ():
-            title, points = part[0]["measure"], [_point(r["effect"], r, "value") for r in part]
+            title, points = (
+                part[0]["measure"],
+                [plots.point_of(r["effect"], r, "value") for r in part],
+            )
             described = f"{rows[0]['subject']}, {title}: effects with 95% intervals"
             panels.append(Panel(title, plots.intervals(described, points, zero=True)))
         yield Plotted(rows, panels)
