@@ -25,8 +25,8 @@ _SHORT_NAME = 14
 
 
 @cache
-def _macros() -> Any:
-    return environment().get_template("plots.html").module
+def _macros(template: str) -> Any:
+    return environment().get_template(template).module
 
 
 class Point(NamedTuple):
@@ -64,7 +64,7 @@ def intervals(
     points = [point._replace(label=one_line(point.label)) for point in points]
     long = any(len(point.label) > _SHORT_NAME for point in points)
     axis = axis_for(points, bounds, zero=zero)
-    return Markup(_macros().intervals(one_line(title), points, axis, zero, long))
+    return Markup(_macros("plots.html").intervals(one_line(title), points, axis, zero, long))
 
 
 def history(title: str, rows: Sequence[Row], link: Callable[[Row], str] | None = None) -> Markup:
@@ -78,7 +78,7 @@ def history(title: str, rows: Sequence[Row], link: Callable[[Row], str] | None =
     events = [run for run in runs if run["reset"] or run["change"]]
     alarms = [own for own in _stretches(runs, "alarm") if own[0]["alarm"]]
     dates, marks = _dates(runs), _marks(events, alarms)
-    drawn = _macros().history(
+    drawn = _macros("history.html").history(
         one_line(title),
         runs,
         axis,

@@ -77,7 +77,9 @@ def served_here(ledger):
             thread.join()
 
 
-def test_a_search_goes_on_without_javascript_and_back_leads_out(either_browser, ledger, monkeypatch):
+def test_a_search_goes_on_without_javascript_and_back_leads_out(
+    either_browser, ledger, monkeypatch
+):
     # Each page then reads one episode.
     monkeypatch.setattr(pagination, "SECONDS", -1)
     with served_here(ledger) as home:
@@ -90,7 +92,6 @@ def test_a_search_goes_on_without_javascript_and_back_leads_out(either_browser, 
             expect(page.locator("main")).to_contain_text("1 found in 6 episodes")
             page.go_back()
             assert page.url == f"{home}/search?token=t"
-
 
 
 def test_enter_stops_a_search_on_its_way(browser, axe, ledger, monkeypatch):
