@@ -16,7 +16,9 @@ from evalledger.projections.tables.layout import INTERVAL, Layout, names
 _SAID_ONCE = ("battery", "metric", "rules", "instrument", "date")
 # These go last, so that a narrow window shows the figure.
 _CONTEXT = ("rules", "instrument", "date")
-_LEFT_OUT = names("ci_low, ci_high, method, method_version, evidence, relaxed, scripted, leaf")
+_LEFT_OUT = names(
+    "ci_low, ci_high, method, method_version, evidence, relaxed, scripted, leaf, episode_key"
+)
 # Null in these means that the text is not at hand.
 _CONTENT = {"messages": "text", "tool_calls": "arguments", "signals": "details"}
 # The column that a table is about, where it is not the headline of its publications, nor the
@@ -24,6 +26,7 @@ _CONTENT = {"messages": "text", "tool_calls": "arguments", "signals": "details"}
 _ABOUT = {
     "runs": "state",
     "usage": "calls",
+    "findings": "flagged",
     "gap_by_item": "cell",
     "behaviour": "completed",
     "ranks": "rank",
@@ -35,6 +38,7 @@ _ABOUT = {
 _USUAL = names("score, value, delta, after, episodes, blocks")
 # A series is read by its dates. An import's label can be long, and says less.
 _DRIFT_PLACES = {"date": -1, "label": 1}
+_OF_A_RUN = names("subject, battery, rules, date")
 _RUNS_FIRST = names("subject, battery, label, limit, date, state, finished, planned")
 
 
@@ -127,7 +131,9 @@ def listed_grid(request: PageRequest, name: str, rows: Sequence[Row], start: int
         layout,
         lambda row: links(request, name, row, list=address, row=numbers[id(row)]),
     )
-    sorting = headings(request, [*found.columns, *found.shared], columns)
+    fixed = {*request.params, *(_OF_A_RUN if "run" in request.params else ())}
+    varying = [*found.columns, *(column for column in found.shared if column not in fixed)]
+    sorting = headings(request, varying, columns)
     return replace(found, figure=figure_column(name), headings=sorting)
 
 

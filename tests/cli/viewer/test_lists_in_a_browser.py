@@ -82,17 +82,18 @@ def test_a_search_goes_on_without_javascript_and_back_leads_out(
 ):
     # Each page then reads one episode.
     monkeypatch.setattr(pagination, "SECONDS", -1)
-    with served_here(ledger) as home:
-        with either_browser.new_context(java_script_enabled=False) as context:
-            page = context.new_page()
-            page.goto(f"{home}/search?token=t")
-            page.get_by_role("searchbox").fill("reply-5-")
-            page.get_by_role("searchbox").press("Enter")
-            expect(page.locator("mark")).to_have_text("reply-5-", timeout=60_000)
-            expect(page.locator("main")).to_contain_text("1 found in 6 episodes")
-            page.go_back()
-            assert page.url == f"{home}/search?token=t"
-
+    with (
+        served_here(ledger) as home,
+        either_browser.new_context(java_script_enabled=False) as context,
+    ):
+        page = context.new_page()
+        page.goto(f"{home}/search?token=t")
+        page.get_by_role("searchbox").fill("reply-5-")
+        page.get_by_role("searchbox").press("Enter")
+        expect(page.locator("mark")).to_have_text("reply-5-", timeout=60_000)
+        expect(page.locator("main")).to_contain_text("1 found in 6 episodes")
+        page.go_back()
+        assert page.url == f"{home}/search?token=t"
 
 def test_enter_stops_a_search_on_its_way(browser, axe, ledger, monkeypatch):
     reached, stopped, collect = threading.Event(), threading.Event(), lists.collect

@@ -8,6 +8,7 @@ import pytest
 import yaml
 from scipy import stats
 
+from support import viewer
 from support.lab import Lab
 
 A, B = "scripted-agent", "persistent-agent"
@@ -39,6 +40,17 @@ def by_seed(lab, measure, weight):
 
 def figures(row, value="value"):
     return pytest.approx((row[value], row["ci_low"], row["ci_high"]))
+
+
+def test_in_the_viewer_a_contrast_leads_to_the_episodes_of_both(lab):
+    with viewer.in_process(lab.ledger) as client:
+        url = "/tables/effects_by_subject?measure=calls&effect=subject"
+        ((value, link),) = (row["value"] for row in viewer.rows(client, url, "effects_by_subject"))
+        a, b = (
+            viewer.numbers(viewer.rows(client, f"{link}&subject={name}", "behaviour"), "calls")
+            for name in (A, B)
+        )
+    assert np.mean(b) - np.mean(a) == pytest.approx(float(value))
 
 
 def test_contrasts_are_those_of_the_seeds(lab):
