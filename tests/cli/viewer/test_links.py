@@ -129,7 +129,9 @@ def test_a_rank_leads_to_the_grades_of_the_judges_who_count_for_all(lab, endpoin
 def test_every_heading_of_every_table_sorts_and_its_figure_shows(demo_folder):
     with in_process(demo_folder / "ledger.db") as client:
         for name in LISTED.keys() - {"events", "messages"}:
-            text = client.get(f"/tables/{name}").text
+            # These have pages of their own, and are plain tables only with every column.
+            plain = "?columns=all" if name.startswith("scores") or name == "drift" else ""
+            text = client.get(f"/tables/{name}{plain}").text
             if headings := re.findall(r"<th scope.*", text.rpartition("<thead>")[2]):
                 links = [re.search(r'class="sort" href="([^"]*)"', each) for each in headings]
                 assert all(links) and re.search(r'class="\w+ figure"|"rules"', text), name
