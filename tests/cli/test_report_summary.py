@@ -90,7 +90,10 @@ def test_the_verdict_is_the_audits_and_a_void_has_its_reason(lab, endpoint):
         assert "The key is <wrong>." in page.text[section]
     page = report(lab, "--subject", "other")
     assert "Outside this report: 1 published figure." in page.text["verdict"]
-    assert "central" not in page.html
+    assert "central" not in page.html and "changed since" not in page.html
+    lab("void", "--run", "other", "--item", "i0", *WHY)
+    verdict = report(lab, "--subject", "other").text["verdict"]
+    assert "verdict is clean" in verdict and "as published, and 1 changed since" in verdict
 
 
 def test_ranks_and_the_audit_add_no_equation_in_protected_weights(lab):

@@ -70,7 +70,7 @@ def report(
         questions=questions(sources, rankings, restatements, labels),
         warnings=partial(warnings, sources=sources),
         audit=audit,
-        verdict=verdict.audit(audit.figures, audit.elsewhere),
+        verdict=verdict.audit(audit.figures, audit.elsewhere, sources.table("publications")),
         poor=alarms.POOR,
         query=query,
         snapshot=snapshot,

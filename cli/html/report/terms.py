@@ -66,6 +66,11 @@ TERMS = {
         "Correlation",
         "how closely two things move together, from -1 (opposite) through 0 (not at all) to 1.",
     ),
+    "origin": (
+        "Origin, level",
+        "who made the calls (run means evalledger itself), and whether the plan was registered, "
+        "or also witnessed, before them.",
+    ),
     "percentile": ("p50, p95", "half of the replies came within this many seconds, and 95%."),
 }
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from evalledger.cli.html.report.summary.sentence import Sentence, joined, listed
 from evalledger.cli.terminal.output import count
+from evalledger.projections.scoring.changes import close
 from evalledger.projections.tables.columns import Row
 from evalledger.runners.audit.figures import VERDICTS
 
@@ -16,8 +17,8 @@ _MEANINGS = {
 }
 
 
-def audit(rows: Sequence[Row], elsewhere: int) -> Sentence:
-    """From `audit`. `elsewhere` counts the published figures that this report leaves out."""
+def audit(rows: Sequence[Row], elsewhere: int, published: Sequence[Row] = ()) -> Sentence:
+    """From `audit` and `publications`. `elsewhere` counts figures that this report leaves out."""
     others = f"Outside this report: {count(elsewhere, 'published figure')}." if elsewhere else None
     if not rows:
         claim = f"Nothing{' here' if elsewhere else ''} is published, so no figure was audited."
@@ -26,9 +27,11 @@ def audit(rows: Sequence[Row], elsewhere: int) -> Sentence:
     present = [verdict for verdict in VERDICTS if verdicts[verdict]]
     tally = "; ".join(f"{verdicts[each]:,} {each} ({_MEANINGS[each]})" for each in present)
     checks = listed((check for row in rows for check in (row["findings"] or "").split()), 6)
+    moved = sum(not close(row["value"], row["value_now"]) for row in published)
     detail = joined(
         f"Of {count(len(rows), 'published figure')}: {tally}.",
         checks and f"Checks with findings: {checks}.",
+        f"It judges them as published, and {moved:,} changed since." if moved else None,
         "Figures that are not published were not audited.",
         others,
     )
