@@ -49,7 +49,7 @@ def reports(tmp_path_factory, demo_folder):
         lab("run", lab.study(endpoint.url, subjects=subjects, battery={"items": items}))
     lab("restate", lab.rules("two.yaml", version="2"), "--reason", NAME)
     lab("void", "--item", f"{NAME}1", "--battery", "b", "--reason", NAME)
-    lab("publish", "p", "--allow-low-coverage")
+    lab("publish", "p", "--allow-low-coverage", "--checkpoint", lab.folder / "p.checkpoint")
     lab("report", lab.folder / "hostile.html", "--disclose", "all")
     return {"hostile": lab.folder / "hostile.html", "demo": demo_folder / "ledger-report.html"}
 
