@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import NamedTuple
 
 from evalledger.ledger.errors import CheckFailed
@@ -53,13 +54,19 @@ class Grading(NamedTuple):
     responses: int | None = None
 
 
+@lru_cache(maxsize=1024)
+def _shared(*scores: tuple[str, float]) -> Mapping[str, float]:
+    """Judges give the same few grades again and again, and a dict for each adds up."""
+    return dict(scores)
+
+
 def _by_judge(event: JudgeScored | JudgeFailed, position: int) -> Grading:
     return Grading(
         event.attempt,
         event.judge,
         True,
         event.rubric,
-        event.scores or {},
+        _shared(*(event.scores or {}).items()),
         event.cause if type(event) is JudgeFailed else None,
         position,
         event.gates,

@@ -5,10 +5,10 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from datetime import datetime
-from functools import cache, lru_cache, partial
+from functools import lru_cache, partial
 
 from evalledger.ledger.errors import BadInput
-from evalledger.ledger.events import PlannedEpisode, ToolCalled
+from evalledger.ledger.events import PlannedEpisode, RunFinished, ToolCalled
 from evalledger.ledger.format.streams import locate, run_stream
 from evalledger.ledger.store.snapshot import read_leaf
 from evalledger.projections.query import Query
@@ -52,13 +52,15 @@ def selected_leaves(query: Query, at: Sequence[int] | None = None) -> Iterator[t
 
 def event_rows(query: Query, at: Sequence[int] | None = None) -> Iterator[Row]:
     """The rows of `events`."""
-    plan_of = cache(query.planned)
+    plans: dict[str | None, list[PlannedEpisode]] = {}
 
     # A stream's events mostly lie close together.
     @lru_cache(maxsize=4096)
     def about(stream: str) -> Row:
         run, number = locate(stream)
-        planned = plan_of(run) if run and number is not None else []
+        if run and number is not None and run not in plans:
+            plans[run] = query.planned(run)
+        planned = plans.get(run, [])
         plan = planned[number] if number is not None and number < len(planned) else None
         return {
             "stream": stream,
@@ -70,6 +72,9 @@ def event_rows(query: Query, at: Sequence[int] | None = None) -> Iterator[Row]:
 
     for position, leaf in selected_leaves(query, at):
         entry, text = read_leaf(position, leaf), leaf.decode()
+        if type(entry.event) is RunFinished:
+            # Few runs have later events, and memory would otherwise grow with the ledger.
+            plans.pop(locate(entry.stream)[0], None)
         yield {
             **about(entry.stream),
             "position": position,
