@@ -59,28 +59,28 @@ nav:
       - reference/glossary.md
       - reference/commands.md
       - reference/exit-statuses.md
-      - reference/keys.md
+      - reference/limits.md
       - reference/studies.md
       - reference/scorers.md
       - reference/answers.md
       - reference/rules.md
       - reference/models.md
-      - reference/columns.md
-      - reference/tables.md
-      - reference/gates.md
-      - reference/audit.md
-      - reference/viewer.md
-      - reference/cache.md
-      - reference/python.md
+      - reference/keys.md
+      - reference/input-files.md
       - reference/sandbox.md
-      - reference/proxy.md
-      - reference/replaying.md
-      - reference/ranks.md
       - reference/importing.md
       - reference/inspect.md
       - reference/log-formats.md
-      - reference/input-files.md
-      - reference/limits.md
+      - reference/proxy.md
+      - reference/replaying.md
+      - reference/python.md
+      - reference/tables.md
+      - reference/columns.md
+      - reference/gates.md
+      - reference/ranks.md
+      - reference/viewer.md
+      - reference/cache.md
+      - reference/audit.md
       - reference/format.md
       - reference/deriving-a-score.md
       - reference/test-vectors.md
