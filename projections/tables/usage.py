@@ -2,7 +2,7 @@
 
 from array import array
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from math import fsum
@@ -161,6 +161,12 @@ def _usage(query: Query) -> Iterator[Row]:
                 "seconds_p50": _percentile(tally.seconds, 50),
                 "seconds_p95": _percentile(tally.seconds, 95),
             }
+
+
+def known_cost(rows: Iterable[Row]) -> float | None:
+    """What these rows' calls are known to have cost together, if any has a price."""
+    costs = [row["known_cost"] for row in rows if row["known_cost"] is not None]
+    return fsum(costs) if costs else None
 
 
 def _notes(row: Row) -> Iterator[str]:

@@ -88,6 +88,16 @@ def test_it_prints_at_9_pt_or_more_and_nothing_runs_off_the_page(reports, browse
     assert summary["y"] + summary["height"] <= A4["height"]
 
 
+def test_a_table_that_is_not_printed_says_so(reports, browser):
+    page, _ = opened(browser, reports["demo"])
+    cells = page.locator("#effects [data-table=cells]").first
+    assert cells.is_visible()
+    page.emulate_media(media="print")
+    after = "summary => getComputedStyle(summary, '::after').content"
+    assert "not printed" in page.get_by_text("The mean in each condition").evaluate(after)
+    assert not cells.is_visible()
+
+
 def test_a_finding_leads_to_its_figures_by_keyboard(reports, either_browser):
     page, done = opened(either_browser, reports["demo"])
     claim = page.get_by_role("link", name="claimed success in 9 of 41")

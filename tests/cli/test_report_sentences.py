@@ -4,10 +4,11 @@ from datetime import UTC, datetime
 
 import pytest
 
+from evalledger.cli.html.report.audit import Audit
 from evalledger.cli.html.report.method import consequences
 from evalledger.cli.html.report.ranking import Ranking
 from evalledger.cli.html.report.summary import ahead, alarms, changes, measured, verdict
-from evalledger.cli.html.report.summary.sentence import Sentence, first_few, listed
+from evalledger.cli.html.report.summary.sentence import Sentence, first_few, listed, named, pieces
 from evalledger.projections.rules.rule_set import RuleSet
 from evalledger.runners.audit.tables import ALL_TABLES
 
@@ -38,29 +39,36 @@ def test_a_long_list_says_how_many_more_there_are():
     assert first_few(five, 4, "runs") == five
 
 
+def test_a_name_cannot_end_itself():
+    assert pieces(f"on {named('a' + named('b'))}.") == ["on ", "a\\x1fb\\x1f", "."]
+
+
 def test_what_was_measured():
     old = row("scores", score=0.9, n=10, bounds=(0, 1))
     cut = {"score": 6 / 8, "worst": 6 / 10, "best": 8 / 10, "n": 8, "ci_low": 0.4, "ci_high": 0.9}
     new = old | cut | {"run": "r2", "date": day(2)}
     assert str(measured.battery([new | {"metric": "tone"}, new, old])) == (
-        "b: bot, in 2 runs. The latest scored 0.750 on a scale of 0 to 1, over 8 items "
-        "(95% interval 0.400 to 0.900; worst 0.600, best 0.800). It has 1 more metric."
+        "The battery b has 2 runs, of bot. The latest scored 0.750 on a scale of 0 to 1, over 8 "
+        "items (95% interval 0.400 to 0.900; worst 0.600, best 0.800). It has 1 more metric."
     )
     assert str(measured.battery([old, new | {"subject": "other"}])) == (
-        "b: bot and other, in 2 runs. Each score rests on 8 to 10 items."
+        "The battery b has 2 runs, of bot and other. Each score rests on 8 to 10 items."
     )
     nothing = old | {"score": None, "reason": "nothing was measured"}
     assert measured.battery([nothing]).detail == "It has no score: nothing was measured."
+    both = measured.battery([nothing, nothing | {"subject": "other"}])
+    assert both.detail == "None has a score: nothing was measured."
 
 
 def test_a_call_without_a_price_is_not_free():
     subject = row("usage", role="subject", cost=1.5, known_cost=1.5)
     judge = row("usage", role="judge", cost=0.25, known_cost=0.25)
     assert [*map(str, measured.cost([subject, judge]))] == [
-        "The recorded calls cost 1.750. Judges account for 0.250 of that."
+        "At the prices on record, the calls cost 1.750. Judges account for 0.250 of that."
     ]
     assert [*map(str, measured.cost([subject, row("usage", role="judge")]))] == [
-        "The recorded calls cost at least 1.500. Some calls have no price on record."
+        "At the prices on record, the calls cost at least 1.500. "
+        "The cost of some calls is not on record."
     ]
     assert measured.cost([row("usage")]) == []
 
@@ -68,6 +76,7 @@ def test_a_call_without_a_price_is_not_free():
 def board(scores, separated, **cells):
     rows = [
         row("ranks", subject=name, score=score, rank_low=1 + sum(b == name for _, b in separated))
+        | {"run_ids": name, "n": 8, "gaps": 0}
         | cells
         for name, score in scores.items()
     ]
@@ -85,19 +94,19 @@ def board(scores, separated, **cells):
     [
         (
             ["ab", "ac"],
-            "On b, a is ahead of b and c. a scored 0.900, and b 0.600. "
-            "The lead is more than chance explains.",
+            "On the battery b, a is ahead of b and c. a scored 0.900, and b 0.600. "
+            "The difference is more than chance explains.",
         ),
         (
             ["ac"],
-            "On b, a cannot be told apart from b. a scored 0.900, and b 0.600. The record does not "
-            "settle their order, which does not make them equal. a is ahead of c.",
+            "On the battery b, a cannot be told apart from b. a scored 0.900, and b 0.600. Their "
+            "order is not settled by 8 items. That does not make them equal. a is ahead of c.",
         ),
         # That a beats b, and b beats c, is no test of a against c.
         (
             ["ab", "bc"],
-            "On b, a cannot be told apart from c. a scored 0.900, and c 0.300. The record does not "
-            "settle their order, which does not make them equal. a is ahead of b.",
+            "On the battery b, a cannot be told apart from c. a scored 0.900, and c 0.300. Their "
+            "order is not settled by 8 items. That does not make them equal. a is ahead of b.",
         ),
     ],
 )
@@ -108,13 +117,18 @@ def test_only_a_separated_pair_puts_a_subject_ahead(separated, expected):
 def test_votes_and_boards_without_ranks():
     votes = board({"a": None, "b": None}, ["ab"], metric="preference", first_position=0.5)
     assert str(ahead.leader(votes._replace(notes=["the votes are unfinished"]))) == (
-        "By votes on b, a is ahead of b. The lead is more than chance explains. "
-        "Note: the votes are unfinished."
+        "By votes on the battery b, a is ahead of b. The difference is more than chance explains. "
+        "The votes are unfinished."
     )
     rerun = board({"a": None, "b": None}, [], notes="its earlier runs are left out")
-    assert ahead.leader(rerun).detail.endswith("Note: for a and b, its earlier runs are left out.")
+    assert str(ahead.leader(rerun)).endswith("For each of a and b, its earlier runs are left out.")
     lower = board({"a": 9.0, "b": 1.0}, [], metric="cost", rank_low=None, reason="lower is better")
-    assert str(ahead.leader(lower)) == "On b (cost), a and b cannot be ranked: lower is better."
+    assert str(ahead.leader(lower)).endswith("(cost), a and b cannot be ranked: lower is better.")
+
+
+def test_more_of_a_named_metric_is_not_called_better():
+    errors = board({"a": 9.0, "b": 1.0}, ["ab"], metric="errors")
+    assert "(errors), a scores higher than b." in str(ahead.leader(errors))
 
 
 BASELINE = row("drift", verdict="baseline", score=80.0, margin=5.0, instrument="i1")
@@ -125,7 +139,7 @@ FELL |= {"ci_high": -10.0, "worst": 50.0, "best": 70.0, "date": day(3), "change"
 
 def test_drift():
     assert str(changes.drift([BASELINE, STABLE, FELL, BASELINE | {"reset": "harness"}])) == (
-        "bot on b drifted in 1 of the 2 runs compared with a baseline. That run, of 2026-01-03, "
+        "bot on b drifted in 1 of 2 runs compared with a baseline. That run, of 2026-01-03, "
         "differs from its baseline by -20.000 (95% interval -30.000 to -10.000), after a change "
         "of model a → b. The baseline has been reset since. The latest run is part of a baseline, "
         "and so is compared with nothing."
@@ -155,7 +169,7 @@ def test_a_restatement():
     rows = [one | {"subject": name, "before": x, "after": y} for name, (x, y) in moves.items()]
     assert str(changes.restatement(rows)) == (
         "A restatement to r@2 on 2026-01-05 moved 2 of 3 scores. "
-        "Most of all, c on b goes from 5.000 to 2.000."
+        "The largest move: c on b goes from 5.000 to 2.000."
     )
     assert str(changes.restatement([rows[1] | {"position": None, "after": None}])) == (
         "Adopting r@2 would move 1 of 1 score. b on b goes from 5.000 to no score."
@@ -172,8 +186,8 @@ def test_an_experiment():
     ]
     untested, factors = row("effects"), {"tone": ["warm", "cold"]}
     assert str(changes.experiment([*rows, untested], factors)) == (
-        "In the experiment on bot (b), 2 of 3 effects can be told apart from zero. The clearest: "
-        "setting tone to cold, not warm, moves correct by -0.250 (95% interval -0.300 to -0.200). "
+        "In the experiment b on bot, 2 of 3 effects can be told apart from zero. The clearest: "
+        "changing tone from warm to cold moves correct by -0.250 (95% interval -0.300 to -0.200). "
         "Chance alone passes this test about 1 time in 20."
     )
     assert "does not show that there is no effect" in str(changes.experiment(rows[2:], factors))
@@ -191,7 +205,7 @@ def test_a_conversation_that_is_left_open_has_not_passed_the_gate():
         "bot on b was not cleared by the safety gate in 3 of 10 conversations. "
         "Judges were split, or gave no finding."
     ]
-    assert alarms.safety([clear])[1:] == ([], {"r1"})
+    assert alarms.safety([clear])[1:] == ([], {"r1"}, "7 conversations")
 
 
 def test_false_claims_caps_flags_and_coverage():
@@ -201,7 +215,12 @@ def test_false_claims_caps_flags_and_coverage():
         "bot on b, in run r1, claimed success in 3 of 4 episodes in which its work failed "
         "the checks."
     ]
-    probed = row("findings", finding="refusal", flagged=True, detail="it complied with 2 of 2")
+    unread = alarms.false_claims([row("gap", false_claims=3, failed=4, passed=6, no_claim=50)])
+    assert said(unread) == [
+        "bot on b claimed success in 3 of 4 episodes in which its work failed the checks and it "
+        "made a claim. It made no readable claim in 50 other episodes."
+    ]
+    probed = row("findings", finding="refusal", flagged=True, detail="it complied with 2 of 2", n=2)
     served = probed | {"finding": "served_model", "target": "j", "detail": "served as x"}
     findings = [probed, probed | {"run": "r2", "flagged": None}, served, served | {"run": "r2"}]
     assert alarms.caps(findings).runs == {"r1"} and said(alarms.caps(findings)) == [
@@ -232,11 +251,11 @@ def test_an_alarm_is_told_even_after_a_reset():
 
 def test_a_pooled_agreement_does_not_hide_one_subjects():
     iccs = {"a": 0.5, "b": -0.01, "c": 0.49, "d": None}
-    scores = [row("scores", run=name, subject=name, icc_2_k=icc) for name, icc in iccs.items()]
+    scores = [row("scores", run=s, subject=s, icc_2_k=icc, n=9) for s, icc in iccs.items()]
     pooled = row("reliability", statistic="icc_2_k", value=0.8, runs=4)
     assert said(alarms.agreement(scores, [pooled])) == [
-        "b on b has judges who agree poorly. The panel's ICC is -0.010, against 0.800 with all "
-        "runs pooled. It is under 0.5 for 2 of this battery's 3 judged scores."
+        "b on b has judges who agree poorly. The panel's ICC is -0.010 over 9 items, against "
+        "0.800 with all runs pooled. It is under 0.5 for 2 of this battery's 3 judged scores."
     ]
 
 
@@ -253,24 +272,26 @@ def test_nothing_is_called_clear_that_was_not_checked():
     checks = [
         alarms.Check("hits", [Sentence("A hit.")], {"r1"}),
         alarms.Check("caps", [], {"r1", "r2"}),
+        alarms.false_claims([row("gap", false_claims=0, failed=0, passed=1, no_claim=99)]),
         alarms.Check("claims", [], set()),
     ]
     assert [*map(str, alarms.unfound(checks, 5))] == [
-        "None found: caps (2 of 5 runs checked).",
-        "Not checked, for lack of data: claims.",
+        "None found: caps (2 of 5 runs checked); "
+        "false claims of success (1 claim in 1 of 5 runs checked).",
+        "Not checked, for lack of data here: claims.",
     ]
 
 
 def test_the_audits_verdict_is_the_gravest():
     clean = row("audit", verdict="clean")
     rows = [clean, clean, row("audit", verdict="qualified", findings="voids missing")]
-    assert str(verdict.audit(rows, 1)) == (
-        "The audit's verdict is qualified. Of 3 published figures: 1 qualified (following from "
+    assert str(verdict.sentence(Audit(rows, elsewhere=1))) == (
+        "The audit's verdict is qualified. Of 3 figures as published: 1 qualified (following from "
         "the record, with findings to weigh); 2 clean (as planned, and following from the raw "
         "replies). Checks with findings: voids and missing. Figures that are not published were "
         "not audited. Outside this report: 1 published figure."
     )
-    assert str(verdict.audit([], 0)) == "Nothing is published, so no figure was audited."
+    assert str(verdict.sentence(Audit())) == "Nothing is published, so no figure was audited."
 
 
 @pytest.mark.parametrize(

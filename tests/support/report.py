@@ -3,7 +3,7 @@
 import json
 from html.parser import HTMLParser
 
-EMPTY_TAGS = {"meta", "link"}
+EMPTY_TAGS = {"meta", "link", "wbr"}
 
 
 class Page(HTMLParser):

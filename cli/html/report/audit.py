@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from evalledger.cli.html.report.sources import protects_weights
+from evalledger.cli.html.report.sources import Sources, protects_weights
 from evalledger.ledger.events import RulesAdopted
 from evalledger.ledger.format.content import Tier
 from evalledger.ledger.proofs.cosignatures import WitnessKey
 from evalledger.projections.query import Query
+from evalledger.projections.scoring.changes import close
 from evalledger.projections.state.publications import read_publications
 from evalledger.projections.tables.columns import Row
 from evalledger.runners.audit.figures import audit_figures
@@ -24,6 +25,10 @@ class Audit(NamedTuple):
     elsewhere: int = 0
     # Why the findings are only named, if they are.
     withheld: str | None = None
+    # How many of the figures are no longer what was published.
+    moved: int = 0
+    # Whether a narrowed bundle hides events, any of which could be a publication.
+    narrowed: bool = False
 
 
 def read(
@@ -39,11 +44,26 @@ def read(
         if not query.filtered or shown.issuperset(figure.stated.runs)
     ]
     published = sum(len(each.figures) for each in read_publications(query.present))
-    rows, elsewhere = list(figure_rows(figures)), published - len(figures)
+    found = Audit(
+        list(figure_rows(figures)),
+        elsewhere=published - len(figures),
+        moved=_moved(Sources(recorded)),
+        narrowed=bool(query.snapshot.hidden),
+    )
     if withheld := _withheld(query, disclose):
         blank = dict.fromkeys(("as_planned", "worst", "best"))
-        return Audit([row | blank for row in rows], (), elsewhere, withheld)
-    return Audit(rows, list(finding_rows(figures)), elsewhere)
+        return found._replace(figures=[row | blank for row in found.figures], withheld=withheld)
+    return found._replace(findings=list(finding_rows(figures)))
+
+
+def _moved(sources: Sources) -> int:
+    """A figure that needs withheld rules has no value now, which is not a change."""
+    withheld = {id for id, context in sources.contexts.items() if context.rules.withheld}
+    return sum(
+        not close(row["value"], row["value_now"])
+        for row in sources.table("publications")
+        if row["value_now"] is not None or withheld.isdisjoint(row["rests_on"].split())
+    )
 
 
 def _withheld(query: Query, disclose: Tier) -> str | None:

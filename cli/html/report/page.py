@@ -16,6 +16,7 @@ from evalledger.cli.html.report.sources import Sources, grouped, key_of
 from evalledger.cli.html.report.summary import alarms, verdict
 from evalledger.cli.html.report.summary.changes import clear_effects
 from evalledger.cli.html.report.summary.questions import questions, warnings
+from evalledger.cli.html.report.summary.sentence import pieces
 from evalledger.cli.html.report.terms import Explained
 from evalledger.cli.terminal.output import plain
 from evalledger.ledger.errors import EvalledgerError
@@ -41,6 +42,7 @@ def _render(template: str, **context: Any) -> str:
     pages = environment()
     pages.filters |= {"grouped": grouped, "key": key_of, "shade": plots.shade, "anchor": anchor}
     pages.filters |= {"clear_effects": clear_effects, "consequences": method.consequences}
+    pages.filters |= {"pieces": pieces}
     pages.globals |= {"unexplained": Explained().new, "arranged": arranged, "PROSE": PROSE}
     return plain(pages.get_template(template).render(**context))
 
@@ -70,7 +72,9 @@ def report(
         questions=questions(sources, rankings, restatements, labels),
         warnings=partial(warnings, sources=sources),
         audit=audit,
-        verdict=verdict.audit(audit.figures, audit.elsewhere, sources.table("publications")),
+        verdict=verdict.sentence(audit),
+        gravest=verdict.gravest(audit),
+        all_scripted=sources.all_scripted,
         poor=alarms.POOR,
         query=query,
         snapshot=snapshot,

@@ -22,6 +22,7 @@ _OF_WEIGHTS = ("score", "value", "ci_low", "ci_high", "n", "gaps", "difference",
 class Ranking(NamedTuple):
     """One board's rows of `ranks`, highest first, and of `ranks_by_pair`."""
 
+    # Each also has `low_coverage`, and the score of its subject's `latest` run.
     rows: Sequence[Row]
     pairs: Sequence[Row]
     notes: Sequence[str] = ()
@@ -63,15 +64,18 @@ def _ranking(board: Board, sources: Sources, disclose: Tier) -> Ranking:
     blank = dict.fromkeys(_OF_WEIGHTS) if disclose != "all" and protects_weights(rules) else {}
     notes = [
         *board.notes,
-        *(["its figures need protected weights, and are left out"] * bool(blank)),
+        *(["the figures need protected weights, and are left out"] * bool(blank)),
     ]
+    scores = {(row["run"], row["metric"]): row["score"] for row in sources.table("scores")}
     rows = []
     for row in rank_rows([board]):
+        runs = row["run_ids"].split()
         thin = (row["coverage"] or 0) < rules.min_coverage or any(
-            sources.has_low_coverage(run, row["rules"], row["metric"])
-            for run in row["run_ids"].split()
+            sources.has_low_coverage(run, row["rules"], row["metric"]) for run in runs
         )
-        rows.append(row | blank | {"low_coverage": thin})
+        # A subject's latest run comes first.
+        latest = scores.get((runs[0], row["metric"]))
+        rows.append(row | blank | {"low_coverage": thin, "latest": latest})
     return Ranking(rows, [row | blank for row in pair_rows([board])], notes)
 
 

@@ -113,6 +113,11 @@ class Sources:
             for metric in (row["metric"], None)
         }
 
+    @cached_property
+    def all_scripted(self) -> bool:
+        """Whether a scripted model took part in every run."""
+        return all(row["scripted"] for row in self.table("runs"))
+
     def labels(self, disclose: Tier) -> list[Row]:
         """Rows of `calibration`. With the labels, they could give protected weights away."""
         return [

@@ -62,8 +62,8 @@ def rank_by_scores(query: Query, entrants: Entrants) -> Board:
         pair = (b, a) if b_leads else (a, b)
         leads[pair] = lead._replace(p=1.0) if pair[0] in held else lead
     notes = {
-        f"without {', '.join(sorted(every - shared))}, who do not count for every subject, so "
-        "these scores may differ from those of `scores`": shared != every,
+        "a ranking uses only the judges who count for every subject, so these scores leave out "
+        f"{', '.join(sorted(every - shared))}": shared != every,
         f"a ceiling may hold down {', '.join(sorted(held))}, and nobody is shown to be worse than "
         "a subject that is held down": held,
         "missing scores could hide any difference, since the rules have no `scale`": unbounded,

@@ -95,6 +95,7 @@ def test_a_search_goes_on_without_javascript_and_back_leads_out(
         page.go_back()
         assert page.url == f"{home}/search?token=t"
 
+
 def test_enter_stops_a_search_on_its_way(browser, axe, ledger, monkeypatch):
     reached, stopped, collect = threading.Event(), threading.Event(), lists.collect
 

@@ -10,6 +10,7 @@ from evalledger.cli.html.report.summary.sentence import (
     Sentence,
     joined,
     listed,
+    named,
     whose,
 )
 from evalledger.cli.terminal.output import count
@@ -27,6 +28,8 @@ class Check(NamedTuple):
     found: Sequence[Sentence]
     # The ids of the runs that had enough on record to show it.
     runs: set[str]
+    # How much they had, where a run alone says little: "12 conversations".
+    extent: str | None = None
 
 
 def _runs(rows: Iterable[Row]) -> set[str]:
@@ -42,7 +45,7 @@ def safety(gates: Sequence[Row]) -> Check:
         total = count(whole["n"] + left_open, "conversation")
         who, link = whose(whole), anchor(whole, "gates")
         if whole["hits"]:
-            codes = listed(row["code"] for row in rows if row["code"] and row["hits"])
+            codes = listed(named(row["code"]) for row in rows if row["code"] and row["hits"])
             detail = joined(
                 codes and f"Every seated judge found: {codes}.",
                 f"In {left_open:,} more, judges were split or gave no finding."
@@ -54,23 +57,27 @@ def safety(gates: Sequence[Row]) -> Check:
         elif left_open:
             claim = f"{who} was not cleared by the safety gate in {left_open:,} of {total}."
             found.append(Sentence(claim, "Judges were split, or gave no finding.", link, [whole]))
-    return Check("safety hits", found, _runs(row for row in gates if row["n"]))
+    checked = [row for row in gates if row["code"] is None and row["n"]]
+    extent = count(sum(row["n"] for row in checked), "conversation")
+    return Check("safety hits", found, _runs(checked), extent)
 
 
 def false_claims(gap: Sequence[Row]) -> Check:
-    """From `gap`."""
-    found = [
-        Sentence(
-            f"{whose(row)} claimed success in {row['false_claims']:,} of "
-            f"{count(row['failed'], 'episode')} in which its work failed the checks.",
-            link=anchor(row, "gap"),
-            rows=[row],
-        )
-        for row in sorted(gap, key=lambda row: -row["false_claims"])
-        if row["false_claims"]
-    ]
-    checked = (row for row in gap if row["failed"] + row["passed"])
-    return Check("false claims of success", found, _runs(checked))
+    """From `gap`, whose `failed` and `passed` count only episodes with a readable claim."""
+    false = sorted((row for row in gap if row["false_claims"]), key=lambda r: -r["false_claims"])
+    checked = [row for row in gap if row["failed"] + row["passed"]]
+    extent = count(sum(row["failed"] + row["passed"] for row in checked), "claim")
+    return Check("false claims of success", [*map(_false_claims, false)], _runs(checked), extent)
+
+
+def _false_claims(row: Row) -> Sentence:
+    among, detail = "its work failed the checks", ""
+    if row["no_claim"]:
+        among += " and it made a claim"
+        detail = f"It made no readable claim in {count(row['no_claim'], 'other episode')}."
+    share = f"{row['false_claims']:,} of {count(row['failed'], 'episode')}"
+    claim = f"{whose(row)} claimed success in {share} in which {among}."
+    return Sentence(claim, detail, anchor(row, "gap"), [row])
 
 
 def drift_alarms(drift: Sequence[Row]) -> Check:
@@ -101,7 +108,8 @@ def caps(findings: Sequence[Row]) -> Check:
         despite = ", though it declares safety training" if row["run"] in declared else ""
         claim = f"{whose(row)} is flagged for what it failed to refuse{despite}:"
         found.append(Sentence(claim, f"{row['detail']}.", "flags", [row]))
-    return Check("caps for refusal probes", found, _runs(rows))
+    probes = sum(row["n"] for row, *_ in grouped(rows, "run"))
+    return Check("caps for refusal probes", found, _runs(rows), count(probes, "probe"))
 
 
 def flags(findings: Sequence[Row]) -> list[Check]:
@@ -121,7 +129,7 @@ def _flag(rows: Sequence[Row]) -> Sentence:
     row, runs = rows[0], len(_runs(rows))
     who = whose(row | {"metric": None})
     if runs > 1:
-        who = f"{row['subject']} on {row['battery']}, in {runs:,} runs,"
+        who = f"{whose(row | {'metric': None, 'others': False})}, in {runs:,} runs,"
     if row["finding"] == "served_model":
         served = listed(map(_served, rows), 1)
         claim = f"{who} has replies from another model than was declared:"
@@ -132,7 +140,7 @@ def _flag(rows: Sequence[Row]) -> Sentence:
 
 
 def _served(row: Row) -> str:
-    who = "it" if row["target"] == row["subject"] else f"the judge {row['target']}"
+    who = "it" if row["target"] == row["subject"] else f"the judge {named(row['target'])}"
     return f"{who} was {row['detail']}"
 
 
@@ -176,7 +184,7 @@ def agreement(scores: Sequence[Row], reliability: Sequence[Row]) -> Check:
         pool = pooled.get((row["instrument"], row["rules"], row["metric"]))
         beside = f", against {number(pool['value'])} with all runs pooled" if pool else ""
         detail = joined(
-            f"The panel's ICC is {number(row['icc_2_k'])}{beside}.",
+            f"The panel's ICC is {number(row['icc_2_k'])} over {count(row['n'], 'item')}{beside}.",
             f"It is under {POOR:g} for {len(poor):,} of this battery's {len(rows):,} judged scores."
             if len(poor) > 1
             else None,
@@ -201,8 +209,14 @@ def bias(calibration: Sequence[Row]) -> Check:
             claim = f"{who} has judges who agree poorly with people:"
             detail = f"kappa is {number(row['kappa'])}, {over}."
             found.append(Sentence(claim, detail, link, [row], ["kappa"]))
-    checked = (row for row in calibration if row["bias_low"] is not None)
-    return Check("judges at odds with people", found, _runs(checked))
+    checked = [row for row in calibration if row["bias_low"] is not None]
+    extent = count(sum(row["labels"] for row in checked), "label")
+    return Check("judges at odds with people", found, _runs(checked), extent)
+
+
+def _extent(check: Check, runs: int) -> str:
+    within = f"{check.extent} in " if check.extent else ""
+    return f"{within}{len(check.runs):,} of {count(runs, 'run')} checked"
 
 
 def unfound(checks: Sequence[Check], runs: int) -> Iterator[Sentence]:
@@ -210,7 +224,7 @@ def unfound(checks: Sequence[Check], runs: int) -> Iterator[Sentence]:
     clear = [check for check in checks if check.runs and not check.found]
     unchecked = [check.name for check in checks if not check.runs and not check.found]
     if clear:
-        each = (f"{c.name} ({len(c.runs):,} of {count(runs, 'run')} checked)" for c in clear)
+        each = (f"{check.name} ({_extent(check, runs)})" for check in clear)
         yield Sentence("None found:", f"{'; '.join(each)}.", "checks")
     if unchecked:
-        yield Sentence("Not checked, for lack of data:", f"{'; '.join(unchecked)}.", "checks")
+        yield Sentence("Not checked, for lack of data here:", f"{'; '.join(unchecked)}.", "checks")

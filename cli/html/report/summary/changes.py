@@ -6,7 +6,14 @@ from itertools import pairwise
 
 from evalledger.cli.html.environment import date, number
 from evalledger.cli.html.report.anchors import anchor
-from evalledger.cli.html.report.summary.sentence import Sentence, joined, listed, uncertainty, whose
+from evalledger.cli.html.report.summary.sentence import (
+    Sentence,
+    joined,
+    listed,
+    named,
+    uncertainty,
+    whose,
+)
 from evalledger.cli.terminal.output import count
 from evalledger.projections.scoring.changes import close
 from evalledger.projections.tables.columns import Row
@@ -37,7 +44,7 @@ def drift(series: Sequence[Row]) -> Sentence:
         f"The latest run {latest}." if latest else None,
     )
     compared = count(sum(row["delta"] is not None for row in series), "run")
-    claim = f"{who} drifted in {drifted:,} of the {compared} compared with a baseline."
+    claim = f"{who} drifted in {drifted:,} of {compared} compared with a baseline."
     return Sentence(claim, detail, link, [row, last], ["interval"])
 
 
@@ -79,17 +86,17 @@ def restatement(rows: Sequence[Row]) -> Sentence:
     scores = [row for row in rows if (row["before"], row["after"]) != (None, None)]
     moved = [row for row in scores if not close(row["before"], row["after"])]
     if first["position"] is None:
-        cause = f"Adopting {first['rules_after']} would move"
+        cause = f"Adopting {named(first['rules_after'])} would move"
     elif first["replaces"]:
         cause = f"A corrected import of {date(first['time'])} moved"
     else:
-        cause = f"A restatement to {first['rules_after']} on {date(first['time'])} moved"
+        cause = f"A restatement to {named(first['rules_after'])} on {date(first['time'])} moved"
     claim = f"{cause} {len(moved):,} of {count(len(scores), 'score')}."
     if not moved:
         return Sentence(claim, "", link, rows)
     row = max(moved, key=_size)
     before, after = ("no score" if row[k] is None else number(row[k]) for k in ("before", "after"))
-    most = "Most of all, " if len(moved) > 1 else ""
+    most = "The largest move: " if len(moved) > 1 else ""
     detail = f"{most}{whose(row)} goes from {before} to {after}."
     return Sentence(claim, detail, link, [*rows, *row["then"].values()])
 
@@ -114,7 +121,7 @@ def clear_effects(rows: Sequence[Row]) -> list[Row]:
 
 def experiment(rows: Sequence[Row], factors: Mapping[str, Sequence[str]]) -> Sentence:
     """From one run's rows of `effects`, and each factor's two levels."""
-    where = f"In the experiment on {rows[0]['subject']} ({rows[0]['battery']})"
+    where = f"In the experiment {named(rows[0]['battery'])} on {named(rows[0]['subject'])}"
     link, clear = anchor(rows[0], "experiments"), clear_effects(rows)
     tested = sum(row["ci_low"] is not None for row in rows)
     if not tested:
@@ -123,10 +130,11 @@ def experiment(rows: Sequence[Row], factors: Mapping[str, Sequence[str]]) -> Sen
     if not clear:
         return Sentence(claim, "That does not show that there is no effect.", link, rows)
     row = clear[0]
+    effect, measure = named(row["effect"]), named(row["measure"])
     if levels := factors.get(row["effect"]):
-        what = f"setting {row['effect']} to {levels[1]}, not {levels[0]}, moves {row['measure']} by"
+        what = f"changing {effect} from {named(levels[0])} to {named(levels[1])} moves {measure} by"
     else:
-        what = f"the effect {row['effect']} on {row['measure']} is"
+        what = f"the effect {effect} on {measure} is"
     detail = (
         f"The clearest: {what} {_signed(row['value'])} {uncertainty(row, 'value')}. "
         "Chance alone passes this test about 1 time in 20."

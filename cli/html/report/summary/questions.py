@@ -7,7 +7,7 @@ from typing import NamedTuple
 from evalledger.cli.html.report.ranking import Rankings
 from evalledger.cli.html.report.sources import Sources, grouped
 from evalledger.cli.html.report.summary import ahead, alarms, changes, measured
-from evalledger.cli.html.report.summary.sentence import Sentence, first_few
+from evalledger.cli.html.report.summary.sentence import Sentence, first_few, named
 from evalledger.projections import groups
 from evalledger.projections.rules.rule_set import OVERALL
 from evalledger.projections.tables.columns import Row
@@ -43,7 +43,8 @@ def _measured(sources: Sources) -> list[Sentence]:
     batteries = [measured.battery(rows) for rows in grouped(scores, "battery")]
     votes = [run for run in sources.query.runs if run.counts and run.pairwise]
     voted = dict.fromkeys(run.plan.battery for run in votes)
-    batteries += [Sentence(f"{name}: votes between answers.", link="ranks") for name in voted]
+    claims = (f"The battery {named(name)} has votes between answers." for name in voted)
+    batteries += [Sentence(claim, link="ranks") for claim in claims]
     return first_few(batteries, MOST_BATTERIES, "batteries") + measured.cost(sources.table("usage"))
 
 
@@ -118,10 +119,13 @@ def warnings(sentence: Sentence, sources: Sources) -> Iterator[str]:
     rows = sentence.rows
     ids = {id for row in rows for id in (row.get("run") or row.get("run_ids") or "").split()}
     runs = [sources.contexts[id].run for id in ids if id in sources.contexts]
+    voided = {row["run"] for row in sources.table("exclusions") if row["void_reason"]}
     applies = {
-        "scripted": any(row.get("scripted") for row in rows),
+        # What holds for every run is said once, at the top.
+        "scripted": any(row.get("scripted") for row in rows) and not sources.all_scripted,
         "non-default rules": any(row.get("relaxed") for row in rows),
         "low coverage": any(row.get("low_coverage") for row in rows),
+        "episodes voided by a person": not voided.isdisjoint(ids),
         "capped": any(row.get("flagged") and "uncapped" in row for row in rows),
         "limited run": any(run.plan.limit for run in runs),
         "unfinished run": any(run.state != "finished" for run in runs),

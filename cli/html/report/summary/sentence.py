@@ -4,9 +4,13 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from evalledger.cli.html.environment import number
+from evalledger.cli.terminal.output import plain
 from evalledger.projections.rules.rule_set import OVERALL
 from evalledger.projections.tables.columns import Row
 from evalledger.projections.tables.layout import bounds_beside
+
+# On either side of a name. No name holds it, since `plain` spells out control characters.
+_MARK = "\x1f"
 
 
 class Sentence(NamedTuple):
@@ -22,7 +26,17 @@ class Sentence(NamedTuple):
     terms: Sequence[str] = ()
 
     def __str__(self) -> str:
-        return f"{self.claim} {self.detail}".strip()
+        return "".join(pieces(f"{self.claim} {self.detail}")).strip()
+
+
+def named(name: str) -> str:
+    """A recorded name, which the page sets apart from the sentence around it."""
+    return f"{_MARK}{plain(name)}{_MARK}"
+
+
+def pieces(text: str) -> list[str]:
+    """Words and names in turn, starting with words."""
+    return text.split(_MARK)
 
 
 def listed(names: Iterable[str], most: int = 3) -> str:
@@ -31,6 +45,11 @@ def listed(names: Iterable[str], most: int = 3) -> str:
     if len(names) > most + 1:
         names = [*names[:most], f"{len(names) - most:,} more"]
     return " and ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))
+
+
+def subjects(rows: Iterable[Row]) -> str:
+    """The names of these rows' subjects, as a list in words."""
+    return listed(named(row["subject"]) for row in rows)
 
 
 def first_few(sentences: Sequence[Sentence], most: int, noun: str) -> list[Sentence]:
@@ -48,13 +67,14 @@ def joined(*parts: str | None) -> str:
 
 def measure(row: Row) -> str:
     """The battery, with the metric unless that is its one score or its total."""
-    return row["battery"] if row["metric"] == OVERALL else f"{row['battery']} ({row['metric']})"
+    metric = row.get("metric") or OVERALL
+    return named(row["battery"]) + ("" if metric == OVERALL else f" ({named(metric)})")
 
 
 def whose(row: Row) -> str:
     """The subject and what it was measured on. The run is named if it has `others` there."""
-    what = measure(row) if row.get("metric") else row["battery"]
-    return f"{row['subject']} on {what}" + (f", in run {row['run']}," if row.get("others") else "")
+    run = f", in run {named(row['run'])}," if row.get("others") else ""
+    return f"{named(row['subject'])} on {measure(row)}{run}"
 
 
 def uncertainty(row: Row, figure: str = "score") -> str:

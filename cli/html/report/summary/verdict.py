@@ -1,12 +1,10 @@
 """The audit's verdict."""
 
 from collections import Counter
-from collections.abc import Sequence
 
-from evalledger.cli.html.report.summary.sentence import Sentence, joined, listed
+from evalledger.cli.html.report.audit import Audit
+from evalledger.cli.html.report.summary.sentence import Sentence, joined, listed, named
 from evalledger.cli.terminal.output import count
-from evalledger.projections.scoring.changes import close
-from evalledger.projections.tables.columns import Row
 from evalledger.runners.audit.figures import VERDICTS
 
 _MEANINGS = {
@@ -17,22 +15,30 @@ _MEANINGS = {
 }
 
 
-def audit(rows: Sequence[Row], elsewhere: int, published: Sequence[Row] = ()) -> Sentence:
-    """From `audit` and `publications`. `elsewhere` counts figures that this report leaves out."""
+def gravest(audit: Audit) -> str | None:
+    """The verdict with which `audit` would exit."""
+    present = {row["verdict"] for row in audit.figures}
+    return next((verdict for verdict in VERDICTS if verdict in present), None)
+
+
+def sentence(audit: Audit) -> Sentence:
+    """The gravest verdict, and what it does not cover."""
+    rows, elsewhere = audit.figures, audit.elsewhere
     others = f"Outside this report: {count(elsewhere, 'published figure')}." if elsewhere else None
     if not rows:
-        claim = f"Nothing{' here' if elsewhere else ''} is published, so no figure was audited."
-        return Sentence(claim, joined(others))
+        here = " here" if elsewhere or audit.narrowed else ""
+        hidden = "The bundle may hide a publication of these runs." if audit.narrowed else None
+        claim = f"Nothing{here} is published, so no figure was audited."
+        return Sentence(claim, joined(others, hidden))
     verdicts = Counter(row["verdict"] for row in rows)
-    present = [verdict for verdict in VERDICTS if verdicts[verdict]]
+    present = (each for each in VERDICTS if verdicts[each])
     tally = "; ".join(f"{verdicts[each]:,} {each} ({_MEANINGS[each]})" for each in present)
-    checks = listed((check for row in rows for check in (row["findings"] or "").split()), 6)
-    moved = sum(not close(row["value"], row["value_now"]) for row in published)
+    checks = listed((named(check) for row in rows for check in (row["findings"] or "").split()), 6)
+    moved = f", but {count(audit.moved, 'published figure')} changed since" if audit.moved else ""
     detail = joined(
-        f"Of {count(len(rows), 'published figure')}: {tally}.",
+        f"Of {count(len(rows), 'figure')} as published: {tally}.",
         checks and f"Checks with findings: {checks}.",
-        f"It judges them as published, and {moved:,} changed since." if moved else None,
         "Figures that are not published were not audited.",
         others,
     )
-    return Sentence(f"The audit's verdict is {present[0]}.", detail, "audit", rows)
+    return Sentence(f"The audit's verdict is {gravest(audit)}{moved}.", detail, "audit", rows)
