@@ -10,6 +10,7 @@ from evalledger.cli.viewer.source import CachedQuery
 from evalledger.ledger.events import CLAIM_BRANCH, EscalationSettled
 from evalledger.ledger.format.leaves import Entry
 from evalledger.ledger.format.streams import episode_stream
+from evalledger.projections.analyses.findings import served_instead
 from evalledger.projections.scoring.context import ScoringContext
 from evalledger.projections.state.artifacts import checks
 from evalledger.projections.state.marking import Note, checklist, marking
@@ -91,6 +92,10 @@ class Answer:
     def is_reply(self, text: str | None) -> bool:
         """Whether a text is just its last reply, which some scorers give as their explanation."""
         return bool(text and self.reply and text.strip() == (self.reply.text or "").strip())
+
+    def served_instead(self, message: Message) -> str | None:
+        """The model that gave a reply, if it is not the declared one."""
+        return served_instead(self.run, message.entry.event)
 
     @property
     def reports_more(self) -> bool:

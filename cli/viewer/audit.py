@@ -1,16 +1,17 @@
 """The page of the audit: each published figure, its findings, and the episodes behind those."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from evalledger.cli.terminal.findings import BEYOND_ANY_RECORD, FORKS, as_sentence, merged_findings
 from evalledger.cli.viewer.request import PAGE, Page, PageRequest
+from evalledger.cli.viewer.run_record import changes_since
 from evalledger.cli.viewer.status import Audited
 from evalledger.ledger.events import MeasurementVoided
 from evalledger.ledger.format.streams import locate
 from evalledger.projections.state.episodes import read_plan
-from evalledger.projections.state.publications import read_publications
+from evalledger.projections.state.publications import Publication, read_publications
 from evalledger.projections.tables.columns import Row, episode_key
 from evalledger.runners.audit.figures import VERDICTS
 
@@ -68,11 +69,15 @@ def audit_page(request: PageRequest) -> Page | str:
     groups = chosen[start : start + PAGE + 1]
     verdicts = Counter(row["verdict"] for group in chosen for row in group.figures)
     forks = any(row["level"] != "witnessed" for group in chosen for row in group.figures)
+    publications = {each.name: each for each in read_publications(request.present)}
     values = {
-        "groups": [(group, list(_findings(request, group))) for group in groups[:PAGE]],
+        "groups": [
+            (group, list(_findings(request, group)), _changes(request, group, publications))
+            for group in groups[:PAGE]
+        ],
         "verdicts": {verdict: verdicts[verdict] for verdict in VERDICTS if verdicts[verdict]},
         "left_out": sum(len(group.figures) for group in audit) - verdicts.total(),
-        "publications": {each.name: each for each in read_publications(request.present)},
+        "publications": publications,
         "limits": [*BEYOND_ANY_RECORD.splitlines()[1:], *([FORKS] if forks else [])],
     }
     return Page("audit", "Audit", values | request.paged(groups, start))
@@ -84,6 +89,18 @@ def _chosen(request: PageRequest, audit: Sequence[Audited]) -> list[Audited]:
         ids = request.query.run_ids
         audit = [group for group in audit if ids.intersection(group.figures[0]["run"].split())]
     return sorted(audit, key=lambda g: (-g.figures[0]["position"], VERDICTS.index(g.verdict)))
+
+
+def _changes(
+    request: PageRequest, group: Audited, publications: Mapping[str, Publication]
+) -> list[str]:
+    """A verdict is of the figure as it was published, so the page says what came after."""
+    if request.status.state == "failed":
+        return []
+    publication = publications[group.figures[0]["name"]]
+    runs = (run for run in request.runs if any(map(run.answers_to, group.subjects)))
+    found = (words for run in runs for words in changes_since(request.present, run, publication))
+    return list(dict.fromkeys(found))
 
 
 def _findings(request: PageRequest, group: Audited) -> Iterator[Finding]:

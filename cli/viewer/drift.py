@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, get_args
 
 from markupsafe import Markup
@@ -76,12 +76,12 @@ def drift_page(request: PageRequest) -> Page:
     listed = request.at(request.path, request.only(request.params.keys() - {"charts"}))
     if "columns" in request.params:
         return lists.table(listed, DRIFT.name)
-    listing = table_listing(listed, DRIFT.name, lambda query: _rows(query, every))
-    series = every = _read_series(request)
+    listing = table_listing(listed, DRIFT.name, lambda query: _rows(query, _read_series(request)))
+    series = _read_series(request)
     # A filter chooses series and never cuts one short, or an old run would pass for the last.
     if request.only(["run", *filters_of(DRIFT)]):
         chosen = set(map(_key, listing.rows()))
-        series = [each for each in every if _key(each.last) in chosen]
+        series = [each for each in series if _key(each.last) in chosen]
     drawn = [each for each in series if len(each.rows) > 1]
     # A link that takes a filter or a time away may leave fewer charts than there were.
     start = request.number("charts") if request.number("charts") < len(drawn) else 0
@@ -94,7 +94,10 @@ def drift_page(request: PageRequest) -> Page:
         "next_charts": len(drawn) > start + CHARTS and request.here({"charts": start + CHARTS}),
     }
     page = lists.table_page(listing, DRIFT.name)
-    # The table's pages open at the table.
+    # The table's pages and headings open at the table, below the charts.
+    grid = page.values["grid"]
+    sorts = {name: each._replace(link=f"{each.link}#rows") for name, each in grid.headings.items()}
+    values["grid"] = replace(grid, headings=sorts)
     pages = {way: page.values[way] and f"{page.values[way]}#rows" for way in ("earlier", "later")}
     return Page("drift", page.title, {**page.values, **pages, **values})
 

@@ -79,9 +79,8 @@ def worst_answers(request: PageRequest, run: Run) -> str | None:
 
 def _worst_first(request: PageRequest, where: Row) -> str:
     """Gives the address of the measurements of a run and metric, from the worst to the best."""
-    lower = _run(request, where.get("run") or where["among"].split()[0]).lower_is_better(
-        where["metric"]
-    )
+    run = _run(request, where.get("run") or where["among"].split()[0])
+    lower = run.lower_is_better(where["metric"])
     return request.table("measurements", **where, sort="-score" if lower else "score")
 
 
@@ -144,8 +143,8 @@ def _usage(request: PageRequest, row: Row) -> Links:
 def _calibration(request: PageRequest, row: Row) -> Links:
     where = _same(row, "run", "metric")
     labelled = request.table("measurements", **where, labelled="yes")
-    names = ("labels", "human", "corrected", "kappa", "bias") if row["labels"] else ()
-    found = {name: labelled for name in names if row[name] is not None}
+    columns = ("labels", "human", "corrected", "kappa", "bias") if row["labels"] else ()
+    found = {name: labelled for name in columns if row[name] is not None}
     return found | {"judged": _worst_first(request, where)}
 
 

@@ -62,7 +62,7 @@ def pager(request: PageRequest, run: Run, number: int) -> Pager:
     return Pager(
         listing.title,
         back if stops[at].first < PAGE else _page_with(listing, run, number, request),
-        f"Episode {at + 1:,} of {'the first ' * cut_short}{len(stops):,}",
+        f"Episode {at + 1:,} of {'the first ' if cut_short else ''}{len(stops):,}",
         _link(listing, stops[at - 1]) if at else None,
         _link(listing, stops[at + 1]) if at + 1 < len(stops) else None,
     )

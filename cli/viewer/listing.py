@@ -13,6 +13,7 @@ from evalledger.cli.viewer.pagination import RowsOf, episodes, rows_about
 from evalledger.cli.viewer.request import SCOPE, SELECTION, NotFound, PageRequest
 from evalledger.cli.viewer.sorting import Order, order_of, sortable
 from evalledger.cli.viewer.subsets import FILTERS, PLANNED
+from evalledger.cli.viewer.tables import title_of
 from evalledger.ledger.errors import BadInput
 from evalledger.projections.query import Query
 from evalledger.projections.scoring.context import ScoringContext
@@ -129,7 +130,7 @@ def table_listing(
     """Makes the list of a table's rows that the request asks for. `source` may reorder them."""
     if name not in LISTED:
         raise NotFound(f"There is no table {name!r}.")
-    table, title = LISTED[name], name.replace("_", " ").capitalize()
+    table, title = LISTED[name], title_of(name)
     request.accept(*SELECTION, *filters_of(table), "sort", "from", "columns")
     columns, order = _own_columns(table), order_of(request, sortable(table))
     blankable = {*columns, *((*PLANNED, "slice") if name in BY_EPISODE else ())}

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from typing import NamedTuple
 
+from evalledger.cli.terminal.output import count
 from evalledger.cli.viewer.request import PAGE, PageRequest
 from evalledger.cli.viewer.subsets import episode_tests, metrics_of, plan_test, require_sense
 from evalledger.ledger.errors import BadInput
@@ -44,8 +45,9 @@ class Cursor(NamedTuple):
         return cls(found[1], int(found[2]), int(found[3] or 0), int(found[4] or 0), bool(found[5]))
 
     def __str__(self) -> str:
-        passed = f"-{self.seen}-{self.unread}{'-stopped' * self.stopped}" if self.seen else ""
-        return f"{self.run}.{self.number}{passed}"
+        passed = f"-{self.seen}-{self.unread}" if self.seen else ""
+        stopped = "-stopped" if self.seen and self.stopped else ""
+        return f"{self.run}.{self.number}{passed}{stopped}"
 
 
 class EpisodePage(NamedTuple):
@@ -135,7 +137,7 @@ def progress(
     index = [run.id for run in runs].index(at.run)
     done = (index + at.number / max(len(listed.query.plan(runs[index])), 1)) / len(runs)
     return Progress(
-        f"Nothing yet in {at.seen:,} episode{'s' * (at.seen != 1)}.",
+        f"Nothing yet in {count(at.seen, 'episode')}.",
         request.here({"from": at._replace(stopped=False)}),
         None if at.stopped else request.here({"from": at._replace(stopped=True)}),
         1 - done if backwards else done,

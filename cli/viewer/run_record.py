@@ -47,10 +47,11 @@ class Erased(NamedTuple):
 def publications_of(snapshot: Snapshot, run: Run) -> list[Published]:
     """The publications of a run, or of an import that it corrects. No episode is read."""
     own = (each for each in read_publications(snapshot) if any(map(run.answers_to, each.runs)))
-    return [Published(each, list(_changes(snapshot, run, each))) for each in own]
+    return [Published(each, list(changes_since(snapshot, run, each))) for each in own]
 
 
-def _changes(snapshot: Snapshot, run: Run, publication: Publication) -> Iterator[str]:
+def changes_since(snapshot: Snapshot, run: Run, publication: Publication) -> Iterator[str]:
+    """What a run has had since a publication, in words."""
     if run.id not in publication.runs:
         yield "a corrected reading of its source"
         return

@@ -34,7 +34,8 @@ from evalledger.cli.viewer.request import NotFound, Page, PageRequest
 from evalledger.cli.viewer.score_groups import score_groups
 from evalledger.cli.viewer.source import Source
 from evalledger.cli.viewer.status import Status
-from evalledger.ledger.errors import BadInput, EvalledgerError, Withheld
+from evalledger.cli.viewer.subsets import without
+from evalledger.ledger.errors import BadInput, CheckFailed, EvalledgerError, Withheld
 from evalledger.ledger.store.snapshot import Snapshot
 from evalledger.projections.read_model.model import ReadModel, open_read_model
 
@@ -95,7 +96,7 @@ def site(source: Source, token: str) -> Starlette:
     """Makes the viewer's web application."""
     pages = environment()
     pages.tests["long"] = folding.is_long_text
-    pages.globals["score_groups"] = score_groups
+    pages.globals.update(score_groups=score_groups, without=without)
     # Compiled now, so that no first page waits for it.
     for template in pages.list_templates(filter_func=lambda name: name.startswith("viewer/")):
         pages.get_template(template)
@@ -127,6 +128,9 @@ def site(source: Source, token: str) -> Starlette:
                     return problem(str(error), 404 if isinstance(error, NotFound) else 400, request)
                 except Withheld as error:
                     return problem(str(error), 400, request)
+                except CheckFailed as error:
+                    # Damage that the line above the page already reports is no fault of the server.
+                    return problem(str(error), 409 if status.state == "failed" else 500, request)
                 if isinstance(found, str):
                     return Response(None, 303, HEADERS | {"Location": found})
                 return render(found, request)

@@ -38,6 +38,13 @@ def require_sense(request: PageRequest) -> None:
             raise BadInput(f"`{name}` needs `{needed}` in the address too.")
 
 
+def without(request: PageRequest, name: str) -> str:
+    """Gives the page's address without a filter, and without those that need it."""
+    gone = [name, *(other for other, needed in _NEEDS.items() if needed == name)]
+    blank = ",".join(column for column in blanks(request) if column not in gone)
+    return request.here({"blank": blank or None} | dict.fromkeys([*gone, "from"]))
+
+
 def metrics_of(request: PageRequest, context: ScoringContext) -> list[str]:
     """Gives a run's metrics that are asked for, or none if the run is not."""
     params, run = request.params, context.run

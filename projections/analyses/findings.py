@@ -3,13 +3,13 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cache
+from functools import lru_cache
 from itertools import combinations
 from math import sqrt
 from statistics import fmean, median, pvariance, variance
 from typing import NamedTuple
 
-from evalledger.ledger.events import Party, ResponseReceived
+from evalledger.ledger.events import Event, Party, ResponseReceived
 from evalledger.ledger.format.streams import locate, run_stream
 from evalledger.ledger.store.snapshot import Snapshot
 from evalledger.projections.query import ScoredRun
@@ -61,6 +61,7 @@ def _family(model: str) -> str:
     return re.sub(r"[-@:_]latest$", "", model.casefold().rpartition("/")[2])
 
 
+@lru_cache
 def serves(served: str, declared: str) -> bool:
     """Whether a served model is the declared one, or a dated snapshot of it."""
     snapshot = r"(?:[-@:_](?:\d{4}-?\d{2}-?\d{2}|\d{3,4}))?"
@@ -87,14 +88,19 @@ def served_models(snapshot: Snapshot, run: Run) -> Iterator[Flag]:
 
 def served_otherwise(snapshot: Snapshot, run: Run, name: str) -> set[int | None]:
     """The episodes in which another model answered for the subject or judge of this name."""
+    return {
+        locate(entry.stream)[1]
+        for entry in snapshot.entries(ResponseReceived, under=run_stream(run.id))
+        if served_instead(run, entry.event) and _party(run, entry.event.call.judge).name == name
+    }
 
-    @cache
-    def other(judge: str | None, model: str) -> bool:
-        party = _party(run, judge)
-        return party.name == name and party.model is not None and not serves(model, party.model)
 
-    replies = _served(snapshot, run)
-    return {locate(stream)[1] for stream, judge, model in replies if other(judge, model)}
+def served_instead(run: Run, event: Event) -> str | None:
+    """The model that gave a reply, if it is not the one declared for that subject or judge."""
+    if not isinstance(event, ResponseReceived) or not event.served or event.call.role == "other":
+        return None
+    declared = _party(run, event.call.judge).model
+    return event.served if declared and not serves(event.served, declared) else None
 
 
 def _served(snapshot: Snapshot, run: Run) -> Iterator[tuple[str, str | None, str]]:

@@ -229,6 +229,14 @@ AUDIT = {
             {"    yield from _unusable_verdicts(scored)\n": ""},
         ),
     ],
+    "tests/cli/viewer/test_trust.py": [
+        Break(
+            "viewer",
+            "a record that failed verification shows its figures",
+            "test_a_damaged_ledger_shows_no_figure",
+            {'status.state == "failed" and view not in _ABOUT_FAULTS': "False"},
+        )
+    ],
 }
 
 ENVIRON = "__import__('os').environ"

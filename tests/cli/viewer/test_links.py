@@ -100,8 +100,32 @@ def test_a_served_model_leads_to_the_episodes_that_another_model_answered(lab, e
         for target, items in [("central", ["i1"]), ("js", ["i2"]), ("je", ["i0", "i1", "i2"])]:
             (row,) = rows(client, f"/tables/findings?target={target}", "findings")
             assert items_at(client, row["value"][1]) == items
+        run = lab.table("runs")[0]["run"]
+        listed = client.get(f"/tables/measurements?run={run}").text
+        assert re.findall("Served</span> ([^<]*)", listed) == [
+            "other, for central",
+            "other, for js",
+        ]
+        pages = [client.get(f"/runs/{run}/{number}").text for number in range(3)]
+        assert [page.count("served by other") for page in pages] == [0, 1, 1]
+        (flagged,) = (link for link in get(client, "/").links if "findings" in link)
+        assert [row["flagged"][0] for row in rows(client, flagged, "findings")][:3] == [
+            "true",
+            "true",
+            "false",
+        ]
         (row,) = rows(client, "/tables/usage?model=js", "usage")
         assert len(rows(client, row["calls"][1], "messages")) == 3
+
+
+def test_taking_a_filter_away_takes_those_that_need_it(lab, endpoint):
+    endpoint.handler = even_sums
+    lab("run", quiz(lab, endpoint.url, battery={"slices": ["level"]}))
+    with in_process(lab.ledger) as client:
+        for query in ("by=level&slice=2", "by=level&blank=slice,domain", "gate=hit&code=x"):
+            page = client.get(f"/tables/measurements?{query}").text
+            chips = re.findall('class="chip" href="([^"]*)"', page)
+            assert [client.get(unescape(chip)).status_code for chip in chips] == [200, 200]
 
 
 def test_a_slice_leads_to_its_items(lab, endpoint):

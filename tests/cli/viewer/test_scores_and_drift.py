@@ -60,6 +60,13 @@ def client(ledger):
         yield client
 
 
+def test_a_heading_sorts_the_drift_table_and_opens_at_it(client):
+    (link,) = (each for each in get(client, "/tables/drift").links if "sort=score" in each)
+    assert link.endswith("#rows")
+    scores = numbers(rows(client, link, "drift"), "score")
+    assert len(scores) > 10 and scores == sorted(scores)
+
+
 def test_drift_says_how_each_series_stands_and_puts_the_urgent_first(client):
     falling, mended, calm = sections(client, "/tables/drift")
     assert falling.startswith(f"{FALLING} on exam alarm The score fell by 0.195 at the run of")

@@ -80,6 +80,17 @@ def test_a_bundle_with_lines_deleted_from_its_content_shows_no_figure(lab, run):
         assert [row["verdict"][0] for row in rows(client, "/audit", "audit")] == ["fault"]
 
 
+def test_a_damaged_ledger_shows_no_figure(lab, run, view):
+    publish(lab, "first")
+    set_leaves(lab.ledger, [(last := len(lab.events()), b"{")])
+    with view(lab.ledger) as client:
+        assert checked(client) == "failed"
+        # The last two are where the refusal and the list of faults lead.
+        for url in ("/tables/scores", f"/runs/{run}", "/audit", f"/events/{last}"):
+            response = client.get(url)
+            assert (response.status_code, "data-value" in response.text) == (409, False), url
+
+
 @pytest.mark.both_databases
 def test_grades_that_are_edited_viewed_and_restored(lab, run, view, database, monkeypatch):
     def score():
@@ -163,6 +174,8 @@ def test_the_audit_and_the_run_follow_a_ledger_that_grows(lab, run, view, monkey
         assert numbers(shown, "published") == pytest.approx([6.5, 16 / 3])
         assert numbers(shown, "as_planned") == pytest.approx([16 / 3, 16 / 3])
         assert [row["verdict"][0] for row in shown] == ["qualified", "clean"]
+        second, first = map(words, page.split("<h2>")[1:])
+        assert "It has changed since: a void." in first and "changed since" not in second
         printed = lab("audit", "--by", "finding", "--format", "json", status=5).stdout
         details = [row["detail"] for row in json.loads(printed)]
         assert details and all(each.lower() in words(page).lower() for each in details)
@@ -187,6 +200,16 @@ def test_a_run_says_what_a_bundle_withholds(lab, run, view):
         with view(bundle) as client:
             page = client.get(f"/runs/{run}").text
             assert ("leaves out all its text" in page) == (tier == "public")
+
+
+def test_a_narrowed_bundle_does_not_deny_a_publication_that_it_leaves_out(lab, endpoint, view):
+    lab("run", lab.study(endpoint.url, (3, 5), {"central": "Central", "other": "Other"}))
+    publish(lab, "both")
+    lab("bundle", bundle := lab.folder / "narrow.zip", "--run", "central")
+    with view(bundle) as client:
+        checked(client)
+        page = client.get("/audit").text
+        assert "This bundle holds no publication" in page and "Nothing is published" not in page
 
 
 def test_a_check_that_breaks_off_vouches_for_nothing(lab, run, view, monkeypatch):
