@@ -162,6 +162,8 @@ class Query:
             require_same(self.preview, recorded_rules(snapshot, self.preview.label))
         self.present, self.selection, self.method = snapshot, selection, method
         self._kept: dict[str, list[Episode]] = {}
+        # The latest run that there was no room for, until the next is read.
+        self._last: dict[str, list[Episode]] = {}
         self._held, self._keep = 0, keep
         self._kept_runs: dict[str, ScoredRun] = {}
         self._room = KEPT_MEASUREMENTS
@@ -257,6 +259,9 @@ class Query:
         """Reads all of a run's episodes."""
         if run.id in self._kept:
             return self._kept[run.id]
+        if run.id in self._last:
+            return self._last[run.id]
+        self._last = {}
         episodes = self._searched(run, read_episodes(self.snapshot, run.id, self.rules_named))
         held = self._held + sum(_EPISODE_BYTES + _GRADING_BYTES * len(e.gradings) for e in episodes)
         # A lone run is in memory whenever a table is made of it, so keeping it costs little.
@@ -264,6 +269,8 @@ class Query:
             len(self.runs) == 1 and self.runs[0].id == run.id
         ):
             self._kept[run.id], self._held = episodes, held
+        elif self._keep:
+            self._last = {run.id: episodes}
         return episodes
 
     def planned(self, run_id: str) -> list[PlannedEpisode]:

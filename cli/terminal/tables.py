@@ -12,6 +12,7 @@ from evalledger.projections.query import Query, require_metrics
 from evalledger.projections.tables import TABLES
 from evalledger.projections.tables.columns import Row, Table
 from evalledger.projections.tables.layout import Layout, cell, first_few
+from evalledger.projections.tables.scores import with_omissions
 from evalledger.projections.tables.slices import scores_by
 
 
@@ -36,7 +37,11 @@ def write_table(table: Table, rows: Iterable[Row], format: Format, title: str | 
 
 def beneath(name: str, query: Query, title: str, metrics: Sequence[str] = ()) -> None:
     """Prints a table that explains the one above it, if it has any rows."""
-    wanted = (row for row in rows_of(name, query) if not metrics or row["metric"] in metrics)
+    _write_explaining(name, rows_of(name, query), title, metrics)
+
+
+def _write_explaining(name: str, rows: Iterable[Row], title: str, metrics: Sequence[str]) -> None:
+    wanted = (row for row in rows if not metrics or row["metric"] in metrics)
     write_beneath(name, (row | {"relaxed": None, "scripted": None} for row in wanted), title)
 
 
@@ -55,7 +60,10 @@ def print_scores(
 ) -> list[Row]:
     """Prints the scores and, for people, what they leave out. Returns their rows."""
     table = scores_by(by, query)
-    rows = list(table.rows(query))
+    if format == Format.table:
+        rows, exclusions, blocks = with_omissions(table, query)
+    else:
+        rows, exclusions, blocks = list(table.rows(query)), [], []
     require_metrics(metrics, {row["metric"] for row in rows})
     rows = [row for row in rows if not metrics or row["metric"] in metrics]
     write(table.name, rows, format, "Scores")
@@ -64,9 +72,8 @@ def print_scores(
         if limit and format != Format.table:
             which = "" if len(runs) == len(query.runs) else f" ({first_few(runs)})"
             say(f"* limited to the battery's first {count(limit, 'item')}{which}")
-    if format == Format.table:
-        beneath("exclusions", query, "In no figure", metrics)
-        beneath("blocks", query, "Blocked by a provider")
+    _write_explaining("exclusions", exclusions, "In no figure", metrics)
+    _write_explaining("blocks", blocks, "Blocked by a provider", ())
     return rows
 
 

@@ -1,7 +1,8 @@
 """Each run's figures, and what they leave out."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cache
 
 from evalledger.projections.analyses.drift.noise import NoiseFloors
 from evalledger.projections.groups import grouped
@@ -264,10 +265,13 @@ def _run_exclusions(query: Query, run: Run) -> list[Row]:
     return rows
 
 
+def _exclusions_of(query: Query, run: Run) -> Iterator[Row]:
+    for row in _run_exclusions(query, run):
+        yield row | {"void_reason": void_reasons(query, row["voids"])}
+
+
 def _exclusions(query: Query) -> Iterator[Row]:
-    for run in query.scored_runs:
-        for row in _run_exclusions(query, run):
-            yield row | {"void_reason": void_reasons(query, row["voids"])}
+    return (row for run in query.scored_runs for row in _exclusions_of(query, run))
 
 
 EXCLUSIONS = Table(
@@ -310,9 +314,13 @@ def _run_blocks(query: Query, run: Run) -> dict[tuple[str, str, str], int]:
 
 
 def _blocks(query: Query) -> Iterator[Row]:
+    return _block_rows(_run_blocks(query, run) for run in query.scored_runs)
+
+
+def _block_rows(of_runs: Iterable[Mapping[tuple[str, str, str], int]]) -> Iterator[Row]:
     counts: Counter[tuple[str, str, str]] = Counter()
-    for run in query.scored_runs:
-        counts.update(_run_blocks(query, run))
+    for each in of_runs:
+        counts.update(each)
     for (provider, name, role), count in sorted(counts.items()):
         yield {"provider": provider, "name": name, "role": role, "blocks": count}
 
@@ -330,3 +338,19 @@ BLOCKS = Table(
     key=["provider", "name", "role"],
     layout=Layout(["provider", "name", "role", "blocks"]),
 )
+
+
+def with_omissions(table: Table, query: Query) -> tuple[list[Row], list[Row], list[Row]]:
+    """The rows of a table of scores, of `exclusions` and of `blocks`, with each run read once."""
+    runs = {run.id: run for run in query.scored_runs}
+
+    @cache
+    def omitted(id: str) -> tuple[list[Row], dict[tuple[str, str, str], int]]:
+        return list(_exclusions_of(query, runs[id])), _run_blocks(query, runs[id])
+
+    rows = []
+    for row in table.rows(query):
+        rows.append(row)
+        omitted(row["run"])  # Now, while the run is in memory.
+    exclusions = [row for id in runs for row in omitted(id)[0]]
+    return rows, exclusions, list(_block_rows(omitted(id)[1] for id in runs))
