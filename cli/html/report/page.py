@@ -42,7 +42,7 @@ def _render(template: str, **context: Any) -> str:
     pages = environment()
     pages.filters |= {"grouped": grouped, "key": key_of, "shade": plots.shade, "anchor": anchor}
     pages.filters |= {"clear_effects": clear_effects, "consequences": method.consequences}
-    pages.filters |= {"pieces": pieces}
+    pages.filters["pieces"] = pieces
     pages.globals |= {"unexplained": Explained().new, "arranged": arranged, "PROSE": PROSE}
     return plain(pages.get_template(template).render(**context))
 

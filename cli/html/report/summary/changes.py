@@ -143,6 +143,6 @@ def experiment(rows: Sequence[Row], factors: Mapping[str, Sequence[str]]) -> Sen
 
 
 NOTHING_TO_COMPARE = Sentence(
-    "Nothing here could show a change:",
-    "there is no series of runs, no restatement and no experiment.",
+    "There is nothing to compare:",
+    "this report has no series of runs, no restatement and no experiment.",
 )
