@@ -293,7 +293,9 @@ def test_a_kept_checkpoint_shows_another_history(lab):
 @pytest.mark.parametrize("score", [6.0, 9.0])
 def test_what_it_does_not_know_is_neither_derived_nor_a_fault(lab, type, edit, saying, score):
     rewrite(lab.ledger, PUBLISHED, figure(score=score))
-    rewrite(lab.ledger, type, edit, nth=-1)
+    # Episodes finish in any order, and the last may be the voided one, which nothing reads.
+    for nth in range(6) if type == "episode.finished" else [-1]:
+        rewrite(lab.ledger, type, edit, nth=nth)
     sign_bundle(lab)
     told = small("b.zip", status=4)
     assert saying in told and "Derived" not in told
