@@ -95,6 +95,7 @@ def test_scores_that_do_not_compare_stand_apart_and_sort_within_their_groups(cli
     assert "0.750 [" in exam and "worst 0.600, best 0.800 low coverage" in exam
     falling = numbers(rows(client, "/tables/scores?sort=-score&min_score=0.82", "scores"), "score")
     assert falling == pytest.approx([0.9, 0.9, 0.9, 0.82, 8])
+    assert "descending within each group" in client.get("/tables/scores?sort=-score").text
     rising = numbers(rows(client, "/tables/scores?sort=score&max_score=0.5", "scores"), "score")
     assert rising == pytest.approx([0.3, 0.5, 0.1])
 

@@ -74,7 +74,7 @@ def test_a_bundle_with_lines_deleted_from_its_content_shows_no_figure(lab, run):
         refused = ["/", f"/runs/{run}", f"/runs/{run}/1", "/tables/scores", "/changes?as_of=5"]
         for url in (*refused, "/audit", f"/events/{position}", "/nowhere", "/events/0"):
             assert f"Event {position}: {fault}" in banner(client, url), url
-            assert "Withheld" not in client.get(url).text
+            assert not re.search("Withheld|This bundle discloses", client.get(url).text)
         for response in map(client.get, refused):
             assert (response.status_code, "data-value" in response.text) == (409, False)
         assert [row["verdict"][0] for row in rows(client, "/audit", "audit")] == ["fault"]

@@ -30,7 +30,7 @@ def test_from_the_banner_to_a_findings_episode(published, either_browser, axe):
     flags = "--checkpoint", str(published.folder / "kept")
     with visit(either_browser, published.ledger, *flags, **phone) as page:
         expect(page.locator("#verification b")).to_have_text("Verified.", **PATIENT)
-        tab_to(page, page.get_by_role("link", name="Audit"))
+        tab_to(page, page.get_by_role("link", name="Audit", exact=True))
         page.keyboard.press("Enter")
         finding = page.locator("[data-check=voids]")
         expect(finding).to_contain_text(MARKUP, **PATIENT)
